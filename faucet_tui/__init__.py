@@ -1,0 +1,8 @@
+"""A terminal console for data pipelines.
+
+The command line and the config format are the public interface. Every module of this package is
+private, and may change in any release.
+"""
+
+__version__ = "0.1.0"
+__all__ = ["__version__"]

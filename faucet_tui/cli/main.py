@@ -1,0 +1,38 @@
+"""The `faucet-tui` command. A command's module imports its heavy parts only when it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from faucet_tui import __version__
+from faucet_tui.core.errors import FaucetError, explain
+from faucet_tui.core.loading import load
+from faucet_tui.core.text import printable
+
+_COMMANDS = ("open", "demo", "validate", "run", "backfill", "status", "stop")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"faucet-tui {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Edit, run, monitor and backfill data pipelines. New here? Try: faucet-tui demo"""
+
+
+def main() -> None:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for name in [name for name in _COMMANDS if [name] == sys.argv[1:2]] or _COMMANDS:
+        app.command(name)(load(f"faucet_tui.cli.{name}:command"))
+    try:
+        app(prog_name="faucet-tui")
+    except (FaucetError, OSError) as error:
+        sys.exit("error: " + printable(explain(error), keep="\n"))

@@ -1,0 +1,101 @@
+"""The top-level blocks that say how a pipeline runs."""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator
+
+from faucet_tui.core.blocks import Block, Duration, Severity, Size
+from faucet_tui.core.sizes import MIB
+from faucet_tui.core.windows import Window, parse_window, parse_zone
+
+
+def _interval(seconds: float) -> float:
+    if not 0.1 <= seconds <= 86400:
+        raise ValueError("must be between 100ms and 1d")
+    return seconds
+
+
+class Checkpoint(Block):
+    """When watermarks are committed, and how long trouble may last."""
+
+    interval: Annotated[Duration, AfterValidator(_interval)] = 5.0
+    """How often watermarks are committed: 100ms to 1d."""
+
+    max_pending_batches: Annotated[int, Field(ge=1)] = 1024
+    """The most batches that one partition may have ahead of its watermark. At this ceiling it is not read."""
+
+    drain_timeout: Annotated[Duration, Field(gt=0)] = 25.0
+    """Time allowed for batches in flight at a stop or a rebalance."""
+
+    stalled_fail_after: Annotated[Duration, Field(gt=0)] = 120.0
+    """How long a partition may stay stalled behind a failed batch before the run fails."""
+
+
+class Backpressure(Block):
+    """How much may be read ahead of the sink."""
+
+    unsupported: ClassVar[Mapping[str, Severity]] = dict.fromkeys(
+        ("high_ratio", "low_ratio", "min_pause"), "warning"
+    )
+
+    max_inflight_bytes: Annotated[Size, Field(gt=0)] = 256 * MIB
+    """The most memory that batches in flight may hold."""
+
+
+class Retry(Block):
+    """How a passing error is retried. Without this block, retries go on for 60s."""
+
+    max_attempts: Annotated[int, Field(ge=1)] = 5
+    """Attempts in all, the first included."""
+
+    backoff: Literal["exponential", "fixed", "none"] = "exponential"
+    """How the wait grows from one attempt to the next."""
+
+    base_ms: Annotated[int, Field(ge=0)] = 200
+    """The first wait, in milliseconds."""
+
+    max_ms: Annotated[int, Field(ge=0)] = 30_000
+    """The longest wait, in milliseconds."""
+
+    jitter: bool = True
+    """Shorten each wait by a random amount, so that many writers do not retry in step."""
+
+
+class Resilience(Block):
+    """What happens after an error that may pass."""
+
+    unsupported: ClassVar[Mapping[str, Severity]] = {
+        "retry_on": "warning",
+        "circuit_breaker": "warning",
+        "poison": "error",
+    }
+
+    retry: Retry | None = None
+    """How a passing error is retried. Unset: with back-off, for 60s in all."""
+
+
+WindowText = Annotated[
+    Window,
+    PlainValidator(lambda value: parse_window(str(value)), json_schema_input_type=str | int),
+    PlainSerializer(str),
+]
+ZoneText = Annotated[
+    ZoneInfo,
+    PlainValidator(lambda value: parse_zone(str(value)), json_schema_input_type=str),
+    PlainSerializer(str),
+]
+
+
+class Backfill(Block):
+    """Defaults for `backfill`. The range always comes from flags or the form."""
+
+    window: WindowText | None = None
+    """The length of a unit: s, m or h of elapsed time, or d, w or mo on the calendar. Unset: one unit."""
+
+    concurrency: Annotated[int, Field(ge=1)] = 1
+    """How many units run at once."""
+
+    timezone: ZoneText = ZoneInfo("UTC")
+    """The IANA zone whose midnights the dates and calendar windows mean."""

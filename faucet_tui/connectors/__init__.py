@@ -1,0 +1,1 @@
+"""A folder per system: config.py (pydantic only), source.py and sink.py."""

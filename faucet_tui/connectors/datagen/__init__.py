@@ -1,0 +1,1 @@
+"""Generated shop events, for demos and load."""

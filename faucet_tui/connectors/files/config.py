@@ -1,0 +1,62 @@
+"""Keys that the text-file connectors share."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal
+
+from faucet_tui.core.blocks import Mark, PathText, Problem, Severity
+from faucet_tui.data.configs import SinkConfig, SourceConfig
+
+Compression = Literal["auto", "none", "gzip", "zstd"]
+
+_BY_SUFFIX: Mapping[str, Literal["gzip", "zstd"]] = {".gz": "gzip", ".zst": "zstd"}
+
+
+def codec(path: str, compression: Compression) -> Literal["gzip", "zstd"] | None:
+    """How the file at `path` is compressed, if it is."""
+    if compression == "auto":
+        return _BY_SUFFIX.get(Path(path).suffix.lower())
+    return None if compression == "none" else compression
+
+
+class FileSourceConfig(SourceConfig):
+    path: PathText
+    """A file, or a glob such as `data/*.csv`. Each file is one partition."""
+
+    follow: Annotated[bool, Mark.TUNING] = False
+    """Never end: read whole records as they are appended, and new files as they appear."""
+
+    compression: Compression = "auto"
+    """`auto` goes by the file's ending: `.gz` or `.zst`."""
+
+    @property
+    def endless(self) -> bool:
+        return self.follow
+
+    def describe(self) -> str:
+        return f"{self.type_name} {self.path}"
+
+
+class FileSinkConfig(SinkConfig):
+    unsupported: ClassVar[Mapping[str, Severity]] = {"encryption": "error"}
+
+    path: PathText
+    """The file to write. Its folder is created."""
+
+    append: bool = False
+    """Add to the file. Otherwise it is replaced, in one step, when the run succeeds."""
+
+    compression: Compression = "auto"
+    """`auto` goes by the file's ending: `.gz` or `.zst`."""
+
+    @property
+    def replaces(self) -> str | None:
+        return None if self.append else str(Path(self.path).resolve())
+
+    def describe(self) -> str:
+        return f"{self.type_name} {self.path}"
+
+    def problems_continuing(self) -> Iterator[Problem]:
+        if "append" in self.model_fields_set and not self.append:
+            message = "the source goes on from its last run, so this file is appended to, not replaced"
+            yield Problem(("append",), message, "warning")

@@ -1,0 +1,1 @@
+"""Files of one JSON object a line."""

@@ -1,0 +1,35 @@
+"""Which connectors exist. A model is imported only when it is asked for."""
+
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Literal
+
+from faucet_tui.core.loading import load
+from faucet_tui.data.configs import ConnectorConfig
+
+Role = Literal["source", "sink"]
+
+_BUILT_IN: dict[Role, tuple[str, ...]] = {
+    "source": ("csv", "datagen", "jsonl", "parquet", "sqlite"),
+    "sink": ("csv", "jsonl", "parquet", "sqlite", "stdout"),
+}
+
+
+def type_names(role: Role) -> list[str]:
+    return sorted({*_BUILT_IN[role], *_installed(role)})
+
+
+def config_model(role: Role, type_name: str) -> type[ConnectorConfig] | None:
+    if type_name in _BUILT_IN[role]:
+        reference = f"faucet_tui.connectors.{type_name}.config:{type_name.title()}{role.title()}Config"
+    elif type_name in _installed(role):
+        reference = _installed(role)[type_name]
+    else:
+        return None
+    model: type[ConnectorConfig] = load(reference)
+    return model
+
+
+@cache
+def _installed(role: Role) -> dict[str, str]:
+    return {entry.name: entry.value for entry in entry_points(group=f"faucet_tui.{role}s")}

@@ -1,0 +1,139 @@
+"""The snapshots that a run serves and the commands that it takes. What is unknown is None, never 0.
+
+A console and a worker of different releases may meet, and a run's last snapshot is stored: a new
+field needs a default.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+RunKind = Literal["run", "backfill"]
+RunState = Literal["starting", "running", "draining", "completed", "stopped", "failed", "crashed"]
+PartitionState = Literal["running", "idle", "at_limit", "retrying", "stalled", "paused", "done"]
+UnitState = Literal["queued", "running", "done", "failed", "partial"]
+
+UNIT_LETTERS: dict[UnitState, str] = {
+    "queued": "q",
+    "running": "r",
+    "done": "d",
+    "failed": "f",
+    "partial": "p",
+}
+
+
+class Blocker(Struct, kw_only=True):
+    """The batch that a retrying or stalled partition is waiting for."""
+
+    span: str
+    """Its positions, in the source's words."""
+    stage: Literal["read", "transform", "write"]
+    attempts: int
+    failed_at: float
+    """Unix time of the latest failure."""
+    retry_in_s: float | None = None
+    record: str | None = None
+    """The refused record, where one is known."""
+
+
+class PartitionSnapshot(Struct, kw_only=True):
+    id: str
+    state: PartitionState
+    pending: int
+    max_pending: int
+    committed: Any = None
+    """The stored position. None in a replacing run, which stores none."""
+    position: str | None = None
+    """The watermark, in the source's words."""
+    lag: int | None = None
+    lag_bytes: int | None = None
+    oldest_pending_s: float | None = None
+    stalled_s: float | None = None
+    fails_in_s: float | None = None
+    error: str | None = None
+    blocker: Blocker | None = None
+    rows_written: int = 0
+    rate: float | None = None
+    """Rows written a second, lately."""
+
+
+class BackfillSnapshot(Struct, kw_only=True):
+    ledger_id: str
+    """Where the ledger keeps this backfill's plan and each unit's details."""
+    states: str
+    """One of UNIT_LETTERS for each unit, in the plan's order."""
+    concurrency: int
+    eta_s: float | None = None
+
+    @property
+    def counts(self) -> dict[UnitState, int]:
+        return {state: self.states.count(letter) for state, letter in UNIT_LETTERS.items()}
+
+
+class Progress(Struct, kw_only=True):
+    """What the work says of itself: an engine's, or a backfill's."""
+
+    state: RunState = "starting"
+    error: str | None = None
+    """Why it failed. While it is live: what is in its way, apart from any one partition's trouble."""
+    rows_read: int = 0
+    rows_written: int = 0
+    read_rate: float | None = None
+    write_rate: float | None = None
+    partitions: list[PartitionSnapshot] = []
+    last_commit_s: float | None = None
+    """Seconds since watermarks were last committed."""
+    drain_left_s: float | None = None
+    abandoned_batches: int = 0
+    replacing: bool = False
+    """Output is staged, and appears only if the run completes."""
+    remedies: list[str] = []
+    """After a refusal: flags of which any one would let it start."""
+    backfill: BackfillSnapshot | None = None
+
+    @property
+    def live(self) -> bool:
+        return self.state in ("starting", "running", "draining")
+
+
+class LogLine(Struct):
+    number: int
+    """Counts up from 1 within a run."""
+    at: float
+    level: str
+    message: str
+
+
+class RunSnapshot(Struct, kw_only=True):
+    id: str
+    kind: RunKind
+    pipeline: str
+    pid: int
+    source: str
+    sink: str
+    started_at: float
+    taken_at: float
+    """Unix time of this snapshot: for a run that has ended, of its end."""
+    progress: Progress
+    log: list[LogLine] = []
+    """The latest lines after the one that was asked for."""
+    responding: bool = True
+    """False when the process lives but does not answer, so that this is an old snapshot."""
+
+
+class Look(Struct, tag="look"):
+    """Ask for a snapshot."""
+
+    log_after: int = 0
+
+
+class Stop(Struct, tag="stop"):
+    """Drain a run, or cancel a backfill."""
+
+
+Command = Look | Stop
+
+
+class Reply(Struct, kw_only=True):
+    snapshot: RunSnapshot | None = None
+    error: str | None = None

@@ -1,0 +1,68 @@
+"""What every config block is made of.
+
+A block's model is the only source of its validation, defaults and help: each field has a docstring.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from faucet_tui.core.durations import parse_duration
+from faucet_tui.core.sizes import parse_size
+
+Severity = Literal["error", "warning"]
+
+
+class Mark(Enum):
+    """Said of a field through `Annotated`."""
+
+    TUNING = "tuning"
+    """It does not change which rows go where, so it is no part of a fingerprint."""
+    SECRET = "secret"
+    """Its value is never shown or stored."""
+    PATH = "path"
+    """It names a file or a folder."""
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Something wrong in a block whose fields are each valid. `keys` lead from the block to the place."""
+
+    keys: tuple[str | int, ...]
+    message: str
+    severity: Severity = "error"
+    code: str = "conflict"
+
+
+class Block(BaseModel):
+    """A mapping in a config."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+    unsupported: ClassVar[Mapping[str, Severity]] = {}
+    """Keys that faucet-stream or spate has and we lack: a warning if one only tunes speed."""
+
+    def problems(self) -> Iterator[Problem]:
+        """What is wrong between this block's fields."""
+        return iter(())
+
+
+def _duration(value: object) -> float:
+    return parse_duration(str(value))
+
+
+def _size(value: object) -> int:
+    return parse_size(str(value))
+
+
+Duration = Annotated[float, BeforeValidator(_duration, json_schema_input_type=str)]
+"""Written with a unit; held as seconds."""
+
+Size = Annotated[int, BeforeValidator(_size, json_schema_input_type=str | int)]
+"""Written with or without a unit; held as bytes."""
+
+Text = Annotated[str, Field(min_length=1)]
+PathText = Annotated[str, Field(min_length=1), Mark.PATH]

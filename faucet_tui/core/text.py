@@ -1,0 +1,38 @@
+"""Words and figures as people read them."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str, *, keep: str = "") -> str:
+    """`text` with each control character spelled out, so that a terminal cannot act on it."""
+    return _UNPRINTABLE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `1,200 rows`, `2 batches`."""
+    ending = "" if count == 1 else "es" if noun.endswith(("ch", "s")) else "s"
+    return f"{count:,} {noun}{ending}"
+
+
+def compact(number: float) -> str:
+    """At most five characters: `310`, `48.2k`, `2.1M`."""
+    for suffix in ("", "k", "M", "G"):
+        if number < 999.5:
+            return f"{number:.1f}{suffix}" if suffix and number < 99.95 else f"{number:.0f}{suffix}"
+        number /= 1000
+    return f"{number:.0f}T"
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` is most likely a slip for."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    found = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.6)
+    return by_folded[found[0]] if found else None

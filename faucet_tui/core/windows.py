@@ -1,0 +1,55 @@
+"""The length of a backfill's window, and the time zone that it is measured in."""
+
+import re
+import zoneinfo
+from dataclasses import dataclass
+
+from faucet_tui.core.text import nearest
+
+_ELAPSED = {"s": 1, "m": 60, "h": 3600}
+_NOMINAL = {**_ELAPSED, "d": 86400, "w": 7 * 86400, "mo": 30 * 86400}
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """`s`, `m` and `h` are elapsed time; `d`, `w` and `mo` are steps on the local calendar."""
+
+    count: int
+    unit: str
+
+    @property
+    def calendar(self) -> bool:
+        return self.unit not in _ELAPSED
+
+    @property
+    def nominal_seconds(self) -> int:
+        """Exact for elapsed time; a usual length for a calendar step."""
+        return self.count * _NOMINAL[self.unit]
+
+    def __str__(self) -> str:
+        return f"{self.count}{self.unit}"
+
+
+def parse_window(text: str) -> Window:
+    """`6h`, `1d` or `1mo`; a bare number is seconds. Raises ValueError."""
+    found = re.fullmatch(r"\s*([0-9]{1,9})\s*([A-Za-z]*)\s*", text)
+    if found is None or int(found[1]) == 0:
+        raise ValueError(f"{text!r} is not a window; write a whole number above 0 and s, m, h, d, w or mo")
+    count, unit = int(found[1]), found[2] or "s"
+    if unit == "M":
+        raise ValueError(f"{text!r} could be minutes or months; write {count}m or {count}mo")
+    if unit not in _NOMINAL:
+        meant = next((known for known in ("mo", *_NOMINAL) if unit.lower().startswith(known)), None)
+        hint = f"did you mean {count}{meant}?" if meant else "use s, m, h, d, w or mo"
+        raise ValueError(f"{unit!r} is not a unit of a window; {hint}")
+    return Window(count, unit)
+
+
+def parse_zone(name: str) -> zoneinfo.ZoneInfo:
+    """An IANA time zone. Raises ValueError."""
+    try:
+        return zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        meant = nearest(name, zoneinfo.available_timezones())
+        hint = f"did you mean {meant}?" if meant else "use an IANA name such as UTC or America/New_York"
+        raise ValueError(f"unknown time zone {name!r}; {hint}") from None

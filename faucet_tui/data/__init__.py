@@ -1,0 +1,1 @@
+"""The batch, and the contracts that sources and sinks keep."""

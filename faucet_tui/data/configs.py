@@ -1,0 +1,55 @@
+"""What every source's and sink's config model tells of it, without loading the connector."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from faucet_tui.core.blocks import Block, Mark, Problem
+
+
+class ConnectorConfig(Block):
+    type_name: ClassVar[str]
+    """What a config writes after `type:`."""
+
+    implementation: ClassVar[str]
+    """`package.module:Class`, imported only when a run needs it."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A few words that say which one this is, such as `sqlite app.db orders`."""
+
+
+class SourceConfig(ConnectorConfig):
+    batch_size: Annotated[int | None, Field(ge=0, le=1_000_000), Mark.TUNING] = None
+    """The most rows in a batch. Unset or 0: about 2 MiB of them."""
+
+    @property
+    def endless(self) -> bool:
+        """Whether it reads until it is stopped."""
+        return False
+
+    @property
+    def continues(self) -> bool:
+        """Whether each run goes on from the last one, rather than reading everything again (rule 10)."""
+        return self.endless
+
+
+class SinkConfig(ConnectorConfig):
+    batch_size: Annotated[int | None, Field(ge=0, le=1_000_000), Mark.TUNING] = None
+    """Accepted for faucet-stream's configs. The source's `batch_size` sets the size of a batch."""
+
+    @property
+    def replaces(self) -> str | None:
+        """The file or table whose contents a whole read takes the place of, spelled canonically."""
+        return None
+
+    @property
+    def idempotent(self) -> bool:
+        """Whether writing a batch again leaves the same rows, as an upsert does."""
+        return False
+
+    def problems_continuing(self) -> Iterator[Problem]:
+        """What is wrong with this sink behind a source that goes on from its last run."""
+        return iter(())

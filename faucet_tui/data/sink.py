@@ -1,0 +1,75 @@
+"""The contract that a sink keeps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from faucet_tui.data.batch import Batch
+
+Parcel = TypeVar("Parcel")
+"""A batch as one sink wants it: encoded bytes, rows to bind, a table."""
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    """What a sink must know of the run."""
+
+    replacing: bool = False
+    """Stage everything privately, and swap it in on `publish` (rule 10). Otherwise write in place."""
+    may_create: bool = True
+    """False when the destination is known to have held rows: if it is gone, that is no fresh start."""
+
+
+@dataclass(frozen=True, slots=True)
+class Write(Generic[Parcel]):
+    parcels: Sequence[Parcel]
+    """In order."""
+    lane: int = 0
+    """Below the sink's `writers`. Writes on one lane never overlap, so a lane can own a connection."""
+    token: str = ""
+    """The same on every retry of these parcels, and on no other write."""
+
+
+class Sink(ABC, Generic[Parcel]):
+    """Built from its config model alone, with no I/O before `open`.
+
+    A TransientError is retried; any other error fails the batch (rule 4).
+    """
+
+    writers = 1
+    """How many writes may run at the same moment."""
+
+    ordered = True
+    """Whether a partition's batches must be written one after the other (rule 8)."""
+
+    buffered = False
+    """Whether a write is durable only after the next `flush`."""
+
+    @abstractmethod
+    def open(self, opening: Opening) -> None: ...
+
+    @abstractmethod
+    def prepare(self, batch: Batch) -> Parcel:
+        """Encode a batch that has rows. Runs on several threads at once, in any order, with no I/O."""
+
+    @abstractmethod
+    def write(self, write: Write[Parcel]) -> None:
+        """Write all of it, or raise and leave none of it."""
+
+    @property
+    def held_bytes(self) -> int:
+        """Memory that a `flush` would free."""
+        return 0
+
+    def flush(self) -> None:
+        """Make every finished write durable. It takes a lane. An error that is not transient fails the run."""
+
+    def publish(self) -> None:
+        """A replacing run has succeeded: swap the staged output in, even if it has no rows."""
+
+    def interrupt(self, lane: int) -> None:
+        """Make the lane's blocked write raise TransientError soon. Comes from another thread."""
+
+    def close(self) -> None:
+        """Release everything, and discard what was staged but not published. Also called when `open` failed."""

@@ -1,0 +1,114 @@
+"""The contract that a source keeps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, NamedTuple, Protocol
+
+from faucet_tui.data.batch import Batch
+
+Position = Any
+"""A place in a partition: small plain JSON, never null. It is stored, so later releases must read it."""
+
+
+class BadRecord(NamedTuple):
+    """A record that could not be decoded."""
+
+    place: str
+    """`orders.csv, line 12`, or `offset 4018`."""
+    reason: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Poll:
+    """The next records of a partition, and the position after them."""
+
+    batch: Batch | None
+    """None when only the position moved."""
+    position: Position
+    bad: Sequence[BadRecord] = ()
+    """Records left out of `batch`. Any one of them fails it (rule 9)."""
+
+
+class NoData(Enum):
+    IDLE = "idle"
+    """Nothing now; ask again shortly."""
+    END = "end"
+
+
+class Lag(NamedTuple):
+    """How much lies past a position. What is unknown is None."""
+
+    records: int | None = None
+    bytes: int | None = None
+
+
+class Feed(Protocol):
+    """The engine, as a source sees it. Any thread may call it."""
+
+    def assign(self, partitions: Collection[str], *, last: bool) -> None:
+        """Add partitions. After `last`, the run completes once every partition has ended."""
+
+    def revoke(self, partitions: Collection[str], *, drain: bool = True) -> Mapping[str, Position]:
+        """Give partitions up. Blocks while they drain (rule 6), then returns their watermarks."""
+
+    def wake(self, partition: str) -> None:
+        """An idle partition has records again. Optional: it only saves the wait for the next poll."""
+
+
+class Reader(ABC):
+    """Reads one partition in order. Calls never overlap, but may come from different threads."""
+
+    @abstractmethod
+    def poll(self) -> Poll | NoData:
+        """Return IDLE rather than wait for records to arrive.
+
+        After a TransientError the reader is closed, and a new one opened at the last position given.
+        Any other error stalls the partition.
+        """
+
+    def close(self) -> None:  # noqa: B027
+        """Release what the reader holds."""
+
+
+class Source(ABC):
+    """Built from its config model alone, with no I/O before `open`."""
+
+    readers = 1
+    """How many partitions may be polled at the same moment."""
+
+    resumable = True
+    """False where order is not stable. Positions then only show progress, and none is saved."""
+
+    @abstractmethod
+    def open(self, feed: Feed) -> None:
+        """Connect, and assign the partitions to `feed`. Retried after a TransientError."""
+
+    @abstractmethod
+    def reader(self, partition: str, position: Position | None) -> Reader:
+        """A reader of what follows `position`, or of everything if that is None or no longer holds."""
+
+    @abstractmethod
+    def label(self, position: Position) -> str:
+        """A position in a few characters, such as `line 1,204`. No I/O."""
+
+    def lag(self, partition: str, position: Position | None) -> Lag:
+        """From what the source already knows. No I/O; any thread may call it."""
+        return Lag()
+
+    def refresh(self) -> None:  # noqa: B027
+        """Called about twice a second, beside the polls: assign new partitions and measure their ends.
+
+        An error other than a TransientError fails the run.
+        """
+
+    def commit(self, positions: Mapping[str, Position]) -> None:  # noqa: B027
+        """Watermarks, for a system that keeps them itself."""
+
+    def interrupt(self) -> None:  # noqa: B027
+        """Make any blocked call return soon, as the run is ending. Comes from another thread."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release everything. Also called when `open` failed."""

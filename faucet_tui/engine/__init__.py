@@ -1,0 +1,1 @@
+"""Moves batches from a source to a sink, and commits watermarks by the numbered rules."""

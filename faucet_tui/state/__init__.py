@@ -1,0 +1,1 @@
+"""Positions and the backfill ledger."""

@@ -1,0 +1,31 @@
+"""The state store's tables, by version. A released step is never edited: add one."""
+
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.state.database import Database
+
+_STEPS: tuple[tuple[str, ...], ...] = (
+    (
+        "CREATE TABLE faucet_pipelines (pipeline TEXT PRIMARY KEY, fingerprint TEXT NOT NULL)",
+        """CREATE TABLE faucet_positions (
+            pipeline TEXT NOT NULL, partition_id TEXT NOT NULL, position_json TEXT NOT NULL,
+            PRIMARY KEY (pipeline, partition_id))""",
+    ),
+)
+
+VERSION = len(_STEPS)
+
+
+def migrate(database: Database, where: str) -> None:
+    """Bring the store at `where` up to this release's version."""
+    with database.transaction():
+        database.execute("CREATE TABLE IF NOT EXISTS faucet_format (version INTEGER NOT NULL)")
+        found = database.execute("SELECT max(version) FROM faucet_format")[0][0] or 0
+        if found > VERSION:
+            raise FaucetError(
+                f"the state in {where} has format {found}, and this release reads up to {VERSION}; "
+                "upgrade faucet-tui"
+            )
+        for version, step in enumerate(_STEPS[found:], start=found + 1):
+            for statement in step:
+                database.execute(statement)
+            database.execute("INSERT INTO faucet_format VALUES (?)", (version,))

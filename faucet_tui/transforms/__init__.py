@@ -1,0 +1,1 @@
+"""Changes made to each batch between source and sink."""

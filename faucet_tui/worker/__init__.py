@@ -1,0 +1,1 @@
+"""The process that owns a run: signals, log and control server."""

@@ -1,0 +1,43 @@
+import os
+import subprocess
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from faucet_tui.core import secrets
+from tests.support.processes import COMMAND
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# Tests start many processes, and each would compile the package anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    """Each test works in an empty folder, with user folders of its own and no secrets known."""
+    monkeypatch.chdir(tmp_path)
+    with tempfile.TemporaryDirectory(prefix="ft-", ignore_cleanup_errors=True) as home:
+        monkeypatch.setenv("FAUCET_TUI_HOME", home)
+        yield
+    secrets.forget()
+
+
+@pytest.fixture
+def start():
+    """Starts a command in the background. Whatever still runs when the test ends is killed."""
+    started = []
+
+    def begin(*arguments, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+        started.append(subprocess.Popen([*COMMAND, *map(str, arguments)], **options))
+        return started[-1]
+
+    yield begin
+    for process in started:
+        with process:
+            process.kill()
