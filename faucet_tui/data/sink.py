@@ -63,7 +63,7 @@ class Sink(ABC, Generic[Parcel]):
         return 0
 
     def flush(self) -> None:
-        """Make every finished write durable. It takes a lane. An error that is not transient fails the run."""
+        """Make every finished write durable. It takes a lane. A lasting error fails the run."""
 
     def publish(self) -> None:
         """A replacing run has succeeded: swap the staged output in, even if it has no rows."""
@@ -72,4 +72,4 @@ class Sink(ABC, Generic[Parcel]):
         """Make the lane's blocked write raise TransientError soon. Comes from another thread."""
 
     def close(self) -> None:
-        """Release everything, and discard what was staged but not published. Also called when `open` failed."""
+        """Release everything; discard what is staged and unpublished. Also called when `open` failed."""
