@@ -1,0 +1,165 @@
+"""Keys that the SQL connectors share."""
+
+import math
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PlainValidator
+
+from faucet_tui.core.blocks import Block, Mark, Problem, Text
+from faucet_tui.core.durations import parse_duration
+from faucet_tui.data.configs import SinkConfig, SourceConfig
+
+Lookback = timedelta | int | float
+
+
+def _lookback(value: object) -> Lookback:
+    if isinstance(value, timedelta):
+        return value
+    if isinstance(value, str) and value.isdecimal():
+        return int(value)
+    if isinstance(value, str):
+        return timedelta(seconds=min(parse_duration(value), timedelta(days=3_650_000).total_seconds()))
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
+        raise ValueError("must be a duration such as 5m, or for a numeric column a number from 0 up")
+    return value
+
+
+class Incremental(Block):
+    """Each run reads only the rows that are new since the last one."""
+
+    column: Text
+    """A column of the query that grows as rows are added or changed. It must never be NULL."""
+
+    lookback: Annotated[
+        Lookback, PlainValidator(_lookback, json_schema_input_type=str | float), Mark.TUNING
+    ] = 0
+    """How far back to start, to catch late rows: a duration such as `5m`, or a number for a numeric column."""
+
+
+class Shard(Block):
+    """Splits the query into partitions."""
+
+    key: Text
+    """The column whose value picks a row's partition. A NULL goes to the first."""
+
+    count: Annotated[int, Field(ge=1, le=256)] = 1
+    """How many partitions."""
+
+
+class SqlSourceConfig(SourceConfig):
+    query: Text
+    """One SELECT statement."""
+
+    incremental: Incremental | None = None
+    """Read in a column's order, going on from where the last run ended."""
+
+    shard: Shard | None = None
+    """Split the rows into partitions by the value of a column."""
+
+    @property
+    def continues(self) -> bool:
+        return self.incremental is not None
+
+
+class DeleteMarker(Block):
+    """Which records of an upsert are deletions."""
+
+    field: Text
+    """The field that says so. It is not written."""
+
+    values: Annotated[list[str | bool | int], Field(min_length=1)]
+    """The values of that field that mean a deletion."""
+
+
+class JsonColumn(Block):
+    """Where the whole record goes."""
+
+    column: Text = "data"
+    """The column that takes each record as JSON."""
+
+
+class JsonMapping(Block):
+    """Writes each record as JSON into one column."""
+
+    json_: Annotated[JsonColumn, Field(alias="json")]
+    """Where the whole record goes."""
+
+
+def _mapping(value: Any) -> Any:
+    """Every spelling that faucet-stream takes, as None (`auto_map`) or `{json: {column: C}}`."""
+    if isinstance(value, dict) and "type" in value:
+        rest = {key: item for key, item in value.items() if key != "type"}
+        value = {str(value["type"]): rest}
+    if value in ("auto_map", {"auto_map": None}, {"auto_map": {}}):
+        return None
+    if isinstance(value, dict) and list(value) in (["json"], ["jsonb"]):
+        return {"json": next(iter(value.values())) or {}}
+    if value is None or isinstance(value, JsonMapping):
+        return value
+    raise ValueError("must be auto_map, or {json: {column: NAME}} to hold each record in one column")
+
+
+class SqlSinkConfig(SinkConfig):
+    table_name: Text
+    """The table to write, as one name, unquoted."""
+
+    column_mapping: Annotated[
+        JsonMapping | None,
+        BeforeValidator(_mapping, json_schema_input_type=Literal["auto_map"] | JsonMapping | dict[str, Any]),
+    ] = None
+    """`auto_map`, the default, writes each field to the column of its name; `{json: {column: C}}`, all to one."""
+
+    write_mode: Literal["append", "upsert", "delete", "overwrite"] = "append"
+    """Add rows; add or update by `key`; delete by `key`; or replace all rows when the run succeeds."""
+
+    key: list[Text] = []
+    """The columns that identify a row, for `upsert` and `delete`. A new table's primary key."""
+
+    delete_marker: DeleteMarker | None = None
+    """Under `upsert`, a field whose value marks a record as a deletion."""
+
+    version_column: Text | None = None
+    """Under `upsert` or `delete`, a row is left alone if this column is greater there than in the record."""
+
+    on_unknown_field: Annotated[Literal["error", "warn", "add"], Mark.TUNING] = "error"
+    """What to do with a field that has no column: fail its batch, leave it out and say so, or add one."""
+
+    create_table: Annotated[bool, Mark.TUNING] = True
+    """Create the table, from the first batch, if it does not exist when the run starts."""
+
+    @property
+    def json_column(self) -> str | None:
+        return self.column_mapping.json_.column if self.column_mapping else None
+
+    @property
+    def idempotent(self) -> bool:
+        return self.write_mode in ("upsert", "delete")
+
+    def problems(self) -> Iterator[Problem]:
+        mode = self.write_mode
+        if self.idempotent and not self.key:
+            yield Problem(("write_mode",), f"{mode} needs `key`, the columns that identify a row: key: [id]")
+        if self.idempotent and self.column_mapping:
+            yield Problem(("column_mapping",), f"{mode} needs a column for each field; use auto_map")
+        if len(set(self.key)) < len(self.key):
+            yield Problem(("key",), "names a column twice")
+        if self.delete_marker and mode != "upsert":
+            yield Problem(("delete_marker",), f"applies only to write_mode: upsert, and this is {mode}")
+        if self.delete_marker and self.delete_marker.field in self.key:
+            yield Problem(("delete_marker", "field"), "is not written, so it cannot be part of `key`")
+        if self.version_column and not self.idempotent:
+            yield Problem(("version_column",), f"applies only to upsert and delete, and this is {mode}")
+        if self.version_column in self.key:
+            yield Problem(
+                ("version_column",), "cannot be part of `key`, as versions of a row share their key"
+            )
+
+    def problems_continuing(self) -> Iterator[Problem]:
+        if self.write_mode == "overwrite":
+            yield Problem(
+                ("write_mode",),
+                "the source goes on from its last run, so overwrite would keep only the newest rows; "
+                "use upsert or append",
+            )
