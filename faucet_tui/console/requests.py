@@ -1,0 +1,23 @@
+"""What a tab may ask of the shell."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from textual.message import Message
+
+from faucet_tui.control.messages import RunKind
+
+
+@dataclass
+class LaunchRequested(Message):
+    """Start a worker. The shell checks the config, and asks about unsaved edits and refusals."""
+
+    kind: RunKind
+    flags: Sequence[str] = ()
+
+
+@dataclass
+class StopRequested(Message):
+    """Drain a run, or cancel a backfill."""
+
+    run_id: str
