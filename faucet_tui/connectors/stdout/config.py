@@ -1,0 +1,28 @@
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from faucet_tui.core.blocks import Mark
+from faucet_tui.data.configs import SinkConfig
+
+
+class StdoutSinkConfig(SinkConfig):
+    """Prints records."""
+
+    type_name = "stdout"
+    implementation = "faucet_tui.connectors.stdout.sink:StdoutSink"
+
+    destination: Literal["stdout", "stderr"] = "stdout"
+    """Which stream to print to."""
+
+    format: Literal["json_lines", "pretty_json", "tsv", "csv"] = "json_lines"
+    """`tsv` and `csv` print each record's values in the order of their sorted names, with no header."""
+
+    flush_per_record: Annotated[bool, Mark.TUNING] = False
+    """Accepted for faucet-stream's configs. Records are never held back, whatever it says."""
+
+    max_records: Annotated[int | None, Field(ge=0)] = None
+    """Print only this many records. The rest are still read, and count as delivered."""
+
+    def describe(self) -> str:
+        return self.destination
