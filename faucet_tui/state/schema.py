@@ -9,6 +9,17 @@ _STEPS: tuple[tuple[str, ...], ...] = (
         """CREATE TABLE faucet_positions (
             pipeline TEXT NOT NULL, partition_id TEXT NOT NULL, position_json TEXT NOT NULL,
             PRIMARY KEY (pipeline, partition_id))""",
+        """CREATE TABLE faucet_backfills (
+            id TEXT PRIMARY KEY, pipeline TEXT NOT NULL, destination TEXT NOT NULL,
+            range_start TEXT NOT NULL, range_end TEXT NOT NULL, window_size TEXT, timezone TEXT NOT NULL,
+            concurrency BIGINT NOT NULL, planned INTEGER NOT NULL, descriptor TEXT NOT NULL,
+            fingerprint TEXT NOT NULL, launched_at DOUBLE PRECISION NOT NULL)""",
+        """CREATE TABLE faucet_units (
+            backfill TEXT NOT NULL, unit TEXT NOT NULL,
+            start_unix DOUBLE PRECISION NOT NULL, end_unix DOUBLE PRECISION NOT NULL,
+            state TEXT NOT NULL, attempts INTEGER NOT NULL,
+            rows_written BIGINT, seconds DOUBLE PRECISION, error TEXT,
+            PRIMARY KEY (backfill, unit))""",
     ),
 )
 

@@ -1,0 +1,58 @@
+"""Moments as people write them, and as a zone's clocks show them.
+
+What is returned is in UTC, because Python compares and subtracts two times of one zone by their wall clocks.
+"""
+
+import bisect
+import re
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from faucet_tui.core.text import shorten
+
+_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[+-]\d\d(:?\d\d(:\d\d)?)?)?)?", re.ASCII
+)
+
+
+def parse_moment(text: str, zone: ZoneInfo) -> datetime:
+    """An ISO date or time; without an offset it is local to `zone`. Raises ValueError."""
+    written = text.strip().upper()
+    if not _ISO.fullmatch(written):
+        problem = f"{shorten(text, 40)!r} is not an ISO date" if written else "a date is needed"
+        raise ValueError(f"{problem}; write year-month-day, such as 2026-03-01 or 2026-03-01T06:00:00Z")
+    try:
+        moment = datetime.fromisoformat(written)
+    except ValueError as error:
+        raise ValueError(f"{written} does not exist: {error}") from None
+    # Converting between zones needs a day of room at each end of Python's calendar.
+    if not datetime(1, 1, 3) <= moment.replace(tzinfo=None) <= datetime(9999, 12, 29):
+        raise ValueError(f"{written} is too far away; use a date from 0001-01-03 to 9999-12-29")
+    return moment.astimezone(UTC) if moment.tzinfo else first_instant(moment, zone)
+
+
+def first_instant(wall: datetime, zone: ZoneInfo) -> datetime:
+    """When the zone's clocks first show `wall`, or jump past it."""
+    moment = wall.replace(tzinfo=zone, fold=0).astimezone(UTC)
+    if wall_clock(moment, zone) == wall:
+        return moment
+    before = wall.replace(tzinfo=zone, fold=1, microsecond=0).astimezone(UTC)
+    seconds = range(int((moment - before).total_seconds()) + 1)
+    jump = bisect.bisect_left(seconds, wall, key=lambda n: wall_clock(before + timedelta(seconds=n), zone))
+    return before + timedelta(seconds=jump)
+
+
+def wall_clock(moment: datetime, zone: ZoneInfo) -> datetime:
+    return moment.astimezone(zone).replace(tzinfo=None)
+
+
+def midnight(moment: datetime, zone: ZoneInfo) -> datetime | None:
+    """00:00 on the wall if `moment` begins a local day, even a day whose clocks skip midnight."""
+    wall = wall_clock(moment, zone).replace(hour=0, minute=0, second=0, microsecond=0)
+    return wall if first_instant(wall, zone) == moment.astimezone(UTC) else None
+
+
+def format_moment(moment: datetime, zone: ZoneInfo) -> str:
+    """The date alone where that says it all, else RFC 3339. `parse_moment` reads either back."""
+    wall = midnight(moment, zone)
+    return wall.date().isoformat() if wall else moment.astimezone(zone).isoformat()

@@ -1,0 +1,92 @@
+"""Plans that would lose or repeat rows, refused before anything runs."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Iterable
+from datetime import UTC, timedelta
+from typing import Literal
+
+from faucet_tui.config.clock import UnitSpan
+from faucet_tui.config.loading import Loaded
+from faucet_tui.config.pipeline import Pipeline
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.windows import Window
+from faucet_tui.planning.units import Units, clock_of
+
+_DAY = timedelta(days=1)
+_START_DATE_TOKENS = {"backfill.start_date", "now.date", "now.year", "now.month", "now.day"}
+_UNITS_RESOLVED = 100
+
+
+def check_source(loaded: Loaded, pipeline: Pipeline) -> None:
+    """Refuse a source that no range can be read from."""
+    if pipeline.source.endless:
+        raise FaucetError(
+            f"the source ({pipeline.source.describe()}) never ends, so no unit would finish; "
+            "backfill from a source that ends, such as the same files without follow: true"
+        )
+    if not loaded.source_tokens:
+        raise FaucetError(
+            "the source has no ${backfill.*} or ${now.*} token, so it would ignore the range; "
+            "put ${backfill.start} and ${backfill.end} in its query, or ${backfill.start_date} in its path"
+        )
+
+
+def check_units(loaded: Loaded, pipeline: Pipeline, units: Units, window: Window | None) -> None:
+    if window is None or window.nominal_seconds > _DAY.total_seconds():
+        _check_every_day_is_read(loaded, units[0])
+    if pair := _first_pair(units, lambda unit: rendering(loaded, "source", unit)):
+        raise FaucetError(
+            f"units {pair[0].id} and {pair[1].id} would read the same rows, as the source's tokens render "
+            "the same for both; use a longer window, or ${backfill.start} and ${backfill.end}"
+        )
+    if pipeline.replacing:
+        _check_outputs_differ(loaded, units)
+
+
+def rendering(loaded: Loaded, role: Literal["source", "sink"], unit: UnitSpan) -> bytes:
+    """Equal for two units whose configs for `role` are equal."""
+    return hashlib.sha256(repr(loaded.rendered(role, clock_of(unit))).encode()).digest()
+
+
+def _check_every_day_is_read(loaded: Loaded, unit: UnitSpan) -> None:
+    tokens = loaded.source_tokens
+    if not all(token in _START_DATE_TOKENS or token.startswith("now.strftime.") for token in tokens):
+        return
+    if unit.end - unit.start <= _DAY:  # On the wall clock, so a day of 25 hours is still a day.
+        return
+    # A path that names a month covers a monthly window: it renders the same on the window's last day.
+    last = (unit.end.astimezone(UTC) - timedelta(microseconds=1)).astimezone(unit.end.tzinfo)
+    if rendering(loaded, "source", unit) != rendering(loaded, "source", UnitSpan(unit.id, last, unit.end)):
+        named = ", ".join(f"${{{token}}}" for token in sorted(tokens))
+        raise FaucetError(
+            f"the source names only a unit's start date ({named}), but a unit runs from "
+            f"{unit.start.date()} through {last.date()}, so its later days would go unread; use a window "
+            "that the source covers, such as 1d, or bound the source with ${backfill.end_date} too"
+        )
+
+
+def _check_outputs_differ(loaded: Loaded, units: Units) -> None:
+    def replaced(unit: UnitSpan) -> str | None:
+        return loaded.pipeline(clock_of(unit)).sink.replaces
+
+    # Resolving a target touches the disk, so later units are told apart by their rendered configs.
+    pair = _first_pair(units[:_UNITS_RESOLVED], replaced) or _first_pair(
+        units, lambda unit: rendering(loaded, "sink", unit)
+    )
+    if pair:
+        sink = loaded.pipeline(clock_of(pair[0])).sink
+        raise FaucetError(
+            f"units {pair[0].id} and {pair[1].id} would both replace {sink.describe()}, so only the last "
+            "one's rows would remain; put ${backfill.unit} in the sink's path or table name, "
+            "or append or upsert instead"
+        )
+
+
+def _first_pair(
+    units: Iterable[UnitSpan], likeness: Callable[[UnitSpan], Hashable]
+) -> tuple[UnitSpan, UnitSpan] | None:
+    seen: dict[Hashable, UnitSpan] = {}
+    for unit in units:
+        if (earlier := seen.setdefault(likeness(unit), unit)) is not unit:
+            return earlier, unit
+    return None

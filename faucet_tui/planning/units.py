@@ -1,0 +1,97 @@
+"""Cutting a range into units that tile it."""
+
+import calendar
+import itertools
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import overload
+from zoneinfo import ZoneInfo
+
+from faucet_tui.config.clock import Clock, UnitSpan
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.windows import Window
+from faucet_tui.planning.moments import first_instant, midnight, wall_clock
+
+MAX_UNITS = 100_000
+
+
+class Units(Sequence[UnitSpan]):
+    """A plan's units, oldest first. Each is made when it is asked for, so a large plan is cheap to hold."""
+
+    def __init__(self, boundaries: Sequence[datetime], zone: ZoneInfo, *, clipped: bool) -> None:
+        self.clipped = clipped
+        """Whether the end of the range cuts the last window short."""
+        self._boundaries = boundaries
+        self._zone = zone
+
+    def __len__(self) -> int:
+        return len(self._boundaries) - 1
+
+    @overload
+    def __getitem__(self, index: int) -> UnitSpan: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[UnitSpan]: ...
+    def __getitem__(self, index: int | slice) -> UnitSpan | list[UnitSpan]:
+        if isinstance(index, slice):
+            return [self[at] for at in range(len(self))[index]]
+        at = range(len(self))[index]
+        start, end = self._boundaries[at : at + 2]
+        name = start.isoformat()[:19].replace("-", "").replace(":", "") + "Z"
+        return UnitSpan(name, start.astimezone(self._zone), end.astimezone(self._zone))
+
+    def lengths(self) -> Iterator[timedelta]:
+        """Each unit's elapsed time."""
+        return (end - start for start, end in itertools.pairwise(self._boundaries))
+
+
+def clock_of(unit: UnitSpan) -> Clock:
+    """What a unit's tokens are rendered with: `now` is its start."""
+    return Clock(unit.start, unit)
+
+
+def cut(start: datetime, end: datetime, window: Window | None, zone: ZoneInfo) -> Units:
+    """The units of `[start, end)`, which is not empty."""
+    start, end = start.astimezone(UTC), end.astimezone(UTC)
+    if window is None:
+        return Units([start, end], zone, clipped=False)
+    steps = _Steps(start, window, zone)
+    if steps.after(MAX_UNITS) < end:
+        about = max((end - start).total_seconds() / window.nominal_seconds, MAX_UNITS + 1)
+        raise FaucetError(
+            f"a window of {window} cuts this range into about {about:,.0f} units, "
+            f"and the limit is {MAX_UNITS:,}; use a longer window or a shorter range"
+        )
+    boundaries = [start]
+    counts = itertools.count(1)
+    while (boundary := steps.after(next(counts))) < end:
+        # A zone that skipped a whole day leaves an empty window.
+        if boundary > boundaries[-1]:
+            boundaries.append(boundary)
+    return Units([*boundaries, end], zone, clipped=boundary > end)
+
+
+class _Steps:
+    """The boundaries that follow `start`. Each is counted from the start, so none drifts."""
+
+    def __init__(self, start: datetime, window: Window, zone: ZoneInfo) -> None:
+        self._start = start
+        self._wall = midnight(start, zone) or wall_clock(start, zone)
+        self._window = window
+        self._zone = zone
+
+    def after(self, windows: int) -> datetime:
+        try:
+            if self._window.unit == "mo":
+                return first_instant(_add_months(self._wall, windows * self._window.count), self._zone)
+            length = timedelta(seconds=windows * self._window.nominal_seconds)
+            if self._window.calendar:
+                return first_instant(self._wall + length, self._zone)
+            return self._start + length
+        except (OverflowError, ValueError):
+            return datetime.max.replace(tzinfo=UTC)
+
+
+def _add_months(wall: datetime, months: int) -> datetime:
+    years, month = divmod(wall.month - 1 + months, 12)
+    first = wall.replace(year=wall.year + years, month=month + 1, day=1)
+    return first.replace(day=min(wall.day, calendar.monthrange(first.year, first.month)[1]))
