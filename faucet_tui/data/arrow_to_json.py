@@ -1,0 +1,122 @@
+"""A table as JSON lines, built a column at a time by kernels that leave the interpreter free.
+
+The bytes are those that `values.json_lines` gives for the same records, except that a JSON column keeps
+its own spelling.
+"""
+
+from datetime import date, datetime, timedelta
+from typing import Any, NamedTuple
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute
+
+from faucet_tui.data.arrow_types import Array, is_json, plain
+from faucet_tui.data.from_arrow import converting, values_of
+from faucet_tui.data.values import ENCODER, json_value
+
+pc: Any = pyarrow.compute
+
+_CONTROLS = [bytes([code]) for code in range(0x20)]
+_ESCAPES = {byte: ENCODER.encode(byte.decode())[1:-1] for byte in (b"\\", b'"', *_CONTROLS)}
+_SYNTAX = msgspec.json.Decoder(msgspec.Raw)
+_EPOCH = datetime(1970, 1, 1)
+_DAYS = range((date.min - _EPOCH.date()).days, (date.max - _EPOCH.date()).days + 1)
+_MICROSECONDS_A_DAY = timedelta(days=1) // timedelta(microseconds=1)
+
+
+class _Cells(NamedTuple):
+    """A column's JSON, less the text that goes before and after each value that is not null."""
+
+    texts: Array
+    before: str = ""
+    after: str = ""
+
+
+def encode_table(table: pa.Table) -> bytes | memoryview:
+    if not table.num_rows or not table.num_columns:
+        return b"{}\n" * table.num_rows
+    pieces: list[Any] = []
+    between = "{"
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        with converting(name):
+            cells = _cells(name, plain(column))
+        if cells.texts.null_count and cells.before:
+            cells = _Cells(pc.binary_join_element_wise(cells.before, cells.texts, cells.after, ""))
+        pieces += [f"{between}{ENCODER.encode(name).decode()}:{cells.before}", cells.texts]
+        between = f"{cells.after},"
+    pieces.append(between[:-1] + "}\n")
+    lines = pc.binary_join_element_wise(*pieces, "", null_handling="replace", null_replacement="null")
+    return memoryview(_content(lines)).cast("B")
+
+
+def _cells(name: str, array: Array) -> _Cells:
+    kind = array.type
+    if kind == pa.string():
+        return _Cells(_escaped(array), '"', '"')
+    if is_json(kind):
+        return _Cells(_embedded(plain(array.storage)))
+    if pa.types.is_integer(kind) or pa.types.is_decimal(kind) or kind in (pa.bool_(), pa.null()):
+        return _Cells(array.cast(pa.string()))
+    if kind == pa.date32():
+        _require_writable_days(array.view(pa.int32()), 1)
+        return _Cells(array.cast(pa.string()), '"', '"')
+    if pa.types.is_timestamp(kind):
+        return _Cells(_timestamps(array), '"', 'Z"' if kind.tz else '"')
+    if pa.types.is_floating(kind):
+        # Arrow would write 1.0 as 1. No number holds a comma, so one list of them all can be split.
+        numbers = json_value(name, values_of(array))[1:-1]
+        return _Cells(pc.split_pattern(pa.array([numbers], pa.string()), ",").values)
+    return _Cells(pa.array([json_value(name, value) for value in values_of(array)], pa.string()))
+
+
+def _content(texts: Array) -> Any:
+    """The buffer of all of a string array's characters, not copied."""
+    _, offsets, characters = texts.buffers()
+    bounds = memoryview(offsets)[: 4 * (texts.offset + len(texts) + 1)].cast("i")
+    return (characters or pa.py_buffer(b""))[bounds[texts.offset] : bounds[-1]]
+
+
+def _escaped(texts: Array) -> Array:
+    """A search of the whole column is far cheaper than a replacement, so only those needed are made."""
+    content = _content(texts).to_pybytes()
+    if not content.isascii():
+        try:
+            texts.validate(full=True)
+        except pa.ArrowInvalid:
+            raise UnicodeError from None
+    for byte, escape in _ESCAPES.items():
+        if byte in content:
+            texts = pc.replace_substring(texts, byte, escape)
+    return texts
+
+
+def _embedded(texts: Array) -> Array:
+    """JSON text on one line. It is checked, since a broken value would spoil the record around it."""
+    for text in texts.drop_null().to_pylist():
+        _SYNTAX.decode(text)
+    content = _content(texts).to_pybytes()
+    for line_end in (b"\n", b"\r"):
+        if line_end in content:
+            texts = pc.replace_substring(texts, line_end, " ")
+    return texts
+
+
+def _timestamps(array: Array) -> Array:
+    """ISO text in UTC, or zoneless, with 0, 6 or 9 digits after the seconds."""
+    if array.type.unit == "ns":
+        texts = array.view(pa.timestamp("ns")).cast(pa.string())
+        texts = pc.if_else(pc.ends_with(texts, "000"), pc.utf8_slice_codeunits(texts, 0, -3), texts)
+    else:
+        array = array.cast(pa.timestamp("us"))
+        _require_writable_days(array.view(pa.int64()), _MICROSECONDS_A_DAY)
+        texts = array.cast(pa.string())
+    texts = pc.if_else(pc.ends_with(texts, ".000000"), pc.binary_replace_slice(texts, 19, 26, ""), texts)
+    return pc.binary_replace_slice(texts, 10, 11, "T")
+
+
+def _require_writable_days(counts: Array, per_day: int) -> None:
+    """Arrow writes a placeholder for a date that is out of its range."""
+    for count in pc.min_max(counts).as_py().values():
+        if count is not None and count // per_day not in _DAYS:
+            raise OverflowError

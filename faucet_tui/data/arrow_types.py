@@ -1,0 +1,48 @@
+"""Questions about Arrow's types, and the plain form of an array."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+Array: TypeAlias = Any
+"""An Arrow array. Its class follows from its `type`, which is known only at run time."""
+
+Type: TypeAlias = Any
+"""An Arrow data type, likewise."""
+
+
+def is_text(kind: Type) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_json(kind: Type) -> bool:
+    return isinstance(kind, pa.JsonType)
+
+
+def is_list(kind: Type) -> bool:
+    lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
+    return isinstance(kind, lists) and not pa.types.is_map(kind)
+
+
+def leaves(kind: Type) -> Iterator[Type]:
+    """The types of the single values within `kind`."""
+    if pa.types.is_nested(kind):
+        for index in range(kind.num_fields):
+            yield from leaves(kind.field(index).type)
+    else:
+        yield kind
+
+
+def plain(array: Array) -> Array:
+    """The same values in one chunk, with no dictionary, and text as `string`."""
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    return array.cast(pa.string()) if is_text(array.type) and array.type != pa.string() else array
+
+
+def without_columns(rows: int) -> pa.Table:
+    """A table of empty records. Arrow keeps a count of rows only when the last column is taken away."""
+    return pa.table({"": pa.nulls(rows)}).select([])

@@ -1,0 +1,150 @@
+"""Records as lines of JSON, which alone can tell a missing field from a null one."""
+
+import codecs
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+
+from faucet_tui.core.errors import RecordError
+from faucet_tui.data.batch import Batch, Record, Rows
+from faucet_tui.data.values import DECODER, UNREADABLE, field_error, json_lines, why_unreadable
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class BadLine(NamedTuple):
+    index: int  # type: ignore[assignment]
+    """From 0, among all the lines of the block."""
+    reason: str
+    text: str
+
+
+class _AnyObject(msgspec.Struct, gc=False):
+    """Decoding to this checks an object's syntax, but not its UTF-8, and builds none of its values."""
+
+
+_CHECKER = msgspec.json.Decoder(_AnyObject)
+
+
+class JsonBatch(Batch):
+    """Keeps the lines as they came, so that JSON to JSON changes nothing."""
+
+    def __init__(self, lines: bytes, rows: int) -> None:
+        """`lines` must be known to be `rows` JSON objects, each ending in a newline."""
+        self._lines = lines
+        self._rows = rows
+
+    @classmethod
+    def from_block(cls, block: bytes) -> tuple["JsonBatch", list[BadLine]]:
+        """The lines of `block` that are one JSON object each, and the others that are not blank."""
+        if b"\r" in block:
+            block = block.replace(b"\r\n", b"\n")
+        if not block.endswith(b"\n"):
+            block += b"\n"
+        if rows := _count_if_clean(block):
+            return cls(block, rows), []
+        good, bad = [], []
+        for index, raw in enumerate(block.split(b"\n")):
+            line = raw.removeprefix(codecs.BOM_UTF8).strip(b" \t\r")
+            if not line:
+                continue
+            if reason := _fault(line):
+                bad.append(BadLine(index, reason, line.decode(errors="backslashreplace")))
+            else:
+                good.append(line.replace(b"\r", b" ") + b"\n")
+        return cls(b"".join(good), len(good)), bad
+
+    @classmethod
+    def from_records(cls, records: Sequence[Record]) -> "JsonBatch":
+        """Dates and bytes become the text that JSON has for them."""
+        return cls(json_lines(records), len(records))
+
+    @property
+    def rows(self) -> int:
+        return self._rows
+
+    @property
+    def nbytes(self) -> int:
+        return len(self._lines)
+
+    def json_lines(self) -> bytes:
+        return self._lines
+
+    def records(self) -> list[Record]:
+        try:
+            return DECODER.decode_lines(self._lines)
+        except UNREADABLE:
+            return [_record(line) for line in self._lines.splitlines()]
+
+    def tuples(self) -> list[Rows]:
+        groups = []
+        # Key views compare as sets, so records that differ only in the order of their keys stay together.
+        for keys, records in groupby(self.records(), dict.keys):
+            names = tuple(keys)
+            groups.append(Rows(names, [tuple(map(record.__getitem__, names)) for record in records]))
+        return groups
+
+    def table(self) -> "pa.Table":
+        from faucet_tui.data.json_to_arrow import parse_like
+        from faucet_tui.data.to_arrow import table_of_records
+
+        sample = self._head().records()
+        table = table_of_records(sample)
+        if len(sample) == self._rows:
+            return table
+        parsed = parse_like(self._lines, table.schema)
+        return table_of_records(self.records()) if parsed is None else parsed
+
+    def slice(self, start: int, stop: int) -> "JsonBatch":
+        lines = self._lines.splitlines(keepends=True)[start:stop]
+        return JsonBatch(b"".join(lines), len(lines))
+
+    def _head(self) -> "JsonBatch":
+        """Enough of the first records to show the usual fields and types, at little cost."""
+        lines = self._lines[: self._lines.find(b"\n", len(self._lines) // 64) + 1]
+        return JsonBatch(lines, lines.count(b"\n"))
+
+
+def _count_if_clean(block: bytes) -> int:
+    """How many lines there are, if each is exactly one object with nothing around it; else 0."""
+    if not block.startswith(b"{") or not block.endswith(b"}\n") or b"\r" in block:
+        return 0
+    try:
+        if not block.isascii():
+            block.decode()
+        objects = len(_CHECKER.decode_lines(block))
+    except UNREADABLE:
+        return 0
+    # The decoder ignores line ends. But `}` then `{` cannot occur inside an object, so these counts agree
+    # only if every line end parts two objects, and no two share a line.
+    return objects if objects == block.count(b"\n") == block.count(b"}\n{") + 1 else 0
+
+
+def _fault(line: bytes) -> str | None:
+    try:
+        _CHECKER.decode(line.decode())
+    except UnicodeDecodeError:
+        return "it is not UTF-8 text"
+    except msgspec.ValidationError:
+        return "it is not a JSON object; each line must hold one {...}"
+    except UNREADABLE as error:
+        return why_unreadable(error)
+    return None
+
+
+def _record(line: bytes) -> Record:
+    """One line's record, or an error that names the field which cannot be read."""
+    try:
+        fields = msgspec.json.decode(line, type=dict[str, msgspec.Raw])
+    except UNREADABLE as error:
+        raise RecordError(f"a record cannot be read: {why_unreadable(error)}", line.decode()) from None
+    record = {}
+    for name, text in fields.items():
+        try:
+            record[name] = DECODER.decode(text)
+        except UNREADABLE as error:
+            raise field_error(name, why_unreadable(error)) from None
+    return record

@@ -1,0 +1,56 @@
+"""Records as a SQL driver gives them."""
+
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from faucet_tui.data.batch import Batch, Record, Rows
+from faucet_tui.data.values import json_lines, require_distinct
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_MEASURED_ROWS = 64
+
+
+class RowBatch(Batch):
+    """Tuples of Python values under one set of names. A column may mix types."""
+
+    def __init__(self, names: Sequence[str], values: Sequence[tuple[Any, ...]]) -> None:
+        require_distinct(names)
+        self._names = tuple(names)
+        self._values = values
+
+    @property
+    def rows(self) -> int:
+        return len(self._values)
+
+    @property
+    def nbytes(self) -> int:
+        return self._estimated_bytes
+
+    @cached_property
+    def _estimated_bytes(self) -> int:
+        sample = self._values[:: max(1, self.rows // _MEASURED_ROWS)]
+        measured = sum(sys.getsizeof(row) + sum(map(sys.getsizeof, row)) for row in sample)
+        return measured * self.rows // max(1, len(sample))
+
+    def json_lines(self) -> bytes:
+        return json_lines(self.records())
+
+    def records(self) -> list[Record]:
+        names = self._names
+        return [dict(zip(names, row, strict=True)) for row in self._values]
+
+    def tuples(self) -> list[Rows]:
+        return [Rows(self._names, self._values)] if self._values else []
+
+    def table(self) -> "pa.Table":
+        from faucet_tui.data.to_arrow import table_of_columns
+
+        columns = zip(*self._values, strict=True) if self._values else [()] * len(self._names)
+        return table_of_columns(dict(zip(self._names, columns, strict=True)), self.rows)
+
+    def slice(self, start: int, stop: int) -> "RowBatch":
+        return RowBatch(self._names, self._values[start:stop])

@@ -1,0 +1,119 @@
+"""Single values and records, to and from exact JSON and text."""
+
+import base64
+import math
+from collections.abc import Collection, Iterable, Sequence
+from datetime import date, time
+from decimal import Decimal
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+from faucet_tui.core.errors import RecordError
+from faucet_tui.data.batch import Record
+
+_UNWRITABLE = (ValueError, TypeError, OverflowError, RecursionError, msgspec.EncodeError)
+UNREADABLE = (msgspec.DecodeError, ValueError, ArithmeticError, RecursionError)
+"""What decoding JSON may raise."""
+
+
+def exact_number(text: str) -> float | Decimal:
+    """A float where that keeps every digit of `text`, else a Decimal."""
+    number = float(text)
+    shortest = repr(number)
+    if shortest == text:
+        return number
+    exact = Decimal(text)
+    return number if Decimal(shortest) == exact else exact
+
+
+ENCODER = msgspec.json.Encoder(decimal_format="number")
+DECODER = msgspec.json.Decoder(float_hook=exact_number)
+
+
+def field_error(name: str, reason: object) -> RecordError:
+    return RecordError(f"field {name!r}: {reason}")
+
+
+def why_unreadable(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "its JSON is nested too deeply"
+    if isinstance(error, ArithmeticError) or "out of range" in str(error):
+        return "it holds a number that is too large to read"
+    return str(error)
+
+
+def require_distinct(names: Sequence[str]) -> None:
+    if len(set(names)) < len(names):
+        repeated = next(name for index, name in enumerate(names) if name in names[:index])
+        raise RecordError(f"two columns are named {repeated!r}; give each its own name")
+
+
+def json_text(value: Any) -> str:
+    """The exact JSON of any Record value. Raises RecordError for what JSON cannot hold, such as NaN."""
+    try:
+        return _encode(value).decode()
+    except _UNWRITABLE as error:
+        raise RecordError(str(error)) from None
+
+
+def json_value(name: str, value: Any) -> bytes:
+    """As `json_text`, for the field `name`."""
+    try:
+        return _encode(value)
+    except _UNWRITABLE as error:
+        raise field_error(name, error) from None
+
+
+def json_lines(records: Sequence[Record]) -> bytes:
+    try:
+        lines = ENCODER.encode_lines(records)
+        if b"null" in lines:
+            _require_finite(records)
+    except _UNWRITABLE as error:
+        for record in records:
+            for name, value in record.items():
+                json_value(name, value)
+        raise RecordError(f"a record cannot be written as JSON: {error}") from None
+    return lines
+
+
+def cell_text(value: Any) -> str:
+    """A value as a text cell: dates in ISO form, bytes in base64, nested values as JSON, None as empty."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, bytes | bytearray | memoryview):
+        return base64.b64encode(value).decode()
+    if isinstance(value, date | time):
+        return json_text(value)[1:-1]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(Decimal(value))
+    if isinstance(value, Decimal):
+        # Plain digits, unless the exponent would make a great many of them.
+        return format(value, "f") if abs(value.adjusted()) < 100 else str(value)
+    return json_text(value)
+
+
+def _encode(value: Any) -> bytes:
+    text = ENCODER.encode(value)
+    if b"null" in text:
+        _require_finite([value])
+    return text
+
+
+def _require_finite(values: Collection[Any]) -> None:
+    """The encoder writes NaN and the infinities as null, so output with a null in it is checked."""
+    while values:
+        kinds = set(map(type, values))
+        if float in kinds:
+            for number in [value for value in values if type(value) is float and value - value != 0]:
+                raise ValueError(f"JSON cannot hold {Decimal(number)}; make it null or text in the source")
+        inner: list[Iterable[Any]] = []
+        if dict in kinds:
+            inner += [value.values() for value in values if type(value) is dict]
+        if list in kinds or tuple in kinds:
+            inner += [value for value in values if type(value) in (list, tuple)]
+        values = list(chain.from_iterable(inner))
