@@ -1,0 +1,186 @@
+"""The partition table's columns: which ones fit, and what each cell says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.style import Style
+from rich.text import Text
+
+from faucet_tui.console.monitor.figures import is_slow
+from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.drawing import bar, elide
+from faucet_tui.console.widgets.marks import MARKS, Mark
+from faucet_tui.control.messages import PartitionSnapshot
+from faucet_tui.core.durations import format_duration, format_timer
+from faucet_tui.core.sizes import format_size
+from faucet_tui.core.text import compact, printable
+
+CURSOR_WIDTH = 2
+_LEFT_ALIGNED = ("PARTITION", "STATE", "PENDING")
+_LONGEST_POSITION = 28
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    """The widths that a run's cells ask for."""
+
+    name: int = 0
+    ceiling: int = 1
+    position: int = 0
+    timer: int = 0
+
+    def grown(self, partitions: Sequence[PartitionSnapshot]) -> "Needs":
+        """Columns only ever widen within a run, so that the table holds still."""
+        if not partitions:
+            return self
+        name = max((each.id for each in partitions), key=len)
+        position = max((each.position or "" for each in partitions), key=len)
+        timers = [len(timer(each)) for each in partitions if each.stalled_s is not None]
+        return Needs(
+            max(self.name, cell_len(printable(name))),
+            max(self.ceiling, len(str(max(each.max_pending for each in partitions)))),
+            max(self.position, min(_LONGEST_POSITION, cell_len(position))),
+            max([self.timer, *timers]),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    widths: dict[str, int]
+    gap: int
+    bar: int
+
+    def title_at(self, x: int) -> str | None:
+        edge = CURSOR_WIDTH
+        for title, width in self.widths.items():
+            edge += width + self.gap
+            if x < edge:
+                return title
+        return None
+
+
+def fit_columns(needs: Needs, width: int) -> Columns:
+    """Name, state, pending and a running timer always stay. The detail pane has whatever goes."""
+    figures, name = 2 * needs.ceiling + 1, max(len("PARTITION"), needs.name)
+    widths = {
+        "PARTITION": min(name, 20),
+        "STATE": 10,
+        "PENDING": max(7, figures + 11),
+        "POSITION": max(8, needs.position),
+        "LAG": 7,
+        "ROWS/S": 6,
+        "WRITTEN": 7,
+        "OLDEST": 6,
+        "STALLED": max(7, needs.timer),
+    }
+    gap = 3
+
+    def spare() -> int:
+        return width - CURSOR_WIDTH - sum(widths.values()) - gap * (len(widths) - 1)
+
+    if spare() < name - widths["PARTITION"]:
+        gap = 2
+    idle_timer = [] if needs.timer else [("STALLED", 0)]
+    for title, narrower in (
+        ("WRITTEN", 0),
+        ("PENDING", figures + 6),
+        *idle_timer,
+        ("gap", 1),
+        ("OLDEST", 0),
+        ("POSITION", 0),
+        ("ROWS/S", 0),
+        ("PENDING", max(7, figures)),
+        ("LAG", 0),
+    ):
+        if spare() >= 0:
+            break
+        if title == "gap":
+            gap = narrower
+        elif narrower:
+            widths[title] = narrower
+        else:
+            del widths[title]
+    widths["PARTITION"] = max(2, min(name, widths["PARTITION"] + spare()))
+    if spare() >= len(widths) - 1:
+        gap += 1
+    return Columns(widths, gap, max(0, widths["PENDING"] - figures - 1))
+
+
+def partition_mark(partition: PartitionSnapshot, live: bool) -> Mark:
+    """Nothing goes on after its run has ended, whatever the last snapshot caught it doing."""
+    return MARKS[partition.state if live or partition.state in ("stalled", "done") else "stopped"]
+
+
+def timer(partition: PartitionSnapshot) -> str:
+    """How long it has been stalled, against `stalled_fail_after`."""
+    if partition.stalled_s is None:
+        return ""
+    if partition.fails_in_s is None:
+        return format_timer(partition.stalled_s)
+    limit = round(partition.stalled_s + partition.fails_in_s)
+    return f"{format_timer(partition.stalled_s)} / {format_timer(limit)}"
+
+
+def lag_words(partition: PartitionSnapshot) -> str:
+    if partition.lag is not None:
+        return compact(partition.lag)
+    return "unknown" if partition.lag_bytes is None else format_size(partition.lag_bytes)
+
+
+def age_words(seconds: float) -> str:
+    return f"{seconds:.1f}s" if seconds < 9.95 else format_duration(seconds)
+
+
+def draw_titles(columns: Columns, palette: Palette) -> Text:
+    return _line(
+        "", {title: Text(title[:width], palette.muted) for title, width in columns.widths.items()}, columns
+    )
+
+
+def draw_partition(
+    partition: PartitionSnapshot, columns: Columns, palette: Palette, *, live: bool, selected: bool
+) -> Text:
+    mark = partition_mark(partition, live)
+    rate = partition.rate if live and partition.state != "done" else None
+    oldest = partition.oldest_pending_s
+    cells = {
+        "PARTITION": Text(
+            elide(partition.id, columns.widths["PARTITION"]), palette.text + Style(bold=selected)
+        ),
+        "STATE": mark.draw(palette),
+        "PENDING": _pending(partition, mark, columns, palette),
+        "POSITION": Text(elide(partition.position or "–", columns.widths.get("POSITION", 1)), palette.muted),
+        "LAG": Text(
+            lag_words(partition), palette.text if partition.lag or partition.lag_bytes else palette.muted
+        ),
+        "ROWS/S": Text("–" if rate is None else compact(rate), palette.text if rate else palette.muted),
+        "WRITTEN": Text(compact(partition.rows_written), palette.text),
+        "OLDEST": Text(
+            "" if oldest is None else age_words(oldest), palette.warn if is_slow(partition) else palette.muted
+        ),
+        "STALLED": Text(timer(partition), palette.bad + Style(bold=True)),
+    }
+    line = _line("▸" if selected else "", cells, columns)
+    line.stylize(palette.accent, 0, CURSOR_WIDTH)
+    return line
+
+
+def _pending(partition: PartitionSnapshot, mark: Mark, columns: Columns, palette: Palette) -> Text:
+    style = mark.style(palette) if mark.tone in ("warn", "bad") else palette.accent
+    ceiling = f"/{partition.max_pending}"
+    return Text.assemble(
+        bar(partition.pending / max(1, partition.max_pending), columns.bar, style, palette),
+        (
+            str(partition.pending).rjust(columns.widths["PENDING"] - columns.bar - len(ceiling)),
+            palette.text if partition.pending else palette.muted,
+        ),
+        (ceiling, palette.muted),
+    )
+
+
+def _line(cursor: str, cells: dict[str, Text], columns: Columns) -> Text:
+    for title, width in columns.widths.items():
+        cells[title].align("left" if title in _LEFT_ALIGNED else "right", width)
+    row = Text(" " * columns.gap).join(cells[title] for title in columns.widths)
+    return Text.assemble(cursor.ljust(CURSOR_WIDTH), row)

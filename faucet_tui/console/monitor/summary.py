@@ -1,0 +1,163 @@
+"""The top of the Monitor: the run as a whole, and what is wrong with it."""
+
+import time
+
+from rich.style import Style
+from rich.text import Text
+
+from faucet_tui.console.monitor.figures import History, Lag
+from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.drawing import elide, flow, literal, press, sparkline, stack
+from faucet_tui.console.widgets.marks import MARKS, UNIT_MARKS, Mark
+from faucet_tui.control.messages import Progress, RunSnapshot
+from faucet_tui.core.durations import format_duration, format_timer
+from faucet_tui.core.sizes import format_size
+from faucet_tui.core.text import compact, counted
+
+_BOLD = Style(bold=True)
+_TILES_FROM_WIDTH = 72
+
+
+def time_of_day(moment: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(moment))
+
+
+def run_mark(snapshot: RunSnapshot) -> Mark:
+    return MARKS[snapshot.progress.state if snapshot.responding else "silent"]
+
+
+def draw_empty(palette: Palette, width: int) -> Text:
+    return stack(
+        [
+            Text("Nothing has run yet", palette.text + _BOLD),
+            Text(),
+            press("ctrl+r", "runs this pipeline", palette),
+            flow([press("f2", "edits it", palette), press("f4", "plans a backfill", palette)], width),
+        ]
+    )
+
+
+def draw_summary(snapshot: RunSnapshot, history: History, palette: Palette, width: int) -> Text:
+    return stack([_headline(snapshot, palette, width), _totals(snapshot, history, palette, width)])
+
+
+def _headline(snapshot: RunSnapshot, palette: Palette, width: int) -> Text:
+    progress, mark = snapshot.progress, run_mark(snapshot)
+    elapsed = format_duration(max(0, snapshot.taken_at - snapshot.started_at))
+    if progress.live:
+        when = format_duration(int(max(0, snapshot.taken_at - snapshot.started_at)))
+    else:
+        day = time.strftime("%b %d", time.localtime(snapshot.taken_at))
+        when = f"{day} {time_of_day(snapshot.taken_at)}, after {elapsed}"
+    kind = " backfill" if snapshot.kind == "backfill" else ""
+    state = f"{mark.symbol}{kind} {mark.word}"
+    items = [Text.assemble((state, mark.style(palette) + _BOLD), (f" {when}", palette.muted))]
+    if progress.state == "draining" and progress.drain_left_s is not None:
+        items.append(Text(f"{format_timer(progress.drain_left_s)} left to drain", palette.warn))
+    if progress.abandoned_batches:
+        items.append(Text(f"{counted(progress.abandoned_batches, 'batch')} abandoned", palette.bad))
+    room = width - sum(item.cell_len + 3 for item in items) - len(" → ")
+    if room >= 24:
+        sink = elide(snapshot.sink, max(room // 2, room - len(snapshot.source)))
+        source = elide(snapshot.source, room - len(sink))
+        items.append(Text.assemble((source, palette.muted), (" → ", palette.accent), (sink, palette.muted)))
+    return flow(items, width)
+
+
+def _totals(snapshot: RunSnapshot, history: History, palette: Palette, width: int) -> Text:
+    progress = snapshot.progress
+    moving = progress.live and snapshot.responding
+    tile = min(44, (width - 34) // 2)
+    tiles = {}
+    for label, rows, rate, samples, style in (
+        ("read", progress.rows_read, progress.read_rate, history.read, palette.info),
+        ("written", progress.rows_written, progress.write_rate, history.written, palette.good),
+    ):
+        exact = not moving or tile >= 36
+        value = Text.assemble((f"{rows:,}" if exact else compact(rows), palette.text + _BOLD))
+        if moving and rate is not None:
+            value.append(f" {compact(rate) + '/s':>7}", palette.muted)
+            if width >= _TILES_FROM_WIDTH:
+                value.append(" " + sparkline(list(samples), tile - value.cell_len - 3), style)
+        tiles[label] = value
+    if progress.backfill is not None:
+        tiles["windows"] = _windows(progress.backfill.states, palette)
+    else:
+        tiles["lag"] = _lag(history.lag, history.lag_trend if moving else 0, palette)
+        tiles["output" if progress.replacing else "last commit"] = _commit(progress, palette)
+    if width < _TILES_FROM_WIDTH:
+        return flow([Text.assemble((f"{k} ", palette.muted), v) for k, v in tiles.items()], width, "  ")
+    labels, values = Text(), Text()
+    for (label, value), room in zip(tiles.items(), (tile, tile, 20, 0), strict=False):
+        room = max(room, value.cell_len + 1) if room else 0
+        labels.append(label.upper().ljust(room), palette.muted)
+        values.append_text(value).append(" " * (room - value.cell_len))
+    return stack([labels, values])
+
+
+def _windows(states: str, palette: Palette) -> Text:
+    text = Text.assemble((f"{states.count('d'):,} of {len(states):,} done", palette.text + _BOLD))
+    if failed := states.count("f"):
+        text.append(f"  {UNIT_MARKS['f'].symbol} {failed:,} failed", palette.bad)
+    return text
+
+
+def _lag(lag: Lag, trend: int, palette: Palette) -> Text:
+    amounts = [] if lag.records is None or (lag.size and not lag.records) else [compact(lag.records)]
+    if lag.size or (lag.size is not None and not amounts):
+        amounts.append(format_size(lag.size))
+    if not amounts:
+        return Text("unknown", palette.muted)
+    return Text.assemble(
+        ("at least " if lag.at_least else "", palette.muted),
+        (" + ".join(amounts), palette.text + _BOLD),
+        {1: (" ↑", palette.warn), -1: (" ↓", palette.good), 0: ""}[trend],
+    )
+
+
+def _commit(progress: Progress, palette: Palette) -> Text:
+    if progress.replacing:
+        if progress.live:
+            return Text("staged", palette.info)
+        return Text("replaced" if progress.state == "completed" else "not replaced", palette.text)
+    if progress.last_commit_s is None:
+        return Text("none yet" if progress.live else "none", palette.muted)
+    since = format_duration(int(progress.last_commit_s))
+    if progress.live:
+        return Text(f"{since} ago", palette.text)
+    return Text("at the end" if progress.last_commit_s < 1 else f"{since} earlier", palette.text)
+
+
+def has_trouble(snapshot: RunSnapshot) -> bool:
+    progress = snapshot.progress
+    return bool(progress.error or progress.abandoned_batches) or (
+        progress.state == "crashed" or not snapshot.responding
+    )
+
+
+def draw_trouble(snapshot: RunSnapshot, palette: Palette, width: int) -> Text:
+    """The run's error in full, and what to do about it."""
+    error = snapshot.progress.error
+    lines = [literal(error, palette.text)] if error else []
+    if advice := _advice(snapshot):
+        lines.append(Text(advice, palette.muted))
+    return stack(lines)
+
+
+def _advice(snapshot: RunSnapshot) -> str:
+    progress = snapshot.progress
+    if not snapshot.responding:
+        return (
+            f"Process {snapshot.pid} is alive but does not answer: it may be suspended or short of memory. "
+            f"These figures are from {time_of_day(snapshot.taken_at)}."
+        )
+    if progress.live:
+        return ""
+    if snapshot.kind == "backfill":
+        return "Press f4 to see its windows, and to resume it."
+    if progress.remedies:
+        return "Nothing was read or written. Press ctrl+r to choose how to go on."
+    again = "the output is as it was" if progress.replacing else "what was not committed is read again"
+    if progress.state == "crashed":
+        return f"These are the last figures that process {snapshot.pid} gave. Press ctrl+r to run: {again}."
+    return f"Fix the cause, then press ctrl+r to run: {again}."

@@ -1,0 +1,185 @@
+"""The Monitor tab: lays its panes out, and hands each its part of a snapshot."""
+
+from functools import partial
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.widget import Widget
+from textual.widgets import Input
+
+from faucet_tui.console.monitor.columns import partition_mark
+from faucet_tui.console.monitor.detail import draw_detail
+from faucet_tui.console.monitor.figures import History
+from faucet_tui.console.monitor.log import RunLog
+from faucet_tui.console.monitor.summary import draw_empty, draw_summary, draw_trouble, has_trouble, run_mark
+from faucet_tui.console.monitor.table import PartitionTable
+from faucet_tui.console.widgets.picture import Pane, Picture
+from faucet_tui.control.messages import RunSnapshot
+from faucet_tui.core.text import printable
+
+
+class MonitorTab(Vertical):
+    DEFAULT_CSS = """
+    MonitorTab {
+        #empty { height: 1fr; content-align: center middle; text-align: center; }
+        #summary { padding: 0 2; }
+        #filter { margin: 0 2; }
+        #trouble { max-height: 40%; }
+        #partition { max-height: 40%; }
+        PartitionTable { height: 3fr; min-height: 4; }
+        RunLog { height: 1fr; min-height: 4; }
+        &.-roomy #summary { margin: 1 0; }
+        &.-zoomed #trouble { max-height: 50%; }
+        &.-zoomed #partition { height: 1fr; max-height: 100%; }
+        &.-zoomed #trouble.-alone { max-height: 100%; }
+    }
+    """
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "filter", "Filter", tooltip="Show the partitions whose name or state matches"),
+        Binding("s", "sort", "Sort", tooltip="Sort the partitions another way"),
+        Binding(
+            "enter", "zoom('detail')", "Details", tooltip="Give the whole tab to the error and the partition"
+        ),
+        Binding("l", "zoom('log')", "Log", tooltip="Give the whole tab to the log"),
+        Binding("escape", "back", "Back", show=False, tooltip="Show every pane and every partition again"),
+    ]
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._snapshot: RunSnapshot | None = None
+        self._history = History()
+        self._zoom: str | None = None
+        self._filtering = False
+        self._empty = Picture(id="empty")
+        self._empty.can_focus = True
+        self._summary = Picture(id="summary")
+        self._trouble = Pane(id="trouble")
+        self._filter = Input(placeholder="Filter by name or state", compact=True, id="filter")
+        self._table = PartitionTable()
+        self._detail = Pane(id="partition")
+        self._run_log = RunLog()
+
+    def compose(self) -> ComposeResult:
+        yield from (self._empty, self._summary, self._trouble, self._filter)
+        yield from (self._table, self._detail, self._run_log)
+
+    def on_mount(self) -> None:
+        self._empty.draw(draw_empty)
+        self._fold()
+
+    def on_resize(self) -> None:
+        self._fold()
+
+    def focus_main(self) -> None:
+        panes = (self._empty, self._table, self._detail, self._trouble, self._run_log)
+        next((pane for pane in panes if pane.display), self._table).focus()
+
+    def show(self, snapshot: RunSnapshot | None) -> None:
+        """The current or last run. Its `log` holds only new lines."""
+        before, self._snapshot = self._snapshot, snapshot
+        if snapshot is not None:
+            if before is None or before.id != snapshot.id:
+                self._history = History()
+                self._table.start_over()
+                self._run_log.start_over()
+            self._history.add(snapshot)
+            self._run_log.add(snapshot.log)
+            self._draw(snapshot)
+        self._fold()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self._snapshot is not None or action not in ("filter", "sort", "zoom", "back")
+
+    def action_filter(self) -> None:
+        self._zoom, self._filtering = None, True
+        self._fold()
+        self._filter.focus()
+
+    def action_sort(self) -> None:
+        self._table.next_order()
+
+    def action_zoom(self, pane: str) -> None:
+        has_detail = self._snapshot is not None and (self._table.selected or has_trouble(self._snapshot))
+        self._zoom = None if self._zoom == pane or (pane == "detail" and not has_detail) else pane
+        self._fold()
+        self.focus_main()
+
+    def action_back(self) -> None:
+        if self._zoom is None:
+            self._filter.value = ""
+        self._zoom, self._filtering = None, False
+        self._fold()
+        self.focus_main()
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        event.stop()
+        self._table.filter(event.value)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        self._filtering = False
+        self._fold()
+
+    def on_partition_table_moved(self) -> None:
+        self._draw_detail()
+        self._detail.scroll_home(animate=False)
+        self._fold()
+
+    def _draw(self, snapshot: RunSnapshot) -> None:
+        progress = snapshot.progress
+        self._summary.draw(partial(draw_summary, snapshot, self._history))
+        if has_trouble(snapshot):
+            title = "! in the way" if progress.live and snapshot.responding else str(run_mark(snapshot))
+            self._trouble.draw(title, partial(draw_trouble, snapshot), "warn" if progress.live else "bad")
+        if snapshot.kind == "backfill":
+            absence = "A backfill has windows instead. Press f4 to see them."
+        else:
+            absence = "Waiting for the source's first partition." if progress.live else "This run read none."
+        self._table.show(progress.partitions, live=progress.live, absence=absence)
+        self._draw_detail()
+
+    def _draw_detail(self) -> None:
+        if self._snapshot is not None and (partition := self._table.selected) is not None:
+            progress = self._snapshot.progress
+            mark = partition_mark(partition, progress.live)
+            title = f"{mark} · {printable(partition.id)}"
+            self._detail.draw(title, partial(draw_detail, partition, progress), mark.tone)
+
+    def _fold(self) -> None:
+        """Show the panes that there is room for. Those that fold away are a key away."""
+        shown = self._panes_to_show()
+        focused = self.screen.focused
+        for pane in self.children:
+            pane.display = pane in shown
+        self._table.styles.max_height = max(1, len(self._table.rows)) + 3
+        self._trouble.set_class(self._detail not in shown, "-alone")
+        self.set_class(self._zoom is not None, "-zoomed")
+        self.set_class(self.size.height >= 30, "-roomy")
+        if focused in self.children and focused not in shown:
+            self.focus_main()
+
+    def _panes_to_show(self) -> list[Widget]:
+        if self._snapshot is None:
+            return [self._empty]
+        height, trouble, selected = self.size.height, has_trouble(self._snapshot), self._table.selected
+        wanted: dict[Widget, bool]
+        if self._zoom == "log":
+            wanted = {self._run_log: True}
+        elif self._zoom == "detail":
+            wanted = {self._trouble: trouble, self._detail: selected is not None}
+        else:
+            # The rows that the summary, the table and any errors leave for the other panes.
+            room = height - 7 - (height * 2 // 5 if trouble else 0)
+            blocked = selected is not None and selected.error is not None
+            wanted = {
+                self._trouble: trouble,
+                self._filter: self._filtering,
+                self._table: not trouble or height >= 12,
+                self._detail: selected is not None and room >= (height * 2 // 5 if blocked else 4),
+                self._run_log: room >= (0 if selected is None else height * 2 // 5 if blocked else 4) + 4,
+            }
+        wanted[self._summary] = self._zoom is None or height >= 16
+        return [pane for pane, shown in wanted.items() if shown]

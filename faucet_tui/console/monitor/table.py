@@ -1,0 +1,137 @@
+"""The partitions of a run, with a cursor that stays on the one that was picked."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.message import Message
+
+from faucet_tui.console.monitor.columns import Needs, draw_partition, draw_titles, fit_columns
+from faucet_tui.console.monitor.figures import ORDERS, arrange
+from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.lines import Lines
+from faucet_tui.control.messages import PartitionSnapshot
+from faucet_tui.core.text import counted, printable
+
+_ORDER_OF_COLUMN = {
+    "PARTITION": "by name",
+    "STATE": "worst first",
+    "STALLED": "worst first",
+    "PENDING": "by pending",
+    "LAG": "by lag",
+    "ROWS/S": "by rate",
+}
+
+
+class PartitionTable(Lines):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,k", "move(-1)", "Previous partition", show=False),
+        Binding("down,j", "move(1)", "Next partition", show=False),
+        Binding("pageup", "turn(-1)", "Page up", show=False),
+        Binding("pagedown", "turn(1)", "Page down", show=False),
+        Binding("home", "first", "First partition", show=False),
+        Binding("end", "last", "Last partition", show=False),
+    ]
+
+    heading_height = 1
+
+    class Moved(Message):
+        """The cursor may be on another partition."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows: list[PartitionSnapshot] = []
+        self._partitions: Sequence[PartitionSnapshot] = ()
+        self._live = False
+        self._absence = ""
+        self._order = next(iter(ORDERS))
+        self._wanted = ""
+        self._needs = Needs()
+        self._cursor = 0
+        # Until one is picked the cursor rides the top row, so that a stall shows its error unasked.
+        self._picked: str | None = None
+
+    @property
+    def selected(self) -> PartitionSnapshot | None:
+        return self.rows[self._cursor] if self.rows else None
+
+    def start_over(self) -> None:
+        self._needs, self._picked = Needs(), None
+
+    def show(self, partitions: Sequence[PartitionSnapshot], *, live: bool, absence: str) -> None:
+        """`absence` is what to say when there are none."""
+        self._partitions, self._live, self._absence = partitions, live, absence
+        self._needs = self._needs.grown(partitions)
+        self._arrange()
+
+    def filter(self, wanted: str) -> None:
+        self._wanted = wanted
+        self._rearrange()
+
+    def next_order(self) -> None:
+        orders = list(ORDERS)
+        self._order = orders[(orders.index(self._order) + 1) % len(orders)]
+        self._rearrange()
+
+    def action_move(self, rows: int) -> None:
+        self._pick(self._cursor + rows)
+
+    def action_turn(self, pages: int) -> None:
+        self._pick(self._cursor + pages * self.page)
+
+    def action_first(self) -> None:
+        self._pick(0)
+
+    def action_last(self) -> None:
+        self._pick(len(self.rows) - 1)
+
+    def on_click(self, event: events.Click) -> None:
+        if (offset := event.get_content_offset(self)) is None:
+            return
+        if (row := self.row_at(offset.y)) is None:
+            title = fit_columns(self._needs, self.row_width).title_at(offset.x)
+            self._order = _ORDER_OF_COLUMN.get(title or "", self._order)
+            self._rearrange()
+        elif row < len(self.rows):
+            self._pick(row)
+
+    def draw_heading(self, palette: Palette) -> Text:
+        return draw_titles(fit_columns(self._needs, self.row_width), palette) if self._partitions else Text()
+
+    def draw_row(self, row: int, palette: Palette) -> Text:
+        if row >= len(self.rows):
+            absence = "None matches. Press escape to see them all." if self._partitions else self._absence
+            return Text("" if row else f"  {absence}", palette.muted)
+        columns, selected = fit_columns(self._needs, self.row_width), row == self._cursor
+        line = draw_partition(self.rows[row], columns, palette, live=self._live, selected=selected)
+        if selected:
+            line.align("left", self.row_width)
+            line.stylize(palette.selected)
+        return line
+
+    def _pick(self, row: int) -> None:
+        if self.rows:
+            self._cursor = max(0, min(row, len(self.rows) - 1))
+            self._picked = self.rows[self._cursor].id
+            self.reveal(self._cursor)
+            self.refresh()
+            self.post_message(self.Moved())
+
+    def _rearrange(self) -> None:
+        self._arrange()
+        self.reveal(self._cursor)
+        self.post_message(self.Moved())
+
+    def _arrange(self) -> None:
+        before = self._cursor
+        self.rows = arrange(self._partitions, self._order, self._wanted)
+        self._cursor = next((row for row, each in enumerate(self.rows) if each.id == self._picked), 0)
+        self.set_row_count(max(1, len(self.rows)))
+        if self._cursor != before and 0 <= before - self.scroll_offset.y < self.page:
+            self.reveal(self._cursor)
+        title = counted(len(self._partitions), "partition") if self._partitions else "Partitions"
+        if self._wanted:
+            title = f"{len(self.rows):,} of {title} · /{printable(self._wanted)}"
+        self.label(title, self._order if self._partitions else "")

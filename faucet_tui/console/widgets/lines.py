@@ -1,0 +1,64 @@
+"""The base of the live views: only the lines on screen are ever drawn."""
+
+from rich.text import Text
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from faucet_tui.console.palette import Palette
+
+
+class Lines(ScrollView, can_focus=True):
+    """Rows that scroll up and down, under `heading_height` lines that stay."""
+
+    DEFAULT_CSS = """
+    Lines {
+        padding: 0 0 0 1;
+        border: round $foreground 20%;
+        border-title-color: $text-muted;
+        border-subtitle-color: $text-muted;
+        overflow-x: hidden;
+        scrollbar-size-vertical: 1;
+        scrollbar-gutter: stable;
+        &:focus { border: round $primary; border-title-color: $text-primary; border-title-style: bold; }
+    }
+    """
+
+    heading_height = 0
+
+    def draw_heading(self, palette: Palette) -> Text:
+        return Text()
+
+    def draw_row(self, row: int, palette: Palette) -> Text:
+        """One printable line. Also asked of rows past the last."""
+        return Text()
+
+    @property
+    def row_width(self) -> int:
+        return self.scrollable_content_region.width
+
+    @property
+    def page(self) -> int:
+        """How many rows show at once."""
+        return max(1, self.size.height - self.heading_height)
+
+    def set_row_count(self, count: int) -> None:
+        self.virtual_size = Size(0, count + self.heading_height)
+        self.refresh()
+
+    def row_at(self, y: int) -> int | None:
+        """The row on line `y` of the content, or None on the heading."""
+        return None if y < self.heading_height else y - self.heading_height + self.scroll_offset.y
+
+    def reveal(self, row: int) -> None:
+        top = min(max(self.scroll_offset.y, row - self.page + 1), row)
+        self.scroll_to(y=top, animate=False, force=True)
+
+    def label(self, title: str, subtitle: str = "") -> None:
+        self.border_title, self.border_subtitle = Text(title), Text(subtitle) if subtitle else None
+
+    def render_line(self, y: int) -> Strip:
+        palette, row = Palette.of(self.app), self.row_at(y)
+        text = self.draw_heading(palette) if row is None else self.draw_row(row, palette)
+        strip = Strip(Text.assemble(text).render(self.app.console)).apply_style(self.rich_style)
+        return strip.adjust_cell_length(self.size.width, self.rich_style)

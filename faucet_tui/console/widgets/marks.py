@@ -1,0 +1,51 @@
+"""Each state's symbol, word and colour. The first two say it all, so colour is never needed."""
+
+from typing import Literal, NamedTuple
+
+from rich.style import Style
+from rich.text import Text
+
+from faucet_tui.console.palette import Palette
+
+
+class Mark(NamedTuple):
+    symbol: str
+    word: str
+    tone: Literal["muted", "good", "warn", "bad", "info"]
+
+    def __str__(self) -> str:
+        return f"{self.symbol} {self.word}"
+
+    def style(self, palette: Palette) -> Style:
+        style: Style = getattr(palette, self.tone)
+        return style
+
+    def draw(self, palette: Palette) -> Text:
+        return Text(str(self), self.style(palette))
+
+
+MARKS = {
+    "starting": Mark("◌", "starting", "info"),
+    "running": Mark("●", "running", "good"),
+    "draining": Mark("◐", "draining", "warn"),
+    "completed": Mark("✓", "completed", "good"),
+    "stopped": Mark("■", "stopped", "muted"),
+    "failed": Mark("✗", "failed", "bad"),
+    "crashed": Mark("✗", "crashed", "bad"),
+    "silent": Mark("?", "not responding", "warn"),
+    "idle": Mark("○", "idle", "muted"),
+    "at_limit": Mark("▲", "at limit", "warn"),
+    "retrying": Mark("↻", "retrying", "warn"),
+    "stalled": Mark("✗", "stalled", "bad"),
+    "paused": Mark("‖", "paused", "info"),
+    "done": Mark("✓", "done", "good"),
+}
+
+UNIT_MARKS = {
+    "d": Mark("✓", "done", "good"),
+    "p": Mark("◐", "partial", "warn"),
+    "f": Mark("✗", "failed", "bad"),
+    "r": Mark("▶", "running", "info"),
+    "q": Mark("·", "queued", "muted"),
+}
+"""By a unit's letter, in the order of the progress bar."""

@@ -1,0 +1,78 @@
+"""Text that is drawn anew for each width and theme, alone or in a pane that scrolls."""
+
+from collections.abc import Callable
+
+from rich.cells import cell_len
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import VerticalScroll
+from textual.widgets import Static
+
+from faucet_tui.console.palette import Palette
+
+Drawing = Callable[[Palette, int], Text]
+
+
+class Picture(Static):
+    _drawing: Drawing | None = None
+    _drawn = Text()
+
+    def draw(self, drawing: Drawing) -> None:
+        self._drawing = drawing
+        self._redraw()
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._redraw())
+
+    def on_resize(self) -> None:
+        self._redraw()
+
+    def _redraw(self) -> None:
+        if self._drawing is None:
+            return
+        width = self.size.width or self.app.size.width
+        before, self._drawn = self._drawn, self._drawing(Palette.of(self.app), width)
+        if before != self._drawn or before.style != self._drawn.style:
+            # Laying the screen out costs far more than painting, and figures change four times a second.
+            self.update(self._drawn, layout=_shape(before, width) != _shape(self._drawn, width))
+
+
+def _shape(text: Text, width: int) -> list[str]:
+    """What decides its height: how many lines there are, and the words of those that wrap."""
+    return [line if cell_len(line) > width else "" for line in text.plain.splitlines()]
+
+
+class Pane(VerticalScroll):
+    """A Picture in a frame. What does not fit is scrolled to, never cut."""
+
+    DEFAULT_CSS = """
+    Pane {
+        height: auto;
+        padding: 0 1;
+        border: round $foreground 20%;
+        border-title-color: $text-muted;
+        border-subtitle-color: $text-muted;
+        scrollbar-size-vertical: 1;
+        &.-warn { border: round $warning 60%; border-title-color: $text-warning; }
+        &.-bad { border: round $error 60%; border-title-color: $text-error; }
+        &:focus { border: round $primary; border-title-style: bold; }
+    }
+    """
+
+    _title = ""
+
+    def __init__(self, id: str) -> None:
+        super().__init__(id=id)
+        self._picture = Picture()
+
+    def compose(self) -> ComposeResult:
+        yield self._picture
+
+    def draw(self, title: str, drawing: Drawing, tone: str = "") -> None:
+        """`title` is one printable line. A `tone` of warn or bad colours the frame."""
+        if title != self._title:
+            self._title = title
+            self.border_title = Text(title)
+        self.set_class(tone == "warn", "-warn")
+        self.set_class(tone == "bad", "-bad")
+        self._picture.draw(drawing)
