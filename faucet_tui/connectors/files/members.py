@@ -1,0 +1,95 @@
+"""Compressed output is a row of gzip members or zstd frames, one a batch, so it can grow and be cut."""
+
+import gzip
+import io
+import zlib
+from typing import BinaryIO, Literal, cast
+
+import pyarrow as pa
+
+from faucet_tui.core.sizes import KIB, MIB
+
+Codec = Literal["gzip", "zstd"]
+Bytes = bytes | memoryview
+
+_MAGIC = {"gzip": b"\x1f\x8b", "zstd": b"\x28\xb5\x2f\xfd"}
+_ZSTD_SKIPPABLE = 0x184D2A5
+
+
+class DamagedError(Exception):
+    """The bytes are neither whole members nor the beginning of one."""
+
+
+def pack(content: Bytes, codec: Codec | None) -> Bytes:
+    if codec == "gzip":
+        return gzip.compress(content, compresslevel=6, mtime=0)
+    return content if codec is None else memoryview(pa.compress(content, "zstd", asbytes=True))
+
+
+def unpacked(file: BinaryIO, start: int, codec: Codec | None) -> BinaryIO:
+    """The content of the members from `start` on. Closing it leaves `file` open."""
+    own = open(file.fileno(), "rb", closefd=False)  # noqa: SIM115
+    own.seek(start)
+    if codec is None:
+        return own
+    return io.BufferedReader(cast(io.RawIOBase, pa.CompressedInputStream(own, codec)))
+
+
+def whole_members(file: BinaryIO, start: int, size: int, codec: Codec) -> tuple[int, int]:
+    """Where the last whole member from `start` on begins and ends. Both are `start` if there is none."""
+    last = end = start
+    while end < size:
+        file.seek(end)
+        magic = file.read(4)
+        if not magic.strip(b"\0"):
+            break  # A power cut can leave zeros in place of what was never synced.
+        skippable = codec == "zstd" and int.from_bytes(magic, "little") >> 4 == _ZSTD_SKIPPABLE
+        if skippable:
+            after = end + 8 + int.from_bytes(file.read(4), "little")
+        elif not (magic.startswith(_MAGIC[codec]) or _MAGIC[codec].startswith(magic)):
+            raise DamagedError(f"it is not {codec} at byte {end:,}")
+        else:
+            after = (_gzip_end if codec == "gzip" else _zstd_end)(file, end, size)
+        if after > size:
+            break
+        last, end = last if skippable else end, after
+    return last, end
+
+
+def last_byte(file: BinaryIO, start: int, codec: Codec | None) -> bytes:
+    last = b""
+    with unpacked(file, start, codec) as content:
+        while block := content.read(MIB):
+            last = block[-1:]
+    return last
+
+
+def _gzip_end(file: BinaryIO, start: int, size: int) -> int:
+    """Past `size` if the member is unfinished. Only inflating one shows where it ends."""
+    file.seek(start)
+    inflater = zlib.decompressobj(wbits=31)
+    while not inflater.eof:
+        if not (block := file.read(16 * KIB)):
+            return size + 1
+        try:
+            inflater.decompress(block)
+        except zlib.error:
+            raise DamagedError(f"its gzip data is damaged after byte {start:,}") from None
+    return file.tell() - len(inflater.unused_data)
+
+
+def _zstd_end(file: BinaryIO, start: int, size: int) -> int:
+    """Past `size` if the frame is unfinished. Steps over its blocks by their headers (RFC 8878, 3.1.1)."""
+    file.seek(start + 4)
+    flags = int.from_bytes(file.read(1))
+    single_segment = flags >> 5 & 1
+    at = start + 6 - single_segment + (0, 1, 2, 4)[flags & 3] + (single_segment, 2, 4, 8)[flags >> 6]
+    while at + 3 <= size:
+        file.seek(at)
+        header = int.from_bytes(file.read(3), "little")
+        repeats_one_byte = header >> 1 & 3 == 1
+        at += 3 + (1 if repeats_one_byte else header >> 3)
+        if header & 1:
+            checksum = 4 if flags & 4 else 0
+            return at + checksum
+    return size + 1

@@ -1,0 +1,108 @@
+"""Where a text sink's bytes go: a staged file, or a device or pipe."""
+
+import fcntl
+import os
+import select
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from faucet_tui.connectors.files.members import Bytes, Codec, pack
+from faucet_tui.connectors.files.staging import Staging
+from faucet_tui.core.errors import FaucetError
+
+
+class Output(ABC):
+    """Any method may raise OSError."""
+
+    def turn(self) -> AbstractContextManager[None]:
+        """Held around each write. Meanwhile no other run writes."""
+        return nullcontext()
+
+    @abstractmethod
+    def write(self, chunks: Sequence[Bytes]) -> None: ...
+
+    def flush(self) -> None:  # noqa: B027
+        """Make what was written durable."""
+
+    def publish(self) -> None:  # noqa: B027
+        """Swap staged output in."""
+
+    def interrupt(self) -> None:  # noqa: B027
+        """Stop waiting for a turn."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class StagedOutput(Output):
+    def __init__(self, target: Path, codec: Codec | None) -> None:
+        self._codec = codec
+        self._staging = Staging(target)
+        self._file = self._staging.path.open("ab", buffering=0)
+
+    def write(self, chunks: Sequence[Bytes]) -> None:
+        append_whole(self._file, chunks)
+
+    def publish(self) -> None:
+        if not os.fstat(self._file.fileno()).st_size:
+            self.write([pack(b"", self._codec)])  # No bytes at all are not a valid compressed file.
+        self._staging.publish()
+
+    def close(self) -> None:
+        self._file.close()
+        self._staging.discard()
+
+
+class StreamOutput(Output):
+    """What has gone down a pipe cannot be synced, swapped or taken back."""
+
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        self._file = file
+        self._name = name
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        # A backfill's processes share one open stream, so flock would not tell them apart. lockf does.
+        self._lock(fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            self._lock(fcntl.LOCK_UN)
+
+    def write(self, chunks: Sequence[Bytes]) -> None:
+        try:
+            _send(self._file, chunks)
+        except BrokenPipeError:
+            raise FaucetError(
+                f"{self._name} was closed by the program reading it, so the remaining records were not written"
+            ) from None
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _lock(self, operation: int) -> None:
+        with suppress(OSError):  # Not every kind of stream can be locked.
+            fcntl.lockf(self._file, operation)
+
+
+def append_whole(file: BinaryIO, chunks: Sequence[Bytes]) -> None:
+    """Add all of the chunks to a file opened for appending, or none."""
+    size = os.fstat(file.fileno()).st_size
+    try:
+        _send(file, chunks)
+    except OSError:
+        file.truncate(size)
+        raise
+
+
+def _send(file: BinaryIO, chunks: Sequence[Bytes]) -> None:
+    for chunk in chunks:
+        rest = memoryview(chunk)
+        while rest:
+            try:
+                rest = rest[os.write(file.fileno(), rest) :]
+            except BlockingIOError:  # Whoever shares an inherited stream may have made it non-blocking.
+                select.select([], [file], [])
