@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from faucet_tui.core.blocks import Block, Mark, Problem, Text
 from faucet_tui.core.durations import parse_duration
@@ -33,7 +33,7 @@ class Incremental(Block):
     """A column of the query that grows as rows are added or changed. It must never be NULL."""
 
     lookback: Annotated[
-        Lookback, PlainValidator(_lookback, json_schema_input_type=str | float), Mark.TUNING
+        Lookback, BeforeValidator(_lookback, json_schema_input_type=str | float), Mark.TUNING
     ] = 0
     """How far back to start, to catch late rows: a duration such as `5m`, or a number for a numeric column."""
 
@@ -82,6 +82,9 @@ class JsonColumn(Block):
 
 class JsonMapping(Block):
     """Writes each record as JSON into one column."""
+
+    # `json` is taken by pydantic.
+    model_config = ConfigDict(serialize_by_alias=True)
 
     json_: Annotated[JsonColumn, Field(alias="json")]
     """Where the whole record goes."""

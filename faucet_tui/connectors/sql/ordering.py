@@ -1,0 +1,35 @@
+"""Comparing values that a database may hold as text, where `10` sorts before `9` and offsets mislead."""
+
+import re
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+
+
+def instant(value: object) -> datetime | None:
+    """The time that ISO text spells, if it is such text. With no zone, it counts as UTC."""
+    if not isinstance(value, str) or not _DAY.match(value):
+        return None
+    try:
+        time = datetime.fromisoformat(value)
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def version_order(value: object) -> tuple[Any, ...]:
+    """A sort key for versions: null is the oldest, numbers go by size and times by the clock."""
+    if value is None:
+        return (0,)
+    if isinstance(value, int | float):
+        return (1, value)
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        return (1, Decimal(value))
+    if time := instant(value):
+        # The text settles what is finer than the microseconds that `time` holds.
+        finer = re.search(r"\.[0-9]{6}([0-9]+)", str(value))
+        return (2, time, finer[1].rstrip("0") if finer else "")
+    return (3, value) if isinstance(value, str) else (4, value)

@@ -1,0 +1,38 @@
+"""Putting users' names and queries into SQL."""
+
+import re
+from collections.abc import Iterable
+
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import nearest
+
+_TOKEN = re.compile(
+    r"""(?P<blank>\s+|--[^\n]*|/\*.*?(?:\*/|\Z))|'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|\w+|.""", re.DOTALL
+)
+
+
+def quote(name: str) -> str:
+    if "\0" in name:
+        raise FaucetError(f"{name!r} cannot be a name in SQL, as it holds a NUL character")
+    return '"' + name.replace('"', '""') + '"'
+
+
+def quote_all(names: Iterable[str]) -> str:
+    return ", ".join(map(quote, names))
+
+
+def bare_statement(query: str) -> str:
+    """The query without the semicolons and comments after it, so that it can be a subquery."""
+    tokens = [token for token in _TOKEN.finditer(query) if not token["blank"]]
+    while tokens and tokens[-1][0] == ";":
+        tokens.pop()
+    if not tokens or any(token[0] == ";" for token in tokens):
+        raise FaucetError("`query` must be exactly one SELECT statement")
+    return query[: tokens[-1].end()]
+
+
+def suggest(name: str, columns: Iterable[str]) -> str:
+    """What to tell someone who named a column that is not there."""
+    columns = list(columns)
+    meant = nearest(name, columns)
+    return f"did you mean {meant!r}?" if meant else f"it has {', '.join(columns)}"

@@ -1,0 +1,96 @@
+"""A connection that waits for locks, can be interrupted, and fails in plain words."""
+
+import sqlite3
+import string
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from faucet_tui.core.errors import FaucetError, TransientError
+
+T = TypeVar("T")
+
+LOCK_PATIENCE = 3.0
+"""Seconds to wait for a lock before the engine is told, and shows that it is retrying."""
+
+_LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
+_ADVICE = {
+    sqlite3.SQLITE_READONLY: "the database is read-only; check the permissions of the file and its folder",
+    sqlite3.SQLITE_FULL: "the disk is full; free some space",
+    sqlite3.SQLITE_NOTADB: "the file is not a SQLite database, or is encrypted",
+    sqlite3.SQLITE_CORRUPT: "the database is damaged; check it with PRAGMA integrity_check",
+    sqlite3.SQLITE_CANTOPEN: "the database cannot be opened; check the path and its permissions",
+    sqlite3.SQLITE_IOERR: "the disk reported an error; check that it has space and is healthy",
+}
+_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+
+
+def fold(name: str) -> str:
+    """SQLite ignores the case of ASCII letters in a name, and of no others."""
+    return name.lower() if name.isascii() else name.translate(_LOWER)
+
+
+class Connection:
+    def __init__(self, path: Path, doing: str, *, create: bool = False) -> None:
+        """`doing` completes "cannot ...", such as `read app.db`."""
+        self._doing = doing
+        self._interrupted = False
+        uri = f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
+        # SQLite's own wait for a lock cannot be interrupted, so it is kept short and repeated.
+        self.sql = self.attempt(
+            lambda: sqlite3.connect(
+                uri, uri=True, timeout=0.05, isolation_level=None, check_same_thread=False
+            )
+        )
+
+    @classmethod
+    def for_reading(cls, path: Path) -> "Connection":
+        if not path.exists():
+            raise FaucetError(f"cannot read {path}: there is no such database; check `database_url`")
+        connection = cls(path, f"read {path}")
+        # Rather than mode=ro, which leaves -wal and -shm files behind. A read-only file still opens.
+        connection.sql.execute("PRAGMA query_only = ON")
+        return connection
+
+    def attempt(self, work: Callable[[], T]) -> T:
+        """Do `work`, again while the database is locked. It must leave nothing behind when it fails."""
+        self._interrupted = False
+        deadline = time.monotonic() + LOCK_PATIENCE
+        while True:
+            try:
+                return work()
+            except sqlite3.Error as error:
+                if _code(error) not in _LOCKED or self._interrupted or time.monotonic() > deadline:
+                    raise self.failure(error) from error
+            time.sleep(0.002)
+
+    def transact(self, work: Callable[[], None]) -> None:
+        def whole() -> None:
+            self.sql.execute("BEGIN IMMEDIATE")
+            with self.sql:
+                work()
+
+        self.attempt(whole)
+
+    def failure(self, error: sqlite3.Error) -> FaucetError:
+        code = _code(error)
+        if code in _LOCKED:
+            return TransientError(f"cannot {self._doing}: another connection has the database locked")
+        if code == sqlite3.SQLITE_INTERRUPT:
+            return TransientError(f"cannot {self._doing}: interrupted")
+        return FaucetError(f"cannot {self._doing}: {_ADVICE.get(code, error)}")
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+        with suppress(sqlite3.ProgrammingError):  # closed meanwhile
+            self.sql.interrupt()
+
+    def close(self) -> None:
+        self.sql.close()
+
+
+def _code(error: sqlite3.Error) -> int:
+    # The low byte is the primary code. Errors that Python's module raises itself have none.
+    return (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF

@@ -1,0 +1,196 @@
+import logging
+import operator
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from faucet_tui.connectors.sql.writes import Action, Step, WritePlanner
+from faucet_tui.connectors.sqlite.affinity import InexactError, declared_type, fit
+from faucet_tui.connectors.sqlite.config import SqliteSinkConfig
+from faucet_tui.connectors.sqlite.connection import Connection, fold
+from faucet_tui.connectors.sqlite.spool import Spool
+from faucet_tui.connectors.sqlite.table import Table
+from faucet_tui.core.errors import FaucetError, RefusedError
+from faucet_tui.data.batch import Batch
+from faucet_tui.data.sink import Opening, Sink, Write
+
+log = logging.getLogger(__name__)
+
+
+class SqliteSink(Sink[list[Step]]):
+    """Each write is one transaction. So is the whole of an overwrite, when it is published."""
+
+    def __init__(self, config: SqliteSinkConfig) -> None:
+        self._config = config
+        self._path = config.path
+        self._place = f"table {config.table_name} in {self._path}"
+        self._planner = WritePlanner(config, self._place, fold)
+        self.ordered = config.idempotent
+        self._connection: Connection | None = None
+        self._spool: Spool | None = None
+        self._to_create = False
+        """True only from a start with no table until there is one: a table that goes missing stays so."""
+
+    def open(self, opening: Opening) -> None:
+        self.close()
+        create = not self._path.exists()
+        if create:
+            self._allow_creating(opening)
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+        connection = self._connection = Connection(self._path, f"write {self._place}", create=create)
+        self._identity = _identity(self._path)
+        self._sql = connection.sql
+        self._table = Table(self._config, self._sql, self._place)
+        self._to_create = not connection.attempt(self._table.look)
+        if self._to_create:
+            self._allow_creating(opening)
+        else:
+            connection.attempt(self._table.check)
+        # Without WAL, any open reader of the file would lock us out, this pipeline's own source too.
+        connection.attempt(lambda: self._sql.execute("PRAGMA journal_mode = WAL").fetchall())
+        connection.attempt(lambda: self._sql.execute("PRAGMA synchronous = FULL"))
+        if self._config.write_mode == "overwrite":
+            self._spool = Spool(self._path.resolve().parent)
+
+    def prepare(self, batch: Batch) -> list[Step]:
+        return self._planner.steps(batch)
+
+    def write(self, write: Write[list[Step]]) -> None:
+        assert self._connection
+        steps = [step for parcel in write.parcels for step in parcel]
+        if self._spool:
+            self._connection.attempt(lambda: self._rehearse(steps))
+            self._spool.add(steps)
+        else:
+            self._connection.transact(lambda: self._apply(steps))
+            self._committed()
+
+    def publish(self) -> None:
+        if self._connection and (spool := self._spool):
+            self._connection.transact(lambda: self._replace(spool))
+            self._committed()
+            if self._to_create:
+                log.warning("%s was not created, as there was no row to take its columns from", self._place)
+
+    def interrupt(self, lane: int) -> None:
+        if connection := self._connection:
+            connection.interrupt()
+
+    def close(self) -> None:
+        for held in (self._spool, self._connection):
+            if held:
+                held.close()
+        self._spool = self._connection = None
+
+    def _allow_creating(self, opening: Opening) -> None:
+        missing = f"{self._place} does not exist"
+        if self._config.write_mode == "delete":
+            raise FaucetError(f"{missing}, so there is nothing to delete from; check `table_name`")
+        if not self._config.create_table:
+            raise FaucetError(f"{missing}; create it, or set create_table: true")
+        if not opening.may_create:
+            raise RefusedError(
+                f"{missing}, but earlier runs wrote to it; restore it, or start over with --restart",
+                ["--restart"],
+            )
+
+    def _find_table(self) -> bool:
+        """False if it is yet to be created."""
+        if self._table.look():
+            self._table.check()
+            return True
+        if self._to_create:
+            return False
+        raise FaucetError(
+            f"{self._place} no longer exists: it was dropped or renamed; restore it and run again"
+        )
+
+    def _committed(self) -> None:
+        self._to_create = self._to_create and not self._table.columns
+        # In WAL mode SQLite goes on writing to a file that has been deleted, and reports success.
+        if _identity(self._path) != self._identity:
+            raise FaucetError(
+                f"{self._path} was deleted or replaced during the run; restore it and run again"
+            )
+
+    def _rehearse(self, steps: list[Step]) -> None:
+        """Fail now, rather than at the end of an overwrite, on all that shows without writing."""
+        if self._find_table():
+            self._to_create = False
+            for step in steps:
+                self._values(_without(step, self._planner.unknown_fields(step, self._table.names)))
+
+    def _replace(self, spool: Spool) -> None:
+        if self._find_table():
+            self._table.clear()
+        for steps in spool:
+            self._apply(steps)
+
+    def _apply(self, steps: list[Step]) -> None:
+        if not self._find_table():
+            if all(step.action == "delete" for step in steps):
+                return
+            self._create(steps)
+        # Records with optional fields make many short steps of a few shapes.
+        shapes: dict[tuple[Action, tuple[str, ...]], tuple[list[int], str]] = {}
+        for step in steps:
+            shape = (step.action, step.names)
+            if shape not in shapes:
+                left_out = self._settle_unknown(step)
+                names = [name for at, name in enumerate(step.names) if at not in left_out]
+                shapes[shape] = (left_out, self._table.statement(step.action, names))
+            left_out, statement = shapes[shape]
+            self._execute(statement, step, self._values(_without(step, left_out)))
+
+    def _create(self, steps: list[Step]) -> None:
+        fields: dict[str, tuple[str, list[Any]]] = {}
+        for step in steps:
+            for at, name in enumerate(step.names):
+                fields.setdefault(fold(name), (name, []))[1].extend(step.column(at))
+        if not fields:
+            raise FaucetError(f"cannot create {self._place}: the first records have no fields")
+        self._table.create({name: declared_type(values) for name, values in fields.values()})
+
+    def _settle_unknown(self, step: Step) -> list[int]:
+        """Apply `on_unknown_field`, and give the fields to leave out."""
+        unknown = self._planner.unknown_fields(step, self._table.names)
+        if self._config.on_unknown_field != "add":
+            return unknown
+        for at in unknown:
+            self._table.add(step.names[at], declared_type(step.column(at)))
+            log.info("adding the column %r to %s", step.names[at], self._place)
+        return []
+
+    def _values(self, step: Step) -> Sequence[tuple[Any, ...]]:
+        given = [step.column(at) for at in range(len(step.names))]
+        fitted = []
+        for name, values in zip(step.names, given, strict=True):
+            column = self._table.columns[fold(name)]
+            try:
+                fitted.append(fit(values, column.affinity))
+            except InexactError as error:
+                kind = f"{column.declared} column".lstrip()
+                message = f"the {kind} {column.name!r} of {self._place} {error}; a TEXT column would keep it"
+                raise step.refusal(error.row, message) from None
+        return step.values if all(map(operator.is_, fitted, given)) else list(zip(*fitted, strict=True))
+
+    def _execute(self, statement: str, step: Step, values: Sequence[tuple[Any, ...]]) -> None:
+        remaining = iter(values)
+        try:
+            self._sql.executemany(statement, remaining)
+        except (sqlite3.IntegrityError, sqlite3.DataError, UnicodeEncodeError) as error:
+            row = len(values) - sum(1 for _ in remaining) - 1
+            raise step.refusal(row, f"{self._place} refused a record: {error}") from error
+
+
+def _without(step: Step, fields: Sequence[int]) -> Step:
+    return step.only([at for at in range(len(step.names)) if at not in fields])
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_dev, status.st_ino
