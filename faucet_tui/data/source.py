@@ -82,6 +82,12 @@ class Source(ABC):
     resumable = True
     """False where order is not stable. Positions then only show progress, and none is saved."""
 
+    in_order = True
+    """A bounded read finishes partitions in the order assigned, while they flow. Otherwise they take turns."""
+
+    keeps_positions = False
+    """Whether `commit` stores watermarks in the source's own system, in place of the state store."""
+
     @abstractmethod
     def open(self, feed: Feed) -> None:
         """Connect, and assign the partitions to `feed`. Retried after a TransientError."""

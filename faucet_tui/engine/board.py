@@ -1,0 +1,116 @@
+"""The partitions of a run, and every change to their pending batches.
+
+Reading, writing and committing each look here for their work, so no step scans all partitions.
+"""
+
+import itertools
+import logging
+from collections.abc import Callable
+
+from faucet_tui.core.meter import Meter
+from faucet_tui.data.batch import Batch
+from faucet_tui.data.source import Position
+from faucet_tui.engine.budget import Budget
+from faucet_tui.engine.partition import Partition, Pending, Stage
+from faucet_tui.engine.retry import Trouble
+from faucet_tui.engine.tracker import Outcome, Tracker
+
+log = logging.getLogger(__name__)
+
+Ordered = dict[Partition, None]
+"""A set that keeps its order, so that a seeded simulation repeats exactly."""
+
+
+class Board:
+    def __init__(self, budget: Budget, now: float) -> None:
+        self.budget = budget
+        self.partitions: dict[str, Partition] = {}
+        self.unfinished: Ordered = {}
+        self.moving: Ordered = {}
+        self.stalled: Ordered = {}
+        """Longest stall first."""
+        self.uncommitted: Ordered = {}
+        self.read = Meter(now)
+        self.written = Meter(now)
+        self.watchers: list[Callable[[Partition], None]] = []
+        self._order = itertools.count()
+
+    def add_partition(self, id_: str, position: Position | None, now: float) -> Partition:
+        partition = Partition(id_, Tracker(position), Meter(now), committed=position, read_to=position)
+        self.partitions[id_] = partition
+        self.changed(partition)
+        return partition
+
+    def remove_partition(self, partition: Partition) -> None:
+        partition.tracker.fence()
+        partition.queue.clear()
+        del self.partitions[partition.id]
+        self.uncommitted.pop(partition, None)
+        self.changed(partition)
+
+    def add_batch(self, partition: Partition, batch: Batch | None, end: Position, now: float) -> Pending:
+        rows, nbytes = (batch.rows, batch.nbytes) if batch is not None else (0, 0)
+        ticket = partition.tracker.add(end, now)
+        pending = Pending(partition, ticket, next(self._order), partition.read_to, end, batch, rows, nbytes)
+        partition.read_to = end
+        partition.unwritten += 1
+        partition.unwritten_bytes += nbytes
+        self.read.add(rows, now)
+        return pending
+
+    def mark_written(self, pending: Pending, now: float) -> None:
+        """The sink has it, though perhaps not durably."""
+        partition = pending.partition
+        partition.unwritten -= 1
+        partition.unwritten_bytes -= pending.nbytes
+        partition.unflushed += 1
+        if pending in partition.failed:
+            partition.failed.remove(pending)
+            partition.tracker.settle(pending.ticket, Outcome.OPEN, now)
+        pending.batch = pending.parcel = None
+        partition.written.add(pending.rows, now)
+        self.written.add(pending.rows, now)
+        self.changed(partition)
+
+    def mark_durable(self, pending: Pending, now: float) -> None:
+        partition = pending.partition
+        partition.unflushed -= 1
+        before = partition.tracker.pending
+        partition.tracker.settle(pending.ticket, Outcome.DURABLE, now)
+        if partition.tracker.pending < before:
+            self.uncommitted[partition] = None
+            self.stalled.pop(partition, None)
+        self.changed(partition)
+
+    def mark_failed(self, pending: Pending, stage: Stage, trouble: Trouble, now: float) -> None:
+        partition = pending.partition
+        pending.stage, pending.trouble = stage, trouble
+        if pending not in partition.failed:
+            partition.failed.append(pending)
+        partition.tracker.settle(pending.ticket, Outcome.FAILED, now)
+        self.changed(partition)
+
+    def changed(self, partition: Partition) -> None:
+        """Call after any change to the partition."""
+        owned = not partition.tracker.fenced
+        stalled = owned and partition.tracker.stalled_since is not None
+        if (
+            stalled
+            and partition not in self.stalled
+            and (failed := partition.first_failed)
+            and failed.trouble
+        ):
+            log.error("%s stalled: %s", partition.id, failed.trouble.message)
+        _keep(self.unfinished, partition, owned and not partition.done)
+        _keep(self.moving, partition, owned and partition.moving)
+        _keep(self.stalled, partition, stalled)
+        self.budget.recount(partition)
+        for watcher in self.watchers:
+            watcher(partition)
+
+
+def _keep(members: Ordered, partition: Partition, member: bool) -> None:
+    if member:
+        members[partition] = None
+    else:
+        members.pop(partition, None)

@@ -1,0 +1,148 @@
+"""Drives a flow with real threads and the real clock, so that reading, encoding and writing overlap."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from random import Random
+
+from faucet_tui.config.pipeline import Pipeline
+from faucet_tui.control.messages import Progress
+from faucet_tui.core.errors import explain
+from faucet_tui.core.loading import load
+from faucet_tui.data.sink import Opening
+from faucet_tui.data.source import Position
+from faucet_tui.engine.crew import Crew
+from faucet_tui.engine.flow import Flow, Phase
+from faucet_tui.engine.jobs import Ends, Job
+from faucet_tui.engine.report import report
+from faucet_tui.state.positions import Positions
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.02
+_ENCODERS = min(4, os.cpu_count() or 1)
+_CLOSE_WAIT = 10.0
+_CLOSE_WAIT_WHEN_HUNG = 1.0
+
+
+class Engine:
+    """One run of a pipeline. Without `positions` it starts from the beginning and saves nothing."""
+
+    def __init__(
+        self, pipeline: Pipeline, *, positions: Positions | None = None, may_create: bool = True
+    ) -> None:
+        source = load(pipeline.source.implementation)(pipeline.source)
+        sink = load(pipeline.sink.implementation)(pipeline.sink)
+        self._ends = Ends(source, sink, positions)
+        saved = positions.load() if positions and source.resumable and not pipeline.replacing else {}
+        opening = [partial(source.open, self), partial(sink.open, Opening(pipeline.replacing, may_create))]
+        self._flow = Flow(pipeline, self._ends, opening, saved, Random(), time.monotonic())
+        self._turn = threading.Condition()
+        self._crews = {
+            "read": Crew("read", source.readers),
+            "prepare": Crew("prepare", _ENCODERS),
+            "write": Crew("write", sink.writers),
+            "other": Crew("other", 16),
+        }
+        self._begun = False
+        self._outcome: Progress | None = None
+
+    def run(self) -> Progress:
+        with self._turn:
+            self._begun = True
+            self._advance()
+            while self._flow.phase is not Phase.ENDED:
+                self._turn.wait(_TICK)
+                self._advance()
+            self._outcome = report(self._flow, time.monotonic())
+        self._close()
+        return self._outcome
+
+    def stop(self) -> None:
+        with self._turn:
+            self._flow.stop(time.monotonic())
+            self._advance()
+
+    def progress(self) -> Progress:
+        with self._turn:
+            return self._outcome or report(self._flow, time.monotonic())
+
+    def assign(self, partitions: Collection[str], *, last: bool) -> None:
+        with self._turn:
+            self._flow.assign(partitions, last=last, now=time.monotonic())
+            self._advance()
+
+    def revoke(self, partitions: Collection[str], *, drain: bool = True) -> Mapping[str, Position]:
+        with self._turn:
+            revocation = self._flow.revoke(partitions, drain=drain, now=time.monotonic())
+            self._advance()
+            while revocation.watermarks is None:
+                self._turn.wait(_TICK)
+                self._advance()
+            return revocation.watermarks
+
+    def wake(self, partition: str) -> None:
+        with self._turn:
+            if known := self._flow.board.partitions.get(partition):
+                self._flow.reading.wake(known)
+                self._advance()
+
+    def _advance(self) -> None:
+        if not self._begun:
+            return
+        for job in self._flow.advance(time.monotonic()):
+            self._crews[job.crew].submit(partial(self._perform, job))
+        if self._flow.phase is Phase.ENDED:
+            self._turn.notify_all()
+
+    def _perform(self, job: Job) -> None:
+        result = job.attempt()
+        with self._turn:
+            try:
+                job.then(result, time.monotonic())
+                self._advance()
+            except Exception as error:
+                log.exception("internal error")
+                self._flow.fail(f"internal error: {explain(error)}", time.monotonic())
+
+    def _close(self) -> None:
+        """Close both ends side by side, each once its calls have returned. One that hangs is left behind."""
+        with self._turn:
+            busy = self._flow.lanes.busy
+            hung = bool(busy or self._flow.reading.polling) or self._flow.steps.running
+        source, sink = self._ends.source, self._ends.sink
+        closers = [
+            threading.Thread(target=_call_all, args=calls, daemon=True)
+            for calls in (
+                [source.interrupt, self._close_readers, source.close],
+                [*(partial(sink.interrupt, lane) for lane in busy), self._await_writes, sink.close],
+            )
+        ]
+        deadline = time.monotonic() + (_CLOSE_WAIT_WHEN_HUNG if hung else _CLOSE_WAIT)
+        for closer in closers:
+            closer.start()
+        for closer in closers:
+            closer.join(max(0.0, deadline - time.monotonic()))
+        for crew in self._crews.values():
+            crew.dismiss()
+
+    def _close_readers(self) -> None:
+        with self._turn:
+            self._turn.wait_for(lambda: not self._flow.reading.polling and not self._flow.steps.running)
+        for partition in list(self._flow.board.partitions.values()):
+            self._ends.close_reader(partition)
+
+    def _await_writes(self) -> None:
+        with self._turn:
+            self._turn.wait_for(lambda: not self._flow.lanes.busy and not self._flow.steps.running)
+
+
+def _call_all(*calls: Callable[[], object]) -> None:
+    for call in calls:
+        try:
+            call()
+        except Exception as error:
+            log.warning("while closing: %s", explain(error))

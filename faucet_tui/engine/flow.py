@@ -1,0 +1,261 @@
+"""The life of a run, from opening to its outcome (rules 5, 6, 7 and 10).
+
+The flow does no I/O and has no thread or clock. It is told the time and what happened, and answers with
+jobs, so a simulation can drive it just as the engine does.
+"""
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from random import Random
+
+from faucet_tui.config.pipeline import Pipeline
+from faucet_tui.core.durations import format_duration
+from faucet_tui.core.errors import RefusedError, TransientError, explain
+from faucet_tui.core.text import counted
+from faucet_tui.data.source import Position
+from faucet_tui.engine.board import Board
+from faucet_tui.engine.budget import Budget
+from faucet_tui.engine.committing import Committing
+from faucet_tui.engine.flushing import Flushing
+from faucet_tui.engine.jobs import Ends, Job, Result
+from faucet_tui.engine.lanes import Lanes
+from faucet_tui.engine.partition import Partition
+from faucet_tui.engine.reading import Reading
+from faucet_tui.engine.retry import RetryPolicy
+from faucet_tui.engine.steps import Steps
+from faucet_tui.engine.writing import Writing
+
+log = logging.getLogger(__name__)
+
+_REFRESH_EVERY = 0.5
+_LAST_COMMIT_GRACE = 10.0
+_LAST_COMMIT_RETRY = 1.0
+
+
+class Phase(Enum):
+    OPENING = "opening"
+    FLOWING = "flowing"
+    DRAINING = "draining"
+    LAST_COMMIT = "last commit"
+    PUBLISHING = "publishing"
+    ENDED = "ended"
+
+
+@dataclass(eq=False, slots=True)
+class Revocation:
+    partitions: list[Partition]
+    deadline: float
+    watermarks: dict[str, Position] | None = None
+    """Set once the partitions are given up."""
+
+
+class Flow:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        ends: Ends,
+        opening: Collection[Callable[[], object]],
+        saved: Mapping[str, Position],
+        random: Random,
+        now: float,
+    ) -> None:
+        self.pipeline = pipeline
+        self.ends = ends
+        self._saved = saved
+        ceiling, replacing = pipeline.checkpoint.max_pending_batches, pipeline.replacing
+        self._retry = retry = RetryPolicy(pipeline.retry, random)
+        self.lanes = lanes = Lanes(ends.sink.writers)
+        self.board = board = Board(Budget(pipeline.backpressure.max_inflight_bytes, lanes.count), now)
+        in_order = ends.source.in_order and not pipeline.source.endless
+        self.reading = Reading(board, ends, retry, ceiling=ceiling, in_order=in_order)
+        self.flushing = Flushing(board, ends, retry, lanes, self.fail, ceiling=ceiling, replacing=replacing)
+        self._writing = Writing(board, ends, retry, lanes, self.flushing, f"{random.getrandbits(96):024x}")
+        self.committing = Committing(board, ends, replacing=replacing)
+        self.steps = Steps(opening, retry)
+
+        self.phase = Phase.OPENING
+        self.deadline: float | None = None
+        self.completed = False
+        self.error: str | None = None
+        self.remedies: tuple[str, ...] = ()
+        self.abandoned = 0
+        self.source_notice: str | None = None
+        self._all_assigned = False
+        self._revocations: list[Revocation] = []
+        self._commit_at = now + pipeline.checkpoint.interval
+        self._commit_due = False
+        self._give_up_at = now
+        self._refresh_at: float | None = now + _REFRESH_EVERY
+
+    def assign(self, ids: Collection[str], *, last: bool, now: float) -> None:
+        for id_ in ids:
+            known = self.board.partitions.get(id_)
+            if known is None:
+                self.reading.add(self.board.add_partition(id_, self._saved.get(id_), now))
+            elif known.ended and not known.failed:
+                known.ended = False
+                self.board.changed(known)
+                self.reading.add(known)
+        self._all_assigned = last
+
+    def revoke(self, ids: Collection[str], *, drain: bool, now: float) -> Revocation:
+        partitions = [one for id_ in ids if (one := self.board.partitions.get(id_)) and not one.leaving]
+        for partition in partitions:
+            partition.leaving = True
+            self.board.changed(partition)
+        self._revocations.append(Revocation(partitions, now + drain * self.pipeline.checkpoint.drain_timeout))
+        return self._revocations[-1]
+
+    def stop(self, now: float) -> None:
+        """Stop polling, and drain."""
+        if self.phase is Phase.OPENING:
+            self.phase = Phase.ENDED
+        elif self.phase is not Phase.ENDED and self.deadline is None:
+            self.deadline = now + self.pipeline.checkpoint.drain_timeout
+            if self.phase is Phase.FLOWING:
+                self.phase = Phase.DRAINING
+                self.reading.stopped = True
+                self.flushing.want()
+
+    def fail(self, error: str, now: float) -> None:
+        if self.phase is not Phase.ENDED:
+            self.error = self.error or error
+            self.stop(now)
+
+    def advance(self, now: float) -> list[Job]:
+        """The jobs to start. Call after every event, and often enough for timers."""
+        jobs: list[Job] = []
+        phase = None
+        while phase is not self.phase:
+            phase = self.phase
+            self._release_revoked(now)
+            if phase in (Phase.OPENING, Phase.PUBLISHING):
+                jobs += self._take_steps(now)
+            elif phase in (Phase.FLOWING, Phase.DRAINING):
+                jobs += self._move_batches(now)
+                self._review(now)
+            elif phase is Phase.LAST_COMMIT:
+                jobs += self._commit_last(now)
+        return jobs
+
+    def _take_steps(self, now: float) -> Iterator[Job]:
+        if self.steps.error:
+            self.error = explain(self.steps.error)
+            self.remedies = self.steps.error.remedies if isinstance(self.steps.error, RefusedError) else ()
+            self.phase = Phase.ENDED
+        elif self.steps.done:
+            self.completed = self.phase is Phase.PUBLISHING
+            self.phase = Phase.ENDED if self.completed else Phase.FLOWING
+        elif self.deadline is not None and now >= self.deadline:
+            self.error = (
+                "stopped while finishing, so the output is either the old or the new, whole; run it again"
+            )
+            self.phase = Phase.ENDED
+        else:
+            yield from self.steps.jobs(now)
+
+    def _move_batches(self, now: float) -> Iterator[Job]:
+        if now >= self._commit_at:
+            self._commit_at, self._commit_due = now + self.pipeline.checkpoint.interval, True
+            self.flushing.want()
+        yield from self.flushing.jobs(now, more_coming=self._more_coming())
+        yield from self._writing.jobs(now)
+        yield from self.reading.jobs(now)
+        if self._commit_due and not self.committing.running:
+            # What is safe goes now, even if the flush hangs; what the flush adds goes right after it.
+            self._commit_due = self.flushing.awaited and not self.committing.error
+            yield from self.committing.jobs(now)
+        if self._refresh_at is not None and now >= self._refresh_at:
+            self._refresh_at = None
+            yield Job("other", self.ends.source.refresh, self._refreshed)
+
+    def _more_coming(self) -> bool:
+        if self.reading.stopped or not self._all_assigned:
+            return not self.reading.stopped
+        return any(not (one.ended or one.failed) for one in reversed(self.board.unfinished))
+
+    def _refreshed(self, result: Result, now: float) -> None:
+        self._refresh_at = now + _REFRESH_EVERY
+        self.source_notice = explain(result.error) if result.error else None
+        if (
+            self.source_notice
+            and not isinstance(result.error, TransientError)
+            and self.phase is Phase.FLOWING
+        ):
+            self.fail(self.source_notice, now)
+
+    def _review(self, now: float) -> None:
+        board, limit = self.board, self.pipeline.checkpoint.stalled_fail_after
+        if self.phase is Phase.DRAINING:
+            if (
+                not board.moving
+                or self.flushing.broken
+                or (self.deadline is not None and now >= self.deadline)
+            ):
+                self._begin_last_commit(now)
+        elif self._all_assigned and not board.unfinished:
+            self._begin_last_commit(now)
+        elif board.stalled and self._stall_is_fatal(now):
+            self.fail(self._describe_stall(), now)
+        elif self.committing.waiting_since is not None and now - self.committing.waiting_since > limit:
+            cause = self.committing.error or "the store does not answer"
+            self.fail(f"watermarks could not be committed for {format_duration(limit)}: {cause}", now)
+
+    def _stall_is_fatal(self, now: float) -> bool:
+        board = self.board
+        if (
+            self._all_assigned
+            and not self.pipeline.source.endless
+            and len(board.stalled) == len(board.unfinished)
+        ):
+            return True
+        since = next(iter(board.stalled)).tracker.stalled_since
+        return since is not None and now - since >= self.pipeline.checkpoint.stalled_fail_after
+
+    def _describe_stall(self) -> str:
+        partition, others = next(iter(self.board.stalled)), len(self.board.stalled) - 1
+        failed, watermark = partition.first_failed, partition.tracker.watermark
+        place = "its start" if watermark is None else self.ends.source.label(watermark)
+        cause = failed.trouble.message if failed and failed.trouble else ""
+        more = f" ({counted(others, 'other partition')} stalled too)" if others else ""
+        return f"partition {partition.id} stalled at {place}: {cause}{more}"
+
+    def _begin_last_commit(self, now: float) -> None:
+        self.abandoned = sum(partition.tracker.undelivered for partition in self.board.unfinished)
+        self.phase, self.reading.stopped = Phase.LAST_COMMIT, True
+        self._commit_at, self._give_up_at = now, now + _LAST_COMMIT_GRACE
+
+    def _commit_last(self, now: float) -> Iterator[Job]:
+        if self.committing.settled:
+            whole = self._all_assigned and not self.board.unfinished and not self.error
+            self.steps = Steps(self._finishing_calls(), self._retry)
+            self.phase = Phase.PUBLISHING if whole else Phase.ENDED
+        elif now >= self._give_up_at:
+            cause = self.committing.error or "the store does not answer"
+            self.error = self.error or f"the last commit failed, so the next run repeats some rows: {cause}"
+            self.phase = Phase.ENDED
+        elif not self.committing.running and (now >= self._commit_at or not self.committing.error):
+            self._commit_at = now + _LAST_COMMIT_RETRY
+            yield from self.committing.jobs(now)
+
+    def _finishing_calls(self) -> list[Callable[[], object]]:
+        if self.pipeline.replacing:
+            return [self.ends.sink.publish]
+        starts_over_next_time = self.committing.stores and not self.pipeline.source.continues
+        return [self.ends.positions.clear] if self.ends.positions and starts_over_next_time else []
+
+    def _release_revoked(self, now: float) -> None:
+        flowing = self.phase in (Phase.FLOWING, Phase.DRAINING)
+        for revocation in list(self._revocations):
+            if flowing and now < revocation.deadline and any(one.moving for one in revocation.partitions):
+                continue
+            self._revocations.remove(revocation)
+            for partition in revocation.partitions:
+                if dropped := partition.tracker.undelivered:
+                    log.warning("%s: its next owner replays %s", partition.id, counted(dropped, "batch"))
+                self.board.remove_partition(partition)
+                self.reading.drop(partition)
+            marks = {partition.id: partition.tracker.watermark for partition in revocation.partitions}
+            revocation.watermarks = {id_: mark for id_, mark in marks.items() if mark is not None}

@@ -1,0 +1,115 @@
+"""Written batches become durable: at once, or when a sink that buffers is flushed (rules 1 and 3)."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from faucet_tui.core.durations import format_duration
+from faucet_tui.engine.board import Board
+from faucet_tui.engine.jobs import Ends, Job, Result
+from faucet_tui.engine.lanes import DEADLINE, Lanes
+from faucet_tui.engine.partition import Partition, Pending
+from faucet_tui.engine.retry import PATIENCE, RetryPolicy, Trouble
+
+log = logging.getLogger(__name__)
+
+
+class Flushing:
+    def __init__(
+        self,
+        board: Board,
+        ends: Ends,
+        retry: RetryPolicy,
+        lanes: Lanes,
+        fail: Callable[[str, float], None],
+        *,
+        ceiling: int,
+        replacing: bool,
+    ) -> None:
+        self._board = board
+        self._sink = ends.sink
+        self._retry = retry
+        self._lanes = lanes
+        self._fail = fail
+        self._ceiling = ceiling
+        # Staged output is made durable as a whole, when it is published.
+        self._buffered = ends.sink.buffered and not replacing
+        self._unflushed: list[Pending] = []
+        self._wanted = False
+        self._running: tuple[int, float] | None = None
+        self._interrupted = False
+        self.trouble: Trouble | None = None
+        board.watchers.append(self._notice)
+
+    @property
+    def broken(self) -> bool:
+        """After a failed flush, a later one that succeeds proves nothing of the earlier writes."""
+        return self.trouble is not None and self.trouble.retry_at is None
+
+    @property
+    def awaited(self) -> bool:
+        return self._wanted or self._running is not None
+
+    def want(self) -> None:
+        self._wanted = bool(self._unflushed)
+
+    def _notice(self, partition: Partition) -> None:
+        """Flush early where the buffer holds a partition at its ceiling, or delays its stall or leaving."""
+        if partition.unflushed and (
+            partition.tracker.pending >= self._ceiling or partition.failed or partition.leaving
+        ):
+            self.want()
+
+    def written(self, batches: list[Pending], held_bytes: int, now: float) -> None:
+        self._board.budget.sink_bytes = held_bytes
+        for pending in batches:
+            if self._buffered:
+                self._unflushed.append(pending)
+            self._board.mark_written(pending, now)
+            if not self._buffered:
+                self._board.mark_durable(pending, now)
+
+    def jobs(self, now: float, *, more_coming: bool) -> Iterator[Job]:
+        if self._running:
+            yield from self._watch(*self._running, now)
+        elif self._lanes.free and self._due(now, more_coming):
+            covered, self._unflushed = self._unflushed, []
+            self._wanted = self._interrupted = False
+            self._running = (self._lanes.take(), now)
+            yield Job("write", self._flush, partial(self._flushed, covered, self._running[0]))
+
+    def _due(self, now: float, more_coming: bool) -> bool:
+        if self.trouble:
+            return self.trouble.retry_at is not None and self.trouble.retry_at <= now
+        if self._wanted or self._board.budget.held_up_by_sink:
+            return True
+        if not self._unflushed:
+            return False
+        return not more_coming and not any(one.writes or one.next_to_write for one in self._board.moving)
+
+    def _watch(self, lane: int, since: float, now: float) -> Iterator[Job]:
+        if now - since >= DEADLINE and not self._interrupted:
+            self._interrupted = True
+            yield Job("other", partial(self._sink.interrupt, lane))
+        if now - since >= DEADLINE + PATIENCE:
+            self._fail(f"the sink has not answered a flush for {format_duration(now - since)}", now)
+
+    def _flush(self) -> int:
+        self._sink.flush()
+        return self._sink.held_bytes
+
+    def _flushed(self, covered: list[Pending], lane: int, result: Result, now: float) -> None:
+        self._running = None
+        self._lanes.give_back(lane)
+        if result.error is None:
+            self.trouble = None
+            self._board.budget.sink_bytes = result.value
+            for pending in covered:
+                self._board.mark_durable(pending, now)
+            return
+        self._unflushed[:0] = covered
+        self.trouble = self._retry.after(self.trouble, result.error, now)
+        if self.broken:
+            self._fail(f"the sink could not make its writes durable: {self.trouble.message}", now)
+        else:
+            log.warning("flush attempt %d failed: %s", self.trouble.attempts, self.trouble.message)

@@ -1,0 +1,72 @@
+"""Every call that can block. The flow decides on jobs; whoever drives it runs them and reports back."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from faucet_tui.data.batch import Batch
+from faucet_tui.data.sink import Sink
+from faucet_tui.data.source import NoData, Poll, Position, Source
+from faucet_tui.engine.partition import Partition
+from faucet_tui.state.positions import Positions
+
+Crew = Literal["read", "prepare", "write", "other"]
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    value: Any = None
+    error: BaseException | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Job:
+    crew: Crew
+    call: Callable[[], Any]
+    """Runs outside the flow, on any thread."""
+    then: Callable[[Result, float], None] = lambda result, now: None
+    """Runs inside the flow, with the time."""
+
+    def attempt(self) -> Result:
+        try:
+            return Result(self.call())
+        except BaseException as error:
+            return Result(error=error)
+
+
+@dataclass(frozen=True, slots=True)
+class Ends:
+    """The systems at the ends of a pipeline."""
+
+    source: Source
+    sink: Sink[Any]
+    positions: Positions | None
+
+    def poll(self, partition: Partition, position: Position | None) -> Poll | NoData:
+        try:
+            if partition.reader is None:
+                partition.reader = self.source.reader(partition.id, position)
+            polled = partition.reader.poll()
+        except Exception:
+            self.close_reader(partition)
+            raise
+        if polled is NoData.END:
+            self.close_reader(partition)
+        return polled
+
+    def close_reader(self, partition: Partition) -> None:
+        reader, partition.reader = partition.reader, None
+        if reader is not None:
+            # Whatever it read is already in hand, so a failure to close loses nothing.
+            with suppress(Exception):
+                reader.close()
+
+    def prepare(self, batch: Batch) -> Any:
+        return self.sink.prepare(batch)
+
+    def commit(self, watermarks: Mapping[str, Position]) -> None:
+        if self.source.keeps_positions:
+            self.source.commit(watermarks)
+        elif self.positions:
+            self.positions.save(watermarks)

@@ -1,0 +1,171 @@
+"""The poll loop: which partition is read next, and what becomes of what it gives (rules 2 and 3)."""
+
+import heapq
+import itertools
+import logging
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from faucet_tui.core.errors import RecordError
+from faucet_tui.core.text import counted
+from faucet_tui.data.source import NoData, Poll
+from faucet_tui.engine.board import Board, Ordered
+from faucet_tui.engine.jobs import Ends, Job, Result
+from faucet_tui.engine.partition import Partition, Pending
+from faucet_tui.engine.retry import RetryPolicy
+
+log = logging.getLogger(__name__)
+
+_FIRST_IDLE_WAIT = 0.01
+_LONGEST_IDLE_WAIT = 0.1
+_IDLE_POLLS_A_SECOND = 2000
+"""Over all partitions: with thousands idle, each waits longer."""
+
+
+class Reading:
+    """A partition that may have more is in one place: ready, being polled, asleep or parked."""
+
+    def __init__(self, board: Board, ends: Ends, retry: RetryPolicy, *, ceiling: int, in_order: bool) -> None:
+        self._board = board
+        self._ends = ends
+        self._retry = retry
+        self._ceiling = ceiling
+        self._in_order = in_order
+        self._ready: deque[Partition] = deque()
+        self.polling: Ordered = {}
+        self._woken: Ordered = {}
+        self._asleep: dict[Partition, int] = {}
+        self._alarms: list[tuple[float, int, Partition]] = []
+        self._alarm_numbers = itertools.count()
+        self._parked: Ordered = {}
+        """Skipped for a limit of their own, until something about them changes."""
+        self._jobs: list[Job] = []
+        self.stopped = False
+        board.watchers.append(self._unpark)
+
+    def add(self, partition: Partition) -> None:
+        self._ready.append(partition)
+
+    def drop(self, partition: Partition) -> None:
+        if partition not in self.polling:
+            self._jobs.append(Job("other", partial(self._ends.close_reader, partition)))
+
+    def wake(self, partition: Partition) -> None:
+        if partition in self.polling:
+            self._woken[partition] = None
+        elif not partition.read_trouble and self._asleep.pop(partition, None) is not None:
+            self._ready.append(partition)
+
+    def jobs(self, now: float) -> Iterator[Job]:
+        while self._jobs:
+            yield self._jobs.pop(0)
+        while self._alarms and self._alarms[0][0] <= now:
+            _, number, partition = heapq.heappop(self._alarms)
+            if self._asleep.get(partition) == number:
+                del self._asleep[partition]
+                self._ready.append(partition)
+        while not self.stopped and (chosen := self._choose()):
+            self.polling[chosen] = None
+            yield Job("read", partial(self._ends.poll, chosen, chosen.read_to), partial(self._polled, chosen))
+
+    def _choose(self) -> Partition | None:
+        budget = self._board.budget
+        while self._ready and len(self.polling) < self._ends.source.readers:
+            partition = self._ready[0]
+            blocked = partition.counted.blocked
+            if partition.leaving:
+                self._ready.popleft()
+            elif partition.tracker.pending >= self._ceiling or (
+                blocked and not budget.admits_blocked(partition, len(self._board.unfinished))
+            ):
+                self._parked[self._ready.popleft()] = None
+            elif blocked or budget.admits_flowing(len(self.polling)):
+                return self._ready.popleft()
+            else:
+                break
+        return None
+
+    def _unpark(self, partition: Partition) -> None:
+        if partition in self._parked:
+            del self._parked[partition]
+            self._requeue(partition)
+
+    def _requeue(self, partition: Partition) -> None:
+        if self._in_order and not partition.counted.blocked:
+            self._ready.appendleft(partition)
+        else:
+            self._ready.append(partition)
+
+    def _sleep(self, partition: Partition, until: float) -> None:
+        self._asleep[partition] = number = next(self._alarm_numbers)
+        heapq.heappush(self._alarms, (until, number, partition))
+
+    def _polled(self, partition: Partition, result: Result, now: float) -> None:
+        del self.polling[partition]
+        woken = partition in self._woken
+        self._woken.pop(partition, None)
+        if partition.tracker.fenced:
+            self.drop(partition)
+        if partition.leaving or self.stopped:
+            # Never tracked, so no watermark passes it: the next owner reads it again.
+            return
+        partition.started = True
+        if result.error is not None:
+            self._poll_failed(partition, result.error, now)
+            return
+        partition.read_trouble = None
+        if result.value is NoData.END:
+            partition.ended = True
+            self._board.changed(partition)
+        elif result.value is NoData.IDLE:
+            partition.idle_polls += 1
+            self._sleep(partition, now if woken else now + self._idle_wait(partition.idle_polls))
+        else:
+            partition.idle_polls = 0
+            self._admit(partition, result.value, now)
+            self._requeue(partition)
+
+    def _idle_wait(self, polls: int) -> float:
+        longest = max(_LONGEST_IDLE_WAIT, len(self._asleep) / _IDLE_POLLS_A_SECOND)
+        return min(_FIRST_IDLE_WAIT * 2.0 ** min(polls, 20), longest)
+
+    def _poll_failed(self, partition: Partition, error: BaseException, now: float) -> None:
+        trouble = self._retry.after(partition.read_trouble, error, now)
+        # Without a stable order, a new reader could only start over and repeat rows.
+        can_reopen = self._ends.source.resumable or partition.read_to is None
+        if trouble.retry_at is not None and can_reopen:
+            log.warning("%s: read attempt %d failed: %s", partition.id, trouble.attempts, trouble.message)
+            partition.read_trouble = trouble
+            self._sleep(partition, trouble.retry_at)
+            return
+        partition.read_trouble, partition.ended = None, True
+        pending = self._board.add_batch(partition, None, partition.read_to, now)
+        self._board.mark_failed(pending, "read", replace(trouble, retry_at=None), now)
+
+    def _admit(self, partition: Partition, poll: Poll, now: float) -> None:
+        pending = self._board.add_batch(partition, poll.batch, poll.position, now)
+        if poll.bad:
+            first, others = poll.bad[0], len(poll.bad) - 1
+            more = f" (and {counted(others, 'more bad record')} in this batch)" if others else ""
+            error = RecordError(f"{first.place}: {first.reason}{more}", first.text)
+            self._board.mark_failed(pending, "read", self._retry.after(None, error, now), now)
+        elif poll.batch is None or not pending.rows:
+            self._board.mark_written(pending, now)
+            self._board.mark_durable(pending, now)
+        else:
+            partition.queue.append(pending)
+            self._board.changed(partition)
+            call = partial(self._ends.prepare, poll.batch)
+            self._jobs.append(Job("prepare", call, partial(self._prepared, pending)))
+
+    def _prepared(self, pending: Pending, result: Result, now: float) -> None:
+        if pending.partition.tracker.fenced:
+            return
+        if result.error is None:
+            pending.parcel, pending.prepared = result.value, True
+            return
+        pending.partition.queue.remove(pending)
+        trouble = replace(self._retry.after(None, result.error, now), retry_at=None)
+        self._board.mark_failed(pending, "write", trouble, now)

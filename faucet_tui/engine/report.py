@@ -1,0 +1,113 @@
+"""A flow, as those who watch it see it."""
+
+import time
+
+from faucet_tui.control.messages import Blocker, PartitionSnapshot, PartitionState, Progress, RunState
+from faucet_tui.core.secrets import scrub
+from faucet_tui.core.text import counted, shorten
+from faucet_tui.data.source import Position
+from faucet_tui.engine.flow import Flow, Phase
+from faucet_tui.engine.partition import Partition, Stage
+from faucet_tui.engine.retry import Trouble
+
+_RECORD_CHARACTERS = 2000
+
+
+def report(flow: Flow, now: float) -> Progress:
+    board, last_commit = flow.board, flow.committing.last_at
+    live = flow.phase is not Phase.ENDED
+    return Progress(
+        state=_run_state(flow),
+        error=_run_error(flow),
+        rows_read=board.read.total,
+        rows_written=board.written.total,
+        read_rate=board.read.rate(now) if live else None,
+        write_rate=board.written.rate(now) if live else None,
+        partitions=[_partition(flow, partition, now) for partition in board.partitions.values()],
+        last_commit_s=None if last_commit is None else now - last_commit,
+        drain_left_s=max(0.0, flow.deadline - now) if live and flow.deadline is not None else None,
+        abandoned_batches=flow.abandoned,
+        replacing=flow.pipeline.replacing,
+        remedies=list(flow.remedies),
+    )
+
+
+def _run_state(flow: Flow) -> RunState:
+    if flow.phase is Phase.ENDED:
+        return "failed" if flow.error else "completed" if flow.completed else "stopped"
+    if flow.phase is Phase.OPENING:
+        return "starting"
+    return "running" if flow.deadline is None else "draining"
+
+
+def _run_error(flow: Flow) -> str | None:
+    if flow.error:
+        return scrub(flow.error)
+    if flow.phase is Phase.ENDED:
+        left = f"the drain abandoned {counted(flow.abandoned, 'batch')}, which the next run reads again"
+        return left if flow.abandoned else None
+    if trouble := flow.steps.trouble or flow.flushing.trouble:
+        return trouble.message
+    return f"cannot commit: {flow.committing.error}" if flow.committing.error else flow.source_notice
+
+
+def _partition(flow: Flow, partition: Partition, now: float) -> PartitionSnapshot:
+    source, checkpoint, tracker = flow.ends.source, flow.pipeline.checkpoint, partition.tracker
+    lag = source.lag(partition.id, tracker.watermark)
+    stalled_s = None if tracker.stalled_since is None else now - tracker.stalled_since
+    error, blocker = _blocker(flow, partition, now)
+    return PartitionSnapshot(
+        id=scrub(partition.id),
+        state=_partition_state(partition, checkpoint.max_pending_batches, now),
+        pending=tracker.pending,
+        max_pending=checkpoint.max_pending_batches,
+        committed=partition.committed,
+        position=None if tracker.watermark is None else source.label(tracker.watermark),
+        lag=0 if partition.done and not flow.pipeline.source.continues else lag.records,
+        lag_bytes=lag.bytes,
+        oldest_pending_s=None if tracker.oldest_since is None else now - tracker.oldest_since,
+        stalled_s=stalled_s,
+        fails_in_s=None if stalled_s is None else max(0.0, checkpoint.stalled_fail_after - stalled_s),
+        error=error,
+        blocker=blocker,
+        rows_written=partition.written.total,
+        rate=partition.written.rate(now),
+    )
+
+
+def _partition_state(partition: Partition, ceiling: int, now: float) -> PartitionState:
+    if partition.tracker.stalled_since is not None:
+        return "stalled"
+    if partition.retrying or partition.read_trouble:
+        return "retrying"
+    if partition.done:
+        return "done"
+    if partition.tracker.pending >= ceiling:
+        return "at_limit"
+    busy = (
+        partition.unwritten or partition.written.rate(now) or (partition.started and not partition.idle_polls)
+    )
+    return "running" if busy else "idle"
+
+
+def _blocker(flow: Flow, partition: Partition, now: float) -> tuple[str | None, Blocker | None]:
+    def label(position: Position | None) -> str:
+        return "start" if position is None else flow.ends.source.label(position)
+
+    def told(span: str, stage: Stage, trouble: Trouble) -> tuple[str, Blocker]:
+        return trouble.message, Blocker(
+            span=span,
+            stage=stage,
+            attempts=trouble.attempts,
+            failed_at=time.time() - (now - trouble.last_at),
+            retry_in_s=None if trouble.retry_at is None else max(0.0, trouble.retry_at - now),
+            record=trouble.record and shorten(scrub(trouble.record), _RECORD_CHARACTERS),
+        )
+
+    pending = min([*partition.failed, *partition.retrying], key=lambda one: one.ticket, default=None)
+    if pending and pending.trouble:
+        start, end = label(pending.start), label(pending.end)
+        return told(start if start == end else f"{start} → {end}", pending.stage, pending.trouble)
+    if partition.read_trouble:
+        return told(label(partition.read_to), "read", partition.read_trouble)
+    return None, None

@@ -1,0 +1,49 @@
+"""When to try again after an error that may pass (rule 4)."""
+
+from dataclasses import dataclass
+from random import Random
+
+from faucet_tui.config.settings import Retry
+from faucet_tui.core.errors import RecordError, TransientError, explain
+
+PATIENCE = 60.0
+"""Seconds that retries go on for, unless `resilience.retry` says otherwise."""
+
+_DEFAULT = Retry.model_construct(max_ms=5_000)
+
+
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    """The failures of one piece of work so far."""
+
+    message: str
+    record: str | None
+    attempts: int
+    first_at: float
+    last_at: float
+    retry_at: float | None
+    """None: it has failed for good."""
+
+
+class RetryPolicy:
+    def __init__(self, retry: Retry | None, random: Random) -> None:
+        self._retry = retry
+        self._random = random
+
+    def after(self, earlier: Trouble | None, error: BaseException, now: float) -> Trouble:
+        """Count one more failure, and decide on the next attempt."""
+        attempts, first_at = (earlier.attempts + 1, earlier.first_at) if earlier else (1, now)
+        retry_at = self._retry_at(attempts, first_at, now) if isinstance(error, TransientError) else None
+        record = error.record if isinstance(error, RecordError) else None
+        return Trouble(explain(error), record, attempts, first_at, now, retry_at)
+
+    def _retry_at(self, attempts: int, first_at: float, now: float) -> float | None:
+        if self._retry:
+            return now + self._wait(self._retry, attempts) if attempts < self._retry.max_attempts else None
+        last_chance = first_at + PATIENCE
+        return min(now + self._wait(_DEFAULT, attempts), last_chance) if now < last_chance else None
+
+    def _wait(self, retry: Retry, attempts: int) -> float:
+        growth = {"exponential": 2 ** min(attempts - 1, 30), "fixed": 1, "none": 0}[retry.backoff]
+        seconds: float = min(retry.base_ms * growth, retry.max_ms) / 1000
+        return seconds * self._random.uniform(0.5, 1) if retry.jitter else seconds

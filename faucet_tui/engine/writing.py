@@ -1,0 +1,190 @@
+"""The writers: which batches go to the sink together, and what follows a failure (rules 4 and 8)."""
+
+import itertools
+import logging
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from faucet_tui.core.durations import format_duration
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.data.batch import BATCH_BYTES
+from faucet_tui.data.sink import Write
+from faucet_tui.engine.board import Board
+from faucet_tui.engine.flushing import Flushing
+from faucet_tui.engine.jobs import Ends, Job, Result
+from faucet_tui.engine.lanes import DEADLINE, Lanes
+from faucet_tui.engine.partition import Partition, Pending
+from faucet_tui.engine.retry import PATIENCE, RetryPolicy, Trouble
+
+log = logging.getLogger(__name__)
+
+_SLOW = 1.0
+"""Seconds after which a write's partition counts as blocked, and stops using up the others' read-ahead."""
+
+
+@dataclass(eq=False, slots=True)
+class _Delivery:
+    """Batches that are written, and retried, as one."""
+
+    batches: list[Pending]
+    token: str
+    trouble: Trouble | None
+    lane: int = 0
+    started_at: float = 0.0
+    slow: bool = False
+    interrupted: bool = False
+    given_up: bool = False
+
+    @property
+    def partitions(self) -> list[Partition]:
+        return list(dict.fromkeys(pending.partition for pending in self.batches))
+
+
+class Writing:
+    def __init__(
+        self, board: Board, ends: Ends, retry: RetryPolicy, lanes: Lanes, flushing: Flushing, run_token: str
+    ) -> None:
+        self._board = board
+        self._sink = ends.sink
+        self._retry = retry
+        self._lanes = lanes
+        self._flushing = flushing
+        self._tokens = (f"{run_token}-{number}" for number in itertools.count())
+        self._running: list[_Delivery] = []
+        self._waiting: list[_Delivery] = []
+
+    def jobs(self, now: float) -> Iterator[Job]:
+        for delivery in self._running:
+            yield from self._watch(delivery, now)
+        while self._lanes.free and (chosen := self._due_retry(now) or self._gather()):
+            chosen.lane, chosen.started_at, chosen.interrupted = self._lanes.take(), now, False
+            self._running.append(chosen)
+            write = Write([pending.parcel for pending in chosen.batches], chosen.lane, chosen.token)
+            yield Job("write", partial(self._write, write), partial(self._returned, chosen))
+
+    def _write(self, write: Write[object]) -> int:
+        self._sink.write(write)
+        return self._sink.held_bytes
+
+    def _due_retry(self, now: float) -> _Delivery | None:
+        for delivery in list(self._waiting):
+            if delivery.trouble and (delivery.trouble.retry_at or 0) > now:
+                continue
+            self._waiting.remove(delivery)
+            owned = [pending for pending in delivery.batches if not pending.partition.tracker.fenced]
+            if len(owned) < len(delivery.batches):
+                delivery.batches, delivery.token = owned, next(self._tokens)
+            if owned:
+                return delivery
+        return None
+
+    def _gather(self) -> _Delivery | None:
+        """The oldest batches that may be written.
+
+        With several writers a write holds one partition's batches, so that a hang stays in its partition.
+        """
+        several = self._lanes.count > 1
+        open_ = [partition for partition in self._board.moving if self._may_write(partition)]
+        batches: list[Pending] = []
+        while heads := [
+            head for one in open_ if (head := one.next_to_write) and (head.prepared or not several)
+        ]:
+            head = min(heads, key=lambda pending: pending.order)
+            if not head.prepared or (batches and (head.alone or batches[0].alone)):
+                break
+            batches.append(head.partition.queue.popleft())
+            if sum(pending.nbytes for pending in batches) >= BATCH_BYTES:
+                break
+            if several:
+                open_ = [head.partition]
+        if not batches:
+            return None
+        delivery = _Delivery(batches, next(self._tokens), batches[0].trouble)
+        for partition in delivery.partitions:
+            partition.writes += 1
+        return delivery
+
+    def _may_write(self, partition: Partition) -> bool:
+        # One lane is left for the others, in case this partition's writes hang.
+        spare = len(self._board.unfinished) > 1
+        most = 1 if self._sink.ordered else max(1, self._lanes.count - spare)
+        return partition.writes < most and not partition.retrying
+
+    def _watch(self, delivery: _Delivery, now: float) -> Iterator[Job]:
+        """A late write is interrupted but keeps its lane: a second try beside it could land out of order."""
+        age = now - delivery.started_at
+        if age >= _SLOW and self._lanes.count > 1:
+            self._set_slow(delivery, True)
+        if age >= DEADLINE and not delivery.interrupted:
+            delivery.interrupted = True
+            self._set_retrying(delivery, self._retry.after(delivery.trouble, _late(age), now))
+            yield Job("other", partial(self._sink.interrupt, delivery.lane))
+        if age >= DEADLINE + PATIENCE and not delivery.given_up:
+            delivery.given_up = True
+            self._set_retrying(delivery, None)
+            self._fail(delivery, self._retry.after(delivery.trouble, _late(age), now), now)
+
+    def _returned(self, delivery: _Delivery, result: Result, now: float) -> None:
+        self._running.remove(delivery)
+        self._lanes.give_back(delivery.lane)
+        self._set_slow(delivery, False)
+        if result.error is None:
+            self._end(delivery)
+            self._flushing.written(delivery.batches, result.value, now)
+            return
+        trouble = self._retry.after(delivery.trouble, result.error, now)
+        if trouble.retry_at is not None and not delivery.given_up:
+            delivery.trouble = trouble
+            self._set_retrying(delivery, trouble)
+            self._waiting.append(delivery)
+            return
+        self._end(delivery)
+        if len(delivery.batches) > 1 and not delivery.given_up:
+            self._split(delivery)
+        else:
+            self._fail(delivery, trouble, now)
+
+    def _fail(self, delivery: _Delivery, trouble: Trouble, now: float) -> None:
+        for pending in delivery.batches:
+            self._board.mark_failed(pending, "write", replace(trouble, retry_at=None), now)
+
+    def _split(self, delivery: _Delivery) -> None:
+        for pending in delivery.batches:
+            pending.alone, pending.trouble = True, delivery.trouble
+        for partition in delivery.partitions:
+            if not partition.tracker.fenced:
+                own = [pending for pending in delivery.batches if pending.partition is partition]
+                partition.queue = deque(sorted([*own, *partition.queue], key=lambda pending: pending.ticket))
+                self._board.changed(partition)
+
+    def _end(self, delivery: _Delivery) -> None:
+        for partition in delivery.partitions:
+            partition.writes -= 1
+        self._set_retrying(delivery, None)
+
+    def _set_retrying(self, delivery: _Delivery, trouble: Trouble | None) -> None:
+        for partition in delivery.partitions:
+            partition.retrying = [other for other in partition.retrying if other not in delivery.batches]
+            if trouble:
+                log.warning(
+                    "%s: write attempt %d failed: %s", partition.id, trouble.attempts, trouble.message
+                )
+        if trouble:
+            for pending in delivery.batches:
+                pending.trouble = trouble
+                pending.partition.retrying.append(pending)
+        for partition in delivery.partitions:
+            self._board.changed(partition)
+
+    def _set_slow(self, delivery: _Delivery, slow: bool) -> None:
+        if delivery.slow != slow:
+            delivery.slow = slow
+            for partition in delivery.partitions:
+                partition.slow_writes += 1 if slow else -1
+                self._board.changed(partition)
+
+
+def _late(age: float) -> FaucetError:
+    return FaucetError(f"the sink has not answered a write for {format_duration(age)}")

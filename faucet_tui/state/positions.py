@@ -1,0 +1,47 @@
+"""The committed position of each partition of one pipeline."""
+
+import json
+from collections.abc import Mapping
+
+from faucet_tui.data.source import Position
+from faucet_tui.state.database import Database
+from faucet_tui.state.fingerprint import Fingerprint
+
+
+class Positions:
+    def __init__(self, database: Database, pipeline: str) -> None:
+        self._database = database
+        self._pipeline = pipeline
+
+    def load(self) -> dict[str, Position]:
+        rows = self._database.execute(
+            "SELECT partition_id, position_json FROM faucet_positions WHERE pipeline = ?", (self._pipeline,)
+        )
+        return {json.loads(partition): json.loads(position) for partition, position in rows}
+
+    def save(self, positions: Mapping[str, Position]) -> None:
+        # The id is JSON too: a file's name need not be valid UTF-8.
+        rows = [(self._pipeline, json.dumps(id_), json.dumps(at)) for id_, at in positions.items()]
+        with self._database.transaction():
+            self._database.execute_many(
+                """INSERT INTO faucet_positions (pipeline, partition_id, position_json) VALUES (?, ?, ?)
+                ON CONFLICT (pipeline, partition_id) DO UPDATE SET position_json = excluded.position_json""",
+                rows,
+            )
+
+    def clear(self) -> None:
+        self._database.execute("DELETE FROM faucet_positions WHERE pipeline = ?", (self._pipeline,))
+
+    def fingerprint(self) -> Fingerprint:
+        """Of the pipeline that saved the positions."""
+        rows = self._database.execute(
+            "SELECT fingerprint FROM faucet_pipelines WHERE pipeline = ?", (self._pipeline,)
+        )
+        return json.loads(rows[0][0]) if rows else {}
+
+    def adopt(self, fingerprint: Fingerprint) -> None:
+        self._database.execute(
+            """INSERT INTO faucet_pipelines (pipeline, fingerprint) VALUES (?, ?)
+            ON CONFLICT (pipeline) DO UPDATE SET fingerprint = excluded.fingerprint""",
+            (self._pipeline, json.dumps(dict(fingerprint))),
+        )
