@@ -1,0 +1,119 @@
+"""Turns CSV text into batches: by Arrow where all is well, and record by record where it is not."""
+
+from codecs import BOM_UTF8
+from itertools import chain, count
+
+import pyarrow as pa
+import pyarrow.csv
+
+from faucet_tui.connectors.csv.config import CsvSourceConfig
+from faucet_tui.connectors.csv.grammar import line_end
+from faucet_tui.connectors.csv.header import STRAY, UNCLOSED, Header, HeaderReader, unnamed, wrong_encoding
+from faucet_tui.connectors.files.decoder import Decoder, Piece, count_lines, whole_lines
+from faucet_tui.core.text import counted
+from faucet_tui.data.batch import Batch
+from faucet_tui.data.json_batch import JsonBatch
+from faucet_tui.data.source import BadRecord
+from faucet_tui.data.table_batch import TableBatch
+
+
+class CsvDecoder(Decoder):
+    _header: Header
+
+    def __init__(self, path: str, config: CsvSourceConfig) -> None:
+        super().__init__(path, config.batch_size or None)
+        self._config = config
+
+    def begin(self, text: bytes, *, final: bool) -> int | None:
+        start = super().begin(text, final=final)
+        header = (
+            None if start is None else HeaderReader(self._config, self.place, text, final=final).read(start)
+        )
+        if header is None:
+            return None
+        self._header = header
+        return header.size
+
+    def cut(self, text: bytes, line: int, *, final: bool) -> Piece | None:
+        grammar = self._header.grammar
+        end = whole_lines(text, final=final)
+        size = grammar.sound_length(text, end, self._batch_size)
+        # Arrow would drop a BOM that starts a cell at the front of its input.
+        if size and not text.startswith(BOM_UTF8) and (table := self._parse(text, size)) is not None:
+            return Piece(size, TableBatch(table))
+        return self._sift(text, end, line, final)
+
+    def _parse(self, text: bytes, size: int) -> pa.Table | None:
+        """None if any record is at fault."""
+        _, _, grammar, names = self._header
+        try:
+            return pyarrow.csv.read_csv(
+                pa.BufferReader(pa.py_buffer(text).slice(0, size)),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=size + 1),
+                pyarrow.csv.ParseOptions(
+                    delimiter=grammar.delimiter, quote_char=grammar.quote, newlines_in_values=True
+                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+        except pa.ArrowInvalid:
+            return None
+
+    def _sift(self, text: bytes, end: int, line: int, final: bool) -> Piece | None:
+        """Sort the good records from the bad. A bad quote costs only the line that its record starts on."""
+        grammar = self._header.grammar
+        rows: list[list[str]] = []
+        bad: list[BadRecord] = []
+        start = 0
+        while start < end and len(rows) + len(bad) != self._batch_size:
+            outcome: list[str] | str | None = None
+            if text[start] in b"\r\n":
+                stop = line_end(text, start, end)
+            elif (sound := grammar.record_end(text, start, end)) is not None:
+                stop, outcome = sound, self._row(text[start:sound].rstrip(b"\r\n"))
+            else:
+                unclosed = grammar.is_unclosed(text, start, end)
+                if unclosed and not final:
+                    break
+                stop, outcome = line_end(text, start, end), UNCLOSED if unclosed else STRAY
+            record = text[start:stop]
+            if isinstance(outcome, str):
+                raw = record.rstrip(b"\r\n").decode(errors="backslashreplace")
+                bad.append(BadRecord(self.place(line), outcome, raw))
+            elif outcome is not None:
+                rows.append(outcome)
+            line += count_lines(record, len(record))
+            start = stop
+        return Piece(start, self._batch(rows) if rows else None, bad) if start else None
+
+    def _row(self, record: bytes) -> list[str] | str | None:
+        """The cells, or what is wrong with them, or None for a line of blanks."""
+        try:
+            cells = self._header.grammar.cells(record.decode())
+        except UnicodeDecodeError:
+            return wrong_encoding(self._config.encoding)
+        names = self._header.names
+        if len(cells) == len(names):
+            return cells
+        if record.isspace():
+            return None
+        if not self._config.flexible:
+            return (
+                f"{counted(len(cells), 'cell')}, but line {self._header.line:,} has {len(names):,}; mend the row, "
+                "or set `flexible: true` (or `skip_rows`, if that line is a title)"
+            )
+        taken = {unnamed(index) for index in range(len(names), len(cells))}.intersection(names)
+        return (
+            f"an extra cell would be named {min(taken)}, as a column is; rename that column"
+            if taken
+            else cells
+        )
+
+    def _batch(self, rows: list[list[str]]) -> Batch:
+        names = self._header.names
+        if all(len(row) == len(names) for row in rows):
+            columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
+            return TableBatch(pa.table(columns, names=names))
+        # A table cannot tell a cell that is missing from one that is null.
+        return JsonBatch.from_records(
+            [dict(zip(chain(names, map(unnamed, count(len(names)))), row, strict=False)) for row in rows]
+        )

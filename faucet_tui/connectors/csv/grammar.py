@@ -1,0 +1,86 @@
+"""Where CSV records and cells end.
+
+A quote opens a cell only as its first character, so `5" disk` is plain text. The quote that closes a
+cell must end it. Arrow's parser is laxer: it would drop quotes or swallow rows, so it gets only text
+that is sound by these rules.
+"""
+
+import re
+import struct
+from functools import cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n|\Z)")
+
+
+class Grammar:
+    def __init__(self, delimiter: str, quote: str) -> None:
+        self.delimiter = delimiter
+        self.quote = quote
+        self._quote = quote.encode()
+        d, q = (f"\\x{ord(character):02x}" for character in (delimiter, quote))
+        # Possessive, so that matching is linear and keeps no stack.
+        inside = rf"[^{q}]*+(?:{q}{q}[^{q}]*+)*+"
+        cell = rf"(?:{q}{inside}{q}|(?!{q})[^{d}\r\n]*+)"
+        self._record = rf"[\r\n]*+{cell}(?:{d}{cell})*+(?:\r\n?|\n|\Z)".encode()
+        self._one = re.compile(self._record)
+        self._unclosed = re.compile(rf"(?:{cell}{d})*+{q}{inside}\Z".encode())
+        self._cells = re.compile(rf"{d}(?:{q}({inside}){q}|([^{d}]*+))")
+        # The same rules for RE2, which checks a whole block in one pass and without the GIL.
+        cell = rf"(?:{q}(?:[^{q}]|{q}{q})*{q}|[^{q}{d}\r\n][^{d}\r\n]*)?"
+        self._sound = pc.MatchSubstringOptions(rf"\A{cell}(?:[{d}\r\n]{cell})*\z")
+
+    def sound_length(self, text: bytes, end: int, most: int | None) -> int:
+        """The length of the sound records, at `most` so many, that start `text` and end by `end`."""
+        if most is None:
+            if self._is_sound(text, end):
+                return end
+            if (earlier := self._before_open_quote(text, end)) and self._is_sound(text, earlier):
+                return earlier
+        found = re.compile(rb"(?:%b){0,%b}+" % (self._record, b"%d" % most if most else b"")).match(
+            text, 0, end
+        )
+        return found.end() if found else 0
+
+    def record_end(self, text: bytes, start: int, end: int) -> int | None:
+        """Where the record at `start` ends, or None if its quotes are not sound."""
+        found = self._one.match(text, start, end)
+        return found.end() if found else None
+
+    def is_unclosed(self, text: bytes, start: int, end: int) -> bool:
+        """Whether the record at `start` is still inside a quoted cell at `end`."""
+        return self._unclosed.match(text, start, end) is not None
+
+    def cells(self, record: str) -> list[str]:
+        """Of a sound record, without its line end."""
+        if self.quote not in record:
+            return record.split(self.delimiter)
+        # With a delimiter before each cell, no match is empty and none is skipped.
+        found = self._cells.findall(self.delimiter + record)
+        return [plain or quoted.replace(self.quote * 2, self.quote) for quoted, plain in found]
+
+    def _is_sound(self, text: bytes, end: int) -> bool:
+        if text.find(self._quote, 0, end) < 0:
+            return True
+        offsets = pa.py_buffer(struct.pack("=2i", 0, end))
+        block = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(text)])
+        return bool(pc.call_function("match_substring_regex", [block], self._sound)[0].as_py())
+
+    def _before_open_quote(self, text: bytes, end: int) -> int:
+        """A guess at the last line end outside quotes: the last with an even number of them before it."""
+        quotes = text.count(self._quote, 0, end)
+        while quotes % 2:
+            start = text.rfind(b"\n", 0, text.rfind(self._quote, 0, end)) + 1
+            quotes -= text.count(self._quote, start, end)
+            end = start
+        return end
+
+
+grammar_for = cache(Grammar)
+
+
+def line_end(text: bytes, start: int, end: int) -> int:
+    found = _LINE.match(text, start, end)
+    return found.end() if found else end

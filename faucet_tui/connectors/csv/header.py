@@ -1,0 +1,150 @@
+"""The top of a CSV file: lines to skip, Excel's `sep=` line, the delimiter and the column names."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from faucet_tui.connectors.csv.config import CsvSourceConfig
+from faucet_tui.connectors.csv.grammar import Grammar, grammar_for, line_end
+from faucet_tui.connectors.files.decoder import count_lines, whole_lines
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import shorten
+
+COLUMN_LIMIT = 16_384
+UNCLOSED = "a quote is never closed; close it, or set `quote` to a character that the file does not use"
+STRAY = "a quote is not closed, or text follows the closing one; inside a quoted cell, write a quote twice"
+
+_DELIMITERS = ",;\t|"
+_SEP_LINE = re.compile(rb'("?)sep=([^\r\n\x00\x80-\xff])\1[,;\t]*(?:\r\n?|\n|\Z)', re.IGNORECASE)
+_BLANK_LINES = re.compile(rb"(?:[ \t]*+(?:\r\n?|\n|\Z))*+")
+_EMPTY_ROWS = re.compile(rb"(?:[ \t,;|]*+(?:\r\n?|\n|\Z))*+")
+
+
+class Header(NamedTuple):
+    size: int
+    """Where the first row of data starts."""
+    line: int
+    grammar: Grammar
+    names: list[str]
+
+
+def unnamed(index: int) -> str:
+    return f"column_{index}"
+
+
+def wrong_encoding(encoding: str) -> str:
+    return (
+        f"this is not {encoding} text; set `encoding` to what the file was saved as, such as cp1252 or utf-16"
+    )
+
+
+class HeaderReader:
+    """Reads one header from `text`, the start of a file."""
+
+    def __init__(
+        self, config: CsvSourceConfig, place: Callable[[int], str], text: bytes, *, final: bool
+    ) -> None:
+        self._config = config
+        self._place = place
+        self._text = text
+        self._final = final
+        self._end = whole_lines(text, final=final)
+        self._start = 0
+
+    def read(self, start: int) -> Header | None:
+        """None if more text is needed, or the file ends with no header."""
+        self._start = start
+        declared = self._skip_to_header()
+        if self._start == self._end:
+            return None
+        if b"\0" in self._text[self._start : line_end(self._text, self._start, self._end)]:
+            raise self._error(
+                wrong_encoding(self._config.encoding) + " (or `compression`, if it is an archive)"
+            )
+        chosen = self._config.delimiter or declared
+        splitting = [] if chosen else self._delimiters_at(self._start)
+        if len(splitting) > 1:
+            raise self._error(
+                f"{' and '.join(map(repr, splitting))} each split this row; set `delimiter` to the right one"
+            )
+        grammar = grammar_for(chosen or "".join(splitting) or ",", self._config.quote)
+        stop = grammar.record_end(self._text, self._start, self._end)
+        if stop is None:
+            unclosed = grammar.is_unclosed(self._text, self._start, self._end)
+            if unclosed and not self._final:
+                return None
+            raise self._error(UNCLOSED if unclosed else STRAY)
+        cells = self._cells(grammar, stop)
+        self._refuse_title(grammar, cells, stop, guessed=not chosen)
+        if not self._config.has_headers:
+            return Header(self._start, self._line, grammar, [unnamed(index) for index in range(len(cells))])
+        return Header(stop, self._line, grammar, self._names(cells))
+
+    @property
+    def _line(self) -> int:
+        return count_lines(self._text, self._start) + 1
+
+    def _error(self, message: str) -> FaucetError:
+        return FaucetError(f"{self._place(self._line)}: {message}")
+
+    def _skip_to_header(self) -> str | None:
+        """Returns the delimiter that a `sep=` line declares."""
+        declared = _SEP_LINE.match(self._text, self._start, self._end)
+        for _ in range(max(self._config.skip_rows, bool(declared))):
+            if self._start == self._end:
+                break
+            self._start = line_end(self._text, self._start, self._end)
+        self._start = self._after_blanks(self._start)
+        return declared[2].decode() if declared else None
+
+    def _after_blanks(self, start: int) -> int:
+        blanks = (_EMPTY_ROWS if self._config.has_headers else _BLANK_LINES).match(
+            self._text, start, self._end
+        )
+        return blanks.end() if blanks else start
+
+    def _delimiters_at(self, start: int) -> list[str]:
+        """The usual delimiters that the row at `start` has outside quoted cells."""
+        quote = re.escape(self._config.quote).encode()
+        quoted = rb"(?<![^,;\t|\r\n\xbf])(?:%b[^%b]*+%b)++" % (quote, quote, quote)
+        row = re.compile(rb"(?:%b|[^\r\n])*+" % quoted).match(self._text, start, self._end)
+        bare = re.sub(quoted, b"", row[0]) if row else b""
+        return [each for each in _DELIMITERS if each != self._config.quote and each.encode() in bare]
+
+    def _cells(self, grammar: Grammar, stop: int) -> list[str]:
+        try:
+            cells = grammar.cells(self._text[self._start : stop].strip(b"\r\n").decode())
+        except UnicodeDecodeError:
+            raise self._error(wrong_encoding(self._config.encoding)) from None
+        if len(cells) > COLUMN_LIMIT:
+            raise self._error(f"{len(cells):,} columns are more than {COLUMN_LIMIT:,}, the limit")
+        return cells
+
+    def _refuse_title(self, grammar: Grammar, cells: list[str], stop: int, *, guessed: bool) -> None:
+        """One lone cell above a row of several is a title, which a spreadsheet may pad with empty cells."""
+        if any(cells[1:]) or (len(cells) > 1 and not self._config.has_headers):
+            return
+        below = self._after_blanks(stop)
+        row = self._text[below : grammar.record_end(self._text, below, self._end) or below]
+        wider = any(grammar.cells(row.strip(b"\r\n").decode(errors="replace"))[1:])
+        if len(cells) == 1:
+            wider = guessed and bool(self._delimiters_at(below))
+        if wider:
+            otherwise = (
+                "has one column, set `delimiter`" if len(cells) == 1 else "has no title, name its columns"
+            )
+            raise self._error(
+                f"{shorten(cells[0], 40)!r} looks like a title above the table; set `skip_rows: "
+                f"{count_lines(self._text, below)}` to pass over it or, if the file {otherwise}"
+            )
+
+    def _names(self, cells: list[str]) -> list[str]:
+        names = [cell.strip() or unnamed(index) for index, cell in enumerate(cells)]
+        name, count = Counter(names).most_common(1)[0]
+        if count > 1:
+            raise self._error(
+                f"the header has {count} columns named {shorten(name, 40)!r}; rename them, "
+                "or set `has_headers: false` if this row is data"
+            )
+        return names

@@ -1,0 +1,61 @@
+"""What a text format tells the file reader: where records end, and what they hold."""
+
+from abc import ABC, abstractmethod
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from faucet_tui.core.sizes import MIB
+from faucet_tui.data.batch import Batch
+from faucet_tui.data.source import BadRecord
+
+RECORD_LIMIT = 16 * MIB
+
+
+class Piece(NamedTuple):
+    """The whole records at the front of some text."""
+
+    size: int
+    """Their length in bytes, never 0."""
+    batch: Batch | None = None
+    bad: Sequence[BadRecord] = ()
+
+
+class Decoder(ABC):
+    """Decodes one file. `text` is UTF-8 and may stop anywhere; `final` says that the file stops there too.
+
+    A method returns None when it needs more text than it was given.
+    """
+
+    def __init__(self, path: str, batch_size: int | None) -> None:
+        self._path = path
+        self._batch_size = batch_size
+
+    def begin(self, text: bytes, *, final: bool) -> int | None:
+        """Read what comes before the first record, and return its length."""
+        if not final and BOM_UTF8.startswith(text):
+            return None
+        return len(BOM_UTF8) if text.startswith(BOM_UTF8) else 0
+
+    @abstractmethod
+    def cut(self, text: bytes, line: int, *, final: bool) -> Piece | None:
+        """Decode records from the front of `text`, which starts on `line`."""
+
+    def place(self, line: int) -> str:
+        return f"{self._path}, line {line:,}"
+
+
+def whole_lines(text: bytes, *, final: bool) -> int:
+    """The length of the lines that are complete. One that ends the text in CR may yet get its LF."""
+    if final:
+        return len(text)
+    after_feed = text.rfind(b"\n") + 1
+    return max(after_feed, text.rfind(b"\r", after_feed, len(text) - 1) + 1)
+
+
+def count_lines(text: bytes, end: int) -> int:
+    """How many lines end before `end`, by LF, CRLF or CR."""
+    count = text.count(b"\n", 0, end)
+    if text.find(b"\r", 0, end) >= 0:
+        count += text.count(b"\r", 0, end) - text.count(b"\r\n", 0, end)
+    return count

@@ -1,0 +1,49 @@
+"""Which files a `path` stands for."""
+
+import glob
+import os
+import stat
+from pathlib import Path
+
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import nearest
+
+
+def is_glob(path: str) -> bool:
+    """A file that has this very name, brackets and all, is not a pattern."""
+    return glob.escape(path) != path and not os.path.lexists(path)
+
+
+def matches(pattern: str) -> dict[str, os.stat_result]:
+    """The files that match, in order of name. Folders are passed over."""
+    found = {}
+    for path in sorted(glob.iglob(pattern, recursive=True)):  # noqa: PTH207 (keeps the path as written)
+        status = status_of(path)
+        if status is not None and stat.S_ISREG(status.st_mode):
+            found[path] = status
+    return found
+
+
+def status_of(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)  # noqa: PTH116 (runs for every file at every poll)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def require_file(path: str) -> os.stat_result:
+    status = status_of(path)
+    if status is None:
+        folder = Path(path).parent
+        close = nearest(Path(path).name, (entry.name for entry in folder.glob("*")))
+        hint = f"did you mean {folder / close}?" if close else "check `path`"
+        raise FaucetError(f"{path} does not exist{looked_in(path)}; {hint}")
+    if stat.S_ISDIR(status.st_mode):
+        raise FaucetError(f"{path} is a folder; to read the files in it, write {Path(path) / '*'}")
+    if not stat.S_ISREG(status.st_mode):
+        raise FaucetError(f"{path} is a pipe or a device; save its content to a file and read that")
+    return status
+
+
+def looked_in(path: str) -> str:
+    return "" if Path(path).is_absolute() else f" in {Path.cwd()}"

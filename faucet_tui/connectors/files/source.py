@@ -1,0 +1,105 @@
+"""A source of text files: each file is a partition, and a subclass brings the format."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+
+from faucet_tui.connectors.files import matching
+from faucet_tui.connectors.files.claims import Claims
+from faucet_tui.connectors.files.config import FileSourceConfig, codec
+from faucet_tui.connectors.files.content import Content, ConvertedContent
+from faucet_tui.connectors.files.cursor import Cursor
+from faucet_tui.connectors.files.decoder import Decoder
+from faucet_tui.connectors.files.follower import Follower
+from faucet_tui.connectors.files.position import FilePosition
+from faucet_tui.connectors.files.reader import FileReader
+from faucet_tui.connectors.files.tracker import Tracker
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.data.source import Feed, Lag, Position, Reader, Source
+
+# A large glob is looked at less often than every refresh, so that looking never crowds out reading.
+_FILES_A_SECOND = 4000
+
+
+class FileSource(Source):
+    _feed: Feed
+
+    def __init__(self, config: FileSourceConfig, encoding: str = "utf-8") -> None:
+        self._files = config
+        self._encoding = encoding
+        self._is_glob = False
+        self._seen: dict[str, FilePosition | None] = {}  # Each partition's file at the last look.
+        self._next_look = 0.0
+        self._tracker = Tracker()
+        self._claims = Claims()
+
+    @abstractmethod
+    def decoder(self, path: str) -> Decoder: ...
+
+    def open(self, feed: Feed) -> None:
+        path = self._files.path
+        self._feed = feed
+        self._is_glob = matching.is_glob(path)
+        found = matching.matches(path) if self._is_glob else {path: matching.require_file(path)}
+        if not found and not self._files.follow:
+            raise FaucetError(
+                f"no file matches {path}{matching.looked_in(path)}; "
+                "check `path`, or set `follow: true` to wait for files"
+            )
+        self._seen = {path: FilePosition.start(status) for path, status in found.items()}
+        self._claims.expect(found)
+        feed.assign(list(found), last=not self._files.follow)
+
+    def reader(self, partition: str, position: Position | None) -> Reader:
+        saved = None if position is None else FilePosition.load(position)
+        if self._files.follow:
+            return Follower(partition, saved, self._cursor_at, self._tracker, self._claims, self._matches)
+        return FileReader(partition, saved, self._cursor_at, self._tracker)
+
+    def label(self, position: Position) -> str:
+        return FilePosition.load(position).label()
+
+    def lag(self, partition: str, position: Position | None) -> Lag:
+        file = self._seen.get(partition)
+        at = None if position is None else FilePosition.load(position)
+        left = max(0, at.size - at.read) if at else 0
+        if file is None:
+            return Lag(bytes=left) if at else Lag()
+        if at and at.inode == file.inode:
+            if file.modified < at.modified:
+                return Lag(bytes=left)  # The reader has seen the file more lately than the last look.
+            return Lag(bytes=file.size - at.read if file.size >= at.read else file.size)
+        claim = self._claims.on(file.inode)
+        read_elsewhere = claim.position.read if claim and claim.partition != partition else 0
+        return Lag(bytes=left + max(0, file.size - read_elsewhere))
+
+    def refresh(self) -> None:
+        if time.monotonic() < self._next_look:
+            return
+        discovering = self._is_glob and self._files.follow
+        found = matching.matches(self._files.path) if discovering else {}
+        new = [path for path in found if path not in self._seen]
+        for path in [*self._seen, *new]:
+            status = found.get(path) if discovering else matching.status_of(path)
+            self._seen[path] = None if status is None else FilePosition.start(status)
+        if new:
+            self._feed.assign(new, last=False)
+        self._next_look = time.monotonic() + len(self._seen) // _FILES_A_SECOND
+
+    def commit(self, positions: Mapping[str, Position]) -> None:
+        for partition, position in positions.items():
+            self._claims.commit(partition, FilePosition.load(position))
+
+    def close(self) -> None:
+        self._tracker.close()
+
+    def _matches(self, path: str) -> bool:
+        """Whether a file beside a partition's is, or will be, a partition too."""
+        return self._is_glob and Path(path).match(Path(self._files.path).name)
+
+    def _cursor_at(self, path: str, position: FilePosition) -> Cursor:
+        packing = codec(path, self._files.compression)
+        plain = packing is None and self._encoding == "utf-8"
+        content = Content() if plain else ConvertedContent(path, packing, self._encoding)
+        return Cursor(content, self.decoder(path), position)
