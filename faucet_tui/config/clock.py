@@ -1,0 +1,110 @@
+"""The `${now.*}` and `${backfill.*}` tokens, which take a new value for each run and unit."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import nearest
+
+
+@dataclass(frozen=True, slots=True)
+class UnitSpan:
+    """One window of a backfill, `[start, end)`, in the backfill's zone."""
+
+    id: str
+    start: datetime
+    end: datetime
+
+
+def _date(moment: datetime) -> str:
+    return moment.date().isoformat()
+
+
+def _unix(moment: datetime) -> str:
+    return str(int(moment.timestamp() // 1))
+
+
+_NOW: Mapping[str, Callable[[datetime], str]] = {
+    "now.date": _date,
+    "now.datetime": datetime.isoformat,
+    "now.iso": datetime.isoformat,
+    "now.year": lambda now: f"{now.year:04}",
+    "now.month": lambda now: f"{now.month:02}",
+    "now.day": lambda now: f"{now.day:02}",
+    "now.hour": lambda now: f"{now.hour:02}",
+    "now.minute": lambda now: f"{now.minute:02}",
+    "now.second": lambda now: f"{now.second:02}",
+    "now.unix": _unix,
+}
+_BACKFILL: Mapping[str, Callable[[UnitSpan], str]] = {
+    "backfill.start": lambda unit: unit.start.isoformat(),
+    "backfill.end": lambda unit: unit.end.isoformat(),
+    "backfill.start_date": lambda unit: _date(unit.start),
+    "backfill.end_date": lambda unit: _date(unit.end),
+    "backfill.start_unix": lambda unit: _unix(unit.start),
+    "backfill.end_unix": lambda unit: _unix(unit.end),
+    "backfill.unit": lambda unit: unit.id,
+}
+_STRFTIME = "now.strftime."
+_DIRECTIVE = re.compile(r"%(?::z|-?.?)", re.DOTALL)
+# Those that mean the same on Linux, on macOS and in faucet-stream.
+_DIRECTIVES = {
+    *(f"%{letter}" for letter in "aAbBCdDeFgGhHIjklmMpRsSTuUVwWyYzZ%"),
+    *(f"%-{letter}" for letter in "dHIjmMS"),
+    "%:z",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Clock:
+    """The time that a config is rendered for. Its datetimes are already in the zone to render in."""
+
+    now: datetime
+    unit: UnitSpan | None = None
+
+    @classmethod
+    def sample(cls) -> "Clock":
+        """Yesterday as a unit, for checking and describing a config."""
+        end = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+        start = end - timedelta(days=1)
+        return cls(start, UnitSpan(f"{start:%Y%m%dT%H%M%SZ}", start, end))
+
+    def render(self, token: str) -> str:
+        """The value of a token that `check_token` accepts, such as `now.date`."""
+        if token in _BACKFILL:
+            if self.unit is None:
+                raise FaucetError(
+                    f"${{{token}}} has a value only in a backfill; "
+                    "use `faucet-tui backfill CONFIG --from DATE --to DATE`"
+                )
+            return _BACKFILL[token](self.unit)
+        if token in _NOW:
+            return _NOW[token](self.now)
+        return _DIRECTIVE.sub(self._directive, token.removeprefix(_STRFTIME))
+
+    def _directive(self, found: re.Match[str]) -> str:
+        if found[0] == "%s":  # The C library would take the time as the machine's own.
+            return _unix(self.now)
+        if found[0] == "%:z":
+            return self.now.isoformat(timespec="seconds")[19:]
+        return self.now.strftime(found[0])
+
+
+def check_token(token: str) -> None:
+    """Raises ValueError unless a clock can render `token`."""
+    if token in _NOW or token in _BACKFILL:
+        return
+    if token.startswith(_STRFTIME) and token != _STRFTIME:
+        for directive in _DIRECTIVE.findall(token):
+            if directive not in _DIRECTIVES:
+                raise ValueError(f"{directive} is not a time format; usual ones are %Y %m %d %H %M %S and %z")
+        return
+    family, _, name = token.partition(".")
+    names = [
+        known.partition(".")[2] for known in ([*_NOW, _STRFTIME + "FORMAT"] if family == "now" else _BACKFILL)
+    ]
+    meant = nearest(name, names)
+    hint = f"did you mean ${{{family}.{meant}}}?" if meant else f"{family} has {', '.join(names)}"
+    raise ValueError(f"unknown token ${{{token}}}; {hint}")

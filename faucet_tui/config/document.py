@@ -1,0 +1,91 @@
+"""The outer shape of a config. What a `config:` map holds depends on the `type` beside it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from faucet_tui.config import upstream
+from faucet_tui.config.settings import Backfill, Backpressure, Checkpoint, Resilience
+from faucet_tui.core.blocks import Block, Problem, Severity, Text
+
+
+def _keys(errors: str, warnings: str = "") -> Mapping[str, Severity]:
+    return {**dict.fromkeys(errors.split(), "error"), **dict.fromkeys(warnings.split(), "warning")}
+
+
+class Component(Block):
+    """A type and its settings."""
+
+    type: Text
+    """Which kind it is."""
+
+    config: dict[str, Any] = Field(default_factory=dict)
+    """The keys of that kind."""
+
+
+class Connector(Component):
+    """A source or a sink."""
+
+    unsupported: ClassVar[Mapping[str, Severity]] = _keys(
+        "transforms inherit_transforms status complete_for", "tags"
+    )
+
+
+class Stages(Block):
+    """Where rows come from and where they go."""
+
+    unsupported: ClassVar[Mapping[str, Severity]] = _keys(
+        "sources sinks transforms dlq quality contract masking schema nodes edges"
+    )
+
+    source: Connector
+    """What is read."""
+
+    sink: Connector
+    """What is written."""
+
+    state: Component | None = None
+    """Where positions and backfills are kept. Unset: in the folder `./.faucet-state`."""
+
+
+class Document(Block):
+    """A pipeline's config."""
+
+    unsupported: ClassVar[Mapping[str, Severity]] = _keys(
+        "params auth matrix selection sla reconcile shard replication partition schedule lineage catalog "
+        "notifications metadata_columns extends profiles deserializer",
+        "execution observability admin metrics",
+    )
+
+    version: Literal[1] = 1
+    """The version of this format."""
+
+    name: Text | None = None
+    """What positions and backfills are filed under. Unset: the file's name without its ending."""
+
+    vars: dict[str, str] = Field(default_factory=dict)
+    """Named pieces of text, for use as `${vars.NAME}`."""
+
+    pipeline: Stages
+    """Where rows come from and where they go."""
+
+    delivery: Literal["at_least_once", "exactly_once"] = "at_least_once"
+    """The guarantee. Only `at_least_once` is supported."""
+
+    checkpoint: Checkpoint = Field(default_factory=Checkpoint)
+    """When watermarks are committed, and how long trouble may last."""
+
+    backpressure: Backpressure = Field(default_factory=Backpressure)
+    """How much may be read ahead of the sink."""
+
+    resilience: Resilience = Field(default_factory=Resilience)
+    """What happens after an error that may pass."""
+
+    backfill: Backfill = Field(default_factory=Backfill)
+    """Defaults for `backfill`. `run` ignores them."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.delivery == "exactly_once":
+            message = upstream.lacking("exactly_once", "use at_least_once with an upsert sink")
+            yield Problem(("delivery",), message, code="unsupported")

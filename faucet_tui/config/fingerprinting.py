@@ -1,0 +1,47 @@
+"""Takes the fingerprint of a source or a sink."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from faucet_tui.config import shapes
+from faucet_tui.config.passwords import mask_passwords
+from faucet_tui.config.tree import Node, child, plain, templates
+from faucet_tui.core.blocks import Block, Mark
+
+
+def fingerprint(prefix: str, block: Block, node: Node | None) -> Iterator[tuple[str, str]]:
+    """Typed values are used, so `delimiter: 59` and `delimiter: ";"` are the same."""
+    values = block.model_dump(mode="json")
+    for name, field in type(block).model_fields.items():
+        annotation, key, value = shapes.annotation_of(field), field.alias or name, getattr(block, name)
+        if shapes.has_mark(annotation, Mark.TUNING) or shapes.has_mark(annotation, Mark.SECRET):
+            continue
+        written = child(node, key)
+        by_field = isinstance(value, Block) and not shapes.is_reshaped(annotation)
+        if written is not None and not by_field and templates(written):
+            yield f"{prefix}.{key}", _text(plain(written))
+        elif not field.is_required() and value == field.get_default(call_default_factory=True):
+            continue
+        elif isinstance(value, Block):
+            inner = dict(fingerprint(f"{prefix}.{key}", value, written))
+            if (
+                "type" in type(value).model_fields
+            ):  # Which model it is counts, though each has it as a default.
+                inner[f"{prefix}.{key}.type"] = _text(values[name]["type"])
+            yield from inner.items() or [(f"{prefix}.{key}", "{}")]
+        else:
+            yield f"{prefix}.{key}", _text(values[name])
+
+
+def _text(value: Any) -> str:
+    masked = _masked(value)
+    return masked if isinstance(masked, str) else json.dumps(masked, sort_keys=True, ensure_ascii=False)
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _masked(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item) for item in value]
+    return value if isinstance(value, int | float | None) else mask_passwords(str(value))

@@ -1,0 +1,102 @@
+"""Checks keys against a model before any value, so that a misspelt key is not also a missing one."""
+
+from dataclasses import replace
+from typing import Any, get_origin
+
+from faucet_tui.config import shapes, upstream
+from faucet_tui.config.diagnostics import Findings, Keys
+from faucet_tui.config.document import Component
+from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar, descend, is_null
+from faucet_tui.core import secrets
+from faucet_tui.core.blocks import Block, Mark
+from faucet_tui.core.text import nearest
+
+# Suggestions are slow, and a mapping with more unknown keys than this is not one with typos.
+_MOST_SUGGESTIONS = 50
+
+
+def check_keys(annotation: Any, node: Node, keys: Keys, findings: Findings) -> Node:
+    """`node` with misspelt keys put right and other strange ones left out, each of them reported."""
+    if annotation is Any:
+        return node
+    if shapes.has_mark(annotation, Mark.SECRET):
+        _register(node)
+    if isinstance(node, Scalar):
+        return Map(node.span, {}) if is_null(node) and _is_mapping(annotation) else node
+    if isinstance(node, Items):
+        inner = shapes.below(annotation, node, 0)
+        return Items(
+            node.span, [check_keys(inner, item, (*keys, at), findings) for at, item in enumerate(node.items)]
+        )
+    if model := shapes.block_for(annotation, node):
+        node = _known_keys(model, node, keys, findings, lenient=shapes.is_reshaped(annotation))
+    entries = {
+        name: Entry(key, check_keys(shapes.below(annotation, node, name), value, (*keys, name), findings))
+        for name, (key, value) in node.entries.items()
+    }
+    return replace(node, entries=entries)
+
+
+def _known_keys(model: type[Block], node: Map, keys: Keys, findings: Findings, *, lenient: bool) -> Map:
+    known = shapes.fields(model)
+    kept = Map(node.span, {}, node.faulty)
+    for count, (name, entry) in enumerate(node.entries.items()):
+        if name in model.unsupported:
+            if is_null(entry.value) or (isinstance(entry.value, Items) and not entry.value.items):
+                continue
+            severity = model.unsupported[name]
+            advice = "it is ignored" if severity == "warning" else "remove it to run without it"
+            findings.add(
+                entry.key, (*keys, name), "unsupported", upstream.lacking(repr(name), advice), severity
+            )
+            kept.faulty |= severity == "error"
+        elif name in known or lenient or model.model_config.get("extra") != "forbid":
+            kept.entries[name] = entry
+        else:
+            meant, hint = _guess(model, node, name) if count < _MOST_SUGGESTIONS else (None, "remove it")
+            findings.add(entry.key, (*keys, name), "unknown-key", f"unknown key {_key_part(name)!r}; {hint}")
+            if meant in known and meant not in node.entries and meant not in kept.entries:
+                value = replace(entry.value, faulty=True) if isinstance(entry.value, Scalar) else entry.value
+                kept.entries[meant] = Entry(entry.key, value)
+            else:
+                kept.faulty = True
+    return kept
+
+
+def _guess(model: type[Block], node: Map, name: str) -> tuple[str | None, str]:
+    """The key that was meant, if there is one, and what to tell the author."""
+    known = shapes.fields(model)
+    if _key_part(name) != name:
+        return None, "put a space after its colon"
+    for parent, field in known.items():
+        if any(name in shapes.fields(inner) for inner in shapes.blocks(field.annotation)):
+            return None, f"it belongs under {parent!r}; check its indentation"
+    if meant := nearest(name, [*known, *model.unsupported]):
+        if meant in known:
+            return meant, f"did you mean {meant!r}?"
+        if close := nearest(name, known):
+            return close, f"did you mean {close!r}?"
+        return None, f"the nearest is {meant!r}, which is not supported here"
+    if needed := [key for key, field in known.items() if field.is_required() and key not in node.entries]:
+        return None, f"this block needs {' and '.join(map(repr, needed))}"
+    if issubclass(model, Component):
+        return None, "a type's own keys belong under 'config'"
+    return None, f"the keys here are {', '.join(known)}" if known else "this block takes no keys"
+
+
+def _key_part(name: str) -> str:
+    """In `{password:abc}` all of that is the key, and its second half must not be quoted."""
+    return name.partition(":")[0]
+
+
+def _is_mapping(annotation: Any) -> bool:
+    """Whether only a mapping will do, so that an empty value means an empty one."""
+    return get_origin(annotation) is dict or shapes.blocks(annotation) == [annotation]
+
+
+def _register(node: Node) -> None:
+    for each in descend(node):
+        if isinstance(each, Scalar) and each.value is not None and not each.spelling.startswith("${"):
+            # Line by line too, since that is how a config is quoted.
+            for text in (each.spelling, *each.spelling.splitlines()):
+                secrets.register(text)

@@ -1,0 +1,120 @@
+"""Finds a config and takes it through each step: text, tree, keys, tokens, values."""
+
+from pathlib import Path
+
+from faucet_tui.config import upstream
+from faucet_tui.config.components import Part, check_component
+from faucet_tui.config.diagnostics import ConfigFile, Findings, Keys, Span
+from faucet_tui.config.document import Document
+from faucet_tui.config.fingerprinting import fingerprint
+from faucet_tui.config.keys import check_keys
+from faucet_tui.config.loaded import Checked, Loaded, Unrendered
+from faucet_tui.config.parsing import parse
+from faucet_tui.config.reading import MAX_BYTES, TooLargeError, read_text
+from faucet_tui.config.syntax import Unreadable
+from faucet_tui.config.tokens import resolve_tokens
+from faucet_tui.config.tree import Map, Node, child, find, is_null, is_sound, place, plain
+from faucet_tui.config.values import Values
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.state.config import FileStateConfig
+
+__all__ = ["Loaded", "discover", "load_config", "read_text", "require_config"]
+
+_DEFAULT_NAMES = ("faucet.yaml", "faucet.yml", "faucet.json")
+
+
+def discover(path: Path | None) -> Path:
+    """The config that a command means. Raises FaucetError if there is none."""
+    if path is not None:
+        if path.is_dir():
+            raise FaucetError(f"{path} is a folder; name a config file")
+        if not path.exists():
+            raise FaucetError(f"{path} does not exist; check the name and the working directory")
+        return path
+    for name in _DEFAULT_NAMES:
+        if Path(name).is_file():
+            return Path(name)
+    raise FaucetError(f"this folder has none of {', '.join(_DEFAULT_NAMES)}; name a config file")
+
+
+def require_config(path: Path | None) -> Loaded:
+    """A valid config. Raises FaucetError, which lists the errors."""
+    loaded = load_config(discover(path))
+    loaded.require()
+    return loaded
+
+
+def load_config(path: Path, text: str | None = None) -> Loaded:
+    """Check the file, or `text` in its place. Whatever is wrong is a diagnostic. Safe on any thread."""
+    findings = Findings()
+    checked = None
+    try:
+        if text is None:
+            text = read_text(path)
+        elif len(text.encode(errors="replace")) > MAX_BYTES:
+            raise TooLargeError(path)
+        checked = _check(parse(ConfigFile(path, text), findings), findings)
+    except FaucetError as error:
+        code = "limit" if isinstance(error, TooLargeError) else "unreadable"
+        findings.add(Span(ConfigFile(path, ""), 0, 0), (), code, str(error))
+    except Unreadable as error:
+        findings.add(error.span, (), error.code, str(error))
+    diagnostics = findings.diagnostics()
+    failed = any(found.severity == "error" for found in diagnostics)
+    return Loaded(path, text or "", diagnostics, None if failed else checked)
+
+
+def _check(root: Node, findings: Findings) -> Checked | None:
+    _refuse_other_shapes(root)
+    known = check_keys(Document, root, (), findings)
+    assert isinstance(known, Map)
+    values = Values(resolve_tokens(known, findings, _takes_clock), findings)
+    document = values.check(Document, (), values.root)
+    source = check_component("source", ("pipeline", "source"), values)
+    sink = check_component("sink", ("pipeline", "sink"), values)
+    state = check_component("state", ("pipeline", "state"), values)
+    if source:
+        _check_scoping(source, values)
+    if not (source and source.block and sink and sink.block):
+        return None
+    if source.block.continues:
+        values.report(sink.keys, sink.node, sink.block.problems_continuing())
+    if document is None:
+        return None
+    prints: dict[str, str] = {}
+    for role, part in (("source", source), ("sink", sink)):
+        prints[f"{role}.type"] = part.block.type_name
+        prints.update(fingerprint(role, part.block, part.node))
+    return Checked(
+        document,
+        Unrendered(type(source.block), plain(source.node), source.clock_tokens),
+        Unrendered(type(sink.block), plain(sink.node), sink.clock_tokens),
+        state.block if state else FileStateConfig(),
+        prints,
+    )
+
+
+def _refuse_other_shapes(root: Node) -> None:
+    if not isinstance(root, Map):
+        what = "is empty" if is_null(root) else "must be a mapping of keys to values"
+        raise Unreadable(
+            root.span, "invalid-value", f"the config {what}; it needs 'pipeline', with a source and a sink"
+        )
+    if "source" in root.entries and find(root, ("pipeline", "name")):
+        advice = "put source and sink under pipeline, each with a type and a config"
+        raise Unreadable(
+            root.entries["source"].key, "unsupported", upstream.lacking("a top-level source", advice)
+        )
+
+
+def _takes_clock(keys: Keys) -> bool:
+    return keys[:3] in (("pipeline", "source", "config"), ("pipeline", "sink", "config"))
+
+
+def _check_scoping(source: Part, values: Values) -> None:
+    if isinstance(child(values.root, "backfill"), Map) and not source.clock_tokens and is_sound(source.node):
+        message = (
+            "the source has no ${backfill.*} or ${now.*} token, so every window would read the same rows; "
+            "bound it with ${backfill.start} and ${backfill.end}, or remove this block"
+        )
+        values.findings.add(place(values.root, ("backfill",)), ("backfill",), "unscoped-backfill", message)

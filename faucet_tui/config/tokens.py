@@ -1,0 +1,211 @@
+"""Looks up `${...}` tokens, in one pass over what the author wrote."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from faucet_tui.config import upstream
+from faucet_tui.config.clock import Clock, check_token
+from faucet_tui.config.diagnostics import Findings, Keys, Span
+from faucet_tui.config.environment import Environment
+from faucet_tui.config.parsing import MAX_EXPANDED_TEXT, MAX_LEVELS
+from faucet_tui.config.passwords import register_passwords
+from faucet_tui.config.reading import read_text
+from faucet_tui.config.syntax import Unreadable
+from faucet_tui.config.templates import ClockToken, Part, Secret, Template
+from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar, child
+from faucet_tui.core import secrets
+from faucet_tui.core.blocks import Severity
+from faucet_tui.core.errors import FaucetError, explain
+from faucet_tui.core.sizes import MIB
+from faucet_tui.core.text import nearest
+
+_TOKEN = re.compile(r"\$\$\{|\$\{([^}\n]*)(\}?)")
+_FAMILY = re.compile(r"\s*([\w-]*)[.:]?\s*(.*)")
+_PREFIXES = {
+    "env": "env:",
+    "secret": "secret:",
+    "file": "file:",
+    "vars": "vars.",
+    "now": "now.",
+    "backfill": "backfill.",
+}
+
+
+class _BadToken(Exception):
+    def __init__(self, message: str, code: str = "token", severity: Severity = "error") -> None:
+        super().__init__(message)
+        self.code = code
+        self.severity = severity
+
+
+def resolve_tokens(root: Map, findings: Findings, takes_clock: Callable[[Keys], bool]) -> Node:
+    """The tree with its tokens looked up and its secrets registered. Raises Unreadable past a limit."""
+    return _Resolver(root, findings, takes_clock).node(root, ())
+
+
+class _Resolver:
+    def __init__(self, root: Map, findings: Findings, takes_clock: Callable[[Keys], bool]) -> None:
+        self._findings = findings
+        self._takes_clock = takes_clock
+        self._environment = Environment()
+        self._clock = Clock.sample()
+        self._vars = child(root, "vars")
+        self._known_vars: dict[str, list[Part] | None] = {}
+        self._open_vars: list[str] = []
+        self._size = 0
+
+    def node(self, node: Node, keys: Keys) -> Node:
+        if isinstance(node, Items):
+            return Items(node.span, [self.node(item, (*keys, at)) for at, item in enumerate(node.items)])
+        if isinstance(node, Map):
+            return self._map(node, keys)
+        is_var = len(keys) == 2 and keys[0] == "vars" and isinstance(self._vars, Map)
+        if node.value is None or not (is_var or isinstance(node.value, str)):
+            return node
+        parts = (
+            self._var(str(keys[1]))
+            if is_var
+            else self._parts(node.spelling, node.span, keys, self._takes_clock(keys))
+        )
+        if parts is None:
+            return replace(node, faulty=True)
+        template = Template(tuple(parts))
+        text = template.render(self._clock)
+        register_passwords(text)
+        return Scalar(
+            node.span, text if all(isinstance(part, str) for part in parts) else template, text, node.faulty
+        )
+
+    def _map(self, node: Map, keys: Keys) -> Map:
+        resolved = Map(node.span, {}, node.faulty)
+        for name, entry in node.entries.items():
+            value = self.node(entry.value, (*keys, name))
+            parts = self._parts(name, entry.key, (*keys, name), takes_clock=False)
+            if parts is None:
+                resolved.faulty = True
+            elif (key := Template(tuple(parts)).render(self._clock)) in resolved.entries:
+                self._findings.add(entry.key, (*keys, name), "duplicate-key", f"{key!r} is already set")
+            else:
+                resolved.entries[key] = Entry(entry.key, value)
+        return resolved
+
+    def _parts(self, text: str, span: Span, keys: Keys, takes_clock: bool) -> list[Part] | None:
+        """None if a token has no value, which has then been reported."""
+        if "${" not in text:
+            return [text]
+        parts: list[Part] = []
+        sound, done, cursor = True, 0, span.start
+        for found in _TOKEN.finditer(text):
+            where = _locate(found[0], span, cursor)
+            cursor = cursor if where is span else where.end
+            try:
+                value = self._value(found, takes_clock)
+            except _BadToken as bad:
+                self._findings.add(where, keys, bad.code, str(bad), bad.severity)
+                value = [found[0]] if bad.severity == "warning" else None
+            sound = sound and value is not None
+            self._grow(value or [], where)
+            parts += [text[done : found.start()], *(value or [])]
+            done = found.end()
+        return [part for part in (*parts, text[done:]) if part] if sound else None
+
+    def _grow(self, parts: list[Part], where: Span) -> None:
+        for part in parts:
+            # A part costs more than its characters, or a million one-letter parts would pass.
+            self._size += 100 + len(part if isinstance(part, str) else getattr(part, "value", part.token))
+        if self._size > MAX_EXPANDED_TEXT:
+            message = f"tokens expand to more than {MAX_EXPANDED_TEXT // MIB} MiB; make the config smaller"
+            raise Unreadable(where, "limit", message)
+
+    def _value(self, found: re.Match[str], takes_clock: bool) -> list[Part] | None:
+        if found[0] == "$${":
+            return ["${"]
+        token = found[1]
+        family, name = _split(token, closed=bool(found[2]))
+        try:
+            parts = self._look_up(family, name, token)
+        except (FaucetError, OSError) as error:
+            raise _BadToken(explain(error), "unresolved") from None
+        except ValueError as error:
+            raise _BadToken(str(error)) from None
+        if not takes_clock and any(isinstance(part, ClockToken) for part in parts or ()):
+            raise _BadToken(
+                f"{found[0]} changes with each run, so it works only in the values of a source's or sink's config"
+            )
+        return parts
+
+    def _look_up(self, family: str, name: str, token: str) -> list[Part] | None:
+        if family == "vars":
+            return self._var(name)
+        if family in ("now", "backfill"):
+            check_token(token)
+            return [ClockToken(token)]
+        if family == "file":
+            value = _file_text(Path(name))
+        elif ":" in name:
+            raise _BadToken("a variable takes no fallback; give it a value in .env")
+        else:
+            value = self._environment.value(name)
+        if family == "env":
+            return [value]
+        secrets.register(value)
+        return [Secret(token, value)]
+
+    def _var(self, name: str) -> list[Part] | None:
+        if name in self._known_vars:
+            return self._known_vars[name]
+        node = child(self._vars, name)
+        if node is None and (self._vars is None or isinstance(self._vars, Map)):
+            meant = nearest(name, list(self._vars.entries)[:200] if self._vars else ())
+            hint = f"did you mean ${{vars.{meant}}}?" if meant else "define it under vars"
+            raise _BadToken(f"there is no var {name!r}; {hint}", "unresolved")
+        if not isinstance(node, Scalar) or node.value is None:
+            return None  # Checking `vars` itself reports it.
+        if name in self._open_vars:
+            circle = [*self._open_vars[self._open_vars.index(name) :], name]
+            raise _BadToken(f"vars refer to each other in a circle: {' → '.join(circle)}")
+        if len(self._open_vars) >= MAX_LEVELS:
+            raise Unreadable(node.span, "limit", f"vars refer to vars more than {MAX_LEVELS} levels deep")
+        self._open_vars.append(name)
+        self._known_vars[name] = self._parts(node.spelling, node.span, ("vars", name), takes_clock=True)
+        self._open_vars.pop()
+        return self._known_vars[name]
+
+
+def _split(token: str, *, closed: bool) -> tuple[str, str]:
+    """`env:HOME` as its family and its name."""
+    family, name = _FAMILY.findall(token)[0]
+    if family in upstream.TOKENS:
+        raise _BadToken(
+            upstream.lacking(f"the {family} token", "use ${env:NAME}, ${secret:NAME} or ${vars.NAME}"),
+            "unsupported",
+        )
+    meant = nearest(family, _PREFIXES) if name and family not in _PREFIXES else family
+    if meant not in _PREFIXES:
+        hint = f"for a variable write ${{env:{token}}}, and " if token.isidentifier() else ""
+        raise _BadToken(
+            f"this is not a token, so it stays as text; {hint}for plain text write $${{", severity="warning"
+        )
+    if "${" in token:
+        raise _BadToken("a token cannot hold another token; is a } missing?")
+    if not closed:
+        raise _BadToken("this token is never closed; add }")
+    if not name:
+        raise _BadToken(f"this token needs a name: ${{{_PREFIXES[meant]}NAME}}")
+    if token != (spelled := _PREFIXES[meant] + name.strip()):
+        raise _BadToken(f"unknown token ${{{token}}}; did you mean ${{{spelled}}}?")
+    return family, name
+
+
+def _file_text(path: Path) -> str:
+    if path.exists() and not path.is_file():  # Reading a pipe would wait for ever.
+        raise FaucetError(f"{path} is not a regular file")
+    return read_text(path).removeprefix("\ufeff").rstrip()
+
+
+def _locate(token: str, span: Span, cursor: int) -> Span:
+    """The token inside its scalar, or all of the scalar if it is written with escapes."""
+    at = span.file.text.find(token, cursor, span.end)
+    return span if at < 0 else Span(span.file, at, at + len(token))

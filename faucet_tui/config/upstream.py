@@ -1,0 +1,24 @@
+"""Names that faucet-stream has. One that we lack is `unsupported`, never "unknown"."""
+
+from collections.abc import Mapping
+
+_BOTH = """
+    azure-blob bigquery clickhouse csv delta duckdb elasticsearch gcs kafka kinesis mongodb mssql mysql nats
+    parquet postgres pubsub redis redshift s3 sftp snowflake spanner sqlite sqs
+"""
+_SOURCES = (
+    "databricks graphql grpc mongodb-cdc mssql-cdc mysql-cdc postgres-cdc rest singer webhook websocket xml"
+)
+_SINKS = "http iceberg jsonl stdout"
+
+TYPES: Mapping[str, frozenset[str]] = {
+    "source": frozenset(f"{_BOTH} {_SOURCES}".split()),
+    "sink": frozenset(f"{_BOTH} {_SINKS}".split()),
+    "state": frozenset(("memory", "file", "redis", "postgres")),
+}
+
+TOKENS = frozenset(("vault", "aws-sm", "gcp-sm", "azure-kv", "param", "sources", "sinks", "partition"))
+
+
+def lacking(what: str, advice: str) -> str:
+    return f"{what} exists in faucet-stream or spate but is not supported here; {advice}"
