@@ -6,7 +6,7 @@ from faucet_tui.console.monitor.columns import age_words, lag_words
 from faucet_tui.console.monitor.figures import is_slow
 from faucet_tui.console.monitor.summary import time_of_day
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.drawing import fact, flow, literal, stack
+from faucet_tui.console.widgets.drawing import fact, flow, quoted, stack
 from faucet_tui.control.messages import Blocker, PartitionSnapshot, Progress
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.text import compact, counted, printable
@@ -17,12 +17,12 @@ _STAGES = {"read": "Reading", "transform": "Transforming", "write": "Writing"}
 def draw_detail(partition: PartitionSnapshot, run: Progress, palette: Palette, width: int) -> Text:
     lines = []
     if partition.error:
-        lines.append(literal(partition.error, palette.bad if partition.state == "stalled" else palette.warn))
+        lines.append(quoted(partition.error, palette.bad if partition.state == "stalled" else palette.warn))
     if partition.blocker is not None:
         lines.append(Text(_failure(partition.blocker, run.live), palette.text))
         if partition.blocker.record:
             lines.append(
-                Text.assemble(("record ", palette.muted), literal(partition.blocker.record, palette.info))
+                Text.assemble(("record ", palette.muted), quoted(partition.blocker.record, palette.info))
             )
     if advice := _advice(partition, run):
         lines.append(Text(advice, palette.muted))

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from faucet_tui.console.monitor.figures import History, Lag
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.drawing import elide, flow, literal, press, sparkline, stack
+from faucet_tui.console.widgets.drawing import elide, flow, press, quoted, sparkline, stack
 from faucet_tui.console.widgets.marks import MARKS, UNIT_MARKS, Mark
 from faucet_tui.control.messages import Progress, RunSnapshot
 from faucet_tui.core.durations import format_duration, format_timer
@@ -138,7 +138,7 @@ def has_trouble(snapshot: RunSnapshot) -> bool:
 def draw_trouble(snapshot: RunSnapshot, palette: Palette, width: int) -> Text:
     """The run's error in full, and what to do about it."""
     error = snapshot.progress.error
-    lines = [literal(error, palette.text)] if error else []
+    lines = [quoted(error, palette.text)] if error else []
     if advice := _advice(snapshot):
         lines.append(Text(advice, palette.muted))
     return stack(lines)

@@ -171,15 +171,16 @@ class MonitorTab(Vertical):
         elif self._zoom == "detail":
             wanted = {self._trouble: trouble, self._detail: selected is not None}
         else:
-            # The rows that the summary, the table and any errors leave for the other panes.
-            room = height - 7 - (height * 2 // 5 if trouble else 0)
-            blocked = selected is not None and selected.error is not None
+            error_rows = min(9, height * 2 // 5)
+            detail_rows = 0 if selected is None else error_rows if selected.error else 4
+            # Three rows of summary and four of the table come first.
+            room = height - 7 - (error_rows if trouble else 0) - detail_rows
             wanted = {
                 self._trouble: trouble,
                 self._filter: self._filtering,
                 self._table: not trouble or height >= 12,
-                self._detail: selected is not None and room >= (height * 2 // 5 if blocked else 4),
-                self._run_log: room >= (0 if selected is None else height * 2 // 5 if blocked else 4) + 4,
+                self._detail: selected is not None and room >= 0,
+                self._run_log: room >= 4,
             }
         wanted[self._summary] = self._zoom is None or height >= 16
         return [pane for pane, shown in wanted.items() if shown]

@@ -6,15 +6,16 @@ from rich.cells import cell_len, set_cell_size
 from rich.style import Style
 from rich.text import Text
 
+from faucet_tui.console.literal import literal
 from faucet_tui.console.palette import Palette
 from faucet_tui.core.text import printable
 
 _LEVELS = "▁▂▃▄▅▆▇"
 
 
-def literal(words: str, style: Style) -> Text:
+def quoted(words: str, style: Style) -> Text:
     """Words that came from data. They keep their lines, and a terminal cannot act on them."""
-    return Text(printable(words.expandtabs(4), keep="\n"), style)
+    return Text(literal(words.expandtabs(4), keep="\n"), style)
 
 
 def elide(words: str, width: int) -> str:

@@ -1,0 +1,1 @@
+"""The Backfill tab: plan a range, launch it, and watch its windows."""

@@ -1,0 +1,275 @@
+"""The Backfill tab: keeps the plan in step with the form, the config, the ledger and the live backfill."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar
+
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import HorizontalGroup, VerticalGroup, VerticalScroll
+from textual.widgets import Button
+
+from faucet_tui.config.loading import Loaded
+from faucet_tui.console.backfill import words
+from faucet_tui.console.backfill.controls import Controls
+from faucet_tui.console.backfill.form import RangeForm
+from faucet_tui.console.backfill.outlook import Outlook, Standing, block_fields, look_ahead, starting_fields
+from faucet_tui.console.backfill.windows import Windows
+from faucet_tui.console.dialogs import Ask
+from faucet_tui.console.requests import LaunchRequested, StopRequested
+from faucet_tui.console.widgets.drawing import quoted
+from faucet_tui.console.widgets.picture import Picture
+from faucet_tui.control.messages import RunSnapshot
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.state.config import MemoryStateConfig
+
+_TYPING_PAUSE = 0.1
+_LEDGER_POLL = 2.0
+
+
+class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
+    DEFAULT_CSS = """
+    BackfillTab {
+        scrollbar-size-vertical: 1;
+        #range {
+            padding: 0 1;
+            border: round $foreground 20%;
+            border-title-color: $text-muted;
+            &:focus-within { border: round $primary; border-title-color: $text-primary; }
+        }
+        #status, #outcome { padding: 0 2; }
+        #progress { width: 1fr; }
+        &.-roomy #plan { margin-top: 1; }
+        &.-roomy #status { margin: 1 0; }
+        &.-narrow #status { layout: vertical; }
+    }
+    """
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+o", "restart", "Restart", show=False, tooltip="Run every window of this range again"),
+        Binding(
+            "ctrl+g", "watch", "Show running", show=False, tooltip="Put the running backfill in the form"
+        ),
+    ]
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._loaded: Loaded | None = None
+        self._snapshot: RunSnapshot | None = None
+        self._outlook = Outlook()
+        self._planned_from: Loaded | None = None
+        self._stale, self._fresh = asyncio.Event(), asyncio.Event()
+        self._refill = True
+        self._form = RangeForm()
+        self._plan = Picture(id="plan")
+        self._controls = Controls()
+        self._progress = Picture(id="progress")
+        self._outcome = Picture(id="outcome")
+        self._windows = Windows()
+
+    def compose(self) -> ComposeResult:
+        with VerticalGroup(self._form, self._plan, id="range") as frame:
+            frame.border_title = "Range"
+        yield HorizontalGroup(self._controls, self._progress, id="status")
+        yield self._outcome
+        yield self._windows
+
+    def on_mount(self) -> None:
+        self._draw()
+        self._keep_planning()
+        self.set_interval(_LEDGER_POLL, self._poll_ledger)
+
+    def on_resize(self) -> None:
+        self.set_class(self.size.height >= 28, "-roomy")
+        self.set_class(self.size.width < 70, "-narrow")
+
+    def focus_main(self) -> None:
+        if self._standing.known:
+            self._windows.focus_main()
+        else:
+            self._form.focus_first()
+
+    def set_config(self, loaded: Loaded) -> None:
+        """The editor's latest validation, which may be invalid."""
+        before, self._loaded = self._loaded, loaded
+        if loaded.valid:
+            self._form.set_defaults(block_fields(loaded))
+        self._replan(refill=before is not loaded)
+
+    def show(self, snapshot: RunSnapshot | None) -> None:
+        """The current or last backfill."""
+        before, self._snapshot = self._snapshot, snapshot
+        if _phase(before) != _phase(snapshot):
+            self._replan(refill=True)
+        self._draw()
+
+    def launch(self) -> None:
+        """Launch the range in the form, or resume it if the ledger knows it."""
+        self._start(restart=False)
+
+    def action_launch(self) -> None:
+        self.launch()
+
+    action_resume = action_launch
+
+    def action_restart(self) -> None:
+        self._start(restart=True)
+
+    @work(exclusive=True, group="cancel")
+    async def action_cancel(self) -> None:
+        if (snapshot := self._snapshot) is None or not snapshot.progress.live:
+            return
+        warning = words.cancel_warning(self._outlook.plan if self._watching else None)
+        if await self._confirm("Cancel this backfill?", warning, "Let it run", "Cancel it"):
+            self.post_message(StopRequested(snapshot.id))
+
+    def action_watch(self) -> None:
+        if self._one_is_live:
+            self._form.forget_edits()
+            self._replan(refill=True)
+
+    async def on_button_pressed(self, event: Button.Pressed) -> None:
+        event.stop()
+        await self.run_action(event.button.id or "")
+
+    def on_range_form_changed(self) -> None:
+        self._replan()
+
+    @property
+    def _one_is_live(self) -> bool:
+        return self._snapshot is not None and self._snapshot.progress.live
+
+    @property
+    def _watching(self) -> bool:
+        """Whether the latest snapshot is of the plan on screen."""
+        plan = self._outlook.plan
+        return plan is not None and _phase(self._snapshot)[1] == plan.ledger_id
+
+    @property
+    def _standing(self) -> Standing:
+        """The worker's word while it lives, and the ledger's after that."""
+        stored, plan = self._outlook.standing, self._outlook.plan
+        progress = self._snapshot.progress if self._snapshot else None
+        if not (plan and progress and progress.backfill and self._watching):
+            return stored
+        states = progress.backfill.states
+        if len(states) != len(stored.states):
+            return stored
+        if progress.live:
+            return Standing(states, True, True, progress.rows_written, progress.backfill.eta_s)
+        if isinstance(plan.pipeline.state, MemoryStateConfig):
+            return replace(stored, states=states.replace("r", "q"))
+        return stored
+
+    def _replan(self, *, refill: bool = False) -> None:
+        self._refill |= refill
+        self._fresh.clear()
+        self._stale.set()
+
+    def _poll_ledger(self) -> None:
+        # An owner that serves this console no snapshots, such as one started from a copy of the config.
+        if self._outlook.standing.live and not self._one_is_live and self._fresh.is_set():
+            self._replan()
+
+    @work(group="plan")
+    async def _keep_planning(self) -> None:
+        """One plan at a time, since a large one takes seconds and a thread cannot be cancelled."""
+        while await self._stale.wait():
+            await asyncio.sleep(_TYPING_PAUSE)
+            self._stale.clear()
+            if (loaded := self._loaded) is None:
+                continue
+            if self._refill and loaded.valid:
+                self._refill = False
+                await self._fill_form(loaded)
+            outlook = await asyncio.to_thread(look_ahead, loaded, self._form.fields)
+            if not self._stale.is_set():
+                self._outlook, self._planned_from = outlook, loaded
+                self._draw()
+                self._fresh.set()
+
+    async def _fill_form(self, loaded: Loaded) -> None:
+        fields = block_fields(loaded)
+        # A store that cannot be read is reported with the plan.
+        with suppress(FaucetError):
+            latest = await asyncio.to_thread(starting_fields, loaded, _phase(self._snapshot)[1])
+            if "start" in latest:
+                # Half of another range would spoil the one that is being typed.
+                fields = {} if self._form.edited else latest
+        self._form.offer(fields)
+
+    @work(exclusive=True, group="start")
+    async def _start(self, *, restart: bool) -> None:
+        await self._fresh.wait()
+        plan, request, standing = self._outlook.plan, self._outlook.request, self._standing
+        if plan is None or request is None:
+            self.notify("There is no plan to launch: see the reason under the form.", severity="warning")
+            self._form.focus_first()
+        elif self._one_is_live or standing.live:
+            self.notify("A backfill is running. Cancel it, or wait for it to end.", severity="warning")
+        elif (flags := await self._agree(restart=restart or standing.done == len(plan.units))) is not None:
+            self._form.forget_edits()
+            self.post_message(LaunchRequested("backfill", [*request.flags(), *flags]))
+            self._windows.focus_main()
+
+    async def _agree(self, *, restart: bool) -> list[str] | None:
+        """The flags that start the plan on screen, or None if they were declined."""
+        plan, standing = self._outlook.plan, self._standing
+        if plan is None or not standing.known:
+            return []
+        if restart:
+            warning = words.restart_warning(plan, standing)
+            agreed = await self._confirm("Run every window again?", warning, "Leave it", "Restart")
+            return ["--restart"] if agreed else None
+        if standing.repeats and words.repeats_rows(plan):
+            warning = words.resume_warning(plan, standing)
+            if not await self._confirm("Resume, and repeat some rows?", warning, "Leave it", "Resume"):
+                return None
+        return ["--resume"]
+
+    async def _confirm(self, question: str, warning: str, no: str, yes: str) -> bool:
+        return await self.app.push_screen_wait(Ask(question, warning, [("no", no), ("yes", yes)])) == "yes"
+
+    def _draw(self) -> None:
+        outlook, standing, loaded = self._outlook, self._standing, self._planned_from
+        buttons = self._buttons(standing)
+        command = ""
+        if outlook.plan is not None and outlook.request is not None and loaded is not None:
+            again = ["--resume"] if "resume" in buttons else ["--restart"] if "restart" in buttons else []
+            command = words.command_line(loaded.path, [*outlook.request.flags(), *again])
+            self._progress.draw(partial(words.draw_progress, standing))
+            self._windows.show(loaded, outlook.plan, standing.states)
+        self._plan.draw(partial(words.draw_plan, outlook, standing, command))
+        self._controls.offer(buttons)
+        self._progress.display = self._windows.display = outlook.plan is not None
+        outcome = self._outcome_words()
+        self._outcome.display = bool(outcome)
+        tone = "warn" if self._one_is_live else "bad"
+        self._outcome.draw(lambda palette, _: quoted(outcome, getattr(palette, tone)))
+
+    def _buttons(self, standing: Standing) -> list[str]:
+        if self._one_is_live:
+            return ["cancel"] if self._watching or not _phase(self._snapshot)[1] else ["watch"]
+        if self._outlook.plan is None or standing.live:
+            return []
+        if not standing.known:
+            return ["launch"]
+        return ["restart"] if standing.done == len(standing.states) else ["resume", "restart"]
+
+    def _outcome_words(self) -> str:
+        snapshot = self._snapshot
+        # One that was refused has no ledger id: it speaks of the form until the form is changed.
+        if snapshot is None or not (self._watching or not (_phase(snapshot)[1] or self._form.edited)):
+            return ""
+        return words.outcome(snapshot)
+
+
+def _phase(snapshot: RunSnapshot | None) -> tuple[str | None, str | None, bool]:
+    """Its run's id, its ledger id, and whether it lives. When these change, so has the ledger."""
+    if snapshot is None:
+        return None, None, False
+    backfill = snapshot.progress.backfill
+    return snapshot.id, backfill.ledger_id if backfill else None, snapshot.progress.live
