@@ -21,7 +21,7 @@ def is_json(kind: Type) -> bool:
 
 
 def is_list(kind: Type) -> bool:
-    lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
+    lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
     return isinstance(kind, lists) and not pa.types.is_map(kind)
 
 

@@ -24,7 +24,7 @@ def parse_like(lines: bytes, schema: pa.Schema) -> pa.Table | None:
         return None
     try:
         table = arrow_json.read_json(
-            pa.BufferReader(lines),
+            pa.BufferReader(lines),  # type: ignore[arg-type]
             arrow_json.ReadOptions(use_threads=False, block_size=len(lines)),
             arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
         )

@@ -31,7 +31,7 @@ def common_type(name: str, old: Type, new: Type) -> Type:
     if _is_number(old) and _is_number(new):
         return _common_number(old, new)
     if pa.types.is_timestamp(old) and pa.types.is_timestamp(new) and bool(old.tz) == bool(new.tz):
-        return pa.timestamp(max(old.unit, new.unit, key=_UNITS.index), old.tz)  # type: ignore[call-overload]
+        return pa.timestamp(max(old.unit, new.unit, key=_UNITS.index), old.tz)
     raise field_error(name, f"it was {old} and is now {new}, but a Parquet column has one type")
 
 

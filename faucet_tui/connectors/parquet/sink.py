@@ -40,7 +40,8 @@ class ParquetSink(Sink[pa.Table]):
         target = self._next_target()
         if not self._replacing and not opening.may_create and not target.parent.exists():
             raise FaucetError(
-                f"{target.parent} is gone, but earlier runs wrote to it; restore it, or start over with --restart"
+                f"{target.parent} is gone, but earlier runs wrote to it; "
+                "restore it, or start over with --restart"
             )
         Staging(target).discard()  # So that a folder which cannot be written fails before any row is read.
 

@@ -30,7 +30,7 @@ class ParquetSource(Source):
         paths = self._paths()
         types: dict[str, pa.DataType] | None = None
         for path in paths:
-            with _reading(path), pa.OSFile(path) as file:
+            with _reading(path), pa.OSFile(path, "rb") as file:
                 parquet = open_parquet(file)
                 self._ends[path] = _position(file, parquet.metadata.num_rows)
                 own = self._chosen(path, parquet.schema_arrow)
@@ -77,7 +77,7 @@ class _FileReader(Reader):
     def __init__(self, path: str, position: Position | None, config: ParquetSourceConfig) -> None:
         self._path = path
         with _reading(path):
-            self._file = pa.OSFile(path)
+            self._file = pa.OSFile(path, "rb")
             parquet = open_parquet(self._file)
         self.end = _position(self._file, parquet.metadata.num_rows)
         self._row = _rows_done(position, self.end)
@@ -87,9 +87,10 @@ class _FileReader(Reader):
         if self._row == self.end["row"]:
             return NoData.END
         with _reading(self._path):
-            batch = next(self._batches, None)
-            if _position(self._file, self.end["row"]) != self.end:
-                raise FaucetError(f"{self._path} changed while it was being read; run again to read it anew")
+            try:
+                batch = next(self._batches, None)
+            finally:
+                self._require_unchanged()
             if batch is None:
                 raise pa.ArrowInvalid(f"it ends at row {self._row:,} of {self.end['row']:,}")
             self._row += batch.num_rows
@@ -97,6 +98,11 @@ class _FileReader(Reader):
 
     def close(self) -> None:
         self._file.close()
+
+    def _require_unchanged(self) -> None:
+        """A file overwritten in place may look damaged, or give rows of both its contents."""
+        if _position(self._file, self.end["row"]) != self.end:
+            raise FaucetError(f"{self._path} changed while it was being read; run again to read it anew")
 
 
 def _position(file: pa.NativeFile, row: int) -> Position:
@@ -130,4 +136,5 @@ def _reading(path: str) -> Iterator[None]:
     except (OSError, UnicodeError, pa.ArrowException) as error:
         if number := getattr(error, "errno", None):
             raise FaucetError(f"cannot read {path}: {os.strerror(number)}") from None
-        raise FaucetError(f"{path} is not a whole Parquet file, or is damaged: {error}") from None
+        cause = " ".join(str(error).split())
+        raise FaucetError(f"{path} is not a whole Parquet file, or is damaged: {cause}") from None

@@ -44,7 +44,8 @@ class StagedFile:
         """How many of the table's rows to add before asking whether the file is full."""
         rows = table.num_rows
         if self._config.max_bytes_per_file:
-            rows = min(rows, max(1, rows * self._group_bytes() // max(1, table.nbytes)))
+            room = max(0, self._group_bytes() - self.held_bytes)
+            rows = min(rows, 1 + rows * room // max(1, table.nbytes))
         if self._config.max_rows_per_file:
             rows = min(rows, self._config.max_rows_per_file - self.rows)
         return rows
@@ -75,7 +76,7 @@ class StagedFile:
         self._end()
         copy = StagedFile(self.target, schema, self._config)
         try:
-            with pa.OSFile(str(self._staging.path)) as file:
+            with pa.OSFile(str(self._staging.path), "rb") as file:
                 for batch in batches(open_parquet(file)):
                     copy.add(pa.Table.from_batches([batch]))
         except BaseException:
@@ -103,4 +104,4 @@ class StagedFile:
     def _group_bytes(self) -> int:
         """A file's size is known only for the groups written, so a small limit needs small groups."""
         limit = self._config.max_bytes_per_file
-        return min(GROUP_BYTES, max(1, limit // 2)) if limit else GROUP_BYTES
+        return min(GROUP_BYTES, max(1, limit // 4)) if limit else GROUP_BYTES

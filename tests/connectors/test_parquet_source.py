@@ -1,0 +1,111 @@
+from contextlib import closing
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from faucet_tui.connectors.parquet.config import ParquetDestination, ParquetFiles
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.data.batch import BATCH_BYTES
+from tests.support.connectors import build, opened_source, polls, read_all, records_of
+
+NAME = "é [1].parquet"
+ONE = {"type": "local_path", "path": NAME}
+ALL = {"type": "glob", "pattern": "*.parquet"}
+
+
+def save(name, **columns):
+    pq.write_table(pa.table(columns), name, row_group_size=7)
+
+
+def test_each_file_is_a_partition_in_order_of_name():
+    save("b.parquet", id=[2], note=["x"], other=[0])
+    save("a.parquet", note=[None], id=[1])
+    records = read_all(build("source", "parquet", source=ALL, columns=["note", "id"]))
+    assert [list(record.items()) for record in records] == [
+        [("note", None), ("id", 1)],
+        [("note", "x"), ("id", 2)],
+    ]
+
+
+def test_reading_resumes_from_every_position_with_its_lag():
+    save(NAME, id=range(20))
+    with opened_source("parquet", source=ONE, batch_size=3) as (source, _):
+        positions = [poll.position for poll in polls(source, NAME)]
+    assert len(positions) == 8
+    with opened_source("parquet", source=ONE, batch_size=5) as (source, _):
+        for position in positions:
+            rest = [record["id"] for record in records_of(polls(source, NAME, position))]
+            assert rest == list(range(position["row"], 20))
+            assert source.lag(NAME, position).records == len(rest)
+
+
+def test_a_changed_file_starts_over():
+    save(NAME, id=[1, 2])
+    with opened_source("parquet", source=ONE) as (source, _):
+        [poll] = polls(source, NAME)
+        save(NAME, id=[3, 4, 5])
+        assert len(records_of(polls(source, NAME, poll.position))) == 3
+
+
+def test_a_file_overwritten_midway_is_an_error():
+    save(NAME, id=range(20))
+    with opened_source("parquet", source=ONE) as (source, _), closing(source.reader(NAME, None)) as reader:
+        reader.poll()
+        save(NAME, id=range(100, 200))
+        with pytest.raises(FaucetError, match="changed while"):
+            reader.poll()
+
+
+def test_batches_stay_small_when_a_small_file_holds_much():
+    pq.write_table(pa.table({"text": ["x" * 100_000] * 200}), NAME)
+    with opened_source("parquet", source=ONE) as (source, _):
+        assert max(poll.batch.nbytes for poll in polls(source, NAME)) <= BATCH_BYTES
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"), [({"id": ["1"]}, "int64 and is now string"), ({"x": [1]}, "'id'")]
+)
+def test_files_that_disagree_are_named(columns, words):
+    save("a.parquet", id=[1])
+    save("b.parquet", **columns)
+    with pytest.raises(FaucetError, match=words) as caught:
+        read_all(build("source", "parquet", source=ALL))
+    assert "b.parquet" in str(caught.value)
+
+
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-9], lambda b: b[:4] + bytes(40) + b[44:]])
+def test_a_damaged_file_is_named(damage):
+    save(NAME, id=range(20))
+    Path(NAME).write_bytes(damage(Path(NAME).read_bytes()))
+    with pytest.raises(FaucetError, match="is not a whole Parquet file"):
+        read_all(build("source", "parquet", source=ONE))
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"source": ONE, "columns": ["amuont"]}, "did you mean 'amount'"),
+        ({"source": {"type": "local_path", "path": "."}}, "use type glob"),
+        ({"source": {"type": "local_path", "path": "gone"}}, "does not exist"),
+        ({"source": {"type": "glob", "pattern": "*.pq"}}, "no file matches"),
+    ],
+)
+def test_a_slip_in_the_config_is_explained(keys, words):
+    save(NAME, amount=[1])
+    with pytest.raises(FaucetError, match=words):
+        read_all(build("source", "parquet", **keys))
+
+
+@pytest.mark.parametrize(
+    ("block", "code"),
+    [
+        (ParquetFiles(type="s3"), "unsupported"),
+        (ParquetDestination(type="s3"), "unsupported"),
+        (ParquetFiles(type="glob"), "missing"),
+        (ParquetFiles(type="glob", path="a"), "conflict"),
+    ],
+)
+def test_a_place_that_cannot_be_used_is_one_problem(block, code):
+    assert [problem.code for problem in block.problems()] == [code]
