@@ -1,0 +1,107 @@
+"""A process of the pool. It runs one unit after another, for as long as its coordinator lives."""
+
+import contextlib
+import logging
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+from multiprocessing.connection import Connection
+from typing import NoReturn
+
+from faucet_tui.backfill.executor import Report, Task
+from faucet_tui.backfill.unit import engine_for
+from faucet_tui.backfill.wire import Cancel, Logged, Retire
+from faucet_tui.control.messages import Progress
+from faucet_tui.core.errors import explain
+from faucet_tui.core.secrets import scrub
+from faucet_tui.engine.engine import Engine
+
+_REPORT_SECONDS = 0.2
+_THREAD_EXIT_SECONDS = 0.5
+
+
+class _Child(logging.Handler):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__()
+        self._connection = connection
+        self._sending = threading.Lock()
+        self._tasks: queue.SimpleQueue[Task] = queue.SimpleQueue()
+        self._cancelled = False
+        self._running: tuple[str, Engine] | None = None
+
+    def serve(self) -> NoReturn:
+        for target in (self._listen, self._report):
+            threading.Thread(target=target, daemon=True).start()
+        while True:
+            task = self._tasks.get()
+            threads = set(threading.enumerate())
+            progress = self._run(task)
+            if progress.state != "completed" and _hanging(threads):
+                self._send(Retire())
+            self._send(Report(task.unit.id, progress))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send(Logged(record.levelno, scrub(self.format(record))))
+
+    def _run(self, task: Task) -> Progress:
+        try:
+            engine = engine_for(task)
+            # Set before the flag is read: a cancel then either finds the engine or is found here.
+            self._running = (task.unit.id, engine)
+            return Progress(state="stopped") if self._cancelled else engine.run()
+        except Exception as error:
+            return Progress(state="failed", error=explain(error))
+        finally:
+            self._running = None
+
+    def _listen(self) -> NoReturn:
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                message = self._connection.recv()
+                if isinstance(message, Cancel):
+                    self._cancelled = True
+                    if running := self._running:
+                        running[1].stop()
+                else:
+                    self._tasks.put(message)
+        # The coordinator is gone and a resume may begin at once, so there must be no further write.
+        os._exit(0)
+
+    def _report(self) -> NoReturn:
+        while True:
+            time.sleep(_REPORT_SECONDS)
+            if (running := self._running) and (progress := running[1].progress()).live:
+                self._send(Report(running[0], progress))
+
+    def _send(self, message: Report | Logged | Retire) -> None:
+        with self._sending, contextlib.suppress(OSError):
+            self._connection.send(message)
+
+
+def _hanging(before: set[threading.Thread]) -> bool:
+    """Whether a thread that began since `before` fails to end."""
+    deadline = time.monotonic() + _THREAD_EXIT_SECONDS
+    # A library's native thread that has called into Python is listed for ever, as a dummy.
+    started = [each for each in set(threading.enumerate()) - before if not each.name.startswith("Dummy-")]
+    for thread in started:
+        thread.join(max(0, deadline - time.monotonic()))
+    return any(thread.is_alive() for thread in started)
+
+
+def main(descriptor: int, log_level: int) -> NoReturn:
+    # A service manager signals every process at once. The coordinator alone decides on a drain.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    os.set_inheritable(descriptor, False)
+    child = _Child(Connection(descriptor))
+    logging.getLogger().addHandler(child)
+    logging.getLogger("faucet_tui").setLevel(log_level)
+    logging.captureWarnings(True)
+    child.serve()
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

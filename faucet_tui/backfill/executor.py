@@ -1,0 +1,46 @@
+"""What the coordinator needs of whatever runs its units."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+from faucet_tui.config.clock import UnitSpan
+from faucet_tui.control.messages import Progress
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """One unit. It holds no resolved secret: the config's tokens are resolved where it runs."""
+
+    path: Path
+    text: str
+    """The config as it was at the launch, so that an edit cannot change a backfill under way."""
+    unit: UnitSpan
+    may_create: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """News of a unit. Its last one is the only one whose progress is not live."""
+
+    unit_id: str
+    progress: Progress
+
+
+class Executor(ABC):
+    """Runs every task that it is given at once: the coordinator keeps the cap. One thread calls it."""
+
+    @abstractmethod
+    def start(self, task: Task) -> None: ...
+
+    @abstractmethod
+    def reports(self, timeout: float) -> list[Report]:
+        """What has arrived, after waiting at most `timeout` seconds for something to."""
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Ask each running unit to drain. Each still gives its last report."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End whatever still runs, without a drain, and release everything."""

@@ -1,0 +1,104 @@
+"""Runs units in processes on this machine, each started once and then reused."""
+
+import contextlib
+import logging
+import multiprocessing.connection
+import signal
+import subprocess
+import sys
+
+from faucet_tui.backfill.executor import Executor, Report, Task
+from faucet_tui.backfill.wire import Cancel, Logged, Retire
+from faucet_tui.control.messages import Progress
+
+_log = logging.getLogger(__name__)
+
+
+class ProcessPool(Executor):
+    def __init__(self) -> None:
+        self._processes: list[_Process] = []
+
+    def start(self, task: Task) -> None:
+        idle = next((each for each in self._processes if each.unit_id is None and each.alive), None)
+        if idle is None:
+            self._processes.append(idle := _Process())
+        idle.unit_id = task.unit.id
+        idle.send(task)
+
+    def reports(self, timeout: float) -> list[Report]:
+        ready = multiprocessing.connection.wait([each.connection for each in self._processes], timeout)
+        reports = [report for each in self._processes if each.connection in ready for report in each.read()]
+        self._processes = [each for each in self._processes if not each.connection.closed]
+        return reports
+
+    def cancel(self) -> None:
+        for process in self._processes:
+            process.send(Cancel())
+
+    def close(self) -> None:
+        while self._processes:
+            self._processes.pop().kill()
+
+
+class _Process:
+    def __init__(self) -> None:
+        self.unit_id: str | None = None
+        self.connection, theirs = multiprocessing.connection.Pipe()
+        with theirs:
+            # A new interpreter, since a fork would copy our threads' locks; with -P, since a csv.py
+            # in the working folder is not ours; in its own session, out of reach of the terminal's Ctrl-C.
+            arguments = (str(theirs.fileno()), str(_log.getEffectiveLevel()))
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "faucet_tui.backfill.child", *arguments],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._reusable = True
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, message: Task | Cancel) -> None:
+        # If it has died, the next read says so.
+        with contextlib.suppress(OSError):
+            self.connection.send(message)
+
+    def read(self) -> list[Report]:
+        """Take one message, which is waiting."""
+        try:
+            message = self.connection.recv()
+        except (EOFError, OSError):
+            return self._died()
+        match message:
+            case Logged(level, text):
+                _log.log(level, "%s: %s", self.unit_id or "pool", text)
+            case Retire():
+                self._reusable = False
+            # A live report can be overtaken by its unit's last one.
+            case Report(self.unit_id, progress):
+                if not progress.live:
+                    self.unit_id = None
+                    if not self._reusable:
+                        self.kill()
+                return [message]
+        return []
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self.connection.close()
+
+    def _died(self) -> list[Report]:
+        # Its pipe closes a moment before it exits: let it give its own status.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        self.kill()
+        if self.unit_id is None:
+            return []
+        status = self._process.returncode
+        how = f"exited with status {status}" if status >= 0 else f"was killed by signal {-status}"
+        hint = "; if memory ran out, lower the concurrency" if status == -signal.SIGKILL else ""
+        error = f"its process ({self._process.pid}) {how}{hint}"
+        return [Report(self.unit_id, Progress(state="failed", error=error))]

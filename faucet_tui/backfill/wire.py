@@ -1,0 +1,19 @@
+"""What a pool and its processes say to each other, beside tasks and reports."""
+
+from dataclasses import dataclass
+
+
+class Cancel:
+    """To a process: drain the unit at hand."""
+
+
+class Retire:
+    """From a process: its unit left a thread hanging, which might still write. Do not reuse it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Logged:
+    """From a process: a log line, already free of secrets."""
+
+    level: int
+    message: str

@@ -1,0 +1,197 @@
+"""The coordinator's rules, with units that end when the test says so."""
+
+import queue
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+
+from faucet_tui.backfill.coordinator import Coordinator
+from faucet_tui.backfill.executor import Executor, Report
+from faucet_tui.config.loading import require_config
+from faucet_tui.control.messages import PartitionSnapshot, Progress
+from faucet_tui.core.errors import RefusedError
+from faucet_tui.planning.plan import Request, make_plan
+from faucet_tui.state.ledger import Ledger
+from tests.support.backfills import BETWEEN, UPSERT, query, write_config
+from tests.support.processes import wait_until
+
+DONE = Progress(state="completed", rows_read=3, rows_written=3)
+TEN_DAYS = Request("2026-05-01", "2026-05-11", "1d", 2)
+
+
+class Scripted(Executor):
+    """Gives the first units `endings`; the others run until a cancel, if they heed one."""
+
+    def __init__(self, endings, heeds_cancel=True):
+        self.tasks = []
+        self.running = []
+        self.waiting = queue.SimpleQueue()
+        self._endings = list(endings)
+        self._heeds_cancel = heeds_cancel
+
+    def start(self, task):
+        self.tasks.append(task)
+        if self._endings:
+            self.waiting.put(Report(task.unit.id, self._endings.pop(0)))
+        else:
+            self.running.append(task.unit.id)
+
+    def reports(self, timeout):
+        try:
+            return [self.waiting.get(timeout=timeout)]
+        except queue.Empty:
+            return []
+
+    def cancel(self):
+        while self._heeds_cancel and self.running:
+            self.waiting.put(Report(self.running.pop(), Progress(state="stopped")))
+
+    def close(self):
+        self.running.clear()
+
+
+def coordinator_for(executor, mode="new", request=TEN_DAYS, now=datetime(2030, 1, 1, tzinfo=UTC), **config):
+    loaded = require_config(write_config(**config))
+    return Coordinator(loaded, make_plan(loaded, request), mode, executor, now.timestamp)
+
+
+def finish(mode="new", **options):
+    executor = Scripted([DONE] * 100)
+    return coordinator_for(executor, mode, **options).run(), executor.tasks
+
+
+def stored(progress):
+    with require_config(None).state.open() as database:
+        return Ledger(database).units(progress.backfill.ledger_id)
+
+
+@pytest.fixture
+def in_background():
+    with ThreadPoolExecutor() as threads:
+        started = []
+
+        def begin(coordinator):
+            started.append(coordinator)
+            return threads.submit(coordinator.run)
+
+        yield begin
+        for coordinator in started:
+            coordinator.stop()
+
+
+def test_counts_are_live_and_stored_as_each_unit_ends_b13(in_background):
+    executor = Scripted([DONE] * 4 + [Progress(state="failed", error="connection reset")])
+    coordinator = coordinator_for(executor)
+    in_background(coordinator)
+    wait_until(lambda: len(executor.tasks) == 7)
+    progress = coordinator.progress()
+    assert (progress.backfill.states, progress.rows_written) == ("ddddfrrqqq", 12)
+    assert progress.backfill.eta_s > 0
+    units = [unit for _, unit in sorted(stored(progress).items())]
+    assert [unit.state for unit in units] == ["done"] * 4 + ["failed"] + ["running"] * 2
+    assert (units[0].rows, units[4].error) == (3, "connection reset")
+
+
+def test_nothing_starts_after_a_cancel_and_a_resume_runs_the_rest_b10(in_background):
+    request = Request("2026-01-01", "2026-04-11", "1d", 3)
+    executor = Scripted([DONE] * 5)
+    coordinator = coordinator_for(executor, request=request)
+    result = in_background(coordinator)
+    wait_until(lambda: len(executor.tasks) == 8)
+    coordinator.stop()
+    assert (result.result().state, result.result().backfill.states) == ("stopped", "d" * 5 + "q" * 95)
+    assert len(executor.tasks) == 8
+    progress, tasks = finish("resume", request=request)
+    assert (progress.state, len(tasks), tasks[0].unit.id) == ("completed", 95, "20260106T000000Z")
+    assert stored(progress)["20260106T000000Z"].attempts == 2
+
+
+def test_a_unit_that_will_not_drain_is_ended_at_the_deadline(in_background):
+    executor = Scripted([], heeds_cancel=False)
+    coordinator = coordinator_for(executor, checkpoint={"drain_timeout": "100ms"})
+    result = in_background(coordinator)
+    wait_until(lambda: len(executor.running) == 2)
+    coordinator.stop()
+    assert coordinator.progress().state == "draining"
+    assert coordinator.progress().drain_left_s <= 0.1
+    assert (result.result().backfill.states, executor.running) == ("q" * 10, [])
+
+
+def test_a_stuck_units_partitions_are_shown_under_its_id(in_background):
+    executor = Scripted([])
+    coordinator = coordinator_for(executor)
+    in_background(coordinator)
+    wait_until(lambda: executor.running)
+    stuck = PartitionSnapshot(id="0", state="retrying", pending=1, max_pending=8, error="locked")
+    executor.waiting.put(
+        Report(executor.running[0], Progress(state="running", rows_read=7, partitions=[stuck]))
+    )
+    [shown] = wait_until(lambda: coordinator.progress().partitions)
+    assert (shown.id, shown.error, coordinator.progress().rows_read) == ("20260501T000000Z/0", "locked", 7)
+
+
+def test_a_window_that_has_not_ended_is_partial_and_runs_again_b5():
+    request = Request("2024-01-01", "2024-04-01", "1mo")
+    progress, _ = finish(request=request, now=datetime(2024, 2, 18, tzinfo=UTC))
+    assert (progress.state, progress.backfill.states) == ("completed", "dpp")
+    progress, tasks = finish("resume", request=request)
+    assert (progress.backfill.states, len(tasks)) == ("ddd", 2)
+
+
+def test_a_known_range_needs_resume_or_restart():
+    finish()
+    with pytest.raises(RefusedError, match="10 of 10 done") as refusal:
+        finish()
+    assert refusal.value.remedies == ("--resume", "--restart")
+    assert len(finish("resume")[1]) == 0
+    assert len(finish("restart")[1]) == 10
+
+
+def sink_with(**keys):
+    return {**UPSERT, "config": {**UPSERT["config"], **keys}}
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"source": query(BETWEEN + " AND id > 5")}, "source.query: .*id > 5"),
+        ({"sink": sink_with(key=["at"])}, "sink.key"),
+        ({"sink": sink_with(table_name="other")}, "sink.table_name: .*orders.* → .*other"),
+    ],
+)
+def test_a_resume_after_a_change_names_it_and_needs_restart(change, named):
+    finish()
+    with pytest.raises(RefusedError, match=named) as refusal:
+        finish("resume", **change)
+    assert refusal.value.remedies == ("--restart",)
+    assert len(finish("restart", **change)[1]) == 10
+
+
+def test_tuning_is_no_change_and_another_destination_is_another_backfill():
+    finish()
+    assert finish("resume", source=query(batch_size=5))[1] == []
+    assert len(finish(sink=sink_with(table_name="other"))[1]) == 10
+
+
+@pytest.mark.parametrize("mode", ["new", "resume", "restart"])
+def test_a_backfill_has_one_owner(in_background, mode):
+    executor = Scripted([])
+    in_background(coordinator_for(executor))
+    wait_until(lambda: executor.running)
+    with pytest.raises(RefusedError, match="already running"):
+        finish(mode)
+
+
+def test_a_table_is_not_made_anew_once_a_done_unit_had_rows():
+    request = Request("2026-05-01", "2026-05-05", "1d")
+    executor = Scripted([Progress(state="completed"), DONE, DONE, Progress(state="failed", error="gone")])
+    coordinator_for(executor, request=request).run()
+    assert [task.may_create for task in executor.tasks] == [True, True, False, False]
+    assert not finish("resume", request=request)[1][0].may_create
+    assert finish("restart", request=request)[1][0].may_create
+
+
+def test_a_table_for_each_unit_may_always_be_made():
+    _, tasks = finish(sink=sink_with(table_name="orders_${backfill.unit}"))
+    assert [task.may_create for task in tasks] == [True] * 10

@@ -1,0 +1,58 @@
+"""Configs, data and plans for tests of backfills."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from faucet_tui.config.loading import require_config
+from faucet_tui.planning.plan import Request, make_plan
+
+BETWEEN = "at >= '${backfill.start}' AND at < '${backfill.end}'"
+UPSERT = {
+    "type": "sqlite",
+    "config": {"database_url": "out.db", "table_name": "orders", "write_mode": "upsert", "key": ["id"]},
+}
+
+
+def query(where=BETWEEN, **more):
+    return {
+        "type": "sqlite",
+        "config": {"database_url": "app.db", "query": f"SELECT * FROM orders WHERE {where}", **more},
+    }
+
+
+def jsonl(path, **more):
+    return {"type": "jsonl", "config": {"path": path, **more}}
+
+
+def write_config(source=None, sink=UPSERT, **blocks):
+    config = {"name": "orders", "pipeline": {"source": source or query(), "sink": sink}, **blocks}
+    path = Path("faucet.json")
+    path.write_text(json.dumps(config, indent=2))
+    return path
+
+
+def plan_of(*request, source=None, sink=UPSERT, **fields):
+    return make_plan(require_config(write_config(source, sink)), Request(*request, **fields))
+
+
+def sql(database, statement):
+    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
+        return connection.execute(statement).fetchall()
+
+
+def make_orders(days, each_day=3):
+    """Orders from 2026-05-01 on. Each day's first is at exactly midnight. Returns their ids."""
+    sql(
+        "app.db",
+        f"""CREATE TABLE orders AS
+        WITH RECURSIVE n(id) AS (SELECT 0 UNION ALL SELECT id + 1 FROM n WHERE id + 1 < {days * each_day})
+        SELECT id, strftime('%Y-%m-%dT%H:%M:%S+00:00', '2026-05-01',
+            (id / {each_day}) || ' days', (id % {each_day}) || ' seconds') AS at FROM n""",
+    )
+    return list(range(days * each_day))
+
+
+def loaded_ids():
+    return [row[0] for row in sql("out.db", "SELECT id FROM orders ORDER BY id")]
