@@ -1,0 +1,93 @@
+import json
+import time
+from typing import Annotated, Any
+
+import typer
+
+from faucet_tui.cli.options import ConfigArgument, config_of_runs
+from faucet_tui.control.messages import PartitionSnapshot, RunSnapshot
+from faucet_tui.control.runs import list_runs
+from faucet_tui.core.durations import format_duration, format_timer
+from faucet_tui.core.sizes import format_size
+from faucet_tui.core.text import counted, printable
+
+_PARTITION_FIELDS = (
+    *("id", "state", "pending", "max_pending", "committed", "lag", "lag_bytes"),
+    *("oldest_pending_s", "stalled_s", "fails_in_s", "error"),
+)
+_SHOWN_RUNS = 5
+_SHOWN_PARTITIONS = 20
+
+
+def command(
+    config: ConfigArgument = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every run and partition as JSON.")] = False,
+) -> None:
+    """Show this config's runs, live ones first."""
+    path = config_of_runs(config)
+    runs = list_runs(path)
+    if as_json:
+        print(json.dumps({"runs": [_as_json(run) for run in runs]}, indent=2))
+    elif not runs:
+        print(printable(f"{path} has not run yet."))
+    else:
+        for place, run in enumerate(runs):
+            if run.progress.live or place < _SHOWN_RUNS:
+                print("\n".join(map(printable, _lines(run, detailed=run.progress.live or place == 0))))
+
+
+def _as_json(run: RunSnapshot) -> dict[str, Any]:
+    progress = run.progress
+    return {
+        "id": run.id,
+        "kind": run.kind,
+        "pipeline": run.pipeline,
+        "pid": run.pid,
+        "state": progress.state,
+        "error": _error(run),
+        "rows_read": progress.rows_read,
+        "rows_written": progress.rows_written,
+        "partitions": [
+            {name: getattr(one, name) for name in _PARTITION_FIELDS} for one in progress.partitions
+        ],
+    } | ({"units": progress.backfill and progress.backfill.counts} if run.kind == "backfill" else {})
+
+
+def _error(run: RunSnapshot) -> str | None:
+    if run.responding:
+        return run.progress.error
+    return f"process {run.pid} does not answer; these figures are {format_duration(time.time() - run.taken_at)} old"
+
+
+def _lines(run: RunSnapshot, *, detailed: bool) -> list[str]:
+    progress = run.progress
+    started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run.started_at))
+    facts = [started, format_duration(run.taken_at - run.started_at), counted(progress.rows_written, "row")]
+    if progress.backfill:
+        facts += [f"{count:,} {state}" for state, count in progress.backfill.counts.items() if count]
+    if progress.live:
+        facts.append(f"pid {run.pid}")
+    lines = [f"{progress.state:<9} {run.kind} {run.pipeline} · {' · '.join(facts)}"]
+    lines += [f"  {line}" for line in (_error(run) or "").splitlines()]
+    if detailed and progress.state != "completed":
+        worst_first = sorted(progress.partitions, key=lambda one: (not one.error, one.state == "done"))
+        shown = worst_first[:_SHOWN_PARTITIONS]
+        width = max((len(one.id) for one in shown), default=0)
+        lines += [
+            f"  {one.id:<{width}}  {one.state:<8}  {' · '.join(_partition_facts(one))}" for one in shown
+        ]
+        if len(worst_first) > len(shown):
+            lines.append(f"  and {len(worst_first) - len(shown):,} more; --json lists them all")
+    return lines
+
+
+def _partition_facts(partition: PartitionSnapshot) -> list[str]:
+    facts = [f"{partition.pending}/{partition.max_pending} pending", f"at {partition.position or 'start'}"]
+    if partition.lag is not None:
+        facts.append(f"lag {partition.lag:,}")
+    elif partition.lag_bytes is not None:
+        facts.append(f"lag {format_size(partition.lag_bytes)}")
+    if partition.stalled_s is not None and partition.fails_in_s is not None:
+        limit = format_timer(round(partition.stalled_s + partition.fails_in_s))
+        facts.append(f"stalled {format_timer(partition.stalled_s)} of {limit}")
+    return [*facts, partition.error] if partition.error else facts

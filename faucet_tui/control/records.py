@@ -1,0 +1,100 @@
+"""The files by which a config's runs are found, live or not.
+
+They live in the user's own folder rather than the pipeline's state store, so that `status` and `stop`
+work while the config is half edited or the store is down. A run holds the lock on its record for as long
+as its process lives: a record that says "running" with the lock free is a crash.
+"""
+
+import hashlib
+import os
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from faucet_tui.control.messages import LogLine, RunSnapshot
+from faucet_tui.core.files import write_atomically
+from faucet_tui.core.folders import state_folder
+from faucet_tui.core.locks import is_held
+
+RUN_ID_VARIABLE = "FAUCET_TUI_RUN_ID"
+"""Set by whoever launches a worker, to know it again."""
+
+_KEPT_RUNS = 50
+
+
+class Record(msgspec.Struct, kw_only=True):
+    format: int = 1
+    socket: str
+    snapshot: RunSnapshot
+    """Without its log, which lies beside it."""
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(3)}"
+
+
+@dataclass(frozen=True, slots=True)
+class RunFiles:
+    folder: Path
+    id: str
+
+    @classmethod
+    def of(cls, config: Path, run_id: str) -> "RunFiles":
+        return cls(_folder_of(config), run_id)
+
+    def path(self, ending: str) -> Path:
+        return self.folder / f"{self.id}.{ending}"
+
+    @property
+    def alive(self) -> bool:
+        return is_held(self.path("lock"))
+
+    def make_folder(self) -> None:
+        state_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
+        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+
+    def save(self, record: Record) -> None:
+        write_atomically(self.path("json"), msgspec.json.encode(record), mode=0o600)
+
+    def save_log(self, lines: list[LogLine]) -> None:
+        write_atomically(self.path("log"), msgspec.json.encode(lines), mode=0o600)
+
+    def load(self) -> Record | None:
+        try:
+            return msgspec.json.decode(self.path("json").read_bytes(), type=Record)
+        except (OSError, msgspec.DecodeError):
+            return None
+
+    def load_log(self) -> list[LogLine]:
+        try:
+            return msgspec.json.decode(self.path("log").read_bytes(), type=list[LogLine])
+        except (OSError, msgspec.DecodeError):
+            return []
+
+
+def files_of_runs(config: Path) -> list[RunFiles]:
+    """Oldest first."""
+    folder = _folder_of(config)
+    return [RunFiles(folder, path.stem) for path in sorted(folder.glob("*.json"))]
+
+
+def prune(config: Path) -> None:
+    """Forget the oldest runs. Rows that one wrote to its standard output are data, and stay."""
+    for files in files_of_runs(config)[:-_KEPT_RUNS]:
+        if files.alive:
+            continue
+        with suppress(OSError):
+            if record := files.load():
+                Path(record.socket).unlink(missing_ok=True)
+            for ending in ("json", "log", "err", "lock"):
+                files.path(ending).unlink(missing_ok=True)
+            if not files.path("out").stat().st_size:
+                files.path("out").unlink()
+
+
+def _folder_of(config: Path) -> Path:
+    return state_folder() / "runs" / hashlib.sha256(os.fsencode(config.resolve())).hexdigest()[:16]

@@ -1,0 +1,102 @@
+"""Looking at a config's runs, and telling them things. Every call blocks."""
+
+import socket
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from faucet_tui.control.messages import UNIT_LETTERS, Command, Look, Reply, RunSnapshot
+from faucet_tui.control.records import Record, RunFiles, files_of_runs
+from faucet_tui.core.errors import FaucetError, explain
+
+_ANSWER_WAIT = 3.0
+_NO_LOG = 2**62
+
+
+def list_runs(config: Path) -> list[RunSnapshot]:
+    """Live ones first, then the newest first; without log lines."""
+    found = [run for files in files_of_runs(config) if (run := _snapshot(files, _NO_LOG))]
+    return sorted(found, key=lambda run: (not run.progress.live, -run.started_at))
+
+
+def look(config: Path, run_id: str, log_after: int = 0) -> RunSnapshot:
+    if run := _snapshot(RunFiles.of(config, run_id), log_after):
+        return run
+    raise FaucetError(f"there is no record of run {run_id}")
+
+
+def send(config: Path, run_id: str, command: Command) -> None:
+    files = RunFiles.of(config, run_id)
+    record = _record(files)
+    if record is None or not files.alive:
+        raise FaucetError(f"run {run_id} has ended")
+    try:
+        reply = _ask(record, command)
+    except (OSError, msgspec.DecodeError) as error:
+        pid = record.snapshot.pid
+        raise FaucetError(f"run {run_id} does not answer ({explain(error)}); its process is {pid}") from error
+    if reply.error:
+        raise FaucetError(reply.error)
+
+
+def _snapshot(files: RunFiles, log_after: int) -> RunSnapshot | None:
+    record = _record(files)
+    if record and record.snapshot.progress.live and files.alive:
+        try:
+            if answer := _ask(record, Look(log_after)).snapshot:
+                return answer
+        except (OSError, msgspec.DecodeError):
+            pass
+    # In this order: a run stores its outcome before it lets go of its lock.
+    alive = bool(record and record.snapshot.progress.live and files.alive)
+    if (record := _record(files)) is None:
+        return None
+    run = record.snapshot
+    if log_after < _NO_LOG:
+        run = replace(run, log=[line for line in files.load_log() if line.number > log_after])
+    if not run.progress.live:
+        return run
+    return replace(run, responding=False) if alive else _crashed(run)
+
+
+def _crashed(run: RunSnapshot) -> RunSnapshot:
+    backfill = run.progress.backfill
+    if backfill:
+        states = backfill.states.replace(UNIT_LETTERS["running"], UNIT_LETTERS["queued"])
+        backfill = replace(backfill, states=states, eta_s=None)
+    again = "resume it" if run.kind == "backfill" else "run it again"
+    error = f"process {run.pid} died without a word, as when it is killed; no row is lost if you {again}"
+    progress = replace(
+        run.progress,
+        state="crashed",
+        error=error,
+        read_rate=None,
+        write_rate=None,
+        drain_left_s=None,
+        backfill=backfill,
+    )
+    return replace(run, progress=progress)
+
+
+def _record(files: RunFiles) -> Record | None:
+    try:
+        status = files.path("json").stat()
+    except FileNotFoundError:
+        return None
+    return _load(files, (status.st_ino, status.st_mtime_ns, status.st_size))
+
+
+@lru_cache(maxsize=64)
+def _load(files: RunFiles, edition: object) -> Record | None:
+    return files.load()
+
+
+def _ask(record: Record, command: Command) -> Reply:
+    with socket.socket(socket.AF_UNIX) as link:
+        link.settimeout(_ANSWER_WAIT)
+        link.connect(record.socket)
+        link.sendall(msgspec.json.encode(command) + b"\n")
+        with link.makefile("rb") as lines:
+            return msgspec.json.decode(lines.readline(), type=Reply)

@@ -1,0 +1,155 @@
+"""The process around a piece of work. The work has a thread; the main one takes signals and reports."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType
+from typing import NoReturn, Protocol
+
+from msgspec.structs import replace
+
+from faucet_tui.config.pipeline import Pipeline
+from faucet_tui.control.messages import Command, Look, Progress, Reply, RunKind, RunSnapshot
+from faucet_tui.control.records import RUN_ID_VARIABLE, new_run_id
+from faucet_tui.core.errors import FaucetError, RefusedError, explain
+from faucet_tui.core.secrets import scrub
+from faucet_tui.worker.journal import Journal
+from faucet_tui.worker.presence import Presence
+from faucet_tui.worker.terminal import Terminal
+
+log = logging.getLogger(__name__)
+
+_BEAT = 0.2
+_STORE_EVERY = 2.0
+_SECOND_INTERRUPT_AFTER = 0.5
+"""One Ctrl-C can arrive twice, through a wrapper and from the terminal."""
+
+
+class Work(Protocol):
+    def run(self) -> Progress: ...
+
+    def stop(self) -> None:
+        """Comes from another thread, possibly before `run` or more than once."""
+
+    def progress(self) -> Progress: ...
+
+
+def host(
+    config: Path, kind: RunKind, pipeline: Pipeline, work: Work, *, notices: Iterable[str] = ()
+) -> RunSnapshot:
+    """Do the work where `status`, `stop` and the console can reach it. Returns its last snapshot."""
+    process = _Host(config, kind, pipeline, work)
+    for notice in notices:
+        log.warning("%s", notice)
+    return process.run()
+
+
+def leave(code: int) -> NoReturn:
+    """End the process now, even if a call into a sink still hangs."""
+    with suppress(OSError, ValueError):
+        sys.stderr.flush()
+        sys.stdout.flush()
+    os._exit(code)
+
+
+class _Host:
+    def __init__(self, config: Path, kind: RunKind, pipeline: Pipeline, work: Work) -> None:
+        launched_as = os.environ.pop(RUN_ID_VARIABLE, None)
+        self._work = work
+        self._outcome: Progress | None = None
+        self._ended = threading.Event()
+        self._signals: list[tuple[signal.Signals, float]] = []
+        rows_on_terminal = pipeline.sink.type_name == "stdout" and sys.stdout.isatty()
+        self._terminal = Terminal(silent=launched_as is not None, bar=not rows_on_terminal)
+        self._journal = Journal(self._terminal.print)
+        logging.basicConfig(handlers=[self._journal], format="%(message)s", force=True)
+        own_log = logging.getLogger("faucet_tui")
+        own_log.setLevel(own_log.level or logging.INFO)
+        self._first = RunSnapshot(
+            id=launched_as or new_run_id(),
+            kind=kind,
+            pipeline=scrub(pipeline.name),
+            pid=os.getpid(),
+            source=scrub(pipeline.source.describe()),
+            sink=scrub(pipeline.sink.describe()),
+            started_at=time.time(),
+            taken_at=time.time(),
+            progress=Progress(),
+        )
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, self._note_signal)
+        self._presence = Presence(config, self._first.id, self._answer)
+
+    def run(self) -> RunSnapshot:
+        self._presence.store(self._first)
+        threading.Thread(target=self._do_work, name="work", daemon=True).start()
+        store_at, stopping = time.monotonic() + _STORE_EVERY, False
+        while not self._ended.wait(_BEAT):
+            if self._signals and not stopping:
+                stopping = True
+                self._stop(self._signals[0][0].name)
+            if self._interrupted_twice():
+                error = (
+                    "interrupted again before the drain ended; the next run repeats what was not committed"
+                )
+                self._outcome = replace(self._work.progress(), state="failed", error=error)
+                break
+            if self._terminal.has_bar:
+                self._terminal.show(self._work.progress())
+            if time.monotonic() >= store_at:
+                self._presence.store(self._snapshot())
+                store_at = time.monotonic() + _STORE_EVERY
+        self._terminal.close()
+        last = self._snapshot()
+        self._presence.store(last)
+        self._presence.close()
+        return last
+
+    def _do_work(self) -> None:
+        try:
+            self._outcome = self._work.run()
+        except BaseException as error:
+            if not isinstance(error, FaucetError | OSError):
+                log.exception("internal error")
+            remedies = list(error.remedies) if isinstance(error, RefusedError) else []
+            self._outcome = Progress(state="failed", error=explain(error), remedies=remedies)
+            with suppress(Exception):
+                self._outcome = replace(
+                    self._work.progress(), state="failed", error=explain(error), remedies=remedies
+                )
+        finally:
+            self._ended.set()
+
+    def _snapshot(self, log_after: int = 0) -> RunSnapshot:
+        progress = self._outcome or self._work.progress()
+        if not progress.live and progress is not self._outcome:
+            # Until the work has let go of its locks, a run that started now would be refused.
+            progress = replace(progress, state="draining", error=None)
+        return replace(
+            self._first, taken_at=time.time(), progress=progress, log=self._journal.after(log_after)
+        )
+
+    def _answer(self, command: Command) -> Reply:
+        if isinstance(command, Look):
+            return Reply(snapshot=self._snapshot(command.log_after))
+        self._stop("a stop command")
+        return Reply()
+
+    def _stop(self, cause: str) -> None:
+        log.info("draining after %s", cause)
+        self._work.stop()
+
+    def _note_signal(self, number: int, frame: FrameType | None) -> None:
+        # A handler may interrupt a thread that holds any lock, so it only takes a note.
+        self._signals.append((signal.Signals(number), time.monotonic()))
+
+    def _interrupted_twice(self) -> bool:
+        times = [at for number, at in self._signals if number == signal.SIGINT]
+        return bool(times) and times[-1] - times[0] > _SECOND_INTERRUPT_AFTER
