@@ -35,8 +35,6 @@ class ParquetSink(Sink[pa.Table]):
 
     def open(self, opening: Opening) -> None:
         self._replacing = opening.replacing and self._config.replaces is not None
-        # A replaced file counts for nothing until it is published, so there is nothing to flush.
-        self.buffered = not self._replacing
         target = self._next_target()
         if not self._replacing and not opening.may_create and not target.parent.exists():
             raise FaucetError(
@@ -61,7 +59,7 @@ class ParquetSink(Sink[pa.Table]):
     @property
     def held_bytes(self) -> int:
         file = self._file
-        return file.held_bytes if file and self.buffered else 0
+        return file.held_bytes if file and not self._replacing else 0
 
     def flush(self) -> None:
         with self._writing():
