@@ -35,7 +35,7 @@ class Incremental(Block):
     lookback: Annotated[
         Lookback, BeforeValidator(_lookback, json_schema_input_type=str | float), Mark.TUNING
     ] = 0
-    """How far back to start, to catch late rows: a duration such as `5m`, or a number for a numeric column."""
+    """How far back to start, for late rows: a duration such as `5m`, or a number for a numeric column."""
 
 
 class Shard(Block):
@@ -112,12 +112,12 @@ class SqlSinkConfig(SinkConfig):
         JsonMapping | None,
         BeforeValidator(_mapping, json_schema_input_type=Literal["auto_map"] | JsonMapping | dict[str, Any]),
     ] = None
-    """`auto_map`, the default, writes each field to the column of its name; `{json: {column: C}}`, all to one."""
+    """`auto_map`, the default, gives each field its own column; `{json: {column: C}}` puts all in one."""
 
     write_mode: Literal["append", "upsert", "delete", "overwrite"] = "append"
     """Add rows; add or update by `key`; delete by `key`; or replace all rows when the run succeeds."""
 
-    key: list[Text] = []
+    key: list[Text] = Field(default=[])
     """The columns that identify a row, for `upsert` and `delete`. A new table's primary key."""
 
     delete_marker: DeleteMarker | None = None

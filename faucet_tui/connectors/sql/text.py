@@ -9,11 +9,12 @@ from faucet_tui.core.text import nearest
 _TOKEN = re.compile(
     r"""(?P<blank>\s+|--[^\n]*|/\*.*?(?:\*/|\Z))|'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|\w+|.""", re.DOTALL
 )
+_NO_NAME = re.compile(r"[\0\ud800-\udfff]")
 
 
 def quote(name: str) -> str:
-    if "\0" in name:
-        raise FaucetError(f"{name!r} cannot be a name in SQL, as it holds a NUL character")
+    if found := _NO_NAME.search(name):
+        raise FaucetError(f"{name!r} cannot be a name in SQL, as it holds {found[0]!r}; rename it")
     return '"' + name.replace('"', '""') + '"'
 
 

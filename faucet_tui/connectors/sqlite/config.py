@@ -61,7 +61,7 @@ class SqliteSinkConfig(SqlSinkConfig):
     unsupported: ClassVar[Mapping[str, Severity]] = {"max_connections": "warning"}
 
     database_url: DatabaseUrl
-    """The database file, created if need be: `sqlite:./app.db`, `sqlite:///var/data/app.db` or a bare path."""
+    """The database file, created if need be: `sqlite:./app.db`, `sqlite:///data/app.db` or a bare path."""
 
     @property
     def path(self) -> Path:

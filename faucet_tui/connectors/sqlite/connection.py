@@ -2,6 +2,7 @@
 
 import sqlite3
 import string
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -37,6 +38,9 @@ class Connection:
         """`doing` completes "cannot ...", such as `read app.db`."""
         self._doing = doing
         self._interrupted = False
+        # A run that has timed out closes while a call is still blocked, which the driver does not survive.
+        self._in_use = threading.Lock()
+        self._closing = threading.Lock()
         uri = f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
         # SQLite's own wait for a lock cannot be interrupted, so it is kept short and repeated.
         self.sql = self.attempt(
@@ -54,16 +58,17 @@ class Connection:
         connection.sql.execute("PRAGMA query_only = ON")
         return connection
 
-    def attempt(self, work: Callable[[], T]) -> T:
+    def attempt(self, work: Callable[[], T], *, repeat: bool = True) -> T:
         """Do `work`, again while the database is locked. It must leave nothing behind when it fails."""
         self._interrupted = False
-        deadline = time.monotonic() + LOCK_PATIENCE
+        deadline = time.monotonic() + (LOCK_PATIENCE if repeat else 0)
         while True:
             try:
-                return work()
+                with self._in_use:
+                    return work()
             except sqlite3.Error as error:
-                if _code(error) not in _LOCKED or self._interrupted or time.monotonic() > deadline:
-                    raise self.failure(error) from error
+                if _code(error) not in _LOCKED or self._interrupted or time.monotonic() >= deadline:
+                    raise self._failure(error) from error
             time.sleep(0.002)
 
     def transact(self, work: Callable[[], None]) -> None:
@@ -74,7 +79,7 @@ class Connection:
 
         self.attempt(whole)
 
-    def failure(self, error: sqlite3.Error) -> FaucetError:
+    def _failure(self, error: sqlite3.Error) -> FaucetError:
         code = _code(error)
         if code in _LOCKED:
             return TransientError(f"cannot {self._doing}: another connection has the database locked")
@@ -84,11 +89,15 @@ class Connection:
 
     def interrupt(self) -> None:
         self._interrupted = True
-        with suppress(sqlite3.ProgrammingError):  # closed meanwhile
+        with self._closing, suppress(sqlite3.ProgrammingError):  # closed meanwhile
             self.sql.interrupt()
 
     def close(self) -> None:
-        self.sql.close()
+        while not self._in_use.acquire(timeout=0.01):
+            self.interrupt()
+        with self._closing:
+            self.sql.close()
+        self._in_use.release()
 
 
 def _code(error: sqlite3.Error) -> int:

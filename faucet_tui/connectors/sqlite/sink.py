@@ -37,7 +37,7 @@ class SqliteSink(Sink[list[Step]]):
         create = not self._path.exists()
         if create:
             self._allow_creating(opening)
-            self._path.parent.mkdir(parents=True, exist_ok=True)
+            _make_folder_for(self._path)
         connection = self._connection = Connection(self._path, f"write {self._place}", create=create)
         self._identity = _identity(self._path)
         self._sql = connection.sql
@@ -186,6 +186,13 @@ class SqliteSink(Sink[list[Step]]):
 
 def _without(step: Step, fields: Sequence[int]) -> Step:
     return step.only([at for at in range(len(step.names)) if at not in fields])
+
+
+def _make_folder_for(path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FaucetError(f"cannot make the folder of {path}: {error.strerror}") from error
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -80,13 +80,11 @@ class _Reader(Reader):
             self._rows = connection.attempt(
                 lambda: self._query.run(connection.sql, self._shard, self._cursor)
             )
-        try:
-            values = self._rows.fetchmany(self._batch_size) if self._batch_size else _fill(self._rows)
-        except sqlite3.Error as error:
-            raise connection.failure(error) from error
+        rows, size = self._rows, self._batch_size
+        values = connection.attempt(lambda: rows.fetchmany(size) if size else _fill(rows), repeat=False)
         if not values:
             return NoData.END
-        return Poll(RowBatch(names_of(self._rows), values), self._advance(values))
+        return Poll(RowBatch(names_of(rows), values), self._advance(values))
 
     def close(self) -> None:
         # Dropping the statement frees its lock, and unlike closing it works after the source has closed.

@@ -123,7 +123,8 @@ class Table:
     def _unique_keys(self) -> list[set[str]]:
         keys = {"": {name for name, column in self.columns.items() if column.primary}}
         for index, name in self._sql.execute(
-            "SELECT list.seq, info.name FROM pragma_index_list(?) AS list, pragma_index_info(list.name) AS info "
+            "SELECT list.seq, info.name "
+            "FROM pragma_index_list(?) AS list, pragma_index_info(list.name) AS info "
             'WHERE list."unique" AND NOT list.partial',
             [self._config.table_name],
         ):
