@@ -1,9 +1,11 @@
 import codecs
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from faucet_tui.connectors.files.config import FileSinkConfig, FileSourceConfig
+from faucet_tui.core.blocks import Problem
 
 
 def _character(value: object) -> str:
@@ -50,6 +52,11 @@ class CsvSourceConfig(FileSourceConfig):
 
     skip_rows: Annotated[int, Field(ge=0)] = 0
     """Lines to pass over before the header, such as a title."""
+
+    def problems(self) -> Iterator[Problem]:
+        if (self.delimiter or ",") == self.quote:
+            key = "delimiter" if self.delimiter else "quote"
+            yield Problem((key,), "`delimiter` and `quote` must be different characters")
 
 
 class CsvSinkConfig(FileSinkConfig):

@@ -48,7 +48,7 @@ class CsvDecoder(Decoder):
         _, _, grammar, names = self._header
         try:
             return pyarrow.csv.read_csv(
-                pa.BufferReader(pa.py_buffer(text).slice(0, size)),
+                pa.BufferReader(pa.py_buffer(text).slice(0, size)),  # type: ignore[arg-type]
                 pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=size + 1),
                 pyarrow.csv.ParseOptions(
                     delimiter=grammar.delimiter, quote_char=grammar.quote, newlines_in_values=True
@@ -98,8 +98,8 @@ class CsvDecoder(Decoder):
             return None
         if not self._config.flexible:
             return (
-                f"{counted(len(cells), 'cell')}, but line {self._header.line:,} has {len(names):,}; mend the row, "
-                "or set `flexible: true` (or `skip_rows`, if that line is a title)"
+                f"{counted(len(cells), 'cell')}, but line {self._header.line:,} has {len(names):,}; "
+                "mend the row, or set `flexible: true` (or `skip_rows`, if that line is a title)"
             )
         taken = {unnamed(index) for index in range(len(names), len(cells))}.intersection(names)
         return (

@@ -54,7 +54,7 @@ class HeaderReader:
 
     def read(self, start: int) -> Header | None:
         """None if more text is needed, or the file ends with no header."""
-        self._start = start
+        self._start, self._end = start, max(start, self._end)
         declared = self._skip_to_header()
         if self._start == self._end:
             return None

@@ -17,7 +17,7 @@ _CHUNK = 256 * KIB
 
 # Bytes that the encoding lacks become invalid UTF-8, so that the decoder reports them with their line.
 _SPOIL = "faucet_tui.spoil"
-codecs.register_error(_SPOIL, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error(_SPOIL, lambda error: ("\udcff", error.end))
 
 
 class Window(NamedTuple):
@@ -102,7 +102,8 @@ class ConvertedContent(Content):
                 ) from None
             if not growing:
                 raise FaucetError(
-                    f"{self._path} is a truncated {self._codec} file; fetch it again, or wait until it is written"
+                    f"{self._path} is a truncated {self._codec} file; "
+                    "fetch it again, or wait until it is written"
                 ) from None
             return b""
         self._unpacked += len(chunk)

@@ -85,8 +85,9 @@ class Cursor:
             if found is not None or at_end:
                 return Window(text, at_end), found
             if size >= RECORD_LIMIT:
+                line = self.position.line + 1 if offset else 1
                 raise FaucetError(
-                    f"{self._decoder.place(self.position.line + 1 if offset else 1)}: this record is longer than "
+                    f"{self._decoder.place(line)}: this record is longer than "
                     f"{format_size(RECORD_LIMIT)}, the limit; look for a quote that is never closed, "
                     "or for missing line breaks"
                 )

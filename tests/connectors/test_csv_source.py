@@ -1,0 +1,221 @@
+import csv
+import io
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from faucet_tui.connectors.csv.config import CsvSourceConfig
+from faucet_tui.connectors.csv.grammar import Grammar
+from faucet_tui.connectors.files import cursor
+from faucet_tui.core.errors import FaucetError
+from tests.support.connectors import opened_source, polls, records_of
+
+CLEAN = [{"id": "1", "name": "Zoë"}, {"id": "2", "name": "b"}]
+
+
+def all_polls(content, **keys):
+    Path("in.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    with opened_source("csv", path="in.csv", **keys) as (source, _):
+        return polls(source, "in.csv")
+
+
+def read(content, **keys):
+    return records_of(all_polls(content, **keys))
+
+
+def sifted(some_polls):
+    good = [record for poll in some_polls if poll.batch for record in poll.batch.records()]
+    return good, [bad for poll in some_polls for bad in poll.bad]
+
+
+def window_of(size):
+    return mock.patch.multiple(cursor, BATCH_BYTES=size, _SMALLEST_WINDOW=size)
+
+
+def test_cells_arrive_unchanged_d1():
+    content = 'a,b,c,d,e,f\n007," a ",NA,5" disk,"two\r\nlines",\n'
+    assert read(content) == [
+        {"a": "007", "b": " a ", "c": "NA", "d": '5" disk', "e": "two\r\nlines", "f": ""}
+    ]
+
+
+def test_a_ragged_row_is_named_by_its_true_line_d2():
+    good, [bad] = sifted(all_polls('a,b,c\n1,"x\n\ny",3\n\n1,2,3,4\n5,6,7\n'))
+    assert [record["a"] for record in good] == ["1", "5"]
+    assert (bad.place, bad.text) == ("in.csv, line 6", "1,2,3,4")
+    assert "4 cells, but line 1 has 3" in bad.reason
+
+
+def test_a_repeated_column_name_is_refused_d2():
+    with pytest.raises(FaucetError, match=r"in\.csv, line 2: the header has 2 columns named 'a'"):
+        read("\na, a\n1,2\n")
+
+
+@pytest.mark.parametrize("later", ["3,z", '3,"z"'])
+def test_an_unterminated_quote_swallows_no_row_d2(later):
+    good, [bad] = sifted(all_polls(f'a,b\n1,x\n2,"y\n{later}\n4,w\n'))
+    assert [record["a"] for record in good] == ["1", "3", "4"]
+    assert (bad.place, bad.text) == ("in.csv, line 3", '2,"y')
+    assert "quote" in bad.reason
+
+
+def test_text_after_a_closing_quote_is_not_merged_into_the_cell():
+    good, [bad] = sifted(all_polls('a,b\n1,"Big" Al\n'))
+    assert (good, bad.place) == ([], "in.csv, line 2")
+
+
+def test_line_numbers_hold_after_a_resume():
+    first, *_ = all_polls('a,b\r\n1,"x\r\ny"\r\n2,z\r\n3\r\n', batch_size=1)
+    with opened_source("csv", path="in.csv") as (source, _):
+        assert source.label(first.position) == "line 3"
+        good, [bad] = sifted(polls(source, "in.csv", first.position))
+    assert (good, bad.place) == ([{"a": "2", "b": "z"}], "in.csv, line 5")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeffid,name\n1,Zoë\n2,b\n",
+        '\ufeff"id";"name"\n1;Zoë\n2;b\n',
+        "id,name\r\n1,Zoë\r\n2,b\r\n",
+        "id,name\r1,Zoë\r2,b\r",
+        "id,name\n1,Zoë\n2,b",
+        "\n\nid,name\n\n1,Zoë\n  \n2,b\n\n",
+        ",\nid,name\n1,Zoë\n2,b\n",
+        "id\tname\n1\tZoë\n2\tb\n",
+        "id|name\n1|Zoë\n2|b\n",
+        "sep=:\r\nid:name\r\n1:Zoë\r\n2:b\r\n",
+        " id , name \n1,Zoë\n2,b\n",
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(content):
+    assert read(content) == CLEAN
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "cp1252", "utf-8-sig"])
+def test_encoding_is_decoded_and_resumed(encoding):
+    first, second = all_polls("id,name\n1,Zoë\n2,b\n".encode(encoding), encoding=encoding, batch_size=1)
+    assert records_of([first, second]) == CLEAN
+    with opened_source("csv", path="in.csv", encoding=encoding) as (source, _):
+        assert records_of(polls(source, "in.csv", first.position)) == CLEAN[1:]
+        assert source.lag("in.csv", second.position).bytes == 0
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_row_in_another_encoding_names_the_key_and_the_line(encoding):
+    good, [bad] = sifted(all_polls(b"id,name\n1,\x81\n2,b\n", encoding=encoding))
+    assert (good, bad.place) == (CLEAN[1:], "in.csv, line 2")
+    assert "`encoding`" in bad.reason
+
+
+@pytest.mark.parametrize(
+    ("content", "keys", "message"),
+    [
+        ("id,name\n1,a\n".encode("utf-16"), {}, "`encoding`"),
+        ("id,name\n1,a\n".encode("utf-16-be"), {}, "`encoding`"),
+        ("id,né\n1,a\n".encode("cp1252"), {}, "`encoding`"),
+        ("id,name\n1,a\n", {"encoding": "utf-16"}, "`encoding`"),
+        ("name;price, net\na;1\n", {}, "`delimiter`"),
+        ("Sales\n\nid,name\n1,a\n", {}, "`skip_rows: 2`"),
+        ("Sales;;\n;;\nid;name;x\n1;a;b\n", {}, "`skip_rows: 2`"),
+        ('a,"b\n1,2\n', {}, "line 1: a quote is never closed"),
+        ("," * 20_000 + "a\n", {}, "16,384, the limit"),
+    ],
+    ids=range(9),
+)
+def test_an_unclear_header_is_refused_with_its_cause(content, keys, message):
+    with pytest.raises(FaucetError, match=message):
+        read(content, **keys)
+
+
+@pytest.mark.parametrize(
+    ("content", "keys", "expected"),
+    [
+        ("", {}, []),
+        ("\ufeff\n", {}, []),
+        ("a,b", {}, []),
+        ("a,b\n", {"skip_rows": 10**9}, []),
+        ('"Sales\nid,name\n1,Zoë\n2,b\n', {"skip_rows": 1}, CLEAN),
+        ('a;"b,c"\n1;2\n', {}, [{"a": "1", "b,c": "2"}]),
+        (",a,\n1,2,3\n", {}, [{"column_0": "1", "a": "2", "column_2": "3"}]),
+        ('a\n1\n""\n"x,y"\n', {}, [{"a": "1"}, {"a": ""}, {"a": "x,y"}]),
+        ("a\nx;y\n", {"delimiter": ","}, [{"a": "x;y"}]),
+        ("a,b\n'x,''y',\"\n", {"quote": "'"}, [{"a": "x,'y", "b": '"'}]),
+        ("a\n\ufeffx\n", {}, [{"a": "\ufeffx"}]),
+        (
+            ",\n1,2\n",
+            {"has_headers": False},
+            [{"column_0": "", "column_1": ""}, {"column_0": "1", "column_1": "2"}],
+        ),
+        ("a,b\n1\n1,2,3\n", {"flexible": True}, [{"a": "1"}, {"a": "1", "b": "2", "column_2": "3"}]),
+    ],
+)
+def test_shapes_and_options(content, keys, expected):
+    assert read(content, **keys) == expected
+
+
+def test_a_quote_for_a_delimiter_is_a_config_problem():
+    [problem] = CsvSourceConfig(path="in.csv", delimiter='"').problems()
+    assert problem.keys == ("delimiter",)
+
+
+def test_an_open_quote_in_a_large_file_is_refused_at_the_limit():
+    with pytest.raises(FaucetError, match=r"in\.csv, line 3: .* longer than 16MiB"):
+        read(b'a,b\n1,2\n3,"x\n' + b"4,5\n" * 4_300_000)
+
+
+CELLS = st.text(',;"\r\n a5é\0', max_size=6)
+
+
+@settings(max_examples=250)
+@given(
+    rows=st.lists(st.lists(CELLS, min_size=3, max_size=3), max_size=12),
+    ending=st.sampled_from(["\n", "\r\n", "\r"]),
+    last_ending=st.booleans(),
+    window=st.integers(1, 90),
+    batch_size=st.sampled_from([None, None, 1, 3]),
+    resume=st.integers(0, 12),
+)
+def test_splitting_agrees_with_the_standard_library(rows, ending, last_ending, window, batch_size, resume):
+    def written(cell):
+        bare = not cell.startswith('"') and not set(cell) & set(",\r\n")
+        return cell if bare else '"' + cell.replace('"', '""') + '"'
+
+    content = (
+        ending.join(",".join(map(written, row)) for row in [["a", "b", "c"], *rows]) + ending * last_ending
+    )
+    reference = csv.DictReader(io.StringIO(content, newline=""), strict=True)
+    expected = list(reference)
+    with window_of(window):
+        found = all_polls(content, batch_size=batch_size)
+        assert records_of(found) == expected
+        assert all(poll.batch.rows <= (batch_size or 99) for poll in found if poll.batch)
+        done = found[: resume + 1]
+        with opened_source("csv", path="in.csv") as (source, _):
+            assert records_of(done + polls(source, "in.csv", done[-1].position)) == expected
+            assert source.label(found[-1].position) == f"line {reference.line_num}"
+
+
+@settings(max_examples=250)
+@given(body=st.text(',"\r\nx', max_size=40), window=st.integers(1, 40))
+def test_any_text_gives_one_result_however_it_is_cut(body, window):
+    content = "a,b\n" + body
+    good, bad = sifted(all_polls(content))
+    with window_of(window):
+        assert sifted(all_polls(content)) == (good, bad)
+    assert sifted(all_polls(content, batch_size=1)) == (good, bad)
+    try:
+        rows = [row for row in csv.reader(io.StringIO(body, newline=""), strict=True) if row]
+    except csv.Error:
+        assert bad
+    else:
+        assert [list(record.values()) for record in good] == [row for row in rows if len(row) == 2]
+        assert len(good) + len(bad) == len(rows)
+
+
+def test_a_block_that_ends_inside_a_quoted_cell_is_cut_before_that_record():
+    text = b'1,"a\nb"\n2,"c\nd\n'
+    assert Grammar(",", '"').sound_length(text, len(text), None) == 8
