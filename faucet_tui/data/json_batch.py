@@ -1,6 +1,7 @@
 """Records as lines of JSON, which alone can tell a missing field from a null one."""
 
 import codecs
+import re
 from collections.abc import Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,6 +28,10 @@ class _AnyObject(msgspec.Struct, gc=False):
 
 
 _CHECKER = msgspec.json.Decoder(_AnyObject)
+_HINTS = (
+    (rb"[:,\[] ?-?(NaN|Infinity) ?[,\]}]", "JSON has no NaN or Infinity, so write null or text"),
+    (rb"}\r{", "its lines end in CR alone, so save the file with LF or CRLF"),
+)
 
 
 class JsonBatch(Batch):
@@ -131,7 +136,8 @@ def _fault(line: bytes) -> str | None:
     except msgspec.ValidationError:
         return "it is not a JSON object; each line must hold one {...}"
     except UNREADABLE as error:
-        return why_unreadable(error)
+        hints = [hint for sign, hint in _HINTS if re.search(sign, line)]
+        return "; ".join([why_unreadable(error), *hints])
     return None
 
 

@@ -34,7 +34,8 @@ def test_a_bom_blank_lines_and_crs_change_nothing():
     [
         (b'{"a":1}{"a":2}', "trailing"),
         (b"[1]", "not a JSON object"),
-        (b'{"a":NaN}', "malformed"),
+        (b'{"a":NaN}', "no NaN or Infinity"),
+        (b'{"a":1}\r{"a":2}', "CR alone"),
         (b'{"a":"\xff"}', "UTF-8"),
         (b'{"a":', "truncated"),
         pytest.param(b'{"a":' + b"[" * 100_000 + b"]" * 100_000 + b"}", "too deeply", id="deep"),
