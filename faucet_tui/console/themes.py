@@ -1,6 +1,7 @@
 """Themes: small YAML files, ours and the user's, and which one was chosen."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +16,7 @@ from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.files import write_atomically
 from faucet_tui.core.folders import config_folder
 from faucet_tui.core.loading import bundled
-from faucet_tui.core.text import nearest, printable
+from faucet_tui.core.text import nearest
 
 DEFAULT = "dark"
 _LARGEST = 4096
@@ -93,9 +94,8 @@ def load_themes() -> Themes:
     themes = Themes()
     for folder in (bundled("themes"), config_folder() / "themes"):
         for path in sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]):
-            name = printable(path.stem)
             try:
-                themes.by_name[name] = _read(path).theme(name)
+                themes.by_name[path.stem] = _read(path).theme(path.stem)
             except (FaucetError, OSError) as error:
                 themes.problems.append(f"Theme {path} is not used: {explain(error)}")
     remembered = _remembered()
@@ -121,6 +121,8 @@ def _remembered() -> str:
 
 
 def _read(path: Path) -> ThemeFile:
+    if not re.fullmatch(r"[\w .-]+", path.stem):
+        raise FaucetError("name it with letters, digits, spaces, dots and hyphens only")
     if not path.is_file() or path.stat().st_size > _LARGEST:
         raise FaucetError("a theme is a file of at most 4 KiB")
     try:

@@ -1,0 +1,40 @@
+"""The one table behind the keys, the footer, the help and the command palette."""
+
+from dataclasses import dataclass
+
+from textual.binding import Binding, BindingType
+
+TABS = ("Config", "Monitor", "Backfill")
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    key: str
+    call: str
+    """The app's action, as Textual spells one."""
+    title: str
+    help: str
+    footer: str = ""
+    """Its word in the footer, if it has one."""
+    general: bool = False
+    """Its hint goes on the footer's right, where the last stays however narrow the screen."""
+
+
+ACTIONS = (
+    Action("ctrl+r", "run", "Run", "Start the pipeline; on Backfill, launch the plan", "run"),
+    Action("ctrl+t", "stop", "Stop", "Drain: finish what is in flight, then commit", "stop"),
+    Action("ctrl+s", "save", "Save", "Write the config to its file", "save"),
+    Action("f8", "next_problem", "Next problem", "Go to the config's next error or warning", "problem"),
+    Action("f2", "tab('Config')", "Config", "Edit the config"),
+    Action("f3", "tab('Monitor')", "Monitor", "Watch partitions, stalls and the log"),
+    Action("f4", "tab('Backfill')", "Backfill", "Plan and follow a range of time"),
+    Action("f9", "next_theme", "Next theme", "Change the colours; the choice is remembered"),
+    Action("ctrl+p", "command_palette", "Commands", "Search every action", "commands", general=True),
+    Action("ctrl+q", "quit", "Quit", "Leave; a run can go on without the console", "quit", general=True),
+    Action("f1", "help", "Help", "List the keys", "help", general=True),
+)
+
+
+def bindings() -> list[BindingType]:
+    # Only quitting reaches through an open dialog.
+    return [Binding(each.key, each.call, each.title, priority=each.call == "quit") for each in ACTIONS]

@@ -1,0 +1,1 @@
+"""The Config tab: the editor, its problems, and the file behind it."""

@@ -1,0 +1,72 @@
+"""The list of a config's errors and warnings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.style import Style
+from rich.table import Table
+from rich.text import Text
+from textual.widgets import OptionList
+
+from faucet_tui.config.diagnostics import Diagnostic
+from faucet_tui.console.literal import literal
+from faucet_tui.console.palette import Palette
+from faucet_tui.core.blocks import Severity
+
+_MOST_LISTED = 100
+
+
+def mark_of(severity: Severity, palette: Palette) -> tuple[str, Style]:
+    return ("✗", palette.bad) if severity == "error" else ("!", palette.warn)
+
+
+class Problems(OptionList):
+    DEFAULT_CSS = """
+    Problems, Problems:focus {
+        display: none; height: auto; max-height: 35%; padding: 0;
+        border: none; border-top: solid $border-blurred; background: $background;
+        background-tint: transparent; border-title-color: $foreground-muted;
+        & > .option-list--option { padding: 0 1; }
+    }
+    Problems:focus { border-top: solid $primary; }
+    Problems:blur > .option-list--option-highlighted { background: $surface; }
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+        self.listed: list[Diagnostic] = []
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
+
+    def is_here(self, diagnostic: Diagnostic) -> bool:
+        """Whether it is in the file being edited."""
+        return Path(diagnostic.file) == self._path
+
+    def show(self, diagnostics: Sequence[Diagnostic]) -> None:
+        ordered = sorted(diagnostics, key=lambda each: (each.severity != "error", each.line, each.column))
+        cut = len(ordered) > _MOST_LISTED
+        self.border_title = f"Problems: the first {_MOST_LISTED} of {len(ordered):,}" if cut else "Problems"
+        if ordered[:_MOST_LISTED] != self.listed:
+            self.listed = ordered[:_MOST_LISTED]
+            self._draw()
+
+    def _draw(self) -> None:
+        palette = Palette.of(self.app)
+        places = [f"{each.line}:{each.column}" for each in self.listed]
+        rows = []
+        for each, place in zip(self.listed, places, strict=True):
+            message = each.message if self.is_here(each) else f"{each.file}: {each.message}"
+            row = Table.grid(padding=(0, 1))
+            row.add_column(width=1)
+            row.add_column(width=max(map(len, places)) + 1)
+            row.add_column(overflow="fold")
+            row.add_row(
+                Text(*mark_of(each.severity, palette)),
+                Text(place, palette.muted),
+                Text(literal(message)),
+            )
+            rows.append(row)
+        self.set_options(rows)
+        self.display = bool(rows)

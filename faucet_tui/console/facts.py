@@ -1,0 +1,110 @@
+"""What the header says, worst first."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal
+
+from faucet_tui.config.loading import Loaded
+from faucet_tui.control.messages import RunSnapshot
+from faucet_tui.core.durations import format_duration, format_timer
+from faucet_tui.core.text import compact, counted
+
+Tone = Literal["bad", "warn", "good", "muted"]
+
+
+class Rank(IntEnum):
+    SILENT = 0
+    STALLED = 1
+    FAILED = 2
+    DRAINING = 3
+    INVALID = 4
+    HINDERED = 5
+    RUNNING = 6
+    WARNED = 7
+    ENDED = 8
+    VALID = 9
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    rank: Rank
+    tone: Tone
+    text: str
+    brief: str = ""
+    """For a narrow screen, where `text` is long."""
+
+
+def facts(loaded: Loaded | None, unreadable: bool, runs: Iterable[RunSnapshot], now: float) -> list[Fact]:
+    found = [_live(run) if run.progress.live else _ended(run, now) for run in runs]
+    found += (
+        [Fact(Rank.INVALID, "bad", "✗ cannot read the file", "✗ unreadable")]
+        if unreadable
+        else _config(loaded)
+    )
+    worst, *others = sorted(found, key=lambda fact: fact.rank) or [Fact(Rank.VALID, "muted", "")]
+    return [worst, *(fact for fact in others if fact.rank != Rank.VALID)]
+
+
+def _config(loaded: Loaded | None) -> Iterator[Fact]:
+    if loaded is None:
+        return
+    if loaded.errors:
+        yield Fact(Rank.INVALID, "bad", f"✗ {counted(len(loaded.errors), 'error')}")
+    if loaded.warnings:
+        yield Fact(Rank.WARNED, "warn", f"! {counted(len(loaded.warnings), 'warning')}")
+    if loaded.valid:
+        yield Fact(Rank.VALID, "good", "✓ valid")
+
+
+def _live(run: RunSnapshot) -> Fact:
+    progress = run.progress
+    if not run.responding:
+        return Fact(Rank.SILENT, "bad", f"? {run.kind} not responding", "? not responding")
+    if progress.state == "draining":
+        left = "" if progress.drain_left_s is None else f" · {format_timer(progress.drain_left_s)} left"
+        return Fact(Rank.DRAINING, "warn", f"◐ draining{left}", "◐ draining")
+    if trouble := _trouble(run):
+        return trouble
+    if progress.state == "starting":
+        return Fact(Rank.RUNNING, "muted", f"◌ {run.kind} starting", "◌ starting")
+    if backfill := progress.backfill:
+        done = f"{backfill.counts['done']:,}/{len(backfill.states):,}"
+        return Fact(Rank.RUNNING, "good", f"● backfill {done}", f"● {done}")
+    rate = f" · {compact(progress.write_rate)} rows/s" if progress.write_rate else ""
+    return Fact(Rank.RUNNING, "good", f"● running{rate}", "● running")
+
+
+def _trouble(run: RunSnapshot) -> Fact | None:
+    progress = run.progress
+    if stalled := [each for each in progress.partitions if each.state == "stalled"]:
+        text = f"✗ {len(stalled):,} stalled"
+        if timers := [each.fails_in_s for each in stalled if each.fails_in_s is not None]:
+            timer = format_timer(min(timers))
+            return Fact(Rank.STALLED, "bad", f"{text} · {run.kind} fails in {timer}", f"{text} {timer}")
+        return Fact(Rank.STALLED, "bad", text)
+    if progress.backfill and (failed := progress.backfill.counts["failed"]):
+        return Fact(Rank.FAILED, "bad", f"✗ backfill running · {failed:,} failed", f"✗ {failed:,} failed")
+    if retrying := sum(each.state == "retrying" for each in progress.partitions):
+        return Fact(Rank.HINDERED, "warn", f"↻ {retrying:,} retrying")
+    if progress.error:
+        return Fact(Rank.HINDERED, "warn", f"! {run.kind} held up", "! held up")
+    if full := sum(each.state == "at_limit" for each in progress.partitions):
+        return Fact(Rank.HINDERED, "warn", f"● running · {full:,} at limit", f"● {full:,} at limit")
+    return None
+
+
+def _ended(run: RunSnapshot, now: float) -> Fact:
+    progress = run.progress
+    minutes = int(now - run.taken_at) // 60
+    ago = f" {format_duration(minutes * 60)} ago" if minutes > 0 else ""
+    if progress.remedies:
+        return Fact(Rank.HINDERED, "warn", f"! {run.kind} refused{ago}", "! refused")
+    if progress.state in ("failed", "crashed"):
+        return Fact(Rank.FAILED, "bad", f"✗ {run.kind} {progress.state}{ago}", f"✗ {progress.state}")
+    if progress.abandoned_batches:
+        abandoned = counted(progress.abandoned_batches, "batch")
+        return Fact(Rank.FAILED, "bad", f"✗ stopped · {abandoned} abandoned", "✗ stopped")
+    if progress.state == "completed":
+        return Fact(Rank.ENDED, "good", f"✓ {run.kind} completed{ago}", "✓ completed")
+    return Fact(Rank.ENDED, "muted", f"■ {run.kind} stopped{ago}", "■ stopped")

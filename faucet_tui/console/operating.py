@@ -1,0 +1,204 @@
+"""Starting and stopping runs, and leaving: what is asked first, and what is said afterwards."""
+
+import asyncio
+import shlex
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rich.text import Text
+from textual.app import App
+
+from faucet_tui.config.loading import Loaded
+from faucet_tui.console.config.tab import ConfigTab
+from faucet_tui.console.dialogs import Ask
+from faucet_tui.console.literal import literal
+from faucet_tui.console.watcher import RunWatcher
+from faucet_tui.control.launch import launch, output_path
+from faucet_tui.control.messages import RunKind, RunSnapshot, Stop
+from faucet_tui.control.runs import send
+from faucet_tui.core.errors import FaucetError, explain
+from faucet_tui.core.text import counted, shorten
+
+_TAB_OF: dict[RunKind, str] = {"run": "Monitor", "backfill": "Backfill"}
+
+_CANCEL = ("cancel", "Cancel")
+_REMEDIES = {
+    ("run", "--restart"): "Start over\nForgets the saved positions and reads everything again.\n"
+    "A sink that appends gets those rows twice.",
+    ("run", "--allow-changed"): "Go on from the saved positions\nRows before them are not read again.",
+    ("backfill", "--resume"): "Resume\nRuns only the windows that are not done.",
+    ("backfill", "--restart"): "Start over\nRuns every window again, also those that are done.\n"
+    "A sink that appends gets those rows twice.",
+    ("backfill", "--allow-changed"): "Go on with the changed config\nWindows that are done stay as they are.",
+}
+_EXCLUSIVE_FLAGS = {"--resume", "--restart"}
+
+
+class Operator:
+    """Its coroutines may ask the user, so they run in a worker."""
+
+    def __init__(
+        self, app: App[Any], config: ConfigTab, watcher: RunWatcher, show_tab: Callable[[str], None]
+    ) -> None:
+        self._app = app
+        self._config = config
+        self._watcher = watcher
+        self._show_tab = show_tab
+        self._flags: dict[str, Sequence[str]] = {}
+        """Of each run that was launched from here and has not been seen to end."""
+        self._launching = asyncio.Lock()
+        self._asking_to_quit = asyncio.Lock()
+        self._quit_when_drained = False
+
+    async def start(self, kind: RunKind, flags: Sequence[str] = ()) -> None:
+        if self._launching.locked():
+            return
+        async with self._launching:
+            if any(run.kind == kind for run in self._watcher.live):
+                self._show_tab(_TAB_OF[kind])
+                self._app.notify(f"A {kind} is already live. ctrl+t stops it.")
+                return
+            loaded = await self._runnable()
+            if loaded and kind == "run" and loaded.needs_backfill:
+                self._show_tab("Backfill")
+                self._app.notify("This config reads a range of time. Choose one, then press ctrl+r.")
+            elif loaded and await self._saved_for(kind):
+                await self._launch(loaded, kind, flags)
+
+    async def ended(self, run: RunSnapshot) -> None:
+        flags = self._flags.pop(run.id, None)
+        progress = run.progress
+        if flags is not None and progress.remedies:
+            await self._offer_remedies(run, flags)
+        elif progress.state in ("failed", "crashed") or progress.abandoned_batches:
+            # Someone who asked to drain and quit must not leave believing that it went well.
+            self._quit_when_drained = False
+            reason = progress.error or f"See the {_TAB_OF[run.kind]} tab."
+            self._app.notify(shorten(reason, 300), title=f"The {run.kind} {progress.state}", severity="error")
+        elif self._quit_when_drained and not self._watcher.live:
+            self._quit_when_drained = False
+            await self.quit()
+
+    async def stop(self, runs: Sequence[RunSnapshot]) -> None:
+        """Drain one of `runs`."""
+        if not runs:
+            self._app.notify("Nothing is running. ctrl+r starts a run.")
+            return
+        chosen: str | None = runs[0].id
+        if len(runs) > 1 or _discards_output(runs[0]):
+            choices = [(run.id, f"Stop the {_named(run)}\n{_effect_of_stop(run)}") for run in runs]
+            chosen = await self._ask("Stop?", _live_now(runs), [*choices, _CANCEL])
+        await self._drain([run for run in runs if run.id == chosen])
+
+    async def quit(self) -> None:
+        if self._asking_to_quit.locked():
+            return
+        async with self._asking_to_quit:
+            if not await self._may_leave_edits():
+                return
+            if not (runs := self._watcher.live):
+                self._app.exit()
+                return
+            effects = "\n".join(dict.fromkeys(map(_effect_of_stop, runs)))
+            leave = ("leave", "Leave it running\nOpen the console again to attach to it.")
+            answer = await self._ask(
+                "Quit?", _live_now(runs), [leave, ("drain", f"Drain, then quit\n{effects}"), _CANCEL]
+            )
+            self._quit_when_drained = answer == "drain"
+            if answer == "leave":
+                command = f"faucet-tui stop {shlex.quote(str(self._config.path))}"
+                self._app.exit(message=Text(literal(f"{_live_now(runs)} To drain: {command}")))
+            elif answer == "drain" and not self._watcher.live:
+                self._app.exit()
+            elif answer == "drain":
+                await self._drain(self._watcher.live)
+
+    async def _runnable(self) -> Loaded | None:
+        await self._config.buffer.sync()
+        loaded = await self._config.validate()
+        if loaded.valid:
+            return loaded
+        self._show_tab("Config")
+        self._config.show_problem(first=True)
+        first = loaded.errors[0]
+        reason = self._config.buffer.unreadable or f"Line {first.line}: {first.message}"
+        title = f"Cannot run: the config has {counted(len(loaded.errors), 'error')}"
+        self._app.notify(shorten(reason, 300), title=title, severity="error")
+        return None
+
+    async def _saved_for(self, kind: RunKind) -> bool:
+        if not self._config.buffer.unsaved:
+            return True
+        body = f"A {kind} reads {self._config.path.name} from disk, and the editor's text is not saved."
+        answer = await self._ask("Save first?", body, [("save", "Save and run"), _CANCEL])
+        return answer == "save" and await self._config.buffer.save()
+
+    async def _launch(self, loaded: Loaded, kind: RunKind, flags: Sequence[str]) -> None:
+        self._show_tab(_TAB_OF[kind])
+        try:
+            run_id = await asyncio.to_thread(launch, loaded.path, kind, flags)
+        except (FaucetError, OSError) as error:
+            await self._ask(f"The {kind} did not start", explain(error), [("close", "Close")])
+            return
+        self._flags[run_id] = flags
+        self._watcher.expect(run_id)
+        if output := await asyncio.to_thread(_stdout_file, loaded, run_id):
+            self._app.notify(output, title="The stdout sink writes to this file", timeout=30)
+
+    async def _offer_remedies(self, run: RunSnapshot, flags: Sequence[str]) -> None:
+        remedies = run.progress.remedies
+        choices = [(flag, _REMEDIES.get((run.kind, flag), f"Run with {flag}")) for flag in remedies]
+        # Cancel comes first: each remedy can repeat or skip rows, and this question arrives unbidden.
+        chosen = await self._ask(
+            f"The {run.kind} did not start", run.progress.error or "", [_CANCEL, *choices]
+        )
+        if chosen is not None and chosen in remedies:
+            dropped = _EXCLUSIVE_FLAGS if chosen in _EXCLUSIVE_FLAGS else set()
+            await self.start(run.kind, [*(flag for flag in flags if flag not in dropped), chosen])
+
+    async def _drain(self, runs: Sequence[RunSnapshot]) -> None:
+        for run in runs:
+            try:
+                await asyncio.to_thread(send, self._config.path, run.id, Stop())
+            except (FaucetError, OSError) as error:
+                self._quit_when_drained = False
+                self._app.notify(explain(error), title=f"Could not stop the {run.kind}", severity="error")
+
+    async def _may_leave_edits(self) -> bool:
+        if not self._config.buffer.unsaved:
+            return True
+        choices = [
+            ("save", "Save and quit"),
+            ("discard", "Quit without saving\nThe edits are lost."),
+            _CANCEL,
+        ]
+        answer = await self._ask("Unsaved edits", f"{self._config.path.name} is not saved.", choices)
+        return answer == "discard" or (answer == "save" and await self._config.buffer.save())
+
+    async def _ask(self, title: str, body: str, choices: Sequence[tuple[str, str]]) -> str | None:
+        return await self._app.push_screen_wait(Ask(title, body, choices))
+
+
+def _stdout_file(loaded: Loaded, run_id: str) -> str | None:
+    to_stdout = loaded.sample_pipeline().sink.type_name == "stdout"
+    return str(output_path(loaded.path, run_id)) if to_stdout else None
+
+
+def _named(run: RunSnapshot) -> str:
+    return f"{run.kind} (pid {run.pid})"
+
+
+def _live_now(runs: Sequence[RunSnapshot]) -> str:
+    return f"A {' and a '.join(map(_named, runs))} {'is' if len(runs) == 1 else 'are'} live."
+
+
+def _discards_output(run: RunSnapshot) -> bool:
+    return run.kind == "run" and run.progress.replacing
+
+
+def _effect_of_stop(run: RunSnapshot) -> str:
+    if run.kind == "backfill":
+        return "Windows that are done are kept; a resume runs the rest."
+    if _discards_output(run):
+        return "What it has staged is dropped; the old output stays."
+    return "Batches in flight are written and committed."

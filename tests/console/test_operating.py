@@ -1,0 +1,149 @@
+"""The console with real workers."""
+
+import asyncio
+import os
+import pty
+import select
+import signal
+import sqlite3
+import subprocess
+import termios
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+
+from faucet_tui.control.launch import launch, output_path
+from faucet_tui.control.runs import list_runs
+from tests.support.console import CSV_TO_JSONL, console, write_config
+from tests.support.processes import COMMAND, faucet, wait_until
+
+FOLLOWING = CSV_TO_JSONL.replace("in.csv", "in.csv\n      follow: true") + "checkpoint: {interval: 100ms}\n"
+BACKFILL = CSV_TO_JSONL.replace("in.csv", "${backfill.start_date}.csv").replace(
+    "out.jsonl", "out/${backfill.start_date}.jsonl"
+)
+
+
+@pytest.fixture(autouse=True)
+def rows_and_no_worker_left(own_folders):
+    Path("in.csv").write_text("id\n1\n2\n")
+    yield
+    for run in list_runs(Path("orders.yaml").absolute()):
+        if run.progress.live:
+            with suppress(ProcessLookupError):
+                os.kill(run.pid, signal.SIGKILL)
+
+
+def states(path):
+    return [run.progress.state for run in list_runs(path)]
+
+
+async def test_unsaved_edits_are_saved_before_the_run_which_then_completes():
+    async with console(write_config()) as user:
+        await user.type_after("out", "2", "ctrl+r")
+        await user.answer("Save first?", "Save and run")
+        await user.sees_in_header("✓ run completed")
+        assert user.app.tab == "Monitor"
+    assert len(Path("out2.jsonl").read_text().splitlines()) == 2
+
+
+async def test_a_drained_run_whose_config_changed_asks_how_to_go_on():
+    path = write_config(FOLLOWING)
+    async with console(path) as user:
+        await user.press("ctrl+r")
+        await user.until(lambda: any(run.progress.rows_written == 2 for run in user.app.watcher.live))
+        await user.press("ctrl+r")
+        await user.sees("already live")
+        await user.press("ctrl+t")
+        await user.sees_in_header("stopped")
+
+        path.write_text(FOLLOWING.replace("out.jsonl", "other.jsonl"))
+        await user.press("ctrl+r")
+        await user.sees("reads everything again")
+        await user.answer("The run did not start", "Start over")
+        await user.until(lambda: any(run.progress.rows_written == 2 for run in user.app.watcher.live))
+        await user.press("ctrl+q")
+        await user.answer("Quit?", "Drain")
+        await user.until(lambda: user.app.return_code == 0)
+    assert states(path) == ["stopped", "failed", "stopped"]
+    assert len(Path("other.jsonl").read_text().splitlines()) == 2
+
+
+async def test_a_run_started_elsewhere_is_noticed_left_running_attached_to_and_seen_to_crash(start):
+    path = write_config(FOLLOWING)
+    async with console(path) as user:
+        worker = start("run", path)
+        await user.sees_in_header("● running")
+        assert user.app.tab == "Config"
+        await user.press("ctrl+q")
+        await user.answer("Quit?", "Leave it running")
+        await user.until(lambda: user.app.return_code == 0)
+    async with console(path) as user:
+        await user.sees_in_header("● running")
+        assert user.app.tab == "Monitor"
+        worker.kill()
+        await user.sees_in_header("✗ run crashed")
+
+
+async def test_a_stdout_sink_says_where_its_output_goes():
+    path = write_config(CSV_TO_JSONL.split("  sink:")[0] + "  sink: {type: stdout, config: {}}\n")
+    async with console(path) as user:
+        await user.press("ctrl+r")
+        await user.sees("The stdout sink writes to this file")
+        await user.sees_in_header("completed")
+    assert len(output_path(path, list_runs(path)[0].id).read_text().splitlines()) == 2
+
+
+async def test_the_run_key_opens_the_backfill_tab_for_a_config_that_needs_a_range():
+    path = write_config(BACKFILL)
+    async with console(path) as user:
+        await user.press("ctrl+r")
+        await user.until(lambda: user.app.tab == "Backfill")
+    assert states(path) == []
+
+
+def read_until(terminal, text):
+    seen = bytearray()
+
+    def arrived():
+        while select.select([terminal], [], [], 0)[0]:
+            seen.extend(os.read(terminal, 65536))
+        return text.encode() in seen
+
+    wait_until(arrived)
+
+
+@pytest.mark.parametrize("sighup", [True, False], ids=["sighup", "stdin gone"])
+async def test_when_the_terminal_closes_the_console_exits_and_the_backfill_goes_on_c1(sighup):
+    path = write_config(
+        "version: 1\nname: slow\npipeline:\n"
+        "  source:\n    type: sqlite\n    config:\n      database_url: sqlite:in.db\n"
+        "      query: SELECT '${backfill.start_date}' AS day, count(*) AS n FROM t\n"
+        "  sink: {type: jsonl, config: {path: 'out/${backfill.start_date}.jsonl'}}\n"
+    )
+    # The backfill cannot end while this holds its source locked.
+    with closing(sqlite3.connect("in.db", isolation_level=None)) as source:
+        source.executescript("CREATE TABLE t (id); BEGIN EXCLUSIVE")
+        await asyncio.to_thread(launch, path, "backfill", ["--from", "2026-03-01", "--to", "2026-03-02"])
+        terminal, its_end = pty.openpty()
+        termios.tcsetwinsize(its_end, (24, 100))
+        attach = (lambda: os.login_tty(os.dup(0))) if sighup else os.setsid
+        with subprocess.Popen(
+            [*COMMAND, "open", path], stdin=its_end, stdout=its_end, stderr=its_end, preexec_fn=attach
+        ) as opened:
+            try:
+                os.close(its_end)
+                read_until(terminal, "● backfill")
+                os.close(terminal)
+                opened.wait(30)
+            finally:
+                opened.kill()
+        async with console(path) as user:
+            await user.until(lambda: user.app.tab == "Backfill")
+            source.execute("COMMIT")
+            await user.sees_in_header("✓ backfill completed")
+
+
+def test_without_a_terminal_open_says_so():
+    result = faucet("open", write_config(), stdin=subprocess.DEVNULL)
+    assert (result.returncode, result.stderr.startswith("error: the console needs a terminal")) == (1, True)

@@ -1,0 +1,112 @@
+import pytest
+
+from faucet_tui.console.actions import ACTIONS
+from faucet_tui.console.palette import Palette
+from faucet_tui.console.themes import load_themes
+from faucet_tui.core.folders import config_folder
+from faucet_tui.core.loading import bundled
+from tests.support.console import CSV_TO_JSONL, console, write_config
+
+
+def write_theme(name, text):
+    folder = config_folder() / "themes"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+DARK = (bundled("themes") / "dark.yaml").read_text()
+
+
+async def test_help_and_the_command_palette_offer_every_action():
+    async with console(write_config()) as user:
+        await user.press("f1")
+        for action in ACTIONS:
+            assert f"{action.key} {action.title} {action.help}" in user.screen
+        await user.press("escape")
+        titles = {each.title for each in user.app.get_system_commands(user.app.screen)}
+        assert titles >= {each.title for each in ACTIONS} - {"Commands"}
+
+        await user.press("ctrl+p", *"monit")
+        await user.sees("Watch partitions")
+        await user.press("enter")
+        await user.until(lambda: user.app.tab == "Monitor")
+
+
+async def test_tabs_and_hints_can_be_clicked():
+    async with console(write_config()) as user:
+        await user.pilot.click(user.app.header, offset=(user.app.header.render().plain.index("Backfill"), 0))
+        await user.until(lambda: user.app.backfill.display and not user.app.config.display)
+        await user.pilot.click(user.app.footer, offset=(user.app.footer.render().plain.index("help"), 0))
+        await user.sees("List the keys")
+
+
+async def test_a_long_name_and_a_tiny_screen_hide_neither_the_worst_fact_nor_help_c2():
+    path = write_config(name="a-" + "long-" * 10 + "end.yaml")
+    async with console(path) as user:
+        await user.type_after(" pa", "backspace")
+        await user.sees_in_header("✗ 1 error")
+        for size in ((80, 24), (40, 10), (80, 24)):
+            await user.pilot.resize_terminal(*size)
+            await user.pilot.pause()
+            header, *_, footer = user.lines
+            assert all(part in header for part in ("a-l", "…", "yaml *", "Config", "✗ 1 error"))
+            assert footer.endswith("f1 help")
+        assert "pth" in user.editor.text
+
+
+@pytest.mark.parametrize(("answer", "name"), [("Save and quit", "orders2"), ("Quit without", "orders")])
+async def test_quitting_asks_about_unsaved_edits(answer, name):
+    path = write_config()
+    async with console(path, size=(40, 10)) as user:
+        await user.type_after("orders", "2", "ctrl+q")
+        await user.answer("Unsaved edits", answer)
+        await user.until(lambda: user.app.return_code == 0)
+    assert path.read_text() == CSV_TO_JSONL.replace("orders", name)
+
+
+async def test_a_users_own_theme_can_be_chosen_and_is_remembered():
+    write_theme("mine é.yaml", "\ufeff" + DARK.replace("#7fb0f5", "#123456").replace("\n", "\r\n"))
+    async with console(write_config()) as user:
+        await user.press("f9", "f9")
+        await user.until(lambda: Palette.of(user.app).accent.color.triplet.hex == "#123456")
+        await user.until(lambda: load_themes().chosen == "mine é")
+        keys = [each for each in user.editor.render_line(1) if each.text == "name"]
+        assert keys[0].style.color.triplet.hex == "#123456"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (DARK.replace('"#7fb0f5"', "#7fb0f5"), "accent: must be a colour in quotes"),
+        (DARK.replace("accent:", "acent:"), "did you mean accent?"),
+        ("dark: true\n", "it lacks background"),
+        ("a: [\n", "line 2"),
+        ("", "one colour a line"),
+        ("[" * 4000, "bad.yaml"),
+        (b"\xff", "not UTF-8"),
+        ("#" * 5000, "4 KiB"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_theme_is_named_and_left_out(text, words):
+    write_theme("bad.yaml", text)
+    themes = load_themes()
+    assert list(themes.by_name) == ["dark", "light"]
+    assert words in themes.problems[0]
+
+
+async def test_the_console_opens_with_a_bad_theme_and_damaged_preferences():
+    write_theme("bad.yaml", "[red]: 1")
+    (config_folder() / "console.json").write_text("[")
+    async with console(write_config()) as user:
+        await user.sees("bad.yaml")
+        assert user.app.theme == "dark"
+
+
+async def test_without_colour_the_current_tab_and_the_cursor_still_stand_out(monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    async with console(write_config()) as user:
+        assert [each.text.strip() for each in user.app.header.render_line(0) if each.style.reverse] == [
+            "Config"
+        ]
+        assert [each.text for each in user.editor.render_line(0) if each.style.reverse] == ["v"]

@@ -1,0 +1,86 @@
+"""Driving the whole console through Textual's pilot."""
+
+import asyncio
+import html
+import re
+import time
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from faucet_tui.console.app import Console
+from faucet_tui.console.dialogs import Ask
+from faucet_tui.console.themes import load_themes
+
+CSV_TO_JSONL = """\
+version: 1
+name: orders
+pipeline:
+  source:
+    type: csv
+    config:
+      path: in.csv
+  sink:
+    type: jsonl
+    config:
+      path: out.jsonl
+"""
+
+
+def write_config(content=CSV_TO_JSONL, name="orders.yaml"):
+    path = Path(name).absolute()
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot = pilot
+        self.app = pilot.app
+        self.press = pilot.press
+        self.editor = self.app.config.editor
+
+    @property
+    def lines(self):
+        """The screen, without trailing spaces."""
+        svg = self.app.export_screenshot()
+        rows = {}
+        for text_row in re.finditer(r'<text [^>]*clip-path="url\(#[^)]*-line-(\d+)\)">([^<]*)</text>', svg):
+            rows.setdefault(int(text_row[1]), []).append(html.unescape(text_row[2]).replace("\xa0", " "))
+        return [" ".join("".join(rows.get(y, [])).split()) for y in range(self.app.size.height)]
+
+    @property
+    def screen(self):
+        return "\n".join(self.lines)
+
+    async def until(self, condition, seconds=45):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline, self.screen
+            await asyncio.sleep(0.05)
+
+    async def sees(self, text):
+        await self.until(lambda: text in self.screen)
+
+    async def sees_in_header(self, text):
+        await self.until(lambda: text in self.app.header.render().plain)
+
+    async def answer(self, title, label):
+        """Wait for the question, and choose the answer that starts with `label`."""
+        await self.until(lambda: isinstance(self.app.screen, Ask) and self.app.screen.question == title)
+        await self.pilot.pause()
+        labels = [each for _, each in self.app.screen.choices]
+        await self.press(str(next(n for n, each in enumerate(labels, 1) if each.startswith(label))), "enter")
+
+    async def type_after(self, anchor, *keys):
+        row = next(n for n, line in enumerate(self.editor.document.lines) if anchor in line)
+        self.editor.move_cursor((row, self.editor.document[row].index(anchor) + len(anchor)))
+        await self.press(*keys)
+
+
+@asynccontextmanager
+async def console(path, size=(80, 24)):
+    async with Console(path, load_themes()).run_test(size=size, notifications=True) as pilot:
+        user = User(pilot)
+        await user.until(lambda: user.app.config.loaded is not None)
+        await pilot.pause()
+        yield user
