@@ -112,8 +112,8 @@ def test_a_lock_is_a_passing_error(monkeypatch):
             read()
 
 
-@pytest.mark.parametrize("ending", ["interrupt", "close"])
-def test_a_query_that_would_never_end_can_be_ended(ending):
+@pytest.mark.parametrize(("ending", "error"), [("interrupt", TransientError), ("close", FaucetError)])
+def test_a_query_that_would_never_end_can_be_ended(ending, error):
     run_script("")
     query = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n"
     with (
@@ -123,7 +123,7 @@ def test_a_query_that_would_never_end_can_be_ended(ending):
         reading = pool.submit(polls, source, "query")
         while not reading.done():
             getattr(source, ending)()
-        assert isinstance(reading.exception(), TransientError)
+        assert isinstance(reading.exception(), error)
 
 
 def test_shards_hold_each_row_once_and_never_change():
