@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from codecs import BOM_UTF8
+from collections import Counter
 from typing import BinaryIO, NamedTuple
 
 from faucet_tui.connectors.files.appending import LONGEST_TORN_RECORD, Unchecked
@@ -14,12 +15,14 @@ from faucet_tui.core.sizes import MIB, format_size
 class FirstRow(NamedTuple):
     text: bytes
     newline: str
+    """Empty if the file ends first."""
 
 
 class Grammar:
     """Rows as CSV readers see them: a quote opens a quoted cell only at the start of a cell."""
 
-    def __init__(self, delimiter: str) -> None:
+    def __init__(self, delimiter: str, *, has_header: bool) -> None:
+        self._has_header = has_header
         self._delimiter = delimiter
         mark = re.escape(delimiter).encode()
         # Atomic groups, since possessive repeats of a group match wrongly before Python 3.11.5.
@@ -41,21 +44,26 @@ class Grammar:
             if len(head) > LONGEST_TORN_RECORD:
                 raise DamagedError(f"its first row is longer than {format_size(LONGEST_TORN_RECORD)}")
         found = self._first_row.fullmatch(head.removeprefix(BOM_UTF8))
-        return FirstRow(found[1].removesuffix(b"\r"), "\n") if found and found[1] else None
+        return FirstRow(found[1].removesuffix(b"\r"), "") if found and found[1] else None
 
     def names(self, header: FirstRow) -> tuple[str, ...]:
         try:
-            return tuple(next(csv.reader([header.text.decode()], delimiter=self._delimiter)))
+            names = tuple(next(csv.reader([header.text.decode()], delimiter=self._delimiter)))
         except UnicodeDecodeError:
             raise DamagedError("its header is not UTF-8 text") from None
         except csv.Error:
             raise DamagedError("its first line is not a CSV header ended by LF or CRLF") from None
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise DamagedError(f"its header has {repeated[0]!r} twice")
+        return names
 
     def whole_length(self, end: Unchecked) -> int:
         with unpacked(end.file, 0, None) as content:
             first = self.first_row(content)
         if first and b"\0" in first.text.rstrip(b"\0"):
             raise DamagedError("it is not UTF-8 text")
+        if first and first.newline and self._has_header:
+            self.names(first)  # Nothing is cut from a file that will be refused.
         rest = self._after_last_row(end)
         width = self._width(first.text) if first else 1
         if self._unended_row.fullmatch(rest):

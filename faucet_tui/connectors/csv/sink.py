@@ -1,7 +1,6 @@
 """Writes delimited text. The columns are the file's own, or else the fields of the first batch."""
 
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 
@@ -9,7 +8,7 @@ from faucet_tui.connectors.csv.appending import Grammar
 from faucet_tui.connectors.csv.config import CsvSinkConfig
 from faucet_tui.connectors.csv.encoding import Cells, Dialect, cells_of
 from faucet_tui.connectors.files.appending import Unchecked
-from faucet_tui.connectors.files.members import Bytes, DamagedError, pack
+from faucet_tui.connectors.files.members import Bytes, pack
 from faucet_tui.connectors.files.sink import FileSink
 from faucet_tui.core.errors import RecordError
 from faucet_tui.core.text import shorten
@@ -38,7 +37,7 @@ class CsvSink(FileSink[Encoded]):
     def __init__(self, config: CsvSinkConfig) -> None:
         super().__init__(config)
         self._config = config
-        self._grammar = Grammar(config.delimiter)
+        self._grammar = Grammar(config.delimiter, has_header=config.write_headers)
         self._dialect = Dialect(config.delimiter, config.spreadsheet_safe)
         self._layout: Layout | None = None
         """None while the file has no columns."""
@@ -78,9 +77,7 @@ class CsvSink(FileSink[Encoded]):
         names = self._grammar.names(header)
         if self._dialect.spreadsheet_safe:
             names = tuple(map(self._dialect.unguarded, names))
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise DamagedError(f"its header has {repeated[0]!r} twice")
-        self._layout = Layout(names, self._dialect._replace(newline=header.newline))
+        self._layout = Layout(names, self._dialect._replace(newline=header.newline or "\n"))
 
     def _encode(self, cells: Cells, rows: int, layout: Layout) -> Encoded:
         return Encoded(

@@ -7,6 +7,7 @@ import os
 import shutil
 import threading
 import time
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -134,7 +135,7 @@ class AppendedOutput(Output):
             else:
                 interrupted = self._beside("writing").exists()
                 end = self._format.whole_length(Unchecked(self._file, start, size, interrupted))
-                last = max(0, end - 1)
+                last = max(0, end - len(BOM_UTF8))
             if end < size:
                 self._cut(end, size)
             with unpacked(self._file, 0, self._codec if end else None) as content:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import zlib
+from codecs import BOM_UTF8
 from typing import BinaryIO, Literal, cast
 
 import pyarrow as pa
@@ -57,10 +58,11 @@ def whole_members(file: BinaryIO, start: int, size: int, codec: Codec) -> tuple[
 
 
 def last_byte(file: BinaryIO, start: int, codec: Codec | None) -> bytes:
+    """Of the content from `start` on. Empty if there is none but a byte order mark."""
     last = b""
     with unpacked(file, start, codec) as content:
         while block := content.read(MIB):
-            last = block[-1:]
+            last = b"" if (start, block) == (0, BOM_UTF8) else block[-1:]
     return last
 
 

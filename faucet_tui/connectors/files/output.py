@@ -77,7 +77,7 @@ class StreamOutput(Output):
             _send(self._file, chunks)
         except BrokenPipeError:
             raise FaucetError(
-                f"{self._name} was closed by the program reading it, so the remaining records were not written"
+                f"{self._name} was closed by the program reading it, so the rest was not written"
             ) from None
 
     def close(self) -> None:

@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def harness(request):
+    return request.param(request)
