@@ -98,7 +98,7 @@ class Board:
     def _eta(self) -> float | None:
         if not self._durations or not self._running:
             return None
-        usual = statistics.fmean(self._durations)
+        usual = statistics.median(self._durations)
         queued = self._states.count(UNIT_LETTERS["queued"].encode())
         left = [max(0, usual - self.seconds(unit_id)) for unit_id in self._running]
         return max(*left, (sum(left) + queued * usual) / self._concurrency)

@@ -38,22 +38,24 @@ class _Child(logging.Handler):
         while True:
             task = self._tasks.get()
             threads = set(threading.enumerate())
-            progress = self._run(task)
-            if progress.state != "completed" and _hanging(threads):
+            report = self._run(task)
+            if report.progress.state != "completed" and _hanging(threads):
                 self._send(Retire())
-            self._send(Report(task.unit.id, progress))
+            self._send(report)
 
     def emit(self, record: logging.LogRecord) -> None:
         self._send(Logged(record.levelno, scrub(self.format(record))))
 
-    def _run(self, task: Task) -> Progress:
+    def _run(self, task: Task) -> Report:
         try:
             engine = engine_for(task)
             # Set before the flag is read: a cancel then either finds the engine or is found here.
             self._running = (task.unit.id, engine)
-            return Progress(state="stopped") if self._cancelled else engine.run()
+            began = time.monotonic()
+            progress = Progress(state="stopped") if self._cancelled else engine.run()
+            return Report(task.unit.id, progress, time.monotonic() - began)
         except Exception as error:
-            return Progress(state="failed", error=explain(error))
+            return Report(task.unit.id, Progress(state="failed", error=explain(error)))
         finally:
             self._running = None
 

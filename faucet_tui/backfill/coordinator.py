@@ -129,7 +129,7 @@ class Coordinator:
 
     def _end(self, ledger: Ledger, report: Report) -> None:
         attempt, progress = self.attempts[report.unit_id], report.progress
-        seconds = self._board.seconds(report.unit_id)
+        seconds = report.seconds or self._board.seconds(report.unit_id)
         # A process that died could not count its rows.
         progress = max(progress, self._board.latest(report.unit_id), key=lambda each: each.rows_read)
         rows = progress.rows_written

@@ -25,6 +25,8 @@ class Report:
 
     unit_id: str
     progress: Progress
+    seconds: float | None = None
+    """In its last one: how long it ran, without the wait for a process to start."""
 
 
 class Executor(ABC):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from faucet_tui.cli.options import ConfigArgument
+from faucet_tui.cli.options import ConfigArgument, LogLevel, LogLevelOption, start_logging
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import printable
 
@@ -37,6 +37,7 @@ def command(
         bool, typer.Option("--restart", help="Run every unit of a known range again.")
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    log_level: LogLevelOption = LogLevel.info,
 ) -> None:
     """Run the pipeline over a range of time, one window to a unit.
 
@@ -56,13 +57,15 @@ def command(
 
     loaded = require_config(config)
     plan = make_plan(loaded, Request(start, end, window, concurrency, timezone))
-    for warning in plan.warnings:
-        _warn(warning)
+    start_logging(log_level)
+    warnings = [*(warning.message for warning in loaded.warnings), *plan.warnings]
     if dry_run:
+        for warning in warnings:
+            _warn(warning)
         _print(of_dry_run(plan, mode), as_json)
         return
     coordinator = Coordinator(loaded, plan, mode, ProcessPool())
-    progress = host(loaded.path, "backfill", plan.pipeline, coordinator).progress
+    progress = host(loaded.path, "backfill", plan.pipeline, coordinator, notices=warnings).progress
     if not coordinator.concluded:
         raise FaucetError(progress.error)
     summary = of_launch(plan, coordinator)
@@ -78,7 +81,8 @@ def _print(summary: "Summary", as_json: bool) -> None:
     if summary.refusal:
         _warn(f"without --dry-run this would be refused: {summary.refusal}")
     if not as_json:
-        print(*summary.as_text(), sep="\n")
+        rows_on_stdout = summary.plan.pipeline.sink.describe() == "stdout" and not summary.dry_run
+        print(*summary.as_text(), sep="\n", file=sys.stderr if rows_on_stdout else sys.stdout)
         return
     print(json.dumps(summary.as_json()))
     if summary.dry_run:

@@ -3,17 +3,25 @@
 import hashlib
 from collections.abc import Callable, Hashable, Iterable
 from datetime import UTC, timedelta
-from typing import Literal
 
 from faucet_tui.config.clock import UnitSpan
 from faucet_tui.config.loading import Loaded
 from faucet_tui.config.pipeline import Pipeline
+from faucet_tui.connectors.registry import Role
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.windows import Window
 from faucet_tui.planning.units import Units, clock_of
 
 _DAY = timedelta(days=1)
 _START_DATE_TOKENS = {"backfill.start_date", "now.date", "now.year", "now.month", "now.day"}
+_START_TOKENS = {
+    "backfill.unit",
+    "backfill.start",
+    "backfill.start_unix",
+    "now.iso",
+    "now.datetime",
+    "now.unix",
+}
 _UNITS_RESOLVED = 100
 
 
@@ -34,7 +42,7 @@ def check_source(loaded: Loaded, pipeline: Pipeline) -> None:
 def check_units(loaded: Loaded, pipeline: Pipeline, units: Units, window: Window | None) -> None:
     if window is None or window.nominal_seconds > _DAY.total_seconds():
         _check_every_day_is_read(loaded, units[0])
-    if pair := _first_pair(units, lambda unit: rendering(loaded, "source", unit)):
+    if pair := _rendered_alike(loaded, "source", units):
         raise FaucetError(
             f"units {pair[0].id} and {pair[1].id} would read the same rows, as the source's tokens render "
             "the same for both; use a longer window, or ${backfill.start} and ${backfill.end}"
@@ -43,7 +51,7 @@ def check_units(loaded: Loaded, pipeline: Pipeline, units: Units, window: Window
         _check_outputs_differ(loaded, units)
 
 
-def rendering(loaded: Loaded, role: Literal["source", "sink"], unit: UnitSpan) -> bytes:
+def rendering(loaded: Loaded, role: Role, unit: UnitSpan) -> bytes:
     """Equal for two units whose configs for `role` are equal."""
     return hashlib.sha256(repr(loaded.rendered(role, clock_of(unit))).encode()).digest()
 
@@ -70,9 +78,7 @@ def _check_outputs_differ(loaded: Loaded, units: Units) -> None:
         return loaded.pipeline(clock_of(unit)).sink.replaces
 
     # Resolving a target touches the disk, so later units are told apart by their rendered configs.
-    pair = _first_pair(units[:_UNITS_RESOLVED], replaced) or _first_pair(
-        units, lambda unit: rendering(loaded, "sink", unit)
-    )
+    pair = _first_pair(units[:_UNITS_RESOLVED], replaced) or _rendered_alike(loaded, "sink", units)
     if pair:
         sink = loaded.pipeline(clock_of(pair[0])).sink
         raise FaucetError(
@@ -80,6 +86,12 @@ def _check_outputs_differ(loaded: Loaded, units: Units) -> None:
             "one's rows would remain; put ${backfill.unit} in the sink's path or table name, "
             "or append or upsert instead"
         )
+
+
+def _rendered_alike(loaded: Loaded, role: Role, units: Units) -> tuple[UnitSpan, UnitSpan] | None:
+    if _START_TOKENS & (loaded.source_tokens if role == "source" else loaded.sink_tokens):
+        return None  # No two units start in the same second.
+    return _first_pair(units, lambda unit: rendering(loaded, role, unit))
 
 
 def _first_pair(

@@ -4,7 +4,7 @@ import json
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from faucet_tui.state.database import Database
 from faucet_tui.state.fingerprint import Fingerprint
@@ -124,7 +124,7 @@ class Ledger:
         )
         records = []
         for *plan, fingerprint in rows:
-            fields = [*plan, json.loads(fingerprint), self._is_live(plan[0])]
+            fields: list[Any] = [*plan, json.loads(fingerprint), self._is_live(plan[0])]
             records.append(BackfillRecord(*fields))
         return records
 

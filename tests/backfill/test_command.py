@@ -3,9 +3,12 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
+from faucet_tui.control.messages import Progress
 from faucet_tui.control.runs import list_runs
 from tests.support.backfills import BETWEEN, UPSERT, jsonl, loaded_ids, make_orders, query, sql, write_config
 from tests.support.processes import faucet, wait_until
@@ -187,6 +190,28 @@ def test_an_incremental_source_starts_from_its_beginning_and_saves_no_position()
     result(*days(1))
     assert loaded_ids() == [*ids, 9]
     assert sql(".faucet-state/state.db", "SELECT * FROM faucet_positions") == positions
+
+
+def test_a_stdout_sink_has_stdout_to_itself():
+    ids = make_orders(4, each_day=2000)
+    write_config(sink={"type": "stdout", "config": {}})
+    ended = faucet(*days(4), "--concurrency", 2)
+    assert sorted(json.loads(line)["id"] for line in ended.stdout.splitlines()) == ids
+    assert "4 done" in ended.stderr
+
+
+def test_a_unit_behind_a_locked_sink_says_so_and_finishes_once_it_is_free(start):
+    ids = make_orders(1)
+    config = write_config()
+    with closing(sqlite3.connect("out.db")) as holder:
+        holder.execute("PRAGMA journal_mode = WAL")
+        holder.execute("BEGIN EXCLUSIVE")
+        worker = start(*days(1))
+        [stuck] = wait_until(lambda: [one for one in (live(config) or Progress()).partitions if one.error])
+    assert stuck.id.startswith("20260501T000000Z/")
+    assert "locked" in stuck.error
+    assert worker.wait() == 0
+    assert loaded_ids() == ids
 
 
 def test_bad_usage_exits_2():
