@@ -65,7 +65,7 @@ def _no_such_type(kind: Kind, written: str) -> tuple[str, str]:
     offer = f"the {kind} types are {', '.join(names)}"
     if written in upstream.TYPES[kind]:
         return "unsupported", upstream.lacking(f"the {written} {kind}", offer)
-    meant = nearest(written, [*names, *upstream.TYPES[kind]])
+    meant = nearest(written, names)
     return "unknown-type", f"unknown {kind} type {written!r}; " + (
-        f"did you mean {meant!r}?" if meant in names else offer
+        f"did you mean {meant!r}?" if meant else offer
     )

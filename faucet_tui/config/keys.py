@@ -54,7 +54,9 @@ def _known_keys(model: type[Block], node: Map, keys: Keys, findings: Findings, *
             kept.entries[name] = entry
         else:
             meant, hint = _guess(model, node, name) if count < _MOST_SUGGESTIONS else (None, "remove it")
-            findings.add(entry.key, (*keys, name), "unknown-key", f"unknown key {_key_part(name)!r}; {hint}")
+            findings.add(
+                entry.key, (*keys, _key_part(name)), "unknown-key", f"unknown key {_key_part(name)!r}; {hint}"
+            )
             if meant in known and meant not in node.entries and meant not in kept.entries:
                 value = replace(entry.value, faulty=True) if isinstance(entry.value, Scalar) else entry.value
                 kept.entries[meant] = Entry(entry.key, value)

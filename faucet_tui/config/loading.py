@@ -1,5 +1,6 @@
 """Finds a config and takes it through each step: text, tree, keys, tokens, values."""
 
+import threading
 from pathlib import Path
 
 from faucet_tui.config import upstream
@@ -21,6 +22,9 @@ from faucet_tui.state.config import FileStateConfig
 __all__ = ["Loaded", "discover", "load_config", "read_text", "require_config"]
 
 _DEFAULT_NAMES = ("faucet.yaml", "faucet.yml", "faucet.json")
+
+# A model builds its validator at first use, which two threads must not do at once.
+_one_at_a_time = threading.Lock()
 
 
 def discover(path: Path | None) -> Path:
@@ -53,7 +57,9 @@ def load_config(path: Path, text: str | None = None) -> Loaded:
             text = read_text(path)
         elif len(text.encode(errors="replace")) > MAX_BYTES:
             raise TooLargeError(path)
-        checked = _check(parse(ConfigFile(path, text), findings), findings)
+        root = parse(ConfigFile(path, text), findings)
+        with _one_at_a_time:
+            checked = _check(root, findings)
     except FaucetError as error:
         code = "limit" if isinstance(error, TooLargeError) else "unreadable"
         findings.add(Span(ConfigFile(path, ""), 0, 0), (), code, str(error))
@@ -112,7 +118,8 @@ def _takes_clock(keys: Keys) -> bool:
 
 
 def _check_scoping(source: Part, values: Values) -> None:
-    if isinstance(child(values.root, "backfill"), Map) and not source.clock_tokens and is_sound(source.node):
+    block = child(values.root, "backfill")
+    if isinstance(block, Map) and block.entries and not source.clock_tokens and is_sound(source.node):
         message = (
             "the source has no ${backfill.*} or ${now.*} token, so every window would read the same rows; "
             "bound it with ${backfill.start} and ${backfill.end}, or remove this block"

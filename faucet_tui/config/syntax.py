@@ -41,8 +41,8 @@ def _explain(file: ConfigFile, error: MarkedYAMLError) -> tuple[Span, str]:
         return _stray_colon(file, at)
     if "block" in context and "scalar" not in context:
         return _rest_of_line(file, at), _INDENT
-    if "cannot start any token" in problem:
-        return _rest_of_line(file, at), "a value that starts with this character needs quotes"
+    if "cannot start any token" in problem or "alias" in context or "anchor" in context:
+        return _rest_of_line(file, opened), "a value that starts with this character needs quotes"
     return _rest_of_line(file, at), f"this is not valid YAML: {problem}"
 
 

@@ -62,7 +62,7 @@ class _Resolver:
         if isinstance(node, Map):
             return self._map(node, keys)
         is_var = len(keys) == 2 and keys[0] == "vars" and isinstance(self._vars, Map)
-        if node.value is None or not (is_var or isinstance(node.value, str)):
+        if node.value is None or keys == ("vars",) or not (is_var or isinstance(node.value, str)):
             return node
         parts = (
             self._var(str(keys[1]))
@@ -132,7 +132,7 @@ class _Resolver:
             raise _BadToken(str(error)) from None
         if not takes_clock and any(isinstance(part, ClockToken) for part in parts or ()):
             raise _BadToken(
-                f"{found[0]} changes with each run, so it works only in the values of a source's or sink's config"
+                f"{found[0]} changes with each run, so it works only in a source's or sink's values"
             )
         return parts
 

@@ -54,28 +54,20 @@ class Values:
         if block is None or by_keys:
             return None
         for inner, nested in _blocks(block, ()):
-            self.report(
-                keys,
-                node,
-                (
-                    Problem((*inner, *each.keys), each.message, each.severity, each.code)
-                    for each in nested.problems()
-                ),
-                within=inner,
-            )
+            self.report(keys, node, nested.problems(), within=inner)
         return block
 
     def report(self, keys: Keys, node: Node, problems: Iterable[Problem], within: Keys = ()) -> None:
         """Problems of the block at `within`, unless they may follow from a mistake already reported."""
-        if is_sound(trail(node, within)[-1]):
-            for each in problems:
-                self.findings.add(
-                    self._place(keys, node, each.keys),
-                    (*keys, *each.keys),
-                    each.code,
-                    each.message,
-                    each.severity,
-                )
+        for problem in problems:
+            if not is_sound(trail(node, within)[-1]):
+                return
+            inner = (*within, *problem.keys)
+            name = _name((*keys, *inner))
+            message = problem.message if problem.message.startswith(name) else f"{name}: {problem.message}"
+            self.findings.add(
+                self._place(keys, node, inner), (*keys, *inner), problem.code, message, problem.severity
+            )
 
     def _report_value(self, keys: Keys, node: Node, inner: Keys, group: list[_Located]) -> None:
         value, whole = find(node, inner), (*keys, *inner)
@@ -84,9 +76,7 @@ class Values:
             return
         if isinstance(above[-1], Scalar) and above[-1].faulty:
             return
-        last_key = max((at for at, key in enumerate(whole) if isinstance(key, str)), default=0)
-        name = dotted(whole[last_key:]) or "the config"
-        message = describe([each.error for each in group], name, value, group[0].annotation)
+        message = describe([each.error for each in group], _name(whole), value, group[0].annotation)
         if value is None and len(whole) > 1:
             message += f" from {dotted(whole[:-1])}"
         code = (
@@ -100,6 +90,12 @@ class Values:
 
     def _place(self, keys: Keys, node: Node, inner: Keys) -> Span:
         return place(node, inner) if len(trail(node, inner)) > 1 else place(self.root, keys)
+
+
+def _name(keys: Keys) -> str:
+    """The last key, with any list indexes after it."""
+    last = max((at for at, key in enumerate(keys) if isinstance(key, str)), default=0)
+    return dotted(keys[last:]) or "the config"
 
 
 def _locate(error: ErrorDetails, model: type[Block], root: Node) -> _Located:
