@@ -18,7 +18,7 @@ class FirstRow(NamedTuple):
     """Empty if the file ends first."""
 
 
-class Grammar:
+class RowFinder:
     """Rows as CSV readers see them: a quote opens a quoted cell only at the start of a cell."""
 
     def __init__(self, delimiter: str, *, has_header: bool) -> None:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 
-from faucet_tui.connectors.csv.appending import Grammar
+from faucet_tui.connectors.csv.appending import RowFinder
 from faucet_tui.connectors.csv.config import CsvSinkConfig
 from faucet_tui.connectors.csv.encoding import Cells, Dialect, cells_of
 from faucet_tui.connectors.files.appending import Unchecked
@@ -37,7 +37,7 @@ class CsvSink(FileSink[Encoded]):
     def __init__(self, config: CsvSinkConfig) -> None:
         super().__init__(config)
         self._config = config
-        self._grammar = Grammar(config.delimiter, has_header=config.write_headers)
+        self._finder = RowFinder(config.delimiter, has_header=config.write_headers)
         self._dialect = Dialect(config.delimiter, config.spreadsheet_safe)
         self._layout: Layout | None = None
         """None while the file has no columns."""
@@ -65,16 +65,16 @@ class CsvSink(FileSink[Encoded]):
         self._layout = self._attempted
 
     def whole_length(self, end: Unchecked) -> int:
-        return self._grammar.whole_length(end)
+        return self._finder.whole_length(end)
 
     def adopt(self, content: BinaryIO) -> None:
         if not self._config.write_headers:
             return
-        header = self._grammar.first_row(content)
+        header = self._finder.first_row(content)
         if header is None:
             self._layout = None
             return
-        names = self._grammar.names(header)
+        names = self._finder.names(header)
         if self._dialect.spreadsheet_safe:
             names = tuple(map(self._dialect.unguarded, names))
         self._layout = Layout(names, self._dialect._replace(newline=header.newline or "\n"))

@@ -61,6 +61,8 @@ class AppendedOutput(Output):
         self._codec = codec
         self._format = form
         self._interrupted = threading.Event()
+        self._checked: int | None = None
+        """The length up to which the file is known to hold whole records."""
         self._open()
 
     @contextmanager
@@ -103,7 +105,7 @@ class AppendedOutput(Output):
     def _open(self) -> None:
         self._path = make_room(self._target)
         self._file = self._path.open("a+b", buffering=0)
-        self._checked: int | None = None
+        self._checked = None
         sync_folder(self._path.parent)
 
     def _lock(self) -> None:

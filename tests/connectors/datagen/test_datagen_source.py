@@ -55,6 +55,15 @@ def test_count_is_split_exactly_and_order_id_tells_the_partition():
     assert [{event["order_id"] % 3 for event in partition} for partition in read] == [{0}, {1}, {2}]
 
 
+def test_at_the_default_rate_order_ids_reach_1000_in_five_seconds(clock):
+    with opened_source("datagen") as (source, _):
+        reader = source.reader("storefront:2", None)
+        clock.now += 4.95
+        assert max(event["order_id"] for event in reader.poll().batch.records()) == 998
+        clock.now += 0.1
+        assert reader.poll().batch.records()[0]["order_id"] == 1002
+
+
 def test_the_seed_decides_the_events():
     assert events(count=40, seed=1) == events(count=40, seed=1, batch_size=3) != events(count=40, seed=2)
 
