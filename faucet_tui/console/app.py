@@ -12,11 +12,11 @@ from textual.binding import BindingType
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
-from faucet_tui.console.actions import ACTIONS, bindings
+from faucet_tui.console.actions import ACTIONS, TABS, bindings
 from faucet_tui.console.backfill.tab import BackfillTab
 from faucet_tui.console.bars import Footer, Header
 from faucet_tui.console.config.tab import ConfigTab
-from faucet_tui.console.facts import facts
+from faucet_tui.console.facts import STARTING, facts
 from faucet_tui.console.help import Help
 from faucet_tui.console.literal import literal
 from faucet_tui.console.monitor.tab import MonitorTab
@@ -91,7 +91,9 @@ class Console(App[None]):
     def _in_footer(self, call: str) -> bool:
         """Whether an action is worth a hint just now. Its key works regardless."""
         live = {run.kind for run in self.watcher.live}
+        following = TABS[(TABS.index(self.tab) + 1) % len(TABS)]
         return {
+            **{f"tab({name!r})": name == following for name in TABS},
             "run": ("backfill" if self.tab == "Backfill" else "run") not in live,
             "stop": bool(live),
             "save": self.tab == "Config" or self.config.buffer.unsaved,
@@ -123,7 +125,7 @@ class Console(App[None]):
         self.run_worker(self.operator.start(message.kind, message.flags))
 
     def on_stop_requested(self, message: StopRequested) -> None:
-        self.run_worker(self.operator.stop([run for run in self.watcher.live if run.id == message.run_id]))
+        self.run_worker(self.operator.drain([run for run in self.watcher.live if run.id == message.run_id]))
 
     def action_tab(self, name: str) -> None:
         self.tab = name
@@ -172,5 +174,7 @@ class Console(App[None]):
     def _show_state(self) -> None:
         buffer = self.config.buffer
         known = facts(self.config.loaded, bool(buffer.unreadable), self.watcher.current, time.time())
+        if self.operator.starting:
+            known.insert(0, STARTING)
         self.header.show(self.tab, buffer.unsaved, known)
         self.footer.show([each for each in ACTIONS if each.footer and self._in_footer(each.call)])

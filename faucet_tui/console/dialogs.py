@@ -31,6 +31,10 @@ class Dialog(Vertical):
         self.border_title = Content(literal(title))
         self.border_subtitle = Content(keys)
 
+    def on_mount(self) -> None:
+        # They would be drawn over it.
+        self.app.clear_notifications()
+
 
 class Ask(ModalScreen[str | None]):
     """Gives the value of the chosen `(value, label)`, or None on escape.
@@ -40,7 +44,7 @@ class Ask(ModalScreen[str | None]):
 
     DEFAULT_CSS = """
     Ask {
-        align: center middle; background: $background 70%;
+        align: center middle; background: $background 55%;
         VerticalScroll { height: auto; max-height: 40vh; margin: 1 1 0 1; scrollbar-size-vertical: 1; }
         OptionList, OptionList:focus {
             height: auto; max-height: 50vh; margin: 1 0; padding: 0; border: none;

@@ -35,6 +35,9 @@ class Fact:
     """For a narrow screen, where `text` is long."""
 
 
+STARTING = Fact(Rank.RUNNING, "muted", "◌ starting")
+
+
 def facts(loaded: Loaded | None, unreadable: bool, runs: Iterable[RunSnapshot], now: float) -> list[Fact]:
     found = [_live(run) if run.progress.live else _ended(run, now) for run in runs]
     found += (
@@ -67,7 +70,7 @@ def _live(run: RunSnapshot) -> Fact:
     if trouble := _trouble(run):
         return trouble
     if progress.state == "starting":
-        return Fact(Rank.RUNNING, "muted", f"◌ {run.kind} starting", "◌ starting")
+        return STARTING
     if backfill := progress.backfill:
         done = f"{backfill.counts['done']:,}/{len(backfill.states):,}"
         return Fact(Rank.RUNNING, "good", f"● backfill {done}", f"● {done}")

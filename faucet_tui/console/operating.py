@@ -47,8 +47,14 @@ class Operator:
         self._flags: dict[str, Sequence[str]] = {}
         """Of each run that was launched from here and has not been seen to end."""
         self._launching = asyncio.Lock()
+        self._starting = asyncio.Lock()
         self._asking_to_quit = asyncio.Lock()
         self._quit_when_drained = False
+
+    @property
+    def starting(self) -> bool:
+        """Whether a worker was started that the watcher cannot see yet."""
+        return self._starting.locked()
 
     async def start(self, kind: RunKind, flags: Sequence[str] = ()) -> None:
         if self._launching.locked():
@@ -58,6 +64,7 @@ class Operator:
                 self._show_tab(_TAB_OF[kind])
                 self._app.notify(f"A {kind} is already live. ctrl+t stops it.")
                 return
+            self._app.clear_notifications()
             loaded = await self._runnable()
             if loaded and kind == "run" and loaded.needs_backfill:
                 self._show_tab("Backfill")
@@ -85,10 +92,10 @@ class Operator:
             self._app.notify("Nothing is running. ctrl+r starts a run.")
             return
         chosen: str | None = runs[0].id
-        if len(runs) > 1 or _discards_output(runs[0]):
+        if len(runs) > 1 or runs[0].kind == "backfill" or _discards_output(runs[0]):
             choices = [(run.id, f"Stop the {_named(run)}\n{_effect_of_stop(run)}") for run in runs]
             chosen = await self._ask("Stop?", _live_now(runs), [*choices, _CANCEL])
-        await self._drain([run for run in runs if run.id == chosen])
+        await self.drain([run for run in runs if run.id == chosen])
 
     async def quit(self) -> None:
         if self._asking_to_quit.locked():
@@ -96,7 +103,9 @@ class Operator:
         async with self._asking_to_quit:
             if not await self._may_leave_edits():
                 return
-            if not (runs := self._watcher.live):
+            async with self._starting:
+                runs = self._watcher.live
+            if not runs:
                 self._app.exit()
                 return
             effects = "\n".join(dict.fromkeys(map(_effect_of_stop, runs)))
@@ -111,7 +120,7 @@ class Operator:
             elif answer == "drain" and not self._watcher.live:
                 self._app.exit()
             elif answer == "drain":
-                await self._drain(self._watcher.live)
+                await self.drain(self._watcher.live)
 
     async def _runnable(self) -> Loaded | None:
         await self._config.buffer.sync()
@@ -134,14 +143,15 @@ class Operator:
         return answer == "save" and await self._config.buffer.save()
 
     async def _launch(self, loaded: Loaded, kind: RunKind, flags: Sequence[str]) -> None:
-        self._show_tab(_TAB_OF[kind])
         try:
-            run_id = await asyncio.to_thread(launch, loaded.path, kind, flags)
+            async with self._starting:
+                self._show_tab(_TAB_OF[kind])
+                run_id = await asyncio.to_thread(launch, loaded.path, kind, flags)
+                self._flags[run_id] = flags
+                await self._watcher.expect(run_id)
         except (FaucetError, OSError) as error:
             await self._ask(f"The {kind} did not start", explain(error), [("close", "Close")])
             return
-        self._flags[run_id] = flags
-        self._watcher.expect(run_id)
         if output := await asyncio.to_thread(_stdout_file, loaded, run_id):
             self._app.notify(output, title="The stdout sink writes to this file", timeout=30)
 
@@ -156,7 +166,7 @@ class Operator:
             dropped = _EXCLUSIVE_FLAGS if chosen in _EXCLUSIVE_FLAGS else set()
             await self.start(run.kind, [*(flag for flag in flags if flag not in dropped), chosen])
 
-    async def _drain(self, runs: Sequence[RunSnapshot]) -> None:
+    async def drain(self, runs: Sequence[RunSnapshot]) -> None:
         for run in runs:
             try:
                 await asyncio.to_thread(send, self._config.path, run.id, Stop())
@@ -198,7 +208,7 @@ def _discards_output(run: RunSnapshot) -> bool:
 
 def _effect_of_stop(run: RunSnapshot) -> str:
     if run.kind == "backfill":
-        return "Windows that are done are kept; a resume runs the rest."
+        return "Done windows are kept; a resume starts the others afresh."
     if _discards_output(run):
         return "What it has staged is dropped; the old output stays."
     return "Batches in flight are written and committed."

@@ -1,6 +1,7 @@
 """The one watcher of a config's runs, whoever started them."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -42,7 +43,9 @@ class RunWatcher:
         self._monitored: RunSnapshot | None = None
         self._backfill: RunSnapshot | None = None
         self._log_after = 0
-        self._listed_at: float | None = None
+        self._listed_at = -math.inf
+        self._trouble: str | None = None
+        self._turn = asyncio.Lock()
         self._wake = asyncio.Event()
 
     @property
@@ -55,30 +58,33 @@ class RunWatcher:
         last = (self._latest("run"), self._latest("backfill"))
         return [*self.live, *(run for run in last if run and not run.progress.live)]
 
-    def expect(self, run_id: str) -> None:
+    async def expect(self, run_id: str) -> None:
         """Look at once, and report this run's end even if it is never seen live."""
         self._expected.add(run_id)
+        await self._look_around(listing=True)
         self._wake.set()
 
     async def watch(self) -> None:
-        said = None
         while True:
-            try:
-                await self._poll()
-                said = None
-            except (FaucetError, OSError) as error:
-                self._wake.clear()
-                if said != explain(error):
-                    said = explain(error)
-                    self._post(RunsUnreadable(said))
+            self._wake.clear()
+            await self._look_around(listing=time.monotonic() - self._listed_at >= _LISTING_S)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LIVE_S if self.live else _LISTING_S):
                     await self._wake.wait()
 
-    async def _poll(self) -> None:
-        first = self._listed_at is None
-        if self._listed_at is None or self._wake.is_set() or time.monotonic() - self._listed_at >= _LISTING_S:
-            self._wake.clear()
+    async def _look_around(self, *, listing: bool) -> None:
+        async with self._turn:
+            try:
+                await self._poll(listing)
+                self._trouble = None
+            except (FaucetError, OSError) as error:
+                if self._trouble != explain(error):
+                    self._trouble = explain(error)
+                    self._post(RunsUnreadable(self._trouble))
+
+    async def _poll(self, listing: bool) -> None:
+        first = self._listed_at == -math.inf
+        if listing:
             self._listed_at = time.monotonic()
             self._runs = await asyncio.to_thread(list_runs, self._config)
             monitored = await self._with_log()

@@ -11,6 +11,8 @@ from faucet_tui.console.app import Console
 from faucet_tui.console.dialogs import Ask
 from faucet_tui.console.themes import load_themes
 
+_SVG_TEXT = re.compile(r'<text [^>]* x="([\d.]+)" [^>]*textLength="([\d.]+)" [^>]*-line-(\d+)\)">([^<]*)<')
+
 CSV_TO_JSONL = """\
 version: 1
 name: orders
@@ -41,12 +43,14 @@ class User:
 
     @property
     def lines(self):
-        """The screen, without trailing spaces."""
-        svg = self.app.export_screenshot()
-        rows = {}
-        for text_row in re.finditer(r'<text [^>]*clip-path="url\(#[^)]*-line-(\d+)\)">([^<]*)</text>', svg):
-            rows.setdefault(int(text_row[1]), []).append(html.unescape(text_row[2]).replace("\xa0", " "))
-        return [" ".join("".join(rows.get(y, [])).split()) for y in range(self.app.size.height)]
+        """The screen, with each run of spaces as one."""
+        rows, edges = [""] * self.app.size.height, {}
+        for x, width, y, text in _SVG_TEXT.findall(self.app.export_screenshot()):
+            # The picture leaves blank stretches out.
+            gap = " " if float(x) > edges.get(y, 0) + 1 else ""
+            rows[int(y)] += gap + html.unescape(text)
+            edges[y] = float(x) + float(width)
+        return [" ".join(row.split()) for row in rows]
 
     @property
     def screen(self):
@@ -56,7 +60,7 @@ class User:
         deadline = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < deadline, self.screen
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.1)
 
     async def sees(self, text):
         await self.until(lambda: text in self.screen)

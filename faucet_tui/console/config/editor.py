@@ -40,8 +40,10 @@ _TOO_DEEP = re.compile(r"^[ \t?:-]{100}", re.MULTILINE)
 
 class Editor(TextArea):
     DEFAULT_CSS = """
-    Editor, Editor:focus {
-        border: none; padding: 0; background: $background;
+    Editor {
+        border: round $border-blurred; padding: 0; background: $background;
+        border-subtitle-color: $foreground-muted;
+        &:focus { border: round $primary; }
         & .text-area--gutter { color: $foreground-disabled; }
         & .text-area--cursor-line { background: $surface; }
         & .text-area--cursor-gutter { color: $foreground; background: $surface; text-style: none; }
@@ -49,8 +51,8 @@ class Editor(TextArea):
     }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+z", "undo", "Undo, also a reload from disk", show=False),
-        Binding("ctrl+y", "redo", "Redo", show=False),
+        Binding("ctrl+z", "undo", "Undo", show=False, tooltip="Take back an edit, or a reload from disk"),
+        Binding("ctrl+y", "redo", "Redo", show=False, tooltip="Make it again"),
     ]
 
     def __init__(self) -> None:
@@ -97,6 +99,10 @@ class Editor(TextArea):
             selection, self.language = self.selection, None
             self.selection = selection
         return super().edit(edit)
+
+    def on_text_area_selection_changed(self) -> None:
+        row, column = self.cursor_location
+        self.border_subtitle = f"{row + 1}:{column + 1}"
 
     def on_key(self, event: Key) -> None:
         if event.key == "enter" and not self.read_only:

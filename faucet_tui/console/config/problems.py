@@ -23,13 +23,13 @@ def mark_of(severity: Severity, palette: Palette) -> tuple[str, Style]:
 class Problems(OptionList):
     DEFAULT_CSS = """
     Problems, Problems:focus {
-        display: none; height: auto; max-height: 35%; padding: 0;
-        border: none; border-top: solid $border-blurred; background: $background;
+        display: none; height: auto; max-height: 40%; padding: 0;
+        border: round $border-blurred; background: $background;
         background-tint: transparent; border-title-color: $foreground-muted;
         & > .option-list--option { padding: 0 1; }
     }
-    Problems:focus { border-top: solid $primary; }
-    Problems:blur > .option-list--option-highlighted { background: $surface; }
+    Problems:focus { border: round $primary; }
+    Problems:blur > .option-list--option-highlighted { background: $surface; text-style: none; }
     """
 
     def __init__(self, path: Path) -> None:

@@ -23,8 +23,8 @@ def summarise(loaded: Loaded) -> list[Note]:
     """Blocks: describing a connector may look at its paths."""
     pipeline = loaded.sample_pipeline()
     notes = [
-        Note("Source", pipeline.source.describe()),
-        Note("→ Sink", pipeline.sink.describe()),
+        Note("Reads", pipeline.source.describe()),
+        Note("Writes", pipeline.sink.describe()),
         _mode(pipeline),
         _replay(pipeline),
     ]
@@ -60,7 +60,10 @@ def _replay(pipeline: Pipeline) -> Note:
 
 class Summary(Static):
     DEFAULT_CSS = """
-    Summary { width: 36; height: 1fr; padding: 0 2; border-left: solid $border-blurred; }
+    Summary {
+        width: 38; height: 1fr; padding: 0 1;
+        border: round $border-blurred; border-title-color: $foreground-muted;
+    }
     Summary.-stale { text-opacity: 55%; }
     """
 
@@ -68,6 +71,9 @@ class Summary(Static):
         super().__init__(
             Content.styled("Once the config is valid, this says what it will do.", "$foreground-muted")
         )
+
+    def on_mount(self) -> None:
+        self.border_title = "Pipeline"
 
     def show(self, name: str, notes: list[Note]) -> None:
         parts = [Content.styled(literal(name), "bold $primary")]

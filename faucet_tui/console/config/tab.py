@@ -29,6 +29,7 @@ class ConfigTab(Vertical):
     ConfigTab {
         & > #notice { display: none; padding: 0 1; max-height: 4; color: $warning; background: $warning 12%; }
         & > Horizontal { height: 1fr; }
+        &.-short Editor, &.-short Problems { border: none; }
     }
     """
 
@@ -60,6 +61,7 @@ class ConfigTab(Vertical):
         self.run_worker(self._validate_as_typed())
 
     def on_resize(self, event: Resize) -> None:
+        self.set_class(event.size.height < 14, "-short")
         self.summary.display = event.size.width >= _NARROWEST_WITH_SUMMARY
 
     def on_text_area_changed(self) -> None:

@@ -14,7 +14,7 @@ async def test_a_typo_is_underlined_marked_and_listed_as_it_is_typed_c7():
         await user.sees_in_header("* ")
         await user.sees_in_header("✗ 1 error")
         await user.sees("✗ 7 pth: in.csv")
-        assert any(line.startswith("✗ 7:7") and "path" in line for line in user.lines)
+        await user.sees("✗ 7:7 unknown key 'pth'; did you mean 'path'?")
         assert "".join(each.text for each in user.editor.render_line(6) if each.style.underline) == "pth"
 
         await user.press("a")
