@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from faucet_tui.connectors.csv import decoder
 from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.connectors.csv.grammar import Grammar
 from faucet_tui.connectors.files import cursor
@@ -14,6 +15,11 @@ from faucet_tui.core.errors import FaucetError
 from tests.support.connectors import opened_source, polls, records_of
 
 CLEAN = [{"id": "1", "name": "Zoë"}, {"id": "2", "name": "b"}]
+
+
+@pytest.fixture(autouse=True)
+def small_files_go_to_arrow(monkeypatch):
+    monkeypatch.setattr(decoder, "_WORTH_ARROW", 1)
 
 
 def all_polls(content, **keys):
@@ -121,10 +127,11 @@ def test_a_row_in_another_encoding_names_the_key_and_the_line(encoding):
         ("name;price, net\na;1\n", {}, "`delimiter`"),
         ("Sales\n\nid,name\n1,a\n", {}, "`skip_rows: 2`"),
         ("Sales;;\n;;\nid;name;x\n1;a;b\n", {}, "`skip_rows: 2`"),
+        ("Sales\nMade by: finance\n\nid;name\n1;a\n", {}, "`skip_rows: 3`"),
         ('a,"b\n1,2\n', {}, "line 1: a quote is never closed"),
         ("," * 20_000 + "a\n", {}, "16,384, the limit"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_an_unclear_header_is_refused_with_its_cause(content, keys, message):
     with pytest.raises(FaucetError, match=message):
@@ -190,6 +197,8 @@ def test_splitting_agrees_with_the_standard_library(rows, ending, last_ending, w
     reference = csv.DictReader(io.StringIO(content, newline=""), strict=True)
     expected = list(reference)
     with window_of(window):
+        with mock.patch.object(decoder, "_WORTH_ARROW", 10**6):
+            assert records_of(all_polls(content, batch_size=batch_size)) == expected
         found = all_polls(content, batch_size=batch_size)
         assert records_of(found) == expected
         assert all(poll.batch.rows <= (batch_size or 99) for poll in found if poll.batch)

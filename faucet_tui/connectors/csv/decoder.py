@@ -1,4 +1,4 @@
-"""Turns CSV text into batches: by Arrow where all is well, and record by record where it is not."""
+"""Turns CSV text into batches: by Arrow where much is well, and otherwise record by record."""
 
 from codecs import BOM_UTF8
 from itertools import chain, count
@@ -10,11 +10,16 @@ from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.connectors.csv.grammar import line_end
 from faucet_tui.connectors.csv.header import STRAY, UNCLOSED, Header, HeaderReader, unnamed, wrong_encoding
 from faucet_tui.connectors.files.decoder import Decoder, Piece, count_lines, whole_lines
+from faucet_tui.core.sizes import KIB
 from faucet_tui.core.text import counted
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.json_batch import JsonBatch
+from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.source import BadRecord
 from faucet_tui.data.table_batch import TableBatch
+
+# Below this, setting Arrow up costs more than it saves: that tells on many small files, and in following.
+_WORTH_ARROW = 4 * KIB
 
 
 class CsvDecoder(Decoder):
@@ -37,9 +42,10 @@ class CsvDecoder(Decoder):
     def cut(self, text: bytes, line: int, *, final: bool) -> Piece | None:
         grammar = self._header.grammar
         end = whole_lines(text, final=final)
-        size = grammar.sound_length(text, end, self._batch_size)
+        size = grammar.sound_length(text, end, self._batch_size) if end >= _WORTH_ARROW else 0
         # Arrow would drop a BOM that starts a cell at the front of its input.
-        if size and not text.startswith(BOM_UTF8) and (table := self._parse(text, size)) is not None:
+        for_arrow = size >= _WORTH_ARROW and not text.startswith(BOM_UTF8)
+        if for_arrow and (table := self._parse(text, size)) is not None:
             return Piece(size, TableBatch(table))
         return self._sift(text, end, line, final)
 
@@ -111,8 +117,7 @@ class CsvDecoder(Decoder):
     def _batch(self, rows: list[list[str]]) -> Batch:
         names = self._header.names
         if all(len(row) == len(names) for row in rows):
-            columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
-            return TableBatch(pa.table(columns, names=names))
+            return RowBatch(names, [tuple(row) for row in rows])
         # A table cannot tell a cell that is missing from one that is null.
         return JsonBatch.from_records(
             [dict(zip(chain(names, map(unnamed, count(len(names)))), row, strict=False)) for row in rows]

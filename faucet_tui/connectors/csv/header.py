@@ -15,6 +15,7 @@ COLUMN_LIMIT = 16_384
 UNCLOSED = "a quote is never closed; close it, or set `quote` to a character that the file does not use"
 STRAY = "a quote is not closed, or text follows the closing one; inside a quoted cell, write a quote twice"
 
+_TITLE_ROWS = 10
 _DELIMITERS = ",;\t|"
 _SEP_LINE = re.compile(rb'("?)sep=([^\r\n\x00\x80-\xff])\1[,;\t]*(?:\r\n?|\n|\Z)', re.IGNORECASE)
 _BLANK_LINES = re.compile(rb"(?:[ \t]*+(?:\r\n?|\n|\Z))*+")
@@ -125,12 +126,8 @@ class HeaderReader:
         """One lone cell above a row of several is a title, which a spreadsheet may pad with empty cells."""
         if any(cells[1:]) or (len(cells) > 1 and not self._config.has_headers):
             return
-        below = self._after_blanks(stop)
-        row = self._text[below : grammar.record_end(self._text, below, self._end) or below]
-        wider = any(grammar.cells(row.strip(b"\r\n").decode(errors="replace"))[1:])
-        if len(cells) == 1:
-            wider = guessed and bool(self._delimiters_at(below))
-        if wider:
+        below = self._first_wide_row(grammar, stop, any_delimiter=guessed and len(cells) == 1)
+        if below is not None and (guessed or len(cells) > 1):
             otherwise = (
                 "has one column, set `delimiter`" if len(cells) == 1 else "has no title, name its columns"
             )
@@ -138,6 +135,16 @@ class HeaderReader:
                 f"{shorten(cells[0], 40)!r} looks like a title above the table; set `skip_rows: "
                 f"{count_lines(self._text, below)}` to pass over it or, if the file {otherwise}"
             )
+
+    def _first_wide_row(self, grammar: Grammar, start: int, *, any_delimiter: bool) -> int | None:
+        for _ in range(_TITLE_ROWS):
+            start = self._after_blanks(start)
+            stop = grammar.record_end(self._text, start, self._end) or line_end(self._text, start, self._end)
+            row = self._text[start:stop].strip(b"\r\n").decode(errors="replace")
+            if self._delimiters_at(start) if any_delimiter else any(grammar.cells(row)[1:]):
+                return start
+            start = stop
+        return None
 
     def _names(self, cells: list[str]) -> list[str]:
         names = [cell.strip() or unnamed(index) for index, cell in enumerate(cells)]
