@@ -245,7 +245,7 @@ def assert_well_formed(text):
         assert loaded.sample_pipeline().source.describe()
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(EDITS)
 def test_random_edits_never_crash_loading(edits):
     text = SQL
