@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PEERS := .bench/peers/.ready
 
 .PHONY: demo test lint format bench clean
 
@@ -20,10 +21,18 @@ format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+bench: $(READY) $(PEERS)
+	$(BIN)/python -m benchmarks $(JOBS)
+
 clean:
 	rm -rf .venv .demo .bench dist
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(PEERS): benchmarks/peers.txt
+	$(PYTHON) -m venv .bench/peers
+	.bench/peers/bin/pip install --quiet --requirement $<
 	touch $@

@@ -56,7 +56,8 @@ def _as_json(run: RunSnapshot) -> dict[str, Any]:
 def _error(run: RunSnapshot) -> str | None:
     if run.responding:
         return run.progress.error
-    return f"process {run.pid} does not answer; these figures are {format_duration(time.time() - run.taken_at)} old"
+    age = format_duration(time.time() - run.taken_at)
+    return f"process {run.pid} does not answer; these figures are {age} old"
 
 
 def _lines(run: RunSnapshot, *, detailed: bool) -> list[str]:

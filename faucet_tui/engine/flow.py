@@ -102,6 +102,7 @@ class Flow:
 
     def revoke(self, ids: Collection[str], *, drain: bool, now: float) -> Revocation:
         partitions = [one for id_ in ids if (one := self.board.partitions.get(id_)) and not one.leaving]
+        self._all_assigned = False
         for partition in partitions:
             partition.leaving = True
             self.board.changed(partition)

@@ -67,7 +67,7 @@ class _SqliteDatabase(Database):
         if name in self._locks:
             return True
         with self._using():
-            lock = self._path and FileLock.take(self._lock_path(self._path, name))
+            lock = FileLock.take(self._lock_path(self._path, name)) if self._path else None
         if self._path and not lock:
             return False
         self._locks[name] = lock

@@ -58,7 +58,7 @@ class LiveRun:
             raise RefusedError(
                 "the pipeline has changed since its positions were saved:\n"
                 + "".join(f"  {line}\n" for line in changed)
-                + "Use --restart to read from the beginning, or --allow-changed to go on from those positions.",
+                + "Use --restart to read from the beginning, or --allow-changed to go on from there.",
                 ("--restart", "--allow-changed"),
             )
         if pipeline.replacing:

@@ -53,6 +53,7 @@ class Presence:
         if not self._warned:
             self._warned = True
             log.warning(
-                "status, stop and the console may not see this run: %s; set FAUCET_TUI_HOME to a writable folder",
+                "status, stop and the console may not see this run: %s; "
+                "set FAUCET_TUI_HOME to a writable folder",
                 explain(error),
             )

@@ -1,0 +1,17 @@
+import argparse
+
+from benchmarks import files
+from benchmarks.harness import FOLDER
+
+JOBS = {"csv-to-jsonl": files.csv_to_jsonl}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks")
+parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"default: all of {', '.join(JOBS)}")
+parser.add_argument("--rows", type=int, default=1_000_000)
+parser.add_argument("--rounds", type=int, default=5)
+arguments = parser.parse_args()
+if unknown := set(arguments.jobs) - set(JOBS):
+    parser.error(f"no such job: {', '.join(sorted(unknown))}")
+FOLDER.mkdir(exist_ok=True)
+for job in arguments.jobs or JOBS:
+    JOBS[job](arguments.rows, arguments.rounds)

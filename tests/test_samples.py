@@ -1,0 +1,72 @@
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from faucet_tui.cli.samples import write_samples
+from faucet_tui.config.loading import load_config
+from faucet_tui.control.runs import list_runs
+from faucet_tui.core.loading import bundled
+from tests.support.processes import faucet, wait_until
+
+
+@pytest.fixture
+def samples():
+    write_samples(Path())
+
+
+def count(database, table):
+    with closing(sqlite3.connect(database)) as connection:
+        return connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+
+
+def partitions(config):
+    return {one.id: one for run in list_runs(Path(config)) for one in run.progress.partitions}
+
+
+@pytest.mark.parametrize(
+    "sample", sorted(bundled("sample_configs").glob("*.yaml")), ids=lambda path: path.stem
+)
+def test_every_sample_is_clean_and_is_run_here(sample):
+    assert not load_config(sample).diagnostics
+    assert f"test_{sample.stem}" in globals()
+
+
+def test_stream(samples, start):
+    worker = start("run", "stream.yaml")
+    wait_until(lambda: sum(bool(one.committed) for one in partitions("stream.yaml").values()) == 6)
+    worker.terminate()
+    assert worker.wait() == 0
+    assert count("out/stream.db", "events") == sum(
+        one.committed for one in partitions("stream.yaml").values()
+    )
+
+
+def test_stall(samples, start):
+    config = Path("stall.yaml")
+    config.write_text(config.read_text().replace("tick_interval: 100ms", "tick_interval: 20ms"))
+    start("run", config)
+    stalled = wait_until(lambda: [one for one in partitions(config).values() if one.state == "stalled"])
+    assert [one.id for one in stalled] == ["storefront:2"]
+    assert "order_1002_is_frozen" in stalled[0].error
+    assert '"order_id":1002' in stalled[0].blocker.record
+    wait_until(lambda: sum((one.committed or 0) > 600 for one in partitions(config).values()) == 3)
+    assert partitions(config)["storefront:2"].committed <= 500
+
+
+def test_csv_load(samples):
+    assert faucet("run", "csv_load.yaml").returncode == 0
+    assert count("out/warehouse.db", "customers") == 60_000
+
+
+def test_backfill(samples):
+    assert faucet("backfill", "backfill.yaml", "--from", "2026-03-01", "--to", "2026-04-01").returncode == 0
+    assert count("out/warehouse.db", "orders") == count("data/shop.db", "orders") == (31 * 24 - 1) * 180
+
+
+def test_writing_the_samples_again_keeps_edits(samples):
+    Path("stream.yaml").write_text("mine")
+    Path("stall.yaml").unlink()
+    write_samples(Path())
+    assert (Path("stream.yaml").read_text(), Path("stall.yaml").exists()) == ("mine", True)
