@@ -1,7 +1,10 @@
 """The range, and how to cut it."""
 
+from typing import ClassVar
+
 from textual.app import ComposeResult
-from textual.containers import Grid, Vertical
+from textual.binding import Binding, BindingType
+from textual.containers import Grid, VerticalGroup
 from textual.message import Message
 from textual.widgets import Input, Label
 
@@ -22,17 +25,23 @@ class RangeForm(Grid):
         height: auto;
         max-width: 112;
         grid-size: 5;
-        grid-columns: 5fr 7fr 7 11 7fr;
+        grid-columns: 1fr 17 7 11 1fr;
         grid-rows: 2;
         grid-gutter: 0 2;
         &.-even { grid-columns: 1fr 1fr 8 11 1fr; }
         &.-narrow { grid-size: 2; grid-columns: 1fr; }
         Label { color: $text-muted; }
-        Vertical:focus-within Label { color: $text-primary; text-style: bold; }
-        Input { background: $foreground 8%; }
+        VerticalGroup:focus-within Label { color: $text-primary; text-style: bold; }
+        Input { overflow-x: hidden; background: $foreground 8%; }
         Input:focus { background: $primary 20%; }
     }
     """
+
+    # With priority the focus moves before the next key is routed, so keys typed ahead land in their field.
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("tab,enter", "app.focus_next", "Next field", show=False, priority=True),
+        Binding("shift+tab", "app.focus_previous", "Previous field", show=False, priority=True),
+    ]
 
     class Changed(Message):
         """Someone typed."""
@@ -47,7 +56,7 @@ class RangeForm(Grid):
 
     def compose(self) -> ComposeResult:
         for name, label in _LABELS.items():
-            yield Vertical(Label(label), self._inputs[name])
+            yield VerticalGroup(Label(label), self._inputs[name])
 
     @property
     def fields(self) -> Fields:
@@ -86,7 +95,3 @@ class RangeForm(Grid):
     def on_input_changed(self, event: Input.Changed) -> None:
         event.stop()
         self.post_message(self.Changed())
-
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        event.stop()
-        self.screen.focus_next()

@@ -23,15 +23,19 @@ def draw_cells(layout: Layout, row: int, states: str, cursor: int, palette: Pale
             line.append(" " * layout.cell)
             continue
         mark = UNIT_MARKS[states[index]]
-        symbol, style = mark.symbol, mark.style(palette)
-        if index != cursor:
-            line.append((symbol if layout.cell == 1 else f" {symbol}").ljust(layout.cell), style)
-        elif layout.cell >= 3:
-            line.append("[", palette.accent).append(symbol, style).append("]", palette.accent)
-            line.stylize(palette.selected + Style(bold=True), -3)
-            line.append(" " * (layout.cell - 3))
-        else:
-            line.append(" " * (layout.cell - 1)).append(symbol, style + Style(reverse=True, bold=True))
+        style = mark.style(palette)
+        if layout.cell < 3:
+            line.append(" " * (layout.cell - 1))
+            line.append(mark.symbol, style + Style(reverse=True) if index == cursor else style)
+            continue
+        before, after = "[]" if index == cursor else "  "
+        caption = layout.captions[index] if layout.captions else ""
+        cell = Text.assemble(
+            (before, palette.accent), (caption, palette.text), (mark.symbol, style), (after, palette.accent)
+        )
+        if index == cursor:
+            cell.stylize(palette.selected + Style(bold=True))
+        line.append_text(cell).append(" " * (layout.cell - len(cell)))
     return line
 
 
@@ -57,7 +61,9 @@ class WindowGrid(Lines):
         self._plan: Plan | None = None
         self._states = ""
         self._places: Layout | None = None
-        # Until a window is picked the cursor goes to the first failure, so that its error shows unasked.
+        # Lines to a row: 2 only when the whole calendar shows, so scrolling need not know of it.
+        self._pitch = 1
+        # Until a window is picked the cursor goes to the first failure, or else follows the work.
         self._picked = False
 
     def show(self, plan: Plan, states: str) -> None:
@@ -67,11 +73,12 @@ class WindowGrid(Lines):
         self._states = states
         if before is None or before.ledger_id != plan.ledger_id:
             self.cursor, self._picked = 0, False
-        moved = not self._picked and max(0, states.find("f")) != self.cursor
-        if moved:
-            self.cursor = max(0, states.find("f"))
-        if before is not plan or moved:
+        if not self._picked:
+            self.cursor = next((at for letter in "frq" if (at := states.find(letter)) >= 0), 0)
+        if before is not plan:
             self._lay_out()
+        elif self._places is not None and not self._picked:
+            self.reveal(self._places.place(self.cursor)[0])
         self.refresh()
 
     def on_resize(self) -> None:
@@ -103,15 +110,16 @@ class WindowGrid(Lines):
         offset, layout = event.get_content_offset(self), self._places
         if offset is None or layout is None:
             return
-        if (row := self.row_at(offset.y)) is not None and row < len(layout.rows):
-            self._pick(layout.nearest(row, (offset.x - layout.margin) // layout.cell))
+        if (row := self.row_at(offset.y)) is not None and row < len(layout.rows) * self._pitch:
+            self._pick(layout.nearest(row // self._pitch, (offset.x - layout.margin) // layout.cell))
 
     def draw_heading(self, palette: Palette) -> Text:
         layout = self._places
         return Text() if layout is None else Text(" " * layout.margin + layout.heading, palette.muted)
 
     def draw_row(self, row: int, palette: Palette) -> Text:
-        if self._places is None or row >= len(self._places.rows):
+        row, spacer = divmod(row, self._pitch)
+        if self._places is None or spacer or row >= len(self._places.rows):
             return Text()
         return draw_cells(self._places, row, self._states, self.cursor, palette)
 
@@ -126,6 +134,8 @@ class WindowGrid(Lines):
         if self._plan is not None:
             self._places = lay_out(self._plan, self.row_width or self.app.size.width)
             self.heading_height = 1 if self._places.heading else 0
+            weeks = len(self._places.rows) if self._places.captions else 0
+            self._pitch = 2 if 0 < 2 * weeks <= self.page else 1
             self.set_row_count(len(self._places.rows))
             self.reveal(self._places.place(self.cursor)[0])
             self.label(counted(len(self._states), "window"))

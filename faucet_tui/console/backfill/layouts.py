@@ -27,6 +27,8 @@ class Layout:
     """The width of the labels."""
     cell: int
     heading: str = ""
+    captions: Sequence[str] = ()
+    """What goes before each unit's symbol, where there is room for it."""
 
     def place(self, index: int) -> tuple[int, int]:
         """A unit's row and column."""
@@ -77,9 +79,10 @@ def _calendar(plan: Plan, width: int) -> Layout:
         day = unit.start.date()
         weeks.setdefault(day - timedelta(days=day.weekday()), [None] * 7)[day.weekday()] = index
     labels = [f"{monday:%b %d}" for monday in weeks]
-    cell = max(3, min(5, (width - 8) // 7))
+    cell = max(3, min(8, (width - 8) // 7))
+    captions = [f"{unit.start.day:2} " for unit in plan.units] if cell >= 6 else []
     heading = "".join(day.ljust(cell) for day in (" Mo", " Tu", " We", " Th", " Fr", " Sa", " Su"))
-    return Layout(list(weeks.values()), labels.__getitem__, 8, cell, heading)
+    return Layout(list(weeks.values()), labels.__getitem__, 8, cell, heading, captions)
 
 
 def _hours(plan: Plan, hours: int, width: int) -> Layout:

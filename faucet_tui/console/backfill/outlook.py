@@ -2,11 +2,13 @@
 
 import json
 import math
+import shlex
 import statistics
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 
 from faucet_tui.config.loading import Loaded
 from faucet_tui.control.messages import UNIT_LETTERS
@@ -49,6 +51,8 @@ class Outlook:
     plan: Plan | None = None
     request: Request | None = None
     standing: Standing = Standing("")
+    command: str = ""
+    """What launches the same from a shell."""
     refusal: str | None = None
     """Neither this nor a plan: the range has not been typed yet."""
 
@@ -72,7 +76,7 @@ def look_ahead(loaded: Loaded, fields: Fields) -> Outlook:
             return Outlook()
         request = _request(fields)
         plan = make_plan(loaded, request)
-        return Outlook(plan, request, read_standing(loaded, plan))
+        return Outlook(plan, request, read_standing(loaded, plan), _command(loaded.path, request))
     except FaucetError as error:
         return Outlook(refusal=explain(error))
 
@@ -135,6 +139,13 @@ def read_unit(loaded: Loaded, plan: Plan, index: int) -> UnitDetail:
             return UnitDetail(scrub(source.strip()), ledger and ledger.unit(plan.ledger_id, unit.id))
     except FaucetError as error:
         return UnitDetail(explain(error))
+
+
+def _command(config: Path, request: Request) -> str:
+    with suppress(ValueError, OSError):
+        config = config.relative_to(Path.cwd())
+    name = f"./{config}" if str(config).startswith("-") else str(config)
+    return shlex.join(["faucet-tui", "backfill", name, *request.flags()])
 
 
 def _request(fields: Fields) -> Request:

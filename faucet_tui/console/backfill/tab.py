@@ -36,7 +36,7 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         scrollbar-size-vertical: 1;
         #range {
             padding: 0 1;
-            border: round $foreground 20%;
+            border: round $border-blurred;
             border-title-color: $text-muted;
             &:focus-within { border: round $primary; border-title-color: $text-primary; }
         }
@@ -49,6 +49,7 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
     """
 
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+t", "cancel", "Cancel", show=False, tooltip="Stop the backfill; it can be resumed"),
         Binding("ctrl+o", "restart", "Restart", show=False, tooltip="Run every window of this range again"),
         Binding(
             "ctrl+g", "watch", "Show running", show=False, tooltip="Put the running backfill in the form"
@@ -63,6 +64,7 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         self._planned_from: Loaded | None = None
         self._stale, self._fresh = asyncio.Event(), asyncio.Event()
         self._refill = True
+        self._typed = False
         self._form = RangeForm()
         self._plan = Picture(id="plan")
         self._controls = Controls()
@@ -82,12 +84,15 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         self._keep_planning()
         self.set_interval(_LEDGER_POLL, self._poll_ledger)
 
+    def on_show(self) -> None:
+        self._replan()
+
     def on_resize(self) -> None:
         self.set_class(self.size.height >= 28, "-roomy")
         self.set_class(self.size.width < 70, "-narrow")
 
     def focus_main(self) -> None:
-        if self._standing.known:
+        if self._standing.known or (self._outlook.plan is not None and not self._form.edited):
             self._windows.focus_main()
         else:
             self._form.focus_first()
@@ -110,6 +115,10 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         """Launch the range in the form, or resume it if the ledger knows it."""
         self._start(restart=False)
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        # With no backfill to cancel, the key is left to stop a run.
+        return self._one_is_live or action not in ("cancel", "watch")
+
     def action_launch(self) -> None:
         self.launch()
 
@@ -122,20 +131,22 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
     async def action_cancel(self) -> None:
         if (snapshot := self._snapshot) is None or not snapshot.progress.live:
             return
-        warning = words.cancel_warning(self._outlook.plan if self._watching else None)
-        if await self._confirm("Cancel this backfill?", warning, "Let it run", "Cancel it"):
-            self.post_message(StopRequested(snapshot.id))
+        if (plan := self._outlook.plan) is not None and words.repeats_rows(plan):
+            warning = words.cancel_warning(plan)
+            if not await self._confirm("Cancel this backfill?", warning, "Let it run", "Cancel it"):
+                return
+        self.post_message(StopRequested(snapshot.id))
 
     def action_watch(self) -> None:
-        if self._one_is_live:
-            self._form.forget_edits()
-            self._replan(refill=True)
+        self._form.forget_edits()
+        self._replan(refill=True)
 
     async def on_button_pressed(self, event: Button.Pressed) -> None:
         event.stop()
         await self.run_action(event.button.id or "")
 
     def on_range_form_changed(self) -> None:
+        self._typed = True
         self._replan()
 
     @property
@@ -180,16 +191,23 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         while await self._stale.wait():
             await asyncio.sleep(_TYPING_PAUSE)
             self._stale.clear()
-            if (loaded := self._loaded) is None:
+            # Nor is a plan made again, out of sight, for each key typed in the editor.
+            if (loaded := self._loaded) is None or (self._outlook.plan is not None and not self.display):
                 continue
             if self._refill and loaded.valid:
                 self._refill = False
                 await self._fill_form(loaded)
             outlook = await asyncio.to_thread(look_ahead, loaded, self._form.fields)
             if not self._stale.is_set():
-                self._outlook, self._planned_from = outlook, loaded
-                self._draw()
-                self._fresh.set()
+                self._adopt(outlook, loaded)
+
+    def _adopt(self, outlook: Outlook, loaded: Loaded) -> None:
+        before, self._outlook, self._planned_from = self._outlook, outlook, loaded
+        self._draw()
+        self._fresh.set()
+        # The ledger's backfill arrives after the tab is shown, and its grid is what one came for.
+        if before.plan is None and self._form.has_focus_within and not self._typed and outlook.standing.known:
+            self.focus_main()
 
     async def _fill_form(self, loaded: Loaded) -> None:
         fields = block_fields(loaded)
@@ -203,10 +221,12 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
 
     @work(exclusive=True, group="start")
     async def _start(self, *, restart: bool) -> None:
+        self._replan()
         await self._fresh.wait()
         plan, request, standing = self._outlook.plan, self._outlook.request, self._standing
         if plan is None or request is None:
-            self.notify("There is no plan to launch: see the reason under the form.", severity="warning")
+            reason = self._outlook.refusal or "Type the From and To dates first."
+            self.notify(reason, title="Nothing to launch", severity="warning")
             self._form.focus_first()
         elif self._one_is_live or standing.live:
             self.notify("A backfill is running. Cancel it, or wait for it to end.", severity="warning")
@@ -237,10 +257,10 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         outlook, standing, loaded = self._outlook, self._standing, self._planned_from
         buttons = self._buttons(standing)
         command = ""
-        if outlook.plan is not None and outlook.request is not None and loaded is not None:
+        if outlook.plan is not None and loaded is not None:
             again = ["--resume"] if "resume" in buttons else ["--restart"] if "restart" in buttons else []
-            command = words.command_line(loaded.path, [*outlook.request.flags(), *again])
-            self._progress.draw(partial(words.draw_progress, standing))
+            command = " ".join([outlook.command, *again])
+            self._progress.draw(partial(words.draw_progress, standing, self._watching and self._one_is_live))
             self._windows.show(loaded, outlook.plan, standing.states)
         self._plan.draw(partial(words.draw_plan, outlook, standing, command))
         self._controls.offer(buttons)

@@ -28,9 +28,9 @@ class Windows(Container):
         height: 1fr;
         min-height: 6;
         WindowGrid { height: 1fr; }
-        #window { max-height: 50%; }
+        #unit { max-height: 50%; }
         &.-beside { layout: horizontal; }
-        &.-beside #window, &.-zoomed #window { width: 1fr; height: 1fr; max-height: 100%; }
+        &.-beside #unit, &.-zoomed #unit { width: 1fr; height: 1fr; max-height: 100%; }
     }
     """
 
@@ -41,7 +41,7 @@ class Windows(Container):
     def __init__(self) -> None:
         super().__init__()
         self.grid = WindowGrid()
-        self._detail = Pane(id="window")
+        self._detail = Pane(id="unit")
         self._shown: tuple[Loaded, Plan, str] | None = None
         self._zoomed = False
 
@@ -91,7 +91,9 @@ class Windows(Container):
         wanted = width_wanted(plan) + _GRID_FRAME
         spare = self.size.width - wanted - _DETAIL_WIDTH
         beside = spare >= 0
-        growth = spare // 2 if shape_of(plan) == "strip" else min(14, spare)
+        growth = (
+            spare // 2 if shape_of(plan) == "strip" else min(35 if shape_of(plan) == "calendar" else 0, spare)
+        )
         self.grid.styles.width = wanted + growth if beside else "1fr"
         self.grid.display = not self._zoomed
         self._detail.display = self._zoomed or beside or self.size.height >= 10

@@ -1,8 +1,6 @@
 """What the Backfill tab says: of the plan, its progress, one window, and before a risky step."""
 
-import shlex
 from datetime import datetime
-from pathlib import Path
 
 from rich.style import Style
 from rich.text import Text
@@ -18,16 +16,12 @@ from faucet_tui.core.text import compact, counted
 from faucet_tui.planning.plan import Plan
 
 _BOLD = Style(bold=True)
-_FILLS = {"d": "█", "p": "▓", "f": "▚", "r": "▒", "q": "░"}
+_FILLS = {"d": "━", "p": "═", "f": "×", "r": "╍", "q": "┄"}
 
 
 def repeats_rows(plan: Plan) -> bool:
     """Whether a window that runs again writes its rows a second time."""
     return not (plan.pipeline.replacing or plan.pipeline.sink.idempotent)
-
-
-def command_line(config: Path, flags: list[str]) -> str:
-    return shlex.join(["faucet-tui", "backfill", str(config), *flags])
 
 
 def draw_plan(outlook: Outlook, standing: Standing, command: str, palette: Palette, width: int) -> Text:
@@ -49,7 +43,8 @@ def draw_plan(outlook: Outlook, standing: Standing, command: str, palette: Palet
     )
 
 
-def draw_progress(standing: Standing, palette: Palette, width: int) -> Text:
+def draw_progress(standing: Standing, this_run: bool, palette: Palette, width: int) -> Text:
+    """`this_run`: the rows are a live worker's own, without those of windows done before it."""
     counts = {letter: standing.states.count(letter) for letter in UNIT_MARKS}
     percent = Text(f" {100 * standing.done // len(standing.states):>3}%", palette.text + _BOLD)
     items = [
@@ -59,7 +54,7 @@ def draw_progress(standing: Standing, palette: Palette, width: int) -> Text:
     ]
     if standing.known:
         rows = counted(standing.rows, "row") if standing.rows < 100_000 else f"{compact(standing.rows)} rows"
-        items.append(Text(rows, palette.text))
+        items.append(Text(f"{rows} in this run" if this_run else rows, palette.text))
     if standing.seconds_left is not None:
         left = format_duration(max(1, round(standing.seconds_left)))
         items.append(Text(f"about {left} left{'' if standing.live else ' once resumed'}", palette.text))
@@ -90,7 +85,11 @@ def outcome(snapshot: RunSnapshot) -> str:
         return "◐ Cancelling: waiting for the running windows to stop."
     if progress.state == "crashed":
         return "✗ Its worker crashed. Windows that are done stay done: press ctrl+r to resume."
-    return f"✗ {progress.error}" if progress.error else ""
+    if progress.live:
+        return f"! {progress.error}" if progress.error else ""
+    # The error of a failed window is beside the grid already.
+    told = progress.backfill is not None and progress.backfill.counts["failed"]
+    return f"✗ {progress.error}" if progress.error and not told else ""
 
 
 def unit_title(plan: Plan, unit: UnitSpan, letter: str) -> str:
@@ -142,9 +141,11 @@ def resume_warning(plan: Plan, standing: Standing) -> str:
     )
 
 
-def cancel_warning(plan: Plan | None) -> str:
-    stays = "Windows that are done stay done. A resume runs the interrupted ones from their beginning."
-    return stays if plan is None else f"{stays} {_consequence(plan)}"
+def cancel_warning(plan: Plan) -> str:
+    return (
+        "Windows that are done stay done. A resume runs the interrupted ones from their beginning. "
+        f"{_consequence(plan)}"
+    )
 
 
 def _consequence(plan: Plan) -> str:

@@ -12,6 +12,7 @@ from textual.widgets import Input
 from faucet_tui.console.monitor.columns import partition_mark
 from faucet_tui.console.monitor.detail import draw_detail
 from faucet_tui.console.monitor.figures import History
+from faucet_tui.console.monitor.folding import ROOMY_HEIGHT, Zoom, share_out
 from faucet_tui.console.monitor.log import RunLog
 from faucet_tui.console.monitor.summary import draw_empty, draw_summary, draw_trouble, has_trouble, run_mark
 from faucet_tui.console.monitor.table import PartitionTable
@@ -25,20 +26,15 @@ class MonitorTab(Vertical):
     MonitorTab {
         #empty { height: 1fr; content-align: center middle; text-align: center; }
         #summary { padding: 0 2; }
-        #filter { margin: 0 2; }
-        #trouble { max-height: 40%; }
-        #partition { max-height: 40%; }
-        PartitionTable { height: 3fr; min-height: 4; }
-        RunLog { height: 1fr; min-height: 4; }
+        #filter { padding: 0 2; overflow-x: hidden; }
+        RunLog { height: 1fr; }
         &.-roomy #summary { margin: 1 0; }
-        &.-zoomed #trouble { max-height: 50%; }
-        &.-zoomed #partition { height: 1fr; max-height: 100%; }
-        &.-zoomed #trouble.-alone { max-height: 100%; }
     }
     """
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("slash", "filter", "Filter", tooltip="Show the partitions whose name or state matches"),
+        # With priority the focus moves before the next key is routed, so keys typed ahead reach the filter.
+        Binding("slash", "filter", "Filter", tooltip="Match partitions by name or state", priority=True),
         Binding("s", "sort", "Sort", tooltip="Sort the partitions another way"),
         Binding(
             "enter", "zoom('detail')", "Details", tooltip="Give the whole tab to the error and the partition"
@@ -51,7 +47,7 @@ class MonitorTab(Vertical):
         super().__init__(id=id)
         self._snapshot: RunSnapshot | None = None
         self._history = History()
-        self._zoom: str | None = None
+        self._zoom: Zoom | None = None
         self._filtering = False
         self._empty = Picture(id="empty")
         self._empty.can_focus = True
@@ -91,17 +87,19 @@ class MonitorTab(Vertical):
         self._fold()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "filter" and self.screen.focused is self._filter:
+            return False
         return self._snapshot is not None or action not in ("filter", "sort", "zoom", "back")
 
     def action_filter(self) -> None:
         self._zoom, self._filtering = None, True
         self._fold()
-        self._filter.focus()
+        self.screen.set_focus(self._filter)
 
     def action_sort(self) -> None:
         self._table.next_order()
 
-    def action_zoom(self, pane: str) -> None:
+    def action_zoom(self, pane: Zoom) -> None:
         has_detail = self._snapshot is not None and (self._table.selected or has_trouble(self._snapshot))
         self._zoom = None if self._zoom == pane or (pane == "detail" and not has_detail) else pane
         self._fold()
@@ -150,37 +148,23 @@ class MonitorTab(Vertical):
 
     def _fold(self) -> None:
         """Show the panes that there is room for. Those that fold away are a key away."""
-        shown = self._panes_to_show()
-        focused = self.screen.focused
+        snapshot, selected, focused = self._snapshot, self._table.selected, self.screen.focused
+        heights: dict[Widget, int] = {self._empty: 1}
+        if snapshot is not None:
+            shares = share_out(
+                self.size.height,
+                partitions=len(self._table.rows),
+                trouble=has_trouble(snapshot),
+                detail=None if selected is None else "error" if selected.error else "figures",
+                zoom=self._zoom,
+            )
+            panes = (self._summary, self._trouble, self._table, self._detail, self._run_log)
+            heights = dict(zip(panes, shares, strict=True)) | {self._filter: int(self._filtering)}
         for pane in self.children:
-            pane.display = pane in shown
-        self._table.styles.max_height = max(1, len(self._table.rows)) + 3
-        self._trouble.set_class(self._detail not in shown, "-alone")
-        self.set_class(self._zoom is not None, "-zoomed")
-        self.set_class(self.size.height >= 30, "-roomy")
-        if focused in self.children and focused not in shown:
+            pane.display = bool(heights.get(pane))
+        for pane in (self._trouble, self._table, self._detail):
+            pane.styles.max_height = heights.get(pane) or None
+        self._table.styles.height = heights[self._table] if self._run_log.display else "1fr"
+        self.set_class(self.size.height >= ROOMY_HEIGHT, "-roomy")
+        if focused in self.children and not focused.display:
             self.focus_main()
-
-    def _panes_to_show(self) -> list[Widget]:
-        if self._snapshot is None:
-            return [self._empty]
-        height, trouble, selected = self.size.height, has_trouble(self._snapshot), self._table.selected
-        wanted: dict[Widget, bool]
-        if self._zoom == "log":
-            wanted = {self._run_log: True}
-        elif self._zoom == "detail":
-            wanted = {self._trouble: trouble, self._detail: selected is not None}
-        else:
-            error_rows = min(9, height * 2 // 5)
-            detail_rows = 0 if selected is None else error_rows if selected.error else 4
-            # Three rows of summary and four of the table come first.
-            room = height - 7 - (error_rows if trouble else 0) - detail_rows
-            wanted = {
-                self._trouble: trouble,
-                self._filter: self._filtering,
-                self._table: not trouble or height >= 12,
-                self._detail: selected is not None and room >= 0,
-                self._run_log: room >= 4,
-            }
-        wanted[self._summary] = self._zoom is None or height >= 16
-        return [pane for pane, shown in wanted.items() if shown]

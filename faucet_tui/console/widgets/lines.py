@@ -14,7 +14,7 @@ class Lines(ScrollView, can_focus=True):
     DEFAULT_CSS = """
     Lines {
         padding: 0 0 0 1;
-        border: round $foreground 20%;
+        border: round $border-blurred;
         border-title-color: $text-muted;
         border-subtitle-color: $text-muted;
         overflow-x: hidden;

@@ -49,7 +49,7 @@ class Pane(VerticalScroll):
     Pane {
         height: auto;
         padding: 0 1;
-        border: round $foreground 20%;
+        border: round $border-blurred;
         border-title-color: $text-muted;
         border-subtitle-color: $text-muted;
         scrollbar-size-vertical: 1;

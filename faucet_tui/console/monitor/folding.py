@@ -1,0 +1,50 @@
+"""Which of the Monitor's panes there is room for."""
+
+from typing import Literal, NamedTuple
+
+Zoom = Literal["detail", "log"]
+
+ROOMY_HEIGHT = 30
+_LEAST_PANE = 4
+
+
+class Shares(NamedTuple):
+    """The most rows that each pane may take, frame included. One with none is folded away."""
+
+    summary: int
+    trouble: int
+    table: int
+    detail: int
+    log: int
+
+
+def share_out(
+    height: int,
+    *,
+    partitions: int,
+    trouble: bool,
+    detail: Literal["error", "figures"] | None,
+    zoom: Zoom | None,
+) -> Shares:
+    """The run's error comes first, then the table, then the selected partition, and the log last."""
+    summary = 0 if zoom and height < 16 else 5 if height >= ROOMY_HEIGHT else 3
+    room = max(1, height - summary)
+    if zoom == "log":
+        return Shares(summary, 0, 0, 0, room)
+    if zoom == "detail":
+        first = (room // 2 if detail else room) if trouble else 0
+        return Shares(summary, first, 0, room - first if detail else 0, 0)
+    error = min(12, height * 2 // 5)
+    if trouble and room - error < _LEAST_PANE + 1:
+        return Shares(summary, room, 0, 0, 0)
+    first = error if trouble else 0
+    room -= first
+    wanted = max(1, partitions) + 3
+    last = {"error": error, "figures": 5, None: 0}[detail]
+    if last > room - min(wanted, 6):
+        last = 0
+    room -= last
+    if room - min(wanted, 8) < _LEAST_PANE:
+        return Shares(summary, first, wanted, last, 0)
+    table = min(wanted, room - max(_LEAST_PANE, room // 4))
+    return Shares(summary, first, table, last, room - table)
