@@ -6,6 +6,7 @@ from ruamel.yaml.error import MarkedYAMLError
 
 from faucet_tui.config.diagnostics import ConfigFile, Span
 
+_PASTED_SPACE = re.compile("(?:^ *|:)(\xa0)", re.MULTILINE)
 _INDENT = "this line does not fit the ones above; check its indentation and its quotes"
 
 
@@ -29,6 +30,9 @@ def _explain(file: ConfigFile, error: MarkedYAMLError) -> tuple[Span, str]:
     opened = error.context_mark.index if error.context_mark else at
     if file.text[at : at + 1] == "\t":
         return Span(file, at, at + 1), "YAML does not indent with tabs; use spaces"
+    nearby = file.line(max(1, file.position(at)[0] - 1)).start
+    if pasted := _PASTED_SPACE.search(file.text, nearby, at + 1):
+        return Span(file, *pasted.span(1)), "this is a no-break space; type a plain one in its place"
     if "simple key" in context:
         return _rest_of_line(file, opened), "this line needs a colon and a space after its key"
     if "escape" in problem or "hex" in problem:

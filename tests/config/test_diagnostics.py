@@ -79,6 +79,7 @@ MISTAKES = [
     (CSV.replace("in.csv", "!!python/name:os.name"), "syntax", "!!python/name:os.name", "unknown tag"),
     (CSV.replace("    type: csv", "\ttype: csv"), "syntax", "\t", "tabs"),
     (CSV.replace("name: orders", "name orders"), "syntax", "name orders", "colon"),
+    (CSV.replace("type: csv", "type:\xa0csv"), "syntax", "\xa0", "no-break space"),
     (CSV.replace("type: csv", "type csv"), "syntax", "type csv", "colon"),
     (CSV.replace("  sink:", " sink:"), "syntax", "sink:", "indentation"),
     (CSV.replace("name:", " name:"), "syntax", "name: orders", "indentation"),
