@@ -10,6 +10,8 @@ from faucet_tui.core.blocks import Block, Duration, Severity, Size
 from faucet_tui.core.sizes import MIB
 from faucet_tui.core.windows import Window, parse_window, parse_zone
 
+MAX_CONCURRENCY = 1000
+
 
 def _interval(seconds: float) -> float:
     if not 0.1 <= seconds <= 86400:
@@ -94,7 +96,7 @@ class Backfill(Block):
     window: WindowText | None = None
     """The length of a unit: s, m or h of elapsed time, or d, w or mo on the calendar. Unset: one unit."""
 
-    concurrency: Annotated[int, Field(ge=1)] = 1
+    concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)] = 1
     """How many units run at once."""
 
     timezone: ZoneText = ZoneInfo("UTC")

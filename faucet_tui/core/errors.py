@@ -13,6 +13,10 @@ class TransientError(FaucetError):
     """A failure that may pass, such as a lost connection or a lock: worth retrying (rule 4)."""
 
 
+class HopelessError(FaucetError):
+    """A failure that nobody can mend while the run lives, so no stall timer is waited out."""
+
+
 class RecordError(FaucetError):
     """One record is at fault, rather than the system that it was going to."""
 

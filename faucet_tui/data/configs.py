@@ -18,7 +18,10 @@ class ConnectorConfig(Block):
 
     @abstractmethod
     def describe(self) -> str:
-        """A few words that say which one this is, such as `sqlite app.db orders`."""
+        """A few words that say which one this is, such as `sqlite app.db orders`.
+
+        The backfill ledger files a sink under them, so a sink's wording must never change.
+        """
 
 
 class SourceConfig(ConnectorConfig):

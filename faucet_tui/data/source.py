@@ -83,7 +83,7 @@ class Source(ABC):
     """False where order is not stable. Positions then only show progress, and none is saved."""
 
     in_order = True
-    """A bounded read finishes partitions in the order assigned, while they flow. Otherwise they take turns."""
+    """A bounded read finishes partitions in the order assigned, while they flow. False: they take turns."""
 
     keeps_positions = False
     """Whether `commit` stores watermarks in the source's own system, in place of the state store."""
@@ -111,7 +111,7 @@ class Source(ABC):
         """
 
     def commit(self, positions: Mapping[str, Position]) -> None:  # noqa: B027
-        """Watermarks, for a system that keeps them itself."""
+        """These watermarks are committed; or, under `keeps_positions`, are the source's to store."""
 
     def interrupt(self) -> None:  # noqa: B027
         """Make any blocked call return soon, as the run is ending. Comes from another thread."""

@@ -30,6 +30,7 @@ class Board:
         self.stalled: Ordered = {}
         """Longest stall first."""
         self.uncommitted: Ordered = {}
+        self.hopeless: Trouble | None = None
         self.read = Meter(now)
         self.written = Meter(now)
         self.watchers: list[Callable[[Partition], None]] = []
@@ -85,6 +86,8 @@ class Board:
     def mark_failed(self, pending: Pending, stage: Stage, trouble: Trouble, now: float) -> None:
         partition = pending.partition
         pending.stage, pending.trouble = stage, trouble
+        if trouble.hopeless and not partition.tracker.fenced:
+            self.hopeless = trouble
         if pending not in partition.failed:
             partition.failed.append(pending)
         partition.tracker.settle(pending.ticket, Outcome.FAILED, now)
@@ -100,7 +103,8 @@ class Board:
             and (failed := partition.first_failed)
             and failed.trouble
         ):
-            log.error("%s stalled: %s", partition.id, failed.trouble.message)
+            level = logging.DEBUG if failed.trouble.hopeless else logging.ERROR
+            log.log(level, "%s stalled: %s", partition.id, failed.trouble.message)
         _keep(self.unfinished, partition, owned and not partition.done)
         _keep(self.moving, partition, owned and partition.moving)
         _keep(self.stalled, partition, stalled)

@@ -198,6 +198,8 @@ class Flow:
                 self._begin_last_commit(now)
         elif self._all_assigned and not board.unfinished:
             self._begin_last_commit(now)
+        elif board.hopeless:
+            self.fail(board.hopeless.message, now)
         elif board.stalled and self._stall_is_fatal(now):
             self.fail(self._describe_stall(), now)
         elif self.committing.waiting_since is not None and now - self.committing.waiting_since > limit:

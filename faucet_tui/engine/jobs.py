@@ -66,7 +66,6 @@ class Ends:
         return self.sink.prepare(batch)
 
     def commit(self, watermarks: Mapping[str, Position]) -> None:
-        if self.source.keeps_positions:
-            self.source.commit(watermarks)
-        elif self.positions:
+        if self.positions and not self.source.keeps_positions:
             self.positions.save(watermarks)
+        self.source.commit(watermarks)

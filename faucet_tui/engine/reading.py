@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 _FIRST_IDLE_WAIT = 0.01
 _LONGEST_IDLE_WAIT = 0.1
-_IDLE_POLLS_A_SECOND = 2000
+_IDLE_POLLS_A_SECOND = 1000
 """Over all partitions: with thousands idle, each waits longer."""
 
 
@@ -128,8 +128,8 @@ class Reading:
             self._requeue(partition)
 
     def _idle_wait(self, polls: int) -> float:
-        longest = max(_LONGEST_IDLE_WAIT, len(self._asleep) / _IDLE_POLLS_A_SECOND)
-        return min(_FIRST_IDLE_WAIT * 2.0 ** min(polls, 20), longest)
+        own = min(_FIRST_IDLE_WAIT * 2.0 ** min(polls, 20), _LONGEST_IDLE_WAIT)
+        return max(own, len(self._board.unfinished) / _IDLE_POLLS_A_SECOND)
 
     def _poll_failed(self, partition: Partition, error: BaseException, now: float) -> None:
         trouble = self._retry.after(partition.read_trouble, error, now)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from random import Random
 
 from faucet_tui.config.settings import Retry
-from faucet_tui.core.errors import RecordError, TransientError, explain
+from faucet_tui.core.errors import HopelessError, RecordError, TransientError, explain
 
 PATIENCE = 60.0
 """Seconds that retries go on for, unless `resilience.retry` says otherwise."""
@@ -23,6 +23,7 @@ class Trouble:
     last_at: float
     retry_at: float | None
     """None: it has failed for good."""
+    hopeless: bool
 
 
 class RetryPolicy:
@@ -35,7 +36,9 @@ class RetryPolicy:
         attempts, first_at = (earlier.attempts + 1, earlier.first_at) if earlier else (1, now)
         retry_at = self._retry_at(attempts, first_at, now) if isinstance(error, TransientError) else None
         record = error.record if isinstance(error, RecordError) else None
-        return Trouble(explain(error), record, attempts, first_at, now, retry_at)
+        return Trouble(
+            explain(error), record, attempts, first_at, now, retry_at, isinstance(error, HopelessError)
+        )
 
     def _retry_at(self, attempts: int, first_at: float, now: float) -> float | None:
         if self._retry:

@@ -11,14 +11,13 @@ from zoneinfo import ZoneInfo
 from faucet_tui.config.clock import UnitSpan
 from faucet_tui.config.loading import Loaded
 from faucet_tui.config.pipeline import Pipeline
+from faucet_tui.config.settings import MAX_CONCURRENCY
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.windows import Window, parse_window, parse_zone
 from faucet_tui.planning import refusals, remarks
 from faucet_tui.planning.moments import format_moment, parse_moment
 from faucet_tui.planning.units import clock_of, cut
-
-MAX_CONCURRENCY = 1000
 
 _Value = TypeVar("_Value")
 

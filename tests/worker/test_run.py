@@ -89,13 +89,22 @@ def test_status_shows_a_live_run_and_stop_drains_it(start):
     [partition] = run.pop("partitions")
     assert run.pop("id")
     assert run == {
-        **{"kind": "run", "pipeline": "p", "pid": worker.pid, "state": "running"},
-        **{"error": None, "rows_read": 5, "rows_written": 5},
+        "kind": "run",
+        "pipeline": "p",
+        "pid": worker.pid,
+        "state": "running",
+        "error": None,
+        "rows_read": 5,
+        "rows_written": 5,
     }
     assert partition.pop("committed")
     assert partition.pop("state") in ("running", "idle")
     assert partition == {
-        **{"id": "in.jsonl", "pending": 0, "max_pending": 7, "lag": None, "lag_bytes": 0},
+        "id": "in.jsonl",
+        "pending": 0,
+        "max_pending": 7,
+        "lag": None,
+        "lag_bytes": 0,
         **dict.fromkeys(("oldest_pending_s", "stalled_s", "fails_in_s", "error")),
     }
     assert "0/7 pending · at line 5" in faucet("status", config).stdout
@@ -169,6 +178,31 @@ def test_a_sink_that_never_answers_is_abandoned_and_replayed_s11(start):
     committed_to(config, 200)
     assert written()[0] <= len(first)
     assert {*first, *written()} == set(range(200))
+
+
+def test_a_closed_pipe_is_one_error_at_once(start):
+    worker = start("run", configure({"type": "datagen"}, {"type": "stdout"}, stalled_fail_after="1h"))
+    worker.stdout.readline()
+    worker.stdout.close()
+    assert worker.wait() == 1
+    assert worker.stderr.read().count("was closed by the program reading it") == 1
+
+
+def test_a_rotated_file_is_not_read_again_under_its_new_name(start):
+    append(range(3))
+    config = configure({"type": "jsonl", "config": {"path": "in.jsonl*", "follow": True}}, FILE)
+    worker = start("run", config)
+    committed_to(config, 3)
+    Path("in.jsonl").rename("in.jsonl.1")
+    append(range(3, 5))
+    partition_where(config, lambda one: one.id == "in.jsonl.1" and one.committed)
+    worker.terminate()
+    assert worker.wait() == 0
+    append([5])
+    start("run", config)
+    wait_until(lambda: 5 in written())
+    assert faucet("stop", config).returncode == 0
+    assert written() == list(range(6))
 
 
 def test_a_changed_pipeline_needs_restart_or_allow_changed_rule_10():

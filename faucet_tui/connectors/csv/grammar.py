@@ -22,11 +22,12 @@ class Grammar:
         self._quote = quote.encode()
         d, q = (f"\\x{ord(character):02x}" for character in (delimiter, quote))
         # Possessive, so that matching is linear and keeps no stack.
-        inside = rf"[^{q}]*+(?:{q}{q}[^{q}]*+)*+"
+        # Groups repeat inside atomic ones: before Python 3.11.5, a possessive group can mismatch.
+        inside = rf"[^{q}]*+(?>(?:{q}{q}[^{q}]*+)*)"
         cell = rf"(?:{q}{inside}{q}|(?!{q})[^{d}\r\n]*+)"
-        self._record = rf"[\r\n]*+{cell}(?:{d}{cell})*+(?:\r\n?|\n|\Z)".encode()
+        self._record = rf"[\r\n]*+{cell}(?>(?:{d}{cell})*)(?:\r\n?|\n|\Z)".encode()
         self._one = re.compile(self._record)
-        self._unclosed = re.compile(rf"(?:{cell}{d})*+{q}{inside}\Z".encode())
+        self._unclosed = re.compile(rf"(?>(?:{cell}{d})*){q}{inside}\Z".encode())
         self._cells = re.compile(rf"{d}(?:{q}({inside}){q}|([^{d}]*+))")
         # The same rules for RE2, which checks a whole block in one pass and without the GIL.
         cell = rf"(?:{q}(?:[^{q}]|{q}{q})*{q}|[^{q}{d}\r\n][^{d}\r\n]*)?"
@@ -39,7 +40,7 @@ class Grammar:
                 return end
             if (earlier := self._before_open_quote(text, end)) and self._is_sound(text, earlier):
                 return earlier
-        found = re.compile(rb"(?:%b){0,%b}+" % (self._record, b"%d" % most if most else b"")).match(
+        found = re.compile(rb"(?>(?:%b){0,%b})" % (self._record, b"%d" % most if most else b"")).match(
             text, 0, end
         )
         return found.end() if found else 0

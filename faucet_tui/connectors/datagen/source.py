@@ -29,6 +29,8 @@ class _Partition:
 
 
 class DatagenSource(Source):
+    in_order = False
+
     def __init__(self, config: DatagenSourceConfig) -> None:
         self._config = config
         self._partitions = {

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from faucet_tui.connectors.files.members import Bytes, Codec, pack
 from faucet_tui.connectors.files.staging import Staging
-from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.errors import HopelessError
 
 
 class Output(ABC):
@@ -76,7 +76,7 @@ class StreamOutput(Output):
         try:
             _send(self._file, chunks)
         except BrokenPipeError:
-            raise FaucetError(
+            raise HopelessError(
                 f"{self._name} was closed by the program reading it, so the rest was not written"
             ) from None
 

@@ -141,7 +141,7 @@ class SqliteSink(Sink[list[Step]]):
                 names = [name for at, name in enumerate(step.names) if at not in left_out]
                 shapes[shape] = (left_out, self._table.statement(step.action, names))
             left_out, statement = shapes[shape]
-            self._execute(statement, step, self._values(_without(step, left_out)))
+            self._execute(statement, step, _without(step, left_out))
 
     def _create(self, steps: list[Step]) -> None:
         fields: dict[str, tuple[str, list[Any]]] = {}
@@ -175,13 +175,17 @@ class SqliteSink(Sink[list[Step]]):
                 raise step.refusal(error.row, message) from None
         return step.values if all(map(operator.is_, fitted, given)) else list(zip(*fitted, strict=True))
 
-    def _execute(self, statement: str, step: Step, values: Sequence[tuple[Any, ...]]) -> None:
+    def _execute(self, statement: str, step: Step, written: Step) -> None:
+        values = self._values(written)
         remaining = iter(values)
         try:
             self._sql.executemany(statement, remaining)
         except (sqlite3.IntegrityError, sqlite3.DataError, UnicodeEncodeError) as error:
             row = len(values) - sum(1 for _ in remaining) - 1
-            raise step.refusal(row, f"{self._place} refused a record: {error}") from error
+            cause = str(error)
+            if isinstance(error, UnicodeEncodeError):
+                cause = f"field {written.names[values[row].index(error.object)]!r}: {cause}"
+            raise step.refusal(row, f"{self._place} refused a record: {cause}") from error
 
 
 def _without(step: Step, fields: Sequence[int]) -> Step:
