@@ -18,8 +18,8 @@ STRAY = "a quote is not closed, or text follows the closing one; inside a quoted
 _TITLE_ROWS = 10
 _DELIMITERS = ",;\t|"
 _SEP_LINE = re.compile(rb'("?)sep=([^\r\n\x00\x80-\xff])\1[,;\t]*(?:\r\n?|\n|\Z)', re.IGNORECASE)
-_BLANK_LINES = re.compile(rb"(?:[ \t]*+(?:\r\n?|\n|\Z))*+")
-_EMPTY_ROWS = re.compile(rb"(?:[ \t,;|]*+(?:\r\n?|\n|\Z))*+")
+_BLANK_LINES = re.compile(rb"(?>(?:[ \t]*+(?:\r\n?|\n|\Z))*)")
+_EMPTY_ROWS = re.compile(rb"(?>(?:[ \t,;|]*+(?:\r\n?|\n|\Z))*)")
 
 
 class Header(NamedTuple):
@@ -108,8 +108,8 @@ class HeaderReader:
     def _delimiters_at(self, start: int) -> list[str]:
         """The usual delimiters that the row at `start` has outside quoted cells."""
         quote = re.escape(self._config.quote).encode()
-        quoted = rb"(?<![^,;\t|\r\n\xbf])(?:%b[^%b]*+%b)++" % (quote, quote, quote)
-        row = re.compile(rb"(?:%b|[^\r\n])*+" % quoted).match(self._text, start, self._end)
+        quoted = rb"(?<![^,;\t|\r\n\xbf])(?>(?:%b[^%b]*+%b)+)" % (quote, quote, quote)
+        row = re.compile(rb"(?>(?:%b|[^\r\n])*)" % quoted).match(self._text, start, self._end)
         bare = re.sub(quoted, b"", row[0]) if row else b""
         return [each for each in _DELIMITERS if each != self._config.quote and each.encode() in bare]
 

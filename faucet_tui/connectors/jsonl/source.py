@@ -30,7 +30,7 @@ class JsonlDecoder(Decoder):
 
     def cut(self, text: bytes, line: int, *, final: bool) -> Piece | None:
         size = whole_lines(text, final=final)
-        if self._batch_size and (full := re.match(rb"(?:[^\r\n]*+\r?\n?){%d}+" % self._batch_size, text)):
+        if self._batch_size and (full := re.match(rb"(?>(?:[^\r\n]*+\r?\n?){%d})" % self._batch_size, text)):
             size = min(size, full.end())
         if not size:
             return None

@@ -22,8 +22,8 @@ _DECORATED = re.compile(r"^[\s+]|^-?0[0-9]|\s$")
 
 # These take a whole column at once, each cell between NULs. A float holds any 15 digits.
 _ANY_NUMBER = re.compile(rf"\0{_LOOKS_NUMERIC}\0")
-_SHORT_INTEGERS = re.compile(r"\0(?:(?:-?[1-9][0-9]{0,14}+|0)?\0)*+")
-_SHORT_DECIMALS = re.compile(r"\0(?:(?:-?(?:[1-9][0-9]*+|0)(?:\.[0-9]++)?)?\0)*+")
+_SHORT_INTEGERS = re.compile(r"\0(?>(?:(?:-?[1-9][0-9]{0,14}|0)?\0)*)")
+_SHORT_DECIMALS = re.compile(r"\0(?>(?:(?:-?(?:[1-9][0-9]*+|0)(?:\.[0-9]++)?)?\0)*)")
 
 _INT64 = range(-(2**63), 2**63)
 _FLOAT_INTEGERS = range(-(2**53), 2**53 + 1)
