@@ -154,24 +154,28 @@ async def test_counts_and_percent_are_the_same_live_and_reopened_b13(app):
 async def test_a_failed_window_shows_its_query_and_error_literally_without_secrets_c6(app, monkeypatch):
     monkeypatch.setenv("TENANT", "hunter2hunter2")
     loaded = config(CONFIG.replace("WHERE", "WHERE tenant = '${secret:TENANT}' AND"))
-    async with app.run_test(size=(140, 40)) as pilot:
+    async with app.run_test(size=(220, 40)) as pilot:
         app.tab.set_config(interrupted(loaded, error=HOSTILE))
         await until(pilot, HOSTILE_SHOWN)
         screen = words(screen_text(app))
-        assert "✗ failed · 2026-03-05" in screen
+        assert "2026-03-05 ✗ failed" in screen
         assert "tenant = '***' AND day >= '2026-03-05T00:00:00-05:00'" in screen
 
 
 async def test_keys_and_mouse_move_over_the_calendar(app):
     async with app.run_test() as pilot:
         app.tab.set_config(interrupted(config()))
-        await until(pilot, "failed · 2026-03-05")
+        await until(pilot, "2026-03-05 ✗ failed")
         app.tab.focus_main()
-        for key, title in (("left", "done · 2026-03-04"), ("down", "· 2026-03-10"), ("n", "· 2026-03-05")):
+        for key, title in (
+            ("left", "2026-03-04 ✓ done"),
+            ("down", "2026-03-10 · queued"),
+            ("n", "2026-03-05 ✗ failed"),
+        ):
             await pilot.press(key)
             await until(pilot, title)
         await pilot.click(WindowGrid, offset=(11, 3))
-        await until(pilot, "done · 2026-03-02")
+        await until(pilot, "2026-03-02 ✓ done")
 
 
 async def test_the_cursor_follows_the_work_down_a_long_strip_until_a_window_fails(app):
@@ -187,10 +191,10 @@ async def test_the_cursor_follows_the_work_down_a_long_strip_until_a_window_fail
         fill(app, start="2026-03-01", end="2026-03-03", window="1m")
         await until(pilot, "2,880 windows")
         show("d" * 2800 + "r")
-        await until(pilot, "running · 2026-03-02T22:40")
+        await until(pilot, "2026-03-02T22:40-05:00 ▶ running")
         await until(pilot, "✓▶·")
         show("df" + "d" * 2800 + "r")
-        await until(pilot, "failed · 2026-03-01T00:01")
+        await until(pilot, "2026-03-01T00:01-05:00 ✗ failed")
         await until(pilot, "✓✗✓")
 
 
@@ -205,7 +209,7 @@ async def test_the_cursor_follows_the_work_down_a_long_strip_until_a_window_fail
     ids=["resume upsert", "resume append", "restart upsert", "restart append"],
 )
 async def test_what_can_repeat_rows_or_forget_work_asks_first(app, text, button, question, flag):
-    async with app.run_test(size=(200, 40)) as pilot:
+    async with app.run_test(size=(150, 24)) as pilot:
         app.tab.set_config(interrupted(config(text)))
         await until(pilot, "4 already done")
         assert shlex.join([*TEN_DAYS.flags(), "--resume"]) in screen_text(app)

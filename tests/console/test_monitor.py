@@ -155,6 +155,13 @@ async def test_the_summary_tells_of_the_run(app, progress, expected):
         assert expected in words(await show(pilot, run_snapshot(partitions=[partition("a")], **progress)))
 
 
+async def test_batches_abandoned_by_one_window_are_no_trouble_for_a_live_backfill(app):
+    async with app.run_test() as pilot:
+        screen = await show(pilot, run_snapshot("backfill", abandoned_batches=1))
+        assert "1 batch abandoned" in screen
+        assert "in the way" not in screen
+
+
 async def test_a_run_that_is_dead_or_silent_is_not_shown_as_moving(app):
     moving = {"partitions": [partition("a", rate=2100.0)], "read_rate": 48200.0}
     async with app.run_test(size=(120, 30)) as pilot:

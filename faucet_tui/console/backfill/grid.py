@@ -1,5 +1,6 @@
 """A cell for each window, and a cursor."""
 
+from itertools import groupby
 from typing import ClassVar
 
 from rich.style import Style
@@ -10,23 +11,30 @@ from textual.message import Message
 
 from faucet_tui.console.backfill.layouts import Layout, lay_out
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.lines import Lines
+from faucet_tui.console.widgets.lines import CURSOR_KEYS, Lines
 from faucet_tui.console.widgets.marks import UNIT_MARKS
 from faucet_tui.core.text import counted
 from faucet_tui.planning.plan import Plan
 
 
 def draw_cells(layout: Layout, row: int, states: str, cursor: int, palette: Palette) -> Text:
+    def look(index: int | None) -> int | str | None:
+        return index if index is None or index == cursor or layout.captions else states[index]
+
     line = Text.assemble((layout.label(row).ljust(layout.margin), palette.muted))
-    for index in layout.rows[row]:
+    # Cells that look alike are drawn as one run: a dense strip has thousands on screen.
+    for _, alike in groupby(layout.rows[row], key=look):
+        index, *others = alike
         if index is None:
-            line.append(" " * layout.cell)
+            line.append(" " * layout.cell * (1 + len(others)))
             continue
         mark = UNIT_MARKS[states[index]]
         style = mark.style(palette)
+        if index != cursor and not layout.captions:
+            line.append(mark.symbol.rjust(min(2, layout.cell)).ljust(layout.cell) * (1 + len(others)), style)
+            continue
         if layout.cell < 3:
-            line.append(" " * (layout.cell - 1))
-            line.append(mark.symbol, style + Style(reverse=True) if index == cursor else style)
+            line.append(" " * (layout.cell - 1)).append(mark.symbol, style + Style(reverse=True))
             continue
         before, after = "[]" if index == cursor else "  "
         caption = layout.captions[index] if layout.captions else ""
@@ -43,12 +51,7 @@ class WindowGrid(Lines):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "step(-1)", "Previous window", show=False),
         Binding("right,l", "step(1)", "Next window", show=False),
-        Binding("up,k", "move(-1)", "Row above", show=False),
-        Binding("down,j", "move(1)", "Row below", show=False),
-        Binding("pageup", "turn(-1)", "Page up", show=False),
-        Binding("pagedown", "turn(1)", "Page down", show=False),
-        Binding("home", "first", "First window", show=False),
-        Binding("end", "last", "Last window", show=False),
+        *CURSOR_KEYS,
         Binding("n", "next_failed", "Next failed", tooltip="Go to the next window that failed"),
     ]
 

@@ -136,7 +136,8 @@ def read_unit(loaded: Loaded, plan: Plan, index: int) -> UnitDetail:
         config = loaded.rendered("source", clock_of(unit))
         source = str(config.get("query") or config.get("path") or json.dumps(config, default=str))
         with _ledger(loaded) as ledger:
-            return UnitDetail(scrub(source.strip()), ledger and ledger.unit(plan.ledger_id, unit.id))
+            record = ledger.unit(plan.ledger_id, unit.id) if ledger else None
+        return UnitDetail(scrub(source.strip()), record)
     except FaucetError as error:
         return UnitDetail(explain(error))
 

@@ -14,11 +14,11 @@ from textual.widgets import Button
 
 from faucet_tui.config.loading import Loaded
 from faucet_tui.console.backfill import words
+from faucet_tui.console.backfill.consent import flags_to_start, may_cancel
 from faucet_tui.console.backfill.controls import Controls
 from faucet_tui.console.backfill.form import RangeForm
 from faucet_tui.console.backfill.outlook import Outlook, Standing, block_fields, look_ahead, starting_fields
 from faucet_tui.console.backfill.windows import Windows
-from faucet_tui.console.dialogs import Ask
 from faucet_tui.console.requests import LaunchRequested, StopRequested
 from faucet_tui.console.widgets.drawing import quoted
 from faucet_tui.console.widgets.picture import Picture
@@ -27,6 +27,7 @@ from faucet_tui.core.errors import FaucetError
 from faucet_tui.state.config import MemoryStateConfig
 
 _TYPING_PAUSE = 0.1
+_SLOW_PLAN = 0.3
 _LEDGER_POLL = 2.0
 
 
@@ -38,6 +39,7 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
             padding: 0 1;
             border: round $border-blurred;
             border-title-color: $text-muted;
+            border-subtitle-color: $text-muted;
             &:focus-within { border: round $primary; border-title-color: $text-primary; }
         }
         #status, #outcome { padding: 0 2; }
@@ -67,14 +69,15 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         self._typed = False
         self._form = RangeForm()
         self._plan = Picture(id="plan")
+        self._frame = VerticalGroup(self._form, self._plan, id="range")
+        self._frame.border_title = "Range"
         self._controls = Controls()
         self._progress = Picture(id="progress")
         self._outcome = Picture(id="outcome")
         self._windows = Windows()
 
     def compose(self) -> ComposeResult:
-        with VerticalGroup(self._form, self._plan, id="range") as frame:
-            frame.border_title = "Range"
+        yield self._frame
         yield HorizontalGroup(self._controls, self._progress, id="status")
         yield self._outcome
         yield self._windows
@@ -90,6 +93,8 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
     def on_resize(self) -> None:
         self.set_class(self.size.height >= 28, "-roomy")
         self.set_class(self.size.width < 70, "-narrow")
+        if self.has_focus_within and self.screen.focused is not None:
+            self.call_after_refresh(self.screen.focused.scroll_visible, animate=False)
 
     def focus_main(self) -> None:
         if self._standing.known or (self._outlook.plan is not None and not self._form.edited):
@@ -129,13 +134,8 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
 
     @work(exclusive=True, group="cancel")
     async def action_cancel(self) -> None:
-        if (snapshot := self._snapshot) is None or not snapshot.progress.live:
-            return
-        if (plan := self._outlook.plan) is not None and words.repeats_rows(plan):
-            warning = words.cancel_warning(plan)
-            if not await self._confirm("Cancel this backfill?", warning, "Let it run", "Cancel it"):
-                return
-        self.post_message(StopRequested(snapshot.id))
+        if (snapshot := self._snapshot) is not None and await may_cancel(self.app, self._outlook.plan):
+            self.post_message(StopRequested(snapshot.id))
 
     def action_watch(self) -> None:
         self._form.forget_edits()
@@ -197,7 +197,9 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
             if self._refill and loaded.valid:
                 self._refill = False
                 await self._fill_form(loaded)
+            slow = self.set_timer(_SLOW_PLAN, partial(setattr, self._frame, "border_subtitle", "planning…"))
             outlook = await asyncio.to_thread(look_ahead, loaded, self._form.fields)
+            slow.stop()
             if not self._stale.is_set():
                 self._adopt(outlook, loaded)
 
@@ -205,6 +207,7 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         before, self._outlook, self._planned_from = self._outlook, outlook, loaded
         self._draw()
         self._fresh.set()
+        self._frame.border_subtitle = None
         # The ledger's backfill arrives after the tab is shown, and its grid is what one came for.
         if before.plan is None and self._form.has_focus_within and not self._typed and outlook.standing.known:
             self.focus_main()
@@ -230,28 +233,10 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
             self._form.focus_first()
         elif self._one_is_live or standing.live:
             self.notify("A backfill is running. Cancel it, or wait for it to end.", severity="warning")
-        elif (flags := await self._agree(restart=restart or standing.done == len(plan.units))) is not None:
+        elif (flags := await flags_to_start(self.app, plan, standing, restart=restart)) is not None:
             self._form.forget_edits()
             self.post_message(LaunchRequested("backfill", [*request.flags(), *flags]))
             self._windows.focus_main()
-
-    async def _agree(self, *, restart: bool) -> list[str] | None:
-        """The flags that start the plan on screen, or None if they were declined."""
-        plan, standing = self._outlook.plan, self._standing
-        if plan is None or not standing.known:
-            return []
-        if restart:
-            warning = words.restart_warning(plan, standing)
-            agreed = await self._confirm("Run every window again?", warning, "Leave it", "Restart")
-            return ["--restart"] if agreed else None
-        if standing.repeats and words.repeats_rows(plan):
-            warning = words.resume_warning(plan, standing)
-            if not await self._confirm("Resume, and repeat some rows?", warning, "Leave it", "Resume"):
-                return None
-        return ["--resume"]
-
-    async def _confirm(self, question: str, warning: str, no: str, yes: str) -> bool:
-        return await self.app.push_screen_wait(Ask(question, warning, [("no", no), ("yes", yes)])) == "yes"
 
     def _draw(self) -> None:
         outlook, standing, loaded = self._outlook, self._standing, self._planned_from

@@ -1,4 +1,4 @@
-"""What the Backfill tab says: of the plan, its progress, one window, and before a risky step."""
+"""What the Backfill tab says: of the plan, of its progress, and of one window."""
 
 from datetime import datetime
 
@@ -6,6 +6,7 @@ from rich.style import Style
 from rich.text import Text
 
 from faucet_tui.config.clock import UnitSpan
+from faucet_tui.console.backfill.consent import repeats_rows
 from faucet_tui.console.backfill.outlook import Outlook, Standing, UnitDetail
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import fact, flow, quoted, stack
@@ -17,11 +18,6 @@ from faucet_tui.planning.plan import Plan
 
 _BOLD = Style(bold=True)
 _FILLS = {"d": "━", "p": "═", "f": "×", "r": "╍", "q": "┄"}
-
-
-def repeats_rows(plan: Plan) -> bool:
-    """Whether a window that runs again writes its rows a second time."""
-    return not (plan.pipeline.replacing or plan.pipeline.sink.idempotent)
 
 
 def draw_plan(outlook: Outlook, standing: Standing, command: str, palette: Palette, width: int) -> Text:
@@ -84,7 +80,7 @@ def outcome(snapshot: RunSnapshot) -> str:
     if progress.state == "draining":
         return "◐ Cancelling: waiting for the running windows to stop."
     if progress.state == "crashed":
-        return "✗ Its worker crashed. Windows that are done stay done: press ctrl+r to resume."
+        return "✗ Its worker crashed. Done windows stay done: ctrl+r resumes the rest."
     if progress.live:
         return f"! {progress.error}" if progress.error else ""
     # The error of a failed window is beside the grid already.
@@ -94,7 +90,7 @@ def outcome(snapshot: RunSnapshot) -> str:
 
 def unit_title(plan: Plan, unit: UnitSpan, letter: str) -> str:
     start = unit.start.date().isoformat() if plan.window and plan.window.calendar else _moment(unit.start)
-    return f"{UNIT_MARKS[letter]} · {start}"
+    return f"{start} {UNIT_MARKS[letter]}"
 
 
 def draw_unit(unit: UnitSpan, detail: UnitDetail, palette: Palette, width: int) -> Text:
@@ -125,30 +121,3 @@ _ADVICE = {
 
 def _moment(moment: datetime) -> str:
     return moment.isoformat(timespec="auto" if moment.second or moment.microsecond else "minutes")
-
-
-def restart_warning(plan: Plan, standing: Standing) -> str:
-    return (
-        f"The ledger forgets what is done ({standing.done:,} of {len(plan.units):,}), "
-        f"and every window runs again. {_consequence(plan)}"
-    )
-
-
-def resume_warning(plan: Plan, standing: Standing) -> str:
-    return (
-        f"{counted(standing.repeats, 'window')} had started and will run again from the beginning. "
-        f"{_consequence(plan)}"
-    )
-
-
-def cancel_warning(plan: Plan) -> str:
-    return (
-        "Windows that are done stay done. A resume runs the interrupted ones from their beginning. "
-        f"{_consequence(plan)}"
-    )
-
-
-def _consequence(plan: Plan) -> str:
-    if repeats_rows(plan):
-        return f"The sink ({plan.destination}) appends, so rows that were already written will be repeated."
-    return "Each replaces what it wrote before, so no row is repeated."

@@ -104,7 +104,8 @@ def fit_columns(needs: Needs, width: int) -> Columns:
     widths["PARTITION"] = max(2, min(name, widths["PARTITION"] + spare()))
     if spare() >= len(widths) - 1:
         gap += 1
-    return Columns(widths, gap, max(0, widths["PENDING"] - figures - 1))
+    bar_width = widths["PENDING"] - figures - 1
+    return Columns(widths, gap, bar_width if bar_width >= 5 else 0)
 
 
 def partition_mark(partition: PartitionSnapshot, live: bool) -> Mark:

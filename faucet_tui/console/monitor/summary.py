@@ -111,7 +111,7 @@ def _lag(lag: Lag, trend: int, palette: Palette) -> Text:
     return Text.assemble(
         ("at least " if lag.at_least else "", palette.muted),
         (" + ".join(amounts), palette.text + _BOLD),
-        {1: (" ↑", palette.warn), -1: (" ↓", palette.good), 0: ""}[trend],
+        {1: (" ↑", palette.warn), -1: (" ↓", palette.good), 0: ("", palette.text)}[trend],
     )
 
 
@@ -130,9 +130,8 @@ def _commit(progress: Progress, palette: Palette) -> Text:
 
 def has_trouble(snapshot: RunSnapshot) -> bool:
     progress = snapshot.progress
-    return bool(progress.error or progress.abandoned_batches) or (
-        progress.state == "crashed" or not snapshot.responding
-    )
+    left_undone = progress.state == "crashed" or (progress.abandoned_batches and not progress.live)
+    return bool(progress.error or left_undone or not snapshot.responding)
 
 
 def draw_trouble(snapshot: RunSnapshot, palette: Palette, width: int) -> Text:

@@ -133,7 +133,7 @@ class MonitorTab(Vertical):
             title = "! in the way" if progress.live and snapshot.responding else str(run_mark(snapshot))
             self._trouble.draw(title, partial(draw_trouble, snapshot), "warn" if progress.live else "bad")
         if snapshot.kind == "backfill":
-            absence = "A backfill has windows instead. Press f4 to see them."
+            absence = "No window is being read. Press f4 to see them all."
         else:
             absence = "Waiting for the source's first partition." if progress.live else "This run read none."
         self._table.show(progress.partitions, live=progress.live, absence=absence)
@@ -151,9 +151,13 @@ class MonitorTab(Vertical):
         snapshot, selected, focused = self._snapshot, self._table.selected, self.screen.focused
         heights: dict[Widget, int] = {self._empty: 1}
         if snapshot is not None:
+            # A backfill's partitions come and go with its windows: the panes must not jump with them.
+            backfill = snapshot.progress.backfill
+            if backfill is not None and selected is not None and not (selected.error or self._zoom):
+                selected = None
             shares = share_out(
                 self.size.height,
-                partitions=len(self._table.rows),
+                partitions=max(len(self._table.rows), backfill.concurrency if backfill else 0),
                 trouble=has_trouble(snapshot),
                 detail=None if selected is None else "error" if selected.error else "figures",
                 zoom=self._zoom,
@@ -166,5 +170,5 @@ class MonitorTab(Vertical):
             pane.styles.max_height = heights.get(pane) or None
         self._table.styles.height = heights[self._table] if self._run_log.display else "1fr"
         self.set_class(self.size.height >= ROOMY_HEIGHT, "-roomy")
-        if focused in self.children and not focused.display:
+        if focused is not None and focused.parent is self and not focused.display:
             self.focus_main()

@@ -5,13 +5,13 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.message import Message
 
 from faucet_tui.console.monitor.columns import Needs, draw_partition, draw_titles, fit_columns
 from faucet_tui.console.monitor.figures import ORDERS, arrange
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.lines import Lines
+from faucet_tui.console.widgets.lines import CURSOR_KEYS, Lines
 from faucet_tui.control.messages import PartitionSnapshot
 from faucet_tui.core.text import counted, printable
 
@@ -26,14 +26,7 @@ _ORDER_OF_COLUMN = {
 
 
 class PartitionTable(Lines):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up,k", "move(-1)", "Previous partition", show=False),
-        Binding("down,j", "move(1)", "Next partition", show=False),
-        Binding("pageup", "turn(-1)", "Page up", show=False),
-        Binding("pagedown", "turn(1)", "Page down", show=False),
-        Binding("home", "first", "First partition", show=False),
-        Binding("end", "last", "Last partition", show=False),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [*CURSOR_KEYS]
 
     heading_height = 1
 
@@ -108,7 +101,8 @@ class PartitionTable(Lines):
         line = draw_partition(self.rows[row], columns, palette, live=self._live, selected=selected)
         if selected:
             line.align("left", self.row_width)
-            line.stylize(palette.selected)
+            # Reversed, as it is without colour, each ink would become a background of its own.
+            line.stylize(palette.selected + palette.text if palette.selected.reverse else palette.selected)
         return line
 
     def _pick(self, row: int) -> None:

@@ -1,11 +1,22 @@
 """The base of the live views: only the lines on screen are ever drawn."""
 
 from rich.text import Text
+from textual.binding import Binding
 from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from faucet_tui.console.palette import Palette
+
+CURSOR_KEYS = (
+    Binding("up,k", "move(-1)", "Row above", show=False),
+    Binding("down,j", "move(1)", "Row below", show=False),
+    Binding("pageup", "turn(-1)", "Page up", show=False),
+    Binding("pagedown", "turn(1)", "Page down", show=False),
+    Binding("home", "first", "First", show=False),
+    Binding("end", "last", "Last", show=False),
+)
+"""For Lines that have a cursor."""
 
 
 class Lines(ScrollView, can_focus=True):
