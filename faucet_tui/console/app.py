@@ -115,7 +115,7 @@ class Console(App[None]):
         if message.first and self.watcher.live and not self.config.buffer.unsaved:
             self.action_tab("Monitor" if any(run.kind == "run" for run in self.watcher.live) else "Backfill")
         for run in message.ended:
-            self.run_worker(self.operator.ended(run))
+            self.run_worker(self.operator.ended(run, self.tab))
         self._show_state()
 
     def on_runs_unreadable(self, message: RunsUnreadable) -> None:
@@ -145,7 +145,7 @@ class Console(App[None]):
         self.run_worker(self.operator.stop(self.watcher.live))
 
     def action_save(self) -> None:
-        self.run_worker(self.config.buffer.save())
+        self.run_worker(self.operator.save())
 
     def action_next_problem(self) -> None:
         self.action_tab("Config")

@@ -72,7 +72,7 @@ class Operator:
             elif loaded and await self._saved_for(kind):
                 await self._launch(loaded, kind, flags)
 
-    async def ended(self, run: RunSnapshot) -> None:
+    async def ended(self, run: RunSnapshot, current_tab: str) -> None:
         flags = self._flags.pop(run.id, None)
         progress = run.progress
         if flags is not None and progress.remedies:
@@ -80,11 +80,17 @@ class Operator:
         elif progress.state in ("failed", "crashed") or progress.abandoned_batches:
             # Someone who asked to drain and quit must not leave believing that it went well.
             self._quit_when_drained = False
-            reason = progress.error or f"See the {_TAB_OF[run.kind]} tab."
-            self._app.notify(shorten(reason, 300), title=f"The {run.kind} {progress.state}", severity="error")
+            if current_tab != _TAB_OF[run.kind]:
+                reason = shorten(progress.error or f"See the {_TAB_OF[run.kind]} tab.", 300)
+                self._app.notify(reason, title=f"The {run.kind} {progress.state}", severity="error")
         elif self._quit_when_drained and not self._watcher.live:
             self._quit_when_drained = False
             await self.quit()
+
+    async def save(self) -> None:
+        edited = self._config.buffer.unsaved
+        if await self._config.buffer.save() and edited and self._watcher.live:
+            self._app.notify("Saved. What is running keeps the config that it started with.")
 
     async def stop(self, runs: Sequence[RunSnapshot]) -> None:
         """Drain one of `runs`."""

@@ -22,6 +22,24 @@ FOLLOWING = CSV_TO_JSONL.replace("in.csv", "in.csv\n      follow: true") + "chec
 BACKFILL = CSV_TO_JSONL.replace("in.csv", "${backfill.start_date}.csv").replace(
     "out.jsonl", "out/${backfill.start_date}.jsonl"
 )
+FROM_SQLITE = """\
+version: 1
+name: daily
+pipeline:
+  source:
+    type: sqlite
+    config: {database_url: "sqlite:in.db", query: "SELECT '${now.date}' AS day, count(*) AS n FROM t"}
+  sink: {type: jsonl, config: {path: "out/${now.date}.jsonl"}}
+"""
+ONE_DAY = ["--from", "2026-03-01", "--to", "2026-03-02"]
+
+
+@pytest.fixture
+def locked_source():
+    """Work that reads it cannot end until the test commits."""
+    with closing(sqlite3.connect("in.db", isolation_level=None)) as source:
+        source.executescript("CREATE TABLE t (id); BEGIN EXCLUSIVE")
+        yield source
 
 
 @pytest.fixture(autouse=True)
@@ -102,6 +120,28 @@ async def test_the_run_key_opens_the_backfill_tab_for_a_config_that_needs_a_rang
     assert states(path) == []
 
 
+async def test_with_a_run_and_a_backfill_live_stop_asks_which_and_no_log_line_comes_twice(
+    locked_source, monkeypatch
+):
+    path = write_config(FROM_SQLITE)
+    async with console(path, size=(140, 30)) as user:
+        shown = []
+        monkeypatch.setattr(user.app.monitor, "show", shown.append)
+        await user.press("ctrl+r")
+        await user.until(lambda: shown)
+        await asyncio.to_thread(launch, path, "backfill", ONE_DAY)
+        await user.until(lambda: len(user.app.watcher.live) == 2)
+        await user.press("ctrl+t")
+        await user.answer("Stop?", "Stop the run")
+        await user.until(lambda: shown[-1].progress.state in ("draining", "stopped"))
+        locked_source.execute("COMMIT")
+        await user.sees_in_header("✓ backfill completed")
+        await user.until(lambda: not user.app.watcher.live)
+    assert {each.kind for each in shown} == {"run"}
+    numbers = [line.number for each in shown for line in each.log]
+    assert numbers == list(range(1, max(numbers) + 1))
+
+
 def read_until(terminal, text):
     seen = bytearray()
 
@@ -114,34 +154,26 @@ def read_until(terminal, text):
 
 
 @pytest.mark.parametrize("sighup", [True, False], ids=["sighup", "stdin gone"])
-async def test_when_the_terminal_closes_the_console_exits_and_the_backfill_goes_on_c1(sighup):
-    path = write_config(
-        "version: 1\nname: slow\npipeline:\n"
-        "  source:\n    type: sqlite\n    config:\n      database_url: sqlite:in.db\n"
-        "      query: SELECT '${backfill.start_date}' AS day, count(*) AS n FROM t\n"
-        "  sink: {type: jsonl, config: {path: 'out/${backfill.start_date}.jsonl'}}\n"
-    )
-    # The backfill cannot end while this holds its source locked.
-    with closing(sqlite3.connect("in.db", isolation_level=None)) as source:
-        source.executescript("CREATE TABLE t (id); BEGIN EXCLUSIVE")
-        await asyncio.to_thread(launch, path, "backfill", ["--from", "2026-03-01", "--to", "2026-03-02"])
-        terminal, its_end = pty.openpty()
-        termios.tcsetwinsize(its_end, (24, 100))
-        attach = (lambda: os.login_tty(os.dup(0))) if sighup else os.setsid
-        with subprocess.Popen(
-            [*COMMAND, "open", path], stdin=its_end, stdout=its_end, stderr=its_end, preexec_fn=attach
-        ) as opened:
-            try:
-                os.close(its_end)
-                read_until(terminal, "● backfill")
-                os.close(terminal)
-                opened.wait(30)
-            finally:
-                opened.kill()
-        async with console(path) as user:
-            await user.until(lambda: user.app.tab == "Backfill")
-            source.execute("COMMIT")
-            await user.sees_in_header("✓ backfill completed")
+async def test_when_the_terminal_closes_the_console_exits_and_the_backfill_goes_on_c1(sighup, locked_source):
+    path = write_config(FROM_SQLITE)
+    await asyncio.to_thread(launch, path, "backfill", ONE_DAY)
+    terminal, its_end = pty.openpty()
+    termios.tcsetwinsize(its_end, (24, 100))
+    attach = (lambda: os.login_tty(os.dup(0))) if sighup else os.setsid
+    with subprocess.Popen(
+        [*COMMAND, "open", path], stdin=its_end, stdout=its_end, stderr=its_end, preexec_fn=attach
+    ) as opened:
+        try:
+            os.close(its_end)
+            read_until(terminal, "● backfill")
+            os.close(terminal)
+            opened.wait(30)
+        finally:
+            opened.kill()
+    async with console(path) as user:
+        await user.until(lambda: user.app.tab == "Backfill")
+        locked_source.execute("COMMIT")
+        await user.sees_in_header("✓ backfill completed")
 
 
 def test_without_a_terminal_open_says_so():

@@ -19,6 +19,7 @@ from faucet_tui.console.config.problems import Problems
 from faucet_tui.console.config.spelling import Spelling
 from faucet_tui.console.config.summary import Note, Summary, summarise
 from faucet_tui.console.literal import literal
+from faucet_tui.core.errors import explain
 
 _TYPING_PAUSE_S = 0.1
 _NARROWEST_WITH_SUMMARY = 100
@@ -121,5 +122,11 @@ class ConfigTab(Vertical):
 
 
 def _judge(path: Path, spelling: Spelling, text: str) -> tuple[Loaded, list[Note]]:
-    loaded = load_config(path, spelling.restore(text))
-    return loaded, summarise(loaded) if loaded.valid else []
+    exact = spelling.restore(text)
+    try:
+        loaded = load_config(path, exact)
+        return loaded, summarise(loaded) if loaded.valid else []
+    except Exception as error:
+        # Other packages' connectors run here too, and a fault in one must not cost the unsaved edits.
+        message = f"this config could not be checked: {explain(error)}"
+        return Loaded(path, exact, [Diagnostic("error", "internal", str(path), 1, 1, 1, 1, "", message)]), []

@@ -3,6 +3,7 @@ import threading
 import pytest
 from textual.events import Paste
 
+from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.console.config import tab
 from tests.support.console import CSV_TO_JSONL, console, write_config
 
@@ -114,3 +115,11 @@ async def test_very_deep_nesting_is_an_error_rather_than_a_crash(text):
     async with console(write_config("")) as user:
         user.app.post_message(Paste(text))
         await user.until(lambda: user.editor.text == text)
+
+
+async def test_a_fault_in_a_connector_is_listed_and_costs_no_edit(monkeypatch):
+    async with console(write_config()) as user:
+        monkeypatch.setattr(CsvSourceConfig, "describe", lambda _: 1 / 0)
+        await user.type_after("orders", "2")
+        await user.sees("could not be checked: ZeroDivisionError")
+        assert "orders2" in user.editor.text
