@@ -15,7 +15,8 @@ import pytest
 
 from faucet_tui.control.launch import launch, output_path
 from faucet_tui.control.runs import list_runs
-from tests.support.console import CSV_TO_JSONL, console, write_config
+from tests.support.configs import CSV_TO_JSONL
+from tests.support.console import console, write_config
 from tests.support.processes import COMMAND, faucet, wait_until
 
 FOLLOWING = CSV_TO_JSONL.replace("in.csv", "in.csv\n      follow: true") + "checkpoint: {interval: 100ms}\n"

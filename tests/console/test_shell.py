@@ -5,7 +5,8 @@ from faucet_tui.console.palette import Palette
 from faucet_tui.console.themes import load_themes
 from faucet_tui.core.folders import config_folder
 from faucet_tui.core.loading import bundled
-from tests.support.console import CSV_TO_JSONL, console, write_config
+from tests.support.configs import CSV_TO_JSONL
+from tests.support.console import console, write_config
 
 
 def write_theme(name, text):

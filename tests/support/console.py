@@ -10,22 +10,9 @@ from pathlib import Path
 from faucet_tui.console.app import Console
 from faucet_tui.console.dialogs import Ask
 from faucet_tui.console.themes import load_themes
+from tests.support.configs import CSV_TO_JSONL
 
 _SVG_TEXT = re.compile(r'<text [^>]* x="([\d.]+)" [^>]*textLength="([\d.]+)" [^>]*-line-(\d+)\)">([^<]*)<')
-
-CSV_TO_JSONL = """\
-version: 1
-name: orders
-pipeline:
-  source:
-    type: csv
-    config:
-      path: in.csv
-  sink:
-    type: jsonl
-    config:
-      path: out.jsonl
-"""
 
 
 def write_config(content=CSV_TO_JSONL, name="orders.yaml"):

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.console import CSV_TO_JSONL, console, write_config
+from tests.support.configs import CSV_TO_JSONL
+from tests.support.console import console, write_config
 
 THEIRS = CSV_TO_JSONL.replace("in.csv", "theirs.csv")
 MINE = CSV_TO_JSONL.replace("orders", "orders2")

@@ -5,7 +5,8 @@ from textual.events import Paste
 
 from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.console.config import tab
-from tests.support.console import CSV_TO_JSONL, console, write_config
+from tests.support.configs import CSV_TO_JSONL
+from tests.support.console import console, write_config
 
 
 async def test_a_typo_is_underlined_marked_and_listed_as_it_is_typed_c7():
