@@ -80,6 +80,9 @@ class PartitionTable(Lines):
     def action_last(self) -> None:
         self._pick(len(self.rows) - 1)
 
+    def on_resize(self) -> None:
+        self.reveal(self._cursor)
+
     def on_click(self, event: events.Click) -> None:
         if (offset := event.get_content_offset(self)) is None:
             return

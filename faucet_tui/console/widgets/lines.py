@@ -63,7 +63,8 @@ class Lines(ScrollView, can_focus=True):
 
     def reveal(self, row: int) -> None:
         top = min(max(self.scroll_offset.y, row - self.page + 1), row)
-        self.scroll_to(y=top, animate=False, force=True)
+        if self.size.height and top != self.scroll_offset.y:
+            self.scroll_to(y=top, animate=False, force=True)
 
     def label(self, title: str, subtitle: str = "") -> None:
         self.border_title, self.border_subtitle = Text(title), Text(subtitle) if subtitle else None

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from rich.cells import cell_len
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
+from textual.content import Content
 from textual.widgets import Static
 
 from faucet_tui.console.palette import Palette
@@ -16,6 +16,7 @@ Drawing = Callable[[Palette, int], Text]
 class Picture(Static):
     _drawing: Drawing | None = None
     _drawn = Text()
+    _width = _height = 0
 
     def draw(self, drawing: Drawing) -> None:
         self._drawing = drawing
@@ -32,14 +33,11 @@ class Picture(Static):
             return
         width = self.size.width or self.app.size.width
         before, self._drawn = self._drawn, self._drawing(Palette.of(self.app), width)
-        if before != self._drawn or before.style != self._drawn.style:
+        if before != self._drawn or before.style != self._drawn.style or width != self._width:
             # Laying the screen out costs far more than painting, and figures change four times a second.
-            self.update(self._drawn, layout=_shape(before, width) != _shape(self._drawn, width))
-
-
-def _shape(text: Text, width: int) -> list[str]:
-    """What decides its height: how many lines there are, and the words of those that wrap."""
-    return [line if cell_len(line) > width else "" for line in text.plain.splitlines()]
+            height = Content(self._drawn.plain).get_height(self.styles.get_rules(), width)
+            self.update(self._drawn, layout=height != self._height)
+            self._width, self._height = width, height
 
 
 class Pane(VerticalScroll):
