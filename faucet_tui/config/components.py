@@ -57,6 +57,9 @@ def _model(kind: Kind, name: Scalar, keys: Keys, values: Values) -> type[Block] 
         return None
     if model is None and not name.faulty:
         values.findings.add(name.span, keys, *_no_such_type(kind, written))
+    elif model and model.extra and not model.extra.installed:
+        message = f"the {written} {kind} needs the extra {model.extra.name!r}; {model.extra.advice}"
+        values.findings.add(name.span, keys, "missing-extra", message)
     return model
 
 

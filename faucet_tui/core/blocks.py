@@ -6,7 +6,8 @@ A block's model is the only source of its validation, defaults and help: each fi
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import Annotated, ClassVar, Literal
+from importlib.util import find_spec
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -37,6 +38,21 @@ class Problem:
     code: str = "conflict"
 
 
+class Extra(NamedTuple):
+    """An optional part of this package, and a module that is there once it is installed."""
+
+    name: str
+    module: str
+
+    @property
+    def installed(self) -> bool:
+        return find_spec(self.module) is not None
+
+    @property
+    def advice(self) -> str:
+        return f"install it with: pip install 'faucet-tui[{self.name}]'"
+
+
 class Block(BaseModel):
     """A mapping in a config."""
 
@@ -44,6 +60,9 @@ class Block(BaseModel):
 
     unsupported: ClassVar[Mapping[str, Severity]] = {}
     """Keys that faucet-stream or spate has and we lack: a warning if one only tunes speed."""
+
+    extra: ClassVar[Extra | None] = None
+    """What must be installed to run it."""
 
     def problems(self) -> Iterator[Problem]:
         """What is wrong between this block's fields."""

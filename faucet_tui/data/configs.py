@@ -38,6 +38,11 @@ class SourceConfig(ConnectorConfig):
         """Whether each run goes on from the last one, rather than reading everything again (rule 10)."""
         return self.endless
 
+    @property
+    def shared(self) -> bool:
+        """Whether several runs divide its partitions among them, as a consumer group's members do (rule 7)."""
+        return False
+
 
 class SinkConfig(ConnectorConfig):
     batch_size: Annotated[int | None, Field(ge=0, le=1_000_000), Mark.TUNING] = None
@@ -46,6 +51,11 @@ class SinkConfig(ConnectorConfig):
     @property
     def replaces(self) -> str | None:
         """The file or table whose contents a whole read takes the place of, spelled canonically."""
+        return None
+
+    @property
+    def output_file(self) -> str | None:
+        """The one file that it writes in place, spelled canonically."""
         return None
 
     @property

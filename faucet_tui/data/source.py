@@ -88,6 +88,12 @@ class Source(ABC):
     keeps_positions = False
     """Whether `commit` stores watermarks in the source's own system, in place of the state store."""
 
+    resumed = False
+    """Under `keeps_positions`, set by `open`: whether that system holds positions from an earlier run."""
+
+    def restart(self) -> None:  # noqa: B027
+        """Under `keeps_positions`, called before `open` for `--restart`: go back to the beginning."""
+
     @abstractmethod
     def open(self, feed: Feed) -> None:
         """Connect, and assign the partitions to `feed`. Retried after a TransientError."""

@@ -32,13 +32,22 @@ class Engine:
     """One run of a pipeline. Without `positions` it starts from the beginning and saves nothing."""
 
     def __init__(
-        self, pipeline: Pipeline, *, positions: Positions | None = None, may_create: bool = True
+        self,
+        pipeline: Pipeline,
+        *,
+        positions: Positions | None = None,
+        may_create: bool = True,
+        restart: bool = False,
     ) -> None:
         source = load(pipeline.source.implementation)(pipeline.source)
         sink = load(pipeline.sink.implementation)(pipeline.sink)
         self._ends = Ends(source, sink, positions)
         saved = positions.load() if positions and source.resumable and not pipeline.replacing else {}
-        opening = [partial(source.open, self), partial(sink.open, Opening(pipeline.replacing, may_create))]
+
+        def open_sink() -> None:
+            sink.open(Opening(pipeline.replacing, may_create and (restart or not source.resumed)))
+
+        opening = [*([source.restart] if restart else []), partial(source.open, self), open_sink]
         self._flow = Flow(pipeline, self._ends, opening, saved, Random(), time.monotonic())
         self._turn = threading.Condition()
         self._crews = {

@@ -58,7 +58,7 @@ def _partition(flow: Flow, partition: Partition, now: float) -> PartitionSnapsho
     error, blocker = _blocker(flow, partition, now)
     return PartitionSnapshot(
         id=scrub(partition.id),
-        state=_partition_state(partition, checkpoint.max_pending_batches, now),
+        state=_partition_state(flow, partition, now),
         pending=tracker.pending,
         max_pending=checkpoint.max_pending_batches,
         committed=partition.committed,
@@ -75,14 +75,16 @@ def _partition(flow: Flow, partition: Partition, now: float) -> PartitionSnapsho
     )
 
 
-def _partition_state(partition: Partition, ceiling: int, now: float) -> PartitionState:
+def _partition_state(flow: Flow, partition: Partition, now: float) -> PartitionState:
     if partition.tracker.stalled_since is not None:
         return "stalled"
     if partition.retrying or partition.read_trouble:
         return "retrying"
     if partition.done:
         return "done"
-    if partition.tracker.pending >= ceiling:
+    if flow.phase is Phase.ENDED:
+        return "idle"
+    if partition.tracker.pending >= flow.pipeline.checkpoint.max_pending_batches:
         return "at_limit"
     busy = (
         partition.unwritten or partition.written.rate(now) or (partition.started and not partition.idle_polls)

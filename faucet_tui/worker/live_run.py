@@ -2,12 +2,14 @@
 
 import logging
 import threading
+from socket import gethostname
 
 from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.control.messages import Progress
 from faucet_tui.core.errors import RefusedError
 from faucet_tui.core.text import counted
 from faucet_tui.engine.engine import Engine
+from faucet_tui.state.database import Database
 from faucet_tui.state.fingerprint import changes
 from faucet_tui.state.positions import Positions
 
@@ -25,14 +27,10 @@ class LiveRun:
     def run(self) -> Progress:
         pipeline = self._pipeline
         with pipeline.state.open() as database:
-            if not database.try_lock(f"run {pipeline.key}"):
-                raise RefusedError(
-                    f"{pipeline.name} is already running on this state store; "
-                    "watch it with `faucet-tui status`, or drain it with `faucet-tui stop`"
-                )
+            _lock(database, pipeline)
             positions = Positions(database, pipeline.key)
             saved = self._reconcile(positions)
-            self._engine = Engine(pipeline, positions=positions, may_create=not saved)
+            self._engine = Engine(pipeline, positions=positions, may_create=not saved, restart=self._restart)
             if self._stopping.is_set():
                 self._engine.stop()
             resuming = f", from {counted(saved, 'saved position')}" if saved else ""
@@ -54,7 +52,9 @@ class LiveRun:
             positions.clear()
         saved = len(positions.load())
         changed = changes(positions.fingerprint(), pipeline.fingerprint)
-        if saved and changed and not self._allow_changed:
+        # A group's positions are its broker's, and what is known of them here is their fingerprint.
+        has_positions = saved or (pipeline.source.shared and positions.fingerprint())
+        if has_positions and changed and not (self._allow_changed or self._restart):
             raise RefusedError(
                 "the pipeline has changed since its positions were saved:\n"
                 + "".join(f"  {line}\n" for line in changed)
@@ -68,3 +68,17 @@ class LiveRun:
         if changed:
             positions.adopt(pipeline.fingerprint)
         return saved
+
+
+def _lock(database: Database, pipeline: Pipeline) -> None:
+    if not pipeline.source.shared:
+        if not database.try_lock(f"run {pipeline.key}"):
+            raise RefusedError(
+                f"{pipeline.name} is already running on this state store; "
+                "watch it with `faucet-tui status`, or drain it with `faucet-tui stop`"
+            )
+    elif (file := pipeline.sink.output_file) and not database.try_lock(f"file {gethostname()} {file}"):
+        raise RefusedError(
+            f"another member of the group already writes {file}; "
+            "give each its own file, with a token such as ${env:MEMBER} in the path"
+        )

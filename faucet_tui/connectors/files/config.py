@@ -51,7 +51,11 @@ class FileSinkConfig(SinkConfig):
 
     @property
     def replaces(self) -> str | None:
-        return None if self.append else str(Path(self.path).resolve())
+        return None if self.append else self.output_file
+
+    @property
+    def output_file(self) -> str:
+        return str(Path(self.path).resolve())
 
     def describe(self) -> str:
         return f"{self.type_name} {self.path}"
