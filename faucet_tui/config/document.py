@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from faucet_tui.config import upstream
-from faucet_tui.config.settings import Backfill, Backpressure, Checkpoint, Resilience
+from faucet_tui.config.settings import Admin, Backfill, Backpressure, Checkpoint, Observability, Resilience
 from faucet_tui.core.blocks import Block, Problem, Severity, Text
 
 
@@ -55,7 +55,7 @@ class Document(Block):
     unsupported: ClassVar[Mapping[str, Severity]] = _keys(
         "params auth matrix selection sla reconcile shard replication partition schedule lineage catalog "
         "notifications metadata_columns extends profiles deserializer",
-        "execution observability admin metrics",
+        "execution metrics",
     )
 
     version: Literal[1] = 1
@@ -84,6 +84,12 @@ class Document(Block):
 
     backfill: Backfill = Field(default_factory=Backfill)
     """Defaults for `backfill`. `run` ignores them."""
+
+    admin: Admin = Field(default_factory=Admin)
+    """A read-only HTTP server for metrics and probes. Off unless `listen` is written."""
+
+    observability: Observability = Field(default_factory=Observability)
+    """faucet-stream's place for the same server."""
 
     def problems(self) -> Iterator[Problem]:
         if self.delivery == "exactly_once":

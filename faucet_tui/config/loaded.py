@@ -128,6 +128,7 @@ class Loaded:
             checkpoint=checked.document.checkpoint,
             backpressure=checked.document.backpressure,
             retry=checked.document.resilience.retry,
+            admin=checked.document.admin.listen or checked.document.observability.prometheus.listen,
             fingerprint=checked.fingerprint,
         )
 

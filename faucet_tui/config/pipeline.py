@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from faucet_tui.config.settings import Backpressure, Checkpoint, Retry
+from faucet_tui.config.settings import Address, Backpressure, Checkpoint, Retry
 from faucet_tui.data.configs import SinkConfig, SourceConfig
 from faucet_tui.state.config import StateConfig
 from faucet_tui.state.fingerprint import Fingerprint
@@ -18,6 +18,7 @@ class Pipeline:
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     backpressure: Backpressure = field(default_factory=Backpressure)
     retry: Retry | None = None
+    admin: Address | None = None
     fingerprint: Fingerprint = field(default_factory=dict)
 
     @property

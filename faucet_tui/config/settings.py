@@ -1,7 +1,7 @@
 """The top-level blocks that say how a pipeline runs."""
 
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator
@@ -101,3 +101,49 @@ class Backfill(Block):
 
     timezone: ZoneText = ZoneInfo("UTC")
     """The IANA zone whose midnights the dates and calendar windows mean."""
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def _address(value: object) -> Address | None:
+    if value in (None, "none"):
+        return None
+    host, _, port = str(value).rpartition(":")
+    if not host or not (port.isascii() and port.isdecimal()) or not 0 < int(port) < 65536:
+        raise ValueError("must be an address and a port, such as 127.0.0.1:9090, or none")
+    return Address(host.removeprefix("[").removesuffix("]"), int(port))
+
+
+Listen = Annotated[
+    Address | None,
+    PlainValidator(_address, json_schema_input_type=str),
+    PlainSerializer(lambda address: str(address or "none")),
+]
+
+
+class Admin(Block):
+    """A read-only HTTP server for metrics and probes."""
+
+    listen: Listen = None
+    """Where to serve `/metrics`, `/healthz` and `/readyz`, such as `127.0.0.1:9090`. Unset: nowhere."""
+
+
+class Prometheus(Admin):
+    """faucet-stream's name for `admin`."""
+
+    unsupported: ClassVar[Mapping[str, Severity]] = {"buckets": "warning"}
+
+
+class Observability(Block):
+    """faucet-stream's place for the metrics server."""
+
+    unsupported: ClassVar[Mapping[str, Severity]] = dict.fromkeys(("tracing", "otel"), "warning")
+
+    prometheus: Prometheus = Field(default_factory=Prometheus)
+    """The same server as `admin`, which wins if both are written."""

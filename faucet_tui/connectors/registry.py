@@ -10,8 +10,8 @@ from faucet_tui.data.configs import ConnectorConfig
 Role = Literal["source", "sink"]
 
 _BUILT_IN: dict[Role, tuple[str, ...]] = {
-    "source": ("csv", "datagen", "jsonl", "parquet", "sqlite"),
-    "sink": ("csv", "jsonl", "parquet", "sqlite", "stdout"),
+    "source": ("csv", "datagen", "jsonl", "kafka", "parquet", "postgres", "sqlite"),
+    "sink": ("clickhouse", "csv", "jsonl", "kafka", "parquet", "postgres", "sqlite", "stdout"),
 }
 
 
