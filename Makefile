@@ -3,13 +3,13 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .bench/peers/.ready
 
-.PHONY: demo test lint format bench clean
+.PHONY: demo test lint format bench pictures clean
 
 demo: $(READY)
 	$(BIN)/faucet-tui demo .demo
 
 test: $(READY)
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -23,6 +23,9 @@ format: $(READY)
 
 bench: $(READY) $(PEERS)
 	$(BIN)/python -m benchmarks $(JOBS)
+
+pictures: $(READY)
+	$(BIN)/python docs/pictures.py
 
 clean:
 	rm -rf .venv .demo .bench dist

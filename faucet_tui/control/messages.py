@@ -11,6 +11,7 @@ from msgspec import Struct
 RunKind = Literal["run", "backfill"]
 RunState = Literal["starting", "running", "draining", "completed", "stopped", "failed", "crashed"]
 PartitionState = Literal["running", "idle", "at_limit", "retrying", "stalled", "paused", "done"]
+Stage = Literal["read", "transform", "write"]
 UnitState = Literal["queued", "running", "done", "failed", "partial"]
 
 UNIT_LETTERS: dict[UnitState, str] = {
@@ -27,7 +28,7 @@ class Blocker(Struct, kw_only=True):
 
     span: str
     """Its positions, in the source's words."""
-    stage: Literal["read", "transform", "write"]
+    stage: Stage
     attempts: int
     failed_at: float
     """Unix time of the latest failure."""
@@ -55,6 +56,38 @@ class PartitionSnapshot(Struct, kw_only=True):
     rows_written: int = 0
     rate: float | None = None
     """Rows written a second, lately."""
+    row: str = "row-0"
+
+
+DURATION_BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0)
+
+
+class StageEffort(Struct, kw_only=True):
+    durations: list[int]
+    """How many calls that succeeded took up to each of DURATION_BOUNDS seconds; then how many took longer."""
+    seconds: float = 0.0
+    in_flight: int = 0
+    passing_errors: int = 0
+    permanent_errors: int = 0
+    busy: float = 0.0
+    """The share of its workers' time that it has used lately."""
+
+    @property
+    def calls(self) -> int:
+        return sum(self.durations)
+
+
+class RowProgress(Struct, kw_only=True):
+    """One source and its sink."""
+
+    id: str
+    source: str
+    """Its type, as `sink` is."""
+    sink: str
+    state: RunState
+    rows_read: int = 0
+    rows_written: int = 0
+    effort: dict[Stage, StageEffort] = {}
 
 
 class BackfillSnapshot(Struct, kw_only=True):
@@ -64,6 +97,8 @@ class BackfillSnapshot(Struct, kw_only=True):
     """One of UNIT_LETTERS for each unit, in the plan's order."""
     concurrency: int
     eta_s: float | None = None
+    skipped: int = 0
+    """How many were done before this launch."""
 
     @property
     def counts(self) -> dict[UnitState, int]:
@@ -81,6 +116,9 @@ class Progress(Struct, kw_only=True):
     read_rate: float | None = None
     write_rate: float | None = None
     partitions: list[PartitionSnapshot] = []
+    rows: list[RowProgress] = []
+    unacknowledged_s: float | None = None
+    """For how long batches have been pending with none written."""
     last_commit_s: float | None = None
     """Seconds since watermarks were last committed."""
     drain_left_s: float | None = None

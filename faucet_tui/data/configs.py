@@ -40,7 +40,7 @@ class SourceConfig(ConnectorConfig):
 
     @property
     def shared(self) -> bool:
-        """Whether several runs divide its partitions among them, as a consumer group's members do (rule 7)."""
+        """Whether several runs divide its partitions among them, as in a consumer group (rule 7)."""
         return False
 
 

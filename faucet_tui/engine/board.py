@@ -7,11 +7,12 @@ import itertools
 import logging
 from collections.abc import Callable
 
+from faucet_tui.control.messages import Stage
 from faucet_tui.core.meter import Meter
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.source import Position
 from faucet_tui.engine.budget import Budget
-from faucet_tui.engine.partition import Partition, Pending, Stage
+from faucet_tui.engine.partition import Partition, Pending
 from faucet_tui.engine.retry import Trouble
 from faucet_tui.engine.tracker import Outcome, Tracker
 
@@ -31,6 +32,7 @@ class Board:
         """Longest stall first."""
         self.uncommitted: Ordered = {}
         self.hopeless: Trouble | None = None
+        self.written_at = now
         self.read = Meter(now)
         self.written = Meter(now)
         self.watchers: list[Callable[[Partition], None]] = []
@@ -71,6 +73,7 @@ class Board:
         pending.batch = pending.parcel = None
         partition.written.add(pending.rows, now)
         self.written.add(pending.rows, now)
+        self.written_at = now
         self.changed(partition)
 
     def mark_durable(self, pending: Pending, now: float) -> None:

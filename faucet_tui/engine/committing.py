@@ -49,7 +49,7 @@ class Committing:
         if self.waiting_since is None:
             self.waiting_since = now
         by_id = {partition.id: watermark for partition, watermark in marks.items()}
-        yield Job("other", partial(self._ends.commit, by_id), partial(self._committed, marks))
+        yield Job(None, partial(self._ends.commit, by_id), partial(self._committed, marks))
 
     def _committed(self, marks: dict[Partition, Position], result: Result, now: float) -> None:
         self.running = False

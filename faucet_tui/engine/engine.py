@@ -9,12 +9,13 @@ from functools import partial
 from random import Random
 
 from faucet_tui.config.pipeline import Pipeline
-from faucet_tui.control.messages import Progress
+from faucet_tui.control.messages import Progress, Stage
 from faucet_tui.core.errors import explain
 from faucet_tui.core.loading import load
 from faucet_tui.data.sink import Opening
 from faucet_tui.data.source import Position
 from faucet_tui.engine.crew import Crew
+from faucet_tui.engine.effort import Effort
 from faucet_tui.engine.flow import Flow, Phase
 from faucet_tui.engine.jobs import Ends, Job
 from faucet_tui.engine.report import report
@@ -50,12 +51,12 @@ class Engine:
         opening = [*([source.restart] if restart else []), partial(source.open, self), open_sink]
         self._flow = Flow(pipeline, self._ends, opening, saved, Random(), time.monotonic())
         self._turn = threading.Condition()
-        self._crews = {
-            "read": Crew("read", source.readers),
-            "prepare": Crew("prepare", _ENCODERS),
-            "write": Crew("write", sink.writers),
-            "other": Crew("other", 16),
+        workers: dict[Stage, int] = {"read": source.readers, "transform": _ENCODERS, "write": sink.writers}
+        self._effort = {stage: Effort(count, time.monotonic()) for stage, count in workers.items()}
+        self._crews: dict[Stage | None, Crew] = {
+            stage: Crew(stage, count) for stage, count in workers.items()
         }
+        self._crews[None] = Crew("other", 16)
         self._begun = False
         self._outcome: Progress | None = None
 
@@ -66,7 +67,7 @@ class Engine:
             while self._flow.phase is not Phase.ENDED:
                 self._turn.wait(_TICK)
                 self._advance()
-            self._outcome = report(self._flow, time.monotonic())
+            self._outcome = self._report()
         self._close()
         return self._outcome
 
@@ -77,7 +78,7 @@ class Engine:
 
     def progress(self) -> Progress:
         with self._turn:
-            return self._outcome or report(self._flow, time.monotonic())
+            return self._outcome or self._report()
 
     def assign(self, partitions: Collection[str], *, last: bool) -> None:
         with self._turn:
@@ -99,17 +100,27 @@ class Engine:
                 self._flow.reading.wake(known)
                 self._advance()
 
+    def _report(self) -> Progress:
+        now = time.monotonic()
+        return report(self._flow, now, {stage: effort.report(now) for stage, effort in self._effort.items()})
+
     def _advance(self) -> None:
         if not self._begun:
             return
         for job in self._flow.advance(time.monotonic()):
-            self._crews[job.crew].submit(partial(self._perform, job))
+            if job.stage:
+                self._effort[job.stage].start(time.monotonic())
+            self._crews[job.stage].submit(partial(self._perform, job))
         if self._flow.phase is Phase.ENDED:
             self._turn.notify_all()
 
     def _perform(self, job: Job) -> None:
+        began = time.monotonic()
         result = job.attempt()
+        seconds = time.monotonic() - began
         with self._turn:
+            if job.stage:
+                self._effort[job.stage].end(result, seconds, time.monotonic())
             try:
                 job.then(result, time.monotonic())
                 self._advance()

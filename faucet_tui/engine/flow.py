@@ -170,7 +170,7 @@ class Flow:
             yield from self.committing.jobs(now)
         if self._refresh_at is not None and now >= self._refresh_at:
             self._refresh_at = None
-            yield Job("other", self.ends.source.refresh, self._refreshed)
+            yield Job(None, self.ends.source.refresh, self._refreshed)
 
     def _more_coming(self) -> bool:
         if self.reading.stopped or not self._all_assigned:

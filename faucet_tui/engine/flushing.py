@@ -76,7 +76,7 @@ class Flushing:
             covered, self._unflushed = self._unflushed, []
             self._wanted = self._interrupted = False
             self._running = (self._lanes.take(), now)
-            yield Job("write", self._flush, partial(self._flushed, covered, self._running[0]))
+            yield Job(None, self._flush, partial(self._flushed, covered, self._running[0]))
 
     def _due(self, now: float, more_coming: bool) -> bool:
         if self.trouble:
@@ -90,7 +90,7 @@ class Flushing:
     def _watch(self, lane: int, since: float, now: float) -> Iterator[Job]:
         if now - since >= DEADLINE and not self._interrupted:
             self._interrupted = True
-            yield Job("other", partial(self._sink.interrupt, lane))
+            yield Job(None, partial(self._sink.interrupt, lane))
         if now - since >= DEADLINE + PATIENCE:
             self._fail(f"the sink has not answered a flush for {format_duration(now - since)}", now)
 

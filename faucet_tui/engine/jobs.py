@@ -3,15 +3,14 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
+from faucet_tui.control.messages import Stage
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.sink import Sink
 from faucet_tui.data.source import NoData, Poll, Position, Source
 from faucet_tui.engine.partition import Partition
 from faucet_tui.state.positions import Positions
-
-Crew = Literal["read", "prepare", "write", "other"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +21,8 @@ class Result:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Job:
-    crew: Crew
+    stage: Stage | None
+    """Whose workers run it. None: any other thread."""
     call: Callable[[], Any]
     """Runs outside the flow, on any thread."""
     then: Callable[[Result, float], None] = lambda result, now: None

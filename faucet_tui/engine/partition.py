@@ -2,15 +2,14 @@
 
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from faucet_tui.control.messages import Stage
 from faucet_tui.core.meter import Meter
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.source import Position, Reader
 from faucet_tui.engine.retry import Trouble
 from faucet_tui.engine.tracker import Tracker
-
-Stage = Literal["read", "transform", "write"]
 
 
 @dataclass(eq=False, slots=True)

@@ -50,7 +50,7 @@ class Reading:
 
     def drop(self, partition: Partition) -> None:
         if partition not in self.polling:
-            self._jobs.append(Job("other", partial(self._ends.close_reader, partition)))
+            self._jobs.append(Job(None, partial(self._ends.close_reader, partition)))
 
     def wake(self, partition: Partition) -> None:
         if partition in self.polling:
@@ -158,7 +158,7 @@ class Reading:
             partition.queue.append(pending)
             self._board.changed(partition)
             call = partial(self._ends.prepare, poll.batch)
-            self._jobs.append(Job("prepare", call, partial(self._prepared, pending)))
+            self._jobs.append(Job("transform", call, partial(self._prepared, pending)))
 
     def _prepared(self, pending: Pending, result: Result, now: float) -> None:
         if pending.partition.tracker.fenced:

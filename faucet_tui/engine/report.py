@@ -2,20 +2,41 @@
 
 import time
 
-from faucet_tui.control.messages import Blocker, PartitionSnapshot, PartitionState, Progress, RunState
+from faucet_tui.control.messages import (
+    Blocker,
+    PartitionSnapshot,
+    PartitionState,
+    Progress,
+    RowProgress,
+    RunState,
+    Stage,
+    StageEffort,
+)
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, shorten
 from faucet_tui.data.source import Position
 from faucet_tui.engine.flow import Flow, Phase
-from faucet_tui.engine.partition import Partition, Stage
+from faucet_tui.engine.partition import Partition
 from faucet_tui.engine.retry import Trouble
 
 _RECORD_CHARACTERS = 2000
 
 
-def report(flow: Flow, now: float) -> Progress:
+def report(flow: Flow, now: float, effort: dict[Stage, StageEffort]) -> Progress:
     board, last_commit = flow.board, flow.committing.last_at
     live = flow.phase is not Phase.ENDED
+    pipeline = flow.pipeline
+    row = RowProgress(
+        id=pipeline.row,
+        source=pipeline.source.type_name,
+        sink=pipeline.sink.type_name,
+        state=_run_state(flow),
+        rows_read=board.read.total,
+        rows_written=board.written.total,
+        effort=effort,
+    )
+    waiting = [one.tracker.oldest_since for one in board.unfinished if one.unwritten]
+    oldest = min((since for since in waiting if since is not None), default=None)
     return Progress(
         state=_run_state(flow),
         error=_run_error(flow),
@@ -24,6 +45,8 @@ def report(flow: Flow, now: float) -> Progress:
         read_rate=board.read.rate(now) if live else None,
         write_rate=board.written.rate(now) if live else None,
         partitions=[_partition(flow, partition, now) for partition in board.partitions.values()],
+        rows=[row],
+        unacknowledged_s=None if oldest is None else now - max(oldest, board.written_at),
         last_commit_s=None if last_commit is None else now - last_commit,
         drain_left_s=max(0.0, flow.deadline - now) if live and flow.deadline is not None else None,
         abandoned_batches=flow.abandoned,
@@ -72,6 +95,7 @@ def _partition(flow: Flow, partition: Partition, now: float) -> PartitionSnapsho
         blocker=blocker,
         rows_written=partition.written.total,
         rate=partition.written.rate(now),
+        row=flow.pipeline.row,
     )
 
 

@@ -27,7 +27,7 @@ class Steps:
         due = self.trouble is None or (self.trouble.retry_at is not None and self.trouble.retry_at <= now)
         if self._calls and due and not self.running:
             self.running = True
-            yield Job("other", self._calls[0], self._returned)
+            yield Job(None, self._calls[0], self._returned)
 
     def _returned(self, result: Result, now: float) -> None:
         self.running = False

@@ -120,7 +120,7 @@ class Writing:
         if age >= DEADLINE and not delivery.interrupted:
             delivery.interrupted = True
             self._set_retrying(delivery, self._retry.after(delivery.trouble, _late(age), now))
-            yield Job("other", partial(self._sink.interrupt, delivery.lane))
+            yield Job(None, partial(self._sink.interrupt, delivery.lane))
         if age >= DEADLINE + PATIENCE and not delivery.given_up:
             delivery.given_up = True
             self._set_retrying(delivery, None)

@@ -62,6 +62,7 @@ class _Host:
     def __init__(self, config: Path, kind: RunKind, pipeline: Pipeline, work: Work) -> None:
         launched_as = os.environ.pop(RUN_ID_VARIABLE, None)
         self._work = work
+        self._pipeline = pipeline
         self._outcome: Progress | None = None
         self._ended = threading.Event()
         self._signals: list[tuple[signal.Signals, float]] = []
@@ -114,6 +115,11 @@ class _Host:
 
     def _do_work(self) -> None:
         try:
+            if address := self._pipeline.admin:
+                from faucet_tui.worker.admin import AdminServer
+
+                AdminServer(address, self._snapshot, self._pipeline.checkpoint.stalled_fail_after)
+                log.info("serving metrics on http://%s/metrics", address)
             self._outcome = self._work.run()
         except BaseException as error:
             if not isinstance(error, FaucetError | OSError):

@@ -224,7 +224,7 @@ class World:
 
     @property
     def progress(self):
-        return report(self.flow, self.now)
+        return report(self.flow, self.now, {})
 
     def partition(self, id_):
         return next(one for one in self.progress.partitions if one.id == id_)

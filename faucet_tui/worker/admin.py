@@ -1,0 +1,81 @@
+"""The read-only HTTP server of `admin.listen`: metrics and probes."""
+
+import socket
+import threading
+from collections.abc import Callable
+from functools import partial
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Any
+
+from prometheus_client import CollectorRegistry, generate_latest
+
+from faucet_tui.config.settings import Address
+from faucet_tui.control.messages import RunSnapshot
+from faucet_tui.core.durations import format_duration
+from faucet_tui.core.errors import FaucetError, explain
+from faucet_tui.worker.metrics import RunCollector
+
+_Answer = tuple[HTTPStatus, str]
+
+
+class AdminServer(ThreadingTCPServer):
+    """Serves until the process ends."""
+
+    allow_reuse_address = True
+    daemon_threads = True
+
+    def __init__(self, address: Address, look: Callable[[], RunSnapshot], patience: float) -> None:
+        self._look = look
+        self._patience = patience
+        self._registry = CollectorRegistry()
+        self._registry.register(RunCollector(look))
+        self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        try:
+            super().__init__(address, partial(_Handler, self._answer))
+        except OSError as error:
+            raise FaucetError(f"cannot listen on {address}: {explain(error)}; change admin.listen") from error
+        threading.Thread(target=self.serve_forever, args=(3600,), name="admin", daemon=True).start()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """A client that hangs up is none of the run's business."""
+
+    def _answer(self, path: str) -> _Answer:
+        if path == "/metrics":
+            return HTTPStatus.OK, generate_latest(self._registry).decode()
+        if path == "/healthz":
+            return self._health()
+        if path == "/readyz":
+            state = self._look().progress.state
+            return HTTPStatus.OK if state == "running" else HTTPStatus.SERVICE_UNAVAILABLE, f"{state}\n"
+        return HTTPStatus.NOT_FOUND, "try /metrics, /healthz or /readyz\n"
+
+    def _health(self) -> _Answer:
+        waited = self._look().progress.unacknowledged_s or 0
+        if waited <= self._patience:
+            return HTTPStatus.OK, "ok\n"
+        return (
+            HTTPStatus.SERVICE_UNAVAILABLE,
+            f"batches are pending, and none was written for {format_duration(waited)}\n",
+        )
+
+
+class _Handler(BaseHTTPRequestHandler):
+    timeout = 10
+
+    def __init__(self, answer: Callable[[str], _Answer], *connection: Any) -> None:
+        self._answer = answer
+        super().__init__(*connection)
+
+    def do_GET(self) -> None:
+        status, text = self._answer(self.path.partition("?")[0])
+        body = text.encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """A scrape every few seconds would drown the run's log."""
