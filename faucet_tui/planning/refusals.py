@@ -3,13 +3,16 @@
 import hashlib
 from collections.abc import Callable, Hashable, Iterable
 from datetime import UTC, timedelta
+from itertools import combinations
 
 from faucet_tui.config.clock import UnitSpan
 from faucet_tui.config.loading import Loaded
 from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.connectors.registry import Role
+from faucet_tui.connectors.sql.config import ScopeWindow, SqlSinkConfig
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.windows import Window
+from faucet_tui.data.configs import SinkConfig
 from faucet_tui.planning.units import Units, clock_of
 
 _DAY = timedelta(days=1)
@@ -74,18 +77,34 @@ def _check_every_day_is_read(loaded: Loaded, unit: UnitSpan) -> None:
 
 
 def _check_outputs_differ(loaded: Loaded, units: Units) -> None:
-    def replaced(unit: UnitSpan) -> str | None:
-        return loaded.pipeline(clock_of(unit)).sink.replaces
-
     # Resolving a target touches the disk, so later units are told apart by their rendered configs.
-    pair = _first_pair(units[:_UNITS_RESOLVED], replaced) or _rendered_alike(loaded, "sink", units)
+    pair = _first_clash(loaded, units[:_UNITS_RESOLVED]) or _rendered_alike(loaded, "sink", units)
     if pair:
         sink = loaded.pipeline(clock_of(pair[0])).sink
+        if _window_of(sink):
+            raise FaucetError(
+                f"units {pair[0].id} and {pair[1].id} have scopes that overlap in {sink.describe()}, so one "
+                "would delete the other's rows; run the window from ${backfill.start} to ${backfill.end}"
+            )
         raise FaucetError(
             f"units {pair[0].id} and {pair[1].id} would both replace {sink.describe()}, so only the last "
             "one's rows would remain; put ${backfill.unit} in the sink's path or table name, "
             "or append or upsert instead"
         )
+
+
+def _first_clash(loaded: Loaded, units: Iterable[UnitSpan]) -> tuple[UnitSpan, UnitSpan] | None:
+    """Two units that replace some of the same rows."""
+    sinks = [(unit, loaded.pipeline(clock_of(unit)).sink) for unit in units]
+    targets = [(unit, sink.replaces, _window_of(sink)) for unit, sink in sinks]
+    for (unit, target, window), (later, later_target, later_window) in combinations(targets, 2):
+        if target == later_target and not (window and later_window and window.apart_from(later_window)):
+            return unit, later
+    return None
+
+
+def _window_of(sink: SinkConfig) -> ScopeWindow | None:
+    return sink.window if isinstance(sink, SqlSinkConfig) else None
 
 
 def _rendered_alike(loaded: Loaded, role: Role, units: Units) -> tuple[UnitSpan, UnitSpan] | None:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from faucet_tui.connectors.sql.ordering import version_order
 from faucet_tui.core.blocks import Block, Mark, Problem, Text
 from faucet_tui.core.durations import parse_duration
 from faucet_tui.data.configs import SinkConfig, SourceConfig
@@ -104,6 +105,34 @@ def _mapping(value: Any) -> Any:
     raise ValueError("must be auto_map, or {json: {column: NAME}} to hold each record in one column")
 
 
+class ScopeWindow(Block):
+    """The rows whose column lies from `from` up to, but not including, `to`."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    column: Text
+    """The column that places a row inside or outside."""
+
+    start: Annotated[Text | int | float, Field(alias="from")]
+    """The first value inside."""
+
+    end: Annotated[Text | int | float, Field(alias="to")]
+    """The first value outside."""
+
+    def apart_from(self, other: "ScopeWindow") -> bool:
+        """Whether no row can lie in both."""
+        latest_start = max(version_order(self.start), version_order(other.start))
+        earliest_end = min(version_order(self.end), version_order(other.end))
+        return self.column == other.column and earliest_end <= latest_start
+
+
+class Scope(Block):
+    """The part of a table that an overwrite replaces."""
+
+    window: ScopeWindow
+    """A half-open range of one column's values."""
+
+
 class SqlSinkConfig(SinkConfig):
     table_name: Text
     """The table to write, as one name, unquoted."""
@@ -135,6 +164,11 @@ class SqlSinkConfig(SinkConfig):
     @property
     def json_column(self) -> str | None:
         return self.column_mapping.json_.column if self.column_mapping else None
+
+    @property
+    def window(self) -> ScopeWindow | None:
+        """The only rows that an overwrite replaces, if not all."""
+        return None
 
     @property
     def idempotent(self) -> bool:

@@ -1,0 +1,1 @@
+"""PostgreSQL, read and written as the text of COPY."""
