@@ -11,6 +11,7 @@ from faucet_tui.core.text import counted, printable
 
 if TYPE_CHECKING:
     from faucet_tui.config.loaded import Loaded
+    from faucet_tui.config.pipeline import Pipeline
 
 _DIAGNOSTIC_FIELDS = ("severity", "code", "file", "line", "column", "path", "message")
 _MOST_QUOTED = 100
@@ -39,13 +40,26 @@ def _report(loaded: "Loaded") -> dict[str, Any]:
         "roots": len(pipelines),
         "children": 0,
         "selection_active": False,
-        "rows": [
-            {"id": each.row, "source": each.source.type_name, "sink": each.sink.type_name}
-            for each in pipelines
-        ],
+        "rows": [_row(each) for each in pipelines],
         "diagnostics": [
             {name: getattr(found, name) for name in _DIAGNOSTIC_FIELDS} for found in loaded.diagnostics
         ],
+    }
+
+
+def _row(pipeline: "Pipeline") -> dict[str, Any]:
+    return {
+        "id": pipeline.row,
+        "source": pipeline.source.type_name,
+        "sink": pipeline.sink.type_name,
+        "role": "root",
+        "parent_id": None,
+        "parent_key": None,
+        "depends_on": [],
+        "delivery": "effectively-once (keyed upsert)" if pipeline.sink.idempotent else "at-least-once",
+        "status": "active",
+        "tags": [],
+        "decision": None,
     }
 
 

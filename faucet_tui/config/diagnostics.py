@@ -51,6 +51,10 @@ class ConfigFile:
         line = bisect_right(self._line_starts, index)
         return line, index - self._line_starts[line - 1] + 1
 
+    def extent(self, start: int, end: int) -> tuple[int, int, int, int]:
+        """The line and column of each end, as the author sees them."""
+        return (*self.position(start), *self.position(end))
+
     def line(self, number: int) -> "Span":
         """A line without its ending."""
         start, end = [*self._line_starts[number - 1 : number + 1], len(self.text)][:2]
@@ -77,6 +81,10 @@ class Findings:
         # An alias repeats a mistake that was written once.
         self._found.setdefault((span, message), (severity, code, keys))
 
+    @property
+    def failed(self) -> bool:
+        return any(severity == "error" for severity, _, _ in self._found.values())
+
     def diagnostics(self) -> list[Diagnostic]:
         """In the order of the text. Asked for last, when every secret is known."""
         diagnostics = [
@@ -84,8 +92,7 @@ class Findings:
                 severity,
                 code,
                 str(span.file.path),
-                *span.file.position(span.start),
-                *span.file.position(span.end),
+                *span.file.extent(span.start, span.end),
                 _safe(dotted(keys)),
                 _safe(message),
             )

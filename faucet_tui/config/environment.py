@@ -18,12 +18,12 @@ class Environment:
     def __init__(self, file: Path = Path(".env")) -> None:
         self._file = file
 
+    def get(self, name: str) -> str | None:
+        return os.environ[name] if name in os.environ else self._from_file.get(name)
+
     def value(self, name: str) -> str:
         """Raises FaucetError if it is not set."""
-        value = os.environ.get(name)
-        if value is None:
-            value = self._from_file.get(name)
-        if value is not None:
+        if (value := self.get(name)) is not None:
             return value
         hint = f"export it, or add it to {self._file}"
         if bad := next((binding for binding in self._bindings if binding.error), None):

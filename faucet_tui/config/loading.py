@@ -3,7 +3,6 @@
 import threading
 from pathlib import Path
 
-from faucet_tui.config import upstream
 from faucet_tui.config.components import Part, check_component
 from faucet_tui.config.diagnostics import ConfigFile, Findings, Keys, Span
 from faucet_tui.config.document import Document
@@ -12,9 +11,12 @@ from faucet_tui.config.keys import check_keys
 from faucet_tui.config.loaded import Checked, Loaded, Unrendered
 from faucet_tui.config.parsing import parse
 from faucet_tui.config.reading import MAX_BYTES, TooLargeError, read_text
+from faucet_tui.config.spate.checking import check_spate
+from faucet_tui.config.spate.document import SpateDocument
+from faucet_tui.config.spate.recognition import root_model
 from faucet_tui.config.syntax import Unreadable
 from faucet_tui.config.tokens import resolve_tokens
-from faucet_tui.config.tree import Map, Node, child, find, is_null, is_sound, place, plain
+from faucet_tui.config.tree import Map, child, is_null, is_sound, place, plain
 from faucet_tui.config.values import Values
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.state.config import FileStateConfig
@@ -57,24 +59,35 @@ def load_config(path: Path, text: str | None = None) -> Loaded:
             text = read_text(path)
         elif len(text.encode(errors="replace")) > MAX_BYTES:
             raise TooLargeError(path)
-        root = parse(ConfigFile(path, text), findings)
+        read = _read_spates if root_model(text) is SpateDocument else _read_ours
         with _one_at_a_time:
-            checked = _check(root, findings)
+            checked = read(ConfigFile(path, text), findings)
     except FaucetError as error:
         code = "limit" if isinstance(error, TooLargeError) else "unreadable"
         findings.add(Span(ConfigFile(path, ""), 0, 0), (), code, str(error))
     except Unreadable as error:
         findings.add(error.span, (), error.code, str(error))
-    diagnostics = findings.diagnostics()
-    failed = any(found.severity == "error" for found in diagnostics)
-    return Loaded(path, text or "", diagnostics, None if failed else checked)
+    return Loaded(path, text or "", findings.diagnostics(), None if findings.failed else checked)
 
 
-def _check(root: Node, findings: Findings) -> Checked | None:
-    _refuse_other_shapes(root)
+def _read_ours(file: ConfigFile, findings: Findings) -> Checked | None:
+    root = parse(file, findings)
+    if not isinstance(root, Map):
+        what = "is empty" if is_null(root) else "must be a mapping of keys to values"
+        raise Unreadable(
+            root.span, "invalid-value", f"the config {what}; it needs 'pipeline', with a source and a sink"
+        )
     known = check_keys(Document, root, (), findings)
     assert isinstance(known, Map)
-    values = Values(resolve_tokens(known, findings, _takes_clock), findings)
+    return _check(Values(resolve_tokens(known, findings, _takes_clock), findings))
+
+
+def _read_spates(file: ConfigFile, findings: Findings) -> Checked | None:
+    translated = check_spate(file, findings)
+    return _check(Values(translated.root, translated)) if translated else None
+
+
+def _check(values: Values) -> Checked | None:
     document = values.check(Document, (), values.root)
     source = check_component("source", ("pipeline", "source"), values)
     sink = check_component("sink", ("pipeline", "sink"), values)
@@ -98,19 +111,6 @@ def _check(root: Node, findings: Findings) -> Checked | None:
         state.block if state else FileStateConfig(),
         prints,
     )
-
-
-def _refuse_other_shapes(root: Node) -> None:
-    if not isinstance(root, Map):
-        what = "is empty" if is_null(root) else "must be a mapping of keys to values"
-        raise Unreadable(
-            root.span, "invalid-value", f"the config {what}; it needs 'pipeline', with a source and a sink"
-        )
-    if "source" in root.entries and find(root, ("pipeline", "name")):
-        advice = "put source and sink under pipeline, each with a type and a config"
-        raise Unreadable(
-            root.entries["source"].key, "unsupported", upstream.lacking("a top-level source", advice)
-        )
 
 
 def _takes_clock(keys: Keys) -> bool:

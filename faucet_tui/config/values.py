@@ -63,7 +63,7 @@ class Values:
             if not is_sound(trail(node, within)[-1]):
                 return
             inner = (*within, *problem.keys)
-            name = _name((*keys, *inner))
+            name = key_name((*keys, *inner))
             message = problem.message if problem.message.startswith(name) else f"{name}: {problem.message}"
             self.findings.add(
                 self._place(keys, node, inner), (*keys, *inner), problem.code, message, problem.severity
@@ -76,7 +76,7 @@ class Values:
             return
         if isinstance(above[-1], Scalar) and above[-1].faulty:
             return
-        message = describe([each.error for each in group], _name(whole), value, group[0].annotation)
+        message = describe([each.error for each in group], key_name(whole), value, group[0].annotation)
         if value is None and len(whole) > 1:
             message += f" from {dotted(whole[:-1])}"
         code = (
@@ -92,7 +92,7 @@ class Values:
         return place(node, inner) if len(trail(node, inner)) > 1 else place(self.root, keys)
 
 
-def _name(keys: Keys) -> str:
+def key_name(keys: Keys) -> str:
     """The last key, with any list indexes after it."""
     last = max((at for at, key in enumerate(keys) if isinstance(key, str)), default=0)
     return dotted(keys[last:]) or "the config"

@@ -23,7 +23,21 @@ def test_a_valid_config_is_reported_without_loading_a_data_or_screen_library():
         "roots": 1,
         "children": 0,
         "selection_active": False,
-        "rows": [{"id": "row-0", "source": "sqlite", "sink": "sqlite"}],
+        "rows": [
+            {
+                "id": "row-0",
+                "source": "sqlite",
+                "sink": "sqlite",
+                "role": "root",
+                "parent_id": None,
+                "parent_key": None,
+                "depends_on": [],
+                "delivery": "effectively-once (keyed upsert)",
+                "status": "active",
+                "tags": [],
+                "decision": None,
+            }
+        ],
         "diagnostics": [],
     }
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
@@ -66,7 +80,7 @@ def test_a_line_that_does_not_parse_shows_no_password_and_no_escape_byte():
 
 
 def test_warnings_alone_exit_0():
-    done = validate(CSV + "admin: {listen: none}")
+    done = validate(CSV + "metrics: {exporter: none}")
     assert (done.returncode, done.stdout.splitlines()[-1]) == (
         0,
         "faucet.yaml is valid: csv → jsonl, 1 warning",

@@ -1,5 +1,6 @@
 """One mistake gives one diagnostic, on the text that is wrong."""
 
+import sys
 from typing import Annotated, Literal
 
 import pytest
@@ -74,7 +75,6 @@ MISTAKES = [
     (CSV + "      encryption: {key: k}", "unsupported", "encryption", "not supported"),
     (CSV + "delivery: exactly_once", "unsupported", "exactly_once", "at_least_once"),
     ("extends: base.yaml", "unsupported", "extends", "not supported"),
-    ("pipeline: {name: a}\nsource: {datagen: {}}\nsink: {}", "unsupported", "source", "under pipeline"),
     (CSV.replace("in.csv", "!include p.yaml"), "unsupported", "!include p.yaml", "not supported"),
     (CSV.replace("in.csv", "!!python/name:os.name"), "syntax", "!!python/name:os.name", "unknown tag"),
     (CSV.replace("    type: csv", "\ttype: csv"), "syntax", "\t", "tabs"),
@@ -113,7 +113,7 @@ def test_all_mistakes_are_reported_at_once_in_order():
     assert marked == ["${backfill.begin}", "0", "tabel_name", "fil", "1"]
 
 
-@pytest.mark.parametrize("key", ["admin", "observability", "execution"])
+@pytest.mark.parametrize("key", ["metrics", "execution"])
 def test_a_key_that_changes_no_data_is_only_a_warning(key):
     [found] = valid(f"{CSV}{key}: {{listen: x}}").diagnostics
     assert (found.severity, found.code, found.path) == ("warning", "unsupported", key)
@@ -266,3 +266,24 @@ def test_any_value_in_any_place_never_crashes_loading(value):
             (n for n in range(at + 1, len(lines)) if not lines[n].startswith(" " * (indent + 1))), len(lines)
         )
         assert_well_formed("\n".join([*lines[:at], f"{line.partition(':')[0]}: {value}", *lines[end:]]))
+
+
+@pytest.mark.parametrize(
+    ("text", "path"),
+    [
+        (
+            CSV.replace("type: csv", "type: kafka").replace(
+                "path: in.csv", "{brokers: b, topics: [t], group_id: g}"
+            ),
+            "pipeline.source.type",
+        ),
+        ("pipeline: {name: n}\nsource: {datagen: {}}\nsink: {kafka: {brokers: b, topic: t}}", "sink.kafka"),
+    ],
+    ids=["ours", "spate"],
+)
+def test_a_missing_extra_gives_the_install_command(text, path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "confluent_kafka", None)
+    found = only(text)
+    assert (found.severity, found.code, found.path) == ("error", "missing-extra", path)
+    assert underlined(text, found) == "kafka"
+    assert "pip install 'faucet-tui[kafka]'" in found.message

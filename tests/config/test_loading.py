@@ -85,8 +85,8 @@ def test_a_config_past_a_limit_is_refused(text, words):
 
 def test_limits_are_exact():
     assert valid(CSV + "#" * (MIB - len(CSV))).diagnostics == []
-    assert only(CSV + "admin: " + "[" * 63 + "]" * 63).code == "unsupported"
-    assert only(CSV + "admin: " + "[" * 64 + "]" * 64).code == "limit"
+    assert only(CSV + "metrics: " + "[" * 63 + "]" * 63).code == "unsupported"
+    assert only(CSV + "metrics: " + "[" * 64 + "]" * 64).code == "limit"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""A config in spate's own shape is checked in its own terms, then translated into ours."""

@@ -1,0 +1,140 @@
+"""Rewrites a valid spate config in our shape. Each value keeps the place where it is written."""
+
+import sys
+from typing import Any
+
+from faucet_tui.config.diagnostics import Span
+from faucet_tui.config.spate.delivery import Retry
+from faucet_tui.config.spate.document import SpateDocument
+from faucet_tui.config.spate.sinks import ClickhouseSink, KafkaSink
+from faucet_tui.config.spate.sources import OFFSET_RESETS, Avro, Deserializer, KafkaSource
+from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar, child, is_null
+
+
+def translate(document: SpateDocument, root: Map) -> Map:
+    """`root` is the tree that `document` was read from."""
+    name, sink = next(iter(document.sinks.items())) if document.sinks else ("", document.sink)
+    assert sink is not None
+    written = _at(root, "sinks", name) if document.sinks else _at(root, "sink")
+    if sink.kafka:
+        target = _component(written, "kafka", _kafka_sink(sink.kafka, _at(written.value, "kafka").value))
+    else:
+        assert sink.clickhouse is not None
+        body = _at(written.value, "clickhouse").value
+        target = _component(written, "clickhouse", _clickhouse_sink(sink.clickhouse, body))
+    retry = sink.retry or getattr(sink.kafka or sink.clickhouse, "retry", None) or Retry()
+    identity = _at(root, "pipeline")
+    ours = {
+        **_kept(identity.value, "name"),
+        # spate stores nothing itself: a group keeps the offsets, and datagen starts over.
+        "pipeline": {"source": _source(document, root), "sink": target, "state": {"type": "memory"}},
+        **_kept(root, "checkpoint", "admin"),
+        "backpressure": _kept(child(root, "backpressure"), "max_inflight_bytes"),
+        "resilience": {"retry": _retry(retry)},
+    }
+    return Map(root.span, {key: _entry(value, identity.key) for key, value in ours.items()})
+
+
+def _source(document: SpateDocument, root: Map) -> Entry:
+    written = _at(root, "source")
+    if document.source.kafka is None:
+        return _component(written, "datagen", _all(_at(written.value, "datagen").value))
+    config = _kafka_source(document.source.kafka, _at(written.value, "kafka").value)
+    return _component(written, "kafka", config | _decoding(document.deserializer, root))
+
+
+def _kafka_source(source: KafkaSource, node: Node) -> dict[str, Any]:
+    properties = _all(child(node, "rdkafka"))
+    for name in ("auto.offset.reset", "topic.auto.offset.reset", "partition.assignment.strategy"):
+        properties.pop(name, None)
+    return {
+        **_kept(node, "brokers", "group_id", "startup_timeout"),
+        "topics": [_at(node, "topic")],
+        "unwrap": True,
+        "auto_offset_reset": OFFSET_RESETS[source.offset_reset],
+        "on_missing_offsets": "skip",
+        "extra_client_config": properties,
+    }
+
+
+def _decoding(deserializer: Deserializer | None, root: Map) -> dict[str, Any]:
+    if deserializer and deserializer.avro:
+        written = _at(root, "deserializer", "avro")
+        avro = _entry(_avro(deserializer.avro, written.value), written.key)
+        return {"value_format": avro, "on_decode_error": "skip"}
+    return {"on_decode_error": deserializer.json_.on_error if deserializer and deserializer.json_ else "fail"}
+
+
+def _avro(avro: Avro, node: Node) -> dict[str, Any]:
+    if avro.registry is None:
+        return {"type": "avro", **_kept(node, "mode", "schema", "reader_schema")}
+    written = child(node, "registry")
+    registry: dict[str, Any] = _kept(written, "url")
+    if avro.registry.username:
+        registry["auth"] = {"password": "", **_kept(written, "username", "password")}
+    return {"type": "confluent_avro", "schema_registry": registry, **_kept(node, "reader_schema")}
+
+
+def _kafka_sink(sink: KafkaSink, node: Node) -> dict[str, Any]:
+    return {
+        **_kept(node, "brokers", "compression"),
+        "topic": {"type": "fixed", "name": _at(node, "topic")},
+        "message_timeout": _kept(node, "delivery_timeout").get("delivery_timeout"),
+        "extra_client_config": {"message.max.bytes": sink.max_message_bytes, **_all(child(node, "rdkafka"))},
+    }
+
+
+def _clickhouse_sink(sink: ClickhouseSink, node: Node) -> dict[str, Any]:
+    shards = child(node, "shards")
+    replicas = child(child(shards, 0), "replicas")
+    assert isinstance(replicas, Items)
+    first, *others = (Entry(item.span, item) for item in replicas.items)
+    return {
+        **_kept(node, "table", "columns", "database", "user", "password", "settings"),
+        "url": first,
+        "replicas": others,
+        "timeouts": _all(child(node, "timeouts")),
+        "compression": "none" if sink.compression == "off" else sink.compression.partition(":")[0],
+    }
+
+
+def _retry(retry: Retry) -> dict[str, Any]:
+    return {
+        "max_attempts": retry.max_attempts or sys.maxsize,
+        "backoff": "fixed" if retry.multiplier == 1 else "exponential",
+        "base_ms": max(1, round(retry.initial * 1000)),
+        "max_ms": max(1, round(retry.max * 1000)),
+        "jitter": retry.jitter > 0,
+    }
+
+
+def _component(written: Entry, type_name: str, config: dict[str, Any]) -> Entry:
+    return _entry({"type": type_name, "config": config}, _at(written.value, type_name).key)
+
+
+def _at(node: Node, *keys: str) -> Entry:
+    assert isinstance(node, Map)
+    entry = node.entries[keys[0]]
+    return _at(entry.value, *keys[1:]) if keys[1:] else entry
+
+
+def _all(node: Node | None) -> dict[str, Entry]:
+    """The entries that have a value."""
+    entries = node.entries if isinstance(node, Map) else {}
+    return {key: entry for key, entry in entries.items() if not is_null(entry.value)}
+
+
+def _kept(node: Node | None, *keys: str) -> dict[str, Entry]:
+    return {key: entry for key, entry in _all(node).items() if key in keys}
+
+
+def _entry(value: Any, span: Span) -> Entry:
+    """Plain data, with written entries in it, as a tree. What is not written is placed at `span`."""
+    if isinstance(value, Entry):
+        return value
+    if isinstance(value, dict):
+        entries = {key: _entry(item, span) for key, item in value.items() if item is not None}
+        return Entry(span, Map(span, entries))
+    if isinstance(value, list):
+        return Entry(span, Items(span, [_entry(item, span).value for item in value]))
+    return Entry(span, Scalar(span, value, str(value)))
