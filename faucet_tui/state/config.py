@@ -1,10 +1,13 @@
 from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, ClassVar
+
+from pydantic import Field
 
 from faucet_tui.core.blocks import Block, PathText, Severity
 from faucet_tui.core.loading import load
 from faucet_tui.state.database import Database
+from faucet_tui.state.postgres_url import POSTGRES_EXTRA, PostgresUrl
 
 
 class StateConfig(Block):
@@ -49,6 +52,31 @@ class MemoryStateConfig(StateConfig):
         return False
 
 
+class PostgresStateConfig(StateConfig):
+    """Keeps state in a Postgres database, which several machines can share."""
+
+    type_name = "postgres"
+    implementation = "faucet_tui.state.postgres:PostgresDatabase"
+    extra = POSTGRES_EXTRA
+    unsupported: ClassVar[Mapping[str, Severity]] = {"encryption": "error"}
+
+    url: PostgresUrl
+    """The database, such as `postgresql://user:password@host:5432/name`."""
+
+    table: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=50)] = "faucet_state"
+    """What the names of the store's tables start with. A table of this very name is never touched."""
+
+    ensure_table: bool = True
+    """Create or upgrade the tables as needed. If false, they must be there already."""
+
+    max_connections: Annotated[int, Field(ge=1)] = 5
+    """Accepted for faucet-stream's configs. The store uses one connection."""
+
+    def exists(self) -> bool:
+        found: bool = load("faucet_tui.state.postgres:exists")(self)
+        return found
+
+
 STATE_MODELS: Mapping[str, type[StateConfig]] = {
-    model.type_name: model for model in (FileStateConfig, MemoryStateConfig)
+    model.type_name: model for model in (FileStateConfig, MemoryStateConfig, PostgresStateConfig)
 }

@@ -62,7 +62,7 @@ def connect(url: str, *, autocommit: bool = True, settings: Mapping[str, str] | 
         connection = psycopg.connect(autocommit=True, **options)
         try:
             connection.execute(
-                "SELECT set_config(name, value, false) FROM unnest(%s::text[], %s::text[]) AS s (name, value)",
+                "SELECT set_config(k, v, false) FROM unnest(%s::text[], %s::text[]) AS setting (k, v)",
                 (list(session), list(session.values())),
             )
             connection.autocommit = autocommit

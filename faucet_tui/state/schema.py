@@ -26,17 +26,22 @@ _STEPS: tuple[tuple[str, ...], ...] = (
 VERSION = len(_STEPS)
 
 
+def stored_version(database: Database, where: str) -> int:
+    """Of a store that has the table `faucet_format`. One from a later release is refused."""
+    found: int = database.execute("SELECT max(version) FROM faucet_format")[0][0] or 0
+    if found > VERSION:
+        raise FaucetError(
+            f"the state in {where} has format {found}, and this release reads up to {VERSION}; "
+            "upgrade faucet-tui"
+        )
+    return found
+
+
 def migrate(database: Database, where: str) -> None:
-    """Bring the store at `where` up to this release's version."""
-    with database.transaction():
-        database.execute("CREATE TABLE IF NOT EXISTS faucet_format (version INTEGER NOT NULL)")
-        found = database.execute("SELECT max(version) FROM faucet_format")[0][0] or 0
-        if found > VERSION:
-            raise FaucetError(
-                f"the state in {where} has format {found}, and this release reads up to {VERSION}; "
-                "upgrade faucet-tui"
-            )
-        for version, step in enumerate(_STEPS[found:], start=found + 1):
-            for statement in step:
-                database.execute(statement)
-            database.execute("INSERT INTO faucet_format VALUES (?)", (version,))
+    """Bring the store at `where` up to this release's version. The caller holds a transaction."""
+    database.execute("CREATE TABLE IF NOT EXISTS faucet_format (version INTEGER NOT NULL)")
+    found = stored_version(database, where)
+    for version, step in enumerate(_STEPS[found:], start=found + 1):
+        for statement in step:
+            database.execute(statement)
+        database.execute("INSERT INTO faucet_format VALUES (?)", (version,))

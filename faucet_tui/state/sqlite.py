@@ -43,7 +43,8 @@ class _SqliteDatabase(Database):
                 with self._using(), FileLock.wait_for(self._lock_path(path, "open")):
                     self.execute("PRAGMA journal_mode = WAL")
             self.execute("PRAGMA synchronous = FULL")
-            migrate(self, self._where)
+            with self.transaction():
+                migrate(self, self._where)
         except BaseException:
             self.close()
             raise

@@ -2,7 +2,6 @@ from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from faucet_tui.state.config import FileStateConfig
 from faucet_tui.state.ledger import BackfillRecord, Ledger, UnitRecord
 
 SPAN = (datetime(2026, 5, 1, tzinfo=UTC), datetime(2026, 5, 11, tzinfo=UTC))
@@ -39,10 +38,10 @@ def counts(ledger):
     return Counter(unit.state for unit in ledger.units("one").values())
 
 
-def test_a_reader_sees_the_owners_counts_b13():
-    with FileStateConfig().open() as owner:
+def test_a_reader_sees_the_owners_counts_b13(store):
+    with store.open() as owner:
         launched(owner)
-        with FileStateConfig().open() as reader:
+        with store.open() as reader:
             ledger = Ledger(reader)
             assert ledger.find("one") == replace(RECORD, live=True)
             assert counts(ledger) == {"done": 4, "failed": 1, "running": 2}
@@ -51,10 +50,10 @@ def test_a_reader_sees_the_owners_counts_b13():
             assert ledger.claim("another")
 
 
-def test_units_of_an_owner_that_is_gone_are_unfinished_and_stay_so_under_the_next():
-    with FileStateConfig().open() as owner:
+def test_units_of_an_owner_that_is_gone_are_unfinished_and_stay_so_under_the_next(store):
+    with store.open() as owner:
         launched(owner)
-    with FileStateConfig().open() as database:
+    with store.open() as database:
         ledger = Ledger(database)
         assert ledger.find("one") == RECORD
         assert counts(ledger) == {"done": 4, "failed": 1, "queued": 2}
@@ -65,8 +64,8 @@ def test_units_of_an_owner_that_is_gone_are_unfinished_and_stay_so_under_the_nex
         assert ledger.unit("one", "e") == UnitRecord("running", 2)
 
 
-def test_a_restart_forgets_only_its_own_units():
-    with FileStateConfig().open() as database:
+def test_a_restart_forgets_only_its_own_units(store):
+    with store.open() as database:
         ledger = launched(database)
         ledger.launch(replace(RECORD, id="two", launched_at=2.0), restart=True)
         assert ledger.latest(RECORD.pipeline).id == "two"
@@ -75,3 +74,10 @@ def test_a_restart_forgets_only_its_own_units():
         assert ledger.latest(RECORD.pipeline).id == "one"
         assert ledger.units("one") == {}
         assert ledger.latest("another::row-0") is None
+
+
+def test_an_error_that_holds_a_nul_is_recorded(store):
+    with store.open() as database:
+        ledger = launched(database)
+        ledger.end_unit("one", "f", "failed", 0, 1.0, "bad \0 byte, 100% sure?")
+        assert ledger.unit("one", "f").error.endswith(" byte, 100% sure?")

@@ -1,5 +1,6 @@
-import sqlite3
-from contextlib import closing
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -8,16 +9,17 @@ from faucet_tui.core.errors import FaucetError
 from faucet_tui.state.config import FileStateConfig, MemoryStateConfig
 from faucet_tui.state.fingerprint import changes
 from faucet_tui.state.positions import Positions
+from tests.support.processes import wait_until
 
 
-def test_positions_outlive_the_store_and_stay_with_their_pipeline():
+def test_positions_outlive_the_store_and_stay_with_their_pipeline(store):
     saved = {"caf\udce9.csv": {"offset": 2**70}, "'; --": 5}
-    with FileStateConfig().open() as database:
+    with store.open() as database:
         Positions(database, "a").save({"'; --": 1})
         Positions(database, "a").save(saved)
         Positions(database, "b").save({"p": 1})
         Positions(database, "b").clear()
-    with FileStateConfig().open() as database:
+    with store.open() as database:
         assert (Positions(database, "a").load(), Positions(database, "b").load()) == (saved, {})
 
 
@@ -28,9 +30,9 @@ def test_memory_state_touches_no_file():
     assert not list(Path().iterdir())
 
 
-def test_a_lock_has_one_holder_until_it_closes():
-    with FileStateConfig().open() as second:
-        with FileStateConfig().open() as first:
+def test_a_lock_has_one_holder_until_it_closes(store):
+    with store.open() as second:
+        with store.open() as first:
             assert first.try_lock("run")
             assert (second.try_lock("run"), second.is_locked("run"), second.try_lock("other")) == (
                 False,
@@ -40,13 +42,53 @@ def test_a_lock_has_one_holder_until_it_closes():
         assert (second.is_locked("run"), second.try_lock("run")) == (False, True)
 
 
-def test_a_store_from_a_later_release_is_refused():
-    config = FileStateConfig()
-    config.open().close()
-    with closing(sqlite3.connect(config.database_path)) as database, database:
+def test_a_lock_lapses_when_its_holder_is_killed(store):
+    program = (
+        f"from faucet_tui.state.config import *; database = {store!r}.open();"
+        "print(database.try_lock('run'), flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as holder, store.open() as database:
+        assert holder.stdout.readline() == b"True\n"
+        assert not database.try_lock("run")
+        holder.kill()
+        wait_until(lambda: database.try_lock("run"))
+
+
+def test_many_may_open_a_new_store_at_once(store):
+    def save(name):
+        with store.open() as database:
+            Positions(database, "a").save({name: 1})
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(save, "abcdefgh"))
+    with store.open() as database:
+        assert sorted(Positions(database, "a").load()) == list("abcdefgh")
+
+
+def test_a_look_creates_nothing(store):
+    assert (store.exists(), store.exists()) == (False, False)
+    store.open().close()
+    assert store.exists()
+
+
+def test_a_transaction_that_fails_leaves_nothing(store):
+    def adopt_and_fail():
+        with database.transaction():
+            Positions(database, "a").adopt({"source.path": "a.csv"})
+            database.execute("SELECT nothing FROM faucet_positions")
+
+    with store.open() as database:
+        with pytest.raises(FaucetError, match=r"state store .*nothing"):
+            adopt_and_fail()
+        assert Positions(database, "a").fingerprint() == {}
+
+
+def test_a_store_from_a_later_release_is_refused(store):
+    with store.open() as database:
         database.execute("INSERT INTO faucet_format VALUES (99)")
     with pytest.raises(FaucetError, match=r"has format 99.*upgrade"):
-        config.open()
+        store.open()
 
 
 def test_a_file_that_is_no_store_is_named_and_left_alone():

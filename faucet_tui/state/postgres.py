@@ -1,0 +1,236 @@
+"""State in Postgres, on one connection that also holds the locks."""
+
+import hashlib
+import logging
+import re
+import threading
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psycopg
+
+from faucet_tui.core.errors import FaucetError, HopelessError, TransientError
+from faucet_tui.state.config import PostgresStateConfig
+from faucet_tui.state.database import Database
+from faucet_tui.state.postgres_link import Connection, connect, translating
+from faucet_tui.state.postgres_url import describe
+from faucet_tui.state.schema import VERSION, migrate, stored_version
+
+log = logging.getLogger(__name__)
+
+PATIENCE = 30.0
+"""Seconds for which a statement waits for a server that has gone away."""
+
+HEARTBEAT = 1.0
+"""Seconds between checks that the locks are still held."""
+
+_TABLE = re.compile(r"\bfaucet_(\w+)")
+
+# The server must notice a machine that has vanished, or its locks would last for hours.
+_SETTINGS = {
+    "tcp_keepalives_idle": "10",
+    "tcp_keepalives_interval": "5",
+    "tcp_keepalives_count": "3",
+    "lock_timeout": "10s",
+    "idle_in_transaction_session_timeout": "60s",
+    "default_transaction_isolation": "read committed",
+}
+
+_IS_LOCKED = """SELECT 1 FROM pg_locks
+    WHERE locktype = 'advisory' AND granted AND objsubid = 1 AND ((classid::bigint << 32) | objid::bigint) = ?
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
+
+
+def exists(config: PostgresStateConfig) -> bool:
+    with translating(f"state store {_where(config)}"), connect(config.url) as connection:
+        return _schema_of(connection, config) is not None
+
+
+class PostgresDatabase(Database):
+    """Locks are advisory locks, which end with the session. `faucet_owners` says who took each one last,
+    so that a process which reconnects can tell whether another has been there meanwhile (rule 7).
+    """
+
+    def __init__(self, config: PostgresStateConfig) -> None:
+        self._config = config
+        self._where = _where(config)
+        self._owner = uuid.uuid4().hex
+        self._turn = threading.RLock()
+        self._closed = threading.Event()
+        self._locks: set[str] = set()
+        self._in_transaction = False
+        self._ousted = False
+        self._connection = connect(config.url, settings=_SETTINGS)
+        try:
+            with self._using():
+                found = _schema_of(self._connection, config)
+                self._schema = found or self._run("SELECT current_schema()")[0][0]
+            if not found or stored_version(self, self._where) < VERSION:
+                self._create()
+        except BaseException:
+            self.close()
+            raise
+
+    def execute(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        with self._using():
+            return self._run(sql, values)
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        with self._using():
+            self._connection.cursor().executemany(self._spelled(sql), map(_storable, rows))
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._using(), self._connection.transaction():
+            self._in_transaction = True
+            try:
+                self._run("SELECT pg_advisory_xact_lock(?)", (self._key(""),))
+                yield
+            finally:
+                self._in_transaction = False
+
+    def try_lock(self, name: str) -> bool:
+        with self._using():
+            if name in self._locks:
+                return True
+            if not self._take(name):
+                return False
+            self._run(
+                """INSERT INTO faucet_owners (lock_id, owner) VALUES (?, ?)
+                ON CONFLICT (lock_id) DO UPDATE SET owner = excluded.owner""",
+                (self._key(name), self._owner),
+            )
+            if not self._locks:
+                threading.Thread(target=self._keep_locks, name="state-locks", daemon=True).start()
+            self._locks.add(name)
+            return True
+
+    def is_locked(self, name: str) -> bool:
+        return bool(self.execute(_IS_LOCKED, (self._key(name),)))
+
+    def close(self) -> None:
+        self._closed.set()
+        # A statement that hangs must not hold up the end of a drain (rule 6).
+        if not self._turn.acquire(timeout=1):
+            return
+        try:
+            if self._locks:
+                # The session's end would free them too, but only after this has returned.
+                with suppress(psycopg.Error):
+                    self._run("SELECT pg_advisory_unlock_all()")
+            self._connection.close()
+        finally:
+            self._turn.release()
+
+    def _create(self) -> None:
+        if not self._config.ensure_table:
+            raise FaucetError(
+                f"state store {self._where}: its tables are missing or of an older format; "
+                "set ensure_table: true for one run, as a role that may create tables"
+            )
+        with self.transaction():
+            migrate(self, self._where)
+            self._run("CREATE TABLE IF NOT EXISTS faucet_owners (lock_id BIGINT PRIMARY KEY, owner TEXT)")
+
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        with self._turn, translating(f"state store {self._where}"):
+            if not self._in_transaction:
+                self._await_connection()
+            yield
+
+    def _await_connection(self) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            try:
+                return self._mend()
+            except TransientError:
+                if time.monotonic() >= deadline or self._closed.wait(0.25):
+                    raise
+
+    def _keep_locks(self) -> None:
+        """An idle run must get its locks back after a restart too, before another run starts."""
+        while not self._closed.wait(HEARTBEAT) and not self._ousted:
+            with self._turn, suppress(FaucetError):
+                self._mend()
+
+    def _mend(self) -> None:
+        """Leaves a live connection that holds every lock, or raises."""
+        if self._closed.is_set():
+            raise FaucetError(f"state store {self._where} is closed")
+        if not self._ousted and not self._answers():
+            self._reconnect()
+        if self._ousted:
+            raise HopelessError(
+                f"another process took over while the state store {self._where} was out of reach, "
+                "so this one saves nothing more; stop it"
+            )
+
+    def _answers(self) -> bool:
+        try:
+            self._connection.execute("")
+        except psycopg.Error:
+            self._connection.close()
+        return not self._connection.closed
+
+    def _reconnect(self) -> None:
+        self._connection = connect(self._config.url, settings=_SETTINGS)
+        held = False
+        try:
+            with translating(f"state store {self._where}"):
+                taken = all(map(self._take, self._locks))
+                self._ousted = any(map(self._has_another_owner, self._locks))
+            held = taken and not self._ousted
+        finally:
+            if not held:
+                self._connection.close()
+        if held:
+            log.info("connected to the state store %s again", self._where)
+        elif not self._ousted:
+            raise TransientError(f"state store {self._where}: the lost connection still holds its locks")
+
+    def _take(self, name: str) -> bool:
+        return bool(self._run("SELECT pg_try_advisory_lock(?)", (self._key(name),))[0][0])
+
+    def _has_another_owner(self, name: str) -> bool:
+        query = "SELECT 1 FROM faucet_owners WHERE lock_id = ? AND owner <> ?"
+        return bool(self._run(query, (self._key(name), self._owner)))
+
+    def _key(self, name: str) -> int:
+        """A lock's number. Every release must work out the same one."""
+        text = f"faucet-tui\0{self._schema}\0{self._config.table}\0{name}"
+        return int.from_bytes(hashlib.sha256(text.encode(errors="backslashreplace")).digest()[:8]) >> 1
+
+    def _run(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        cursor = self._connection.execute(self._spelled(sql), _storable(values))
+        return cursor.fetchall() if cursor.description else []
+
+    def _spelled(self, sql: str) -> str:
+        return _TABLE.sub(rf'"{self._config.table}_\1"', sql).replace("?", "%s")
+
+
+def _where(config: PostgresStateConfig) -> str:
+    return f"postgres {describe(config.url)}"
+
+
+def _schema_of(connection: Connection, config: PostgresStateConfig) -> str | None:
+    """The schema that holds the store, if there is one."""
+    row = connection.execute(
+        """SELECT nspname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+        WHERE pg_class.oid = to_regclass(%s)""",
+        (f'"{config.table}_format"',),
+    ).fetchone()
+    return row[0] if row else None
+
+
+def _storable(values: Sequence[Any]) -> list[Any]:
+    """An error's words may hold what Postgres text cannot."""
+    return [
+        value.replace("\0", r"\x00").encode(errors="backslashreplace").decode()
+        if isinstance(value, str)
+        else value
+        for value in values
+    ]
