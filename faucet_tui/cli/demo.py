@@ -11,11 +11,11 @@ _FIRST_SAMPLE = Path("stream.yaml")
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where the samples go.")] = Path(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the samples go.")] = Path(
         "faucet-demo"
     ),
 ) -> None:
-    """Write the sample configs and their data, and open the console on a running pipeline."""
+    """Write the samples, and open the console on a running one."""
     from faucet_tui.cli.open import open_console, require_terminal
     from faucet_tui.cli.samples import write_samples
     from faucet_tui.control.launch import launch

@@ -31,7 +31,9 @@ def _root(
 def main() -> None:
     # Arrow's own allocator keeps a third more memory, and is no faster on batches of this size.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
     app.callback()(_root)
     for name in [name for name in _COMMANDS if [name] == sys.argv[1:2]] or _COMMANDS:
         app.command(name)(load(f"faucet_tui.cli.{name}:command"))

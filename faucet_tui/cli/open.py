@@ -9,7 +9,7 @@ from faucet_tui.core.errors import FaucetError
 
 
 def command(config: ConfigArgument = None) -> None:
-    """Open the console: edit the config, run it, watch it and backfill it."""
+    """Open the console, to edit, run, watch and backfill."""
     from faucet_tui.config.loading import discover
 
     open_console(discover(config))

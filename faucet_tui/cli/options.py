@@ -12,7 +12,7 @@ from faucet_tui.core.errors import FaucetError
 ConfigArgument = Annotated[
     Path | None,
     typer.Argument(
-        metavar="[CONFIG]",
+        metavar="CONFIG",
         help="The config file. Default: faucet.yaml, faucet.yml or faucet.json in this folder.",
         show_default=False,
     ),
