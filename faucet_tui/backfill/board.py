@@ -33,6 +33,7 @@ class Board:
         self._states = bytearray(UNIT_LETTERS["queued"].encode() * len(plan.units))
         self._running: dict[str, _Running] = {}
         self._ended = Progress()
+        self._abandoned = 0
         self._durations: deque[float] = deque(maxlen=_TIMED_UNITS)
         self._samples: deque[tuple[float, int, int]] = deque()
 
@@ -62,12 +63,16 @@ class Board:
             self._durations.append(self.seconds(unit_id))
             self.mark(self._running.pop(unit_id).index, state)
             self._ended = _sum([self._ended, progress])
+            # What a failed unit left unwritten is told by its error, and is no fault of a later drain.
+            if state == "queued":
+                self._abandoned += progress.abandoned_batches
 
     def progress(self) -> Progress:
         """Rows are this launch's. A running unit's partitions and trouble carry its id."""
         with self._lock:
             units = {unit_id: running.progress for unit_id, running in self._running.items()}
             total = _sum([self._ended, *units.values()])
+            total.abandoned_batches = self._abandoned
             total.read_rate, total.write_rate = self._rates(total)
             total.partitions = [
                 replace(partition, id=f"{unit_id}/{partition.id}")
@@ -108,5 +113,4 @@ def _sum(parts: list[Progress]) -> Progress:
     return Progress(
         rows_read=sum(part.rows_read for part in parts),
         rows_written=sum(part.rows_written for part in parts),
-        abandoned_batches=sum(part.abandoned_batches for part in parts),
     )
