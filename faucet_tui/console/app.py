@@ -131,6 +131,8 @@ class Console(App[None]):
         self.tab = name
         for each, tab in self.tabs.items():
             tab.display = each == name
+        self.set_class(name == "Backfill", "-on-backfill")
+        self.operator.arrived_at(name)
         self.header.screen.set_focus(None)
         self.tabs[name].focus_main()
         self._show_state()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rich.cells import cell_len, set_cell_size
 from rich.style import Style
 from rich.text import Text
 from textual.binding import Binding
@@ -14,6 +13,7 @@ from faucet_tui.console.actions import ACTIONS, TABS, Action
 from faucet_tui.console.facts import Fact
 from faucet_tui.console.literal import literal
 from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.drawing import elide
 
 _BOLD = Style(bold=True)
 _SHORTEST_NAME = 14
@@ -79,9 +79,7 @@ class Header(Bar):
             if width >= 60 or name == current
         ]
         room = max(_SHORTEST_NAME if width >= 60 else 8, width - _width([*product, *tabs]) - 38)
-        name = Text.assemble(
-            " ", shorten_middle(self._file_name, room), (" * " if unsaved else "   ", palette.warn)
-        )
+        name = Text.assemble(" ", elide(self._file_name, room), (" * " if unsaved else "   ", palette.warn))
         left = [*product, Piece(name), *tabs]
 
         def said(fact: Fact, text: str) -> Piece:
@@ -128,14 +126,6 @@ class Footer(Bar):
             yield left, right[dropped:]
         for count in range(len(left), -1, -1):
             yield left[:count], right[-1:]
-
-
-def shorten_middle(name: str, width: int) -> str:
-    """Keeps both ends, since names that are alike tend to differ in the last few characters."""
-    if cell_len(name) <= width:
-        return name
-    tail = width // 2
-    return set_cell_size(name, width - tail - 1) + "…" + set_cell_size(name[::-1], tail)[::-1]
 
 
 def _tab(name: str, current: bool, with_key: bool, palette: Palette) -> Piece:

@@ -105,6 +105,8 @@ def _ended(run: RunSnapshot, now: float) -> Fact:
         return Fact(Rank.HINDERED, "warn", f"! {run.kind} refused{ago}", "! refused")
     if progress.state in ("failed", "crashed"):
         return Fact(Rank.FAILED, "bad", f"✗ {run.kind} {progress.state}{ago}", f"✗ {progress.state}")
+    if progress.backfill and (failed := progress.backfill.counts["failed"]):
+        return Fact(Rank.FAILED, "bad", f"✗ backfill stopped · {failed:,} failed", f"✗ {failed:,} failed")
     if progress.abandoned_batches:
         abandoned = counted(progress.abandoned_batches, "batch")
         return Fact(Rank.FAILED, "bad", f"✗ stopped · {abandoned} abandoned", "✗ stopped")

@@ -50,6 +50,8 @@ class Operator:
         self._starting = asyncio.Lock()
         self._asking_to_quit = asyncio.Lock()
         self._quit_when_drained = False
+        self._failure_tabs: set[str] = set()
+        """The tabs that show the failure that was last announced."""
 
     @property
     def starting(self) -> bool:
@@ -77,15 +79,23 @@ class Operator:
         progress = run.progress
         if flags is not None and progress.remedies:
             await self._offer_remedies(run, flags)
-        elif progress.state in ("failed", "crashed") or progress.abandoned_batches:
+        elif progress.state in ("failed", "crashed") or progress.error or progress.abandoned_batches:
             # Someone who asked to drain and quit must not leave believing that it went well.
             self._quit_when_drained = False
-            if current_tab != _TAB_OF[run.kind]:
+            tabs = {_TAB_OF[run.kind], *(["Monitor"] if self._watcher.monitors(run) else [])}
+            if current_tab not in tabs:
+                self._failure_tabs = tabs
                 reason = shorten(progress.error or f"See the {_TAB_OF[run.kind]} tab.", 300)
                 self._app.notify(reason, title=f"The {run.kind} {progress.state}", severity="error")
         elif self._quit_when_drained and not self._watcher.live:
             self._quit_when_drained = False
             await self.quit()
+
+    def arrived_at(self, tab: str) -> None:
+        """The announcement of a failure would cover the tab's fuller account of it."""
+        if tab in self._failure_tabs:
+            self._failure_tabs = set()
+            self._app.clear_notifications()
 
     async def save(self) -> None:
         edited = self._config.buffer.unsaved

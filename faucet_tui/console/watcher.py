@@ -58,6 +58,9 @@ class RunWatcher:
         last = (self._latest("run"), self._latest("backfill"))
         return [*self.live, *(run for run in last if run and not run.progress.live)]
 
+    def monitors(self, run: RunSnapshot) -> bool:
+        return self._monitored is not None and self._monitored.id == run.id
+
     async def expect(self, run_id: str) -> None:
         """Look at once, and report this run's end even if it is never seen live."""
         self._expected.add(run_id)

@@ -18,8 +18,8 @@ def partitions(state, *timers):
     ]
 
 
-def backfill(states):
-    return run(kind="backfill", backfill=BackfillSnapshot(ledger_id="x", states=states, concurrency=1))
+def backfill(states, state="running"):
+    return run(state, "backfill", backfill=BackfillSnapshot(ledger_id="x", states=states, concurrency=1))
 
 
 @pytest.mark.parametrize(
@@ -33,6 +33,7 @@ def backfill(states):
         (run("stopped", abandoned_batches=2), "✗ stopped · 2 batches abandoned"),
         (run("failed", remedies=["--restart"]), "! run refused 2h ago"),
         (backfill("ddfq"), "✗ backfill running · 1 failed"),
+        (backfill("ddfq", "stopped"), "✗ backfill stopped · 1 failed"),
         (run("completed"), "● backfill 1/3"),
     ],
 )

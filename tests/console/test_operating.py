@@ -100,8 +100,26 @@ async def test_a_run_started_elsewhere_is_noticed_left_running_attached_to_and_s
     async with console(path) as user:
         await user.sees_in_header("● running")
         assert user.app.tab == "Monitor"
+        await user.press("f2")
         worker.kill()
         await user.sees_in_header("✗ run crashed")
+        await user.sees("The run crashed")
+        await user.press("f3")
+        await user.until(lambda: "The run crashed" not in user.screen, seconds=5)
+        await user.sees("died without a word")
+
+
+async def test_a_failure_that_the_current_tab_shows_is_not_announced_over_it(locked_source):
+    path = write_config(FROM_SQLITE)
+    await asyncio.to_thread(launch, path, "backfill", ONE_DAY)
+    async with console(path) as user:
+        await user.until(lambda: user.app.tab == "Backfill")
+        await user.press("f3")
+        locked_source.executescript("DROP TABLE t")
+        await user.sees_in_header("✗ backfill failed")
+        await user.sees("no such table")
+        await user.pilot.pause()
+        assert "The backfill failed" not in user.screen
 
 
 async def test_a_stdout_sink_says_where_its_output_goes():
@@ -117,7 +135,9 @@ async def test_the_run_key_opens_the_backfill_tab_for_a_config_that_needs_a_rang
     path = write_config(BACKFILL)
     async with console(path) as user:
         await user.press("ctrl+r")
-        await user.until(lambda: user.app.tab == "Backfill")
+        await user.sees("This config reads a range of time")
+        assert user.app.tab == "Backfill"
+        assert "Concurrency Zone" in user.screen
     assert states(path) == []
 
 

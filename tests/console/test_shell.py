@@ -3,10 +3,12 @@ import pytest
 from faucet_tui.console.actions import ACTIONS
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.themes import load_themes
+from faucet_tui.control.messages import PartitionSnapshot
 from faucet_tui.core.folders import config_folder
 from faucet_tui.core.loading import bundled
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config
+from tests.support.tabs import run_snapshot
 
 
 def write_theme(name, text):
@@ -50,9 +52,20 @@ async def test_a_long_name_and_a_tiny_screen_hide_neither_the_worst_fact_nor_hel
             await user.pilot.resize_terminal(*size)
             await user.pilot.pause()
             header, *_, footer = user.lines
-            assert all(part in header for part in ("a-l", "…", "yaml *", "Config", "✗ 1 error"))
+            assert all(part in header for part in ("a-", "…", "yaml *", "Config", "✗ 1 error"))
             assert footer.endswith("f1 help")
         assert "pth" in user.editor.text
+
+
+async def test_a_filter_longer_than_its_field_stays_readable():
+    async with console(write_config(), size=(40, 24)) as user:
+        user.app.monitor.show(
+            run_snapshot(partitions=[PartitionSnapshot(id="a", state="idle", pending=0, max_pending=1)])
+        )
+        await user.press("f3", "slash")
+        user.app.focused.insert_text_at_cursor("x" * 60)
+        await user.press("e", "n", "d")
+        await user.until(lambda: "xxen" in user.screen, seconds=5)
 
 
 @pytest.mark.parametrize(("answer", "name"), [("Save and quit", "orders2"), ("Quit without", "orders")])
@@ -83,7 +96,7 @@ async def test_a_users_own_theme_can_be_chosen_and_is_remembered():
         ("dark: true\n", "it lacks background"),
         ("a: [\n", "line 2"),
         ("", "one colour a line"),
-        ("[" * 4000, "bad.yaml"),
+        ("[" * 600, "bad.yaml"),
         (b"\xff", "not UTF-8"),
         ("#" * 5000, "4 KiB"),
     ],

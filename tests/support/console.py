@@ -1,8 +1,6 @@
 """Driving the whole console through Textual's pilot."""
 
 import asyncio
-import html
-import re
 import time
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -11,8 +9,7 @@ from faucet_tui.console.app import Console
 from faucet_tui.console.dialogs import Ask
 from faucet_tui.console.themes import load_themes
 from tests.support.configs import CSV_TO_JSONL
-
-_SVG_TEXT = re.compile(r'<text [^>]* x="([\d.]+)" [^>]*textLength="([\d.]+)" [^>]*-line-(\d+)\)">([^<]*)<')
+from tests.support.tabs import screen_text
 
 
 def write_config(content=CSV_TO_JSONL, name="orders.yaml"):
@@ -31,13 +28,7 @@ class User:
     @property
     def lines(self):
         """The screen, with each run of spaces as one."""
-        rows, edges = [""] * self.app.size.height, {}
-        for x, width, y, text in _SVG_TEXT.findall(self.app.export_screenshot()):
-            # The picture leaves blank stretches out.
-            gap = " " if float(x) > edges.get(y, 0) + 1 else ""
-            rows[int(y)] += gap + html.unescape(text)
-            edges[y] = float(x) + float(width)
-        return [" ".join(row.split()) for row in rows]
+        return [" ".join(row.split()) for row in screen_text(self.app).splitlines()]
 
     @property
     def screen(self):

@@ -32,7 +32,7 @@ class RangeForm(Grid):
         &.-narrow { grid-size: 2; grid-columns: 1fr; }
         Label { color: $text-muted; }
         VerticalGroup:focus-within Label { color: $text-primary; text-style: bold; }
-        Input { overflow-x: hidden; background: $foreground 8%; }
+        Input { background: $foreground 8%; }
         Input:focus { background: $primary 20%; }
     }
     """
