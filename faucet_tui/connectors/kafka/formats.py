@@ -108,12 +108,12 @@ def decoder(format: Format) -> Decoder:
     return _plain(format)
 
 
-def encoder(format: Format, schema: str | None = None) -> Encoder:
-    """As `decoder`. `schema` is the text that `confluent_avro` registers."""
+def encoder(format: Format, schema: str | None = None, key: str = "the schema") -> Encoder:
+    """As `decoder`. `schema` is the text that `confluent_avro` registers, and `key` its name in errors."""
     if isinstance(format, AvroFormat | ConfluentAvroFormat):
         from faucet_tui.connectors.kafka import avro
 
-        return avro.encoder(format, schema or "")
+        return avro.encoder(format, schema or "", key)
     return _plain(format)
 
 

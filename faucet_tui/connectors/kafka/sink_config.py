@@ -1,41 +1,16 @@
-import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from faucet_tui.connectors.kafka.client_config import KafkaConnection
+from faucet_tui.connectors.kafka.client_config import KafkaConnection, Seconds, Settings, TopicName
 from faucet_tui.connectors.kafka.format_config import AvroFormat, ConfluentAvroFormat, Format, JsonFormat
-from faucet_tui.core.blocks import Block, Extra, Mark, Problem, Severity, Text
-from faucet_tui.core.durations import parse_duration
+from faucet_tui.core.blocks import Block, Mark, Problem, Severity, Text
 from faucet_tui.core.jsonpath import JsonPathText
 from faucet_tui.data.configs import SinkConfig
 
-TOPIC_NAME = re.compile(r"(?!\.\.?\Z)[A-Za-z0-9._-]{1,249}")
-TOPIC_RULE = "a topic's name is 1 to 249 letters, digits, dots, hyphens and underscores"
-
-_USE_ACKS = (("all", "-1"), "it would let a message be lost after its batch is committed; use the key `acks`")
-_GUARDED: Mapping[str, tuple[tuple[str, ...], str]] = {
-    "acks": _USE_ACKS,
-    "request.required.acks": _USE_ACKS,
-    "delivery.report.only.error": (("false",), "a batch is committed only on all of its delivery reports"),
-    "enable.idempotence": ((), "use the key `idempotent`"),
-    "max.in.flight": ((), "it could change the order of messages; use the key `max_in_flight`"),
-    "max.in.flight.requests.per.connection": (
-        (),
-        "it could change the order of messages; use the key `max_in_flight`",
-    ),
-    "queuing.strategy": (("fifo",), "it would change the order of messages"),
-    "transactional.id": ((), "transactions are not supported"),
-}
-"""Client settings with the only values that they may be given, and why."""
-
-
-def _seconds(value: object) -> object:
-    return parse_duration(value) if isinstance(value, str) and value[-1:].isalpha() else value
-
-
-Seconds = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str | float)]
+_ACKS = "it decides when a message counts as written; use the key acks"
+_ORDER = "it could change the order of messages; use the key max_in_flight"
 
 
 class FixedTopic(Block):
@@ -44,12 +19,8 @@ class FixedTopic(Block):
     type: Literal["fixed"] = "fixed"
     """`fixed`."""
 
-    name: Text
+    name: TopicName
     """The topic."""
-
-    def problems(self) -> Iterator[Problem]:
-        if not TOPIC_NAME.fullmatch(self.name):
-            yield Problem(("name",), TOPIC_RULE, code="invalid-value")
 
 
 class TopicFromPath(Block):
@@ -67,7 +38,16 @@ class KafkaSinkConfig(KafkaConnection, SinkConfig):
 
     type_name = "kafka"
     implementation = "faucet_tui.connectors.kafka.sink:KafkaSink"
-    extra = Extra("kafka", "confluent_kafka")
+    reserved: ClassVar[Mapping[str, str]] = {
+        "acks": _ACKS,
+        "request.required.acks": _ACKS,
+        "delivery.report.only.error": "a batch counts as written only on all of its delivery reports",
+        "enable.idempotence": "use the key idempotent",
+        "max.in.flight": _ORDER,
+        "max.in.flight.requests.per.connection": _ORDER,
+        "queuing.strategy": "it would change the order of messages",
+        "transactional.id": "transactions are not supported",
+    }
     unsupported: ClassVar[Mapping[str, Severity]] = {
         "headers_path": "warning",
         "transactional_id_prefix": "error",
@@ -124,9 +104,21 @@ class KafkaSinkConfig(KafkaConnection, SinkConfig):
     queue_full_max_retries: Annotated[int, Field(ge=0), Mark.TUNING] = 3
     """After this many such waits for one message, the whole queue is delivered first."""
 
-    @property
-    def deduplicates(self) -> bool:
-        return self.acks == "all" and self.idempotent_producer is not False
+    def own_settings(self) -> Settings:
+        idempotent = self.acks == "all" and self.idempotent_producer is not False
+        timeout_ms = round(self.message_timeout * 1000)
+        return {
+            "acks": "1" if self.acks == "leader" else "all",
+            "enable.idempotence": str(idempotent).lower(),
+            "max.in.flight": str(min(self.max_in_flight, 5 if idempotent else 1)),
+            "delivery.report.only.error": "false",
+            "compression.type": self.compression,
+            "linger.ms": f"{self.linger * 1000:.3f}",
+            "message.timeout.ms": str(timeout_ms),
+            "message.max.bytes": "1000000",
+            # Until this has passed the client hopes that a missing topic appears, and would report a timeout.
+            "topic.metadata.propagation.max.ms": str(min(5000, timeout_ms // 4)),
+        }
 
     def describe(self) -> str:
         topic = self.topic.name if isinstance(self.topic, FixedTopic) else self.topic.path
@@ -153,15 +145,11 @@ class KafkaSinkConfig(KafkaConnection, SinkConfig):
             )
         if self.linger >= self.message_timeout:
             yield Problem(("linger",), "it must be shorter than message_timeout; a bare number is seconds")
-        for name, value in self.extra_client_config.items():
-            allowed, reason = _GUARDED.get(name.removeprefix("topic."), (None, ""))
-            if allowed is not None and str(value).lower() not in allowed:
-                yield Problem(("extra_client_config", name), f"it cannot be set here: {reason}")
 
 
 def _format_problems(part: str, format: Format | None, schema: str | None) -> Iterator[Problem]:
     if isinstance(format, ConfluentAvroFormat) and schema is None:
-        yield Problem((f"{part}_format",), f"confluent_avro needs `{part}_schema`", code="missing")
+        yield Problem((f"{part}_format",), f"confluent_avro needs `{part}_schema`", code="missing-key")
     if schema is not None and not (format and format.type.startswith("confluent_")):
         yield Problem((f"{part}_schema",), f"it is used only when {part}_format is confluent_avro")
     if isinstance(format, AvroFormat | ConfluentAvroFormat) and format.reader_schema:

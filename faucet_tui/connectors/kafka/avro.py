@@ -1,0 +1,193 @@
+"""Avro messages: alone, behind a fingerprint, or behind a registry's id."""
+
+import io
+import json
+import time
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import fastavro
+from fastavro.read import SchemaResolutionError
+from fastavro.schema import UnknownType, fingerprint, to_parsing_canonical_form
+
+from faucet_tui.connectors.kafka.avro_reading import prepare_for_reading
+from faucet_tui.connectors.kafka.avro_writing import Fitter
+from faucet_tui.connectors.kafka.format_config import AvroFormat, AvroSchema, ConfluentAvroFormat
+from faucet_tui.connectors.kafka.formats import Decoder, Encoder
+from faucet_tui.connectors.kafka.schema_registry import Registry
+from faucet_tui.core.errors import FaucetError, RecordError, explain
+from faucet_tui.core.text import counted, shorten
+from faucet_tui.data.values import json_text, json_value
+
+_MISSING_FOR = 30
+"""Seconds for which the registry is not asked again about an id that it lacked."""
+
+
+class _Schema(NamedTuple):
+    holder: Any
+    """A record whose one field is the value, which is the same in bytes.
+
+    fastavro parses any other kind of schema again for each message, and forgets its references.
+    """
+    named: dict[str, Any]
+
+    @property
+    def value(self) -> Any:
+        return self.holder["fields"][0]["type"]
+
+
+def _parse(what: str, *texts: str, reading: bool = False) -> _Schema:
+    """The last of `texts`, which may use the types that the others name."""
+    named: dict[str, Any] = {}
+    try:
+        *referred, schema = map(json.loads, texts)
+        for each in referred:
+            fastavro.parse_schema(each, named)
+        fields = [{"name": "value", "type": schema}]
+        holder = fastavro.parse_schema({"type": "record", "name": "_Message", "fields": fields}, named)
+        if reading:
+            prepare_for_reading(named)
+    except json.JSONDecodeError as error:
+        raise FaucetError(f"{what} is not JSON: {error}") from None
+    except Exception as error:  # fastavro raises whatever a malformed schema happens to cause.
+        reason = {UnknownType: "it has the unknown type ", KeyError: "it lacks "}.get(type(error), "")
+        raise FaucetError(f"{what} is not an Avro schema: {reason}{shorten(str(error), 200)}") from None
+    return _Schema(holder, named)
+
+
+def _given(key: str, schema: AvroSchema) -> tuple[str, str]:
+    """What to call a config's schema, and its text."""
+    if schema.path is None:
+        return key, schema.inline or ""
+    try:
+        return schema.path, Path(schema.path).read_text("utf-8-sig")
+    except OSError as error:
+        raise FaucetError(f"cannot read the Avro schema {explain(error)}") from None
+    except UnicodeError:
+        raise FaucetError(f"the Avro schema {schema.path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def _header(format: AvroFormat, text: str) -> bytes:
+    if format.mode == "raw":
+        return b""
+    canonical = to_parsing_canonical_form(json.loads(text))
+    return b"\xc3\x01" + bytes.fromhex(fingerprint(canonical, "CRC-64-AVRO"))
+
+
+def _reader(format: AvroFormat | ConfluentAvroFormat) -> _Schema | None:
+    schema = format.reader_schema
+    return _parse(*_given("reader_schema", schema), reading=True) if schema else None
+
+
+def _to_json(body: bytes, writer: _Schema, reader: _Schema | None) -> bytes:
+    stream = io.BytesIO(body)
+    try:
+        read: Any = fastavro.schemaless_reader(stream, writer.holder, reader and reader.holder)
+    except SchemaResolutionError as error:
+        raise RecordError(f"it does not fit reader_schema: {shorten(str(error), 300)}") from None
+    except EOFError:
+        raise RecordError("it ends too soon for its Avro schema") from None
+    except (ValueError, LookupError, ArithmeticError, MemoryError, RecursionError) as error:
+        raise RecordError(f"it cannot be read with its Avro schema: {error}") from None
+    if spare := len(body) - stream.tell():
+        raise RecordError(f"it has {counted(spare, 'byte')} more than its Avro schema describes")
+    value = read["value"]
+    try:
+        return json_text(value).encode()
+    except RecordError:
+        for name, item in value.items() if isinstance(value, dict) else ():
+            json_value(name, item)
+        raise
+
+
+class _OneSchemaDecoder(Decoder):
+    def __init__(self, format: AvroFormat) -> None:
+        what, text = _given("schema", format.writer_schema)
+        self._writer = _parse(what, text, reading=True)
+        self._reader = _reader(format)
+        self._header = _header(format, text)
+
+    def to_json(self, payload: bytes) -> bytes:
+        if not payload.startswith(self._header):
+            raise RecordError("it does not start with this schema's single_object fingerprint")
+        return _to_json(payload[len(self._header) :], self._writer, self._reader)
+
+
+class _ConfluentDecoder(Decoder):
+    def __init__(self, format: ConfluentAvroFormat) -> None:
+        self._reader = _reader(format)
+        self._registry = Registry(format.schema_registry)
+        self._cached = lru_cache(format.schema_registry.cache_capacity)(self._fetch)
+        self._missing: dict[int, tuple[float, str]] = {}
+
+    def to_json(self, payload: bytes) -> bytes:
+        if len(payload) < 5 or payload[0]:
+            raise RecordError("it does not start with a zero byte and a schema id, as confluent_avro does")
+        writer = self._cached(int.from_bytes(payload[1:5]))
+        if writer.value == "bytes":  # Confluent's serializers write these with no length before them.
+            return json_text(payload[5:]).encode()
+        return _to_json(payload[5:], writer, self._reader)
+
+    def _fetch(self, schema_id: int) -> _Schema:
+        now = time.monotonic()
+        until, reason = self._missing.get(schema_id, (now, ""))
+        if now < until:
+            raise RecordError(reason)
+        try:
+            texts = self._registry.schemas(schema_id)
+        except RecordError as error:
+            recent = {known: entry for known, entry in self._missing.items() if now < entry[0]}
+            self._missing = {**recent, schema_id: (now + _MISSING_FOR, str(error))}
+            raise
+        return _parse(f"the registry's schema {schema_id}", *texts, reading=True)
+
+    def close(self) -> None:
+        self._registry.close()
+
+
+class _AvroEncoder(Encoder):
+    def __init__(self, what: str, text: str) -> None:
+        self._schema = _parse(what, text)
+        self._fitter = Fitter(self._schema.value, self._schema.named)
+
+    def encode(self, value: Any) -> bytes:
+        stream = io.BytesIO()
+        fastavro.schemaless_writer(stream, self._schema.holder, {"value": self._fitter.fit(value)})
+        return stream.getvalue()
+
+
+class _OneSchemaEncoder(_AvroEncoder):
+    def __init__(self, format: AvroFormat) -> None:
+        what, text = _given("schema", format.writer_schema)
+        super().__init__(what, text)
+        self._header = _header(format, text)
+
+    def prefix(self, subject: str) -> bytes:
+        return self._header
+
+
+class _ConfluentEncoder(_AvroEncoder):
+    def __init__(self, format: ConfluentAvroFormat, what: str, text: str) -> None:
+        super().__init__(what, text)
+        self._registry = Registry(format.schema_registry)
+        self._id = cache(lambda subject: self._registry.register(subject, text))
+
+    def encode(self, value: Any) -> bytes:
+        return self._fitter.fit(value) if self._schema.value == "bytes" else super().encode(value)
+
+    def prefix(self, subject: str) -> bytes:
+        return b"\0" + self._id(subject).to_bytes(4)
+
+    def close(self) -> None:
+        self._registry.close()
+
+
+def decoder(format: AvroFormat | ConfluentAvroFormat) -> Decoder:
+    return _OneSchemaDecoder(format) if isinstance(format, AvroFormat) else _ConfluentDecoder(format)
+
+
+def encoder(format: AvroFormat | ConfluentAvroFormat, schema: str, key: str) -> Encoder:
+    if isinstance(format, AvroFormat):
+        return _OneSchemaEncoder(format)
+    return _ConfluentEncoder(format, key, schema)

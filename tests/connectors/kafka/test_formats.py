@@ -1,0 +1,320 @@
+import io
+import json
+import struct
+from contextlib import closing
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from pathlib import Path
+
+import fastavro
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import TypeAdapter
+
+from faucet_tui.connectors.kafka import formats
+from faucet_tui.connectors.kafka.format_config import Format
+from faucet_tui.core.errors import FaucetError, RecordError, TransientError
+from faucet_tui.data.values import DECODER
+from tests.support.schema_registry import registry_fixture  # noqa: F401
+
+FORMAT = TypeAdapter(Format)
+
+
+def decoder(keys):
+    return formats.decoder(FORMAT.validate_python(keys))
+
+
+def encoder(keys):
+    return formats.encoder(FORMAT.validate_python(keys))
+
+
+def inline(schema):
+    return {"inline": json.dumps(schema)}
+
+
+def avro(schema, **keys):
+    return {"type": "avro", "schema": inline(schema), **keys}
+
+
+def record(name="Row", /, **fields):
+    fields = [
+        {"name": key, **(kind if "default" in kind else {"type": kind})} for key, kind in fields.items()
+    ]
+    return {"type": "record", "name": name, "fields": fields}
+
+
+def logical(kind, name, /, **more):
+    return {"type": kind, "logicalType": name, **more}
+
+
+def written(schema, value):
+    """By fastavro alone."""
+    stream = io.BytesIO()
+    fastavro.schemaless_writer(stream, schema, value)
+    return stream.getvalue()
+
+
+def framed(schema_id, body):
+    return struct.pack(">bI", 0, schema_id) + body
+
+
+MONEY = logical("bytes", "decimal", precision=38, scale=6)
+ZONED, LOCAL = logical("long", "timestamp-micros"), logical("long", "local-timestamp-millis")
+
+
+@pytest.mark.parametrize(
+    ("kind", "payload", "text"),
+    [
+        ("json", b'{"n": 1.10, "big": 1e400}', b'{"n": 1.10, "big": 1e400}'),
+        ("json", b'\xef\xbb\xbf{\r\n"a":"x\\ny"\n}\n', b'{  "a":"x\\ny" }'),
+        ("raw_string", 'é"\n'.encode(), '"é\\"\\n"'.encode()),
+        ("bytes", b"\x00\xff", b'"AP8="'),
+    ],
+)
+def test_a_payload_becomes_one_line_of_json(kind, payload, text):
+    assert decoder({"type": kind}).to_json(payload) == text
+
+
+@pytest.mark.parametrize(
+    ("kind", "payload", "reason"),
+    [
+        ("json", b"", "empty"),
+        ("json", b'{"a":1}{"a":2}', "trailing"),
+        ("json", b'"a\nb"', "not JSON"),
+        ("json", b'"\xff"', "UTF-8"),
+        ("json", b"\0\0\0\0\1\2", "confluent_avro"),
+        ("json", b"[" * 100_000, "nested"),
+        ("raw_string", b"\xff", "UTF-8"),
+    ],
+    ids=lambda value: ascii(value)[:20],
+)
+def test_an_undecodable_payload_says_why(kind, payload, reason):
+    with pytest.raises(RecordError, match=reason):
+        decoder({"type": kind}).to_json(payload)
+
+
+@pytest.mark.parametrize(
+    ("schema", "stored", "text"),
+    [
+        ("long", 2**63 - 1, "9223372036854775807"),
+        ("float", 0.1, "0.1"),
+        ("float", 3.4028235e38, "3.4028235e38"),
+        ({"type": "array", "items": ["null", "float"]}, [0.1, None], "[0.1,null]"),
+        ("bytes", b"\0\xff", '"AP8="'),
+        (
+            MONEY,
+            Decimal("-12345678901234567890123456789012.345678"),
+            "-12345678901234567890123456789012.345678",
+        ),
+        (logical("fixed", "decimal", name="F", size=4, precision=5, scale=2), Decimal("-1.50"), "-1.50"),
+        (logical("int", "date"), date(1969, 12, 31), '"1969-12-31"'),
+        (logical("int", "time-millis"), time(2, 30, 0, 5000), '"02:30:00.005000"'),
+        (ZONED, datetime(2026, 3, 8, 7, 30, 0, 123456, UTC), '"2026-03-08T07:30:00.123456Z"'),
+        (LOCAL, 1772937000000, '"2026-03-08T02:30:00"'),
+        (logical("long", "timestamp-nanos"), -1, '"1969-12-31T23:59:59.999999999Z"'),
+        (logical("long", "local-timestamp-nanos"), 1000, '"1970-01-01T00:00:00.000001"'),
+        (logical("fixed", "uuid", name="U", size=16), bytes(16), '"00000000-0000-0000-0000-000000000000"'),
+        (
+            logical("fixed", "duration", name="D", size=12),
+            struct.pack("<III", 1, 2, 3),
+            '{"months":1,"days":2,"milliseconds":3}',
+        ),
+        (["double", "long"], ("long", 5), "5"),
+        (["bytes", "string"], "abcd", '"abcd"'),
+        (["null", record("A", a="int"), record("B", b="int")], {"b": 1}, '{"b":1}'),
+        (record(next=["null", "Row"]), {"next": {"next": None}}, '{"next":{"next":null}}'),
+        ({"type": "map", "values": {"type": "enum", "name": "E", "symbols": ["x"]}}, {"k": "x"}, '{"k":"x"}'),
+    ],
+)
+def test_avro_values_go_to_json_and_back_exactly(schema, stored, text):
+    payload = written(schema, stored)
+    assert decoder(avro(schema)).to_json(payload).decode() == text
+    assert encoder(avro(schema)).encode(DECODER.decode(text)) == payload
+
+
+@given(st.floats(width=32, allow_nan=False, allow_infinity=False))
+def test_every_32_bit_float_survives(number):
+    payload = struct.pack("<f", number)
+    assert encoder(avro("float")).encode(DECODER.decode(decoder(avro("float")).to_json(payload))) == payload
+
+
+def test_typed_values_are_written_as_their_text_would_be():
+    writing = encoder(avro(record(at=ZONED, day=logical("int", "date"), blob="bytes")))
+    typed = {"at": datetime(2026, 3, 8, 7, 30, tzinfo=UTC), "day": date(2026, 3, 8), "blob": b"\0\xff"}
+    text = {"at": "2026-03-08 02:30:00-05:00", "day": "2026-03-08", "blob": "AP8="}
+    assert writing.encode(typed) == writing.encode(text)
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ("int", 2**31),
+        ("long", 1.5),
+        ("long", True),
+        ("long", "7"),
+        ("long", None),
+        ("long", Decimal("1e999999999")),
+        ("double", 2**53 + 1),
+        ("double", Decimal("0.12345678901234567891")),
+        ("float", 0.123456789012),
+        ("float", 1e300),
+        ("string", 7),
+        ("string", "\ud800"),
+        ("boolean", 1),
+        ("bytes", "not base64"),
+        (MONEY, 0.1234567),
+        (MONEY, 10**32),
+        (MONEY, float("nan")),
+        (ZONED, "2026-03-08T02:30:00"),
+        (ZONED, "2026-03-08T02:30:00.123456789Z"),
+        (LOCAL, datetime(2026, 3, 8, tzinfo=UTC)),
+        (LOCAL, datetime(2026, 3, 8, 0, 0, 0, 1)),
+        (logical("int", "date"), datetime(2026, 3, 8, 1)),
+        (logical("string", "uuid"), "nope"),
+        ({"type": "enum", "name": "E", "symbols": ["x"]}, "y"),
+        ({"type": "array", "items": "string"}, "text"),
+        (["null", "long"], "7"),
+        (["null", record("Inner", a="int")], {"a": 1, "b": 2}),
+        (record("Inner", a="int"), {}),
+    ],
+    ids=ascii,
+)
+def test_a_value_that_avro_would_change_is_refused_by_name(schema, value):
+    with pytest.raises(RecordError, match="field 'odd"):
+        encoder(avro(record(odd=schema))).encode({"odd": value})
+
+
+def test_a_missing_field_takes_its_default_or_null():
+    defaults = {"n": {"type": "int", "default": 7}, "b": {"type": "bytes", "default": "\xff"}}
+    keys = avro(record(**defaults, s=["string", "null"]))
+    assert decoder(keys).to_json(encoder(keys).encode({})) == b'{"n":7,"b":"/w==","s":null}'
+
+
+@pytest.mark.parametrize(
+    ("schema", "payload", "reason"),
+    [
+        ("string", b"\x08ab", "ends too soon"),
+        ("long", b"\x02\x02", "1 byte more"),
+        ("string", b"\x02\xff", "utf-8"),
+        (["null", "long"], b"\x08", "cannot be read"),
+        (record(x="double"), struct.pack("<d", float("nan")), "field 'x'.*NaN"),
+        (ZONED, written("long", 2**62), "cannot be read"),
+    ],
+)
+def test_damaged_avro_is_the_records_fault(schema, payload, reason):
+    with pytest.raises(RecordError, match=reason):
+        decoder(avro(schema)).to_json(payload)
+
+
+@given(st.binary(max_size=24))
+def test_any_bytes_give_json_or_a_record_error(payload):
+    schema = record(a=["null", "string", MONEY, ZONED], b={"type": "map", "values": "float"})
+    try:
+        text = decoder(avro(schema)).to_json(payload)
+    except RecordError:
+        return
+    assert json.loads(text).keys() == {"a", "b"}
+
+
+def test_single_object_carries_the_schemas_fingerprint():
+    keys = avro("int", mode="single_object")
+    header = b"\xc3\x01" + struct.pack("<q", 8247732601305521295)
+    assert encoder(keys).prefix("any") == header
+    assert decoder(keys).to_json(header + b"\x02") == b"1"
+    with pytest.raises(RecordError, match="fingerprint"):
+        decoder(avro("long", mode="single_object")).to_json(header + b"\x02")
+
+
+def test_a_reader_schema_reshapes_and_its_defaults_have_their_types():
+    writer = record(id="int", gone="string")
+    added = {"day": {"type": logical("int", "date"), "default": 1}, "due": {"type": MONEY, "default": "\x01"}}
+    payload = written(writer, {"id": 1, "gone": "x"})
+    reshaped = decoder(avro(writer, reader_schema=inline(record(id="long", **added)))).to_json(payload)
+    assert reshaped == b'{"id":1,"day":"1970-01-02","due":0.000001}'
+    with pytest.raises(RecordError, match=r"reader_schema.*needed"):
+        decoder(avro(writer, reader_schema=inline(record(needed="int")))).to_json(payload)
+
+
+def test_a_schema_file_may_be_saved_on_windows():
+    Path("é 1.avsc").write_text(json.dumps(record(id="int"), indent=1), "utf-8-sig", newline="\r\n")
+    assert decoder({"type": "avro", "schema": {"path": "é 1.avsc"}}).to_json(b"\x02") == b'{"id":1}'
+
+
+@pytest.mark.parametrize(
+    ("schema", "reason"),
+    [
+        ({"path": "none.avsc"}, "none.avsc: No such file"),
+        ({"inline": "{"}, "not JSON"),
+        (inline("strng"), "unknown type strng"),
+        (inline({"type": "array"}), "lacks 'items'"),
+    ],
+)
+def test_a_wrong_schema_says_why(schema, reason):
+    with pytest.raises(FaucetError, match=reason):
+        decoder({"type": "avro", "schema": schema})
+
+
+def test_each_id_is_asked_for_once_whether_or_not_it_exists(registry):
+    first, second = registry.register("s", record(a="int")), registry.register("s", record(b="int"))
+    with closing(decoder(registry.format())) as reading:
+        for _ in range(3):
+            assert reading.to_json(framed(first, b"\x02")) == b'{"a":1}'
+            assert reading.to_json(framed(second, b"\x02")) == b'{"b":1}'
+            with pytest.raises(RecordError, match="has no schema 9"):
+                reading.to_json(framed(9, b"\x02"))
+        with pytest.raises(RecordError, match="zero byte"):
+            reading.to_json(b'{"a": 1}')
+    assert len(registry.requests) == 3
+
+
+def test_a_schema_may_refer_to_other_subjects(registry):
+    registry.register("a/b", record("shop.Price", amount="float"))
+    references = [{"name": "shop.Price", "subject": "a/b", "version": 1}]
+    schema_id = registry.register("events", ["null", "shop.Price"], references=references)
+    with closing(decoder(registry.format())) as reading:
+        assert reading.to_json(framed(schema_id, b"\x02" + struct.pack("<f", 0.1))) == b'{"amount":0.1}'
+
+
+def test_a_protobuf_schema_is_named_as_such(registry):
+    schema_id = registry.register("s", "", schemaType="PROTOBUF")
+    with closing(decoder(registry.format())) as reading, pytest.raises(RecordError, match="PROTOBUF"):
+        reading.to_json(framed(schema_id, b""))
+
+
+@pytest.mark.parametrize(
+    ("status", "kind", "reason"),
+    [
+        (503, TransientError, "503"),
+        (429, TransientError, "429"),
+        (401, FaucetError, "schema_registry.auth"),
+        (404, FaucetError, "check its url"),
+        (307, FaucetError, "redirects are not followed"),
+        (200, FaucetError, "does not answer as a registry"),
+    ],
+)
+def test_a_registrys_failure_is_never_the_records_and_is_not_remembered(registry, status, kind, reason):
+    payload = framed(registry.register("s", "int"), b"\x02")
+    registry.forced = (status, "<html>")
+    with closing(decoder(registry.format())) as reading:
+        with pytest.raises(FaucetError, match=reason) as failure:
+            reading.to_json(payload)
+        assert (failure.type, len(registry.requests)) == (kind, 1)
+        registry.forced = None
+        assert reading.to_json(payload) == b"1"
+
+
+def test_a_silent_or_stopped_registry_is_a_passing_error(registry):
+    registry.answering.clear()
+    with closing(decoder(registry.format(request_timeout=0.05))) as reading:
+        with pytest.raises(TransientError, match="request_timeout"):
+            reading.to_json(framed(1, b""))
+        registry.stop()
+        with pytest.raises(TransientError, match=f"cannot reach .*{registry.url}"):
+            reading.to_json(framed(1, b""))
+
+
+def test_the_registry_is_given_the_login(registry):
+    registry.login = ("key", "s3cret:é")
+    with closing(decoder(registry.format(auth={"username": "key", "password": "s3cret:é"}))) as reading:
+        assert reading.to_json(framed(registry.register("s", "int"), b"\x02")) == b"1"
