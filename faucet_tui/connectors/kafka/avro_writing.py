@@ -75,12 +75,33 @@ class Fitter:
             name, kind = field["name"], field["type"]
             if name in record:
                 fitted[name] = self._within(name, record[name], kind)
-            elif "default" not in field and not (isinstance(kind, list) and "null" in kind):
+            elif "default" in field:
+                fitted[name] = self._default(field["default"], kind)
+            elif isinstance(kind, list) and "null" in kind:
+                fitted[name] = None
+            else:
                 raise _MisfitError("it is missing, and the Avro schema has no default for it", name)
-        if len(fitted) < len(record):
+        if record.keys() - fitted.keys():
             unknown = next(name for name in record if name not in fitted)
             raise _MisfitError("the Avro schema has no such field; add it there", unknown)
         return fitted
+
+    def _default(self, value: Any, schema: Any) -> Any:
+        """A schema spells bytes as text, a character for each, and fastavro does not write that."""
+        schema = self._resolved(schema[0] if isinstance(schema, list) else schema)
+        kind = schema["type"]
+        if kind in ("bytes", "fixed") and isinstance(value, str):
+            return value.encode("latin-1")
+        if kind == "array" and value:
+            return [self._default(item, schema["items"]) for item in value]
+        if kind == "map" and value:
+            return {key: self._default(item, schema["values"]) for key, item in value.items()}
+        if kind == "record" and isinstance(value, dict):
+            return {
+                field["name"]: self._default(value.get(field["name"], field.get("default")), field["type"])
+                for field in schema["fields"]
+            }
+        return value
 
     def _union(self, value: Any, union: list[Any]) -> Any:
         if value is None and "null" in union:

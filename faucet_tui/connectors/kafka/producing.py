@@ -77,7 +77,7 @@ class _Reports:
 
 
 class Sender:
-    """After any error it must be closed, so that nothing of a failed write is sent behind its retry."""
+    """Close it when `send` fails, so that nothing of a failed write is sent behind its retry."""
 
     def __init__(self, config: KafkaSinkConfig, interrupted: threading.Event, *, may_create: bool) -> None:
         self._config = config
@@ -143,7 +143,7 @@ class Sender:
             try:
                 return self._producer.produce(*message)
             except BufferError:
-                if not len(self._producer) and waits:
+                if self._reports.delivered == sent:
                     raise RecordError(
                         f"a message for topic {message[0]} is larger than the client's whole queue; "
                         "raise queue.buffering.max.kbytes in extra_client_config",

@@ -47,7 +47,7 @@ class Registry:
             # A redirect is not followed: it could lead to a host that the config never named.
             self._client = httpx.Client(
                 base_url=config.url,
-                auth=config.auth and (config.auth.username, config.auth.password),
+                auth=(config.auth.username, config.auth.password) if config.auth else None,
                 timeout=config.request_timeout,
                 follow_redirects=False,
                 headers={"Accept": _MEDIA_TYPE, "Content-Type": _MEDIA_TYPE},

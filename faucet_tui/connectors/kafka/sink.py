@@ -2,8 +2,6 @@
 
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from faucet_tui.connectors.kafka.messages import Composer, Message, Messages
 from faucet_tui.connectors.kafka.producing import Sender
@@ -27,11 +25,10 @@ class KafkaSink(Sink[Messages]):
     def open(self, opening: Opening) -> None:
         self._may_create = opening.may_create
         topic = self._config.topic.name if isinstance(self._config.topic, FixedTopic) else None
-        with self._sending() as sender:
-            # The client has by now refused a limit that is no number.
-            max_bytes = int(self._config.client_settings()["message.max.bytes"], 0)
-            self._composer = self._composer or Composer(self._config, max_bytes)
-            sender.check(topic)
+        max_bytes = int(self._config.client_settings()["message.max.bytes"])
+        self._composer = self._composer or Composer(self._config, max_bytes)
+        # The producer outlives a failed check, so that a slow connection is there for the next try.
+        self._connected().check(topic)
         if topic:
             self._composer.prefixes(topic)
 
@@ -42,8 +39,11 @@ class KafkaSink(Sink[Messages]):
     def write(self, write: Write[Messages]) -> None:
         self._interrupted.clear()
         if messages := self._with_prefixes([each for parcel in write.parcels for each in parcel.messages]):
-            with self._sending() as sender:
-                sender.send(messages)
+            try:
+                self._connected().send(messages)
+            except BaseException:
+                self._drop_sender()
+                raise
         if skipped := sum(parcel.skipped for parcel in write.parcels):
             log.warning(
                 "left out %s with no key or partition, as on_key_error says", counted(skipped, "record")
@@ -67,14 +67,9 @@ class KafkaSink(Sink[Messages]):
             for topic, value, key, partition in messages
         ]
 
-    @contextmanager
-    def _sending(self) -> Iterator[Sender]:
+    def _connected(self) -> Sender:
         self._sender = self._sender or Sender(self._config, self._interrupted, may_create=self._may_create)
-        try:
-            yield self._sender
-        except BaseException:
-            self._drop_sender()
-            raise
+        return self._sender
 
     def _drop_sender(self) -> None:
         sender, self._sender = self._sender, None

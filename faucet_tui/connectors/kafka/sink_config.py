@@ -111,7 +111,6 @@ class KafkaSinkConfig(KafkaConnection, SinkConfig):
             "acks": "1" if self.acks == "leader" else "all",
             "enable.idempotence": str(idempotent).lower(),
             "max.in.flight": str(min(self.max_in_flight, 5 if idempotent else 1)),
-            "delivery.report.only.error": "false",
             "compression.type": self.compression,
             "linger.ms": f"{self.linger * 1000:.3f}",
             "message.timeout.ms": str(timeout_ms),
@@ -143,6 +142,8 @@ class KafkaSinkConfig(KafkaConnection, SinkConfig):
             yield Problem(
                 ("acks",), "with leader, messages are lost if that broker fails; use all", "warning"
             )
+        if not self.client_settings()["message.max.bytes"].isdecimal():
+            yield Problem(("extra_client_config", "message.max.bytes"), "write a whole number of bytes")
         if self.linger >= self.message_timeout:
             yield Problem(("linger",), "it must be shorter than message_timeout; a bare number is seconds")
 

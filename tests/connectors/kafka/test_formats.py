@@ -187,8 +187,13 @@ def test_a_value_that_avro_would_change_is_refused_by_name(schema, value):
 
 def test_a_missing_field_takes_its_default_or_null():
     defaults = {"n": {"type": "int", "default": 7}, "b": {"type": "bytes", "default": "\xff"}}
+    lists = {"type": "map", "values": {"type": "array", "items": "bytes"}}
+    defaults["r"] = {"type": record("Inner", m=lists), "default": {"m": {"k": ["\0"]}}}
     keys = avro(record(**defaults, s=["string", "null"]))
-    assert decoder(keys).to_json(encoder(keys).encode({})) == b'{"n":7,"b":"/w==","s":null}'
+    assert (
+        decoder(keys).to_json(encoder(keys).encode({}))
+        == b'{"n":7,"b":"/w==","r":{"m":{"k":["AA=="]}},"s":null}'
+    )
 
 
 @pytest.mark.parametrize(

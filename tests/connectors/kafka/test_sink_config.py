@@ -30,6 +30,7 @@ def config(*lines):
         (["extra_client_config: {topic.request.required.acks: 0}"], "conflict", "use the key acks"),
         (["extra_client_config: {delivery.report.only.error: true}"], "conflict", "delivery reports"),
         (["extra_client_config: {max.in.flight: 9}"], "conflict", "order"),
+        (["extra_client_config: {message.max.bytes: 5MB}"], "conflict", "whole number"),
         (["transactional_id_prefix: x"], "unsupported", "transactional_id_prefix"),
         ([f"value_format: {{type: confluent_protobuf, {REGISTRY}}}"], "unsupported", "confluent_protobuf"),
         ([f"value_format: {{type: confluent_avro, {REGISTRY}}}"], "missing-key", "value_schema"),
