@@ -144,7 +144,7 @@ MISTAKES = [
     ),
     (STORE.replace("name: clicks", "name: ' '"), "invalid-value", "' '", "pipeline.name", "blank"),
     (STORE.replace("topic: clicks", "topic: a b"), "invalid-value", "a b", "source.kafka.topic", "topic: is"),
-    (FEED.replace("events", "a b"), "invalid-value", "a b", "sink.kafka.topic", "topic: a topic"),
+    (FEED.replace("events", "a b"), "invalid-value", "a b", "sink.kafka.topic", "topic: is"),
     (
         FEED + "    delivery_timeout: 2d",
         "invalid-value",
