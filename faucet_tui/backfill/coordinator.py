@@ -175,10 +175,13 @@ class Coordinator:
         state: RunState = "failed" if failed else "completed"
         if self._queue or any(attempt.state == "queued" for attempt in self.attempts.values()):
             state = "stopped"
-        error = None
+        progress, error = self._board.progress(), None
         if failed:
             error = (
                 f"{counted(len(failed), 'unit')} failed, and --resume tries again. "
                 f"{failed[0].unit.id}: {failed[0].error}"
             )
-        return replace(self._board.progress(), state=state, error=error, read_rate=None, write_rate=None)
+        elif progress.abandoned_batches:
+            abandoned = counted(progress.abandoned_batches, "batch")
+            error = f"the drain abandoned {abandoned}; --resume runs the unfinished units again"
+        return replace(progress, state=state, error=error, read_rate=None, write_rate=None)

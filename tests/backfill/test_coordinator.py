@@ -110,7 +110,9 @@ def test_nothing_starts_after_a_cancel_and_a_resume_runs_the_rest_b10(in_backgro
 @pytest.mark.parametrize(("ending", "abandoned"), [("failed", 0), ("stopped", 2)])
 def test_only_batches_that_a_drain_gave_up_on_count_as_abandoned(ending, abandoned):
     executor = Scripted([Progress(state=ending, error="refused", abandoned_batches=2), *[DONE] * 9])
-    assert coordinator_for(executor).run().abandoned_batches == abandoned
+    progress = coordinator_for(executor).run()
+    assert progress.abandoned_batches == abandoned
+    assert ("the drain abandoned 2 batches" in progress.error) == bool(abandoned)
 
 
 def test_a_unit_that_will_not_drain_is_ended_at_the_deadline(in_background):
