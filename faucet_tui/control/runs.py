@@ -16,9 +16,10 @@ _NO_LOG = 2**62
 
 
 def list_runs(config: Path) -> list[RunSnapshot]:
-    """Live ones first, then the newest first; without log lines."""
+    """Live ones first, then the last to end; without log lines."""
     found = [run for files in files_of_runs(config) if (run := _snapshot(files, _NO_LOG))]
-    return sorted(found, key=lambda run: (not run.progress.live, -run.started_at))
+    # By its end: a long run matters more than a second one that it turned away meanwhile.
+    return sorted(found, key=lambda run: (0, -run.started_at) if run.progress.live else (1, -run.taken_at))
 
 
 def look(config: Path, run_id: str, log_after: int = 0) -> RunSnapshot:
