@@ -26,7 +26,7 @@ class MonitorTab(Vertical):
     MonitorTab {
         #empty { height: 1fr; content-align: center middle; text-align: center; }
         #summary { padding: 0 2; }
-        #filter { padding: 0 2; overflow-x: hidden; }
+        #filter { padding: 0 2; }
         RunLog { height: 1fr; }
         &.-roomy #summary { margin: 1 0; }
     }
