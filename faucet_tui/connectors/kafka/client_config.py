@@ -187,7 +187,9 @@ class KafkaConnection(Block):
     auth: Annotated[Auth, Mark.TUNING] = Field(default_factory=NoAuth)
     """How to log in, and whether to use TLS."""
 
-    extra_client_config: Annotated[dict[str, Property], BeforeValidator(_hide_secrets), Mark.TUNING] = {}
+    extra_client_config: Annotated[dict[str, Property], BeforeValidator(_hide_secrets), Mark.TUNING] = Field(
+        default_factory=dict
+    )
     """More librdkafka properties. Those that could lose messages are refused."""
 
     def own_settings(self) -> Settings:

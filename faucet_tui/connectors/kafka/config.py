@@ -12,6 +12,9 @@ from faucet_tui.data.configs import SourceConfig
 
 __all__ = ["KafkaSinkConfig", "KafkaSourceConfig"]
 
+_LONGEST_FETCH = 0.1
+"""A partition that is resumed has to wait out the fetch that is open for the others."""
+
 _COMMITS = "an offset is committed only once its message is written; checkpoint.interval says how often"
 _REBALANCES = "a partition is drained before it moves, which needs the classic, cooperative-sticky protocol"
 
@@ -80,10 +83,10 @@ class KafkaSourceConfig(KafkaConnection, SourceConfig):
     """End the run once everything is read and no message has come for this long."""
 
     startup_timeout: Annotated[Seconds, Mark.TUNING] = 30.0
-    """Fail if no broker has answered after this long. 0: keep trying."""
+    """Fail if no broker has answered after this long. 0: for as long as retries go on."""
 
-    poll_timeout: Annotated[Seconds, Field(ge=0.001, le=30), Mark.TUNING] = 1.0
-    """The longest that a broker holds a fetch while it has no messages."""
+    poll_timeout: Annotated[Seconds, Field(ge=0.001), Mark.TUNING] = 1.0
+    """The longest that a broker holds a fetch while it has no messages. Above 0.1, it counts as 0.1."""
 
     session_timeout: Annotated[Seconds, Field(ge=1, le=3600), Mark.TUNING] = 30.0
     """How long after a member dies the group gives its partitions to the others."""
@@ -124,13 +127,14 @@ class KafkaSourceConfig(KafkaConnection, SourceConfig):
             "enable.auto.offset.store": "false",
             "auto.offset.reset": "error",
             "enable.partition.eof": "true",
+            "allow.auto.create.topics": "false",
             "isolation.level": "read_committed",
             "session.timeout.ms": str(session_ms),
             "heartbeat.interval.ms": str(min(1000, session_ms // 4)),
             "max.poll.interval.ms": str(max(300_000, session_ms)),
-            "fetch.wait.max.ms": str(round(self.poll_timeout * 1000)),
+            "fetch.wait.max.ms": str(round(min(self.poll_timeout, _LONGEST_FETCH) * 1000)),
             "fetch.queue.backoff.ms": "10",
-            "queued.max.messages.kbytes": "8192",
+            "queued.max.messages.kbytes": "4096",
             "queued.min.messages": "30000",
             "topic.metadata.refresh.interval.ms": "30000",
         }
@@ -146,6 +150,8 @@ class KafkaSourceConfig(KafkaConnection, SourceConfig):
             if self.by_time and getattr(self, key) is not None:
                 message = f"{key} is ignored, as a read between times ends when all of it is read"
                 yield Problem((key,), message, "warning")
+        if self.unwrap and self.value_format.type in ("raw_string", "bytes"):
+            yield Problem(("unwrap",), f"unwrap needs values that are objects, not {self.value_format.type}")
         for index, topic in enumerate(self.topics):
             if topic in self.topics[:index]:
                 yield Problem(("topics", index), f"{topic} is listed twice")

@@ -1,0 +1,191 @@
+"""What the source asks of a cluster: its topics, their offsets, and a group's."""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec
+
+from faucet_tui.connectors.kafka.config import KafkaSourceConfig
+from faucet_tui.core.durations import format_duration, format_timer
+from faucet_tui.core.errors import FaucetError, TransientError
+
+log = logging.getLogger(__name__)
+
+Client = TypeVar("Client")
+
+REQUEST_TIMEOUT = 5
+_CONNECT_ATTEMPT = 1.0
+_LASTING = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+    KafkaError.INVALID_GROUP_ID,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+    KafkaError._FATAL,
+    KafkaError._BAD_COMPRESSION,
+    KafkaError._BAD_MSG,
+    KafkaError._NOT_IMPLEMENTED,
+}
+"""After the last three the client would go on past messages that it could not unpack."""
+
+
+class Place(NamedTuple):
+    """A partition of a topic."""
+
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}:{self.number}"
+
+    @classmethod
+    def of(cls, partition: TopicPartition) -> "Place":
+        return cls(partition.topic, partition.partition)
+
+    def at(self, offset: int) -> TopicPartition:
+        return TopicPartition(self.topic, self.number, offset)
+
+    @property
+    def whole(self) -> TopicPartition:
+        return TopicPartition(self.topic, self.number)
+
+
+def sorted_error(doing: str, error: KafkaError) -> FaucetError:
+    lasting = error.fatal() or error.code() in _LASTING
+    return (FaucetError if lasting else TransientError)(f"cannot {doing}: {error.str()}")
+
+
+@contextmanager
+def trying_to(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        raise sorted_error(doing, error.args[0]) from None
+
+
+class Cluster:
+    """Has a connection of its own, so that no question waits behind a fetch."""
+
+    def __init__(self, config: KafkaSourceConfig) -> None:
+        self._config = config
+        self._since = time.monotonic()
+        self._cause = ""
+        self._refusal = ""
+        self._admin = self.client(AdminClient)
+
+    def client(self, kind: Callable[[dict[str, Any]], Client]) -> Client:
+        quiet = {"logger": log, "log_level": 2, "error_cb": self._note}
+        try:
+            return kind({**quiet, **self._config.client_settings()})
+        except (KafkaException, TypeError, ValueError) as error:
+            reason = error.args[0].str() if isinstance(error, KafkaException) else error
+            raise FaucetError(f"Kafka's client refuses auth or extra_client_config: {reason}") from None
+
+    def partitions(self) -> list[Place]:
+        """Those of every topic. Raises TransientError until a broker answers or `startup_timeout` is up."""
+        places = []
+        for name in self._config.topics:
+            try:
+                topic = self._admin.list_topics(name, timeout=_CONNECT_ATTEMPT).topics[name]
+            except KafkaException as error:
+                raise self._unreachable(error.args[0]) from None
+            if topic.error and topic.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise FaucetError(f"{self._config.brokers} has no topic {name}; check its name, or create it")
+            if topic.error:
+                raise sorted_error(f"read the topic {name} at {self._config.brokers}", topic.error)
+            places += [Place(name, number) for number in sorted(topic.partitions)]
+        return places
+
+    def earliest(self, places: Collection[Place]) -> dict[Place, int]:
+        return self._offsets(places, OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED)
+
+    def ends(self, places: Collection[Place]) -> dict[Place, int]:
+        """The offsets that the next messages will get."""
+        return self._offsets(places, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
+
+    def stable_ends(self, places: Collection[Place]) -> dict[Place, int]:
+        """As `ends`, but before any transaction that is still open."""
+        return self._offsets(places, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+
+    def first_at(self, places: Collection[Place], epoch_ms: int) -> dict[Place, int]:
+        """The first offsets stamped then or later, for the partitions that have one."""
+        found = self._offsets(places, OffsetSpec.for_timestamp(epoch_ms), IsolationLevel.READ_UNCOMMITTED)
+        return {place: offset for place, offset in found.items() if offset >= 0}
+
+    def committed(self, group: str, places: Collection[Place]) -> dict[Place, int]:
+        if not places:
+            return {}
+        asked = ConsumerGroupTopicPartitions(group, [place.whole for place in places])
+        with self._asking(f"read the offsets of the group {group}"):
+            answer = self._admin.list_consumer_group_offsets([asked], request_timeout=REQUEST_TIMEOUT)
+            found = checked(answer[group].result().topic_partitions)
+        return {Place.of(each): each.offset for each in found if each.offset >= 0}
+
+    def members(self, group: str) -> int:
+        with self._asking(f"list the members of the group {group}"):
+            answer = self._admin.describe_consumer_groups([group], request_timeout=REQUEST_TIMEOUT)
+            return len(answer[group].result().members)
+
+    def move(self, group: str, offsets: Mapping[Place, int]) -> None:
+        """The broker allows this only while the group has no members."""
+        asked = ConsumerGroupTopicPartitions(group, [place.at(offset) for place, offset in offsets.items()])
+        with self._asking(f"reset the offsets of the group {group}"):
+            answer = self._admin.alter_consumer_group_offsets([asked], request_timeout=REQUEST_TIMEOUT)
+            checked(answer[group].result().topic_partitions)
+
+    def close(self) -> None:
+        """The client has no `close`, and its callback keeps it alive until it is let go of."""
+        del self._admin
+
+    def _offsets(self, places: Collection[Place], spec: Any, isolation: IsolationLevel) -> dict[Place, int]:
+        if not places:
+            return {}
+        asked = {place.whole: spec for place in places}
+        with self._asking(f"read the offsets of {', '.join(self._config.topics)}"):
+            answer = self._admin.list_offsets(
+                asked, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT
+            )
+            return {Place.of(partition): future.result().offset for partition, future in answer.items()}
+
+    @contextmanager
+    def _asking(self, doing: str) -> Iterator[None]:
+        self._admin.poll(0)
+        with trying_to(f"{doing} at {self._config.brokers}"):
+            yield
+
+    def _note(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._cause = error.str()
+        if error.code() == KafkaError._AUTHENTICATION or "certificate verify failed" in error.str():
+            self._refusal = error.str()
+
+    def _unreachable(self, error: KafkaError) -> FaucetError:
+        self._admin.poll(0)
+        config, waited = self._config, time.monotonic() - self._since
+        target, cause = f"{config.brokers} for {', '.join(config.topics)}", self._cause or error.str()
+        if self._refusal:
+            return FaucetError(f"cannot log in to {target}; check auth: {self._refusal}")
+        if 0 < config.startup_timeout <= waited:
+            return FaucetError(
+                f"no broker answered at {target} within {format_duration(config.startup_timeout)}; "
+                f"check brokers and auth, or raise startup_timeout: {cause}"
+            )
+        return TransientError(f"connecting to {target} ({format_timer(waited)}): {cause}")
+
+
+def checked(partitions: list[TopicPartition]) -> list[TopicPartition]:
+    """A request can succeed as a whole and fail for one partition."""
+    for partition in partitions:
+        if partition.error:
+            raise KafkaException(partition.error)
+    return partitions

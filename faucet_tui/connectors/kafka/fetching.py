@@ -1,0 +1,186 @@
+"""Moves messages from the consumer to the inboxes, in bounded memory, without ever ceasing to poll."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection
+from itertools import compress, groupby
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message
+
+from faucet_tui.connectors.kafka.cluster import Cluster, Place, sorted_error
+from faucet_tui.connectors.kafka.config import KafkaSourceConfig
+from faucet_tui.connectors.kafka.inbox import Inbox, memory_of, offset_of
+from faucet_tui.core.errors import FaucetError, TransientError
+
+log = logging.getLogger(__name__)
+
+_ALL_INBOXES = 24 * 2**20
+_ONE_INBOX = 4 * 2**20
+_ONE_CALL = 2**20
+_GATHER = 0.05
+_PATIENCE = 0.2
+"""How long a full inbox may hold up the others. Pausing it throws away what was fetched ahead."""
+
+
+class Fetching:
+    """Only the consumer's thread calls it."""
+
+    def __init__(self, config: KafkaSourceConfig, cluster: Cluster, wake: Callable[[str], None]) -> None:
+        self._config = config
+        self._cluster = cluster
+        self._wake = wake
+        self.consumer = cluster.client(Consumer)
+        self.changed = threading.Condition()
+        self.inboxes: dict[Place, Inbox] = {}
+        """Replaced, never changed, so that any thread may look through it."""
+        self.allowance = None if config.by_time else config.max_messages
+        self.active_at = time.monotonic()
+        self.notice: tuple[float, FaucetError] | None = None
+        self._assigned: set[Place] = set()
+        self._paused: set[Place] = set()
+        self._out_of_range: set[Place] = set()
+        self._released: set[Place] = set()
+        self._call_size = 16
+
+    def add(self, inboxes: Collection[Inbox]) -> None:
+        self.inboxes = self.inboxes | {inbox.place: inbox for inbox in inboxes}
+        self.active_at = time.monotonic()
+
+    def assign(self, inboxes: Collection[Inbox]) -> None:
+        self.consumer.incremental_assign([inbox.place.at(inbox.next) for inbox in inboxes])
+        for inbox in inboxes:
+            self._assigned.add(inbox.place)
+            # The call that is under way may still return messages from the last time that it was ours.
+            inbox.misplaced |= inbox.place in self._released
+
+    def release(self, places: Collection[Place]) -> None:
+        if self.allowance:
+            self.allowance += sum(inbox.count for place, inbox in self.inboxes.items() if place in places)
+        self.inboxes = {place: inbox for place, inbox in self.inboxes.items() if place not in places}
+        # The client would remember the pause when the partition comes back.
+        self.consumer.resume([place.whole for place in self._paused.intersection(places)])
+        for known in (self._assigned, self._paused, self._out_of_range):
+            known.difference_update(places)
+        self._released.update(places)
+
+    def step(self) -> None:
+        try:
+            self._steer()
+        except TransientError as error:
+            self.notice = time.monotonic(), error
+        self._released.clear()
+        messages = self.consumer.consume(self._call_size, _GATHER)
+        if messages:
+            self._deliver(messages)
+            fitting = min(_ONE_CALL, self._share) * len(messages) // memory_of(messages)
+            self._call_size = max(1, min(fitting, self._call_size * 4))
+
+    @property
+    def _share(self) -> int:
+        return min(_ONE_INBOX, _ALL_INBOXES // max(1, len(self.inboxes)))
+
+    def _steer(self) -> None:
+        share = self._share
+        for place, inbox in self.inboxes.items():
+            if inbox.sealed:
+                self._pause(place)
+            elif place in self._out_of_range:
+                self._recover(inbox)
+            elif inbox.misplaced or (place in self._paused and inbox.nbytes <= share // 2):
+                self._position(inbox)
+            elif inbox.nbytes >= share and place not in self._paused and not self._await_room(inbox):
+                self._pause(place)
+
+    def _await_room(self, inbox: Inbox) -> bool:
+        with self.changed:
+            left = inbox.touched_at + _PATIENCE - time.monotonic()
+            return self.changed.wait_for(lambda: inbox.nbytes < self._share, left)
+
+    def _pause(self, place: Place) -> None:
+        if place in self._assigned and place not in self._paused:
+            self.consumer.pause([place.whole])
+            self._paused.add(place)
+
+    def _position(self, inbox: Inbox) -> None:
+        """Have the consumer go on from `inbox.next`."""
+        place, offset = inbox.place, inbox.next
+        if place not in self._assigned:
+            self.consumer.incremental_assign([place.at(offset)])
+            self._assigned.add(place)
+        else:
+            try:
+                self.consumer.seek(place.at(offset))
+            except KafkaException as error:
+                # It has not begun to fetch yet. The next step tries again.
+                log.debug("%s: cannot seek: %s", place, error.args[0].str())
+                inbox.misplaced = True
+                return
+        if place in self._paused:
+            self.consumer.resume([place.whole])
+            self._paused.remove(place)
+        with self.changed:
+            inbox.misplaced = inbox.next != offset
+
+    def _recover(self, inbox: Inbox) -> None:
+        """The broker has said that it does not have `inbox.next`."""
+        place, wanted = inbox.place, inbox.next
+        earliest, end = self._cluster.earliest([place])[place], self._cluster.ends([place])[place]
+        if not earliest <= wanted <= end:
+            loss = (
+                f"{place}: offsets {wanted}–{earliest - 1} are gone, deleted before they were read"
+                if wanted < earliest
+                else f"{place}: offset {wanted} is past the end, {end}, so the topic was made anew or cut short"
+            )
+            if self._config.on_missing_offsets == "fail":
+                raise FaucetError(
+                    f"{loss}; to go on from {earliest}, set on_missing_offsets: skip, "
+                    "or use --restart to read every partition from its earliest"
+                )
+            log.warning("%s; going on from %d", loss, earliest)
+            inbox.skip_to(earliest)
+        # The client has stopped fetching it, and only a new assignment starts that again.
+        self.consumer.incremental_unassign([place.whole])
+        self._assigned.remove(place)
+        self._out_of_range.remove(place)
+        inbox.misplaced = True
+
+    def _deliver(self, messages: list[Message]) -> None:
+        for topic, of_topic in groupby(messages, Message.topic):
+            for number, group in groupby(of_topic, Message.partition):
+                inbox = self.inboxes.get(Place(topic or "", -1 if number is None else number))
+                run, start = list(group), 0
+                for index in compress(range(len(run)), map(Message.error, run)):
+                    self._put(inbox, run[start:index])
+                    self._handle(run[index], inbox)
+                    start = index + 1
+                self._put(inbox, run[start:])
+                if inbox:
+                    self._wake(str(inbox.place))
+
+    def _put(self, inbox: Inbox | None, messages: list[Message]) -> None:
+        if inbox is None or not messages:
+            return
+        self.active_at = time.monotonic()
+        if self.allowance is None:
+            inbox.put(messages)
+        elif self.allowance:
+            self.allowance -= inbox.put(messages[: self.allowance])
+
+    def _handle(self, event: Message, inbox: Inbox | None) -> None:
+        error = event.error()
+        assert error is not None
+        code = error.code()
+        if code == KafkaError._PARTITION_EOF:
+            # Once the allowance is spent, messages before this end may have been left out.
+            if inbox and self.allowance != 0:
+                inbox.reach_end(offset_of(event))
+        elif code == KafkaError._AUTO_OFFSET_RESET:
+            if inbox:
+                self._out_of_range.add(inbox.place)
+        elif not (self._config.by_time and code == KafkaError.GROUP_AUTHORIZATION_FAILED):
+            failure = sorted_error(f"read {inbox.place if inbox else ', '.join(self._config.topics)}", error)
+            if not isinstance(failure, TransientError):
+                raise failure
+            log.warning("%s", failure)
+            self.notice = time.monotonic(), failure

@@ -1,0 +1,208 @@
+"""Reads Kafka. The consumer has a thread of its own, so nothing that the engine does costs membership."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from faucet_tui.connectors.kafka.cluster import Cluster, Place, trying_to
+from faucet_tui.connectors.kafka.config import KafkaSourceConfig
+from faucet_tui.connectors.kafka.envelope import Unpacker
+from faucet_tui.connectors.kafka.fetching import Fetching
+from faucet_tui.connectors.kafka.inbox import Inbox
+from faucet_tui.connectors.kafka.membership import Membership
+from faucet_tui.connectors.kafka.time_range import Span, spans
+from faucet_tui.core.durations import format_timer
+from faucet_tui.core.errors import FaucetError, RefusedError, TransientError, explain
+from faucet_tui.core.text import counted
+from faucet_tui.data.source import Feed, Lag, NoData, Poll, Position, Reader, Source
+
+log = logging.getLogger(__name__)
+
+_NOTICE_LASTS = 5.0
+_USUAL_JOIN = 4.0
+_FETCH_WAIT = 5.0
+
+
+class KafkaSource(Source):
+    in_order = False
+
+    def __init__(self, config: KafkaSourceConfig) -> None:
+        self._config = config
+        self.keeps_positions = not config.by_time
+        self._closing = threading.Event()
+        self._fetching: Fetching | None = None
+        self._membership: Membership | None = None
+        self._unpacker: Unpacker | None = None
+        self._spans: dict[Place, Span] = {}
+        self._thread = threading.Thread(target=self._consume, name="kafka consumer", daemon=True)
+        self._failure: FaucetError | None = None
+        self._joined_at = 0.0
+
+    @cached_property
+    def _cluster(self) -> Cluster:
+        return Cluster(self._config)
+
+    def restart(self) -> None:
+        if not self.keeps_positions:
+            return
+        group, places = self._config.group_id or "", self._cluster.partitions()
+        if members := self._cluster.members(group):
+            raise RefusedError(
+                f"the group {group} has {counted(members, 'member')}, so --restart cannot move its offsets; "
+                "stop them first (one that was killed counts until its session_timeout is up)"
+            )
+        self._cluster.move(group, self._cluster.earliest(places))
+
+    def open(self, feed: Feed) -> None:
+        config = self._config
+        self._unpacker = self._unpacker or Unpacker(config)
+        places = self._cluster.partitions()
+        if config.by_time:
+            self._spans = spans(config, self._cluster, places)
+        else:
+            self.resumed = bool(self._cluster.committed(config.group_id or "", places))
+        self._fetching = fetching = Fetching(config, self._cluster, feed.wake)
+        if config.by_time:
+            fetching.add(
+                [Inbox(at, span.start, fetching.changed, span.stop) for at, span in self._spans.items()]
+            )
+            for inbox in fetching.inboxes.values():
+                inbox.given = inbox.start
+            self._thread.start()
+            feed.assign([str(place) for place in places], last=True)
+        else:
+            self._membership = Membership(config, self._cluster, fetching, feed, self._closing)
+
+    def reader(self, partition: str, position: Position | None) -> Reader:
+        inbox = self._inbox(partition)
+        if inbox is None or self._unpacker is None:
+            raise TransientError(f"{partition} has gone to another member of the group")
+        if span := self._spans.get(inbox.place):
+            inbox.rewind(span.resume_at(position))
+        # In a group, a reader is only ever reopened where the last one stopped, which the inbox still holds.
+        wait = self._await_fetch if span else lambda inbox: None
+        return _Reader(self._config, inbox, self._unpacker, wait)
+
+    def label(self, position: Position) -> str:
+        return f"offset {position:,}"
+
+    def lag(self, partition: str, position: Position | None) -> Lag:
+        inbox = self._inbox(partition)
+        if inbox is None or inbox.end is None:
+            return Lag()
+        return Lag(max(0, max(inbox.end, inbox.next) - (inbox.start if position is None else position)))
+
+    def refresh(self) -> None:
+        if self._failure:
+            raise self._failure
+        if self._fetching is None:
+            return
+        if self._membership and self._thread.ident is None:
+            # Only now is the sink open. A run that cannot write must not take partitions from those that can.
+            self._joined_at = time.monotonic()
+            self._thread.start()
+        inboxes = self._fetching.inboxes
+        # A read between times knows its ends, but this is also how a broker is found to be away.
+        for place, end in self._cluster.stable_ends(inboxes).items():
+            if inboxes[place].stop is None:
+                inboxes[place].end = end
+        self._raise_notice(self._fetching)
+
+    def commit(self, positions: Mapping[str, Position]) -> None:
+        if self._membership:
+            self._membership.commit(positions)
+
+    def interrupt(self) -> None:
+        self._closing.set()
+        if self._fetching:
+            with self._fetching.changed:
+                self._fetching.changed.notify_all()
+
+    def close(self) -> None:
+        self.interrupt()
+        if self._thread.ident is not None:
+            self._thread.join()
+        if self._fetching:
+            self._fetching.consumer.close()
+        if self._unpacker:
+            self._unpacker.close()
+        self._fetching = self._membership = None
+        if "_cluster" in vars(self):
+            self._cluster.close()
+
+    def _inbox(self, partition: str) -> Inbox | None:
+        topic, _, number = partition.rpartition(":")
+        return self._fetching.inboxes.get(Place(topic, int(number))) if self._fetching else None
+
+    def _raise_notice(self, fetching: Fetching) -> None:
+        now = time.monotonic()
+        if fetching.notice and now - fetching.notice[0] < _NOTICE_LASTS:
+            raise TransientError(str(fetching.notice[1]))
+        if self._membership and self._membership.joined:
+            self._joined_at = now
+        elif self._membership and now - self._joined_at > _USUAL_JOIN:
+            raise TransientError(
+                f"joining the group {self._config.group_id} ({format_timer(now - self._joined_at)}); "
+                "it waits for members that are draining, and for the session_timeout of any that died"
+            )
+
+    def _await_fetch(self, inbox: Inbox) -> None:
+        """The messages of a span are known to exist, so wait for them unless others are ready."""
+        if fetching := self._fetching:
+            with fetching.changed:
+                fetching.changed.wait_for(
+                    lambda: (
+                        inbox.sealed
+                        or self._closing.is_set()
+                        or any(each.has_news for each in fetching.inboxes.values())
+                    ),
+                    _FETCH_WAIT,
+                )
+
+    def _consume(self) -> None:
+        fetching, membership = self._fetching, self._membership
+        assert fetching is not None
+        try:
+            with trying_to(f"read {', '.join(self._config.topics)}"):
+                if membership:
+                    membership.join()
+                while not self._closing.is_set():
+                    fetching.step()
+                    if membership:
+                        membership.serve_commits()
+                        membership.finish_if_due()
+        except Exception as error:
+            log.debug("the consumer stopped", exc_info=True)
+            # Messages may have been dropped with the error, so nothing more is fetched, whatever its kind.
+            self._failure = FaucetError(explain(error))
+        while membership and not self._closing.wait(0.02):
+            membership.serve_commits()
+
+
+class _Reader(Reader):
+    def __init__(
+        self, config: KafkaSourceConfig, inbox: Inbox, unpacker: Unpacker, wait: Callable[[Inbox], None]
+    ) -> None:
+        self._config = config
+        self._inbox = inbox
+        self._unpacker = unpacker
+        self._wait = wait
+
+    def poll(self) -> Poll | NoData:
+        inbox = self._inbox
+        self._wait(inbox)
+        sealed = inbox.sealed
+        messages, position = inbox.peek(self._config.batch_size)
+        if not messages and position == inbox.given:
+            return NoData.END if sealed else NoData.IDLE
+        batch, bad = self._unpacker.unpack(messages) if messages else (None, [])
+        inbox.drop(len(messages), position)
+        if bad and self._config.on_decode_error == "skip":
+            skipped = counted(len(bad), "message")
+            log.warning(
+                "%s: skipped %s, the first at %s: %s", inbox.place, skipped, bad[0].place, bad[0].reason
+            )
+            return Poll(batch, position)
+        return Poll(batch, position, bad)

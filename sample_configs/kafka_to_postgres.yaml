@@ -1,0 +1,30 @@
+# Streams the topic `orders` into a Postgres table of the same name, until it is stopped.
+# It needs a broker and a database on this machine, and: pip install 'faucet-tui[kafka,postgres]'
+# Start it again in another terminal, or on another machine, and the two share the partitions.
+version: 1
+name: kafka_to_postgres
+
+pipeline:
+  source:
+    type: kafka
+    config:
+      brokers: localhost:9092
+      topics: [orders]
+      group_id: orders-to-postgres
+      auto_offset_reset: earliest
+      unwrap: true # each message's JSON value is one row
+
+  sink:
+    type: postgres
+    config:
+      connection_url: postgres://localhost:5432/shop
+      table_name: orders
+      create_table: true
+      # After a crash some messages come twice, and an upsert makes that harmless.
+      write_mode: upsert
+      key: [id]
+
+checkpoint:
+  interval: 5s
+  drain_timeout: 25s
+  stalled_fail_after: 2m

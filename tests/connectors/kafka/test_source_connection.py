@@ -1,0 +1,68 @@
+"""Reaching a broker, or failing to."""
+
+import pytest
+
+from faucet_tui.core.errors import FaucetError, TransientError
+from tests.support.connectors import build, read_all
+from tests.support.kafka import ON_BROKER, PASSWORD, USER, kafka_fixture  # noqa: F401
+from tests.support.kafka_runs import finished, running, source_keys
+from tests.support.processes import wait_until
+from tests.support.servers import free_port
+
+pytestmark = ON_BROKER
+
+PLAIN = {"type": "sasl_plain", "config": {"username": USER, "password": PASSWORD}}
+SCRAM = {"type": "sasl_scram", "config": {"mechanism": "sha512", "username": USER, "password": PASSWORD}}
+
+
+def read(kafka, topic, **keys):
+    """Tries again while it is connecting, as the engine does."""
+    outcome, records = finished(source_keys(kafka, topic, start_time="2020-01-01T00:00:00Z", **keys))
+    return outcome.error or len(records)
+
+
+def test_with_no_broker_it_is_connecting_and_then_names_broker_and_topic_s13():
+    nobody = f"127.0.0.1:{free_port()}"
+    with running({"brokers": nobody, "topics": ["orders"], "group_id": "g", "startup_timeout": 2}) as run:
+        connecting = wait_until(lambda: run.engine.progress().error)
+        outcome = run.outcome()
+    assert connecting.startswith(f"connecting to {nobody} for orders (0:0")
+    assert outcome.state == "failed"
+    assert f"no broker answered at {nobody} for orders within 2s" in outcome.error
+    assert "Connection refused" in outcome.error
+
+
+@pytest.mark.parametrize("way", ["plain", "scram", "certificate", "scram over tls"])
+def test_each_way_of_logging_in_reads(kafka, way):
+    topic, authority = kafka.topic(), {"ca_path": str(kafka.certificate)}
+    kafka.produce(topic, [{}])
+    client = {**authority, "cert_path": str(kafka.certificate), "key_path": str(kafka.key)}
+    both = {"sasl": SCRAM, "ssl": {"type": "ssl", "config": authority}}
+    listener, auth = {
+        "plain": ("SASL_PLAINTEXT", PLAIN),
+        "scram": ("SASL_PLAINTEXT", SCRAM),
+        "certificate": ("SSL", {"type": "ssl", "config": client}),
+        "scram over tls": ("SASL_SSL", {"type": "sasl_ssl", "config": both}),
+    }[way]
+    assert read(kafka, topic, brokers=kafka.addresses[listener], auth=auth) == 1
+
+
+def test_a_wrong_password_or_an_unknown_authority_is_not_waited_out(kafka):
+    wrong = {"type": "sasl_plain", "config": {"username": USER, "password": "not-the-one"}}
+    error = read(kafka, "any", brokers=kafka.addresses["SASL_PLAINTEXT"], auth=wrong)
+    assert "check auth" in error
+    assert "Invalid username or password" in error
+    error = read(kafka, "any", brokers=kafka.addresses["SSL"], auth={"type": "ssl"})
+    assert "check auth" in error
+    assert "certificate verify failed" in error
+
+
+def test_a_topic_that_is_missing_is_named(kafka):
+    assert f"{kafka.brokers} has no topic ordrs" in read(kafka, "ordrs")
+
+
+def test_a_property_that_the_client_lacks_is_named(kafka):
+    keys = source_keys(kafka, "any", extra_client_config={"fetch.max.byte": 1})
+    with pytest.raises(FaucetError, match=r"extra_client_config.*fetch\.max\.byte") as raised:
+        read_all(build("source", "kafka", **keys))
+    assert not isinstance(raised.value, TransientError)

@@ -1,0 +1,164 @@
+"""Offsets that hold no message, offsets that are gone, and reads between two times."""
+
+import json
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+
+from tests.support.backfills import sql, write_config
+from tests.support.connectors import build, opened_source, polls, read_all, records_of
+from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
+from tests.support.kafka_runs import finished, running, source_keys
+from tests.support.processes import faucet, wait_until
+
+pytestmark = ON_BROKER
+
+MAY = datetime(2026, 5, 1, tzinfo=UTC)
+
+
+def offsets(records):
+    return [record["offset"] for record in records]
+
+
+def commit(kafka, topic, offset):
+    asked = ConsumerGroupTopicPartitions(topic, [TopicPartition(topic, 0, offset)])
+    kafka.committed(topic)
+    kafka.admin.alter_consumer_group_offsets([asked])[topic].result()
+
+
+def delete_before(kafka, topic, offset):
+    for future in kafka.admin.delete_records([TopicPartition(topic, 0, offset)]).values():
+        future.result()
+
+
+def produce_at(kafka, topic, hours, partitions=1):
+    producer = kafka.producer()
+    for number, hour in enumerate(hours):
+        stamp = int((MAY + timedelta(hours=hour)).timestamp() * 1000)
+        producer.produce(topic, json.dumps({"id": number}), timestamp=stamp, partition=number % partitions)
+    assert producer.flush(30) == 0
+
+
+def between(kafka, topic, start, end):
+    times = {"start_time": MAY + timedelta(hours=start), "end_time": MAY + timedelta(hours=end)}
+    return offsets(read_all(build("source", "kafka", brokers=kafka.brokers, topics=[topic], **times)))
+
+
+def test_a_transaction_marker_is_no_lag_and_an_aborted_message_is_not_read_s5(kafka):
+    topic = kafka.topic()
+    producer = kafka.producer(**{"transactional.id": topic, "enable.idempotence": True})
+    producer.init_transactions(30)
+
+    def transact(count, end):
+        producer.begin_transaction()
+        for _ in range(count):
+            producer.produce(topic, b"{}")
+        producer.flush(30)
+        end(30)
+
+    transact(3, producer.commit_transaction)
+    with running(source_keys(kafka, topic)) as run:
+        wait_until(lambda: kafka.committed(topic) == {f"{topic}:0": 4})
+        wait_until(lambda: [(each.state, each.lag) for each in run.partitions().values()] == [("idle", 0)])
+        transact(2, producer.abort_transaction)
+        wait_until(lambda: kafka.committed(topic) == {f"{topic}:0": 7})
+    assert offsets(run.records) == [0, 1, 2]
+
+
+def test_a_bounded_read_of_a_compacted_topic_finishes_s6(kafka):
+    compacted = {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0", "segment.ms": "1800000"}
+    topic, producer = kafka.topic(config=compacted), kafka.producer()
+    # Only closed segments are compacted, and a message of a later hour closes the one before.
+    for hour, keys in enumerate(["abbbbbccccd", "d", "e"]):
+        for key in keys:
+            producer.produce(topic, b"{}", key, timestamp=int(MAY.timestamp() + hour * 3600) * 1000)
+        producer.flush(30)
+    wait_until(lambda: [message.offset() for message in kafka.messages(topic)] == [0, 5, 9, 11, 12])
+    outcome, records = finished(source_keys(kafka, topic, end_time=MAY + timedelta(hours=1)))
+    assert (outcome.state, offsets(records)) == ("completed", [0, 5, 9])
+    assert [(each.position, each.lag) for each in outcome.partitions] == [("offset 11", 0)]
+
+
+def test_offsets_that_are_gone_stop_the_run_until_it_is_told_to_skip_them_s7(kafka, caplog):
+    topic = kafka.topic()
+    kafka.produce(topic, [{}] * 510)
+    commit(kafka, topic, 100)
+    delete_before(kafka, topic, 500)
+    outcome, records = finished(source_keys(kafka, topic, idle_timeout="50ms"))
+    assert (outcome.state, records) == ("failed", [])
+    assert f"{topic}:0: offsets 100–499 are gone" in outcome.error
+    assert kafka.committed(topic) == {f"{topic}:0": 100}
+
+    outcome, records = finished(source_keys(kafka, topic, idle_timeout="50ms", on_missing_offsets="skip"))
+    assert (outcome.state, offsets(records)) == ("completed", list(range(500, 510)))
+    assert "offsets 100–499 are gone" in caplog.text
+    assert kafka.committed(topic) == {f"{topic}:0": 510}
+
+
+def test_an_offset_past_the_end_stops_the_run(kafka):
+    topic = kafka.topic()
+    commit(kafka, topic, 100)
+    outcome, _ = finished(source_keys(kafka, topic))
+    assert "offset 100 is past the end, 0" in outcome.error
+
+
+def test_a_range_holds_its_start_but_not_its_end(kafka):
+    topic = kafka.topic()
+    produce_at(kafka, topic, range(6))
+    assert between(kafka, topic, 1, 4) == [1, 2, 3]
+    assert between(kafka, topic, 4.5, 99) == [5]
+    assert between(kafka, topic, -9, 0) == between(kafka, topic, 6, 99) == []
+
+
+def test_adjacent_ranges_give_each_message_once_though_timestamps_are_out_of_order(kafka):
+    topic = kafka.topic()
+    produce_at(kafka, topic, [0, 3, 1, 2, 5, 0, 4])
+    assert [at for hour in (0, 2, 4) for at in between(kafka, topic, hour, hour + 2)] == list(range(7))
+
+
+def test_a_position_saved_for_another_range_is_not_used(kafka):
+    topic = kafka.topic()
+    produce_at(kafka, topic, range(6))
+    times = {"start_time": MAY + timedelta(hours=2), "end_time": MAY + timedelta(hours=4)}
+    with opened_source("kafka", **source_keys(kafka, topic, **times)) as (source, _):
+        for position in (1, 6):
+            assert offsets(records_of(polls(source, f"{topic}:0", position))) == [2, 3]
+
+
+def test_a_backfill_resumes_after_a_kill_and_leaves_the_live_group_alone(kafka, start):
+    topic = kafka.topic(3)
+    produce_at(kafka, topic, [number / 10 for number in range(100)], 3)
+    commit(kafka, topic, 5)
+    times = {"start_time": "${backfill.start}", "end_time": "${backfill.end}"}
+    source = {"type": "kafka", "config": source_keys(kafka, topic, unwrap=True, **times)}
+    sql("out.db", "CREATE TABLE orders (id INTEGER PRIMARY KEY)")
+    command = ("backfill", write_config(source), "--window", "1h")
+    command += ("--from", "2026-05-01T01:00:00Z", "--to", "2026-05-01T09:00:00Z")
+
+    process = start(*command)
+    wait_until(lambda: len(sql("out.db", "SELECT id FROM orders")) >= 21)
+    process.kill()
+    process.communicate()
+    assert len(sql("out.db", "SELECT id FROM orders")) < 80
+    # A window that is done is not read again, so what is taken from it stays away.
+    sql("out.db", "DELETE FROM orders WHERE id = 10")
+
+    resumed = faucet(*command, "--resume")
+    assert resumed.returncode == 0, resumed.stderr
+    assert sql("out.db", "SELECT id FROM orders ORDER BY id") == [(number,) for number in range(11, 90)]
+    assert kafka.committed(topic) == {f"{topic}:0": 5}
+
+
+def test_envelopes_go_into_parquet(kafka):
+    import pyarrow.parquet
+
+    topic = kafka.topic()
+    produce_at(kafka, topic, range(3))
+    source = {"type": "kafka", "config": source_keys(kafka, topic, start_time=MAY.isoformat())}
+    sink = {"type": "parquet", "config": {"destination": {"type": "local_path", "path": "out.parquet"}}}
+    result = faucet("run", write_config(source, sink))
+    assert result.returncode == 0, result.stderr
+    assert pyarrow.parquet.read_table(Path("out.parquet"))["value"].to_pylist() == [
+        {"id": n} for n in range(3)
+    ]
