@@ -1,0 +1,110 @@
+"""Writes each delivery as one insert, under a token that lets ClickHouse drop a repeat of it."""
+
+import logging
+import re
+import threading
+import uuid
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+from faucet_tui.connectors.clickhouse.config import ClickhouseSinkConfig
+from faucet_tui.connectors.clickhouse.servers import Servers
+from faucet_tui.connectors.clickhouse.table import Table
+from faucet_tui.core.errors import FaucetError, RecordError, TransientError
+from faucet_tui.data.batch import Batch
+from faucet_tui.data.sink import Opening, Sink, Write
+
+log = logging.getLogger(__name__)
+
+_LOCAL_MERGE_TREE = re.compile(r"(?!Replicated|Shared)\w*MergeTree")
+_WINDOW = re.compile(r"non_replicated_deduplication_window = [1-9]")
+
+
+class Parcel(NamedTuple):
+    """The batch is kept, to be encoded again if the table is altered."""
+
+    batch: Batch
+    table: Table | None = None
+    blocks: bytes = b""
+
+
+class ClickhouseSink(Sink[Parcel]):
+    writers = 4
+
+    _table: Table
+
+    def __init__(self, config: ClickhouseSinkConfig) -> None:
+        self._config = config
+        self._servers = Servers(config)
+        self._outcomes: dict[int, SimpleQueue[Exception | None]] = {}
+
+    def open(self, opening: Opening) -> None:
+        self._table = Table(self._config, self._servers.definition())
+        engine = self._table.definition.engine
+        if _LOCAL_MERGE_TREE.match(engine) and not _WINDOW.search(engine):
+            log.warning(
+                "table %s does not set non_replicated_deduplication_window, "
+                "so an insert that is retried may be stored twice",
+                ".".join(self._config.target),
+            )
+
+    def prepare(self, batch: Batch) -> Parcel:
+        table = self._table
+        # A refusal is left to `write`, which can first ask whether the table has been mended.
+        with suppress(RecordError):
+            return Parcel(batch, table, table.encode(batch))
+        return Parcel(batch)
+
+    def write(self, write: Write[Parcel]) -> None:
+        # The driver cannot abandon a request, so it runs on a thread that `interrupt` can leave behind.
+        outcome = self._outcomes[write.lane] = SimpleQueue()
+        threading.Thread(target=self._deliver, args=(write, outcome), daemon=True).start()
+        if error := outcome.get():
+            raise error
+
+    def interrupt(self, lane: int) -> None:
+        if outcome := self._outcomes.get(lane):
+            outcome.put(TransientError(f"{self._config.describe()}: gave up waiting for an insert's reply"))
+
+    def close(self) -> None:
+        self._servers.close()
+
+    def _deliver(self, write: Write[Parcel], outcome: SimpleQueue[Exception | None]) -> None:
+        try:
+            self._insert_as_the_table_is(write)
+        except Exception as error:
+            outcome.put(error)
+        else:
+            outcome.put(None)
+
+    def _insert_as_the_table_is(self, write: Write[Parcel]) -> None:
+        table = self._table
+        try:
+            self._insert(write, table)
+        except TransientError:
+            raise
+        except FaucetError:
+            definition = self._servers.definition()
+            if definition == table.definition:
+                raise
+            self._table = Table(self._config, definition)
+            self._insert(write, self._table)
+
+    def _insert(self, write: Write[Parcel], table: Table) -> None:
+        blocks = [one.blocks if one.table is table else table.encode(one.batch) for one in write.parcels]
+        self._servers.insert(b"".join([table.statement, *blocks]), self._settings(write.token))
+
+    def _settings(self, token: str) -> dict[str, Any]:
+        gathered = {"wait_for_async_insert": 1, "async_insert_deduplicate": 1}
+        return {
+            **self._config.settings,
+            **(gathered if self._config.async_insert else {}),
+            "async_insert": int(self._config.async_insert),
+            "insert_deduplicate": 1,
+            # With no token ClickHouse compares contents, and would drop a batch that only equals another.
+            "insert_deduplication_token": token or uuid.uuid4().hex,
+            "wait_end_of_query": 1,
+            "input_format_defaults_for_omitted_fields": 1,
+            "input_format_native_allow_types_conversion": 0,
+        }

@@ -1,0 +1,216 @@
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from faucet_tui.cli.samples import write_samples
+from faucet_tui.config.loading import load_config
+from faucet_tui.core.errors import FaucetError, RecordError, TransientError
+from faucet_tui.data.json_batch import JsonBatch
+from faucet_tui.data.sink import Write
+from tests.support.clickhouse import PASSWORD, USER, Clickhouse, clickhouse
+from tests.support.connectors import opened_sink, write, write_all
+from tests.support.processes import faucet, wait_until
+
+__all__ = ["clickhouse"]
+
+pytestmark = pytest.mark.xdist_group("clickhouse")
+
+DEDUPLICATING = "ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 100"
+
+
+@pytest.fixture
+def server(clickhouse):
+    clickhouse.sql(f"CREATE TABLE t (id UInt32) {DEDUPLICATING}")
+    return clickhouse
+
+
+def batch(*records):
+    return JsonBatch.from_records(records)
+
+
+def ids(server):
+    return [id_ for [id_] in server.rows("SELECT id FROM t ORDER BY id")]
+
+
+def config_file(keys):
+    source = {"type": "jsonl", "config": {"path": "in.jsonl"}}
+    pipeline = {"source": source, "sink": {"type": "clickhouse", "config": keys}}
+    Path("p.yaml").write_text(json.dumps({"version": 1, "name": "p", "pipeline": pipeline}))
+    return Path("p.yaml")
+
+
+def test_a_run_whose_replies_are_lost_stores_each_row_once(server):
+    Path("in.jsonl").write_text("".join(f'{{"id": {id_}}}\n' for id_ in range(100)))
+    server.faults += ["lose reply"] * 3
+    done = faucet("run", config_file(server.keys()))
+    assert done.returncode == 0, done.stderr
+    assert "write attempt 1 failed" in done.stderr
+    assert len({insert["insert_deduplication_token"] for insert in server.inserts}) == 1
+    assert (len(server.inserts), ids(server)) == (4, list(range(100)))
+
+
+@pytest.mark.parametrize("keys", [{}, {"compression": "zstd"}, {"compression": "none", "async_insert": True}])
+def test_equal_rows_are_dropped_only_under_the_same_token(server, keys):
+    with opened_sink("clickhouse", **server.keys(**keys)) as sink:
+        for token in ("a", "a", "b", "", ""):
+            sink.write(Write([sink.prepare(batch({"id": 1}))], token=token))
+    assert ids(server) == [1] * 4
+
+
+def test_a_table_that_cannot_deduplicate_draws_a_warning(server, caplog):
+    write_all("clickhouse", **server.keys())
+    assert not caplog.records
+    server.sql("CREATE TABLE plain (id UInt32) ENGINE = MergeTree ORDER BY id")
+    write_all("clickhouse", **server.keys("plain"))
+    assert "may be stored twice" in caplog.text
+
+
+def test_the_next_replica_takes_over_and_is_kept(server):
+    with Clickhouse(server.database) as replica:
+        server.faults += ["lose reply"] * 2
+        write_all("clickhouse", batch({"id": 1}), batch({"id": 2}), **server.keys(replicas=[replica.url]))
+        assert (len(replica.inserts), ids(server)) == (2, [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind"),
+    [
+        ((500, 252), TransientError),
+        ((502, None), TransientError),
+        ((403, 497), FaucetError),
+        ((413, None), FaucetError),
+    ],
+)
+def test_errors_are_sorted_by_code(server, fault, kind):
+    server.faults.append(fault)
+    with pytest.raises(FaucetError, match=str(fault[1] or fault[0])) as caught:
+        write_all("clickhouse", batch({"id": 1}), **server.keys())
+    assert type(caught.value) is kind
+
+
+def test_a_server_that_is_gone_may_come_back(server):
+    with opened_sink("clickhouse", **server.keys()) as sink:
+        server.close()
+        with pytest.raises(TransientError, match=f"^clickhouse {server.url}: Connection refused$"):
+            write(sink, batch({"id": 1}))
+
+
+def test_a_wrong_password_is_permanent_and_not_shown_c5(server):
+    with pytest.raises(FaucetError, match="Authentication failed") as caught:
+        write_all("clickhouse", **server.keys(password=PASSWORD + "!"))
+    assert type(caught.value) is FaucetError
+    assert PASSWORD not in str(caught.value)
+
+
+def test_a_dropped_table_is_permanent_and_a_new_one_is_used(server):
+    with opened_sink("clickhouse", **server.keys()) as sink:
+        server.sql("DROP TABLE t")
+        with pytest.raises(FaucetError, match=r"\(code 60\); create it") as caught:
+            write(sink, batch({"id": 1}))
+        assert type(caught.value) is FaucetError
+        server.sql(f"CREATE TABLE t (id UInt32) {DEDUPLICATING}")
+        write(sink, batch({"id": 2}))
+    assert ids(server) == [2]
+
+
+def test_a_constraint_fails_the_whole_write(server):
+    server.sql("ALTER TABLE t ADD CONSTRAINT small CHECK id < 5")
+    with opened_sink("clickhouse", **server.keys()) as sink, pytest.raises(FaucetError) as caught:
+        write(sink, batch({"id": 1}), batch({"id": 9}))
+    assert (type(caught.value), "(code 469)" in str(caught.value), ids(server)) == (FaucetError, True, [])
+
+
+def test_a_hung_insert_can_be_interrupted(server):
+    server.faults.append("hang")
+    with opened_sink("clickhouse", **server.keys()) as sink, ThreadPoolExecutor(1) as pool:
+        hung = pool.submit(write, sink, batch({"id": 1}))
+        wait_until(lambda: server.inserts)
+        sink.interrupt(0)
+        assert type(hung.exception()) is TransientError
+        write(sink, batch({"id": 2}))
+    assert ids(server) == [2]
+
+
+def test_a_refused_batch_goes_through_once_its_column_is_added_d5(server):
+    with opened_sink("clickhouse", **server.keys()) as sink:
+        delivery = Write([sink.prepare(batch({"id": 1, "note": "a"}))])
+        with pytest.raises(RecordError, match="has no column 'note'"):
+            sink.write(delivery)
+        server.sql("ALTER TABLE t ADD COLUMN note String")
+        sink.write(delivery)
+    assert server.rows("SELECT * FROM t") == [[1, "a"]]
+
+
+def test_a_column_that_was_narrowed_meanwhile_does_not_wrap(clickhouse):
+    clickhouse.sql(f"CREATE TABLE t (id UInt32, n UInt32) {DEDUPLICATING}")
+    with opened_sink("clickhouse", **clickhouse.keys()) as sink:
+        clickhouse.sql("ALTER TABLE t MODIFY COLUMN n UInt8")
+        with pytest.raises(RecordError, match="UInt8 and cannot hold 300"):
+            write(sink, batch({"id": 1, "n": 300}))
+
+
+@pytest.mark.parametrize(("keys", "warnings"), [({"on_unknown_field": "warn"}, 1), ({"columns": ["id"]}, 0)])
+def test_fields_are_left_out_only_when_asked_d5(server, caplog, keys, warnings):
+    with opened_sink("clickhouse", **server.keys(**keys)) as sink:
+        write(sink, batch({"id": 1, "note": "a"}), batch({"id": 2, "note": "b"}))
+        with pytest.raises(RecordError, match="has no field that table"):
+            write(sink, batch({"note": "c"}))
+    assert (ids(server), caplog.text.count("'note'")) == ([1, 2], warnings)
+
+
+def test_a_missing_field_takes_a_declared_default_and_no_other(clickhouse):
+    columns = "id UInt32, a Nullable(UInt32) DEFAULT id + 10, b Nullable(UInt8), c UInt8 MATERIALIZED 1"
+    clickhouse.sql(f"CREATE TABLE t ({columns}) {DEDUPLICATING}")
+    with opened_sink("clickhouse", **clickhouse.keys()) as sink:
+        write(sink, batch({"id": 1}, {"id": 2, "a": None, "b": 5}, {"id": 3, "a": 0}, {"id": 4}))
+        with pytest.raises(RecordError, match="a record has no 'id'"):
+            write(sink, batch({"a": 1}))
+        with pytest.raises(RecordError, match="computes its column 'c'"):
+            write(sink, batch({"id": 5, "c": 1}))
+    expected = [[1, 11, None], [2, None, 5], [3, 0, None], [4, 14, None]]
+    assert clickhouse.rows("SELECT * FROM t ORDER BY id") == expected
+
+
+def test_names_with_backticks_are_only_names_d10(clickhouse):
+    clickhouse.sql(r"CREATE TABLE `a\`; DROP TABLE t; --` (`\`b\`` UInt8, `c\\` UInt8) ENGINE = Memory")
+    write_all("clickhouse", batch({"`b`": 1, "c\\": 2}), **clickhouse.keys("a`; DROP TABLE t; --"))
+    assert clickhouse.rows(r"SELECT * FROM `a\`; DROP TABLE t; --`") == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({}, "needs `url` or `host`"),
+        ({"host": "a", "url": "http://a"}, "not both"),
+        ({"url": "http://me:pw@a"}, "no credentials"),
+        ({"url": "a:8123"}, "HTTP interface"),
+        ({"host": "a", "async_insert": True, "wait_for_async_insert": False}, "may yet lose"),
+        ({"host": "a", "settings": {"insert_deduplicate": 0}}, "the sink sets it"),
+        ({"host": "a", "columns": ["x", "x"]}, "twice"),
+    ],
+)
+def test_keys_that_cannot_work_are_diagnosed(keys, words):
+    [found] = load_config(config_file({"table": "t", **keys})).diagnostics
+    assert words in found.message
+
+
+def test_the_sample_loads_the_table_that_its_comment_makes(clickhouse):
+    write_samples(Path())
+    config = Path("clickhouse_load.yaml")
+    text = config.read_text()
+    clickhouse.sql(" ".join(line[1:] for line in text.splitlines() if line.startswith("#   ")))
+    for old, new in {
+        "http://localhost:8123": clickhouse.url,
+        "database: default": f"database: {clickhouse.database}",
+        "user: default": f"user: {USER}",
+        "# password": "password",
+    }.items():
+        assert old in text
+        text = text.replace(old, new)
+    config.write_text(text)
+    done = faucet("run", config, env={**os.environ, "CLICKHOUSE_PASSWORD": PASSWORD})
+    assert done.returncode == 0, done.stderr
+    assert clickhouse.rows("SELECT toUInt32(count()) FROM customers") == [[60_000]]
