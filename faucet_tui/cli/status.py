@@ -88,6 +88,8 @@ def _partition_facts(partition: PartitionSnapshot) -> list[str]:
         facts.append(f"lag {partition.lag:,}")
     elif partition.lag_bytes is not None:
         facts.append(f"lag {format_size(partition.lag_bytes)}")
+    if partition.oldest_pending_s:
+        facts.append(f"oldest {format_duration(partition.oldest_pending_s)}")
     if partition.stalled_s is not None and partition.fails_in_s is not None:
         limit = format_timer(round(partition.stalled_s + partition.fails_in_s))
         facts.append(f"stalled {format_timer(partition.stalled_s)} of {limit}")

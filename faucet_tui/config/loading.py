@@ -18,6 +18,7 @@ from faucet_tui.config.syntax import Unreadable
 from faucet_tui.config.tokens import resolve_tokens
 from faucet_tui.config.tree import Map, child, is_null, is_sound, place, plain
 from faucet_tui.config.values import Values
+from faucet_tui.core.blocks import Problem
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.state.config import FileStateConfig
 
@@ -96,6 +97,13 @@ def _check(values: Values) -> Checked | None:
         _check_scoping(source, values)
     if not (source and source.block and sink and sink.block):
         return None
+    if (output := sink.block.output_file or sink.block.replaces) and source.block.reads(output):
+        message = "the source reads this file too, so the pipeline would feed on its output; write elsewhere"
+        # Written in place, it would be read as it grows. Replaced, it is at least whole each time.
+        endless = source.block.continues or not sink.block.replaces
+        values.report(
+            sink.keys, sink.node, [Problem((), message, "error" if endless else "warning", "own-output")]
+        )
     if source.block.continues:
         values.report(sink.keys, sink.node, sink.block.problems_continuing())
     if document is None:

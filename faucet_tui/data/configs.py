@@ -43,6 +43,10 @@ class SourceConfig(ConnectorConfig):
         """Whether several runs divide its partitions among them, as in a consumer group (rule 7)."""
         return False
 
+    def reads(self, file: str) -> bool:
+        """Whether it would read this file, spelled canonically, once it exists."""
+        return False
+
 
 class SinkConfig(ConnectorConfig):
     batch_size: Annotated[int | None, Field(ge=0, le=1_000_000), Mark.TUNING] = None

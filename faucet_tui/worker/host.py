@@ -64,6 +64,7 @@ class _Host:
         self._work = work
         self._pipeline = pipeline
         self._outcome: Progress | None = None
+        self._units: str | None = None
         self._ended = threading.Event()
         self._signals: list[tuple[signal.Signals, float]] = []
         rows_on_terminal = pipeline.sink.type_name == "stdout" and sys.stdout.isatty()
@@ -104,7 +105,7 @@ class _Host:
                 break
             if self._terminal.has_bar:
                 self._terminal.show(self._work.progress())
-            if time.monotonic() >= store_at:
+            if time.monotonic() >= store_at or self._units_moved():
                 self._presence.store(self._snapshot())
                 store_at = time.monotonic() + _STORE_EVERY
         self._terminal.close()
@@ -112,6 +113,12 @@ class _Host:
         self._presence.store(last)
         self._presence.close()
         return last
+
+    def _units_moved(self) -> bool:
+        """After a crash the record is all that `status` has, and it should agree with the ledger."""
+        backfill = self._work.progress().backfill if self._first.kind == "backfill" else None
+        before, self._units = self._units, backfill.states if backfill else None
+        return before != self._units
 
     def _do_work(self) -> None:
         try:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
+from faucet_tui.connectors.files.matching import would_match
 from faucet_tui.core.blocks import Mark, PathText, Problem, Severity
 from faucet_tui.data.configs import SinkConfig, SourceConfig
 
@@ -32,6 +33,9 @@ class FileSourceConfig(SourceConfig):
     @property
     def endless(self) -> bool:
         return self.follow
+
+    def reads(self, file: str) -> bool:
+        return would_match(self.path, file)
 
     def describe(self) -> str:
         return f"{self.type_name} {self.path}"

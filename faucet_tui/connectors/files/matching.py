@@ -3,6 +3,8 @@
 import glob
 import os
 import stat
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from faucet_tui.core.errors import FaucetError
@@ -22,6 +24,21 @@ def matches(pattern: str) -> dict[str, os.stat_result]:
         if status is not None and stat.S_ISREG(status.st_mode):
             found[path] = status
     return found
+
+
+def would_match(pattern: str, file: str) -> bool:
+    """Whether `file`, spelled canonically, is among those of `pattern` once it exists."""
+    return _fits(Path(os.path.realpath(pattern)).parts, Path(file).parts)
+
+
+def _fits(pattern: Sequence[str], names: Sequence[str]) -> bool:
+    if not pattern or not names:
+        return not pattern and not names
+    if pattern[0] == "**":
+        return len(pattern) == 1 or _fits(pattern[1:], names) or _fits(pattern, names[1:])
+    hidden = names[0].startswith(".") and not pattern[0].startswith(".")
+    fits = names[0] == pattern[0] or (not hidden and fnmatchcase(names[0], pattern[0]))
+    return fits and _fits(pattern[1:], names[1:])
 
 
 def status_of(path: str) -> os.stat_result | None:

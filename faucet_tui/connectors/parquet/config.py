@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from faucet_tui.connectors.files.matching import would_match
 from faucet_tui.core.blocks import Block, Mark, PathText, Problem, Severity, Size
 from faucet_tui.data.configs import SinkConfig, SourceConfig
 
@@ -56,6 +57,9 @@ class ParquetSourceConfig(SourceConfig):
 
     concurrency: Annotated[int, Field(ge=1, le=256), Mark.TUNING] = 4
     """How many files may be read at the same moment."""
+
+    def reads(self, file: str) -> bool:
+        return would_match(self.source.path or self.source.pattern or "", file)
 
     def describe(self) -> str:
         return f"parquet {self.source.path or self.source.pattern}"
