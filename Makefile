@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .bench/peers/.ready
 
-.PHONY: demo test lint format bench pictures clean
+.PHONY: demo test lint format bench pictures servers clean
 
 demo: $(READY)
 	$(BIN)/faucet-tui demo .demo
@@ -26,6 +26,9 @@ bench: $(READY) $(PEERS)
 
 pictures: $(READY)
 	$(BIN)/python docs/pictures.py
+
+servers:
+	sh tests/servers/kafka/install.sh
 
 clean:
 	rm -rf .venv .demo .bench dist
