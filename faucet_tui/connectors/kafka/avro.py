@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import fastavro
+from fastavro import _read_py
 from fastavro.read import SchemaResolutionError
 from fastavro.schema import UnknownType, fingerprint, to_parsing_canonical_form
 
@@ -32,6 +33,9 @@ class _Schema(NamedTuple):
     """
     named: dict[str, Any]
 
+    recursive: bool
+    """Whether a record may hold itself, so that only the message limits how deep it is."""
+
     @property
     def value(self) -> Any:
         return self.holder["fields"][0]["type"]
@@ -53,7 +57,7 @@ def _parse(what: str, *texts: str, reading: bool = False) -> _Schema:
     except Exception as error:  # fastavro raises whatever a malformed schema happens to cause.
         reason = {UnknownType: "it has the unknown type ", KeyError: "it lacks "}.get(type(error), "")
         raise FaucetError(f"{what} is not an Avro schema: {reason}{shorten(str(error), 200)}") from None
-    return _Schema(holder, named)
+    return _Schema(holder, named, any(repr(name) in repr(each.get("fields")) for name, each in named.items()))
 
 
 def _given(key: str, schema: AvroSchema) -> tuple[str, str]:
@@ -82,13 +86,17 @@ def _reader(format: AvroFormat | ConfluentAvroFormat) -> _Schema | None:
 
 def _to_json(body: bytes, writer: _Schema, reader: _Schema | None) -> bytes:
     stream = io.BytesIO(body)
+    # On a very deep message the compiled reader overflows the stack, where this one raises RecursionError.
+    library: Any = _read_py if writer.recursive else fastavro
     try:
-        read: Any = fastavro.schemaless_reader(stream, writer.holder, reader and reader.holder)
+        read = library.schemaless_reader(stream, writer.holder, reader and reader.holder)
     except SchemaResolutionError as error:
         raise RecordError(f"it does not fit reader_schema: {shorten(str(error), 300)}") from None
     except EOFError:
         raise RecordError("it ends too soon for its Avro schema") from None
-    except (ValueError, LookupError, ArithmeticError, MemoryError, RecursionError) as error:
+    except RecursionError:
+        raise RecordError("it is nested too deeply") from None
+    except (ValueError, TypeError, LookupError, ArithmeticError, MemoryError) as error:
         raise RecordError(f"it cannot be read with its Avro schema: {error}") from None
     if spare := len(body) - stream.tell():
         raise RecordError(f"it has {counted(spare, 'byte')} more than its Avro schema describes")

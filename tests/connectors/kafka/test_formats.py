@@ -123,7 +123,7 @@ def test_an_undecodable_payload_says_why(kind, payload, reason):
         (["double", "long"], ("long", 5), "5"),
         (["bytes", "string"], "abcd", '"abcd"'),
         (["null", record("A", a="int"), record("B", b="int")], {"b": 1}, '{"b":1}'),
-        (record(next=["null", "Row"]), {"next": {"next": None}}, '{"next":{"next":null}}'),
+        (record(next=["float", "Row"]), {"next": {"next": 0.1}}, '{"next":{"next":0.1}}'),
         ({"type": "map", "values": {"type": "enum", "name": "E", "symbols": ["x"]}}, {"k": "x"}, '{"k":"x"}'),
     ],
 )
@@ -210,6 +210,11 @@ def test_a_missing_field_takes_its_default_or_null():
 def test_damaged_avro_is_the_records_fault(schema, payload, reason):
     with pytest.raises(RecordError, match=reason):
         decoder(avro(schema)).to_json(payload)
+
+
+def test_a_very_deep_message_is_refused_rather_than_ending_the_process():
+    with pytest.raises(RecordError, match="nested too deeply"):
+        decoder(avro(record(next=["null", "Row"]))).to_json(b"\x02" * 500_000 + b"\0")
 
 
 @given(st.binary(max_size=24))
