@@ -8,6 +8,7 @@ from faucet_tui.core.blocks import Block, Duration, Extra, Mark, Problem, Severi
 from faucet_tui.data.configs import SinkConfig
 
 _DEDUPLICATION = "the sink sets it, so that a retry writes no row twice"
+_STORED = "the sink sets it, so that a reply means that the rows are stored"
 _LOSS = "it would let ClickHouse leave rows out unannounced"
 _OWN_KEY = "write it beside `table` instead"
 
@@ -16,7 +17,9 @@ _REFUSED_SETTINGS = {
     "insert_deduplicate": _DEDUPLICATION,
     "async_insert_deduplicate": _DEDUPLICATION,
     "deduplicate_insert": _DEDUPLICATION,
-    "wait_end_of_query": "the sink sets it, so that a reply means that the rows are stored",
+    "wait_end_of_query": _STORED,
+    "distributed_foreground_insert": _STORED,
+    "insert_distributed_sync": _STORED,
     "input_format_allow_errors_num": _LOSS,
     "input_format_allow_errors_ratio": _LOSS,
     "async_insert": _OWN_KEY,

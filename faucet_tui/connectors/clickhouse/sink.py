@@ -105,6 +105,7 @@ class ClickhouseSink(Sink[Parcel]):
             # With no token ClickHouse compares contents, and would drop a batch that only equals another.
             "insert_deduplication_token": token or uuid.uuid4().hex,
             "wait_end_of_query": 1,
+            "distributed_foreground_insert": 1,
             "input_format_defaults_for_omitted_fields": 1,
             "input_format_native_allow_types_conversion": 0,
         }
