@@ -108,8 +108,6 @@ def _mapping(value: Any) -> Any:
 class ScopeWindow(Block):
     """The rows whose column lies from `from` up to, but not including, `to`."""
 
-    model_config = ConfigDict(serialize_by_alias=True)
-
     column: Text
     """The column that places a row inside or outside."""
 

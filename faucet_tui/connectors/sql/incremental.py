@@ -60,13 +60,17 @@ class Cursor:
                 raise self.refusal(f"holds {shown}; `lookback` needs a time such as 2026-06-01 12:30:00")
         return value
 
-    def start_number(self, saved: float) -> float:
+    def reach(self, saved: float) -> float:
+        """The lookback, in the units of a numeric column."""
         lookback = self._lookback
         if isinstance(lookback, timedelta):
             # Unix time. Each unit's values for the years 1973 to 5138 lie in a range of their own.
-            per_second = 1000 ** sum(abs(saved) >= limit for limit in (1e11, 1e14, 1e17))
-            lookback = math.ceil(lookback.total_seconds() * per_second)
-        start = saved - lookback
+            per_second: int = 1000 ** sum(abs(saved) >= limit for limit in (1e11, 1e14, 1e17))
+            return math.ceil(lookback.total_seconds() * per_second)
+        return lookback
+
+    def start_number(self, saved: float) -> float:
+        start = saved - self.reach(saved)
         return start if start > -(2**63) else -math.inf
 
     def start_time(self, saved: datetime) -> datetime:

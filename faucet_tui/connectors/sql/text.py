@@ -1,7 +1,7 @@
 """Putting users' names and queries into SQL."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import nearest
@@ -22,9 +22,9 @@ def quote_all(names: Iterable[str]) -> str:
     return ", ".join(map(quote, names))
 
 
-def bare_statement(query: str) -> str:
+def bare_statement(query: str, split: Callable[[str], Iterable[re.Match[str]]] = _TOKEN.finditer) -> str:
     """The query without the semicolons and comments after it, so that it can be a subquery."""
-    tokens = [token for token in _TOKEN.finditer(query) if not token["blank"]]
+    tokens = [token for token in split(query) if not token["blank"]]
     while tokens and tokens[-1][0] == ";":
         tokens.pop()
     if not tokens or any(token[0] == ";" for token in tokens):

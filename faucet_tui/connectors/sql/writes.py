@@ -36,6 +36,9 @@ class Step(NamedTuple):
         values = list(zip(*map(self.column, fields), strict=True)) if fields else [()] * len(self.values)
         return Step(self.action, tuple(self.names[at] for at in fields), values)
 
+    def without(self, fields: Sequence[int]) -> "Step":
+        return self.only([at for at in range(len(self.names)) if at not in fields])
+
     def refusal(self, row: int, message: str) -> RecordError:
         record = dict(zip(self.names, self.values[row], strict=True))
         try:
@@ -43,6 +46,12 @@ class Step(NamedTuple):
         except (RecordError, ValueError):
             # What made the table refuse it, such as NaN, may have no JSON either.
             return RecordError(message, json_text({name: ascii(value) for name, value in record.items()}))
+
+
+def whole_records(batch: Batch, column: str) -> Step:
+    """Each record as JSON text, in one column."""
+    lines = str(batch.json_lines(), "utf-8").split("\n")[:-1]
+    return Step("insert", (column,), [(line,) for line in lines])
 
 
 class WritePlanner:
@@ -54,9 +63,8 @@ class WritePlanner:
 
     def steps(self, batch: Batch) -> list[Step]:
         if column := self._config.json_column:
-            lines = str(batch.json_lines(), "utf-8").split("\n")[:-1]
-            return [Step("insert", (column,), [(line,) for line in lines])]
-        return [step for rows in batch.tuples() for step in self._steps(rows)]
+            return [whole_records(batch, column)]
+        return [step for rows in batch.tuples() for step in self.steps_of(rows)]
 
     def unknown_fields(self, step: Step, columns: Sequence[str]) -> list[int]:
         """The fields with no column, for the caller to add or leave out. Raises if that is the policy."""
@@ -76,12 +84,16 @@ class WritePlanner:
                 f"add it, or set on_unknown_field to {ways}",
             )
         for name in names:
-            if name not in self._warned:
-                self._warned.add(name)
-                log.warning("%s has no column %r, so that field is left out", self._place, name)
+            self.leave_out(name, "has no column")
         return unknown
 
-    def _steps(self, rows: Rows) -> Iterator[Step]:
+    def leave_out(self, name: str, reason: str) -> None:
+        """Say once that a field is not written."""
+        if name not in self._warned:
+            self._warned.add(name)
+            log.warning("%s %s %r, so that field is left out", self._place, reason, name)
+
+    def steps_of(self, rows: Rows) -> Iterator[Step]:
         config = self._config
         step = Step("insert", rows.names, rows.values)
         fields = self._fields(step)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from faucet_tui.connectors.sql.creating import allow_creating, vanished
+from faucet_tui.connectors.sql.spool import Spool
 from faucet_tui.connectors.sql.writes import Action, Step, WritePlanner
 from faucet_tui.connectors.sqlite.affinity import InexactError, declared_type, fit
 from faucet_tui.connectors.sqlite.config import SqliteSinkConfig
 from faucet_tui.connectors.sqlite.connection import Connection, fold
-from faucet_tui.connectors.sqlite.spool import Spool
 from faucet_tui.connectors.sqlite.table import Table
-from faucet_tui.core.errors import FaucetError, RefusedError
+from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.sink import Opening, Sink, Write
 
@@ -28,7 +29,7 @@ class SqliteSink(Sink[list[Step]]):
         self._planner = WritePlanner(config, self._place, fold)
         self.ordered = config.idempotent
         self._connection: Connection | None = None
-        self._spool: Spool | None = None
+        self._spool: Spool[Step] | None = None
         self._to_create = False
         """True only from a start with no table until there is one: a table that goes missing stays so."""
 
@@ -36,7 +37,7 @@ class SqliteSink(Sink[list[Step]]):
         self.close()
         create = not self._path.exists()
         if create:
-            self._allow_creating(opening)
+            allow_creating(self._config, opening, self._place)
             _make_folder_for(self._path)
         connection = self._connection = Connection(self._path, f"write {self._place}", create=create)
         self._identity = _identity(self._path)
@@ -44,7 +45,7 @@ class SqliteSink(Sink[list[Step]]):
         self._table = Table(self._config, self._sql, self._place)
         self._to_create = not connection.attempt(self._table.look)
         if self._to_create:
-            self._allow_creating(opening)
+            allow_creating(self._config, opening, self._place)
         else:
             connection.attempt(self._table.check)
         # Without WAL, any open reader of the file would lock us out, this pipeline's own source too.
@@ -83,18 +84,6 @@ class SqliteSink(Sink[list[Step]]):
                 held.close()
         self._spool = self._connection = None
 
-    def _allow_creating(self, opening: Opening) -> None:
-        missing = f"{self._place} does not exist"
-        if self._config.write_mode == "delete":
-            raise FaucetError(f"{missing}, so there is nothing to delete from; check `table_name`")
-        if not self._config.create_table:
-            raise FaucetError(f"{missing}; create it, or set create_table: true")
-        if not opening.may_create:
-            raise RefusedError(
-                f"{missing}, but earlier runs wrote to it; restore it, or start over with --restart",
-                ["--restart"],
-            )
-
     def _find_table(self) -> bool:
         """False if it is yet to be created."""
         if self._table.look():
@@ -102,9 +91,7 @@ class SqliteSink(Sink[list[Step]]):
             return True
         if self._to_create:
             return False
-        raise FaucetError(
-            f"{self._place} no longer exists: it was dropped or renamed; restore it and run again"
-        )
+        raise vanished(self._place)
 
     def _committed(self) -> None:
         self._to_create = self._to_create and not self._table.columns
@@ -119,9 +106,9 @@ class SqliteSink(Sink[list[Step]]):
         if self._find_table():
             self._to_create = False
             for step in steps:
-                self._values(_without(step, self._planner.unknown_fields(step, self._table.names)))
+                self._values(step.without(self._planner.unknown_fields(step, self._table.names)))
 
-    def _replace(self, spool: Spool) -> None:
+    def _replace(self, spool: Spool[Step]) -> None:
         if self._find_table():
             self._table.clear()
         for steps in spool:
@@ -141,7 +128,7 @@ class SqliteSink(Sink[list[Step]]):
                 names = [name for at, name in enumerate(step.names) if at not in left_out]
                 shapes[shape] = (left_out, self._table.statement(step.action, names))
             left_out, statement = shapes[shape]
-            self._execute(statement, step, _without(step, left_out))
+            self._execute(statement, step, step.without(left_out))
 
     def _create(self, steps: list[Step]) -> None:
         fields: dict[str, tuple[str, list[Any]]] = {}
@@ -186,10 +173,6 @@ class SqliteSink(Sink[list[Step]]):
             if isinstance(error, UnicodeEncodeError):
                 cause = f"field {written.names[values[row].index(error.object)]!r}: {cause}"
             raise step.refusal(row, f"{self._place} refused a record: {cause}") from error
-
-
-def _without(step: Step, fields: Sequence[int]) -> Step:
-    return step.only([at for at in range(len(step.names)) if at not in fields])
 
 
 def _make_folder_for(path: Path) -> None:

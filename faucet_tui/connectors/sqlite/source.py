@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from faucet_tui.connectors.sql.incremental import Cursor
+from faucet_tui.connectors.sql.partitions import label_of, partitions_of
 from faucet_tui.connectors.sqlite.config import SqliteSourceConfig
 from faucet_tui.connectors.sqlite.connection import Connection
 from faucet_tui.connectors.sqlite.query import Query, names_of
@@ -18,8 +19,7 @@ class SqliteSource(Source):
     def __init__(self, config: SqliteSourceConfig) -> None:
         self._config = config
         self.resumable = config.continues
-        count = config.shard.count if config.shard else 1
-        self._partitions = [f"shard-{shard}" for shard in range(count)] if count > 1 else ["query"]
+        self._partitions = partitions_of(config)
         self._connections: dict[str, Connection] = {}
 
     def open(self, feed: Feed) -> None:
@@ -39,7 +39,7 @@ class SqliteSource(Source):
         )
 
     def label(self, position: Position) -> str:
-        return str(position["value"]) if "value" in position else f"row {position['rows']:,}"
+        return label_of(position)
 
     def interrupt(self) -> None:
         for connection in list(self._connections.values()):

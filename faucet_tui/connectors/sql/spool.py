@@ -4,12 +4,14 @@ import pickle
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Generic, TypeVar
 
-from faucet_tui.connectors.sql.writes import Step
 from faucet_tui.core.errors import FaucetError
 
+Item = TypeVar("Item")
 
-class Spool:
+
+class Spool(Generic[Item]):
     """A file with no name: no other run can see it, and a killed run leaves nothing behind."""
 
     def __init__(self, folder: Path) -> None:
@@ -18,9 +20,9 @@ class Spool:
         self._end = 0
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
 
-    def add(self, steps: list[Step]) -> None:
+    def add(self, items: list[Item]) -> None:
         """What a failed call wrote lies past the end, and the next call writes over it."""
-        rest = memoryview(pickle.dumps(steps))
+        rest = memoryview(pickle.dumps(items))
         try:
             self._file.seek(self._end)
             while rest:
@@ -30,7 +32,7 @@ class Spool:
         self._end = self._file.tell()
         self._writes += 1
 
-    def __iter__(self) -> Iterator[list[Step]]:
+    def __iter__(self) -> Iterator[list[Item]]:
         self._file.seek(0)
         for _ in range(self._writes):
             yield pickle.load(self._file)

@@ -1,0 +1,150 @@
+"""The text of COPY as Arrow columns."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute
+import pyarrow.csv as arrow_csv
+
+from faucet_tui.connectors.postgres.arrays import items_of, parse_array, refilled
+from faucet_tui.connectors.postgres.exactness import numeric_limits
+from faucet_tui.connectors.postgres.kinds import FLOATS, INTEGERS, JSONS, Kind
+from faucet_tui.data.arrow_types import Array, Type, plain
+from faucet_tui.data.from_arrow import values_of
+from faucet_tui.data.values import json_text
+
+pc: Any = pyarrow.compute
+
+# No value holds NUL, so it can stand for a backslash while the other escapes are undone.
+_UNESCAPES = (
+    ("\\\\", "\0"),
+    *zip((r"\n", r"\r", r"\t", r"\b", r"\f", r"\v"), "\n\r\t\b\f\v", strict=True),
+    ("\0", "\\"),
+)
+_TYPED = {
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us"),
+    "timestamptz": pa.timestamp("us", "UTC"),
+}
+
+
+def split_columns(text: bytes, count: int, wanted: Sequence[int] = ()) -> list[Array]:
+    """Each column's values as Postgres spells them. Only those `wanted`, if any are named."""
+    names = list(map(str, range(count)))
+    # With a header in front, a first value that starts with a byte order mark keeps it.
+    content = "\t".join(names).encode() + b"\n" + text
+    table = arrow_csv.read_csv(
+        pa.BufferReader(content),  # type: ignore[arg-type]
+        arrow_csv.ReadOptions(use_threads=False, block_size=len(content) + 1),
+        arrow_csv.ParseOptions(delimiter="\t", quote_char=False, ignore_empty_lines=False),
+        arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[r"\N"],
+            strings_can_be_null=True,
+            include_columns=list(map(str, wanted)),
+        ),
+    )
+    return [_unescaped(plain(column)) for column in table.columns]
+
+
+def _unescaped(texts: Array) -> Array:
+    content = _characters(texts)
+    if b"\\" in content:
+        for escape, character in _UNESCAPES:
+            if ("\\\\" if escape == "\0" else escape).encode() in content:
+                texts = pc.replace_substring(texts, escape, character)
+    return texts
+
+
+def _characters(texts: Array) -> bytes:
+    return bytes(texts.buffers()[2] or b"")
+
+
+def spelled(texts: Array, kind: Kind) -> Array:
+    """What JSON has a type for gets it. The rest is text, as faucet-stream spells it."""
+    return _arrays(texts, kind) if kind.delimiter else _singles(texts, kind.base)
+
+
+def typed(texts: Array, kind: Kind) -> Array:
+    """As `spelled`, but dates and decimals get Arrow's types, unless one is a value such as infinity."""
+    if not kind.delimiter and (wanted := _TYPED.get(kind.base) or _decimal_type(kind)):
+        with suppress(pa.ArrowInvalid):
+            return texts.cast(wanted)
+    return spelled(texts, kind)
+
+
+def _decimal_type(kind: Kind) -> Type | None:
+    if kind.base != "numeric" or kind.modifier < 0:
+        return None
+    precision, scale = numeric_limits(kind)
+    return pa.decimal128(precision, scale) if 0 <= scale <= precision <= 38 else None
+
+
+def _singles(texts: Array, base: str) -> Array:
+    if base in INTEGERS:
+        return texts.cast(pa.int64())
+    if base in FLOATS:
+        return texts.cast(pa.float64())
+    if base == "bool":
+        return pc.equal(texts, "t")
+    if base in JSONS:
+        return pa.ExtensionArray.from_storage(pa.json_(), texts)
+    if base == "bytea":
+        return pa.array([text and bytes.fromhex(text[2:]) for text in texts.to_pylist()], pa.binary())
+    if base == "time":
+        return _padded(texts, len("00:00:00"))
+    if base in ("timestamp", "timestamptz"):
+        return _timestamps(texts, zoned=base == "timestamptz")
+    return texts
+
+
+def _timestamps(texts: Array, *, zoned: bool) -> Array:
+    """Those outside the years 1 to 9999 stay as they are."""
+    times = pc.binary_replace_slice(texts, -len("+00"), 2**30, "") if zoned else texts
+    times = _padded(times, len("2026-01-01 00:00:00"))
+    if zoned:
+        times = pc.binary_join_element_wise(pc.binary_replace_slice(times, 10, 11, "T"), "+00:00", "")
+    ordinary = pc.and_not(pc.equal(pc.find_substring(texts, "-"), 4), pc.ends_with(texts, "BC"))
+    return times if pc.all(ordinary).as_py() else pc.if_else(ordinary, times, texts)
+
+
+def _padded(times: Array, whole: int) -> Array:
+    """With 0, 3 or 6 digits after the seconds."""
+    lengths = pc.binary_length(times)
+    if (pc.max(lengths).as_py() or 0) <= whole:
+        return times
+    millis, micros = (pc.ascii_rpad(times, whole + 1 + digits, "0") for digits in (3, 6))
+    padded = pc.if_else(pc.greater(lengths, whole + 4), micros, millis)
+    return pc.if_else(pc.greater(lengths, whole), padded, times)
+
+
+def _arrays(texts: Array, kind: Kind) -> Array:
+    content = _characters(texts)
+    if any(sign in content for sign in (b'"', b"{{", b"]=")):
+        return _intricate_arrays(texts.to_pylist(), kind)
+    lists = pc.split_pattern(
+        pc.binary_replace_slice(pc.utf8_slice_codeunits(texts, 1), -1, 2**30, ""), kind.delimiter
+    )
+    lists = pc.if_else(pc.equal(texts, "{}"), pa.scalar([], lists.type), lists)
+    items = pc.if_else(pc.equal(lists.values, "NULL"), None, lists.values)
+    return pa.ListArray.from_arrays(lists.offsets, _singles(items, kind.base), mask=texts.is_null())
+
+
+def _intricate_arrays(texts: list[str | None], kind: Kind) -> Array:
+    arrays = [None if text is None else parse_array(text, kind.delimiter) for text in texts]
+    items = _singles(
+        pa.array([item for array in arrays for item in items_of(array or [])], pa.string()), kind.base
+    )
+    if not any(text and text.startswith(("{{", "[")) for text in texts):
+        lists: Array = pa.array(arrays, pa.list_(pa.string()))
+        return pa.ListArray.from_arrays(lists.offsets, items, mask=lists.is_null())
+    # A list has no bounds of its own, so an array that does not start at 1 stays text.
+    values = iter(values_of(items))
+    filled = [array and refilled(array, values) for array in arrays]
+    cells = [
+        text and json_text(text if text[0] == "[" else array)
+        for text, array in zip(texts, filled, strict=True)
+    ]
+    return pa.ExtensionArray.from_storage(pa.json_(), pa.array(cells, pa.string()))

@@ -1,0 +1,85 @@
+"""The types of columns."""
+
+from collections.abc import Collection, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from types import NoneType
+from typing import Any, NamedTuple
+
+from faucet_tui.state.postgres_link import Connection
+
+INTEGERS = ("int2", "int4", "int8")
+FLOATS = ("float4", "float8")
+TEXTS = ("text", "varchar", "bpchar", "citext")
+JSONS = ("json", "jsonb")
+MOMENTS = ("date", "timestamp", "timestamptz")
+
+
+class Kind(NamedTuple):
+    declared: str
+    """As CREATE TABLE would have it, such as `numeric(10,2)[]`."""
+    base: str
+    """The catalog's name for the type of a single value, beneath any domains and arrays."""
+    modifier: int = -1
+    """That type's length or precision, in the catalog's coding. -1 if it has none."""
+    delimiter: str = ""
+    """What parts an array's items. Empty unless this is an array."""
+
+
+JSON = Kind("jsonb", "jsonb")
+
+_UNWRAP = """
+WITH RECURSIVE layer (place, declared, type, modifier, is_array, depth) AS (
+    SELECT place, format_type(type, modifier), type, modifier, false, 0
+    FROM unnest(%s::oid[], %s::int[]) WITH ORDINALITY AS given (type, modifier, place)
+  UNION ALL
+    SELECT place, declared,
+        CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END,
+        CASE typtype WHEN 'd' THEN typtypmod ELSE modifier END,
+        is_array OR typtype <> 'd', depth + 1
+    FROM layer JOIN pg_type ON oid = type
+    WHERE typtype = 'd' OR typinput = 'array_in'::regproc
+)
+SELECT DISTINCT ON (place)
+    CASE typtype WHEN 'p' THEN 'text' ELSE declared END, typname::text, modifier,
+    CASE WHEN is_array THEN typdelim::text ELSE '' END
+FROM layer JOIN pg_type ON oid = type ORDER BY place, depth DESC
+"""
+
+_DECLARED = {
+    bool: "boolean",
+    float: "double precision",
+    bytes: "bytea",
+    date: "date",
+    datetime: "timestamp",
+    time: "time",
+}
+
+
+def kinds_of(connection: Connection, types: Sequence[tuple[int, int]]) -> list[Kind]:
+    """For pairs of a type's oid and its modifier."""
+    found = connection.execute(_UNWRAP, ([oid for oid, _ in types], [modifier for _, modifier in types]))
+    return [Kind(*row) for row in found]
+
+
+def declared_like(connection: Connection, kind: Kind) -> str:
+    """For a new column that takes another database's column, whose type may not exist in this one."""
+    if connection.execute("SELECT 1 WHERE to_regtype(%s) IS NOT NULL", [kind.declared]).fetchone():
+        return kind.declared
+    return "text[]" if kind.delimiter == "," else "text"
+
+
+def declared_for(values: Collection[Any]) -> str:
+    """For a new column that takes these values."""
+    present = [value for value in values if value is not None]
+    kinds = set(map(type, values)) - {NoneType}
+    if kinds == {int} and min(present) >= -(2**63) and max(present) < 2**63:
+        return "bigint"
+    if kinds & {int, Decimal} and kinds <= {int, float, Decimal}:
+        return "numeric"
+    if kinds & {list, dict}:
+        return "jsonb"
+    if len(kinds) != 1:
+        return "text"
+    zoned = getattr(present[0], "tzinfo", None) is not None
+    return _DECLARED.get(kinds.pop(), "text") + "tz" * zoned

@@ -1,0 +1,64 @@
+"""One connection, made again after any trouble."""
+
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psycopg
+
+from faucet_tui.state.postgres_link import Connection, connect, translate
+
+_SETTINGS = {"TimeZone": "UTC"}
+_CANCEL_SECONDS = 2
+
+
+class Session:
+    def __init__(self, url: str, doing: str) -> None:
+        self._url = url
+        self._doing = doing
+        self._lock = threading.Lock()
+        self._connection: Connection | None = None
+
+    @contextmanager
+    def using(self) -> Iterator[Connection]:
+        """Any error closes the connection, which rolls its transaction back."""
+        connection = self._connection
+        if connection is None:
+            connection = self._connection = connect(self._url, settings=_SETTINGS)
+            # A statement that was prepared once would fail after its table's columns changed.
+            connection.prepare_threshold = None
+        try:
+            yield connection
+        except BaseException as error:
+            self.close()
+            if isinstance(error, psycopg.Error):
+                raise translate(error, self._doing) from error
+            raise
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        with self.using() as connection:
+            # At a stricter level, what another run committed while we waited for a lock would stay unseen.
+            connection.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+            yield connection
+            connection.execute("COMMIT")
+
+    def interrupt(self) -> None:
+        """Asks the server to stop, then cuts the line in case it does not answer."""
+        with self._lock:
+            if connection := self._connection:
+                with suppress(psycopg.Error):
+                    connection.cancel_safe(timeout=_CANCEL_SECONDS)
+                with (
+                    suppress(psycopg.Error, OSError),
+                    socket.socket(fileno=os.dup(connection.fileno())) as line,
+                ):
+                    line.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+            self._connection = None

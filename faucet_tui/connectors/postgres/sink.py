@@ -1,0 +1,128 @@
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from faucet_tui.connectors.postgres.batch import CopyBatch
+from faucet_tui.connectors.postgres.config import PostgresSinkConfig
+from faucet_tui.connectors.postgres.encoding import Load
+from faucet_tui.connectors.postgres.kinds import JSON, JSONS
+from faucet_tui.connectors.postgres.loading import Loading
+from faucet_tui.connectors.postgres.regrouping import regrouped
+from faucet_tui.connectors.postgres.session import Session
+from faucet_tui.connectors.postgres.table import Columns, Table, fold
+from faucet_tui.connectors.sql.creating import allow_creating, vanished
+from faucet_tui.connectors.sql.spool import Spool
+from faucet_tui.connectors.sql.writes import WritePlanner, whole_records
+from faucet_tui.data.batch import Batch
+from faucet_tui.data.sink import Opening, Sink, Write
+
+log = logging.getLogger(__name__)
+
+_MOST_WRITERS = 2
+_FAUCET_COLUMN = "data"
+"""Where faucet-stream puts each whole record, unless told otherwise."""
+
+
+class PostgresSink(Sink[list[Load]]):
+    """Each write is one transaction. So is the whole of an overwrite, when it is published."""
+
+    def __init__(self, config: PostgresSinkConfig) -> None:
+        self._config = config
+        self._table = Table(config)
+        self._planner = WritePlanner(config, self._table.place, fold)
+        self.ordered = config.idempotent
+        self.writers = 1 if config.write_mode == "overwrite" else min(_MOST_WRITERS, config.max_connections)
+        self._sessions = [
+            Session(config.connection_url, f"writing {self._table.place}") for _ in range(self.writers)
+        ]
+        self._spool: Spool[Load] | None = None
+        self._first_columns: Columns = {}
+        self._to_create = False
+        """True only from a start with no table until there is one: a table that goes missing stays so."""
+
+    def open(self, opening: Opening) -> None:
+        self.close()
+        with self._sessions[0].transaction() as connection:
+            self._first_columns = self._table.look(connection)
+            self._to_create = not self._first_columns
+            if self._to_create:
+                allow_creating(self._config, opening, self._table.place)
+            else:
+                self._table.check(connection, self._first_columns)
+        if self._config.write_mode == "overwrite":
+            self._spool = Spool(Path(tempfile.gettempdir()))
+
+    def prepare(self, batch: Batch) -> list[Load]:
+        if column := self._config.json_column:
+            return [Load(whole_records(batch, column), {column: JSON})]
+        origins = batch.kinds if isinstance(batch, CopyBatch) else None
+        groups = [batch.native()] if isinstance(batch, CopyBatch) else batch.tuples()
+        if self._is_for_whole_records({name for rows in groups for name in rows.names}):
+            return [Load(whole_records(batch, _FAUCET_COLUMN), {_FAUCET_COLUMN: JSON})]
+        steps = [step for rows in groups for step in self._planner.steps_of(rows)]
+        key = self._config.key if self._config.idempotent else []
+        return [Load(step, origins) for step in regrouped(steps, key, fold)]
+
+    def write(self, write: Write[list[Load]]) -> None:
+        loads = [load for parcel in write.parcels for load in parcel]
+        with self._loading(write.lane) as loading:
+            if self._spool is None:
+                self._apply(loading, loads)
+            elif loading.columns:
+                for load in loads:
+                    loading.rehearse(load)
+        if self._spool:
+            self._spool.add(loads)
+
+    def publish(self) -> None:
+        if self._spool is None:
+            return
+        with self._loading(0, turn=f"overwrite {self._config.window or ''}") as loading:
+            if loading.columns:
+                loading.clear()
+            for loads in self._spool:
+                self._apply(loading, loads)
+        if self._to_create:
+            log.warning("%s was not created, as there was no row to take its columns from", self._table.place)
+
+    def interrupt(self, lane: int) -> None:
+        self._sessions[lane].interrupt()
+
+    def close(self) -> None:
+        for session in self._sessions:
+            session.close()
+        if self._spool:
+            self._spool.close()
+        self._spool = None
+
+    @contextmanager
+    def _loading(self, lane: int, turn: str = "") -> Iterator[Loading]:
+        to_create = self._to_create
+        with self._sessions[lane].transaction() as connection:
+            for purpose in filter(None, ("create" * to_create, turn)):
+                self._table.take_turn(connection, purpose)
+            loading = Loading(self._config, self._table, self._planner, connection)
+            if not loading.columns and not to_create:
+                raise vanished(self._table.place)
+            if loading.columns and to_create:
+                self._table.check(connection, loading.columns)
+            yield loading
+        if loading.columns:
+            self._to_create = False
+
+    def _apply(self, loading: Loading, loads: list[Load]) -> None:
+        if not loading.columns:
+            if all(load.step.action == "delete" for load in loads):
+                return
+            loading.create(loads)
+        for load in loads:
+            loading.apply(load)
+
+    def _is_for_whole_records(self, fields: set[str]) -> bool:
+        """Whether the table was made for faucet-stream's default mapping."""
+        column = self._first_columns.get(_FAUCET_COLUMN)
+        if column is None or self._config.idempotent or "column_mapping" in self._config.model_fields_set:
+            return False
+        return column.kind.base in JSONS and self._first_columns.keys().isdisjoint(fields)

@@ -1,0 +1,23 @@
+"""When a sink may create its table."""
+
+from faucet_tui.connectors.sql.config import SqlSinkConfig
+from faucet_tui.core.errors import FaucetError, RefusedError
+from faucet_tui.data.sink import Opening
+
+
+def allow_creating(config: SqlSinkConfig, opening: Opening, place: str) -> None:
+    """Raises unless a table that is missing at the start is ours to create."""
+    missing = f"{place} does not exist"
+    if config.write_mode == "delete":
+        raise FaucetError(f"{missing}, so there is nothing to delete from; check `table_name`")
+    if not config.create_table:
+        raise FaucetError(f"{missing}; create it, or set create_table: true")
+    if not opening.may_create:
+        raise RefusedError(
+            f"{missing}, but earlier runs wrote to it; restore it, or start over with --restart",
+            ["--restart"],
+        )
+
+
+def vanished(place: str) -> FaucetError:
+    return FaucetError(f"{place} no longer exists: it was dropped or renamed; restore it and run again")

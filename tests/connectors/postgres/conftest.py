@@ -1,0 +1,13 @@
+from functools import partial
+
+import pytest
+
+from tests.support.postgres import postgres, postgres_url, sql
+
+__all__ = ["postgres", "postgres_url"]
+
+
+@pytest.fixture
+def run(postgres_url):
+    """Runs SQL in the test's database."""
+    return partial(sql, postgres_url)

@@ -1,0 +1,92 @@
+"""The real command against the real server."""
+
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from faucet_tui.core.loading import bundled
+from tests.support.backfills import write_config
+from tests.support.postgres import ADMIN, PASSWORD, sql
+from tests.support.processes import faucet, wait_until
+
+pytestmark = pytest.mark.xdist_group("postgres")
+
+RANGE = ("--from", "2026-03-06", "--to", "2026-03-10")
+
+
+def postgres_block(url, **keys):
+    return {"type": "postgres", "config": {"connection_url": url, **keys}}
+
+
+@pytest.fixture
+def sample(postgres, postgres_url, monkeypatch):
+    """The sample config, pointed at two new databases: its path, and the warehouse's URL."""
+    warehouse = postgres.new_database()
+    text = (bundled("sample_configs") / "postgres_backfill.yaml").read_text()
+    for name, url in (("shop", postgres_url), ("warehouse", warehouse)):
+        text = text.replace(f"localhost:5432/{name}", url.rpartition("@")[2])
+    monkeypatch.setenv("PGUSER", ADMIN)
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    path = Path("postgres_backfill.yaml")
+    path.write_text(text)
+    return path, warehouse
+
+
+def test_the_sample_backfill_resumes_after_a_kill(sample, postgres_url, run, start):
+    config, warehouse = sample
+    # Reading March 8 waits for as long as the test holds the lock.
+    run("""CREATE TABLE placed AS SELECT * FROM generate_series(
+            timestamptz '2026-03-06 05:00Z', '2026-03-10 03:59Z', '1 minute')
+            WITH ORDINALITY AS o (placed_at, id);
+        CREATE FUNCTION gate(at timestamptz) RETURNS text STABLE LANGUAGE sql
+            AS $$ SELECT CASE WHEN at = '2026-03-08 12:00Z' THEN pg_advisory_xact_lock_shared(1)::text END $$;
+        CREATE VIEW orders AS SELECT *, gate(placed_at) FROM placed""")
+    made = "SELECT 1 WHERE to_regclass('orders') IS NOT NULL"
+    with psycopg.connect(postgres_url) as holder:
+        holder.execute("SELECT pg_advisory_lock(1)")
+        worker = start("backfill", config, *RANGE)
+        wait_until(
+            lambda: sql(warehouse, made) and sql(warehouse, "SELECT count(*) FROM orders") == [(3 * 1440,)]
+        )
+        worker.kill()
+        worker.wait()
+    wait_until(lambda: faucet("backfill", config, *RANGE, "--resume").returncode == 0, 15)
+    assert sql(warehouse, "SELECT * FROM orders ORDER BY id") == run("SELECT * FROM orders ORDER BY id")
+
+
+def test_a_backfill_with_overlapping_scopes_is_refused(sample):
+    config, _ = sample
+    config.write_text(config.read_text().replace("from: ${backfill.start}", "from: '2026-01-01'"))
+    done = faucet("backfill", config, *RANGE, "--dry-run")
+    assert done.returncode == 1
+    assert "scopes that overlap" in done.stderr
+
+
+def test_a_run_outlives_a_restart_of_the_server(postgres, postgres_url, run, start):
+    run("CREATE TABLE a AS SELECT generate_series(1, 20000) AS id; CREATE TABLE b (id int PRIMARY KEY)")
+    source = postgres_block(postgres_url, query="TABLE a", incremental={"column": "id"}, batch_size=500)
+    config = write_config(
+        source, postgres_block(postgres_url, table_name="b", write_mode="upsert", key=["id"])
+    )
+    holder = psycopg.connect(postgres_url)
+    holder.execute("INSERT INTO b VALUES (5000)")
+    worker = start("run", config)
+    wait_until(lambda: run("SELECT 1 FROM pg_locks WHERE NOT granted"))
+    postgres.restart()
+    holder.close()
+    assert worker.wait() == 0, worker.stderr.read()
+    assert run("SELECT count(*) FROM b") == [(20_000,)]
+
+
+def test_a_wrong_password_is_shown_and_stored_nowhere_c5(postgres, monkeypatch):
+    monkeypatch.setenv("PASSWORD", "zebra@yak/otter?heron")
+    url = f"postgres://{ADMIN}:${{env:PASSWORD}}@127.0.0.1:{postgres.port}/postgres"
+    done = faucet(
+        "run", write_config(postgres_block(url, query="SELECT 1"), postgres_block(url, table_name="t"))
+    )
+    assert done.returncode == 1
+    assert "authentication failed" in done.stderr
+    stored = b"".join(path.read_bytes() for path in Path().rglob("*") if path.is_file())
+    seen = done.stdout + done.stderr + stored.decode(errors="replace")
+    assert not [piece for piece in ("zebra", "otter", "heron") if piece in seen]
