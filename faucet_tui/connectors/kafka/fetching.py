@@ -15,7 +15,7 @@ from faucet_tui.core.errors import FaucetError, TransientError
 
 log = logging.getLogger(__name__)
 
-_ALL_INBOXES = 24 * 2**20
+_ALL_INBOXES = 12 * 2**20
 _ONE_INBOX = 4 * 2**20
 _ONE_CALL = 2**20
 _GATHER = 0.05
@@ -130,7 +130,7 @@ class Fetching:
             loss = (
                 f"{place}: offsets {wanted}–{earliest - 1} are gone, deleted before they were read"
                 if wanted < earliest
-                else f"{place}: offset {wanted} is past the end, {end}, so the topic was made anew or cut short"
+                else f"{place}: offset {wanted} is past the end, {end}, so the topic was cut or made anew"
             )
             if self._config.on_missing_offsets == "fail":
                 raise FaucetError(

@@ -60,7 +60,7 @@ def test_a_timeout_is_seconds_or_a_duration():
 def test_only_a_read_between_times_needs_no_group():
     assert "group_id is needed" in only(config(group="")).message
     source = pipeline("start_time: ${backfill.start}", "end_time: ${backfill.end}", group="").source
-    assert not (source.endless or source.continues or source.shared)
+    assert (source.endless, source.continues, source.shared) == (False, False, False)
 
 
 @pytest.mark.parametrize(
