@@ -11,6 +11,9 @@ from psycopg import errors, pq
 from faucet_tui.data.batch import BATCH_BYTES
 from faucet_tui.state.postgres_link import Connection
 
+_TEXT_BYTES = BATCH_BYTES // 2
+"""The text of COPY names no fields, so it about doubles when it becomes JSON."""
+
 _WAITING = 0
 _DONE = (pq.ExecStatus.COPY_OUT, pq.ExecStatus.COMMAND_OK)
 
@@ -28,10 +31,10 @@ class CopyStream:
         self._expect_success()
 
     def read(self, most_rows: int | None) -> tuple[bytes, int]:
-        """Whole lines and their count: `most_rows`, or about BATCH_BYTES. Fewer only at the end."""
+        """Whole lines and their count: `most_rows`, or about a batch. Fewer only at the end."""
         take = self._line.get_copy_data
         text = bytearray()
-        rows, room = 0, sys.maxsize if most_rows else BATCH_BYTES
+        rows, room = 0, sys.maxsize if most_rows else _TEXT_BYTES
         while room > 0 and rows != most_rows:
             size, row = take(1)
             if size > 0:

@@ -42,7 +42,8 @@ def load(postgres_url):
     )
 
 
-TYPES = "CREATE TYPE mood AS ENUM ('ok', 'so so'); CREATE DOMAIN price AS numeric(6,2); CREATE TYPE pair AS (a int, b text);"
+TYPES = """CREATE TYPE mood AS ENUM ('ok', 'so so'); CREATE DOMAIN price AS numeric(6,2);
+    CREATE TYPE pair AS (a int, b text);"""
 EVERY_TYPE = r"""
     1::int2, 2::int4, 9223372036854775807, 'NaN'::numeric, 1.50::numeric(5,2), 'Infinity'::real,
     '-0'::float8, 0.1::float8 + 0.2, 12.34::money, E'a\tb\n\\N\r', 'x '::varchar(3), 'x'::char(3),
