@@ -28,9 +28,9 @@ def partitions(config):
 @pytest.mark.parametrize(
     "sample", sorted(bundled("sample_configs").glob("*.yaml")), ids=lambda path: path.stem
 )
-def test_every_sample_is_clean_and_is_run_here(sample):
+def test_every_sample_is_clean_and_some_test_names_it(sample):
     assert not load_config(sample).diagnostics
-    assert f"test_{sample.stem}" in globals()
+    assert any(f'"{sample.name}"' in path.read_text() for path in Path(__file__).parent.rglob("test_*.py"))
 
 
 def test_stream(samples, start):

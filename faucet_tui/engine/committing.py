@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from functools import partial
 
-from faucet_tui.core.errors import explain
+from faucet_tui.core.errors import HopelessError, explain
 from faucet_tui.data.source import Position
 from faucet_tui.engine.board import Board
 from faucet_tui.engine.jobs import Ends, Job, Result
@@ -23,6 +23,7 @@ class Committing:
         self.waiting_since: float | None = None
         """When the commit began that has not yet succeeded."""
         self.error: str | None = None
+        self.hopeless = False
 
     @property
     def stores(self) -> bool:
@@ -59,5 +60,6 @@ class Committing:
                 partition.committed = watermark
             return
         self.error = explain(result.error)
+        self.hopeless = isinstance(result.error, HopelessError)
         log.warning("could not commit watermarks: %s", self.error)
         self._board.uncommitted.update(dict.fromkeys(one for one in marks if not one.tracker.fenced))

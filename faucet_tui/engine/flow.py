@@ -202,6 +202,8 @@ class Flow:
             self.fail(board.hopeless.message, now)
         elif board.stalled and self._stall_is_fatal(now):
             self.fail(self._describe_stall(), now)
+        elif self.committing.hopeless:
+            self.fail(f"cannot commit: {self.committing.error}", now)
         elif self.committing.waiting_since is not None and now - self.committing.waiting_since > limit:
             cause = self.committing.error or "the store does not answer"
             self.fail(f"watermarks could not be committed for {format_duration(limit)}: {cause}", now)
@@ -235,7 +237,7 @@ class Flow:
             whole = self._all_assigned and not self.board.unfinished and not self.error
             self.steps = Steps(self._finishing_calls(), self._retry)
             self.phase = Phase.PUBLISHING if whole else Phase.ENDED
-        elif now >= self._give_up_at:
+        elif now >= self._give_up_at or self.committing.hopeless:
             cause = self.committing.error or "the store does not answer"
             self.error = self.error or f"the last commit failed, so the next run repeats some rows: {cause}"
             self.phase = Phase.ENDED

@@ -1,10 +1,13 @@
 """When to try again after an error that may pass (rule 4)."""
 
+import logging
 from dataclasses import dataclass
 from random import Random
 
 from faucet_tui.config.settings import Retry
 from faucet_tui.core.errors import HopelessError, RecordError, TransientError, explain
+
+log = logging.getLogger(__name__)
 
 PATIENCE = 60.0
 """Seconds that retries go on for, unless `resilience.retry` says otherwise."""
@@ -24,6 +27,12 @@ class Trouble:
     retry_at: float | None
     """None: it has failed for good."""
     hopeless: bool
+    news: bool
+    """Whether it says anything that the failure before it did not."""
+
+    def log_retry(self, what: str) -> None:
+        level = logging.WARNING if self.news else logging.DEBUG
+        log.log(level, "%s failed, and is being retried: %s", what, self.message)
 
 
 class RetryPolicy:
@@ -36,9 +45,9 @@ class RetryPolicy:
         attempts, first_at = (earlier.attempts + 1, earlier.first_at) if earlier else (1, now)
         retry_at = self._retry_at(attempts, first_at, now) if isinstance(error, TransientError) else None
         record = error.record if isinstance(error, RecordError) else None
-        return Trouble(
-            explain(error), record, attempts, first_at, now, retry_at, isinstance(error, HopelessError)
-        )
+        message, hopeless = explain(error), isinstance(error, HopelessError)
+        news = earlier is None or earlier.message != message
+        return Trouble(message, record, attempts, first_at, now, retry_at, hopeless, news)
 
     def _retry_at(self, attempts: int, first_at: float, now: float) -> float | None:
         if self._retry:

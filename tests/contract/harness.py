@@ -61,10 +61,15 @@ def harnesses(kind):
         module = importlib.import_module(f"tests.contract.harnesses.{path.stem}")
         for _, found in inspect.getmembers(module, inspect.isclass):
             if issubclass(found, kind) and found.__module__ == module.__name__:
-                yield path.stem, found
+                yield path.stem.partition("_")[0], found
 
 
 def each(kind, only=lambda harness: True):
     """Runs a test with its `harness` fixture set to each harness of a kind that `only` accepts."""
-    chosen = [pytest.param(found, id=found.__name__) for _, found in harnesses(kind) if only(found)]
+    # One process runs all of a type's tests, so that its server starts once.
+    chosen = [
+        pytest.param(found, id=found.__name__, marks=pytest.mark.xdist_group(type_name))
+        for type_name, found in harnesses(kind)
+        if only(found)
+    ]
     return pytest.mark.parametrize("harness", chosen, indirect=True)

@@ -1,0 +1,101 @@
+"""A consumer group feeding Postgres, through all that happens to one in a bad week."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from faucet_tui.control.runs import list_runs
+from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
+from tests.support.postgres import postgres, postgres_url, sql  # noqa: F401
+from tests.support.processes import wait_until
+from tests.support.soak import scale
+
+pytestmark = [ON_BROKER, pytest.mark.timeout(scale(120, 900))]
+
+CONFIG = Path("group.json")
+
+
+@pytest.fixture
+def pipeline(kafka, postgres_url, monkeypatch):  # noqa: F811
+    def configure(partitions, **checkpoint):
+        topic, group = kafka.topic(partitions), kafka.name("group")
+        monkeypatch.setenv("WAREHOUSE", postgres_url)
+        source = {
+            "brokers": kafka.brokers,
+            "topics": [topic],
+            "group_id": group,
+            "auto_offset_reset": "earliest",
+            "session_timeout": scale(2, 6),
+            "unwrap": True,
+        }
+        sink = {
+            "connection_url": "${secret:WAREHOUSE}",
+            "table_name": "t",
+            "write_mode": "upsert",
+            "key": ["id"],
+        }
+        ends = {"source": {"type": "kafka", "config": source}, "sink": {"type": "postgres", "config": sink}}
+        CONFIG.write_text(json.dumps({"pipeline": ends, "checkpoint": {"interval": "200ms", **checkpoint}}))
+        sql(postgres_url, "CREATE TABLE t (id bigint PRIMARY KEY, note text)")
+        return topic, group, postgres_url
+
+    return configure
+
+
+def shares():
+    """How many partitions each live worker has, by its process."""
+    return {run.pid: len(run.progress.partitions) for run in list_runs(CONFIG) if run.progress.live}
+
+
+def test_no_message_is_lost_to_a_kill_a_stop_a_newcomer_and_a_restart(kafka, postgres, pipeline, start):  # noqa: F811
+    topic, group, url = pipeline(12)
+    total = scale(12_000, 1_000_000)
+    waves = iter(range(0, total, total // 5))
+
+    def wave():
+        first = next(waves)
+        kafka.produce(
+            topic, ({"id": n, "note": f"message {n}"} for n in range(first, first + total // 5)), 12
+        )
+
+    def member():
+        return start("run", CONFIG, stderr=subprocess.DEVNULL)
+
+    wave()
+    killed, stopped = member(), member()
+    wait_until(lambda: shares() == {killed.pid: 6, stopped.pid: 6})
+    wave()
+    killed.kill()
+    wait_until(lambda: shares() == {stopped.pid: 12})
+    newcomer = member()
+    wave()
+    wait_until(lambda: shares() == {stopped.pid: 6, newcomer.pid: 6})
+    wave()
+    stopped.terminate()
+    assert stopped.wait() == 0
+    wave()
+    postgres.restart("immediate")
+    wait_until(lambda: sum(kafka.committed(group).values()) == total, scale(60, 600))
+    assert shares() == {newcomer.pid: 12}
+    assert sql(url, "SELECT count(*), min(id), max(id) FROM t WHERE note = 'message ' || id") == [
+        (total, 0, total - 1)
+    ]
+
+
+def test_a_dropped_table_stalls_then_fails_and_no_offset_passes_unwritten_data(kafka, pipeline, start):
+    topic, group, url = pipeline(3, stalled_fail_after="1s")
+    kafka.produce(topic, ({"id": n} for n in range(30)), 3)
+    worker = start("run", CONFIG)
+    wait_until(lambda: sum(kafka.committed(group).values()) == 30)
+    sql(url, "DROP TABLE t")
+    kafka.produce(topic, ({"id": n} for n in range(30, 60)), 3)
+    assert worker.wait() == 1
+    [run] = list_runs(CONFIG)
+    assert "stalled at offset 10" in run.progress.error
+    assert max(one.stalled_s or 0 for one in run.progress.partitions) >= 1
+    assert list(kafka.committed(group).values()) == [10, 10, 10]
+
+    assert start("run", CONFIG).wait() == 1
+    assert list_runs(CONFIG)[0].progress.remedies == ["--restart"]
