@@ -3,13 +3,16 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .bench/peers/.ready
 
-.PHONY: demo test lint format bench pictures servers clean
+.PHONY: demo test soak lint format bench pictures servers clean
 
 demo: $(READY)
 	$(BIN)/faucet-tui demo .demo
 
 test: $(READY)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+
+soak: $(READY)
+	SOAK=1 $(BIN)/pytest tests/soak
 
 lint: $(READY)
 	$(BIN)/ruff check .

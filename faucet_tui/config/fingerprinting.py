@@ -12,7 +12,7 @@ from faucet_tui.core.blocks import Block, Mark
 
 def fingerprint(prefix: str, block: Block, node: Node | None) -> Iterator[tuple[str, str]]:
     """Typed values are used, so `delimiter: 59` and `delimiter: ";"` are the same."""
-    values = block.model_dump(mode="json")
+    values = block.model_dump(mode="json", by_alias=False)
     for name, field in type(block).model_fields.items():
         annotation, key, value = shapes.annotation_of(field), field.alias or name, getattr(block, name)
         if shapes.has_mark(annotation, Mark.TUNING) or shapes.has_mark(annotation, Mark.SECRET):

@@ -73,7 +73,7 @@ class Flow:
         self.flushing = Flushing(board, ends, retry, lanes, self.fail, ceiling=ceiling, replacing=replacing)
         self._writing = Writing(board, ends, retry, lanes, self.flushing, f"{random.getrandbits(96):024x}")
         self.committing = Committing(board, ends, replacing=replacing)
-        self.steps = Steps(opening, retry)
+        self.steps = Steps("connecting", opening, retry)
 
         self.phase = Phase.OPENING
         self.deadline: float | None = None
@@ -235,7 +235,7 @@ class Flow:
     def _commit_last(self, now: float) -> Iterator[Job]:
         if self.committing.settled:
             whole = self._all_assigned and not self.board.unfinished and not self.error
-            self.steps = Steps(self._finishing_calls(), self._retry)
+            self.steps = Steps("finishing", self._finishing_calls(), self._retry)
             self.phase = Phase.PUBLISHING if whole else Phase.ENDED
         elif now >= self._give_up_at or self.committing.hopeless:
             cause = self.committing.error or "the store does not answer"

@@ -1,6 +1,5 @@
 """Written batches become durable: at once, or when a sink that buffers is flushed (rules 1 and 3)."""
 
-import logging
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -10,8 +9,6 @@ from faucet_tui.engine.jobs import Ends, Job, Result
 from faucet_tui.engine.lanes import DEADLINE, Lanes
 from faucet_tui.engine.partition import Partition, Pending
 from faucet_tui.engine.retry import PATIENCE, RetryPolicy, Trouble
-
-log = logging.getLogger(__name__)
 
 
 class Flushing:
@@ -112,4 +109,4 @@ class Flushing:
         if self.broken:
             self._fail(f"the sink could not make its writes durable: {self.trouble.message}", now)
         else:
-            log.warning("flush attempt %d failed: %s", self.trouble.attempts, self.trouble.message)
+            self.trouble.log_retry("a flush")

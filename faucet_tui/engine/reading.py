@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-import logging
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,8 +14,6 @@ from faucet_tui.engine.board import Board, Ordered
 from faucet_tui.engine.jobs import Ends, Job, Result
 from faucet_tui.engine.partition import Partition, Pending
 from faucet_tui.engine.retry import RetryPolicy
-
-log = logging.getLogger(__name__)
 
 _FIRST_IDLE_WAIT = 0.01
 _LONGEST_IDLE_WAIT = 0.1
@@ -136,7 +133,7 @@ class Reading:
         # Without a stable order, a new reader could only start over and repeat rows.
         can_reopen = self._ends.source.resumable or partition.read_to is None
         if trouble.retry_at is not None and can_reopen:
-            log.warning("%s: read attempt %d failed: %s", partition.id, trouble.attempts, trouble.message)
+            trouble.log_retry(f"a read of {partition.id}")
             partition.read_trouble = trouble
             self._sleep(partition, trouble.retry_at)
             return

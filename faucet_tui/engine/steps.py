@@ -1,17 +1,15 @@
 """Calls that are made once each, in order, with retries: opening the ends, and publishing."""
 
-import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
 from faucet_tui.engine.jobs import Job, Result
 from faucet_tui.engine.retry import RetryPolicy, Trouble
 
-log = logging.getLogger(__name__)
-
 
 class Steps:
-    def __init__(self, calls: Iterable[Callable[[], object]], retry: RetryPolicy) -> None:
+    def __init__(self, what: str, calls: Iterable[Callable[[], object]], retry: RetryPolicy) -> None:
+        self._what = what
         self._calls = deque(calls)
         self._retry = retry
         self.running = False
@@ -39,4 +37,4 @@ class Steps:
         if self.trouble.retry_at is None:
             self.error = result.error
         else:
-            log.warning("attempt %d failed: %s", self.trouble.attempts, self.trouble.message)
+            self.trouble.log_retry(self._what)

@@ -1,7 +1,6 @@
 """The writers: which batches go to the sink together, and what follows a failure (rules 4 and 8)."""
 
 import itertools
-import logging
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,8 +16,6 @@ from faucet_tui.engine.jobs import Ends, Job, Result
 from faucet_tui.engine.lanes import DEADLINE, Lanes
 from faucet_tui.engine.partition import Partition, Pending
 from faucet_tui.engine.retry import PATIENCE, RetryPolicy, Trouble
-
-log = logging.getLogger(__name__)
 
 _SLOW = 1.0
 """Seconds after which a write's partition counts as blocked, and stops using up the others' read-ahead."""
@@ -168,9 +165,7 @@ class Writing:
         for partition in delivery.partitions:
             partition.retrying = [other for other in partition.retrying if other not in delivery.batches]
             if trouble:
-                log.warning(
-                    "%s: write attempt %d failed: %s", partition.id, trouble.attempts, trouble.message
-                )
+                trouble.log_retry(f"a write of {partition.id}")
         if trouble:
             for pending in delivery.batches:
                 pending.trouble = trouble

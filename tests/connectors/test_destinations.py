@@ -3,6 +3,12 @@ import pytest
 from faucet_tui.connectors.registry import config_model, type_names
 
 STORED = {
+    "clickhouse": ({"url": "http://db:8123", "table": "t"}, "clickhouse db:8123 default.t"),
+    "kafka": ({"brokers": "b:9092", "topic": {"type": "fixed", "name": "t"}}, "kafka t"),
+    "postgres": (
+        {"connection_url": "postgres://u:pw@db/shop", "table_name": "t", "schema": "s"},
+        "postgres db:5432/shop s.t",
+    ),
     "csv": ({"path": "out/a.csv"}, "csv out/a.csv"),
     "jsonl": ({"path": "out/a.jsonl"}, "jsonl out/a.jsonl"),
     "parquet": ({"destination": {"type": "local_path", "path": "out/a"}}, "parquet out/a"),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from faucet_tui.core.errors import FaucetError, RecordError, TransientError
+from faucet_tui.core.errors import FaucetError, HopelessError, RecordError, TransientError
 from tests.engine.simulation import NEVER, RECORD_BYTES, World
 
 
@@ -274,6 +274,11 @@ def test_a_failing_store_is_shown_and_then_fails_the_run():
     world = World({"p": 1}, endless=True, on_commit=failing(10**6, FaucetError("disk full")))
     assert world.run(6).error == "cannot commit: disk full"
     assert world.run().error == "watermarks could not be committed for 2m: disk full"
+
+
+def test_a_run_that_another_has_replaced_fails_at_its_first_commit_rule_7():
+    world = World({"p": 1}, endless=True, on_commit=failing(10**6, HopelessError("another run took over")))
+    assert (world.run().error, round(world.now)) == ("cannot commit: another run took over", 5)
 
 
 def test_a_commit_that_failed_once_is_made_at_the_next_interval():
