@@ -1,10 +1,8 @@
 from tests.contract.harness import SourceHarness
-from tests.support.kafka import ON_BROKER, running_broker
+from tests.support.kafka import running_broker
 
 
 class KafkaBetweenTimes(SourceHarness):
-    marks = (ON_BROKER,)
-
     def __init__(self, request):
         super().__init__(request)
         self.kafka = running_broker(request)
