@@ -4,7 +4,7 @@ from faucet_tui.connectors.registry import config_model, type_names
 
 STORED = {
     "clickhouse": ({"url": "http://db:8123", "table": "t"}, "clickhouse db:8123 default.t"),
-    "kafka": ({"brokers": "b:9092", "topic": {"type": "fixed", "name": "t"}}, "kafka t"),
+    "kafka": ({"brokers": "b:9092", "topic": {"type": "fixed", "name": "t"}}, "kafka b:9092 t"),
     "postgres": (
         {"connection_url": "postgres://u:pw@db/shop", "table_name": "t", "schema": "s"},
         "postgres db:5432/shop s.t",
