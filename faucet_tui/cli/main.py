@@ -11,7 +11,10 @@ from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.loading import load
 from faucet_tui.core.text import printable
 
-_COMMANDS = ("open", "demo", "validate", "run", "backfill", "status", "stop")
+_COMMANDS = (
+    *("open", "demo", "init", "validate", "preview", "doctor", "schema"),
+    *("run", "backfill", "status", "stop"),
+)
 
 
 def _print_version(wanted: bool) -> None:
