@@ -1,9 +1,10 @@
 """Checks a `{type, config}` pair against the model that its type names."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from faucet_tui.config import upstream
 from faucet_tui.config.diagnostics import Keys
+from faucet_tui.config.document import Kind
 from faucet_tui.config.keys import check_keys
 from faucet_tui.config.templates import Template
 from faucet_tui.config.tree import Map, Scalar, child, find, templates
@@ -13,8 +14,6 @@ from faucet_tui.core.blocks import Block
 from faucet_tui.core.errors import explain
 from faucet_tui.core.text import nearest
 from faucet_tui.state.config import STATE_MODELS
-
-Kind = Literal["source", "sink", "state"]
 
 
 class Part(NamedTuple):

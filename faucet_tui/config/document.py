@@ -9,6 +9,8 @@ from faucet_tui.config import upstream
 from faucet_tui.config.settings import Admin, Backfill, Backpressure, Checkpoint, Observability, Resilience
 from faucet_tui.core.blocks import Block, Problem, Severity, Text
 
+Kind = Literal["source", "sink", "state"]
+
 
 def _keys(errors: str, warnings: str = "") -> Mapping[str, Severity]:
     return {**dict.fromkeys(errors.split(), "error"), **dict.fromkeys(warnings.split(), "warning")}
@@ -16,6 +18,9 @@ def _keys(errors: str, warnings: str = "") -> Mapping[str, Severity]:
 
 class Component(Block):
     """A type and its settings."""
+
+    kind: ClassVar[Kind]
+    """Whose types `type` is one of."""
 
     type: Text
     """Which kind it is."""
@@ -32,6 +37,24 @@ class Connector(Component):
     )
 
 
+class SourceComponent(Connector):
+    """What is read."""
+
+    kind: ClassVar[Kind] = "source"
+
+
+class SinkComponent(Connector):
+    """What is written."""
+
+    kind: ClassVar[Kind] = "sink"
+
+
+class StateComponent(Component):
+    """Where positions and backfills are kept."""
+
+    kind: ClassVar[Kind] = "state"
+
+
 class Stages(Block):
     """Where rows come from and where they go."""
 
@@ -39,13 +62,13 @@ class Stages(Block):
         "sources sinks transforms dlq quality contract masking schema nodes edges"
     )
 
-    source: Connector
+    source: SourceComponent
     """What is read."""
 
-    sink: Connector
+    sink: SinkComponent
     """What is written."""
 
-    state: Component | None = None
+    state: StateComponent | None = None
     """Where positions and backfills are kept. Unset: in the folder `./.faucet-state`."""
 
 
