@@ -1,0 +1,10 @@
+"""`faucet-tui schema`."""
+
+import json
+
+
+def command() -> None:
+    """Print a config's JSON Schema, for completion and checks in other editors."""
+    from faucet_tui.config.assist.schema import json_schema
+
+    print(json.dumps(json_schema(), indent=2))

@@ -1,0 +1,150 @@
+"""The tokens that may be written at a place, what each means, and what it renders to now."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from dotenv import dotenv_values
+
+from faucet_tui.config.assist.outline import Branch
+from faucet_tui.config.assist.places import Place
+from faucet_tui.config.clock import Clock, check_token
+from faucet_tui.config.environment import Environment
+from faucet_tui.config.passwords import mask_passwords
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.secrets import MASK, scrub
+from faucet_tui.core.text import printable, shorten
+
+TOKEN = re.compile(r"\$\$\{|\$\{([^{}\r\n]*)\}")
+
+FAMILIES: Mapping[str, str] = {
+    "env:": "An environment variable, or one in `.env`.",
+    "secret:": "An environment variable, or one in `.env`, that is never shown or stored.",
+    "file:": "The text of a file, which is never shown or stored.",
+    "vars.": "A piece of text named under `vars`.",
+}
+CLOCK: Mapping[str, str] = {
+    "now.date": "The date on which the run, or a backfill's window, starts.",
+    "now.datetime": "The time at which the run, or a backfill's window, starts.",
+    "now.iso": "The same as `now.datetime`.",
+    **{
+        f"now.{part}": f"The {part} of `now.datetime`, padded with zeros."
+        for part in ("year", "month", "day", "hour", "minute", "second")
+    },
+    "now.unix": "`now.datetime` in seconds since 1970.",
+    "now.strftime.%Y%m%d": "`now.datetime` in a format of your own.",
+    "backfill.start": "The first instant of a backfill's window.",
+    "backfill.end": "The first instant after a backfill's window: compare with `<`.",
+    "backfill.start_date": "The date of `backfill.start`.",
+    "backfill.end_date": "The date of `backfill.end`: compare with `<`.",
+    "backfill.start_unix": "`backfill.start` in seconds since 1970.",
+    "backfill.end_unix": "`backfill.end` in seconds since 1970: compare with `<`.",
+    "backfill.unit": "The id of a backfill's window, which is its start in UTC.",
+}
+SPATES = "An environment variable, or one in `.env`. `${NAME:-text}` gives a fallback."
+
+_SOUNDS_SECRET = re.compile(r"pass|pwd|secret|token|credential|(?<![a-z])key|key$|jaas", re.IGNORECASE)
+_MOST_LOOKUPS = 200
+
+
+class Offer(NamedTuple):
+    text: str
+    """What follows `${`."""
+    detail: str
+    whole: bool = True
+    """False if a name has yet to follow."""
+
+
+def offers(typed: str, place: Place, root: Branch) -> list[Offer]:
+    """For a token of which `typed` is written, unless it names a file."""
+    if place.spates:
+        return [Offer(name, "variable") for name in _variables()]
+    family = typed.partition(":")[0]
+    if ":" in typed and family in ("env", "secret"):
+        return [Offer(f"{family}:{name}", "variable") for name in _variables()]
+    found = [Offer(start, meaning, whole=False) for start, meaning in FAMILIES.items() if start != "vars."]
+    own = place.key if place.above and place.above.key == "vars" else None
+    found += [Offer(f"vars.{name}", FAMILIES["vars."]) for name in _vars(root) if name != own]
+    if place.takes_clock:
+        found += [Offer(token, meaning) for token, meaning in CLOCK.items()]
+    return found
+
+
+def _variables() -> list[str]:
+    """Those of `.env` first, as they are the likelier."""
+    written: list[str] = []
+    with suppress(OSError, ValueError):
+        written = list(dotenv_values(".env", encoding="utf-8-sig")) if Path(".env").is_file() else []
+    return [name for name in dict.fromkeys([*written, *sorted(os.environ)]) if name.isidentifier()]
+
+
+def _vars(root: Branch) -> dict[str | int, Branch]:
+    return root.children["vars"].children if "vars" in root.children else {}
+
+
+def meaning(token: str, place: Place) -> str | None:
+    """None if there is no such token."""
+    if place.spates:
+        return SPATES
+    for start, text in {**FAMILIES, "now.strftime.": CLOCK["now.strftime.%Y%m%d"]}.items():
+        if token.startswith(start):
+            return text
+    return CLOCK.get(token)
+
+
+def rendered(token: str, place: Place, root: Branch) -> str:
+    """Safe to show. Raises FaucetError, which says why it has no value."""
+    rendering = _Rendering(root)
+    try:
+        value = rendering.spates(token) if place.spates else rendering.token(token)
+    except (OSError, ValueError) as error:
+        raise FaucetError(str(error)) from None
+    if place.secret or (not place.field and _SOUNDS_SECRET.search(str(place.key))):
+        return MASK
+    return printable(shorten(scrub(mask_passwords(value)), 200))
+
+
+class _Rendering:
+    """Unlike loading, it never reads a secret's file and registers nothing."""
+
+    def __init__(self, root: Branch) -> None:
+        self._vars = _vars(root)
+        self._environment = Environment()
+        self._lookups = 0
+
+    def spates(self, token: str) -> str:
+        name, _, fallback = token.partition(":-")
+        name = name.partition(":?")[0]
+        value = self._environment.get(name) or fallback or self._environment.value(name)
+        return MASK if _SOUNDS_SECRET.search(name) else value
+
+    def token(self, token: str) -> str:
+        family, _, name = token.partition(":")
+        if family in ("env", "secret"):
+            value = self._environment.value(name)
+            return MASK if family == "secret" or _SOUNDS_SECRET.search(name) else value
+        if family == "file":
+            if not Path(name).is_file():
+                raise FaucetError(f"there is no file {name}")
+            return MASK
+        if token.startswith("vars."):
+            return self._var(token.removeprefix("vars."))
+        check_token(token)
+        return Clock(datetime.now(UTC).replace(microsecond=0), Clock.sample().unit).render(token)
+
+    def _var(self, name: str) -> str:
+        self._lookups += 1
+        if name not in self._vars:
+            raise FaucetError(f"there is no var {name!r}")
+        if self._lookups > _MOST_LOOKUPS:
+            raise FaucetError("its vars refer to each other in a circle, or too often to show")
+        if _SOUNDS_SECRET.search(name):
+            return MASK
+        value = self._vars[name].value
+        if re.fullmatch(r"[|>][-+\d]*", value):
+            return "(several lines)"
+        return TOKEN.sub(lambda found: "${" if found[1] is None else self.token(found[1]), value)
