@@ -1,0 +1,117 @@
+"""`faucet-tui preview`."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from faucet_tui.cli.options import ConfigArgument
+from faucet_tui.core.errors import RecordError, explain
+from faucet_tui.core.text import printable
+
+if TYPE_CHECKING:
+    from faucet_tui.config.loaded import Loaded
+    from faucet_tui.control.inspection import Preview
+    from faucet_tui.worker.preview import FirstRows
+
+ForConsole = Annotated[bool, typer.Option("--for-console", hidden=True)]
+
+_WIDEST_COLUMN = 40
+_GAP = 2
+
+
+def command(
+    config: ConfigArgument = None,
+    *,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=10_000, help="How many rows to show.")] = 10,
+    start: Annotated[
+        str | None,
+        typer.Option("--from", metavar="DATE", help="Where a backfill's window starts. Default: yesterday."),
+    ] = None,
+    window: Annotated[
+        str | None, typer.Option(metavar="LENGTH", help="Its length. Default: backfill.window, or 1d.")
+    ] = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="Its IANA zone. Default: backfill.timezone.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines on a terminal too.")] = False,
+    for_console: ForConsole = False,
+) -> None:
+    """Show the source's first rows. Nothing is written or committed."""
+    import msgspec
+
+    from faucet_tui.worker.preview import first_rows
+    from faucet_tui.worker.preview_cells import as_table
+    from faucet_tui.worker.preview_window import chosen_clock
+
+    loaded = config_to_inspect(config, for_console)
+    clock, span = chosen_clock(loaded, start, window, timezone)
+    found = first_rows(loaded.pipeline(clock).source, limit, span)
+    if for_console:
+        print(msgspec.json.encode(as_table(found)).decode())
+        return
+    with suppress(BrokenPipeError):
+        if as_json or not sys.stdout.isatty():
+            _print_lines(found)
+        else:
+            _print_table(as_table(found))
+    for warning in found.warnings:
+        print("warning:", warning, file=sys.stderr)
+    hint = "; choose another window with --from DATE" if span and start is None else ""
+    print(found.note + hint, file=sys.stderr)
+
+
+def config_to_inspect(config: Path | None, for_console: bool) -> "Loaded":
+    """The console sends its unsaved text, whose file need not exist yet."""
+    from faucet_tui.config.loading import load_config, require_config
+
+    if not (for_console and config):
+        return require_config(config)
+    loaded = load_config(config, sys.stdin.buffer.read().decode(errors="replace"))
+    loaded.require()
+    return loaded
+
+
+def _print_lines(found: "FirstRows") -> None:
+    from faucet_tui.worker.preview_cells import as_json_line
+
+    for number, record in enumerate(found.records, start=1):
+        try:
+            sys.stdout.buffer.write(as_json_line(record).encode() + b"\n")
+        except RecordError as error:
+            found.warnings.append(f"row {number:,} is left out: {printable(explain(error))}")
+    sys.stdout.flush()
+
+
+def _print_table(preview: "Preview") -> None:
+    """Columns that do not fit go on in another table below, so that none is squeezed or hidden."""
+    from rich.console import Console
+    from rich.text import Text
+
+    from faucet_tui.control.inspection import MISSING
+
+    console = Console(highlight=False)
+    marks = {None: "‹null›", MISSING: "‹missing›", "": "‹empty›"}
+    numbers = ["", "", *map(str, range(1, len(preview.rows) + 1))]
+    margin = [Text(number.rjust(len(numbers[-1])), "dim") for number in numbers]
+    tables: list[list[list[Text]]] = []
+    room = 0
+    for at, column in enumerate(preview.columns):
+        cells = [Text(column.name, "bold"), Text(column.type, "cyan")]
+        for value in (row[at] for row in preview.rows):
+            cells.append(Text(marks[value], "dim italic") if value in marks else Text(value or ""))
+        whole = console.width - len(numbers[-1])
+        width = max(1, min(max(cell.cell_len for cell in cells), _WIDEST_COLUMN, whole - _GAP))
+        for cell in cells:
+            cell.truncate(width, overflow="ellipsis", pad=True)
+        if width + _GAP > room:
+            tables.append([margin])
+            room = whole
+        tables[-1].append(cells)
+        room -= width + _GAP
+    for table in tables:
+        for cells_of_row in zip(*table, strict=True):
+            console.print(Text(" " * _GAP).join(cells_of_row), soft_wrap=True)
+        console.print()

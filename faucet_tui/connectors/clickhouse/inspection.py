@@ -1,0 +1,34 @@
+"""Checks of a ClickHouse table, which insert nothing."""
+
+from contextlib import closing
+
+from faucet_tui.connectors.clickhouse.config import ClickhouseSinkConfig
+from faucet_tui.connectors.clickhouse.servers import Servers
+from faucet_tui.connectors.clickhouse.table import Table
+from faucet_tui.core.errors import FaucetError, TransientError
+from faucet_tui.data.inspection import Examination, Outlook
+
+_NO_TABLE = ("(code 60)", "(code 81)")
+
+
+def check_sink(config: ClickhouseSinkConfig, exam: Examination, outlook: Outlook) -> None:
+    with exam.checking("table", "url" if config.url else "host"), closing(Servers(config)) as servers:
+        try:
+            definition = servers.definition()
+        except TransientError as error:
+            raise FaucetError(f"{error}; check the address, and that the server is up") from None
+        except FaucetError as error:
+            if any(code in str(error) for code in _NO_TABLE):
+                exam.blame("table")
+                raise
+            exam.blame("user")
+            raise FaucetError(f"{error}; check `user` and `password`, and what the user is granted") from None
+        exam.blame("columns" if config.columns else "table")
+        table = Table(config, definition)
+        exam.ok(f"{config.describe()} exists")
+    with exam.checking("fields", "table"):
+        batches = outlook.first_rows()
+        for batch in batches:
+            table.encode(batch)
+        if batches:
+            exam.ok("the first rows fit its columns")

@@ -1,0 +1,70 @@
+"""Checks of files and folders that touch neither."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+from faucet_tui.connectors.files import matching
+from faucet_tui.connectors.files.config import FileSinkConfig, FileSourceConfig
+from faucet_tui.connectors.files.staging import is_stream
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.loading import load
+from faucet_tui.core.text import counted
+from faucet_tui.data.inspection import Examination, Keys, Outlook
+
+_MOST_OPENED = 50
+
+
+def check_source(config: FileSourceConfig, exam: Examination) -> Keys:
+    with exam.checking("files", "path"):
+        if not matching.is_glob(config.path):
+            matching.require_file(config.path)
+        paths = list(matching.matches(config.path)) if matching.is_glob(config.path) else [config.path]
+        if not paths and config.follow:
+            exam.warn(f"no file matches {config.path} yet; a run will wait for one")
+        elif not paths:
+            raise FaucetError(f"no file matches {config.path}{matching.looked_in(config.path)}; check `path`")
+        for path in paths:
+            if not os.access(path, os.R_OK):
+                raise FaucetError(f"{path} cannot be read; check its permissions")
+        if paths:
+            exam.ok(f"{config.path}: {counted(len(paths), 'readable file')}")
+    # A file that is being followed may stop anywhere, even within its header.
+    if not config.follow:
+        with closing(load(config.implementation)(config.model_copy(update={"batch_size": 1}))) as source:
+            for path in paths[:_MOST_OPENED]:
+                with exam.checking("header", "path"), closing(source.reader(path, None)) as reader:
+                    reader.poll()
+    return ("path",)
+
+
+def check_sink(config: FileSinkConfig, exam: Examination, outlook: Outlook) -> None:
+    with exam.checking("file", "path"):
+        path = Path(config.path)
+        require_writable(path, in_folder=not (path.exists() and config.append))
+        if not path.exists():
+            exam.ok(f"{path} will be created")
+        elif is_stream(path):
+            exam.ok(f"{path} can be written")
+        else:
+            exam.ok(f"{path} will be {'replaced' if outlook.opening().replacing else 'appended to'}")
+
+
+def require_writable(path: Path, *, in_folder: bool = True) -> None:
+    """Raises unless the file can be written or created. `in_folder`: and others can be made beside it."""
+    real = Path(os.path.realpath(path))
+    if real.is_dir():
+        raise FaucetError(f"{path} is a folder; give the path of a file")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise FaucetError(f"{path} cannot be written; check its permissions")
+    if in_folder and not is_stream(path):
+        require_writable_folder(real.parent)
+
+
+def require_writable_folder(folder: Path) -> None:
+    """Raises unless files can be made in the folder, which need not exist yet."""
+    nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
+    if not nearest.is_dir():
+        raise FaucetError(f"{nearest} is not a folder, so nothing can be written in it; choose another path")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise FaucetError(f"the folder {nearest} cannot be written; check its permissions, or choose another")

@@ -1,0 +1,5 @@
+"""JSON lines need only the checks of any text file."""
+
+from faucet_tui.connectors.files.inspection import check_sink, check_source
+
+__all__ = ["check_sink", "check_source"]

@@ -1,0 +1,153 @@
+"""Checks of a Kafka cluster that join no group, move no offset, and create no topic or schema."""
+
+import threading
+import time
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from confluent_kafka import KafkaError
+from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
+
+from faucet_tui.connectors.kafka.client_config import KafkaConnection
+from faucet_tui.connectors.kafka.cluster import REQUEST_TIMEOUT, Cluster, Place, sorted_error, trying_to
+from faucet_tui.connectors.kafka.config import KafkaSourceConfig
+from faucet_tui.connectors.kafka.format_config import ConfluentAvroFormat
+from faucet_tui.connectors.kafka.messages import Composer
+from faucet_tui.connectors.kafka.producing import Sender
+from faucet_tui.connectors.kafka.schema_registry import Registry
+from faucet_tui.connectors.kafka.sink_config import FixedTopic, KafkaSinkConfig
+from faucet_tui.core.errors import FaucetError, RecordError, TransientError
+from faucet_tui.core.text import counted
+from faucet_tui.data.inspection import Examination, Keys, Outlook
+
+Config = TypeVar("Config", bound=KafkaConnection)
+
+_CONNECT_WITHIN = 3.0
+_UNREACHED = "check `brokers` and `auth`, and that the cluster is up"
+_FAR_FUTURE = datetime(9000, 1, 1, tzinfo=UTC)
+
+
+def preview_config(config: KafkaSourceConfig, limit: int) -> KafkaSourceConfig:
+    """A read between times joins no group. This one covers every message that is there now."""
+    config = _creating_nothing(config)
+    return config if config.by_time else config.model_copy(update={"end_time": _FAR_FUTURE})
+
+
+def check_source(config: KafkaSourceConfig, exam: Examination) -> Keys:
+    places: list[Place] = []
+    config = _creating_nothing(config).model_copy(update={"startup_timeout": 0})
+    for at, topic in enumerate(config.topics):
+        with exam.checking("topic", "brokers"):
+            with closing(Cluster(config.model_copy(update={"topics": [topic]}))) as cluster:
+                found = _partitions(cluster, exam, at)
+            exam.ok(f"{topic} has {counted(len(found), 'partition')}")
+            places += found
+    if not config.by_time:
+        with exam.checking("offsets", "group_id"), closing(Cluster(config)) as cluster:
+            _check_offsets(config, cluster, places, exam)
+    _check_registries(config, exam)
+    return ("value_format",)
+
+
+def check_sink(config: KafkaSinkConfig, exam: Examination, outlook: Outlook) -> None:
+    config = _creating_nothing(config)
+    with exam.checking("connection", "brokers"):
+        with closing(Sender(config, threading.Event(), may_create=False)) as sender:
+            try:
+                sender.check(None)
+            except TransientError as error:
+                raise FaucetError(f"{error}; {_UNREACHED}") from None
+            except FaucetError:
+                exam.blame("auth")
+                raise
+        exam.ok(f"{config.brokers} answers")
+    if isinstance(config.topic, FixedTopic):
+        with exam.checking("topic", "topic", "name"), trying_to(f"look at the topic {config.topic.name}"):
+            _check_topic(config, config.topic.name, exam, outlook)
+    _check_registries(config, exam)
+    with exam.checking("messages", "key_path" if config.key_path else "value_format"):
+        with closing(Composer(config, int(config.client_settings()["message.max.bytes"]))) as composer:
+            composed = sum(len(composer.compose(batch).messages) for batch in outlook.first_rows())
+        if composed:
+            exam.ok(f"the first rows make {counted(composed, 'message')}")
+
+
+def _creating_nothing(config: Config) -> Config:
+    settings = {**config.extra_client_config, "allow.auto.create.topics": "false"}
+    return config.model_copy(update={"extra_client_config": settings})
+
+
+def _partitions(cluster: Cluster, exam: Examination, topic_at: int) -> list[Place]:
+    deadline = time.monotonic() + _CONNECT_WITHIN
+    while True:
+        try:
+            places = cluster.partitions()
+        except TransientError as error:
+            if time.monotonic() >= deadline:
+                raise FaucetError(f"{error}; {_UNREACHED}") from None
+            time.sleep(0.1)
+        except FaucetError as error:
+            exam.blame(*(("auth",) if "check auth" in str(error) else ("topics", topic_at)))
+            raise
+        else:
+            exam.blame("topics", topic_at)
+            return places
+
+
+def _check_offsets(
+    config: KafkaSourceConfig, cluster: Cluster, places: list[Place], exam: Examination
+) -> None:
+    committed = cluster.committed(config.group_id or "", places)
+    if not committed:
+        exam.ok(f"the group {config.group_id} has none, so it starts at the {config.auto_offset_reset}")
+        return
+    earliest, ends = cluster.earliest(committed), cluster.ends(committed)
+    lost = [
+        f"{place} is at {offset} but holds {earliest[place]} to {ends[place]}"
+        for place, offset in committed.items()
+        if not earliest[place] <= offset <= ends[place]
+    ]
+    if not lost:
+        behind = sum(ends[place] - offset for place, offset in committed.items())
+        exam.ok(f"the group {config.group_id} can go on, {counted(behind, 'message')} behind")
+        return
+    words = f"the group's offsets are gone in {counted(len(lost), 'partition')}: {lost[0]}"
+    if config.on_missing_offsets == "skip":
+        exam.warn(f"{words}; a run goes on from the earliest that is left")
+    else:
+        exam.fail(f"{words}; set on_missing_offsets: skip, or run with --restart")
+
+
+def _check_topic(config: KafkaSinkConfig, name: str, exam: Examination, outlook: Outlook) -> None:
+    admin = AdminClient({**config.client_settings(), "log_level": 0})
+    # Asking for every topic, as a producer waits for one that it names to appear.
+    metadata = admin.list_topics(timeout=REQUEST_TIMEOUT)
+    topic = metadata.topics.get(name)
+    if topic and topic.error and topic.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+        raise sorted_error(f"look at the topic {name}", topic.error)
+    if topic:
+        exam.ok(f"{name} has {counted(len(topic.partitions), 'partition')}")
+        return
+    broker = ConfigResource(ResourceType.BROKER, str(min(metadata.brokers)))
+    with suppress(Exception):  # Not every user may read a broker's settings.
+        settings = admin.describe_configs([broker], request_timeout=REQUEST_TIMEOUT)[broker].result()
+        if settings["auto.create.topics.enable"].value == "true" and outlook.opening().may_create:
+            exam.warn(f"there is no topic {name}; the broker will create it, with its default settings")
+            return
+    exam.fail(f"{config.brokers} has no topic {name}; check its name, or create it")
+
+
+def _check_registries(config: KafkaSourceConfig | KafkaSinkConfig, exam: Examination) -> None:
+    for key, format in (("value_format", config.value_format), ("key_format", config.key_format)):
+        if isinstance(format, ConfluentAvroFormat):
+            with (
+                exam.checking("schema registry", key, "schema_registry", "url"),
+                closing(Registry(format.schema_registry)) as registry,
+            ):
+                try:
+                    with suppress(RecordError):  # That it has no such schema is an answer too.
+                        registry.schemas(1)
+                except TransientError as error:
+                    raise FaucetError(f"{error}; check its url, and that it is up") from None
+                exam.ok(f"{format.schema_registry.url} answers")

@@ -1,0 +1,136 @@
+"""The contract for looking at a source or a sink without changing it.
+
+A connector may have a module `inspection` beside its `implementation`, with any of these functions:
+
+    check_source(config, exam) -> the keys to blame if its rows cannot be read
+    check_sink(config, exam, outlook) -> None
+    preview_config(config, limit) -> a config that reads the first rows and disturbs nothing
+"""
+
+import importlib
+import importlib.util
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from faucet_tui.core.errors import FaucetError, explain
+from faucet_tui.data.batch import Batch
+from faucet_tui.data.configs import ConnectorConfig
+from faucet_tui.data.sink import Opening
+
+T = TypeVar("T")
+
+Keys = tuple[str | int, ...]
+"""The way from a connector's `config:` to one of its values."""
+
+Outcome = Literal["ok", "warning", "failed"]
+
+
+class Finding(NamedTuple):
+    title: str
+    outcome: Outcome
+    message: str
+    keys: Keys
+
+
+class CheckFailedError(FaucetError):
+    """A check has failed and is on record. Those after it would only fail for the same cause."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outlook:
+    """What a run would bring to the sink. Each call waits for the checks that find it out."""
+
+    first_rows: Callable[[], list[Batch]]
+    opening: Callable[[], Opening]
+
+
+class Examination:
+    """The findings on one part of a pipeline, and which check is under way, in case that one hangs."""
+
+    def __init__(self) -> None:
+        self._findings: list[Finding] = []
+        self._title = "connector"
+        self._keys: Keys = ()
+        self._if_slow = ""
+        self._since: float | None = None
+        self._closed = False
+        self._turn = threading.Lock()
+
+    @contextmanager
+    def checking(self, title: str, *keys: str | int, advice: str = "", if_slow: str = "") -> Iterator[None]:
+        """One check, under its own time-out. An error in it is its failure, and ends the examination.
+
+        `advice` follows the error's words. With `if_slow`, a time-out is only a warning that says this.
+        """
+        self._title, self._keys, self._if_slow, self._since = title, keys, if_slow, time.monotonic()
+        try:
+            yield
+        except CheckFailedError:
+            raise
+        except Exception as error:
+            self.fail("; ".join(filter(None, (explain(error), advice))))
+            raise CheckFailedError(title) from error
+
+    def blame(self, *keys: str | int) -> None:
+        """Point the check that is under way at another key."""
+        self._keys = keys
+
+    def ok(self, message: str) -> None:
+        self._add("ok", message)
+
+    def warn(self, message: str) -> None:
+        self._add("warning", message)
+
+    def fail(self, message: str) -> None:
+        """A failure that later checks do not depend on."""
+        self._add("failed", message)
+
+    def await_result(self, future: "Future[T]") -> T:
+        """The time spent waiting for another part does not count against this one."""
+        self._since = None
+        result = future.result()
+        self._since = time.monotonic()
+        return result
+
+    @property
+    def waited(self) -> float:
+        """Seconds that the check under way has taken."""
+        since = self._since
+        return 0 if since is None else time.monotonic() - since
+
+    def give_up(self, after: str) -> None:
+        """Record a time-out. Whatever the check finds later is ignored."""
+        if self._if_slow:
+            self.warn(f"nothing came within {after}; {self._if_slow}")
+        else:
+            self.fail(
+                f"no answer within {after}; check that this is the right address, "
+                "and that the server is neither overloaded nor waiting for a lock"
+            )
+        self._closed = True
+
+    @property
+    def findings(self) -> list[Finding]:
+        with self._turn:
+            return list(self._findings)
+
+    def _add(self, outcome: Outcome, message: str) -> None:
+        with self._turn:
+            if not self._closed:
+                self._findings.append(Finding(self._title, outcome, message, self._keys))
+
+
+def offered(config: ConnectorConfig, function: str) -> Callable[..., Any] | None:
+    """That function of the connector's `inspection` module, if it has both."""
+    if config.extra and not config.extra.installed:
+        raise FaucetError(f"{config.type_name} needs a driver; {config.extra.advice}")
+    package = config.implementation.partition(":")[0].rpartition(".")[0]
+    name = f"{package}.inspection"
+    if not package or importlib.util.find_spec(name) is None:
+        return None
+    return getattr(importlib.import_module(name), function, None)

@@ -1,0 +1,80 @@
+"""Records as cells and as JSON lines, with no secret and nothing that a terminal would act on."""
+
+import json
+from collections.abc import Mapping
+from datetime import date, datetime, time
+from decimal import Decimal
+from itertools import chain
+from typing import Any
+
+from faucet_tui.control.inspection import MISSING, Column, Preview
+from faucet_tui.core.errors import RecordError
+from faucet_tui.core.secrets import scrub
+from faucet_tui.core.text import printable, shorten
+from faucet_tui.data.batch import Record
+from faucet_tui.data.values import cell_text, json_lines
+from faucet_tui.worker.preview import FirstRows, safe
+
+_LONGEST_CELL = 500
+_TYPE_NAMES: Mapping[type, str] = {
+    str: "text",
+    bool: "boolean",
+    int: "integer",
+    float: "float",
+    Decimal: "decimal",
+    bytes: "bytes",
+    date: "date",
+    time: "time",
+    datetime: "timestamp",
+    list: "list",
+    dict: "object",
+}
+
+
+def as_table(found: FirstRows) -> Preview:
+    records = found.records
+    names = list(dict.fromkeys(chain.from_iterable(records)))
+    columns = [Column(safe(name), _type_of([record.get(name) for record in records])) for name in names]
+    rows = [[_cell(record[name]) if name in record else MISSING for name in names] for record in records]
+    return Preview(columns, rows, found.note, found.warnings)
+
+
+def as_json_line(record: Record) -> str:
+    """Raises RecordError for what JSON cannot hold."""
+    line = json_lines([_scrubbed(record)]).decode().removesuffix("\n")
+    if printable(line) == line:
+        return line
+    return "".join(each if printable(each) == each else json.dumps(each)[1:-1] for each in line)
+
+
+def _type_of(values: list[Any]) -> str:
+    names = dict.fromkeys(_type_name(value) for value in values if value is not None)
+    return " | ".join(names) or "null"
+
+
+def _type_name(value: Any) -> str:
+    name = _TYPE_NAMES.get(type(value), type(value).__name__)
+    return f"{name} with zone" if getattr(value, "tzinfo", None) else name
+
+
+def _cell(value: Any) -> str | None:
+    if value is None:
+        return None
+    value = _scrubbed(value)
+    try:
+        text = cell_text(value)
+    except RecordError:  # A list that holds NaN has no JSON.
+        text = str(value)
+    return printable(shorten(text, _LONGEST_CELL))
+
+
+def _scrubbed(value: Any) -> Any:
+    """Value by value: in a line of JSON, a mask could swallow the quotes between two of them."""
+    if isinstance(value, dict):
+        return {scrub(name): _scrubbed(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_scrubbed, value))
+    if isinstance(value, str) or type(value) is int:
+        masked = scrub(str(value))
+        return value if masked == str(value) else masked
+    return value

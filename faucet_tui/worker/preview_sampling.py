@@ -1,0 +1,129 @@
+"""Reads a source's first rows. It is given no position and commits none."""
+
+import threading
+import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from faucet_tui.core.errors import FaucetError, TransientError
+from faucet_tui.core.loading import load
+from faucet_tui.data.batch import Batch
+from faucet_tui.data.configs import SourceConfig
+from faucet_tui.data.inspection import offered
+from faucet_tui.data.source import BadRecord, NoData, Poll, Position, Reader, Source
+
+IDLE_WAIT = 2.0
+"""Seconds, in all, to wait for a source that has nothing to give now."""
+
+MOST_BAD = 100
+"""A source of nothing but bad records is not read to its end."""
+
+_GLANCE = 0.05
+_CONNECT_WAIT = 3.0
+_INTERRUPT_WAIT = 3.0
+
+
+@dataclass(slots=True)
+class Sample:
+    batches: list[Batch] = field(default_factory=list)
+    bad: list[BadRecord] = field(default_factory=list)
+    partitions: list[str] = field(default_factory=list)
+    """Those that gave rows."""
+    rows_read: int = 0
+    idle: bool = False
+    """It ended because nothing more came, though the source goes on."""
+
+
+class Sampler:
+    """It is its source's Feed. `open`, `read` and `close` may block; `interrupt` is for another thread."""
+
+    def __init__(self, config: SourceConfig, limit: int) -> None:
+        self.sample = Sample()
+        self._config = config
+        self._limit = limit
+        self._source: Source | None = None
+        self._readers: dict[str, Reader | None] = {}
+        self._all_assigned = False
+
+    def assign(self, partitions: Collection[str], *, last: bool) -> None:
+        self._readers.update({name: None for name in partitions if name not in self._readers})
+        self._all_assigned = last
+
+    def revoke(self, partitions: Collection[str], *, drain: bool = True) -> Mapping[str, Position]:
+        return {}
+
+    def wake(self, partition: str) -> None:
+        """Idle partitions are asked again soon enough."""
+
+    def open(self) -> None:
+        config = self._config
+        if narrow := offered(config, "preview_config"):
+            config = narrow(config, self._limit)
+        if config.shared:
+            raise FaucetError(
+                f"reading {config.describe()} could take partitions from a live run, "
+                "and its connector offers no other way to look at it"
+            )
+        source: Source = load(config.implementation)(config.model_copy(update={"batch_size": self._limit}))
+        self._source = source
+        deadline = time.monotonic() + _CONNECT_WAIT
+        while True:
+            try:
+                return source.open(self)
+            except TransientError:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(10 * _GLANCE)
+
+    def read(self) -> Sample:
+        assert self._source
+        waited = 0.0
+        while True:
+            for partition in list(self._readers):
+                self._read_partition(self._source, partition)
+            if self._enough or (self._all_assigned and not self._readers):
+                return self.sample
+            if waited >= IDLE_WAIT:
+                self.sample.idle = True
+                return self.sample
+            time.sleep(_GLANCE)
+            waited += _GLANCE
+            self._source.refresh()
+
+    def interrupt(self) -> None:
+        """Ask the server to stop working for us, without waiting long for one that does not answer."""
+        if self._source:
+            asking = threading.Thread(target=self._source.interrupt, daemon=True)
+            asking.start()
+            asking.join(_INTERRUPT_WAIT)
+
+    def close(self) -> None:
+        for held in filter(None, (*self._readers.values(), self._source)):
+            with suppress(FaucetError, OSError):
+                held.close()
+
+    @property
+    def _enough(self) -> bool:
+        return self.sample.rows_read >= self._limit or len(self.sample.bad) >= MOST_BAD
+
+    def _read_partition(self, source: Source, partition: str) -> None:
+        while not self._enough:
+            reader = self._readers[partition] = self._readers[partition] or source.reader(partition, None)
+            poll = reader.poll()
+            if poll is NoData.END:
+                del self._readers[partition]
+                reader.close()
+            if not isinstance(poll, Poll):
+                return
+            self.sample.bad += poll.bad
+            if poll.batch and poll.batch.rows:
+                self._keep(partition, poll.batch.slice(0, self._limit - self.sample.rows_read))
+
+    def _keep(self, partition: str, batch: Batch) -> None:
+        """The one way from the source to what is shown and checked, so the place to transform a batch."""
+        sample = self.sample
+        sample.rows_read += batch.rows
+        sample.batches.append(batch)
+        if partition not in sample.partitions:
+            sample.partitions.append(partition)
