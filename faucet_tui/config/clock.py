@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.core.text import nearest
+from faucet_tui.core.text import SlipError, nearest
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,11 @@ _BACKFILL: Mapping[str, Callable[[UnitSpan], str]] = {
     "backfill.start_unix": lambda unit: _unix(unit.start),
     "backfill.end_unix": lambda unit: _unix(unit.end),
     "backfill.unit": lambda unit: unit.id,
+}
+_SYNONYMS = {
+    **dict.fromkeys(("begin", "from", "since"), "start"),
+    **dict.fromkeys(("finish", "stop", "to", "until"), "end"),
+    "today": "date",
 }
 _STRFTIME = "now.strftime."
 _DIRECTIVE = re.compile(r"%(?::z|-?.?)", re.DOTALL)
@@ -105,6 +110,8 @@ def check_token(token: str) -> None:
     names = [
         known.partition(".")[2] for known in ([*_NOW, _STRFTIME + "FORMAT"] if family == "now" else _BACKFILL)
     ]
-    meant = nearest(name, names)
+    word, joint, rest = name.partition("_")
+    meant = nearest(_SYNONYMS.get(word, word) + joint + rest, names)
     hint = f"did you mean ${{{family}.{meant}}}?" if meant else f"{family} has {', '.join(names)}"
-    raise ValueError(f"unknown token ${{{token}}}; {hint}")
+    whole = f"{family}.{meant}" if meant and not meant.startswith("strftime") else None
+    raise SlipError(f"unknown token ${{{token}}}; {hint}", whole)

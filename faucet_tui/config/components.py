@@ -55,19 +55,19 @@ def _model(kind: Kind, name: Scalar, keys: Keys, values: Values) -> type[Block] 
         values.findings.add(name.span, keys, "unavailable", message)
         return None
     if model is None and not name.faulty:
-        values.findings.add(name.span, keys, *_no_such_type(kind, written))
+        code, message, meant = _no_such_type(kind, written)
+        values.findings.add(name.span, keys, code, message, fix=name.span.respelled(written, meant))
     elif model and model.extra and not model.extra.installed:
         message = f"the {written} {kind} needs the extra {model.extra.name!r}; {model.extra.advice}"
         values.findings.add(name.span, keys, "missing-extra", message)
     return model
 
 
-def _no_such_type(kind: Kind, written: str) -> tuple[str, str]:
+def _no_such_type(kind: Kind, written: str) -> tuple[str, str, str | None]:
     names = sorted(STATE_MODELS) if kind == "state" else registry.type_names(kind)
     offer = f"the {kind} types are {', '.join(names)}"
     if written in upstream.TYPES[kind]:
-        return "unsupported", upstream.lacking(f"the {written} {kind}", offer)
+        return "unsupported", upstream.lacking(f"the {written} {kind}", offer), None
     meant = nearest(written, names)
-    return "unknown-type", f"unknown {kind} type {written!r}; " + (
-        f"did you mean {meant!r}?" if meant else offer
-    )
+    hint = f"did you mean {meant!r}?" if meant else offer
+    return "unknown-type", f"unknown {kind} type {written!r}; {hint}", meant

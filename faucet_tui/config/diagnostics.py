@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,26 @@ from faucet_tui.core.text import printable, shorten
 
 Keys = tuple[str | int, ...]
 """The way from the top of a config to one of its values."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    """Put `text` in the place of a range, which is counted as a diagnostic's is."""
+
+    label: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    text: str = field(repr=False)
+    """Not for showing: it may repeat whole lines of the config."""
+
+    def applied(self, text: str) -> str:
+        file = ConfigFile(Path(), text)
+        mark = len(text) - len(file.text)
+        start = mark + file.line(self.line).start + self.column - 1
+        end = mark + file.line(self.end_line).start + self.end_column - 1
+        return text[:start] + self.text + text[end:]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +51,7 @@ class Diagnostic:
     end_column: int
     path: str
     message: str
+    fix: Fix | None = None
 
     def __str__(self) -> str:
         return f"{printable(self.file)}:{self.line}:{self.column}: {self.severity}: {self.message}"
@@ -53,7 +74,12 @@ class ConfigFile:
 
     def extent(self, start: int, end: int) -> tuple[int, int, int, int]:
         """The line and column of each end, as the author sees them."""
-        return (*self.position(start), *self.position(end))
+        file, start, end = self.written(start, end)
+        return (*file.position(start), *file.position(end))
+
+    def written(self, start: int, end: int) -> "Span":
+        """The same range in the text that the author sees."""
+        return Span(self, start, end)
 
     def line(self, number: int) -> "Span":
         """A line without its ending."""
@@ -70,35 +96,77 @@ class Span(NamedTuple):
     def text(self) -> str:
         return self.file.text[self.start : self.end]
 
+    @property
+    def written(self) -> "Span":
+        return self.file.written(self.start, self.end)
+
+    def fix(self, label: str, text: str) -> Fix:
+        return Fix(_safe(label), *self.file.extent(self.start, self.end), text)
+
+    def respelled(self, wrong: str, meant: str | None) -> Fix | None:
+        """None unless `wrong` is written here, rather than coming from a token. Quotes are left alone."""
+        file, start, _ = written = self.written
+        found = re.fullmatch(rf"""(?:&\S+\s+)?(["']?)({re.escape(wrong)})\1""", written.text)
+        if not found or not meant:
+            return None
+        return Span(file, start + found.start(2), start + found.end(2)).fix(f"Change to {meant}", meant)
+
+
+class _Finding(NamedTuple):
+    span: Span
+    keys: Keys
+    code: str
+    message: str
+    severity: Severity
+    fix: Fix | None
+
 
 class Findings:
     """Collects the problems of one load."""
 
     def __init__(self) -> None:
-        self._found: dict[tuple[Span, str], tuple[Severity, str, Keys]] = {}
+        self._found: dict[tuple[Span | None, str], _Finding] = {}
+        self.known_keys: dict[int, Keys] = {}
+        """By line, the first key on it that a model has."""
 
-    def add(self, span: Span, keys: Keys, code: str, message: str, severity: Severity = "error") -> None:
-        # An alias repeats a mistake that was written once.
-        self._found.setdefault((span, message), (severity, code, keys))
+    def add(
+        self,
+        span: Span,
+        keys: Keys,
+        code: str,
+        message: str,
+        severity: Severity = "error",
+        fix: Fix | None = None,
+    ) -> None:
+        # An alias repeats a mistake that was written once, and so does each use of an unset variable.
+        where = None if code == "unresolved" and fix is None else span
+        self._found.setdefault((where, message), _Finding(span, keys, code, message, severity, fix))
+
+    def know(self, key: Span, keys: Keys) -> None:
+        self.known_keys.setdefault(key.file.position(key.start)[0], keys)
+
+    def written_keys(self, span: Span, keys: Keys) -> Keys:
+        """`keys` as the author would name them."""
+        return keys
 
     @property
     def failed(self) -> bool:
-        return any(severity == "error" for severity, _, _ in self._found.values())
+        return any(found.severity == "error" for found in self._found.values())
 
     def diagnostics(self) -> list[Diagnostic]:
         """In the order of the text. Asked for last, when every secret is known."""
-        diagnostics = [
-            Diagnostic(
-                severity,
-                code,
-                str(span.file.path),
-                *span.file.extent(span.start, span.end),
-                _safe(dotted(keys)),
-                _safe(message),
-            )
-            for (span, message), (severity, code, keys) in self._found.items()
-        ]
-        return sorted(diagnostics, key=lambda found: (found.file, found.line, found.column))
+        return in_order([diagnostic(*found) for found in self._found.values()])
+
+
+def diagnostic(
+    span: Span, keys: Keys, code: str, message: str, severity: Severity = "error", fix: Fix | None = None
+) -> Diagnostic:
+    extent = span.file.extent(span.start, span.end)
+    return Diagnostic(severity, code, str(span.file.path), *extent, _safe(dotted(keys)), _safe(message), fix)
+
+
+def in_order(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    return sorted(diagnostics, key=lambda found: (found.file, found.line, found.column))
 
 
 def dotted(keys: Keys) -> str:

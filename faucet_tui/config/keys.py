@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any, get_origin
 
 from faucet_tui.config import shapes, upstream
-from faucet_tui.config.diagnostics import Findings, Keys
-from faucet_tui.config.document import Component
+from faucet_tui.config.diagnostics import Findings, Fix, Keys, Span
+from faucet_tui.config.document import Component, Document
 from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar, descend, is_null
 from faucet_tui.core import secrets
 from faucet_tui.core.blocks import Block, Mark
@@ -13,6 +13,7 @@ from faucet_tui.core.text import nearest
 
 # Suggestions are slow, and a mapping with more unknown keys than this is not one with typos.
 _MOST_SUGGESTIONS = 50
+_UNDER_CONFIG = "a type's own keys belong under 'config'"
 
 
 def check_keys(annotation: Any, node: Node, keys: Keys, findings: Findings) -> Node:
@@ -40,6 +41,7 @@ def check_keys(annotation: Any, node: Node, keys: Keys, findings: Findings) -> N
 def _known_keys(model: type[Block], node: Map, keys: Keys, findings: Findings, *, lenient: bool) -> Map:
     known = shapes.fields(model)
     kept = Map(node.span, {}, node.faulty)
+    hints = set()
     for count, (name, entry) in enumerate(node.entries.items()):
         if name in model.unsupported:
             if is_null(entry.value) or (isinstance(entry.value, Items) and not entry.value.items):
@@ -52,12 +54,20 @@ def _known_keys(model: type[Block], node: Map, keys: Keys, findings: Findings, *
             kept.faulty |= severity == "error"
         elif name in known or lenient or model.model_config.get("extra") != "forbid":
             kept.entries[name] = entry
+            if name in known:
+                findings.know(entry.key, (*keys, name))
         else:
-            meant, hint = _guess(model, node, name) if count < _MOST_SUGGESTIONS else (None, "remove it")
-            findings.add(
-                entry.key, (*keys, _key_part(name)), "unknown-key", f"unknown key {_key_part(name)!r}; {hint}"
+            meant, hint = (
+                _guess(model, node, keys, name) if count < _MOST_SUGGESTIONS else (None, "remove it")
             )
-            if meant in known and meant not in node.entries and meant not in kept.entries:
+            if meant in node.entries or meant in kept.entries:
+                meant = None
+            if hint != _UNDER_CONFIG or _UNDER_CONFIG not in hints:  # One missing `config:` strands them all.
+                key = _key_part(name)
+                fix = entry.key.respelled(name, meant) or _spaced(entry.key, key)
+                findings.add(entry.key, (*keys, key), "unknown-key", f"unknown key {key!r}; {hint}", fix=fix)
+            hints.add(hint)
+            if meant:
                 value = replace(entry.value, faulty=True) if isinstance(entry.value, Scalar) else entry.value
                 kept.entries[meant] = Entry(entry.key, value)
             else:
@@ -65,7 +75,7 @@ def _known_keys(model: type[Block], node: Map, keys: Keys, findings: Findings, *
     return kept
 
 
-def _guess(model: type[Block], node: Map, name: str) -> tuple[str | None, str]:
+def _guess(model: type[Block], node: Map, keys: Keys, name: str) -> tuple[str | None, str]:
     """The key that was meant, if there is one, and what to tell the author."""
     known = shapes.fields(model)
     if _key_part(name) != name:
@@ -73,6 +83,10 @@ def _guess(model: type[Block], node: Map, name: str) -> tuple[str | None, str]:
     for parent, field in known.items():
         if any(name in shapes.fields(inner) for inner in shapes.blocks(field.annotation)):
             return None, f"it belongs under {parent!r}; check its indentation"
+    if keys[:1] == ("pipeline",) and keys[1:] and (home := _home(name)) and not nearest(name, known, 0.8):
+        return None, f"it belongs {home}; check its indentation"
+    if issubclass(model, Component) and not nearest(name, [*known, *model.unsupported], 0.7):
+        return None, _UNDER_CONFIG
     if meant := nearest(name, [*known, *model.unsupported]):
         if meant in known:
             return meant, f"did you mean {meant!r}?"
@@ -81,9 +95,27 @@ def _guess(model: type[Block], node: Map, name: str) -> tuple[str | None, str]:
         return None, f"the nearest is {meant!r}, which is not supported here"
     if needed := [key for key, field in known.items() if field.is_required() and key not in node.entries]:
         return None, f"this block needs {' and '.join(map(repr, needed))}"
-    if issubclass(model, Component):
-        return None, "a type's own keys belong under 'config'"
     return None, f"the keys here are {', '.join(known)}" if known else "this block takes no keys"
+
+
+def _home(name: str) -> str | None:
+    """Where a key of the outer two levels belongs, unless a connector may as well have meant its own."""
+    if name in ("name", "version", "source", "sink", "state", "timezone", "concurrency", "window"):
+        return None
+    for parent, field in shapes.fields(Document).items():
+        if name == parent:
+            return "at the top level"
+        if any(name in shapes.fields(inner) for inner in shapes.blocks(field.annotation)):
+            return f"under the top-level {parent!r}"
+    return None
+
+
+def _spaced(key: Span, name: str) -> Fix | None:
+    file, start, _ = written = key.written
+    colon = start + len(name)
+    if not written.text.startswith(f"{name}:"):
+        return None
+    return Span(file, colon, colon + 1).fix("Add a space after the colon", ": ")
 
 
 def _key_part(name: str) -> str:

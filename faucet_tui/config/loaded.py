@@ -1,18 +1,24 @@
 """The outcome of loading a config: its diagnostics and, if it is valid, pipelines for any clock."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from pydantic import ValidationError
 
 from faucet_tui.config.clock import Clock
-from faucet_tui.config.diagnostics import Diagnostic, dotted
+from faucet_tui.config.diagnostics import ConfigFile, Diagnostic, Span, diagnostic, dotted
 from faucet_tui.config.document import Document
+from faucet_tui.config.effective import Settings, flat
 from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.config.settings import Backfill, Checkpoint
 from faucet_tui.config.templates import render
+from faucet_tui.config.tree import place
+from faucet_tui.config.values import Values
 from faucet_tui.connectors.registry import Role
+from faucet_tui.core.blocks import Severity
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import counted
 from faucet_tui.data.configs import ConnectorConfig, SinkConfig, SourceConfig
@@ -49,6 +55,7 @@ class Checked:
     sink: Unrendered[SinkConfig]
     state: StateConfig
     fingerprint: Fingerprint
+    settings: Settings
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,7 @@ class Loaded:
     text: str = field(repr=False)
     diagnostics: list[Diagnostic]
     checked: Checked | None = field(default=None, repr=False)
+    values: Values | None = field(default=None, repr=False, compare=False)
 
     @property
     def errors(self) -> list[Diagnostic]:
@@ -71,6 +79,16 @@ class Loaded:
     @property
     def valid(self) -> bool:
         return self.checked is not None
+
+    def locate(
+        self, keys: Sequence[str | int], message: str, severity: Severity = "error", code: str = "check"
+    ) -> Diagnostic:
+        """A diagnostic at `keys` of our shape, or at the nearest key above them that is written."""
+        path = tuple(keys)
+        if self.values is None:
+            return diagnostic(Span(ConfigFile(self.path, ""), 0, 0), path, code, message, severity)
+        span = place(self.values.root, path)
+        return diagnostic(span, self.values.findings.written_keys(span, path), code, message, severity)
 
     def require(self) -> Checked:
         if self.checked is None:
@@ -97,6 +115,11 @@ class Loaded:
     @property
     def fingerprint(self) -> Fingerprint:
         return self.require().fingerprint
+
+    @cached_property
+    def effective(self) -> Mapping[str, str]:
+        """Every setting by dotted key: tokens resolved, but for the clock's, and secrets masked."""
+        return dict(flat(self.require().settings))
 
     @property
     def source_tokens(self) -> frozenset[str]:
@@ -130,6 +153,7 @@ class Loaded:
             retry=checked.document.resilience.retry,
             admin=checked.document.admin.listen or checked.document.observability.prometheus.listen,
             fingerprint=checked.fingerprint,
+            effective=self.effective,
         )
 
     def sample_pipeline(self) -> Pipeline:

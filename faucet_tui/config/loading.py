@@ -6,6 +6,7 @@ from pathlib import Path
 from faucet_tui.config.components import Part, check_component
 from faucet_tui.config.diagnostics import ConfigFile, Findings, Keys, Span
 from faucet_tui.config.document import Document
+from faucet_tui.config.effective import settings
 from faucet_tui.config.fingerprinting import fingerprint
 from faucet_tui.config.keys import check_keys
 from faucet_tui.config.loaded import Checked, Loaded, Unrendered
@@ -54,7 +55,7 @@ def require_config(path: Path | None) -> Loaded:
 def load_config(path: Path, text: str | None = None) -> Loaded:
     """Check the file, or `text` in its place. Whatever is wrong is a diagnostic. Safe on any thread."""
     findings = Findings()
-    checked = None
+    checked = values = None
     try:
         if text is None:
             text = read_text(path)
@@ -62,16 +63,17 @@ def load_config(path: Path, text: str | None = None) -> Loaded:
             raise TooLargeError(path)
         read = _read_spates if root_model(text) is SpateDocument else _read_ours
         with _one_at_a_time:
-            checked = read(ConfigFile(path, text), findings)
+            values = read(ConfigFile(path, text), findings)
+            checked = _check(values, path) if values else None
     except FaucetError as error:
         code = "limit" if isinstance(error, TooLargeError) else "unreadable"
         findings.add(Span(ConfigFile(path, ""), 0, 0), (), code, str(error))
     except Unreadable as error:
-        findings.add(error.span, (), error.code, str(error))
-    return Loaded(path, text or "", findings.diagnostics(), None if findings.failed else checked)
+        findings.add(error.span, (), error.code, str(error), fix=error.fix)
+    return Loaded(path, text or "", findings.diagnostics(), None if findings.failed else checked, values)
 
 
-def _read_ours(file: ConfigFile, findings: Findings) -> Checked | None:
+def _read_ours(file: ConfigFile, findings: Findings) -> Values:
     root = parse(file, findings)
     if not isinstance(root, Map):
         what = "is empty" if is_null(root) else "must be a mapping of keys to values"
@@ -80,15 +82,15 @@ def _read_ours(file: ConfigFile, findings: Findings) -> Checked | None:
         )
     known = check_keys(Document, root, (), findings)
     assert isinstance(known, Map)
-    return _check(Values(resolve_tokens(known, findings, _takes_clock), findings))
+    return Values(resolve_tokens(known, findings, _takes_clock), findings)
 
 
-def _read_spates(file: ConfigFile, findings: Findings) -> Checked | None:
+def _read_spates(file: ConfigFile, findings: Findings) -> Values | None:
     translated = check_spate(file, findings)
-    return _check(Values(translated.root, translated)) if translated else None
+    return Values(translated.root, translated) if translated else None
 
 
-def _check(values: Values) -> Checked | None:
+def _check(values: Values, path: Path) -> Checked | None:
     document = values.check(Document, (), values.root)
     source = check_component("source", ("pipeline", "source"), values)
     sink = check_component("sink", ("pipeline", "sink"), values)
@@ -106,8 +108,10 @@ def _check(values: Values) -> Checked | None:
         )
     if source.block.continues:
         values.report(sink.keys, sink.node, sink.block.problems_continuing())
-    if document is None:
+    store = state.block if state else FileStateConfig()
+    if document is None or store is None:
         return None
+    blocks = {"source": source.block, "sink": sink.block, "state": store}
     prints: dict[str, str] = {}
     for role, part in (("source", source), ("sink", sink)):
         prints[f"{role}.type"] = part.block.type_name
@@ -116,8 +120,9 @@ def _check(values: Values) -> Checked | None:
         document,
         Unrendered(type(source.block), plain(source.node), source.clock_tokens),
         Unrendered(type(sink.block), plain(sink.node), sink.clock_tokens),
-        state.block if state else FileStateConfig(),
+        store,
         prints,
+        settings(document.name or path.stem, document, blocks, values.root),
     )
 
 

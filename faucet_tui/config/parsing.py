@@ -11,7 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError
 
 from faucet_tui.config.diagnostics import ConfigFile, Findings, Keys, Span
 from faucet_tui.config.syntax import Unreadable, explain_syntax
-from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar
+from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar, is_null
 from faucet_tui.core.sizes import MIB
 
 MAX_LEVELS = 64
@@ -179,6 +179,10 @@ class _Composer:
                 first = self._file.position(node.entries[name].key.start)[0]
                 message = f"{name!r} is already set on line {first}; remove one of them"
                 self._findings.add(key.span, (*keys, name), "duplicate-key", message)
+                # What the second one holds must not seem to be missing.
+                node.faulty |= not isinstance(value, Scalar)
+                if is_null(node.entries[name].value):
+                    node.entries[name] = Entry(node.entries[name].key, value)
             else:
                 node.entries[name] = Entry(key.span, value)
         return Map(self._extent(start, event, value), merged | node.entries, node.faulty)

@@ -1,5 +1,6 @@
 """A pipeline that is ready to run: every token rendered, every default filled in."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from faucet_tui.config.settings import Address, Backpressure, Checkpoint, Retry
@@ -20,6 +21,8 @@ class Pipeline:
     retry: Retry | None = None
     admin: Address | None = None
     fingerprint: Fingerprint = field(default_factory=dict)
+    effective: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """Every setting as text that is safe to show, by dotted key."""
 
     @property
     def key(self) -> str:

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, PlainValidator, WrapValidator
 from pydantic.fields import FieldInfo
 
 from faucet_tui.config.tree import Map, Node, Scalar, child
-from faucet_tui.core.blocks import Block, Mark
+from faucet_tui.core.blocks import Block
 
 
 def fields(model: type[Block]) -> dict[str, FieldInfo]:
@@ -38,7 +38,7 @@ def alternatives(annotation: Any) -> list[Any]:
     return [found for is_type, found in _unwrapped(annotation) if is_type]
 
 
-def has_mark(annotation: Any, mark: Mark) -> bool:
+def has_mark(annotation: Any, mark: object) -> bool:
     return any(found is mark for _, found in _unwrapped(annotation))
 
 

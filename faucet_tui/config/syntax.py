@@ -4,7 +4,7 @@ import re
 
 from ruamel.yaml.error import MarkedYAMLError
 
-from faucet_tui.config.diagnostics import ConfigFile, Span
+from faucet_tui.config.diagnostics import ConfigFile, Fix, Span
 
 _PASTED_SPACE = re.compile("(?:^ *|:)(\xa0)", re.MULTILINE)
 _INDENT = "this line does not fit the ones above; check its indentation and its quotes"
@@ -13,15 +13,17 @@ _INDENT = "this line does not fit the ones above; check its indentation and its 
 class Unreadable(Exception):
     """A mistake after which the rest of the file cannot be read."""
 
-    def __init__(self, span: Span, code: str, message: str) -> None:
+    def __init__(self, span: Span, code: str, message: str, fix: Fix | None = None) -> None:
         super().__init__(message)
         self.span = span
         self.code = code
+        self.fix = fix
 
 
 def explain_syntax(file: ConfigFile, error: MarkedYAMLError) -> Unreadable:
     span, message = _explain(file, error)
-    return Unreadable(span, "syntax", message)
+    fix = span.fix("Type a plain space", " ") if span.written.text == "\xa0" else None
+    return Unreadable(span, "syntax", message, fix)
 
 
 def _explain(file: ConfigFile, error: MarkedYAMLError) -> tuple[Span, str]:

@@ -19,7 +19,7 @@ from faucet_tui.core import secrets
 from faucet_tui.core.blocks import Severity
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.sizes import MIB
-from faucet_tui.core.text import nearest
+from faucet_tui.core.text import SlipError, nearest
 
 _TOKEN = re.compile(r"\$\$\{|\$\{([^}\n]*)(\}?)")
 _FAMILY = re.compile(r"\s*([\w-]*)[.:]?\s*(.*)")
@@ -34,10 +34,13 @@ _PREFIXES = {
 
 
 class _BadToken(Exception):
-    def __init__(self, message: str, code: str = "token", severity: Severity = "error") -> None:
+    def __init__(
+        self, message: str, code: str = "token", severity: Severity = "error", meant: str | None = None
+    ) -> None:
         super().__init__(message)
         self.code = code
         self.severity = severity
+        self.meant = meant and f"${{{meant}}}"
 
 
 def resolve_tokens(root: Map, findings: Findings, takes_clock: Callable[[Keys], bool]) -> Node:
@@ -103,7 +106,8 @@ class _Resolver:
             try:
                 value = self._value(found, takes_clock)
             except _BadToken as bad:
-                self._findings.add(where, keys, bad.code, str(bad), bad.severity)
+                fix = where.respelled(found[0], bad.meant)
+                self._findings.add(where, keys, bad.code, str(bad), bad.severity, fix)
                 value = [found[0]] if bad.severity == "warning" else None
             sound = sound and value is not None
             self._grow(value or [], where)
@@ -129,7 +133,7 @@ class _Resolver:
         except (FaucetError, OSError) as error:
             raise _BadToken(explain(error), "unresolved") from None
         except ValueError as error:
-            raise _BadToken(str(error)) from None
+            raise _BadToken(str(error), meant=error.meant if isinstance(error, SlipError) else None) from None
         if not takes_clock and any(isinstance(part, ClockToken) for part in parts or ()):
             raise _BadToken(
                 f"{found[0]} changes with each run, so it works only in a source's or sink's values"
@@ -160,7 +164,9 @@ class _Resolver:
         if node is None and (self._vars is None or isinstance(self._vars, Map)):
             meant = nearest(name, list(self._vars.entries)[:200] if self._vars else ())
             hint = f"did you mean ${{vars.{meant}}}?" if meant else "define it under vars"
-            raise _BadToken(f"there is no var {name!r}; {hint}", "unresolved")
+            raise _BadToken(
+                f"there is no var {name!r}; {hint}", "unresolved", meant=meant and f"vars.{meant}"
+            )
         if not isinstance(node, Scalar) or node.value is None:
             return None  # Checking `vars` itself reports it.
         if name in self._open_vars:
@@ -195,7 +201,7 @@ def _split(token: str, *, closed: bool) -> tuple[str, str]:
     if not name:
         raise _BadToken(f"this token needs a name: ${{{_PREFIXES[meant]}NAME}}")
     if token != (spelled := _PREFIXES[meant] + name.strip()):
-        raise _BadToken(f"unknown token ${{{token}}}; did you mean ${{{spelled}}}?")
+        raise _BadToken(f"unknown token ${{{token}}}; did you mean ${{{spelled}}}?", meant=spelled)
     return family, name
 
 

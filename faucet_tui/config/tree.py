@@ -46,7 +46,7 @@ Node = Scalar | Items | Map
 def child(node: Node | None, key: str | int) -> Node | None:
     if isinstance(node, Map) and isinstance(key, str) and key in node.entries:
         return node.entries[key].value
-    if isinstance(node, Items) and isinstance(key, int) and key < len(node.items):
+    if isinstance(node, Items) and isinstance(key, int) and 0 <= key < len(node.items):
         return node.items[key]
     return None
 

@@ -12,7 +12,7 @@ from faucet_tui.config.clock import Clock
 from faucet_tui.config.diagnostics import Findings, Keys, Span, dotted
 from faucet_tui.config.templates import render
 from faucet_tui.config.tree import Items, Map, Node, Scalar, child, find, is_sound, place, plain, trail
-from faucet_tui.config.wording import describe
+from faucet_tui.config.wording import describe, suggestion
 from faucet_tui.core.blocks import Block, Problem
 
 Model = TypeVar("Model", bound=Block)
@@ -76,7 +76,8 @@ class Values:
             return
         if isinstance(above[-1], Scalar) and above[-1].faulty:
             return
-        message = describe([each.error for each in group], key_name(whole), value, group[0].annotation)
+        errors, annotation = [each.error for each in group], group[0].annotation
+        message = describe(errors, key_name(whole), value, annotation)
         if value is None and len(whole) > 1:
             message += f" from {dotted(whole[:-1])}"
         code = (
@@ -86,7 +87,10 @@ class Values:
             if group[0].error["type"] == "extra_forbidden"
             else "invalid-value"
         )
-        self.findings.add(self._place(keys, node, inner), whole, code, message)
+        fix = None
+        if isinstance(value, Scalar) and code == "invalid-value":
+            fix = value.span.respelled(value.spelling, suggestion(errors, value, annotation))
+        self.findings.add(self._place(keys, node, inner), whole, code, message, fix=fix)
 
     def _place(self, keys: Keys, node: Node, inner: Keys) -> Span:
         return place(node, inner) if len(trail(node, inner)) > 1 else place(self.root, keys)

@@ -6,7 +6,7 @@ from pydantic_core import ErrorDetails
 
 from faucet_tui.config import shapes
 from faucet_tui.config.tree import Node, Scalar, is_null, templates
-from faucet_tui.core.text import counted, nearest
+from faucet_tui.core.text import SlipError, counted, nearest
 
 _EXPECTED = {
     kind: words
@@ -73,6 +73,18 @@ def _hint(errors: list[ErrorDetails], node: Node, annotation: Any) -> str:
         return ""
     if not isinstance(node.value, str):
         return "; put it in quotes" if errors[0]["type"] == "string_type" else ""
-    tags = errors[0].get("ctx", {}).get("expected_tags", "").replace("'", "").split(", ")
-    meant = nearest(node.value, [*shapes.choices(annotation), *filter(None, tags)])
+    meant = suggestion(errors, node, annotation)
     return f"; did you mean {meant!r}?" if meant else ""
+
+
+def suggestion(errors: list[ErrorDetails], node: Scalar, annotation: Any) -> str | None:
+    """What to write in the place of a value, if one thing is likely."""
+    contexts = [error.get("ctx", {}) for error in errors]
+    for context in contexts:
+        if isinstance(cause := context.get("error"), ValueError):
+            return cause.meant if isinstance(cause, SlipError) else None
+    if not isinstance(node.value, str):
+        return None
+    tags = contexts[0].get("expected_tags", "").replace("'", "").split(", ")
+    flags = ("true", "false") if errors[0]["type"] == "bool_parsing" else ()
+    return nearest(node.value, [*shapes.choices(annotation), *filter(None, tags), *flags])

@@ -157,6 +157,8 @@ class RunSnapshot(Struct, kw_only=True):
     """The latest lines after the one that was asked for."""
     responding: bool = True
     """False when the process lives but does not answer, so that this is an old snapshot."""
+    config: dict[str, str] = {}
+    """The effective config that it started with, by dotted key. Secrets are masked."""
 
 
 class Look(Struct, tag="look"):

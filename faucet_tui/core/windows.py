@@ -3,11 +3,25 @@
 import re
 import zoneinfo
 from dataclasses import dataclass
+from functools import cache
 
-from faucet_tui.core.text import nearest
+from faucet_tui.core.text import SlipError, nearest
 
 _ELAPSED = {"s": 1, "m": 60, "h": 3600}
 _NOMINAL = {**_ELAPSED, "d": 86400, "w": 7 * 86400, "mo": 30 * 86400}
+
+_SPELLED = {
+    name: unit
+    for unit, names in (
+        ("s", "sec second"),
+        ("m", "min minute"),
+        ("h", "hr hour"),
+        ("d", "day"),
+        ("w", "wk week"),
+        ("mo", "mon month"),
+    )
+    for name in (unit, *names.split(), *(f"{each}s" for each in names.split()))
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +53,10 @@ def parse_window(text: str) -> Window:
     if unit == "M":
         raise ValueError(f"{text!r} could be minutes or months; write {count}m or {count}mo")
     if unit not in _NOMINAL:
-        meant = next((known for known in ("mo", *_NOMINAL) if unit.lower().startswith(known)), None)
-        hint = f"did you mean {count}{meant}?" if meant else "use s, m, h, d, w or mo"
-        raise ValueError(f"{unit!r} is not a unit of a window; {hint}")
+        spelled = nearest(unit, _SPELLED, 0.8)
+        meant = spelled and f"{count}{_SPELLED[spelled]}"
+        hint = f"did you mean {meant}?" if meant else "use s, m, h, d, w or mo"
+        raise SlipError(f"{unit!r} is not a unit of a window; {hint}", meant)
     return Window(count, unit)
 
 
@@ -50,6 +65,20 @@ def parse_zone(name: str) -> zoneinfo.ZoneInfo:
     try:
         return zoneinfo.ZoneInfo(name)
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        meant = nearest(name, zoneinfo.available_timezones())
+        meant = _zone_meant(name)
         hint = f"did you mean {meant}?" if meant else "use an IANA name such as UTC or America/New_York"
-        raise ValueError(f"unknown time zone {name!r}; {hint}") from None
+        raise SlipError(f"unknown time zone {name!r}; {hint}", meant) from None
+
+
+@cache
+def zone_names() -> list[str]:
+    return sorted(zoneinfo.available_timezones())
+
+
+def _zone_meant(name: str) -> str | None:
+    """Only a close match will do: America/Boston looks like America/Creston, two hours away."""
+    name = name.strip().replace(" ", "_")
+    if re.search(r"[-+][0-9]", name):  # Etc/GMT+2 lies west of Greenwich, so UTC+2 is not a slip for it.
+        return None
+    cities = [zone for zone in zone_names() if zone.casefold().endswith(f"/{name.casefold()}")]
+    return nearest(name, zone_names(), 0.9) or (cities[0] if len(cities) == 1 else None)

@@ -83,6 +83,7 @@ class _Host:
             started_at=time.time(),
             taken_at=time.time(),
             progress=Progress(),
+            config=dict(pipeline.effective),
         )
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from faucet_tui.config import shapes
-from faucet_tui.config.diagnostics import ConfigFile, Findings, Keys, Span
+from faucet_tui.config.diagnostics import ConfigFile, Findings, Fix, Keys, Span
 from faucet_tui.config.keys import check_keys
 from faucet_tui.config.parsing import parse
 from faucet_tui.config.passwords import register_passwords
@@ -22,16 +22,28 @@ class Translated(Findings):
     """A spate config as a tree in our shape. What is then found in that tree gets spate's names."""
 
     def __init__(self, document: SpateDocument, written: Map, findings: Findings) -> None:
+        super().__init__()
         self.root = translate(document, written)
         self._findings = findings
         self._written_keys: dict[Span, Keys] = {}
         self._index(written, ())
 
-    def add(self, span: Span, keys: Keys, code: str, message: str, severity: Severity = "error") -> None:
-        written = self._written_keys.get(span, keys)
+    def add(
+        self,
+        span: Span,
+        keys: Keys,
+        code: str,
+        message: str,
+        severity: Severity = "error",
+        fix: Fix | None = None,
+    ) -> None:
+        written = self.written_keys(span, keys)
         if message.startswith((f"{key_name(keys)} ", f"{key_name(keys)}:")):
             message = key_name(written) + message.removeprefix(key_name(keys))
-        self._findings.add(span, written, code, message, severity)
+        self._findings.add(span, written, code, message, severity, fix)
+
+    def written_keys(self, span: Span, keys: Keys) -> Keys:
+        return self._written_keys.get(span, keys)
 
     def _index(self, node: Node, keys: Keys) -> None:
         if isinstance(node, Scalar):

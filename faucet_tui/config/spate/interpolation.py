@@ -48,10 +48,10 @@ class Interpolated(ConfigFile):
                 raise Unreadable(span, "limit", message)
         super().__init__(written.path, "".join([*pieces, written.text[done:]]))
 
-    def extent(self, start: int, end: int) -> tuple[int, int, int, int]:
+    def written(self, start: int, end: int) -> Span:
         """Any part of a variable's value stands for all of the variable."""
         first, last = self._written_index(start, closing=False), self._written_index(end, closing=True)
-        return self._written.extent(first, last)
+        return Span(self._written, first, last)
 
     def is_unresolved(self, span: Span) -> bool:
         """Whether it holds a variable that has been reported."""
