@@ -33,6 +33,11 @@ class Buffer:
         return self._edited or (self._base.text is not None and self._seen != self._base)
 
     @property
+    def base(self) -> str | None:
+        """The file's text that the editor's started from."""
+        return self._base.text
+
+    @property
     def unreadable(self) -> str | None:
         """Why the editor has nothing of a file that exists."""
         return self._seen.trouble if self._seen and self._editor.read_only else None
@@ -51,7 +56,6 @@ class Buffer:
         return None if seen == self._base else f"{name} has changed on disk. ctrl+s asks which text to keep."
 
     async def follow(self) -> None:
-        await self.sync()
         async for _ in possible_changes(self._path):
             await self.sync()
 

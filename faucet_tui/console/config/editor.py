@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import ClassVar
 
 from rich.segment import Segment
@@ -13,29 +13,21 @@ from textual.events import Key
 from textual.geometry import Offset
 from textual.strip import Strip
 from textual.widgets import TextArea
-from textual.widgets.text_area import Edit, EditResult, TextAreaTheme
+from textual.widgets.text_area import Edit, EditResult, Selection, TextAreaTheme
 
-from faucet_tui.config.diagnostics import Diagnostic
+from faucet_tui.config.diagnostics import Diagnostic, Fix
+from faucet_tui.console.config.colouring import opens_text, parts, text_rows
 from faucet_tui.console.config.problems import mark_of
 from faucet_tui.console.config.spelling import editable, pictured
 from faucet_tui.console.palette import Palette
 
-# Strings keep the text colour, so that the tokens inside them stand out.
-_HIGHLIGHTS = """
-(block_mapping_pair key: (flow_node) @key)
-(flow_pair key: (flow_node) @key)
-[(boolean_scalar) (null_scalar) (integer_scalar) (float_scalar)] @constant
-[(anchor) (alias) (tag)] @constant
-["," "-" ":" ">" "|" "[" "]" "{" "}" "---"] @punctuation
-(comment) @comment
-"""
 _TOKEN = re.compile(r"\$\{[^${}]*\}")
+_KEY_IN_LIST = re.compile(r" *(?:- +)+(?=[\w.-]+:(?: |$))")
+_OPENS_BLOCK = re.compile(r"^[^#]*:(?: +#.*| *)$")
 _UNDERLINE = Style(underline=True)
+_FOUND = Style(reverse=True)
 _MARK_WIDTH = 2
-# Each keystroke highlights the whole text again.
-_LONGEST_HIGHLIGHTED = 100_000
-# tree-sitter-yaml overruns a buffer, and takes the process down, at about 250 levels of nesting.
-_TOO_DEEP = re.compile(r"^[ \t?:-]{100}", re.MULTILINE)
+_STEP = "  "
 
 
 class Editor(TextArea):
@@ -51,79 +43,160 @@ class Editor(TextArea):
     }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+z", "undo", "Undo", show=False, tooltip="Take back an edit, or a reload from disk"),
+        Binding("ctrl+z", "undo", "Undo", show=False, tooltip="Take back an edit, a fix, or a reload"),
         Binding("ctrl+y", "redo", "Redo", show=False, tooltip="Make it again"),
+        Binding("tab", "indent", "Indent", show=False, tooltip="At the cursor, or the selected lines"),
+        Binding("shift+tab", "outdent", "Outdent", show=False, tooltip="The line, or the selected lines"),
+        Binding("alt+a", "select_everything", "Select all", show=False, tooltip="Select the whole text"),
+        Binding("enter", "new_line", show=False),
+        Binding("escape", "deselect", show=False),
     ]
 
     def __init__(self) -> None:
         self._marks: dict[int, list[Diagnostic]] = {}
+        self._sought: re.Pattern[str] | None = None
+        self._text_rows: set[int] | None = None
+        self._colours: dict[str, Style] = {}
+        self.first_refusal: Callable[[Key], Awaitable[bool]] | None = None
+        """Sees each key first, and says whether it used it."""
         super().__init__(tab_behavior="indent", show_line_numbers=True, read_only=True)
-        self.indent_width = 2
+        self.indent_width = len(_STEP)
         self.cursor_blink = False
-        self.update_highlight_query("yaml", _HIGHLIGHTS)
 
     def on_mount(self) -> None:
         self._follow_theme()
         self.app.theme_changed_signal.subscribe(self, lambda _: self._follow_theme())
 
+    @property
+    def cursor_index(self) -> int:
+        return self.index_of(self.cursor_location)
+
+    def index_of(self, location: tuple[int, int]) -> int:
+        row, column = location
+        return sum(map(len, self.document.lines[:row])) + row + column
+
+    def location_of(self, index: int) -> tuple[int, int]:
+        text = self.text
+        return text.count("\n", 0, index), index - text.rfind("\n", 0, index) - 1
+
     def show_text(self, text: str) -> None:
         """Replace everything, keeping the cursor's place. Undo brings back any earlier text."""
         cursor = self.cursor_location
-        language = "yaml" if _can_highlight(text) else None
-        if language != self.language:
-            self.load_text("")
-            self.language = language
         if self.text:
-            self.history.checkpoint()
-            self.replace(text, (0, 0), self.document.end)
+            self.rewrite(text, (0, 0), self.document.end)
         else:
             self.load_text(text)
         self.move_cursor(cursor)
+
+    def rewrite(self, text: str, start: tuple[int, int], end: tuple[int, int]) -> None:
+        """Replace a range as one step for undo, and leave the cursor after it."""
+        self.history.checkpoint()
+        self.replace(text, start, end, maintain_selection_offset=False)
+        self.history.checkpoint()
+
+    def apply(self, fix: Fix) -> None:
+        start, end = (fix.line - 1, fix.column - 1), (fix.end_line - 1, fix.end_column - 1)
+        self.rewrite(fix.text, start, end)
 
     def mark(self, diagnostics: Sequence[Diagnostic]) -> None:
         """Underline each, on its first line."""
         marks = defaultdict(list)
         for each in sorted(diagnostics, key=lambda each: each.severity != "error"):
             marks[min(each.line, self.document.line_count) - 1].append(each)
-        self._marks = dict(marks)
-        self.notify_style_update()
-        self.refresh()
+        if marks != self._marks:
+            self._marks = dict(marks)
+            self._redraw()
+
+    def light_up(self, sought: re.Pattern[str] | None) -> None:
+        self._sought = sought
+        self._redraw()
 
     def edit(self, edit: Edit) -> EditResult:
         edit.text = editable(edit.text)
-        before, after = (
-            self.get_text_range((0, 0), edit.top),
-            self.get_text_range(edit.bottom, self.document.end),
-        )
-        if self.language and not _can_highlight(before + edit.text + after):
-            selection, self.language = self.selection, None
-            self.selection = selection
         return super().edit(edit)
+
+    def update_suggestion(self) -> None:
+        # The one call that follows every change of the text, before it is drawn.
+        self._text_rows = None
+
+    async def on_key(self, event: Key) -> None:
+        # Left to its binding, a key acts only after the letters that arrived with it, as over a slow link.
+        used = self.first_refusal is not None and await self.first_refusal(event)
+        if used or (event.key in _ACTIONS and await self.app.run_action(_ACTIONS[event.key], self)):
+            event.stop()
+            event.prevent_default()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        # The first two are TextArea's f6 and f7, which the console has other uses for.
+        refused = action in ("select_line", "select_all")
+        return not (refused or (self.read_only and action in ("new_line", "indent", "outdent")))
+
+    def action_select_everything(self) -> None:
+        self.select_all()
+
+    def action_deselect(self) -> None:
+        self.move_cursor(self.cursor_location)
+
+    def action_new_line(self) -> None:
+        (row, column), end = sorted(self.selection)
+        before = self.document[row][:column]
+        item = _KEY_IN_LIST.match(before)
+        indent = " " * (item.end() if item else _indent_of(before))
+        if _OPENS_BLOCK.match(before) or opens_text(before):
+            indent += _STEP
+        start = (row, column if before.strip(" ") else 0)
+        self.replace("\n" + indent, start, end, maintain_selection_offset=False)
+
+    def action_delete_left(self) -> None:
+        row, column = self.cursor_location
+        if self.selection.is_empty and not self.read_only and 0 < column <= _indent_of(self.document[row]):
+            self.delete((row, (column - 1) // len(_STEP) * len(_STEP)), (row, column))
+        else:
+            super().action_delete_left()
+
+    def action_indent(self) -> None:
+        if self.selection.is_empty:
+            self.insert(_STEP[self.cursor_location[1] % len(_STEP) :])
+        else:
+            self._shift(lambda line: line and _STEP + line)
+
+    def action_outdent(self) -> None:
+        self._shift(lambda line: line[min(len(_STEP), _indent_of(line)) :])
+
+    def _shift(self, moved: Callable[[str], str]) -> None:
+        (top, _), (bottom, column) = sorted(self.selection)
+        lines = self.document.lines[top : bottom + (column > 0 or top == bottom)]
+        growth = {row: len(moved(line)) - len(line) for row, line in enumerate(lines, top)}
+        ends = [(row, column and max(0, column + growth.get(row, 0))) for row, column in self.selection]
+        if any(growth.values()):
+            self.rewrite("\n".join(map(moved, lines)), (top, 0), (max(growth), len(lines[-1])))
+            self.selection = Selection(*ends)
 
     def on_text_area_selection_changed(self) -> None:
         row, column = self.cursor_location
         self.border_subtitle = f"{row + 1}:{column + 1}"
-
-    def on_key(self, event: Key) -> None:
-        if event.key == "enter" and not self.read_only:
-            event.stop()
-            event.prevent_default()
-            row, column = min(self.selection)
-            before = self.document[row][:column]
-            indent = len(before) - len(before.lstrip(" ")) + (2 if before.rstrip().endswith(":") else 0)
-            self.replace("\n" + " " * indent, *self.selection, maintain_selection_offset=False)
 
     @property
     def gutter_width(self) -> int:
         return super().gutter_width + _MARK_WIDTH + 1
 
     def get_line(self, line_index: int) -> Text:
+        palette = Palette.of(self.app)
         line = Text(pictured(self.document[line_index]), end="", no_wrap=True)
-        line.highlight_regex(_TOKEN, Palette.of(self.app).good)
-        for each in self._marks.get(line_index, ()):
+        if self._text_rows is None:
+            self._text_rows = text_rows(self.document.lines)
+        if line_index not in self._text_rows:
+            for kind, start, end in parts(line.plain):
+                line.stylize(self._colours.get(kind, ""), start, end)
+        # Strings keep the text colour, so that the tokens inside them stand out.
+        line.highlight_regex(_TOKEN, palette.good)
+        for each in reversed(self._marks.get(line_index, ())):
             start = max(0, min(each.column, len(line)) - 1)
             end = each.end_column - 1 if each.end_line == each.line else len(line)
-            line.stylize(_UNDERLINE, start, max(end, start + 1))
+            line.stylize(_UNDERLINE + mark_of(each.severity, palette)[1], start, max(end, start + 1))
+        for found in self._sought.finditer(line.plain) if self._sought else ():
+            current = self.selection == Selection((line_index, found.start()), (line_index, found.end()))
+            line.stylize(_FOUND + palette.warn if current else palette.selected + _UNDERLINE, *found.span())
         return line
 
     def render_line(self, y: int) -> Strip:
@@ -132,29 +205,31 @@ class Editor(TextArea):
         if not self._marks or offset >= self.wrapped_document.height:
             return strip
         row, column = self.wrapped_document.offset_to_location(Offset(0, offset))
-        if row not in self._marks:
+        if column or row not in self._marks:
             return strip
         symbol, colour = mark_of(self._marks[row][0].severity, Palette.of(self.app))
         gutter_style = next(iter(strip)).style or Style()
-        # Syntax colours are laid over those of get_line, so the problem's colour goes on last.
-        rest = (
-            Segment(text, style + colour if style and style.underline else style)
-            for text, style, _ in strip.crop(_MARK_WIDTH)
-        )
-        return Strip([Segment("  " if column else f" {symbol}", gutter_style + colour), *rest])
+        return Strip([Segment(f" {symbol}", gutter_style + colour), *strip.crop(_MARK_WIDTH)])
 
     def _follow_theme(self) -> None:
         palette = Palette.of(self.app)
-        syntax = {
+        self._colours = {
             "key": palette.accent,
             "constant": palette.info,
             "punctuation": palette.muted,
             "comment": palette.muted + Style(italic=True),
         }
-        self.register_theme(TextAreaTheme("console", cursor_style=Style(reverse=True), syntax_styles=syntax))
+        self.register_theme(TextAreaTheme("console", cursor_style=Style(reverse=True)))
         self.theme = "console"
+        self._redraw()
+
+    def _redraw(self) -> None:
         self.notify_style_update()
+        self.refresh()
 
 
-def _can_highlight(text: str) -> bool:
-    return len(text) <= _LONGEST_HIGHLIGHTED and not _TOO_DEEP.search(text)
+_ACTIONS = {each.key: each.action for each in Binding.make_bindings([*TextArea.BINDINGS, *Editor.BINDINGS])}
+
+
+def _indent_of(line: str) -> int:
+    return len(line) - len(line.lstrip(" "))

@@ -9,6 +9,7 @@ from rich.text import Text
 from textual.widgets import OptionList
 
 from faucet_tui.config.diagnostics import Diagnostic
+from faucet_tui.console.config.actions import FIX_KEY
 from faucet_tui.console.literal import literal
 from faucet_tui.console.palette import Palette
 from faucet_tui.core.blocks import Severity
@@ -44,6 +45,16 @@ class Problems(OptionList):
         """Whether it is in the file being edited."""
         return Path(diagnostic.file) == self._path
 
+    def to_fix(self, line: int, column: int) -> Diagnostic | None:
+        """The highlighted problem if the list has the focus, else the cursor's, else the next with a fix."""
+        if self.has_focus and self.highlighted is not None:
+            return self.listed[self.highlighted]
+        here = [each for each in self.listed if self.is_here(each)]
+        if on_line := [each for each in here if each.line == line]:
+            return min(on_line, key=lambda each: (not each.fix, not each.column <= column <= each.end_column))
+        fixable = (each for each in here if each.fix)
+        return min(fixable, key=lambda each: (each.line < line, each.line, each.column), default=None)
+
     def show(self, diagnostics: Sequence[Diagnostic]) -> None:
         ordered = sorted(diagnostics, key=lambda each: (each.severity != "error", each.line, each.column))
         cut = len(ordered) > _MOST_LISTED
@@ -65,8 +76,14 @@ class Problems(OptionList):
             row.add_row(
                 Text(*mark_of(each.severity, palette)),
                 Text(place, palette.muted),
-                Text(literal(message)),
+                Text(literal(message)) + self._offer(each, palette),
             )
             rows.append(row)
         self.set_options(rows)
         self.display = bool(rows)
+
+    def _offer(self, diagnostic: Diagnostic, palette: Palette) -> Text:
+        if diagnostic.fix is None or not self.is_here(diagnostic):
+            return Text()
+        label = literal(diagnostic.fix.label)
+        return Text.assemble("\n", (FIX_KEY, palette.accent), " ", (label, palette.muted))

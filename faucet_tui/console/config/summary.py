@@ -61,7 +61,7 @@ def _replay(pipeline: Pipeline) -> Note:
 class Summary(Static):
     DEFAULT_CSS = """
     Summary {
-        width: 38; height: 1fr; padding: 0 1;
+        height: 1fr; padding: 0 1;
         border: round $border-blurred; border-title-color: $foreground-muted;
     }
     Summary.-stale { text-opacity: 55%; }

@@ -3,36 +3,51 @@
 import asyncio
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from textual.app import ComposeResult
+from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.events import Resize
 from textual.message import Message
 from textual.widgets import OptionList, Static
 
+from faucet_tui.config.assist.help import help_at
 from faucet_tui.config.diagnostics import Diagnostic
 from faucet_tui.config.loading import Loaded, load_config
+from faucet_tui.console.config.actions import bindings
 from faucet_tui.console.config.buffer import Buffer
 from faucet_tui.console.config.editor import Editor
+from faucet_tui.console.config.explanation import HelpLines, HelpPane
+from faucet_tui.console.config.external import editor_command, run_editor
+from faucet_tui.console.config.finding import FindBar
+from faucet_tui.console.config.pacing import Pause
 from faucet_tui.console.config.problems import Problems
+from faucet_tui.console.config.recovery import Recovery
 from faucet_tui.console.config.spelling import Spelling
+from faucet_tui.console.config.suggestions import Suggestions
 from faucet_tui.console.config.summary import Note, Summary, summarise
+from faucet_tui.console.dialogs import Ask
 from faucet_tui.console.literal import literal
-from faucet_tui.core.errors import explain
+from faucet_tui.core.errors import FaucetError, explain
+from faucet_tui.core.secrets import drafting
 
-_TYPING_PAUSE_S = 0.1
-_NARROWEST_WITH_SUMMARY = 100
+_NARROWEST_WITH_SIDE = 100
 
 
 class ConfigTab(Vertical):
     DEFAULT_CSS = """
     ConfigTab {
+        layers: default above;
         & > #notice { display: none; padding: 0 1; max-height: 4; color: $warning; background: $warning 12%; }
-        & > Horizontal { height: 1fr; }
+        & > #panes { height: 1fr; }
+        & #side { width: 38; }
         &.-short Editor, &.-short Problems { border: none; }
+        &.-narrow #side, &.-short HelpLines, &.-wide HelpLines { display: none; }
     }
     """
+    BINDINGS: ClassVar[list[BindingType]] = bindings()
 
     class Changed(Message):
         """The text, or the file behind it, is different."""
@@ -47,32 +62,66 @@ class ConfigTab(Vertical):
         self.editor = Editor()
         self.problems = Problems(path)
         self.summary = Summary()
+        self.suggestions = Suggestions(path, self.editor)
         self.buffer = Buffer(path, self.editor, self._changed)
+        self.recovery = Recovery(path, self.editor, self.buffer)
         self.loaded: Loaded | None = None
+        self.opened = asyncio.Event()
+        """Set once the file is read, and any draft was offered."""
         self._notice = Static(id="notice")
-        self._stale = asyncio.Event()
+        self._bar = FindBar(self.editor)
+        self._helps = (HelpPane(), HelpLines())
+        self._after_typing = Pause(0.08)
+        self._after_moving = Pause(0.06)
+        self._judged: str | None = None
+        """The editor's text that the listed problems are about."""
+        self._checks: tuple[str, list[Diagnostic]] = ("", [])
+        """What the doctor found, and in which text."""
 
     def compose(self) -> ComposeResult:
+        pane, lines = self._helps
         yield self._notice
-        yield Horizontal(self.editor, self.summary)
-        yield self.problems
+        yield Horizontal(self.editor, Vertical(pane, self.summary, id="side"), id="panes")
+        yield from (self._bar, lines, self.problems, self.suggestions)
 
     def on_mount(self) -> None:
-        self.run_worker(self.buffer.follow())
-        self.run_worker(self._validate_as_typed())
+        self.run_worker(self._open())
+        self.run_worker(self.recovery.follow())
+        self.run_worker(self._after_typing.each_time(self.validate))
+        self.run_worker(self._after_moving.each_time(self._explain))
+        self.watch(self.editor, "has_focus", self.suggestions.close, init=False)
+
+    async def on_unmount(self) -> None:
+        await asyncio.to_thread(self.recovery.store_last)
 
     def on_resize(self, event: Resize) -> None:
+        narrow = event.size.width < _NARROWEST_WITH_SIDE
         self.set_class(event.size.height < 14, "-short")
-        self.summary.display = event.size.width >= _NARROWEST_WITH_SUMMARY
+        self.set_class(narrow, "-narrow")
+        self.set_class(not narrow, "-wide")
+        self.suggestions.close()
 
     def on_text_area_changed(self) -> None:
         self._changed()
+
+    def on_text_area_selection_changed(self) -> None:
+        self.suggestions.cursor_moved()
+        self._after_moving.restart()
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self._jump(self.problems.listed[event.option_index])
 
     def focus_main(self) -> None:
         self.editor.focus()
+
+    def current_text(self) -> str:
+        """The editor's text as it would be saved."""
+        return self.buffer.spelling.restore(self.editor.text)
+
+    def mark_checks(self, diagnostics: list[Diagnostic]) -> None:
+        """Show these with the other problems, until the text changes."""
+        self._checks = (self.editor.text, diagnostics)
+        self._list_problems()
 
     def show_problem(self, *, first: bool = False) -> None:
         """Put the cursor on the first problem of the list, or on the one after the last shown."""
@@ -86,34 +135,91 @@ class ConfigTab(Vertical):
         text = self.editor.text
         loaded, notes = await asyncio.to_thread(_judge, self.path, self.buffer.spelling, text)
         if text == self.editor.text:
+            self._judged = text
             self._show(loaded, notes)
         return loaded
 
-    async def _validate_as_typed(self) -> None:
-        while True:
-            await self._stale.wait()
-            while self._stale.is_set():
-                self._stale.clear()
-                await asyncio.sleep(_TYPING_PAUSE_S)
+    async def action_suggest(self) -> None:
+        self.screen.set_focus(self.editor)
+        # After the editor has heard that it has the focus.
+        self.editor.call_later(self.suggestions.ask)
+
+    def action_find(self) -> None:
+        self._bar.find()
+
+    def action_go_to_line(self) -> None:
+        self._bar.go_to_line()
+
+    def action_fix(self) -> None:
+        self.run_worker(self._fix())
+
+    def action_edit_outside(self) -> None:
+        self.run_worker(self._edit_outside())
+
+    async def _open(self) -> None:
+        await self.buffer.sync()
+        self.run_worker(self.buffer.follow())
+        await self.recovery.offer()
+        self.opened.set()
+
+    async def _fix(self) -> None:
+        text, (row, column) = self.editor.text, self.editor.cursor_location
+        if self._judged != text:
             await self.validate()
+        if self.editor.text != text:
+            return
+        problem = self.problems.to_fix(row + 1, column + 1)
+        if problem is None or problem.fix is None or not self.problems.is_here(problem):
+            self.notify("This problem has no suggested fix." if problem else "There is no fix to apply.")
+            return
+        self.editor.apply(problem.fix)
+        self.editor.focus()
+
+    async def _edit_outside(self) -> None:
+        try:
+            command = await asyncio.to_thread(editor_command)
+            if self.buffer.unsaved and not await self._saved_for(command[0]):
+                return
+            run_editor(self.app, command, self.path)
+        except FaucetError as error:
+            self.notify(str(error), title="Open in $EDITOR", severity="error")
+        await self.buffer.sync()
+
+    async def _saved_for(self, program: str) -> bool:
+        body = f"{program} reads {self.path.name} from disk, and the editor's text is not saved."
+        question = Ask("Save first?", body, [("save", "Save and open"), ("cancel", "Cancel")])
+        return await self.app.push_screen_wait(question) == "save" and await self.buffer.save()
+
+    async def _explain(self) -> None:
+        about = await asyncio.to_thread(help_at, self.editor.text, self.editor.cursor_index, self.path)
+        for each in self._helps:
+            each.show(about)
 
     def _changed(self) -> None:
         notice = self.buffer.notice
         if notice:
             self._notice.update(Content(f"! {literal(notice)}"))
         self._notice.display = bool(notice)
-        self._stale.set()
+        if self._checks[0] != self.editor.text:
+            self._checks = ("", [])
+        self._after_typing.restart()
+        self._after_moving.restart()
+        self.recovery.changed()
         self.post_message(self.Changed())
 
     def _show(self, loaded: Loaded, notes: list[Note]) -> None:
         self.loaded = loaded
-        diagnostics = [] if self.buffer.unreadable else loaded.diagnostics
-        self.problems.show(diagnostics)
-        self.editor.mark([each for each in diagnostics if self.problems.is_here(each)])
+        self._list_problems()
         self.summary.set_class(not loaded.valid, "-stale")
         if loaded.valid:
             self.summary.show(loaded.name, notes)
         self.post_message(self.Validated(loaded))
+
+    def _list_problems(self) -> None:
+        found = self.loaded.diagnostics if self.loaded and not self.buffer.unreadable else []
+        diagnostics = [*found, *self._checks[1]]
+        self.problems.show(diagnostics)
+        self.editor.mark([each for each in diagnostics if self.problems.is_here(each)])
 
     def _jump(self, diagnostic: Diagnostic) -> None:
         if self.problems.is_here(diagnostic):
@@ -124,8 +230,9 @@ class ConfigTab(Vertical):
 def _judge(path: Path, spelling: Spelling, text: str) -> tuple[Loaded, list[Note]]:
     exact = spelling.restore(text)
     try:
-        loaded = load_config(path, exact)
-        return loaded, summarise(loaded) if loaded.valid else []
+        with drafting():
+            loaded = load_config(path, exact)
+            return loaded, summarise(loaded) if loaded.valid else []
     except Exception as error:
         # Other packages' connectors run here too, and a fault in one must not cost the unsaved edits.
         message = f"this config could not be checked: {explain(error)}"

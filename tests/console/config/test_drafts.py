@@ -1,0 +1,102 @@
+import asyncio
+import json
+import os
+import select
+import time
+
+from faucet_tui.console.config.drafts import DraftStore
+from faucet_tui.core.folders import state_folder
+from tests.support.configs import CSV_TO_JSONL
+from tests.support.console import console, write_config
+
+QUESTION = "Restore unsaved edits?"
+
+
+def stored():
+    return sorted(json.loads(file.read_text())["text"] for file in state_folder().glob("drafts/*.json"))
+
+
+def type_and_kill(start, path, keys):
+    ours, theirs = os.openpty()
+    process = start("open", path, stdin=theirs, stdout=theirs, stderr=theirs)
+    drawn, deadline = b"", time.monotonic() + 45
+
+    def until(condition):
+        nonlocal drawn
+        while not condition():
+            assert time.monotonic() < deadline, drawn
+            if select.select([ours], [], [], 0.05)[0]:
+                drawn += os.read(ours, 1 << 16)
+
+    until(lambda: b"in.csv" in drawn)
+    os.write(ours, keys.encode())
+    until(lambda: stored() == [keys + CSV_TO_JSONL])
+    process.kill()
+    process.wait()
+    os.close(ours)
+    os.close(theirs)
+
+
+async def test_an_invalid_draft_survives_a_kill_for_its_owner_only_c3(start):
+    path = write_config()
+    await asyncio.to_thread(type_and_kill, start, path, "[oops")
+    folder = state_folder() / "drafts"
+    assert folder.stat().st_mode & 0o777 == 0o700
+    assert {file.stat().st_mode & 0o777 for file in folder.iterdir()} == {0o600}
+
+    async with console(path) as user:
+        await user.sees("The file has not changed since.")
+        await user.answer(QUESTION, "Restore")
+        await user.sees_in_header("✗ 1 error")
+        assert user.editor.text == "[oops" + CSV_TO_JSONL
+        assert path.read_text() == CSV_TO_JSONL
+        await user.press("ctrl+s")
+        await user.until(lambda: not list(folder.iterdir()))
+
+
+async def test_a_draft_is_kept_when_the_console_ends_and_goes_only_when_discarded():
+    path = write_config()
+    async with console(path) as user:
+        user.editor.insert("# mine\n")
+    path.write_text(CSV_TO_JSONL + "# theirs\n")
+    async with console(path) as user:
+        await user.sees("The file has changed since")
+        await user.press("escape")
+        user.editor.insert("# given up\n")
+        await user.until(lambda: len(stored()) == 2)
+        user.app.config.recovery.discard()
+    assert stored() == ["# mine\n" + CSV_TO_JSONL]
+    async with console(path) as user:
+        await user.answer(QUESTION, "Discard")
+        await user.until(lambda: not list(state_folder().glob("drafts/*")))
+
+
+def test_two_consoles_keep_their_own_drafts_and_a_live_one_is_not_offered():
+    path = write_config()
+    first, second, third = (DraftStore(path) for _ in range(3))
+    first.keep("one")
+    assert not first.edited_elsewhere()
+    second.keep("two")
+    assert (third.left_behind(), third.edited_elsewhere()) == ([], True)
+    second.keep(None)
+    first.keep("one more", last=True)
+    first.keep("too late")
+    assert [each.draft.text for each in third.left_behind()] == ["one more"]
+    assert DraftStore(write_config(name="other.yaml")).left_behind() == []
+
+
+def test_a_draft_of_a_later_format_is_left_alone():
+    store = DraftStore(write_config())
+    store.keep("text", last=True)
+    (left,) = DraftStore(write_config()).left_behind()
+    left.file.write_text(left.file.read_text().replace('"version":1', '"version":2'))
+    assert DraftStore(write_config()).left_behind() == []
+    assert left.file.exists()
+
+
+async def test_a_draft_that_cannot_be_stored_is_said():
+    state_folder().mkdir()
+    (state_folder() / "drafts").touch()
+    async with console(write_config()) as user:
+        await user.press("x")
+        await user.sees("No draft is being kept")
