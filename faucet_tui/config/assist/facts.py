@@ -30,7 +30,7 @@ _NOUNS: dict[Any, str] = {
     datetime: "time",
 }
 _BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
-_PLAIN = re.compile(r"(?!(?i:true|false|null|yes|no|on|off|\.inf|\.nan)\Z)(?:[^\W\d]|[/$]|\.(?!\d))")
+_PLAIN = re.compile(r"(?!(?i:true|false|null|yes|no|on|off|\.inf|\.nan)\Z)(?:[^\W\d_]|[/$]|\.(?![\d_]))")
 _NUMBER_AND_UNIT = re.compile(r"(?:[1-9][0-9]*|0(?=s))[A-Za-z]+")
 
 

@@ -12,9 +12,9 @@ SCHEME = re.compile(r"(?:[a-z]{2,}:(?://)?)?")
 def listing(folder: str | Path) -> list[str]:
     """Its names in order, a folder's ending in `/`. Of a huge folder, only some."""
     try:
-        with os.scandir(Path(folder).expanduser()) as entries:
+        with os.scandir(Path(folder)) as entries:
             names = [entry.name + "/" * _is_folder(entry) for entry in islice(entries, MOST_LISTED)]
-    except (OSError, ValueError, RuntimeError):
+    except (OSError, ValueError):
         return []
     return sorted((name for name in names if name.isprintable()), key=str.casefold)
 

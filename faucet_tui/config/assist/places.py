@@ -71,7 +71,8 @@ class Place:
     def keys(self) -> dict[str, FieldInfo]:
         if self.model:
             return shapes.fields(self.model)
-        return {"type": shapes.fields(model)["type"] for model in list(self.types.values())[:1]}
+        first = next(iter(self.types.values()), None)
+        return {"type": shapes.fields(first)["type"]} if first else {}
 
     @property
     def required(self) -> list[str]:

@@ -107,7 +107,8 @@ class _Section:
         if self.examples:
             yield "    config:"
         for key in sorted(self.examples, key=lambda key: key not in self.written):
-            entry = f"{key}: {'' if self.examples[key] is None else facts.spell(self.examples[key])}"
+            example = self.examples[key]
+            entry = f"{key}:" if example is None else f"{key}: {facts.spell(example)}"
             yield from _comment(self._place.below(key).meaning, _INDENT)
             yield f"{_INDENT}{'' if key in self.written else '# '}{entry}"
 

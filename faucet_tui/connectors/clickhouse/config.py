@@ -64,10 +64,10 @@ class ClickhouseSinkConfig(SinkConfig):
     extra = Extra("clickhouse", "clickhouse_connect")
     unsupported: ClassVar[Mapping[str, Severity]] = {"staging": "warning"}
 
-    table: Text
+    table: Annotated[Text, Field(examples=["orders"])]
     """The table, which must exist: `name` or `database.name`, unquoted."""
 
-    url: ServerUrl | None = None
+    url: Annotated[ServerUrl | None, Field(examples=["http://localhost:8123"])] = None
     """The server's HTTP interface, such as `http://localhost:8123`. Give this or `host`."""
 
     host: Annotated[str | None, Field(pattern=r"^([\w.-]+|\[[0-9a-fA-F:]+\])$")] = None
@@ -85,10 +85,10 @@ class ClickhouseSinkConfig(SinkConfig):
     database: Text = "default"
     """The database that holds the table."""
 
-    user: Annotated[Text, Mark.TUNING] = "default"
+    user: Annotated[Text, Mark.TUNING, Field(examples=["loader"])] = "default"
     """Who to log in as."""
 
-    password: Annotated[str | None, Mark.SECRET] = None
+    password: Annotated[str | None, Mark.SECRET, Field(examples=["${secret:CLICKHOUSE_PASSWORD}"])] = None
     """The user's password."""
 
     columns: Annotated[list[Text] | None, Field(min_length=1)] = None

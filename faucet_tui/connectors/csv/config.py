@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from faucet_tui.connectors.files.config import FileSinkConfig, FileSourceConfig
-from faucet_tui.core.blocks import Problem
+from faucet_tui.core.blocks import PathText, Problem
 
 
 def _character(value: object) -> str:
@@ -35,10 +35,13 @@ class CsvSourceConfig(FileSourceConfig):
     type_name = "csv"
     implementation = "faucet_tui.connectors.csv.source:CsvSource"
 
+    path: Annotated[PathText, Field(examples=["./orders.csv"])]
+    """A file, or a glob such as `data/*.csv`. Each file is one partition."""
+
     has_headers: bool = True
     """Whether the first row names the columns. Otherwise they are `column_0`, `column_1` and so on."""
 
-    delimiter: Character | None = None
+    delimiter: Annotated[Character | None, Field(examples=[";"])] = None
     """What separates cells. Unset: whichever of comma, semicolon, tab and `|` splits the header."""
 
     quote: Character = '"'
@@ -47,7 +50,7 @@ class CsvSourceConfig(FileSourceConfig):
     flexible: bool = False
     """Accept rows with more or fewer cells than the header."""
 
-    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
+    encoding: Annotated[str, AfterValidator(_encoding), Field(examples=["cp1252"])] = "utf-8"
     """The file's text encoding, such as `cp1252` or `utf-16`."""
 
     skip_rows: Annotated[int, Field(ge=0)] = 0
@@ -64,6 +67,9 @@ class CsvSinkConfig(FileSinkConfig):
 
     type_name = "csv"
     implementation = "faucet_tui.connectors.csv.sink:CsvSink"
+
+    path: Annotated[PathText, Field(examples=["./out/orders.csv"])]
+    """The file to write. Its folder is created."""
 
     delimiter: Character = ","
     """What separates cells."""

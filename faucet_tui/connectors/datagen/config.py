@@ -31,7 +31,7 @@ class DatagenSourceConfig(SourceConfig):
     events_per_tick: Annotated[int, Field(ge=1, le=1_000_000_000), Mark.TUNING] = 10
     """How many events each partition releases at each tick."""
 
-    count: Annotated[int | None, Field(ge=1, le=10**15)] = None
+    count: Annotated[int | None, Field(ge=1, le=10**15, examples=[10_000])] = None
     """How many events to make, over all partitions. Unset: never end."""
 
     clock: Literal["fixed", "wall"] = "fixed"

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
+from pydantic import Field
+
 from faucet_tui.connectors.files.matching import would_match
 from faucet_tui.core.blocks import Mark, PathText, Problem, Severity
 from faucet_tui.data.configs import SinkConfig, SourceConfig
@@ -24,7 +26,7 @@ class FileSourceConfig(SourceConfig):
     path: PathText
     """A file, or a glob such as `data/*.csv`. Each file is one partition."""
 
-    follow: Annotated[bool, Mark.TUNING] = False
+    follow: Annotated[bool, Mark.TUNING, Field(examples=[True])] = False
     """Never end: read whole records as they are appended, and new files as they appear."""
 
     compression: Compression = "auto"
@@ -47,7 +49,7 @@ class FileSinkConfig(SinkConfig):
     path: PathText
     """The file to write. Its folder is created."""
 
-    append: bool = False
+    append: Annotated[bool, Field(examples=[True])] = False
     """Add to the file. Otherwise it is replaced, in one step, when the run succeeds."""
 
     compression: Compression = "auto"

@@ -181,7 +181,7 @@ class KafkaConnection(Block):
     reserved: ClassVar[Mapping[str, str]] = {}
     """Properties that `extra_client_config` may not change, each with the reason."""
 
-    brokers: Annotated[Text, Mark.TUNING]
+    brokers: Annotated[Text, Mark.TUNING, Field(examples=["localhost:9092"])]
     """Where to find the cluster: `host:port`, or several with commas between."""
 
     auth: Annotated[Auth, Mark.TUNING] = Field(default_factory=NoAuth)

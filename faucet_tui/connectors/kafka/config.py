@@ -52,10 +52,10 @@ class KafkaSourceConfig(KafkaConnection, SourceConfig):
         "partition.assignment.strategy": _REBALANCES,
     }
 
-    topics: Annotated[list[TopicName], Field(min_length=1)]
+    topics: Annotated[list[TopicName], Field(min_length=1, examples=[["orders"]])]
     """The topics to read."""
 
-    group_id: Text | None = None
+    group_id: Annotated[Text | None, Field(examples=["orders-reader"])] = None
     """The consumer group, which holds the offsets. Not used with `start_time` or `end_time`."""
 
     value_format: Format = JsonFormat()
@@ -64,10 +64,12 @@ class KafkaSourceConfig(KafkaConnection, SourceConfig):
     key_format: Format | None = None
     """How keys are encoded. Unset: as text."""
 
-    unwrap: bool = False
+    unwrap: Annotated[bool, Field(examples=[True])] = False
     """Emit each value alone, without its key, topic, partition, offset, timestamp and headers."""
 
-    auto_offset_reset: Annotated[Literal["latest", "earliest"], Mark.TUNING] = "latest"
+    auto_offset_reset: Annotated[Literal["latest", "earliest"], Mark.TUNING, Field(examples=["earliest"])] = (
+        "latest"
+    )
     """Where to start in a partition for which the group has no offset."""
 
     start_time: Moment | None = None

@@ -56,7 +56,10 @@ class KafkaSinkConfig(KafkaConnection, SinkConfig):
         "commit_token_topic_replication": "error",
     }
 
-    topic: Annotated[FixedTopic | TopicFromPath, Field(discriminator="type")]
+    topic: Annotated[
+        FixedTopic | TopicFromPath,
+        Field(discriminator="type", examples=[{"type": "fixed", "name": "orders-copy"}]),
+    ]
     """Where messages go: `{type: fixed, name: orders}` or `{type: from_path, path: $.kind}`."""
 
     value_format: Format = JsonFormat()
@@ -71,7 +74,7 @@ class KafkaSinkConfig(KafkaConnection, SinkConfig):
     key_schema: Text | None = None
     """The same for keys, as `<topic>-key`."""
 
-    key_path: JsonPathText | None = None
+    key_path: Annotated[JsonPathText | None, Field(examples=["$.id"])] = None
     """A JSONPath to the message's key, such as `$.id`. Unset: messages have no key."""
 
     partition_path: JsonPathText | None = None

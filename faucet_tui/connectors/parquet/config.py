@@ -49,7 +49,7 @@ class ParquetSourceConfig(SourceConfig):
     type_name = "parquet"
     implementation = "faucet_tui.connectors.parquet.source:ParquetSource"
 
-    source: ParquetFiles
+    source: Annotated[ParquetFiles, Field(examples=[{"type": "local_path", "path": "./orders.parquet"}])]
     """Which files to read."""
 
     columns: Annotated[list[str] | None, Field(min_length=1)] = None
@@ -87,8 +87,10 @@ class ParquetSinkConfig(SinkConfig):
     implementation = "faucet_tui.connectors.parquet.sink:ParquetSink"
     unsupported: ClassVar[Mapping[str, Severity]] = {"schema": "warning"}
 
-    destination: ParquetDestination
-    """Where to write."""
+    destination: Annotated[
+        ParquetDestination, Field(examples=[{"type": "local_path", "path": "./out/orders"}])
+    ]
+    """Where to write: one file if the path ends in `.parquet`, or else a folder of parts."""
 
     compression: Annotated[Literal["snappy", "uncompressed", "gzip", "zstd", "lz4"], Mark.TUNING] = "snappy"
     """How the file's pages are compressed."""

@@ -15,7 +15,7 @@ class PostgresSourceConfig(SqlSourceConfig):
     implementation = "faucet_tui.connectors.postgres.source:PostgresSource"
     extra = POSTGRES_EXTRA
 
-    connection_url: PostgresUrl
+    connection_url: Annotated[PostgresUrl, Field(examples=["postgres://localhost:5432/shop"])]
     """`postgres://user:password@host:5432/database`. `PGPASSWORD` or `~/.pgpass` may give the password."""
 
     params: list[Any] = Field(default=[])
@@ -35,7 +35,7 @@ class PostgresSinkConfig(SqlSinkConfig):
     implementation = "faucet_tui.connectors.postgres.sink:PostgresSink"
     extra = POSTGRES_EXTRA
 
-    connection_url: PostgresUrl
+    connection_url: Annotated[PostgresUrl, Field(examples=["postgres://localhost:5432/shop"])]
     """`postgres://user:password@host:5432/database`. `PGPASSWORD` or `~/.pgpass` may give the password."""
 
     schema_: Annotated[Text | None, Field(alias="schema")] = None  # `schema` is taken by pydantic.

@@ -50,10 +50,10 @@ class Shard(Block):
 
 
 class SqlSourceConfig(SourceConfig):
-    query: Text
+    query: Annotated[Text, Field(examples=["SELECT * FROM orders"])]
     """One SELECT statement."""
 
-    incremental: Incremental | None = None
+    incremental: Annotated[Incremental | None, Field(examples=[{"column": "updated_at"}])] = None
     """Read in a column's order, going on from where the last run ended."""
 
     shard: Shard | None = None
@@ -132,7 +132,7 @@ class Scope(Block):
 
 
 class SqlSinkConfig(SinkConfig):
-    table_name: Text
+    table_name: Annotated[Text, Field(examples=["orders"])]
     """The table to write, as one name, unquoted."""
 
     column_mapping: Annotated[
@@ -141,10 +141,12 @@ class SqlSinkConfig(SinkConfig):
     ] = None
     """`auto_map`, the default, gives each field its own column; `{json: {column: C}}` puts all in one."""
 
-    write_mode: Literal["append", "upsert", "delete", "overwrite"] = "append"
+    write_mode: Annotated[Literal["append", "upsert", "delete", "overwrite"], Field(examples=["upsert"])] = (
+        "append"
+    )
     """Add rows; add or update by `key`; delete by `key`; or replace all rows when the run succeeds."""
 
-    key: list[Text] = Field(default=[])
+    key: list[Text] = Field(default=[], examples=[["id"]])
     """The columns that identify a row, for `upsert` and `delete`. A new table's primary key."""
 
     delete_marker: DeleteMarker | None = None

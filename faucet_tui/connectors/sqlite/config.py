@@ -3,10 +3,10 @@ from pathlib import Path
 from typing import Annotated, ClassVar
 from urllib.parse import unquote
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from faucet_tui.connectors.sql.config import SqlSinkConfig, SqlSourceConfig
-from faucet_tui.core.blocks import Severity, Text
+from faucet_tui.core.blocks import Mark, Severity, Text
 
 _HARMLESS_OPTIONS = ("mode=ro", "mode=rw", "mode=rwc", "cache=shared", "cache=private")
 
@@ -32,7 +32,7 @@ def _url(url: str) -> str:
     return url
 
 
-DatabaseUrl = Annotated[Text, AfterValidator(_url)]
+DatabaseUrl = Annotated[Text, AfterValidator(_url), Mark.PATH]
 
 
 class SqliteSourceConfig(SqlSourceConfig):
@@ -42,7 +42,7 @@ class SqliteSourceConfig(SqlSourceConfig):
     implementation = "faucet_tui.connectors.sqlite.source:SqliteSource"
     unsupported: ClassVar[Mapping[str, Severity]] = {"max_connections": "warning"}
 
-    database_url: DatabaseUrl
+    database_url: Annotated[DatabaseUrl, Field(examples=["sqlite:./app.db"])]
     """The database file: `sqlite:./app.db`, `sqlite:///var/data/app.db` or a bare path."""
 
     @property
@@ -60,7 +60,7 @@ class SqliteSinkConfig(SqlSinkConfig):
     implementation = "faucet_tui.connectors.sqlite.sink:SqliteSink"
     unsupported: ClassVar[Mapping[str, Severity]] = {"max_connections": "warning"}
 
-    database_url: DatabaseUrl
+    database_url: Annotated[DatabaseUrl, Field(examples=["sqlite:./out/orders.db"])]
     """The database file, created if need be: `sqlite:./app.db`, `sqlite:///data/app.db` or a bare path."""
 
     @property

@@ -21,7 +21,7 @@ class StdoutSinkConfig(SinkConfig):
     flush_per_record: Annotated[bool, Mark.TUNING] = False
     """Accepted for faucet-stream's configs. Records are never held back, whatever it says."""
 
-    max_records: Annotated[int | None, Field(ge=0)] = None
+    max_records: Annotated[int | None, Field(ge=0, examples=[20])] = None
     """Print only this many records. The rest are still read, and count as delivered."""
 
     def describe(self) -> str:
