@@ -93,7 +93,7 @@ def _print_table(preview: "Preview") -> None:
     from faucet_tui.control.inspection import MISSING
 
     console = Console(highlight=False)
-    marks = {None: "‹null›", MISSING: "‹missing›", "": "‹empty›"}
+    marks = {None: "<null>", MISSING: "<missing>", "": "<empty>"}
     numbers = ["", "", *map(str, range(1, len(preview.rows) + 1))]
     margin = [Text(number.rjust(len(numbers[-1])), "dim") for number in numbers]
     tables: list[list[list[Text]]] = []

@@ -76,6 +76,7 @@ class _Doctor:
 
     def examine(self) -> list[Check]:
         parts = [self._source, self._sink, self._state]
+        self._load_connectors()
         for part in parts:
             part.thread.start()
         working = list(parts)
@@ -90,6 +91,13 @@ class _Doctor:
             self._sampler.interrupt()
             self._source.thread.join(1)
         return [check for part in parts for check in part.checks()]
+
+    def _load_connectors(self) -> None:
+        """On a busy machine this is slow, and no fault of a server. A failure comes again as a check."""
+        for config in (self._pipeline.source, self._pipeline.sink):
+            with suppress(Exception):
+                offered(config, "check_source")
+                load(config.implementation)
 
     def _check_source(self, exam: Examination) -> list[Batch]:
         config = self._pipeline.source

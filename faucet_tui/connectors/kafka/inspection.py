@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 from confluent_kafka import KafkaError
-from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
+from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # type: ignore[attr-defined]
 
 from faucet_tui.connectors.kafka.client_config import KafkaConnection
 from faucet_tui.connectors.kafka.cluster import REQUEST_TIMEOUT, Cluster, Place, sorted_error, trying_to

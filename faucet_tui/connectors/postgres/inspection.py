@@ -94,7 +94,8 @@ def require_creating(connection: Connection, schema: str | None) -> None:
     role, name, allowed = found
     if not allowed:
         raise FaucetError(
-            f"the role {role} may not create tables; run: GRANT CREATE ON SCHEMA {quote(name)} TO {quote(role)}"
+            f"the role {role} may not create tables; "
+            f"run: GRANT CREATE ON SCHEMA {quote(name)} TO {quote(role)}"
         )
 
 
