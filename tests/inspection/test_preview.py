@@ -52,7 +52,7 @@ def test_a_terminal_gets_a_table_in_which_data_is_literal():
     subprocess.run([*COMMAND, "preview"], stdout=theirs, env=os.environ | {"TERM": "dumb"}, check=True)
     os.close(theirs)
     shown = b""
-    with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+    with suppress(OSError), os.fdopen(ours, "rb", buffering=0) as terminal:
         while block := terminal.read(4096):
             shown += block
     assert [line.split() for line in shown.decode().strip().splitlines()] == [
