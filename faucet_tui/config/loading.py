@@ -1,10 +1,14 @@
 """Finds a config and takes it through each step: text, tree, keys, tokens, values."""
 
 import threading
+from dataclasses import astuple, replace
 from pathlib import Path
 
+from faucet_tui.config.advice.credentials import check_passwords
+from faucet_tui.config.advice.pipelines import about_pipeline
+from faucet_tui.config.advice.queries import check_bounds
 from faucet_tui.config.components import Part, check_component
-from faucet_tui.config.diagnostics import ConfigFile, Findings, Keys, Span
+from faucet_tui.config.diagnostics import ConfigFile, Findings, Keys, Span, diagnostic
 from faucet_tui.config.document import Document
 from faucet_tui.config.effective import settings
 from faucet_tui.config.fingerprinting import fingerprint
@@ -12,6 +16,7 @@ from faucet_tui.config.keys import check_keys
 from faucet_tui.config.loaded import Checked, Loaded, Unrendered
 from faucet_tui.config.parsing import parse
 from faucet_tui.config.reading import MAX_BYTES, TooLargeError, read_text
+from faucet_tui.config.slips import Reading, explain_slip
 from faucet_tui.config.spate.checking import check_spate
 from faucet_tui.config.spate.document import SpateDocument
 from faucet_tui.config.spate.recognition import root_model
@@ -19,7 +24,6 @@ from faucet_tui.config.syntax import Unreadable
 from faucet_tui.config.tokens import resolve_tokens
 from faucet_tui.config.tree import Map, child, is_null, is_sound, place, plain
 from faucet_tui.config.values import Values
-from faucet_tui.core.blocks import Problem
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.state.config import FileStateConfig
 
@@ -54,23 +58,35 @@ def require_config(path: Path | None) -> Loaded:
 
 def load_config(path: Path, text: str | None = None) -> Loaded:
     """Check the file, or `text` in its place. Whatever is wrong is a diagnostic. Safe on any thread."""
-    findings = Findings()
-    checked = values = None
     try:
         if text is None:
             text = read_text(path)
         elif len(text.encode(errors="replace")) > MAX_BYTES:
             raise TooLargeError(path)
+    except FaucetError as error:
+        code = "limit" if isinstance(error, TooLargeError) else "unreadable"
+        return Loaded(path, text or "", [diagnostic(Span(ConfigFile(path, ""), 0, 0), (), code, str(error))])
+    loaded, reading = _load(path, text)
+    diagnostics = explain_slip(ConfigFile(path, text), reading, lambda mended: _load(path, mended)[1])
+    return replace(loaded, diagnostics=diagnostics)
+
+
+def _load(path: Path, text: str) -> tuple[Loaded, Reading]:
+    findings = Findings()
+    checked = values = None
+    parsed = True
+    try:
         read = _read_spates if root_model(text) is SpateDocument else _read_ours
         with _one_at_a_time:
             values = read(ConfigFile(path, text), findings)
             checked = _check(values, path) if values else None
     except FaucetError as error:
-        code = "limit" if isinstance(error, TooLargeError) else "unreadable"
-        findings.add(Span(ConfigFile(path, ""), 0, 0), (), code, str(error))
+        findings.add(Span(ConfigFile(path, ""), 0, 0), (), "unreadable", str(error))
     except Unreadable as error:
+        parsed = False
         findings.add(error.span, (), error.code, str(error), fix=error.fix)
-    return Loaded(path, text or "", findings.diagnostics(), None if findings.failed else checked, values)
+    loaded = Loaded(path, text, findings.diagnostics(), None if findings.failed else checked, values)
+    return loaded, Reading(loaded.diagnostics, parsed, findings.known_keys)
 
 
 def _read_ours(file: ConfigFile, findings: Findings) -> Values:
@@ -99,18 +115,13 @@ def _check(values: Values, path: Path) -> Checked | None:
         _check_scoping(source, values)
     if not (source and source.block and sink and sink.block):
         return None
-    if (output := sink.block.output_file or sink.block.replaces) and source.block.reads(output):
-        message = "the source reads this file too, so the pipeline would feed on its output; write elsewhere"
-        # Written in place, it would be read as it grows. Replaced, it is at least whole each time.
-        endless = source.block.continues or not sink.block.replaces
-        values.report(
-            sink.keys, sink.node, [Problem((), message, "error" if endless else "warning", "own-output")]
-        )
     if source.block.continues:
         values.report(sink.keys, sink.node, sink.block.problems_continuing())
     store = state.block if state else FileStateConfig()
     if document is None or store is None:
         return None
+    if all(is_sound(node) for node in (values.root, source.node, sink.node)):
+        _advise(document, source, sink, values)
     blocks = {"source": source.block, "sink": sink.block, "state": store}
     prints: dict[str, str] = {}
     for role, part in (("source", source), ("sink", sink)):
@@ -124,6 +135,13 @@ def _check(values: Values, path: Path) -> Checked | None:
         prints,
         settings(document.name or path.stem, document, blocks, values.root),
     )
+
+
+def _advise(document: Document, source: Part, sink: Part, values: Values) -> None:
+    for keys, message, severity, code in map(astuple, about_pipeline(document, source, sink)):
+        values.findings.add(place(values.root, keys), keys, code, message, severity)
+    check_bounds(source, values.findings)
+    check_passwords(values.root, {part.keys: type(part.block) for part in (source, sink)}, values.findings)
 
 
 def _takes_clock(keys: Keys) -> bool:

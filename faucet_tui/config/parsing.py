@@ -11,7 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError
 
 from faucet_tui.config.diagnostics import ConfigFile, Findings, Keys, Span
 from faucet_tui.config.syntax import Unreadable, explain_syntax
-from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar, is_null
+from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar
 from faucet_tui.core.sizes import MIB
 
 MAX_LEVELS = 64
@@ -181,7 +181,7 @@ class _Composer:
                 self._findings.add(key.span, (*keys, name), "duplicate-key", message)
                 # What the second one holds must not seem to be missing.
                 node.faulty |= not isinstance(value, Scalar)
-                if is_null(node.entries[name].value):
+                if isinstance(kept := node.entries[name].value, Scalar) and not kept.spelling:
                     node.entries[name] = Entry(node.entries[name].key, value)
             else:
                 node.entries[name] = Entry(key.span, value)

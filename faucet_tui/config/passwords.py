@@ -10,15 +10,16 @@ _PARAMETER = re.compile(r"([?&;](?:password|pwd)=)([^\s&;]+)", re.IGNORECASE)
 _PATTERNS = (_WHOLE_URL, _URL_IN_TEXT, _PARAMETER)
 
 
+def url_passwords(text: str) -> list[str]:
+    return [found[2] for pattern in _PATTERNS for found in pattern.finditer(text)] if "://" in text else []
+
+
 def register_passwords(text: str) -> None:
-    if "://" not in text:
-        return
-    for pattern in _PATTERNS:
-        for found in pattern.finditer(text):
-            secrets.register(found[2])
-            # A driver that splits the URL at the wrong place quotes a piece as the host or the database.
-            for piece in re.findall(r"[^@/?#:]{4,}", found[2]):
-                secrets.register(piece)
+    for password in url_passwords(text):
+        secrets.register(password)
+        # A driver that splits the URL at the wrong place quotes a piece as the host or the database.
+        for piece in re.findall(r"[^@/?#:]{4,}", password):
+            secrets.register(piece)
 
 
 def mask_passwords(text: str) -> str:

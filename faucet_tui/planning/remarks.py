@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
+from faucet_tui.config.advice.pipelines import BACKFILL_APPENDS
 from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.core.text import counted
 from faucet_tui.core.windows import Window
@@ -18,10 +19,7 @@ def warnings(pipeline: Pipeline, units: Units) -> Iterator[str]:
     if len(units) > _MANY_UNITS:
         yield f"{len(units):,} units is a lot, and each reads the source anew; a longer window makes fewer"
     if not (pipeline.replacing or pipeline.sink.idempotent):
-        yield (
-            "the sink appends, so a unit that runs again repeats its rows; to make that safe, "
-            "upsert on a key or replace a file per ${backfill.unit}"
-        )
+        yield BACKFILL_APPENDS
     if isinstance(pipeline.state, MemoryStateConfig):
         yield "the state is in memory, so this backfill cannot be resumed; use state of type file"
 

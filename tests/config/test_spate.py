@@ -56,7 +56,7 @@ def decoding(body):
 
 def pipeline(text):
     loaded = valid(text)
-    assert loaded.diagnostics == []
+    assert {found.code for found in loaded.diagnostics} <= {"plain-password"}
     return loaded.sample_pipeline()
 
 

@@ -1,0 +1,127 @@
+"""Settings that are each valid but go badly together."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from faucet_tui.config.advice.queries import reads_table
+from faucet_tui.config.clock import Clock, UnitSpan
+from faucet_tui.config.components import Part
+from faucet_tui.config.diagnostics import Keys
+from faucet_tui.config.document import Document
+from faucet_tui.config.settings import Checkpoint
+from faucet_tui.config.tree import child
+from faucet_tui.connectors.parquet.config import ParquetSinkConfig
+from faucet_tui.connectors.sql.config import SqlSourceConfig
+from faucet_tui.connectors.sqlite.config import SqliteSinkConfig, SqliteSourceConfig
+from faucet_tui.core.blocks import Problem
+from faucet_tui.core.durations import format_duration
+from faucet_tui.data.configs import SinkConfig, SourceConfig
+
+BACKFILL_APPENDS = (
+    "the sink appends, so a unit that runs again repeats its rows; to make that safe, "
+    "upsert on a key or replace a file per ${backfill.unit}"
+)
+
+_GRACE_PERIOD = 30
+_DAY = timedelta(days=1)
+
+
+def about_pipeline(document: Document, source: Part, sink: Part) -> Iterator[Problem]:
+    """Their keys lead from the top of the config."""
+    yield from _timers(document.checkpoint)
+    yield from _repeats(document, source, sink)
+    yield from _short_window(document, source, sink)
+    yield from _own_output(source.block, sink.block, sink.keys)
+
+
+def _timers(checkpoint: Checkpoint) -> Iterator[Problem]:
+    if checkpoint.drain_timeout >= _GRACE_PERIOD:
+        message = (
+            f"Kubernetes kills a pod {_GRACE_PERIOD}s after asking it to stop, which could cut this drain "
+            "short of its last commit; use 25s, or raise terminationGracePeriodSeconds"
+        )
+        yield Problem(("checkpoint", "drain_timeout"), message, "warning", "long-drain")
+    if checkpoint.stalled_fail_after < checkpoint.interval:
+        key = "stalled_fail_after" if "stalled_fail_after" in checkpoint.model_fields_set else "interval"
+        message = (
+            f"stalled_fail_after ({format_duration(checkpoint.stalled_fail_after)}) is below interval "
+            f"({format_duration(checkpoint.interval)}), so a stall can outlast its limit before the next "
+            "commit is due; make stalled_fail_after the longer one"
+        )
+        yield Problem(("checkpoint", key), message, "warning", "short-stall")
+
+
+def _repeats(document: Document, source: Part, sink: Part) -> Iterator[Problem]:
+    if sink.block.idempotent:
+        return
+    mode = next((key for key in ("write_mode", "append") if child(sink.node, key)), None)
+    keys = (*sink.keys, mode) if mode else (*sink.keys[:-1], "type")
+    backfills = document.backfill.model_fields_set or any(
+        token.startswith("backfill.") for token in source.clock_tokens | sink.clock_tokens
+    )
+    if backfills and source.clock_tokens and (source.block.continues or not sink.block.replaces):
+        yield Problem(keys, BACKFILL_APPENDS, "warning", "backfill-appends")
+    elif isinstance(source.block, SqlSourceConfig) and source.block.incremental:
+        if getattr(sink.block, "write_mode", None) == "overwrite":
+            return  # That is an error of its own.
+        message = (
+            f"each run reads again the rows that tie on the greatest {source.block.incremental.column}, "
+            "and the sink appends, so they repeat; upsert on a key"
+        )
+        yield Problem(keys, message, "warning", "incremental-appends")
+
+
+def _short_window(document: Document, source: Part, sink: Part) -> Iterator[Problem]:
+    window = document.backfill.window
+    if window is None or window.nominal_seconds >= _DAY.total_seconds():
+        return
+    if _only_dates(source.clock_tokens):
+        harm = "the source's tokens name only dates, so units of one day would read the same rows"
+        remedy = "${backfill.start} and ${backfill.end}"
+    elif sink.block.replaces and _only_dates(sink.clock_tokens):
+        harm = "the sink's tokens name only dates, so units of one day would replace each other's rows"
+        remedy = "${backfill.unit}"
+    else:
+        return
+    message = f"{window} is shorter than a day, but {harm}; use 1d, or {remedy}"
+    yield Problem(("backfill", "window"), message, "warning", "short-window")
+
+
+def _only_dates(tokens: frozenset[str]) -> bool:
+    early, late = (
+        Clock(moment, UnitSpan(str(moment), moment, moment))
+        for moment in (datetime(2026, 1, 1, tzinfo=UTC), datetime(2026, 1, 1, 23, 59, 59, tzinfo=UTC))
+    )
+    return bool(tokens) and all(early.render(token) == late.render(token) for token in tokens)
+
+
+def _own_output(source: SourceConfig, sink: SinkConfig, keys: Keys) -> Iterator[Problem]:
+    harm = "so the pipeline would feed on its output; write elsewhere"
+    if (output := sink.output_file or sink.replaces) and source.reads(output):
+        # Written in place, it would be read as it grows. Replaced, it is at least whole each time.
+        endless = source.continues or not sink.replaces
+        where = ("destination", "path") if isinstance(sink, ParquetSinkConfig) else ("path",)
+        message = f"the source reads this file too, {harm}"
+        yield Problem((*keys, *where), message, "error" if endless else "warning", "own-output")
+    elif isinstance(sink, ParquetSinkConfig) and not sink.replaces and source.reads(_a_part(sink)):
+        message = f"the source reads these parts too, {harm}"
+        yield Problem((*keys, "destination", "path"), message, "warning", "own-output")
+    elif _appends_to_own_table(source, sink):
+        message = f"the source reads this table too, {harm}"
+        yield Problem((*keys, "table_name"), message, "warning", "own-output")
+
+
+def _a_part(sink: ParquetSinkConfig) -> str:
+    path = sink.path.resolve()
+    return str(path.with_name(f"{path.stem}-2.parquet") if sink.names_a_file else path / "2.parquet")
+
+
+def _appends_to_own_table(source: SourceConfig, sink: SinkConfig) -> bool:
+    """Updating or replacing a table from its own rows is a usual thing to want; adding to it is not."""
+    return (
+        isinstance(source, SqliteSourceConfig)
+        and isinstance(sink, SqliteSinkConfig)
+        and sink.write_mode == "append"
+        and source.path.resolve() == sink.path.resolve()
+        and reads_table(source.query, sink.table_name)
+    )
