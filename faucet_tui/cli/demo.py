@@ -27,4 +27,4 @@ def command(
     if not any(run.progress.live for run in list_runs(_FIRST_SAMPLE)):
         launch(_FIRST_SAMPLE, "run")
     open_console(_FIRST_SAMPLE)
-    print(printable(f"There are more samples: cd {shlex.quote(str(folder))} && faucet-tui open stall.yaml"))
+    print(printable(f"There are more samples: cd {shlex.quote(str(folder))} && faucet-tui open ."))

@@ -3,16 +3,50 @@
 import os
 import sys
 from pathlib import Path
+from typing import Annotated
 
-from faucet_tui.cli.options import ConfigArgument
+import typer
+
 from faucet_tui.core.errors import FaucetError
 
+_FIRST_CONFIG = "faucet.yaml"
 
-def command(config: ConfigArgument = None) -> None:
+
+def command(
+    config: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="CONFIG",
+            help="A config, a new one to start, or a folder of them. Default: faucet.yaml, or this folder.",
+            show_default=False,
+        ),
+    ] = None,
+) -> None:
     """Open the console, to edit, run, watch and backfill."""
-    from faucet_tui.config.loading import discover
+    open_console(what_to_open(config))
 
-    open_console(discover(config))
+
+def what_to_open(named: Path | None) -> Path:
+    """A config, a folder that has some, or the name of a config to start."""
+    from faucet_tui.config.loading import discover
+    from faucet_tui.console.starting.naming import NEW_SUFFIXES
+    from faucet_tui.console.starting.survey import Survey
+
+    if named is None:
+        try:
+            return discover(None)
+        except FaucetError:
+            named = Path()
+    if named.is_dir():
+        first = named / _FIRST_CONFIG
+        listing = Survey(named).listing()
+        return named if listing.configs or not listing.whole else first
+    if not os.path.lexists(named):
+        if not named.parent.is_dir():
+            raise FaucetError(f"the folder {named.parent} does not exist; check the name, or make it first")
+        if named.suffix.lower() not in NEW_SUFFIXES:
+            raise FaucetError(f"{named} does not exist; to start a config, give it a name that ends in .yaml")
+    return named
 
 
 def require_terminal() -> None:
@@ -23,17 +57,26 @@ def require_terminal() -> None:
         )
 
 
-def open_console(config: Path) -> None:
-    """Returns when the user quits."""
+def open_console(path: Path) -> None:
+    """Goes between configs and their folder's list, and returns when the user quits."""
     require_terminal()
 
     import asyncio
 
     from faucet_tui.console.app import Console
     from faucet_tui.console.hangup import run_while_attached
+    from faucet_tui.console.starting.folder import FolderList
     from faucet_tui.console.themes import load_themes
 
-    console = Console(config.absolute(), load_themes())
-    asyncio.run(run_while_attached(console))
-    if console.return_code:
-        sys.exit(console.return_code)
+    last: Path | None = None
+    following: Path | None = path.absolute()
+    while following:
+        app = (
+            FolderList(following, load_themes(), selected=last)
+            if following.is_dir()
+            else Console(following, load_themes(), new=not os.path.lexists(following))
+        )
+        asyncio.run(run_while_attached(app))
+        if app.return_code:
+            sys.exit(app.return_code)
+        last, following = following, app.return_value

@@ -21,13 +21,17 @@ class Action:
 
 
 ACTIONS = (
-    Action("ctrl+r", "run", "Run", "Start the pipeline; on Backfill, launch the plan", "run"),
+    Action("ctrl+r", "run", "Run", "Start or restart; on Backfill, launch the plan", "run"),
     Action("ctrl+t", "stop", "Stop", "Drain: finish what is in flight, then commit", "stop"),
     Action("ctrl+s", "save", "Save", "Write the config to its file", "save"),
     Action("f8", "next_problem", "Next problem", "Go to the config's next error or warning", "problem"),
+    Action("f7", "effective", "Effective config", "Every value, and what a live run lacks", "changes"),
+    Action("f5", "preview", "Preview", "Read the first rows, and write nothing", "preview"),
+    Action("f6", "doctor", "Doctor", "Try the source, the sink and the state", "doctor"),
     Action("f2", "tab('Config')", "Config", "Edit the config", "config"),
     Action("f3", "tab('Monitor')", "Monitor", "Watch partitions, stalls and the log", "monitor"),
     Action("f4", "tab('Backfill')", "Backfill", "Plan and follow a range of time", "backfill"),
+    Action("f12", "configs", "All configs", "List this folder's configs; runs go on"),
     Action("f9", "next_theme", "Next theme", "Change the colours; the choice is remembered"),
     Action("ctrl+p", "command_palette", "Commands", "Search every action", "commands", general=True),
     Action("ctrl+q", "quit", "Quit", "Leave; a run can go on without the console", "quit", general=True),

@@ -1,44 +1,41 @@
 """The console: composes the tabs, and routes messages between them and the runs."""
 
-import asyncio
 import time
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from textual.app import App, ComposeResult, SystemCommand
+from textual.app import ComposeResult, SystemCommand
 from textual.binding import BindingType
-from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
 from faucet_tui.console.actions import ACTIONS, TABS, bindings
 from faucet_tui.console.backfill.tab import BackfillTab
 from faucet_tui.console.bars import Footer, Header
+from faucet_tui.console.config.actions import COMMANDS
 from faucet_tui.console.config.tab import ConfigTab
-from faucet_tui.console.facts import STARTING, facts
+from faucet_tui.console.drift import drift
+from faucet_tui.console.facts import DRIFTED, RESTARTING, STARTING, facts
 from faucet_tui.console.help import Help
-from faucet_tui.console.literal import literal
+from faucet_tui.console.inspecting.inspector import Inspector
 from faucet_tui.console.monitor.tab import MonitorTab
 from faucet_tui.console.operating import Operator
 from faucet_tui.console.requests import LaunchRequested, StopRequested
-from faucet_tui.console.themes import Themes, remember_theme
+from faucet_tui.console.starting.opening import start_out
+from faucet_tui.console.themed import ThemedApp
+from faucet_tui.console.themes import Themes
 from faucet_tui.console.watcher import RunsSeen, RunsUnreadable, RunWatcher
-from faucet_tui.core.errors import explain
 
 
-class Console(App[None]):
-    CSS_PATH = "console.tcss"
-    TITLE = "faucet-tui"
+class Console(ThemedApp):
     AUTO_FOCUS = None
     BINDINGS: ClassVar[list[BindingType]] = bindings()
 
-    def __init__(self, path: Path, themes: Themes) -> None:
-        super().__init__()
-        self._themes = themes
-        for theme in themes.by_name.values():
-            self.register_theme(theme)
-        self.theme = themes.chosen
+    def __init__(self, path: Path, themes: Themes, *, new: bool = False) -> None:
+        """With `new`, it begins by offering to write the config."""
+        super().__init__(themes)
+        self._new = new
         self.header = Header(path.name)
         self.footer = Footer()
         self.config = ConfigTab(path)
@@ -52,6 +49,7 @@ class Console(App[None]):
         self.tab = "Config"
         self.watcher = RunWatcher(path, self.post_message)
         self.operator = Operator(self, self.config, self.watcher, self.action_tab)
+        self.inspector = Inspector(self, self.config, self.watcher, self.action_tab)
 
     def compose(self) -> ComposeResult:
         yield self.header
@@ -62,22 +60,8 @@ class Console(App[None]):
     def on_mount(self) -> None:
         self.action_tab(self.tab)
         self.run_worker(self.watcher.watch())
-        for problem in self._themes.problems:
-            self.notify(problem, severity="warning")
-
-    def notify(
-        self,
-        message: str,
-        *,
-        title: str = "",
-        severity: SeverityLevel = "information",
-        timeout: float | None = None,
-        markup: bool = False,
-    ) -> None:
-        """Always literal, whatever `markup` says: messages quote users' names and data."""
-        timeout = timeout or (4 if severity == "information" else 10)
-        message = literal(message, keep="\n")
-        super().notify(message, title=literal(title), severity=severity, timeout=timeout, markup=False)
+        if self._new:
+            self.run_worker(start_out(self.config))
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for each in ACTIONS:
@@ -85,12 +69,22 @@ class Console(App[None]):
                 yield SystemCommand(
                     each.title, f"{each.help} ({each.key})", partial(self.run_action, each.call)
                 )
-        for name in self._themes.by_name:
-            yield SystemCommand(f"Theme: {name}", "Use these colours", partial(self._use_theme, name), False)
+        for command in COMMANDS:
+            yield SystemCommand(command.title, command.help, partial(self._in_editor, command.action))
+        yield from self.theme_commands()
+
+    @property
+    def _drifted(self) -> bool:
+        return any(drift(run, self.config.loaded) for run in self.watcher.live)
+
+    async def _in_editor(self, action: str) -> None:
+        self.action_tab("Config")
+        await self.config.run_action(action)
 
     def _in_footer(self, call: str) -> bool:
         """Whether an action is worth a hint just now. Its key works regardless."""
         live = {run.kind for run in self.watcher.live}
+        valid = bool(self.config.loaded and self.config.loaded.valid)
         following = TABS[(TABS.index(self.tab) + 1) % len(TABS)]
         return {
             **{f"tab({name!r})": name == following for name in TABS},
@@ -98,6 +92,9 @@ class Console(App[None]):
             "stop": bool(live),
             "save": self.tab == "Config" or self.config.buffer.unsaved,
             "next_problem": self.tab == "Config" and bool(self.config.problems.listed),
+            "preview": self.tab != "Monitor" and valid,
+            "doctor": self.tab == "Config" and valid,
+            "effective": self._drifted,
         }.get(call, True)
 
     def on_config_tab_changed(self) -> None:
@@ -149,6 +146,18 @@ class Console(App[None]):
     def action_save(self) -> None:
         self.run_worker(self.operator.save())
 
+    def action_preview(self) -> None:
+        self.run_worker(self.inspector.preview(self.backfill.window_start))
+
+    def action_doctor(self) -> None:
+        self.run_worker(self.inspector.doctor())
+
+    def action_effective(self) -> None:
+        self.run_worker(self.inspector.effective())
+
+    def action_configs(self) -> None:
+        self.run_worker(self.operator.leave_for(self.config.path.parent))
+
     def action_next_problem(self) -> None:
         self.action_tab("Config")
         self.config.show_problem()
@@ -159,23 +168,14 @@ class Console(App[None]):
     def action_help_quit(self) -> None:
         self.notify("ctrl+q quits, and ctrl+t stops a run.")
 
-    async def action_next_theme(self) -> None:
-        names = list(self._themes.by_name)
-        await self._use_theme(names[(names.index(self.theme) + 1) % len(names)])
-
     async def action_quit(self) -> None:
         self.run_worker(self.operator.quit())
-
-    async def _use_theme(self, name: str) -> None:
-        self.theme = name
-        try:
-            await asyncio.to_thread(remember_theme, name)
-        except OSError as error:
-            self.notify(explain(error), title="The theme will not be remembered", severity="warning")
 
     def _show_state(self) -> None:
         buffer = self.config.buffer
         known = facts(self.config.loaded, bool(buffer.unreadable), self.watcher.current, time.time())
+        if self.operator.restarting or self._drifted:
+            known.insert(1, RESTARTING if self.operator.restarting else DRIFTED)
         if self.operator.starting:
             known.insert(0, STARTING)
         self.header.show(self.tab, buffer.unsaved, known)

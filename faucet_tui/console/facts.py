@@ -21,9 +21,10 @@ class Rank(IntEnum):
     INVALID = 4
     HINDERED = 5
     RUNNING = 6
-    WARNED = 7
-    ENDED = 8
-    VALID = 9
+    DRIFTED = 7
+    WARNED = 8
+    ENDED = 9
+    VALID = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,20 +37,26 @@ class Fact:
 
 
 STARTING = Fact(Rank.RUNNING, "muted", "◌ starting")
+DRIFTED = Fact(Rank.DRIFTED, "warn", "≠ config")
+RESTARTING = Fact(Rank.DRAINING, "muted", "↻ then restarts")
 
 
 def facts(loaded: Loaded | None, unreadable: bool, runs: Iterable[RunSnapshot], now: float) -> list[Fact]:
-    found = [_live(run) if run.progress.live else _ended(run, now) for run in runs]
+    found = run_facts(runs, now)
     found += (
         [Fact(Rank.INVALID, "bad", "✗ cannot read the file", "✗ unreadable")]
         if unreadable
-        else _config(loaded)
+        else config_facts(loaded)
     )
     worst, *others = sorted(found, key=lambda fact: fact.rank) or [Fact(Rank.VALID, "muted", "")]
     return [worst, *(fact for fact in others if fact.rank != Rank.VALID)]
 
 
-def _config(loaded: Loaded | None) -> Iterator[Fact]:
+def run_facts(runs: Iterable[RunSnapshot], now: float) -> list[Fact]:
+    return [_live(run) if run.progress.live else _ended(run, now) for run in runs]
+
+
+def config_facts(loaded: Loaded | None) -> Iterator[Fact]:
     if loaded is None:
         return
     if loaded.errors:

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+from functools import cache
 from typing import Any
 
 from textual.app import App
@@ -17,8 +18,14 @@ async def run_while_attached(app: App[Any]) -> None:
     loop = asyncio.get_running_loop()
     for number in (signal.SIGHUP, signal.SIGTERM):
         loop.add_signal_handler(number, app.exit)
-    threading.Thread(target=_exit_without_terminal, name="hangup", daemon=True).start()
+    _watch_terminal()
     await app.run_async()
+
+
+@cache
+def _watch_terminal() -> None:
+    """Once for the process, which may show one app after another."""
+    threading.Thread(target=_exit_without_terminal, name="hangup", daemon=True).start()
 
 
 def _exit_without_terminal() -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich.text import Text
@@ -11,7 +12,9 @@ from textual.app import App
 from faucet_tui.config.loading import Loaded
 from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.console.dialogs import Ask
+from faucet_tui.console.drift import drift
 from faucet_tui.console.literal import literal
+from faucet_tui.console.validity import valid_config
 from faucet_tui.console.watcher import RunWatcher
 from faucet_tui.control.launch import launch, output_path
 from faucet_tui.control.messages import RunKind, RunSnapshot, Stop
@@ -32,6 +35,7 @@ _REMEDIES = {
     ("backfill", "--allow-changed"): "Go on with the changed config\nWindows that are done stay as they are.",
 }
 _EXCLUSIVE_FLAGS = {"--resume", "--restart"}
+_MOST_CHANGES = 5
 
 
 class Operator:
@@ -50,6 +54,8 @@ class Operator:
         self._starting = asyncio.Lock()
         self._asking_to_quit = asyncio.Lock()
         self._quit_when_drained = False
+        self._restart: Loaded | None = None
+        """What to launch once the live run has drained."""
         self._failure_tabs: set[str] = set()
         """The tabs that show the failure that was last announced."""
 
@@ -58,26 +64,37 @@ class Operator:
         """Whether a worker was started that the watcher cannot see yet."""
         return self._starting.locked()
 
+    @property
+    def restarting(self) -> bool:
+        return self._restart is not None
+
     async def start(self, kind: RunKind, flags: Sequence[str] = ()) -> None:
         if self._launching.locked():
             return
         async with self._launching:
-            if any(run.kind == kind for run in self._watcher.live):
-                self._show_tab(_TAB_OF[kind])
-                self._app.notify(f"A {kind} is already live. ctrl+t stops it.")
+            if kind == "backfill" and self._live(kind):
+                self._show_tab("Backfill")
+                self._app.notify("A backfill is already live. ctrl+t stops it.")
+                return
+            if kind == "run" and self.restarting:
+                self._app.notify("It restarts when the drain is over. ctrl+t leaves it stopped instead.")
                 return
             self._app.clear_notifications()
-            loaded = await self._runnable()
+            loaded = await valid_config(self._config, "run", self._show_tab)
             if loaded and kind == "run" and loaded.needs_backfill:
                 self._show_tab("Backfill")
                 self._app.notify("This config reads a range of time. Choose one, then press ctrl+r.")
+            elif loaded and self._live(kind):
+                await self._offer_restart(loaded)
             elif loaded and await self._saved_for(kind):
                 await self._launch(loaded, kind, flags)
 
     async def ended(self, run: RunSnapshot, current_tab: str) -> None:
         flags = self._flags.pop(run.id, None)
         progress = run.progress
-        if flags is not None and progress.remedies:
+        if self._restart and not self._live("run"):
+            await self._finish_restart(self._restart, run)
+        elif flags is not None and progress.remedies:
             await self._offer_remedies(run, flags)
         elif progress.state in ("failed", "crashed") or progress.error or progress.abandoned_batches:
             # Someone who asked to drain and quit must not leave believing that it went well.
@@ -100,12 +117,16 @@ class Operator:
     async def save(self) -> None:
         edited = self._config.buffer.unsaved
         if await self._config.buffer.save() and edited and self._watcher.live:
-            self._app.notify("Saved. What is running keeps the config that it started with.")
+            self._app.notify("Saved. What is running keeps the config that it started with: see f7.")
 
     async def stop(self, runs: Sequence[RunSnapshot]) -> None:
         """Drain one of `runs`."""
         if not runs:
             self._app.notify("Nothing is running. ctrl+r starts a run.")
+            return
+        if self.restarting:
+            self._restart = None
+            self._app.notify("It will not restart after the drain.")
             return
         chosen: str | None = runs[0].id
         if len(runs) > 1 or runs[0].kind == "backfill" or _discards_output(runs[0]):
@@ -113,11 +134,20 @@ class Operator:
             chosen = await self._ask("Stop?", _live_now(runs), [*choices, _CANCEL])
         await self.drain([run for run in runs if run.id == chosen])
 
+    async def leave_for(self, folder: Path) -> None:
+        """Go to the list of configs. Runs go on, and show there."""
+        if self._asking_to_quit.locked():
+            return
+        async with self._asking_to_quit:
+            if await self._may_drop_restart() and await self._may_leave_edits("leave"):
+                async with self._starting:
+                    self._app.exit(folder)
+
     async def quit(self) -> None:
         if self._asking_to_quit.locked():
             return
         async with self._asking_to_quit:
-            if not await self._may_leave_edits():
+            if not (await self._may_drop_restart() and await self._may_leave_edits("quit")):
                 return
             async with self._starting:
                 runs = self._watcher.live
@@ -138,18 +168,48 @@ class Operator:
             elif answer == "drain":
                 await self.drain(self._watcher.live)
 
-    async def _runnable(self) -> Loaded | None:
-        await self._config.buffer.sync()
-        loaded = await self._config.validate()
-        if loaded.valid:
-            return loaded
-        self._show_tab("Config")
-        self._config.show_problem(first=True)
-        first = loaded.errors[0]
-        reason = self._config.buffer.unreadable or f"Line {first.line}: {first.message}"
-        title = f"Cannot run: the config has {counted(len(loaded.errors), 'error')}"
-        self._app.notify(shorten(reason, 300), title=title, severity="error")
-        return None
+    def _live(self, kind: RunKind) -> list[RunSnapshot]:
+        return [run for run in self._watcher.live if run.kind == kind]
+
+    async def _offer_restart(self, loaded: Loaded) -> None:
+        runs, unsaved = self._live("run"), self._config.buffer.unsaved
+        label = "Save, drain and restart" if unsaved else "Drain and restart"
+        effect = f"{_effect_of_stop(runs[0])}\nThen it starts with this config, and with no flags."
+        body = f"{_live_now(runs)} {_what_changed(runs[0], loaded)}"
+        if await self._ask("Restart?", body, [("restart", f"{label}\n{effect}"), _CANCEL]) != "restart":
+            return
+        if self._config.buffer.unsaved and not await self._config.buffer.save():
+            return
+        # The file may have changed behind the question, and a run must not be stopped for a broken config.
+        if (saved := await valid_config(self._config, "restart", self._show_tab)) is None:
+            return
+        if runs := self._live("run"):
+            self._restart, self._quit_when_drained = saved, False
+            self._show_tab("Monitor")
+            await self.drain(runs)
+        else:
+            await self._launch(saved, "run", ())
+
+    async def _finish_restart(self, loaded: Loaded, last: RunSnapshot) -> None:
+        """However the last run ended: a stalled one cannot drain cleanly, and is the one most in need."""
+        self._restart = None
+        await self._launch(loaded, "run", ())
+        if last.progress.error or last.progress.abandoned_batches:
+            reason = (
+                last.progress.error or f"It abandoned {counted(last.progress.abandoned_batches, 'batch')}."
+            )
+            self._app.notify(
+                shorten(reason, 300), title="The run before did not drain cleanly", severity="warning"
+            )
+
+    async def _may_drop_restart(self) -> bool:
+        if self.restarting:
+            body = "The run is draining, and it is this console that starts the next one."
+            choices = [("stay", "Stay"), ("leave", "Leave anyway\nThe pipeline stays stopped.")]
+            if await self._ask("A restart is under way", body, choices) != "leave":
+                return False
+            self._restart = None
+        return True
 
     async def _saved_for(self, kind: RunKind) -> bool:
         if not self._config.buffer.unsaved:
@@ -187,18 +247,20 @@ class Operator:
             try:
                 await asyncio.to_thread(send, self._config.path, run.id, Stop())
             except (FaucetError, OSError) as error:
-                self._quit_when_drained = False
+                self._restart, self._quit_when_drained = None, False
                 self._app.notify(explain(error), title=f"Could not stop the {run.kind}", severity="error")
 
-    async def _may_leave_edits(self) -> bool:
+    async def _may_leave_edits(self, going: str) -> bool:
         if not self._config.buffer.unsaved:
             return True
         choices = [
-            ("save", "Save and quit"),
-            ("discard", "Quit without saving\nThe edits are lost."),
+            ("save", f"Save and {going}"),
+            ("discard", f"{going.capitalize()} without saving\nThe edits are lost."),
             _CANCEL,
         ]
         answer = await self._ask("Unsaved edits", f"{self._config.path.name} is not saved.", choices)
+        if answer == "discard":
+            self._config.recovery.discard()
         return answer == "discard" or (answer == "save" and await self._config.buffer.save())
 
     async def _ask(self, title: str, body: str, choices: Sequence[tuple[str, str]]) -> str | None:
@@ -216,6 +278,15 @@ def _named(run: RunSnapshot) -> str:
 
 def _live_now(runs: Sequence[RunSnapshot]) -> str:
     return f"A {' and a '.join(map(_named, runs))} {'is' if len(runs) == 1 else 'are'} live."
+
+
+def _what_changed(run: RunSnapshot, loaded: Loaded) -> str:
+    differences = drift(run, loaded)
+    if not differences:
+        return "It started with this same config, secrets aside." if run.config else ""
+    more = len(differences) - _MOST_CHANGES
+    lines = [*differences[:_MOST_CHANGES], *([f"and {more} more, which f7 lists"] if more > 0 else [])]
+    return "Since it started:\n" + "\n".join(f"  {line}" for line in lines)
 
 
 def _discards_output(run: RunSnapshot) -> bool:

@@ -54,9 +54,7 @@ class RunWatcher:
 
     @property
     def current(self) -> list[RunSnapshot]:
-        """Every live run, and the last of each kind that has none live."""
-        last = (self._latest("run"), self._latest("backfill"))
-        return [*self.live, *(run for run in last if run and not run.progress.live)]
+        return current_runs(self._runs)
 
     def monitors(self, run: RunSnapshot) -> bool:
         return self._monitored is not None and self._monitored.id == run.id
@@ -119,6 +117,15 @@ class RunWatcher:
 
     def _update(self, fresh: RunSnapshot) -> None:
         self._runs = [fresh if run.id == fresh.id else run for run in self._runs]
+
+
+def current_runs(runs: Sequence[RunSnapshot]) -> list[RunSnapshot]:
+    """Every live run, and the last of each kind that has none live."""
+    last = (_latest([run for run in runs if run.kind == kind]) for kind in ("run", "backfill"))
+    return [
+        *(run for run in runs if run.progress.live),
+        *(run for run in last if run and not run.progress.live),
+    ]
 
 
 def _latest(runs: Sequence[RunSnapshot]) -> RunSnapshot | None:

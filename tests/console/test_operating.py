@@ -66,13 +66,44 @@ async def test_unsaved_edits_are_saved_before_the_run_which_then_completes():
     assert len(Path("out2.jsonl").read_text().splitlines()) == 2
 
 
+async def test_an_edit_shows_against_the_live_run_which_is_drained_and_restarted_with_it():
+    path = write_config(FOLLOWING)
+    first = await asyncio.to_thread(launch, path, "run")
+    async with console(path) as user:
+        await user.until(lambda: any(run.progress.rows_written == 2 for run in user.app.watcher.live))
+        await user.press("f2")
+        assert "f7" not in user.lines[-1]
+
+        await user.type_after("interval: 1", "x")
+        await user.press("ctrl+r")
+        await user.sees("Cannot run")
+        assert states(path) == ["running"]
+
+        await user.type_after("interval: 1x", "backspace", "5")
+        await user.sees("f7 changes")
+        await user.press("f7")
+        await user.sees("1 change since the live run")
+        assert "checkpoint.interval: 100ms → 1.5s" in user.screen
+        await user.press("ctrl+r")
+        await user.answer("Restart?", "Save, drain and restart")
+        await user.until(lambda: [run.id for run in user.app.watcher.live] not in ([], [first]))
+        with Path("in.csv").open("a") as rows:
+            rows.write("3\n")
+        await user.until(lambda: any(run.progress.rows_written for run in user.app.watcher.live))
+        assert user.app.watcher.live[0].config["checkpoint.interval"] == "1.5s"
+        assert states(path) == ["running", "stopped"]
+        assert "f7" not in user.lines[-1]
+    assert len(Path("out.jsonl").read_text().splitlines()) == 3
+
+
 async def test_a_drained_run_whose_config_changed_asks_how_to_go_on():
     path = write_config(FOLLOWING)
     async with console(path) as user:
         await user.press("ctrl+r")
         await user.until(lambda: any(run.progress.rows_written == 2 for run in user.app.watcher.live))
         await user.press("ctrl+r")
-        await user.sees("already live")
+        await user.sees("It started with this same config")
+        await user.answer("Restart?", "Cancel")
         await user.press("ctrl+t")
         await user.sees_in_header("stopped")
 

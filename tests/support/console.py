@@ -60,8 +60,8 @@ class User:
 
 
 @asynccontextmanager
-async def console(path, size=(80, 24)):
-    async with Console(path, load_themes()).run_test(size=size, notifications=True) as pilot:
+async def console(path, size=(80, 24), new=False):
+    async with Console(path, load_themes(), new=new).run_test(size=size, notifications=True) as pilot:
         user = User(pilot)
         await user.until(lambda: user.app.config.loaded is not None)
         await pilot.pause()

@@ -116,6 +116,11 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
             self._replan(refill=True)
         self._draw()
 
+    @property
+    def window_start(self) -> str:
+        """The start of the selected window, or else of the range in the form. Empty if there is neither."""
+        return self._windows.selected_start if self._outlook.plan is not None else self._form.fields["start"]
+
     def launch(self) -> None:
         """Launch the range in the form, or resume it if the ledger knows it."""
         self._start(restart=False)

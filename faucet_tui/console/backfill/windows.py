@@ -1,6 +1,7 @@
 """The grid of windows, beside or above the one that is selected."""
 
 import asyncio
+from datetime import time
 from functools import partial
 from typing import ClassVar
 
@@ -58,6 +59,14 @@ class Windows(Container):
         elif cursor == self.grid.cursor and before[2][cursor] == states[cursor]:
             return
         self._describe()
+
+    @property
+    def selected_start(self) -> str:
+        """Where the selected window starts, as a person would type it."""
+        if self._shown is None:
+            return ""
+        start = self._shown[1].units[self.grid.cursor].start
+        return start.date().isoformat() if start.time() == time() and not start.fold else start.isoformat()
 
     def focus_main(self) -> None:
         (self._detail if self._zoomed else self.grid).focus()

@@ -1,0 +1,13 @@
+"""From a missing file to a config in the editor."""
+
+from faucet_tui.console.config.tab import ConfigTab
+from faucet_tui.console.starting.starter import Starter
+
+
+async def start_out(config: ConfigTab) -> None:
+    if written := await config.app.push_screen_wait(Starter(config.path, lambda: bool(config.editor.text))):
+        await config.buffer.sync()
+        config.editor.move_cursor(written.cursor)
+        config.app.clear_notifications()
+        config.notify("ctrl+r runs it, f5 previews its rows.", title=f"Wrote {config.path.name}")
+    config.focus_main()

@@ -1,0 +1,226 @@
+"""Choosing a source and a sink for a config that does not exist yet."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import ClassVar
+
+from rich.style import Style
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.events import Key
+from textual.screen import ModalScreen
+
+from faucet_tui.config.assist.starter import choices
+from faucet_tui.console.bars import Bar, Piece, Sides
+from faucet_tui.console.literal import literal
+from faucet_tui.console.palette import Palette
+from faucet_tui.console.starting.choices import Choices
+from faucet_tui.console.starting.proposal import Proposal, propose
+from faucet_tui.console.widgets.drawing import elide, quoted
+from faucet_tui.console.widgets.picture import Picture
+from faucet_tui.console.widgets.yaml import Page, highlighted
+from faucet_tui.core.errors import FaucetError, explain
+
+_LONGEST_FILTER = 24
+_GLANCE_S = 0.2
+
+
+class StarterHeader(Bar):
+    def __init__(self, file_name: str) -> None:
+        super().__init__()
+        self._file_name = literal(file_name)
+
+    def layouts(self, palette: Palette) -> Iterator[Sides]:
+        product = Piece(Text(" faucet-tui ", palette.accent + Style(bold=True)))
+        name = Piece(Text(f" {elide(self._file_name, 24)} "))
+        purpose = Piece(Text(" a new pipeline: where from, and where to? ", palette.muted))
+        yield [product, name, purpose], []
+        yield [product, name], []
+
+
+class StarterFooter(Bar):
+    next_step = ""
+
+    def layouts(self, palette: Palette) -> Iterator[Sides]:
+        def hint(keys: str, words: str, key: str | None = None) -> Piece:
+            return Piece(Text.assemble((f" {keys}", palette.accent), (f" {words} ", palette.muted)), key)
+
+        left = [hint("enter", self.next_step, "enter"), hint("↑↓", "choose"), hint("a-z", "filter")]
+        right = [hint("esc", "back", "escape"), hint("^q", "quit", "ctrl+q")]
+        yield left, right
+        yield left, right[:1]
+        yield left[:1], right[:1]
+
+
+class Starter(ModalScreen[Proposal | None]):
+    """Writes the config and gives what it wrote, or None for someone who would rather type it all."""
+
+    DEFAULT_CSS = """
+    Starter {
+        background: $background;
+        #lists { layout: horizontal; height: 40%; max-height: 12; }
+        Choices { width: 1fr; height: 1fr; }
+        Page { height: 1fr; }
+        #about { padding: 0 2; height: 1; text-wrap: nowrap; text-overflow: ellipsis; }
+        #offer { padding: 0 2; max-height: 4; }
+        &.-wide #body { layout: horizontal; }
+        &.-wide #lists { layout: vertical; width: 45%; height: 1fr; max-height: 100%; }
+        &.-wide Page { width: 1fr; }
+        &.-wide #about, &.-short #about, &.-short Page { display: none; }
+        &.-short #lists { height: 1fr; }
+    }
+    """
+    AUTO_FOCUS = ""
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (18, "-tall")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "go_on", "Go on"),
+        Binding("escape", "back", "Back"),
+        Binding("tab,shift+tab,left,right", "other_list", "The other list"),
+        Binding("up", "move(-1)", "Above"),
+        Binding("down", "move(1)", "Below"),
+        Binding("pageup", "turn(-1)", "Scroll the config"),
+        Binding("pagedown", "turn(1)", "Scroll the config"),
+        Binding("ctrl+e", "toggle_example", "Example data"),
+    ]
+
+    def __init__(self, path: Path, superseded: Callable[[], bool]) -> None:
+        """It leaves once `superseded`: a draft was restored, or something else wrote the file."""
+        super().__init__()
+        self._path, self._superseded = path, superseded
+        self._written: Proposal | None = None
+        self._sources = Choices("1 Source", choices("source"), "csv")
+        self._sinks = Choices("2 Sink", choices("sink"), "sqlite")
+        self._active = self._sources
+        self._proposal: Proposal | None = None
+        self._with_example = True
+        self._writing = False
+        self._trouble = ""
+        self._page = Page()
+        self._page.can_focus = False
+        self._about, self._offer = Picture(id="about"), Picture(id="offer")
+        self._footer = StarterFooter()
+
+    def compose(self) -> ComposeResult:
+        yield StarterHeader(self._path.name)
+        lists = Container(self._sources, self._sinks, id="lists")
+        yield Container(lists, self._about, self._page, id="body")
+        yield self._offer
+        yield self._footer
+
+    def on_mount(self) -> None:
+        self._page.label(literal(self._path.name))
+        self._activate(self._sources)
+        self.set_interval(_GLANCE_S, self._leave_if_done)
+
+    def on_key(self, event: Key) -> None:
+        typed = self._active.typed
+        if event.key == "backspace":
+            self._narrow(typed[:-1])
+        elif event.is_printable and event.character:
+            self._narrow((typed + event.character)[:_LONGEST_FILTER])
+
+    def on_choices_clicked(self, message: Choices.Clicked) -> None:
+        self._activate(message.choices)
+
+    def on_click(self) -> None:
+        if self._offer.is_mouse_over:
+            self.action_toggle_example()
+
+    def action_go_on(self) -> None:
+        if not self._active.matches or self._writing:
+            return
+        if self._active is self._sources:
+            self._activate(self._sinks)
+        elif self._sources.matches:
+            self._writing = True
+            self._write()
+        else:
+            self._activate(self._sources)
+
+    def action_back(self) -> None:
+        if self._active.typed:
+            self._narrow("")
+        elif self._active is self._sinks:
+            self._activate(self._sources)
+        elif not self._writing:
+            self.dismiss(None)
+
+    def action_other_list(self) -> None:
+        self._activate(self._sinks if self._active is self._sources else self._sources)
+
+    def action_move(self, by: int) -> None:
+        self._active.move(by)
+        self._changed()
+
+    def action_turn(self, by: int) -> None:
+        self._page.scroll_relative(y=by * self._page.page, animate=False)
+
+    def action_toggle_example(self) -> None:
+        self._with_example = not self._with_example
+        self._offer.draw(self._draw_offer)
+
+    def _narrow(self, typed: str) -> None:
+        self._active.narrow(typed)
+        self._changed()
+
+    def _activate(self, active: Choices) -> None:
+        self._active = active
+        for each in (self._sources, self._sinks):
+            each.set_class(each is active, "-active").refresh()
+        self._footer.next_step = "next: the sink" if active is self._sources else "write the config"
+        self._footer.refresh()
+        self._changed()
+
+    def _changed(self) -> None:
+        self._trouble = ""
+        self._about.draw(lambda palette, _: quoted(self._active.description, palette.muted))
+        self._show_proposal()
+
+    async def _propose(self) -> Proposal:
+        return await asyncio.to_thread(propose, self._path, self._sources.chosen, self._sinks.chosen)
+
+    @work(exclusive=True, group="propose")
+    async def _show_proposal(self) -> None:
+        self._proposal = await self._propose()
+        self._page.draw(self._draw_config)
+        self._offer.draw(self._draw_offer)
+
+    @work(group="write")
+    async def _write(self) -> None:
+        try:
+            proposal = await self._propose()
+            await asyncio.to_thread(proposal.write, with_example=self._with_example)
+        except FaucetError as error:
+            self._writing, self._trouble = False, explain(error)
+            self._offer.draw(self._draw_offer)
+        else:
+            self._written = proposal
+            self._leave_if_done()
+
+    def _leave_if_done(self) -> None:
+        # Only the screen in front can leave, and a question may have come up over this one.
+        if self.is_active and (self._written or (self._superseded() and not self._writing)):
+            self.dismiss(self._written)
+
+    def _draw_config(self, palette: Palette) -> Iterator[Text]:
+        lines = list(highlighted(self._proposal.text if self._proposal else "", palette))
+        if len(lines) > self._page.page:
+            lines = [line for line in lines if line.plain.lstrip()[:1] not in ("", "#")]
+        return iter(lines)
+
+    def _draw_offer(self, palette: Palette, _: int) -> Text:
+        if self._trouble:
+            return quoted(f"✗ {self._trouble}", palette.bad)
+        if not (self._proposal and self._proposal.example):
+            return Text()
+        return Text.assemble(
+            ("[x] " if self._with_example else "[ ] ", palette.good),
+            (f"Also write example rows to {literal(str(self._proposal.example))}  ", palette.text),
+            ("^e", palette.accent),
+            (" change", palette.muted),
+        )
