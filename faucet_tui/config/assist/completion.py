@@ -221,7 +221,7 @@ def _zones() -> list[str]:
 def _matching(typed: str, labels: Iterable[str]) -> list[str]:
     """Those that start with `typed`, then those with a word that does: `york` finds America/New_York."""
     typed = typed.casefold().replace(" ", "_")
-    inside = re.compile(f"[_/.:]{re.escape(typed)}")
     folded = {label: label.casefold() for label in labels}
     first = [label for label, text in folded.items() if text.startswith(typed)]
-    return list(dict.fromkeys([*first, *(label for label, text in folded.items() if inside.search(text))]))
+    inside = [label for label, text in folded.items() if any(sign + typed in text for sign in "_/.:")]
+    return list(dict.fromkeys([*first, *inside]))

@@ -12,6 +12,7 @@ On = Literal["key", "word", "value", "text"]
 _QUOTED = r""""(?>(?:[^"\\\r\n]|\\[^\r\n])*)"?|'(?>(?:[^'\r\n]|'')*)'?"""
 _COLON = re.compile(r"[ \t]*:")
 _LINE = re.compile(r"([ \t]*)([^\r\n]*)(?:\r\n?|\n)?")
+_SIMPLE_LINE = re.compile(r"""( *)(\w+): +([^\s"'#&!\[{][^#\r\n]*)\r?\n""")
 _DASH = re.compile(r"-(?:[ \t]+|$)")
 _KEY = re.compile(rf"""((?>{_QUOTED})|[^\s"'#\[{{][^#]*?):(?:[ \t]+|$)""")
 _NOTES = re.compile(r"(?:[&!]\S*(?:[ \t]+|$))*")
@@ -75,12 +76,27 @@ class Outline:
         self._open = [self.root]
         at = int(text.startswith("\ufeff"))
         while True:
+            at = self._simple_lines(at)
             line = _LINE.match(text, at)
             assert line
             resume = self._line(at, line.start(2), line.end(2))
             if line.end(2) == len(text) or resume > len(text):
                 break
             at = max(line.end(), resume)
+
+    def _simple_lines(self, at: int) -> int:
+        """A short cut through a run of `key: text` lines in one mapping, as long configs are mostly those."""
+        top, text, offset = self._open[-1], self.text, self.offset
+        if top.parent is None or not isinstance(top.key, str):
+            return at
+        parent, column = top.parent, top.column
+        while (line := _SIMPLE_LINE.match(text, at)) and len(line[1]) == column:
+            if at <= offset < line.end():
+                break
+            key, at = line[2], line.end()
+            top = parent.children[key] = Branch(key, parent, column, line[3].rstrip(), {})
+        self._open[-1] = top
+        return at
 
     def _line(self, line: int, at: int, end: int) -> int:
         """Where to go on, if brackets took more lines."""

@@ -100,7 +100,8 @@ class Place:
         """Its type, default, range and choices."""
         choices = ", ".join(map(str, self.choices))
         noun = "choice" if choices and self.key == "type" else facts.noun(self.annotation)
-        found = [noun.replace("choice", f"one of {choices}" if len(self.choices) > 1 else choices)]
+        lead = "one of " if len(self.choices) > 1 else "only " if noun == "choice" else ""
+        found = [noun.replace("choice", lead + choices)]
         if self.above and self.key in self.above.required:
             found.append("required")
         elif self.field and (default := facts.default(self.field)) is not None:
@@ -139,7 +140,8 @@ class Place:
     def below(self, key: str | int, tag: str = "") -> "Place":
         annotation: Any
         if self.kind and key == "config":
-            annotation = (self.tag in type_names(self.kind) and type_model(self.kind, self.tag)) or Any
+            model = type_model(self.kind, self.tag) if self.tag in type_names(self.kind) else None
+            annotation = model or dict[str, Any]
         elif keys := self.keys:
             annotation = shapes.annotation_of(keys[key]) if isinstance(key, str) and key in keys else Any
         else:

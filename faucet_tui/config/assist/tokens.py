@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 
 from faucet_tui.config.assist.outline import Branch
 from faucet_tui.config.assist.places import Place
@@ -78,7 +78,9 @@ def _variables() -> list[str]:
     """Those of `.env` first, as they are the likelier."""
     written: list[str] = []
     with suppress(OSError, ValueError):
-        written = list(dotenv_values(".env", encoding="utf-8-sig")) if Path(".env").is_file() else []
+        if Path(".env").is_file():
+            with Path(".env").open(encoding="utf-8-sig") as file:
+                written = [binding.key or "" for binding in parse_stream(file)]
     return [name for name in dict.fromkeys([*written, *sorted(os.environ)]) if name.isidentifier()]
 
 

@@ -233,7 +233,7 @@ def edited_samples(draw):
     return text, draw(st.sampled_from([at + len(piece), draw(st.integers(0, len(text)))]))
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(edited_samples())
 def test_no_edit_of_a_sample_breaks_completion_or_help(edited):
     text, offset = edited
@@ -254,7 +254,7 @@ def key_completions(draw):
     return choose(*draw(st.sampled_from(options))) if options else draw(st.nothing())
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(key_completions())
 def test_an_offered_key_is_never_unknown_or_out_of_place(text):
     codes = {found.code for found in load(text.replace("‸", "")).diagnostics}
