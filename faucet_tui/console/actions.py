@@ -21,7 +21,7 @@ class Action:
 
 
 ACTIONS = (
-    Action("ctrl+r", "run", "Run", "Start or restart; on Backfill, launch the plan", "run"),
+    Action("ctrl+r", "run", "Run", "Start or restart; on Backfill, launch", "run"),
     Action("ctrl+t", "stop", "Stop", "Drain: finish what is in flight, then commit", "stop"),
     Action("ctrl+s", "save", "Save", "Write the config to its file", "save"),
     Action("f8", "next_problem", "Next problem", "Go to the config's next error or warning", "problem"),

@@ -20,7 +20,7 @@ class Help(ModalScreen[None]):
     DEFAULT_CSS = """
     Help {
         align: center middle; background: $background 55%;
-        Dialog { width: 78; }
+        Dialog { width: 84; padding: 0 1; }
         VerticalScroll { height: auto; max-height: 92vh; }
         Static { margin: 1 0; }
     }

@@ -104,7 +104,7 @@ async def test_the_effective_config_has_defaults_and_no_secret_and_needs_a_valid
         assert "***/in.csv" in user.screen
         assert "hunter2" not in user.screen
         await user.press("end")
-        await user.sees("drain_timeout")
+        await user.until(lambda: "has_headers" not in user.screen)
 
         await user.press("escape")
         await user.type_after(" pa", "backspace")

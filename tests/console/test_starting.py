@@ -27,6 +27,7 @@ async def test_enter_enter_and_run_take_an_empty_folder_to_rows_in_sqlite():
         await user.sees("[x] Also write example rows")
         await user.press("enter", "enter")
         await user.sees("Wrote new.yaml")
+        assert "Reloaded" not in user.screen
         row, column = user.editor.cursor_location
         assert user.editor.document[row][:column].strip() == "path:"
         await user.press("ctrl+r")

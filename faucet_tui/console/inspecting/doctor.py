@@ -16,7 +16,7 @@ from faucet_tui.config.diagnostics import Diagnostic
 from faucet_tui.config.loading import Loaded
 from faucet_tui.console.inspecting.sheet import Sheet
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.drawing import quoted
+from faucet_tui.console.widgets.drawing import quoted, stack
 from faucet_tui.console.widgets.marks import Mark
 from faucet_tui.console.widgets.picture import Picture
 from faucet_tui.control.inspection import Check, doctor
@@ -79,10 +79,11 @@ class DoctorSheet(Sheet):
             self._show(checks)
 
     def _show(self, checks: list[Check]) -> None:
-        palette, narrow = Palette.of(self.app), self.size.width < 60
+        palette, longest = Palette.of(self.app), max((len(check.title) for check in checks), default=0)
+        title_width = min(longest, 20) if self.size.width >= 70 else None
         self._verdict.display = self._list.display = True
         self._verdict.draw(partial(_draw_verdict, checks))
-        self._list.set_options(_row(check, palette, narrow) for check in checks)
+        self._list.set_options(_row(check, palette, title_width) for check in checks)
         worst_first = list(_MARKS)
         self._list.highlighted = min(
             range(len(checks)), key=lambda at: worst_first.index(checks[at].outcome), default=None
@@ -97,7 +98,7 @@ def _place(loaded: Loaded, check: Check) -> Diagnostic:
 
 
 def _draw_verdict(checks: list[Check], palette: Palette, _: int) -> Text:
-    outcomes = [check.outcome for check in checks]
+    outcomes: list[str] = [check.outcome for check in checks]
     failed, warned, passed = (outcomes.count(outcome) for outcome in _MARKS)
     parts = [
         (failed, f"✗ {failed} failed", palette.bad),
@@ -107,18 +108,22 @@ def _draw_verdict(checks: list[Check], palette: Palette, _: int) -> Text:
     return Text("   ").join(Text(words, style) for count, words, style in parts if count)
 
 
-def _row(check: Check, palette: Palette, narrow: bool) -> Table:
-    mark = _MARKS[check.outcome]
-    words = quoted(check.title, palette.text)
-    if check.message:
-        words.append("  " if check.outcome == "ok" else "\n").append(quoted(check.message, palette.muted))
-    row = Table.grid(padding=(0, 1 if narrow else 2))
-    row.add_column(width=1 if narrow else 9, no_wrap=True)
-    row.add_column(width=6, no_wrap=True)
-    row.add_column(overflow="fold")
-    row.add_row(
-        Text(mark.symbol if narrow else str(mark), mark.style(palette)),
-        Text(check.part, palette.muted),
-        words,
+def _row(check: Check, palette: Palette, title_width: int | None) -> Table:
+    """Without a `title_width`, as on a narrow screen, the message goes under the title."""
+    mark, message = (
+        _MARKS[check.outcome],
+        quoted(check.message, palette.muted if check.outcome == "ok" else palette.text),
     )
+    row = Table.grid(padding=(0, 2 if title_width else 1))
+    if title_width:
+        for width in (9, 6, title_width, None):
+            row.add_column(width=width, overflow="fold")
+        row.add_row(
+            mark.draw(palette), Text(check.part, palette.muted), quoted(check.title, palette.text), message
+        )
+    else:
+        row.add_column(width=1)
+        row.add_column(overflow="fold")
+        title = quoted(f"{check.part}: {check.title}", palette.text)
+        row.add_row(Text(mark.symbol, mark.style(palette)), stack([title, message]))
     return row

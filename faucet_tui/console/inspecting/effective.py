@@ -22,10 +22,11 @@ _GLANCE_S = 0.5
 class EffectiveSheet(Sheet):
     DEFAULT_CSS = """
     EffectiveSheet {
-        & > Dialog { height: 100%; max-width: 100; }
+        & > Dialog { height: 1fr; max-width: 100; }
         Page, Page:focus { border: none; height: 1fr; }
     }
     """
+    AUTO_FOCUS = "Page"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("f7", "dismiss(None)", "Close")]
 
     def __init__(self, loaded: Loaded, yaml: str, live: Callable[[], Sequence[RunSnapshot]]) -> None:

@@ -18,7 +18,7 @@ from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import quoted, stack
 from faucet_tui.console.widgets.picture import Pane
 from faucet_tui.control.inspection import Preview, preview
-from faucet_tui.core.text import counted, shorten
+from faucet_tui.core.text import shorten
 
 _ROWS = 50
 _LONGEST_VALUE = 10_000
@@ -27,7 +27,7 @@ _LONGEST_VALUE = 10_000
 class PreviewSheet(Sheet):
     DEFAULT_CSS = """
     PreviewSheet {
-        & > Dialog { height: 100%; }
+        & > Dialog { height: 1fr; }
         #window { padding: 0 2; }
         #window Label { color: $text-muted; margin-right: 1; }
         #window Input { max-width: 28; width: 1fr; background: $foreground 8%; }
@@ -77,7 +77,7 @@ class PreviewSheet(Sheet):
                 if value and len(value) > _LONGEST_VALUE
                 else value
             )
-            title = f"{shorten(literal(column.name), 60)} · {place}"
+            title = f" {shorten(literal(column.name), 60)} · {place} "
             self._cell.draw(title, lambda palette, _: cell_text(shown, palette, keep="\n"))
 
     def action_window(self) -> None:
@@ -120,9 +120,5 @@ class PreviewSheet(Sheet):
 
 
 def _draw_about(found: Preview, palette: Palette, _: int) -> Text:
-    count = len(found.rows)
-    amount = f"The first {count} rows" if count == _ROWS else counted(count, "row") if count else "No rows"
-    summary = Text.assemble(
-        (amount, palette.text), quoted(f" · {found.note}" * bool(found.note), palette.muted)
-    )
-    return stack([summary, *(quoted(f"! {warning}", palette.warn) for warning in found.warnings)])
+    note = quoted(found.note, palette.muted)
+    return stack([note, *(quoted(f"! {warning}", palette.warn) for warning in found.warnings)])

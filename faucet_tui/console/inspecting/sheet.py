@@ -25,8 +25,8 @@ class Sheet(ModalScreen[str | None]):
 
     DEFAULT_CSS = """
     Sheet {
-        align: center middle; background: $background 55%; padding: 1 0 0 0;
-        & > Dialog { width: 100%; padding: 0 1; }
+        align: center middle; background: $background 55%;
+        & > Dialog { width: 100%; margin-top: 1; padding: 0 1; }
         #said, #said:focus { border: none; padding: 0; margin: 1; max-height: 70vh; }
         &.-short #said { margin: 0; max-height: 50vh; }
     }

@@ -70,7 +70,7 @@ class Configs(Lines):
         self._go(len(self.paths))
 
     def action_choose(self) -> None:
-        if self.selected in self.paths:
+        if self.selected and self.selected in self.paths:
             self.post_message(self.Chosen(self.selected))
 
     def on_resize(self) -> None:

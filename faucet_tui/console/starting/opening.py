@@ -8,6 +8,7 @@ async def start_out(config: ConfigTab) -> None:
     if written := await config.app.push_screen_wait(Starter(config.path, lambda: bool(config.editor.text))):
         await config.buffer.sync()
         config.editor.move_cursor(written.cursor)
-        config.app.clear_notifications()
+        # After the news that the file changed on disk, which is no news here.
+        config.app.call_later(config.app.clear_notifications)
         config.notify("ctrl+r runs it, f5 previews its rows.", title=f"Wrote {config.path.name}")
     config.focus_main()

@@ -1,6 +1,6 @@
 """The config that a source and a sink make, and example rows for it to read. Every call blocks."""
 
-import glob
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -60,7 +60,6 @@ def propose(path: Path, source: str, sink: str) -> Proposal:
 
 
 def _absent_csv(source: SourceConfig) -> Path | None:
-    # As a pattern, which is how the source takes it: the name of a file that was found may be escaped.
-    if isinstance(source, CsvSourceConfig) and not glob.glob(source.path):  # noqa: PTH207
-        return Path(source.path)
-    return None
+    if not isinstance(source, CsvSourceConfig):
+        return None
+    return None if os.path.lexists(source.path) else Path(source.path)

@@ -1,15 +1,14 @@
 """Choosing a source and a sink for a config that does not exist yet."""
 
 import asyncio
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import ClassVar
 
 from rich.style import Style
 from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.events import Key
 from textual.screen import ModalScreen
@@ -27,6 +26,17 @@ from faucet_tui.core.errors import FaucetError, explain
 
 _LONGEST_FILTER = 24
 _GLANCE_S = 0.2
+# Not bindings, which would run only after the letters that were typed ahead of them.
+_KEYS = {
+    "enter": "go_on",
+    "escape": "back",
+    **dict.fromkeys(("tab", "shift+tab", "left", "right"), "other_list"),
+    "up": "move(-1)",
+    "down": "move(1)",
+    "pageup": "turn(-1)",
+    "pagedown": "turn(1)",
+    "ctrl+e": "toggle_example",
+}
 
 
 class StarterHeader(Bar):
@@ -77,16 +87,6 @@ class Starter(ModalScreen[Proposal | None]):
     AUTO_FOCUS = ""
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (18, "-tall")]  # noqa: RUF012
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "go_on", "Go on"),
-        Binding("escape", "back", "Back"),
-        Binding("tab,shift+tab,left,right", "other_list", "The other list"),
-        Binding("up", "move(-1)", "Above"),
-        Binding("down", "move(1)", "Below"),
-        Binding("pageup", "turn(-1)", "Scroll the config"),
-        Binding("pagedown", "turn(1)", "Scroll the config"),
-        Binding("ctrl+e", "toggle_example", "Example data"),
-    ]
 
     def __init__(self, path: Path, superseded: Callable[[], bool]) -> None:
         """It leaves once `superseded`: a draft was restored, or something else wrote the file."""
@@ -117,9 +117,14 @@ class Starter(ModalScreen[Proposal | None]):
         self._activate(self._sources)
         self.set_interval(_GLANCE_S, self._leave_if_done)
 
-    def on_key(self, event: Key) -> None:
+    async def on_key(self, event: Key) -> None:
         typed = self._active.typed
-        if event.key == "backspace":
+        if self._writing:
+            return
+        if event.key in _KEYS:
+            event.stop()
+            await self.run_action(_KEYS[event.key])
+        elif event.key == "backspace":
             self._narrow(typed[:-1])
         elif event.is_printable and event.character:
             self._narrow((typed + event.character)[:_LONGEST_FILTER])
@@ -132,7 +137,7 @@ class Starter(ModalScreen[Proposal | None]):
             self.action_toggle_example()
 
     def action_go_on(self) -> None:
-        if not self._active.matches or self._writing:
+        if not self._active.matches:
             return
         if self._active is self._sources:
             self._activate(self._sinks)
@@ -147,7 +152,7 @@ class Starter(ModalScreen[Proposal | None]):
             self._narrow("")
         elif self._active is self._sinks:
             self._activate(self._sources)
-        elif not self._writing:
+        elif self.is_active:
             self.dismiss(None)
 
     def action_other_list(self) -> None:
@@ -210,7 +215,8 @@ class Starter(ModalScreen[Proposal | None]):
     def _draw_config(self, palette: Palette) -> Iterator[Text]:
         lines = list(highlighted(self._proposal.text if self._proposal else "", palette))
         if len(lines) > self._page.page:
-            lines = [line for line in lines if line.plain.lstrip()[:1] not in ("", "#")]
+            # What differs from one choice to the next: the keys under `pipeline`.
+            lines = [line[2:] for line in lines if re.match(r" +[^ #]", line.plain)]
         return iter(lines)
 
     def _draw_offer(self, palette: Palette, _: int) -> Text:

@@ -80,7 +80,8 @@ class Survey:
             runs = current_runs(list_runs(path))
         except (FaucetError, OSError) as error:
             return Standing(verdict, Fact(Rank.SILENT, "bad", "? cannot see its runs"), explain(error))
-        errors = (part.error for run in runs for part in (run.progress, *run.progress.partitions))
+        errors = [run.progress.error for run in runs]
+        errors += [each.error for run in runs for each in run.progress.partitions]
         worst = min(run_facts(runs, time.time()), key=lambda fact: fact.rank, default=None)
         return Standing(
             verdict, worst, next(filter(None, errors), ""), any(run.progress.live for run in runs)
