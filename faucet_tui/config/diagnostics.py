@@ -107,7 +107,7 @@ class Span(NamedTuple):
         """None unless `wrong` is written here, rather than coming from a token. Quotes are left alone."""
         file, start, _ = written = self.written
         found = re.fullmatch(rf"""(?:&\S+\s+)?(["']?)({re.escape(wrong)})\1""", written.text)
-        if not found or not meant:
+        if not found or not meant or meant == wrong:
             return None
         return Span(file, start + found.start(2), start + found.end(2)).fix(f"Change to {meant}", meant)
 

@@ -74,6 +74,8 @@ def _hint(errors: list[ErrorDetails], node: Node, annotation: Any) -> str:
     if not isinstance(node.value, str):
         return "; put it in quotes" if errors[0]["type"] == "string_type" else ""
     meant = suggestion(errors, node, annotation)
+    if meant == node.value:
+        return "; remove the quotes"
     return f"; did you mean {meant!r}?" if meant else ""
 
 

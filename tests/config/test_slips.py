@@ -104,6 +104,11 @@ def test_no_move_is_offered_that_would_make_a_key_unknown():
     )
 
 
+def test_a_number_in_quotes_is_not_offered_as_its_own_fix():
+    found = only(CSV.replace("version: 1", "version: '1'"))
+    assert (found.message, found.fix) == ("version must be 1; remove the quotes", None)
+
+
 def test_a_forgotten_config_line_is_one_diagnostic():
     assert (
         "under 'config'"
