@@ -13,7 +13,8 @@ from faucet_tui.connectors.parquet.config import ParquetSinkConfig
 from faucet_tui.connectors.parquet.reading import batches, open_parquet
 from faucet_tui.core.sizes import MIB
 
-GROUP_BYTES = 32 * MIB
+GROUP_BYTES = 8 * MIB
+"""A run's peak memory grows by about three times this, while a file shrinks only a little."""
 
 
 class StagedFile:
@@ -70,6 +71,8 @@ class StagedFile:
         self._held = [table.slice(cut)] if keep else []
         self._held_rows = keep
         self.held_bytes = sum(rest.nbytes for rest in self._held)
+        del table
+        pa.default_memory_pool().release_unused()
 
     def copy_as(self, schema: pa.Schema) -> "StagedFile":
         """A new file with the same rows in other types. This one takes no more rows."""
