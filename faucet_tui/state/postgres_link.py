@@ -32,6 +32,10 @@ _SETTINGS = {
     "standard_conforming_strings": "on",
 }
 
+# With it off, a crash takes back commits that a watermark has already passed (rule 1).
+_COMMIT_DURABLY = """SELECT set_config('synchronous_commit', 'local', false)
+    WHERE current_setting('synchronous_commit') = 'off'"""
+
 # SQLSTATEs, or their classes, that may pass.
 _PASSING = (
     "08",  # connection lost
@@ -65,6 +69,7 @@ def connect(url: str, *, autocommit: bool = True, settings: Mapping[str, str] | 
                 "SELECT set_config(k, v, false) FROM unnest(%s::text[], %s::text[]) AS setting (k, v)",
                 (list(session), list(session.values())),
             )
+            connection.execute(_COMMIT_DURABLY)
             connection.autocommit = autocommit
         except BaseException:
             connection.close()

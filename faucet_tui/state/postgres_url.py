@@ -12,8 +12,10 @@ from faucet_tui.core.blocks import Extra, Text
 POSTGRES_EXTRA = Extra("postgres", "psycopg")
 
 _FORM = "write postgresql://USER:PASSWORD@HOST:5432/DATABASE"
-# An unescaped password may hold `?` and a parameter may hold `@`, so parameters start at a known name.
-_PARAMETERS = re.compile(r"\?(?=(?:host|port|dbname|user|password|options|application_name|ssl\w+)=)")
+# An unescaped password may hold `?` and a parameter may hold `@`, so parameters include a known name.
+_PARAMETERS = re.compile(
+    r"\?(?=(?:\w+=[^&@]*&)*(?:host|port|dbname|user|password|options|application_name|ssl\w+)=)"
+)
 _HOST = re.compile(r"(\[[^\]]+\]|[^\s:\[\]]*)(?::([0-9]{0,5}))?")
 
 

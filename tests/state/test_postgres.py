@@ -40,6 +40,7 @@ def cut_connections(url):
         (f"postgres://me:{AWKWARD}@db.example/shop", "db.example:5432/shop"),
         ("postgresql://a:1,[::1]:2/caf%C3%A9?sslmode=require", "a:1,[::1]:2/café"),
         ("postgresql://db:6432/shop?user=me@corp&password=a@b", "db:6432/shop"),
+        ("postgresql://db/shop?connect_timeout=5&password=a@b", "db:5432/shop"),
         ("postgresql:///shop?host=/run/postgresql", "/run/postgresql:5432/shop"),
     ],
 )

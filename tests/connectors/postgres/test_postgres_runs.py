@@ -6,7 +6,9 @@ import psycopg
 import pytest
 
 from faucet_tui.core.loading import bundled
+from faucet_tui.data.json_batch import JsonBatch
 from tests.support.backfills import write_config
+from tests.support.connectors import write_all
 from tests.support.postgres import ADMIN, PASSWORD, sql
 from tests.support.processes import faucet, wait_until
 
@@ -90,3 +92,27 @@ def test_a_wrong_password_is_shown_and_stored_nowhere_c5(postgres, monkeypatch):
     stored = b"".join(path.read_bytes() for path in Path().rglob("*") if path.is_file())
     seen = done.stdout + done.stderr + stored.decode(errors="replace")
     assert not [piece for piece in ("zebra", "otter", "heron") if piece in seen]
+
+
+def test_a_run_that_loses_a_deadlock_writes_its_batch_again(postgres_url, run, start):
+    run("CREATE TABLE b (id int PRIMARY KEY, note text); INSERT INTO b VALUES (1, 'old'), (2, 'old')")
+    source = postgres_block(postgres_url, query="SELECT generate_series(1, 2) AS id, 'new' AS note")
+    sink = postgres_block(postgres_url, table_name="b", write_mode="upsert", key=["id"])
+    with psycopg.connect(postgres_url) as rival:
+        # Whoever looks for the deadlock first is the one that is ended.
+        rival.execute("SET deadlock_timeout = '1h'; UPDATE b SET note = 'rival' WHERE id = 2")
+        worker = start("run", write_config(source, sink))
+        wait_until(lambda: run("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        rival.execute("UPDATE b SET note = 'rival' WHERE id = 1")
+    _, log = worker.communicate()
+    assert worker.returncode == 0, log
+    assert "deadlock detected" in log
+    assert run("SELECT note FROM b") == [("new",), ("new",)]
+
+
+@pytest.mark.parametrize(("given", "used"), [("off", "local"), ("remote_apply", "remote_apply")])
+def test_a_write_is_on_disk_before_it_counts_whatever_the_database_says(postgres_url, run, given, used):
+    run(f"""ALTER DATABASE {postgres_url.rpartition("/")[2]} SET synchronous_commit = {given};
+        CREATE TABLE t (id int, how text DEFAULT current_setting('synchronous_commit'))""")
+    write_all("postgres", JsonBatch.from_records([{"id": 1}]), connection_url=postgres_url, table_name="t")
+    assert run("SELECT how FROM t") == [(used,)]
