@@ -1,12 +1,14 @@
 """A consumer group feeding Postgres, through all that happens to one in a bad week."""
 
 import json
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from faucet_tui.control.runs import list_runs
+from faucet_tui.core.loading import bundled
 from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
 from tests.support.postgres import postgres, postgres_url, sql  # noqa: F401
 from tests.support.processes import wait_until
@@ -99,3 +101,68 @@ def test_a_dropped_table_stalls_then_fails_and_no_offset_passes_unwritten_data(k
 
     assert start("run", CONFIG).wait() == 1
     assert list_runs(CONFIG)[0].progress.remedies == ["--restart"]
+
+
+def produce(kafka, topic, ids, partitions=1):
+    kafka.produce(topic, [{"id": number} for number in ids], partitions)
+
+
+def has_rows(url, count, table="t"):
+    return sql(url, f"SELECT count(*) FROM {table}") == [(count,)]
+
+
+def test_the_sample_streams_a_topic_into_a_table_that_it_creates(kafka, postgres_url, start):  # noqa: F811
+    text = (bundled("sample_configs") / "kafka_to_postgres.yaml").read_text()
+    text = text.replace("localhost:9092", kafka.brokers)
+    Path("sample.yaml").write_text(text.replace("postgres://localhost:5432/shop", postgres_url))
+    produce(kafka, kafka.topic(2, name="orders"), range(10), 2)
+    worker = start("run", "sample.yaml")
+    made = "SELECT 1 WHERE to_regclass('orders') IS NOT NULL"
+    wait_until(lambda: sql(postgres_url, made) and has_rows(postgres_url, 10, "orders"))
+    worker.terminate()
+    assert worker.wait() == 0, worker.stderr.read()
+    assert kafka.committed("orders-to-postgres") == {"orders:0": 5, "orders:1": 5}
+
+
+@pytest.mark.parametrize("told_to_stop", [False, True])
+def test_a_member_that_wakes_after_its_session_commits_nothing(kafka, pipeline, start, told_to_stop):
+    topic, group, url = pipeline(1, interval="1h")
+    produce(kafka, topic, range(10))
+    frozen = start("run", CONFIG)
+    wait_until(lambda: has_rows(url, 10))
+    frozen.send_signal(signal.SIGSTOP)
+    produce(kafka, topic, range(10, 20))
+    heir = start("run", CONFIG)
+    wait_until(lambda: has_rows(url, 20))
+    heir.terminate()
+    assert (heir.wait(), kafka.committed(group)) == (0, {f"{topic}:0": 20})
+
+    if told_to_stop:
+        frozen.terminate()
+    frozen.send_signal(signal.SIGCONT)
+    if not told_to_stop:
+        produce(kafka, topic, [20])
+        wait_until(lambda: has_rows(url, 21))
+        assert kafka.committed(group) == {f"{topic}:0": 20}
+        frozen.terminate()
+    frozen.communicate()
+    assert kafka.committed(group) == {f"{topic}:0": 20 if told_to_stop else 21}
+
+
+@pytest.mark.skipif(scale(True, False), reason="a broker takes long to start; `make soak` runs this")
+def test_a_run_outlives_a_crash_of_its_broker(kafka, pipeline, start):
+    topic, group, url = pipeline(3)
+    produce(kafka, topic, range(300_000), 3)
+    worker = start("run", CONFIG)
+    wait_until(lambda: not has_rows(url, 0))
+    kafka.kill()
+    try:
+        wait_until(lambda: "no answer from" in (list_runs(CONFIG)[0].progress.error or ""))
+    finally:
+        kafka.revive()
+    wait_until(lambda: kafka.is_ready(topic, 3))
+    produce(kafka, topic, range(300_000, 300_300), 3)
+    wait_until(lambda: has_rows(url, 300_300), 120)
+    worker.terminate()
+    _, log = worker.communicate()
+    assert (worker.returncode, sum(kafka.committed(group).values())) == (0, 300_300), log

@@ -33,6 +33,24 @@ _RUNNING = pytest.StashKey()
 _LOGIN = "org.apache.kafka.common.security"
 
 
+def messages_in(settings, topic):
+    """Every message in a topic now, by partition and offset."""
+    from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+
+    reading = {"group.id": "unused", "enable.auto.commit": False, "enable.partition.eof": True}
+    with closing(Consumer({**settings, **reading, "fetch.wait.max.ms": 5})) as consumer:
+        unread = set(consumer.list_topics(topic, 30).topics[topic].partitions)
+        consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unread])
+        found = []
+        while unread:
+            message = consumer.poll(30)
+            if message.error():
+                unread.discard(message.partition())
+            else:
+                found.append(message)
+    return sorted(found, key=lambda message: (message.partition(), message.offset()))
+
+
 class Broker:
     """One KRaft node. `brokers` needs no login; `addresses` has one for each security protocol.
 
@@ -48,26 +66,35 @@ class Broker:
         self.settings = {"bootstrap.servers": self.brokers, "enable.metrics.push": False, "log_level": 0}
 
     def start(self):
-        from confluent_kafka.admin import AdminClient
-
         properties = self._configure()
         scram = f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]"
         storage = ["kafka.tools.StorageTool", "format", "-t", "A" * 21 + "g", "-c", properties, "-S", scram]
         subprocess.run([*_JAVA, *storage], check=True, capture_output=True)
-        with (self._folder / "broker.log").open("w") as log:
-            command = [*_TIED_TO_INPUT, *_JAVA, "kafka.Kafka", properties]
+        self.revive()
+
+    def revive(self):
+        """Start on the data that is there."""
+        from confluent_kafka.admin import AdminClient
+
+        with (self._folder / "broker.log").open("a") as log:
+            command = [*_TIED_TO_INPUT, *_JAVA, "kafka.Kafka", self._folder / "server.properties"]
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log)
         try:
             wait_until(self._listening, 120)
             self.admin = AdminClient(self.settings)
             wait_until(lambda: self.admin.list_topics(timeout=60).brokers)
+            wait_until(self._coordinating)
         except BaseException:
             self.stop()
             raise
 
-    def stop(self):
+    def kill(self):
         self.admin = None
-        self._process.communicate()
+        if self._process.returncode is None:
+            self._process.communicate()
+
+    def stop(self):
+        self.kill()
         shutil.rmtree(self._folder / "data")
 
     def name(self, stem):
@@ -80,7 +107,7 @@ class Broker:
 
         name = name or self.name("topic")
         self.admin.create_topics([NewTopic(name, partitions, 1, config=config or {})])[name].result()
-        wait_until(lambda: self._is_ready(name, partitions))
+        wait_until(lambda: self.is_ready(name, partitions))
         return name
 
     def producer(self, **settings):
@@ -102,21 +129,7 @@ class Broker:
         assert (producer.flush(60), failures) == (0, [])
 
     def messages(self, topic):
-        """Every message in a topic now, by partition and offset."""
-        from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
-
-        settings = {"group.id": "unused", "enable.auto.commit": False, "enable.partition.eof": True}
-        with closing(Consumer({**self.settings, **settings, "fetch.wait.max.ms": 10})) as consumer:
-            unread = set(consumer.list_topics(topic, 30).topics[topic].partitions)
-            consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unread])
-            found = []
-            while unread:
-                message = consumer.poll(30)
-                if message.error():
-                    unread.discard(message.partition())
-                else:
-                    found.append(message)
-        return sorted(found, key=lambda message: (message.partition(), message.offset()))
+        return messages_in(self.settings, topic)
 
     def committed(self, group):
         """A group's offsets, by `topic:N`."""
@@ -141,7 +154,18 @@ class Broker:
         with socket.socket() as probe:
             return probe.connect_ex((host, int(port))) == 0
 
-    def _is_ready(self, topic, partitions):
+    def _coordinating(self):
+        """Asked through a consumer, as the admin client crashes on a coordinator that is not ready."""
+        from confluent_kafka import Consumer, KafkaException, TopicPartition
+
+        settings = {**self.settings, "group.id": "unused", "retry.backoff.ms": 10}
+        with closing(Consumer(settings)) as consumer:
+            try:
+                return not consumer.committed([TopicPartition("unused", 0)], 5)[0].error
+            except KafkaException:
+                return False
+
+    def is_ready(self, topic, partitions):
         from confluent_kafka import KafkaException, TopicPartition
         from confluent_kafka.admin import OffsetSpec
 

@@ -69,13 +69,14 @@ def source_keys(kafka, topic, **keys):
 
 
 @contextmanager
-def running(keys, *, gate=lambda records: None, restart=False, **checkpoint):
+def running(keys, *, gate=lambda records: None, restart=False, retry=None, **checkpoint):
     run = _RUNS[len(_RUNS)] = Run(records=[], gate=gate)
     pipeline = Pipeline(
         "test",
         KafkaSourceConfig.model_validate(keys),
         GatedSinkConfig(run=len(_RUNS) - 1),
         None,
+        retry=retry,
         checkpoint=Checkpoint.model_validate({"interval": "100ms", "drain_timeout": "5s", **checkpoint}),
     )
     run.engine = Engine(pipeline, restart=restart)

@@ -4,9 +4,11 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from confluent_kafka import (
+    Consumer,
     ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
@@ -81,9 +83,13 @@ class Cluster:
         self._since = time.monotonic()
         self._cause = ""
         self._refusal = ""
-        self._admin = self.client(AdminClient)
+        self._admin = self._client(AdminClient)
 
-    def client(self, kind: Callable[[dict[str, Any]], Client]) -> Client:
+    @cached_property
+    def consumer(self) -> Consumer:
+        return self._client(Consumer)
+
+    def _client(self, kind: Callable[[dict[str, Any]], Client]) -> Client:
         quiet = {"logger": log, "log_level": 2, "error_cb": self._note}
         try:
             return kind({**quiet, **self._config.client_settings()})
@@ -123,12 +129,11 @@ class Cluster:
         return {place: offset for place, offset in found.items() if offset >= 0}
 
     def committed(self, group: str, places: Collection[Place]) -> dict[Place, int]:
+        """`group` is the config's. The consumer asks: the admin client crashes if a coordinator moves."""
         if not places:
             return {}
-        asked = ConsumerGroupTopicPartitions(group, [place.whole for place in places])
         with self._asking(f"read the offsets of the group {group}"):
-            answer = self._admin.list_consumer_group_offsets([asked], request_timeout=REQUEST_TIMEOUT)
-            found = checked(answer[group].result().topic_partitions)
+            found = checked(self.consumer.committed([place.whole for place in places], REQUEST_TIMEOUT))
         return {Place.of(each): each.offset for each in found if each.offset >= 0}
 
     def members(self, group: str) -> int:
@@ -144,7 +149,9 @@ class Cluster:
             checked(answer[group].result().topic_partitions)
 
     def close(self) -> None:
-        """The client has no `close`, and its callback keeps it alive until it is let go of."""
+        if "consumer" in vars(self):
+            self.consumer.close()
+        # It has no `close`, and its callback keeps it alive until it is let go of.
         del self._admin
 
     def _offsets(self, places: Collection[Place], spec: Any, isolation: IsolationLevel) -> dict[Place, int]:
@@ -160,12 +167,22 @@ class Cluster:
     @contextmanager
     def _asking(self, doing: str) -> Iterator[None]:
         self._admin.poll(0)
-        with trying_to(f"{doing} at {self._config.brokers}"):
+        try:
             yield
+        except KafkaException as failure:
+            self._admin.poll(0)
+            error = sorted_error(f"{doing} at {self._config.brokers}", failure.args[0])
+            if self._cause and isinstance(error, TransientError):
+                # The request's own error speaks of leaders and queues, which hides that a broker is away.
+                error = TransientError(
+                    f"cannot {doing}: no answer from {self._config.brokers}: {self._cause}"
+                )
+            raise error from None
+        self._cause = ""
 
     def _note(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._cause = error.str()
+            self._cause = error.str().partition(" (after ")[0]
         if error.code() == KafkaError._AUTHENTICATION or "certificate verify failed" in error.str():
             self._refusal = error.str()
 

@@ -83,7 +83,10 @@ class Unpacker:
         value = self._value(payload)
         if not value.startswith(b"{"):
             what = "it is a tombstone" if payload is None else "its value is not an object"
-            raise RecordError(f"{what}, so unwrap has no record to give; the envelope can hold it")
+            raise RecordError(
+                f"{what}, so unwrap has no record to give; "
+                "remove unwrap to keep such messages, or set on_decode_error: skip to leave them out"
+            )
         return value
 
     def _keys_of(self, messages: list[Message]) -> Sequence[msgspec.Raw | str | None]:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection
 from itertools import compress, groupby
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message
+from confluent_kafka import KafkaError, KafkaException, Message
 
 from faucet_tui.connectors.kafka.cluster import Cluster, Place, sorted_error
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
@@ -30,7 +30,7 @@ class Fetching:
         self._config = config
         self._cluster = cluster
         self._wake = wake
-        self.consumer = cluster.client(Consumer)
+        self.consumer = cluster.consumer
         self.changed = threading.Condition()
         self.inboxes: dict[Place, Inbox] = {}
         """Replaced, never changed, so that any thread may look through it."""

@@ -65,6 +65,10 @@ class Inbox:
     def count(self) -> int:
         return sum(len(run.messages) for run in self._runs)
 
+    def gave(self, offset: int) -> bool:
+        """False for a watermark from an earlier time that the partition was ours (rule 7)."""
+        return self.start <= offset <= (self.start if self.given is None else self.given)
+
     def put(self, messages: list[Message]) -> int:
         """Returns how many it took."""
         with self._changed:
@@ -91,6 +95,7 @@ class Inbox:
 
     def skip_to(self, offset: int) -> None:
         with self._changed:
+            self.start = min(self.start, offset)
             self._advance(offset)
 
     def peek(self, most: int | None) -> tuple[list[Message], int]:
@@ -124,8 +129,10 @@ class Inbox:
         with self._changed:
             self._runs.clear()
             self.nbytes, self.caught_up, self.misplaced = 0, False, True
+            self.start = min(self.start, offset)
             self.given = self.next = offset
-            self.sealed = self.stop is not None and offset >= self.stop
+            if self.stop is not None:
+                self.sealed = offset >= self.stop
             self._changed.notify_all()
 
     def _advance(self, offset: int) -> None:

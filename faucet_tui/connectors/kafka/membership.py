@@ -4,7 +4,7 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 
 from confluent_kafka import Consumer, TopicPartition
@@ -31,7 +31,10 @@ class Membership:
         fetching: Fetching,
         feed: Feed,
         closing: threading.Event,
+        from_end: Collection[Place],
     ) -> None:
+        """Where the group has no offset, `from_end` start at their end, and all others at their earliest."""
+        self._from_end = from_end
         self._config = config
         self._group = config.group_id or ""
         self._cluster = cluster
@@ -82,8 +85,10 @@ class Membership:
     def _commit(self, positions: Mapping[str, int]) -> None:
         offsets = {
             place: offset
-            for place in self._fetching.inboxes
-            if (offset := positions.get(str(place))) is not None and offset != self._committed.get(place)
+            for place, inbox in self._fetching.inboxes.items()
+            if (offset := positions.get(str(place))) is not None
+            and offset != self._committed.get(place)
+            and inbox.gave(offset)
         }
         if offsets:
             with trying_to(f"commit to the group {self._group}"):
@@ -114,12 +119,12 @@ class Membership:
         self._announce(places)
 
     def _await_starts(self, places: list[Place]) -> dict[Place, int] | None:
-        latest = self._config.auto_offset_reset == "latest"
         while not self._closing.is_set():
             try:
                 saved = self._cluster.committed(self._group, places)
-                new = [place for place in places if place not in saved]
-                starts = self._cluster.stable_ends(new) if latest else self._cluster.earliest(new)
+                new = set(places).difference(saved)
+                starts = self._cluster.stable_ends(new.intersection(self._from_end))
+                starts |= self._cluster.earliest(new.difference(self._from_end))
             except TransientError as error:
                 self._fetching.notice = time.monotonic(), error
                 self.serve_commits()

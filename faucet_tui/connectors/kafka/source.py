@@ -38,6 +38,7 @@ class KafkaSource(Source):
         self._spans: dict[Place, Span] = {}
         self._thread = threading.Thread(target=self._consume, name="kafka consumer", daemon=True)
         self._failure: FaucetError | None = None
+        self._outage: str | None = None
         self._joined_at = 0.0
 
     @cached_property
@@ -62,7 +63,8 @@ class KafkaSource(Source):
         if config.by_time:
             self._spans = spans(config, self._cluster, places)
         else:
-            self.resumed = bool(self._cluster.committed(config.group_id or "", places))
+            saved = self._cluster.committed(config.group_id or "", places)
+            self.resumed = bool(saved)
         self._fetching = fetching = Fetching(config, self._cluster, feed.wake)
         if config.by_time:
             fetching.add(
@@ -73,7 +75,11 @@ class KafkaSource(Source):
             self._thread.start()
             feed.assign([str(place) for place in places], last=True)
         else:
-            self._membership = Membership(config, self._cluster, fetching, feed, self._closing)
+            # A partition added to a topic holds nothing older than the group, so none of it is skipped.
+            followed = {place.topic for place in saved}
+            latest = config.auto_offset_reset == "latest"
+            from_end = {place for place in places if latest and place.topic not in followed}
+            self._membership = Membership(config, self._cluster, fetching, feed, self._closing, from_end)
 
     def reader(self, partition: str, position: Position | None) -> Reader:
         inbox = self._inbox(partition)
@@ -81,7 +87,9 @@ class KafkaSource(Source):
             raise TransientError(f"{partition} has gone to another member of the group")
         if span := self._spans.get(inbox.place):
             inbox.rewind(span.resume_at(position))
-        # In a group, a reader is only ever reopened where the last one stopped, which the inbox still holds.
+        elif position != inbox.given:
+            # What an earlier reader took never reached this one, as when a poll is late across a rebalance.
+            inbox.rewind(inbox.start if position is None else position)
         wait = self._await_fetch if span else lambda inbox: None
         return _Reader(self._config, inbox, self._unpacker, wait)
 
@@ -105,7 +113,13 @@ class KafkaSource(Source):
             self._thread.start()
         inboxes = self._fetching.inboxes
         # A read between times knows its ends, but this is also how a broker is found to be away.
-        for place, end in self._cluster.stable_ends(inboxes).items():
+        try:
+            ends = self._cluster.stable_ends(inboxes)
+        except TransientError as error:
+            self._outage = str(error)
+            raise
+        self._outage = None
+        for place, end in ends.items():
             if inboxes[place].stop is None:
                 inboxes[place].end = end
         self._raise_notice(self._fetching)
@@ -124,13 +138,11 @@ class KafkaSource(Source):
         self.interrupt()
         if self._thread.ident is not None:
             self._thread.join()
-        if self._fetching:
-            self._fetching.consumer.close()
         if self._unpacker:
             self._unpacker.close()
-        self._fetching = self._membership = None
         if "_cluster" in vars(self):
             self._cluster.close()
+        self._fetching = self._membership = None
 
     def _inbox(self, partition: str) -> Inbox | None:
         topic, _, number = partition.rpartition(":")
@@ -149,17 +161,23 @@ class KafkaSource(Source):
             )
 
     def _await_fetch(self, inbox: Inbox) -> None:
-        """The messages of a span are known to exist, so wait for them unless others are ready."""
+        """The messages of a span are known to exist, so wait for them unless others are ready.
+
+        An outage counts as a failed read, or a run that is meant to end could wait for ever (rule 4).
+        """
         if fetching := self._fetching:
             with fetching.changed:
                 fetching.changed.wait_for(
                     lambda: (
                         inbox.sealed
+                        or self._outage
                         or self._closing.is_set()
                         or any(each.has_news for each in fetching.inboxes.values())
                     ),
                     _FETCH_WAIT,
                 )
+        if (outage := self._outage) and not (inbox.sealed or inbox.has_news):
+            raise TransientError(outage)
 
     def _consume(self) -> None:
         fetching, membership = self._fetching, self._membership

@@ -187,7 +187,7 @@ def test_a_run_sends_a_file_with_each_key_in_order(kafka, start):
 )
 def test_an_unknown_topic_is_a_lasting_error(kafka, topic):
     with pytest.raises(FaucetError, match=r"topic absent.*create the topic") as error:
-        write_all("kafka", batch({"to": "absent"}), **to(kafka, topic=topic, message_timeout=2))
+        write_all("kafka", batch({"to": "absent"}), **to(kafka, topic=topic, message_timeout=1))
     assert error.type is FaucetError
 
 
@@ -205,11 +205,11 @@ def test_a_message_too_large_for_the_topic_fails_its_write_and_no_later_one(kafk
 def test_a_wrong_password_is_a_lasting_error_and_the_right_one_works(kafka):
     topic = kafka.topic()
 
-    def keys(password):
+    def keys(password, timeout=30):
         auth = {"type": "sasl_plain", "config": {"username": USER, "password": password}}
-        return to(kafka, topic, brokers=kafka.addresses["SASL_PLAINTEXT"], auth=auth)
+        return to(kafka, topic, brokers=kafka.addresses["SASL_PLAINTEXT"], auth=auth, message_timeout=timeout)
 
-    with closing(build("sink", "kafka", **keys("wrong"))) as sink, pytest.raises(FaucetError) as error:
+    with closing(build("sink", "kafka", **keys("wrong", 1))) as sink, pytest.raises(FaucetError) as error:
         sink.open(Opening())
     assert error.type is FaucetError
     assert "check auth" in str(error.value)
@@ -219,7 +219,7 @@ def test_a_wrong_password_is_a_lasting_error_and_the_right_one_works(kafka):
 
 @ON_BROKER
 def test_an_untrusted_certificate_is_a_lasting_error(kafka):
-    keys = to(kafka, brokers=kafka.addresses["SSL"], auth={"type": "ssl"}, message_timeout=2)
+    keys = to(kafka, brokers=kafka.addresses["SSL"], auth={"type": "ssl"}, message_timeout=1)
     with pytest.raises(FaucetError, match="check the certificates") as error:
         write_all("kafka", **keys)
     assert error.type is FaucetError

@@ -1,11 +1,15 @@
 """Reaching a broker, or failing to."""
 
 import pytest
+from confluent_kafka import KafkaError
 
+from faucet_tui.config.settings import Retry
+from faucet_tui.connectors.kafka import cluster, source
 from faucet_tui.core.errors import FaucetError, TransientError
 from tests.support.connectors import build, read_all
 from tests.support.kafka import ON_BROKER, PASSWORD, USER, kafka_fixture  # noqa: F401
 from tests.support.kafka_runs import finished, running, source_keys
+from tests.support.mock_kafka import OFFSET_FETCH, MockCluster
 from tests.support.processes import wait_until
 from tests.support.servers import free_port
 
@@ -66,3 +70,29 @@ def test_a_property_that_the_client_lacks_is_named(kafka):
     with pytest.raises(FaucetError, match=r"extra_client_config.*fetch\.max\.byte") as raised:
         read_all(build("source", "kafka", **keys))
     assert not isinstance(raised.value, TransientError)
+
+
+def test_a_read_between_times_fails_in_one_error_when_its_broker_vanishes(monkeypatch):
+    monkeypatch.setattr(cluster, "REQUEST_TIMEOUT", 0.5)
+    monkeypatch.setattr(source, "_FETCH_WAIT", 0.1)
+    broker = MockCluster()
+    broker.produce("orders", [b"{}"] * 10)
+    # Ends that the broker never delivers keep the read open until the broker is gone.
+    monkeypatch.setattr(cluster.Cluster, "ends", lambda _, places: dict.fromkeys(places, 20))
+    keys = {"brokers": broker.brokers, "topics": ["orders"], "end_time": "2100-01-01T00:00:00Z"}
+    with running(keys, retry=Retry(max_attempts=2, base_ms=1)) as run:
+        wait_until(lambda: len(run.records) == 10)
+        broker.stop()
+        outcome = run.outcome()
+    assert outcome.state == "failed"
+    assert f"no answer from {broker.brokers}" in outcome.error
+
+
+def test_a_coordinator_that_moves_as_offsets_are_read_is_asked_again(request):
+    broker = MockCluster()
+    request.addfinalizer(broker.stop)
+    broker.produce("orders", [b"{}"])
+    broker.refuse_next(OFFSET_FETCH, KafkaError.NOT_COORDINATOR)
+    with running({"brokers": broker.brokers, "topics": ["orders"], "group_id": "g"}) as run:
+        wait_until(lambda: run.engine.progress().state == "running")
+        assert run.stop().state == "stopped"

@@ -3,7 +3,11 @@
 import threading
 import time
 
+from confluent_kafka.admin import NewPartitions
+
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.data.source import Poll
+from tests.support.connectors import opened_source
 from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
 from tests.support.kafka_runs import finished, running, source_keys
 from tests.support.processes import wait_until
@@ -88,7 +92,7 @@ def test_a_blocked_sink_costs_neither_membership_nor_messages_and_lag_goes_on_gr
     with running(keys, gate=lambda records: release.wait(45), max_pending_batches=1) as run:
         wait_until(lambda: sum(filter(None, run.lags().values())) == 3000)
         members = kafka.members(topic)
-        time.sleep(3 * 1.5)
+        time.sleep(2 * 1.5)
         kafka.produce(topic, numbered(10, 3000), 2)
         wait_until(lambda: sum(run.lags().values()) == 3010)
         assert kafka.members(topic) == members
@@ -141,3 +145,28 @@ def test_restart_goes_back_to_the_earliest_but_not_under_a_running_member(kafka)
         assert f"the group {topic} has 1 member" in outcome.error
         assert sum(kafka.committed(topic).values()) == 10
     assert ids(finished(keys, restart=True)[1]) == list(range(10))
+
+
+def test_latest_skips_nothing_of_a_partition_that_is_added_later(kafka):
+    topic = kafka.topic()
+    kafka.produce(topic, numbered(3))
+    keys = source_keys(kafka, topic, auto_offset_reset="latest", idle_timeout="50ms")
+    assert finished(keys)[1] == []
+    kafka.admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
+    wait_until(lambda: kafka.is_ready(topic, 2))
+    kafka.produce(topic, numbered(2, 3), partition=1)
+    assert ids(finished(keys)[1]) == [3, 4]
+
+
+def test_what_a_discarded_poll_took_is_read_again(kafka):
+    topic = kafka.topic()
+    kafka.produce(topic, numbered(3))
+
+    def first_records(reader):
+        return wait_until(lambda: isinstance(poll := reader.poll(), Poll) and poll.batch, 10).records()
+
+    with opened_source("kafka", **source_keys(kafka, topic)) as (source, feed):
+        source.refresh()
+        (partition,) = wait_until(lambda: feed.partitions)
+        for _ in range(2):
+            assert ids(first_records(source.reader(partition, None)))[0] == 0

@@ -47,7 +47,8 @@ def between(kafka, topic, start, end):
 
 def test_a_transaction_marker_is_no_lag_and_an_aborted_message_is_not_read_s5(kafka):
     topic = kafka.topic()
-    producer = kafka.producer(**{"transactional.id": topic, "enable.idempotence": True})
+    quick = {"retry.backoff.ms": 10, "retry.backoff.max.ms": 10}
+    producer = kafka.producer(**{"transactional.id": topic, "enable.idempotence": True, **quick})
     producer.init_transactions(30)
 
     def transact(count, end):
@@ -101,6 +102,10 @@ def test_an_offset_past_the_end_stops_the_run(kafka):
     commit(kafka, topic, 100)
     outcome, _ = finished(source_keys(kafka, topic))
     assert "offset 100 is past the end, 0" in outcome.error
+
+    kafka.produce(topic, [{}] * 2)
+    _, records = finished(source_keys(kafka, topic, max_messages=2, on_missing_offsets="skip"))
+    assert (offsets(records), kafka.committed(topic)) == ([0, 1], {f"{topic}:0": 2})
 
 
 def test_a_range_holds_its_start_but_not_its_end(kafka):

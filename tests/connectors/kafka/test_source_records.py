@@ -9,6 +9,7 @@ from faucet_tui.core.errors import TransientError
 from tests.support.connectors import opened_source, polls, records_of
 from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
 from tests.support.kafka_runs import finished, source_keys
+from tests.support.schema_registry import registry_fixture  # noqa: F401
 
 pytestmark = ON_BROKER
 
@@ -62,6 +63,19 @@ def test_unwrap_needs_an_object(kafka):
     assert good == [{"a": 1}]
     assert "not an object" in bad[0].reason
     assert "tombstone" in bad[1].reason
+    assert "on_decode_error: skip" in bad[1].reason
+
+
+def test_confluent_avro_is_read_by_the_schema_that_each_message_names(kafka, registry):
+    def header(*fields):
+        schema = {"type": "record", "name": "Order", "fields": [{"name": n, "type": t} for n, t in fields]}
+        return b"\0" + registry.register("orders-value", schema).to_bytes(4)
+
+    old, new = header(("id", "long")), header(("id", "long"), ("note", "string"))
+    values = [old + b"\x02", new + b"\x04\x04\xc3\xa9", new + b"\x06", b"\0\0\0\0\x63\x02", None]
+    good, bad = read(kafka, values, value_format=registry.format())
+    assert [record["value"] for record in good] == [{"id": 1}, {"id": 2, "note": "é"}, None]
+    assert [each.place for each in bad] == ["offset 2", "offset 3"]
 
 
 def test_keys_and_values_have_their_own_formats(kafka):
