@@ -77,9 +77,10 @@ class Console(ThemedApp):
     def _drifted(self) -> bool:
         return any(drift(run, self.config.loaded) for run in self.watcher.live)
 
-    async def _in_editor(self, action: str) -> None:
+    def _in_editor(self, action: str) -> None:
         self.action_tab("Config")
-        await self.config.run_action(action)
+        # After the editor has taken the focus, which the action may want for itself.
+        self.call_later(self.config.run_action, action)
 
     def _in_footer(self, call: str) -> bool:
         """Whether an action is worth a hint just now. Its key works regardless."""

@@ -114,9 +114,12 @@ async def test_the_effective_config_has_defaults_and_no_secret_and_needs_a_valid
             user.app.clear_notifications()
         assert not isinstance(user.app.screen, Sheet)
 
-        offered = {each.title: each for each in user.app.get_system_commands(user.app.screen)}
-        assert offered.keys() >= {each.title for each in COMMANDS}
-        await user.press("f3")
-        await offered["Go to line"].callback()
+        offered = {each.title for each in user.app.get_system_commands(user.app.screen)}
+        assert offered >= {each.title for each in COMMANDS}
+        await user.press("f3", "ctrl+p", *"go to l")
+        await user.sees("Jump to a line")
+        await user.press("enter")
+        await user.until(lambda: user.app.tab == "Config")
+        await user.pilot.pause()
         await user.press("3", "enter")
         await user.until(lambda: user.editor.cursor_location[0] == 2)
