@@ -193,7 +193,8 @@ class Operator:
     async def _finish_restart(self, loaded: Loaded, last: RunSnapshot) -> None:
         """However the last run ended: a stalled one cannot drain cleanly, and is the one most in need."""
         self._restart = None
-        await self._launch(loaded, "run", ())
+        async with self._launching:
+            await self._launch(loaded, "run", ())
         if last.progress.error or last.progress.abandoned_batches:
             reason = (
                 last.progress.error or f"It abandoned {counted(last.progress.abandoned_batches, 'batch')}."
