@@ -58,7 +58,7 @@ def command(
     loaded = require_config(config)
     plan = make_plan(loaded, Request(start, end, window, concurrency, timezone))
     start_logging(log_level)
-    warnings = [*(warning.message for warning in loaded.warnings), *plan.warnings]
+    warnings = list(dict.fromkeys([*(warning.message for warning in loaded.warnings), *plan.warnings]))
     if dry_run:
         for warning in warnings:
             _warn(warning)

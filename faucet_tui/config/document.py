@@ -23,10 +23,10 @@ class Component(Block):
     """Whose types `type` is one of."""
 
     type: Text
-    """Which kind it is."""
+    """Which one to use. Each type has its own keys, which go under `config`."""
 
     config: dict[str, Any] = Field(default_factory=dict)
-    """The keys of that kind."""
+    """The settings of the chosen `type`."""
 
 
 class Connector(Component):

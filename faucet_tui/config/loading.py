@@ -17,9 +17,7 @@ from faucet_tui.config.loaded import Checked, Loaded, Unrendered
 from faucet_tui.config.parsing import parse
 from faucet_tui.config.reading import MAX_BYTES, TooLargeError, read_text
 from faucet_tui.config.slips import Reading, explain_slip
-from faucet_tui.config.spate.checking import check_spate
-from faucet_tui.config.spate.document import SpateDocument
-from faucet_tui.config.spate.recognition import root_model
+from faucet_tui.config.spate.recognition import is_spates
 from faucet_tui.config.syntax import Unreadable
 from faucet_tui.config.tokens import resolve_tokens
 from faucet_tui.config.tree import Map, child, is_null, is_sound, place, plain
@@ -76,7 +74,7 @@ def _load(path: Path, text: str) -> tuple[Loaded, Reading]:
     checked = values = None
     parsed = True
     try:
-        read = _read_spates if root_model(text) is SpateDocument else _read_ours
+        read = _read_spates if is_spates(text) else _read_ours
         with _one_at_a_time:
             values = read(ConfigFile(path, text), findings)
             checked = _check(values, path) if values else None
@@ -102,6 +100,8 @@ def _read_ours(file: ConfigFile, findings: Findings) -> Values:
 
 
 def _read_spates(file: ConfigFile, findings: Findings) -> Values | None:
+    from faucet_tui.config.spate.checking import check_spate
+
     translated = check_spate(file, findings)
     return Values(translated.root, translated) if translated else None
 

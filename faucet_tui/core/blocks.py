@@ -56,7 +56,7 @@ class Extra(NamedTuple):
 class Block(BaseModel):
     """A mapping in a config."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     unsupported: ClassVar[Mapping[str, Severity]] = {}
     """Keys that faucet-stream or spate has and we lack: a warning if one only tunes speed."""

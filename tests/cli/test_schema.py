@@ -6,8 +6,7 @@ from jsonschema import Draft7Validator
 from ruamel.yaml import YAML
 
 from faucet_tui.config.assist.starter import choices, starter
-from faucet_tui.config.document import Document
-from faucet_tui.config.spate.recognition import root_model
+from faucet_tui.config.spate.recognition import is_spates
 from faucet_tui.core.loading import bundled
 from tests.support.configs import CSV_TO_JSONL, SQLITE_BACKFILL, load
 from tests.support.processes import faucet
@@ -55,7 +54,7 @@ def test_every_sample_and_starter_passes(schema):
     texts = [path.read_text() for path in bundled("sample_configs").glob("*.yaml")]
     texts += [starter(source, "stdout", "a", Path()) for source, _ in choices("source")]
     texts += [starter("datagen", sink, "a", Path()) for sink, _ in choices("sink")]
-    ours = [text for text in [*texts, SQLITE_BACKFILL] if root_model(text) is Document]
+    ours = [text for text in [*texts, SQLITE_BACKFILL] if not is_spates(text)]
     assert len(ours) > 20
     assert [error for text in ours for error in errors(schema, text)] == []
 

@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faucet_tui.config import shapes
+from faucet_tui.config.assist.meanings import meanings
 from faucet_tui.config.document import Document
 from faucet_tui.config.spate.document import SpateDocument
-from faucet_tui.config.spate.recognition import root_model
+from faucet_tui.config.spate.recognition import is_spates
 from faucet_tui.core.secrets import scrub
 from tests.support.configs import CSV_TO_JSONL, load, only, underlined, valid
 from tests.support.processes import faucet
@@ -342,7 +343,7 @@ def test_a_password_that_yaml_cuts_in_two_is_not_shown(monkeypatch):
     ],
 )
 def test_the_shape_of_a_half_typed_config_is_known(text, model):
-    assert root_model(text) is model
+    assert is_spates(text) == (model is SpateDocument)
 
 
 @settings(max_examples=150)
@@ -360,7 +361,7 @@ def test_every_key_has_help():
     while waiting:
         model = waiting.pop()
         for name, field in shapes.fields(model).items():
-            assert field.description, f"{model.__name__}.{name}"
+            assert meanings(model)[field.alias or name], f"{model.__name__}.{name}"
             waiting += shapes.blocks(field.annotation) or shapes.blocks(
                 shapes.below(field.annotation, None, 0)
             )

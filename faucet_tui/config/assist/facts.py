@@ -162,7 +162,3 @@ def _is_unsupported(model: type[Block], key: str, word: object) -> bool:
 def summary(model: type[Block]) -> str:
     """The first paragraph of its docstring."""
     return " ".join((model.__doc__ or "").split("\n\n")[0].split())
-
-
-def meaning(field: FieldInfo) -> str:
-    return " ".join((field.description or "").split())

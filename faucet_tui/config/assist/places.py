@@ -10,10 +10,11 @@ from pydantic.fields import FieldInfo
 
 from faucet_tui.config import shapes
 from faucet_tui.config.assist import facts
+from faucet_tui.config.assist.meanings import meanings
 from faucet_tui.config.assist.outline import Branch
 from faucet_tui.config.document import Component, Document, Kind
 from faucet_tui.config.spate.document import SpateDocument
-from faucet_tui.config.spate.recognition import root_model
+from faucet_tui.config.spate.recognition import is_spates
 from faucet_tui.connectors import registry
 from faucet_tui.core.blocks import Block, Mark
 from faucet_tui.core.errors import explain
@@ -111,7 +112,8 @@ class Place:
 
     @property
     def meaning(self) -> str:
-        return facts.meaning(self.field) if self.field else ""
+        model = self.above and (self.above.model or next(iter(self.above.types.values()), None))
+        return meanings(model).get(str(self.key), "") if model and self.field else ""
 
     @property
     def secret(self) -> bool:
@@ -170,4 +172,6 @@ def _root_model(root: Branch) -> type[Block]:
     return _recognised(json.dumps(outer))
 
 
-_recognised = lru_cache(maxsize=32)(root_model)
+@lru_cache(maxsize=32)
+def _recognised(text: str) -> type[Block]:
+    return SpateDocument if is_spates(text) else Document

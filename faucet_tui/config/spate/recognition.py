@@ -7,9 +7,7 @@ from contextlib import closing
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from faucet_tui.config.document import Document
 from faucet_tui.config.parsing import MAX_LEVELS
-from faucet_tui.config.spate.document import SpateDocument
 from faucet_tui.config.spate.interpolation import VARIABLE
 
 _SECTIONS = ("source", "sink", "sinks", "deserializer")
@@ -21,17 +19,17 @@ _SPATES = {
 _SECTION_LINE = re.compile(rf"^(?:{'|'.join(_SECTIONS)}):(?!\s*(?:type|config):)", re.MULTILINE)
 
 
-def root_model(text: str) -> type[Document] | type[SpateDocument]:
-    """The model of the whole of `text`: ours, unless spate's keys are there and ours are not."""
+def is_spates(text: str) -> bool:
+    """Whether spate's keys are there and ours are not."""
     spates = False
     try:
         for keys in _outer_keys(VARIABLE.sub("x", text.removeprefix("\ufeff"))):
             if keys in _OURS:
-                return Document
+                return False
             spates |= keys in _SPATES
     except (YAMLError, ValueError, OverflowError, AssertionError):
         spates |= bool(_SECTION_LINE.search(text))
-    return SpateDocument if spates else Document
+    return spates
 
 
 def _outer_keys(text: str) -> Iterator[tuple[str, ...]]:

@@ -3,6 +3,7 @@ import runpy
 from pathlib import Path
 
 from faucet_tui.config.assist import facts
+from faucet_tui.config.assist.meanings import meanings
 from faucet_tui.config.assist.places import type_models
 from faucet_tui.core.blocks import Block
 
@@ -26,4 +27,8 @@ def test_every_field_and_every_type_has_a_docstring():
     for model in models:
         models += [each for each in model.__subclasses__() if each.__module__.startswith("faucet_tui.")]
     fields = [(model, name, field) for model in models for name, field in model.model_fields.items()]
-    assert [f"{model.__name__}.{name}" for model, name, field in fields if not field.description] == []
+    assert [
+        f"{model.__name__}.{name}"
+        for model, name, field in fields
+        if not meanings(model)[field.alias or name]
+    ] == []
