@@ -92,7 +92,7 @@ def test_a_listing_has_configs_however_saved_and_nothing_else(monkeypatch):
     write_config("\ufeff" + CSV_TO_JSONL.replace("\n", "\r\n"), "a é.yaml")
     write_config(CSV_TO_JSONL.encode("utf-16"), "b.YML")
     write_config('{"pipeline":{"source":{},"sink":{}}}', "c.json")
-    write_config("pipeline:\n\tsource: [", "d.yaml")
+    write_config("version: 1\rpipeline:\r\tsource: [", "d.yaml")
     write_config("services:\n  db:\n    source: x\n", "compose.yaml")
     Path("folder.yaml").mkdir()
     Path("dangling.yaml").symlink_to("nowhere")

@@ -21,7 +21,7 @@ MOST_FILES = 500
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 # By its words rather than its structure, so that a config with a syntax error is still listed.
-_KEYS = re.compile(rb"""(?:^|[{,])[ \t]*["']?(pipeline|source|sinks?)["']?[ \t]*:""", re.MULTILINE)
+_KEYS = re.compile(rb"""(?:^|[\r{,])[ \t]*["']?(pipeline|source|sinks?)["']?[ \t]*:""", re.MULTILINE)
 _RECHECK_S = 15
 """A variable or a file that a config names may change while the config does not."""
 
