@@ -1,9 +1,9 @@
 import argparse
 
-from benchmarks import files
+from benchmarks import editor, files
 from benchmarks.harness import FOLDER
 
-JOBS = {"csv-to-jsonl": files.csv_to_jsonl}
+JOBS = {"csv-to-jsonl": files.csv_to_jsonl, "editor": editor.editor}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"default: all of {', '.join(JOBS)}")

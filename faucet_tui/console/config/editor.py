@@ -9,6 +9,7 @@ from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 from textual.binding import Binding, BindingType
+from textual.cache import LRUCache
 from textual.events import Key
 from textual.geometry import Offset
 from textual.strip import Strip
@@ -17,6 +18,7 @@ from textual.widgets.text_area import Edit, EditResult, Selection, TextAreaTheme
 
 from faucet_tui.config.diagnostics import Diagnostic, Fix
 from faucet_tui.console.config.colouring import opens_text, parts, text_rows
+from faucet_tui.console.config.pacing import Background
 from faucet_tui.console.config.problems import mark_of
 from faucet_tui.console.config.spelling import editable, pictured
 from faucet_tui.console.palette import Palette
@@ -24,6 +26,7 @@ from faucet_tui.console.palette import Palette
 _TOKEN = re.compile(r"\$\{[^${}]*\}")
 _KEY_IN_LIST = re.compile(r" *(?:- +)+(?=[\w.-]+:(?: |$))")
 _OPENS_BLOCK = re.compile(r"^[^#]*:(?: +#.*| *)$")
+_BRACKET = re.compile(r"[][(){}]")
 _UNDERLINE = Style(underline=True)
 _FOUND = Style(reverse=True)
 _MARK_WIDTH = 2
@@ -57,6 +60,8 @@ class Editor(TextArea):
         self._sought: re.Pattern[str] | None = None
         self._text_rows: set[int] | None = None
         self._colours: dict[str, Style] = {}
+        self._drawn: LRUCache[tuple[object, ...], Strip] = LRUCache(512)
+        self.background = Background()
         self.first_refusal: Callable[[Key], Awaitable[bool]] | None = None
         """Sees each key first, and says whether it used it."""
         super().__init__(tab_behavior="indent", show_line_numbers=True, read_only=True)
@@ -66,6 +71,10 @@ class Editor(TextArea):
     def on_mount(self) -> None:
         self._follow_theme()
         self.app.theme_changed_signal.subscribe(self, lambda _: self._follow_theme())
+
+    def on_resize(self) -> None:
+        # The list of problems grows over the lines that are being typed.
+        self.call_after_refresh(self.scroll_cursor_visible)
 
     @property
     def cursor_index(self) -> int:
@@ -120,8 +129,9 @@ class Editor(TextArea):
         self._text_rows = None
 
     async def on_key(self, event: Key) -> None:
-        # Left to its binding, a key acts only after the letters that arrived with it, as over a slow link.
+        self.background.give_way()
         used = self.first_refusal is not None and await self.first_refusal(event)
+        # Left to its binding, a key acts only after the letters that arrived with it, as over a slow link.
         if used or (event.key in _ACTIONS and await self.app.run_action(_ACTIONS[event.key], self)):
             event.stop()
             event.prevent_default()
@@ -183,9 +193,7 @@ class Editor(TextArea):
     def get_line(self, line_index: int) -> Text:
         palette = Palette.of(self.app)
         line = Text(pictured(self.document[line_index]), end="", no_wrap=True)
-        if self._text_rows is None:
-            self._text_rows = text_rows(self.document.lines)
-        if line_index not in self._text_rows:
+        if not self._is_text(line_index):
             for kind, start, end in parts(line.plain):
                 line.stylize(self._colours.get(kind, ""), start, end)
         # Strings keep the text colour, so that the tokens inside them stand out.
@@ -199,13 +207,29 @@ class Editor(TextArea):
             line.stylize(_FOUND + palette.warn if current else palette.selected + _UNDERLINE, *found.span())
         return line
 
+    def notify_style_update(self) -> None:
+        self._drawn.clear()
+        super().notify_style_update()
+
     def render_line(self, y: int) -> Strip:
+        # TextArea draws every row again at each key, and each at a cost that grows with the file.
+        row, column = self.wrapped_document.offset_to_location(Offset(0, y + self.scroll_offset.y))
+        line, (top, bottom) = self.document[row], sorted(self.selection)
+        if top[0] <= row <= bottom[0] or row == self.document.line_count - 1 or _BRACKET.search(line):
+            return self._draw(y, row, column)
+        key = (row, column, line, self._is_text(row), self.wrap_width, self.gutter_width)
+        if (strip := self._drawn.get(key)) is None:
+            strip = self._drawn[key] = self._draw(y, row, column)
+        return strip
+
+    def _is_text(self, row: int) -> bool:
+        if self._text_rows is None:
+            self._text_rows = text_rows(self.document.lines)
+        return row in self._text_rows
+
+    def _draw(self, y: int, row: int, column: int) -> Strip:
         strip = super().render_line(y)
-        offset = y + self.scroll_offset.y
-        if not self._marks or offset >= self.wrapped_document.height:
-            return strip
-        row, column = self.wrapped_document.offset_to_location(Offset(0, offset))
-        if column or row not in self._marks:
+        if column or row not in self._marks or y + self.scroll_offset.y >= self.wrapped_document.height:
             return strip
         symbol, colour = mark_of(self._marks[row][0].severity, Palette.of(self.app))
         gutter_style = next(iter(strip)).style or Style()

@@ -19,8 +19,9 @@ class HelpPane(Static):
     }
     """
 
+    BORDER_TITLE = "Help"
+
     def show(self, about: Help | None) -> None:
-        self.border_title = "Help"
         if about is None:
             lines = [Content.styled("Put the cursor on a key or a token to see what it means.\n", _MUTED)]
             lines += [Content.assemble((f"{key:<12}", "$primary"), (what, _MUTED)) for key, what in _KEYS]

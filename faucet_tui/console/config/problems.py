@@ -86,4 +86,4 @@ class Problems(OptionList):
         if diagnostic.fix is None or not self.is_here(diagnostic):
             return Text()
         label = literal(diagnostic.fix.label)
-        return Text.assemble("\n", (FIX_KEY, palette.accent), " ", (label, palette.muted))
+        return Text.assemble("  ", (FIX_KEY, palette.accent), " ", (label, palette.muted))

@@ -8,6 +8,7 @@ from rich.cells import cell_len
 from textual.content import Content
 from textual.events import Key
 from textual.geometry import Offset
+from textual.widget import Widget
 from textual.widgets import OptionList
 
 from faucet_tui.config.assist.completion import Completion, Completions, complete
@@ -17,7 +18,7 @@ from faucet_tui.console.literal import literal
 _PAUSE_S = 0.04
 _MOST_LISTED = 60
 _TALLEST = 8
-_WIDEST = 76
+_WIDEST = 68
 _BORDER = 2
 _PADDING = 1
 _MOVES = {"up": "cursor_up", "down": "cursor_down", "pageup": "page_up", "pagedown": "page_down"}
@@ -61,6 +62,7 @@ class Suggestions(OptionList, can_focus=False):
         self._path = path
         self._editor = editor
         self._offer: _Offer | None = None
+        self._widest = 0
         self._wanted = False
         """Whether the last key was one that the list follows."""
         self._chosen = False
@@ -70,18 +72,19 @@ class Suggestions(OptionList, can_focus=False):
 
     def on_mount(self) -> None:
         self.run_worker(self._follow_typing())
+        self.watch(self._editor, "scroll_y", self._place, init=False)
 
     async def use(self, event: Key) -> bool:
         """Whether the key was meant for the list."""
         key, offer = event.key, self._offer
-        if event.is_printable or (key == "backspace" and offer):
+        if event.is_printable or key == "backspace":
             self._wanted, self._chosen = True, False
             self._stale.set()
             return False
         if key in ("ctrl+space", "ctrl+@"):
             await self.ask()
             return True
-        if key == "tab" and self._wanted and not self._is_current(offer):
+        if key == "tab" and self._wanted and self._past_indent and not self._is_current(offer):
             # Typed ahead of the list. Later keys wait, so the outcome is the same at any speed.
             await self._refresh()
             offer = self._offer
@@ -128,7 +131,8 @@ class Suggestions(OptionList, can_focus=False):
         """Whether the text stood still for long enough."""
         editor = self._editor
         text, index = editor.text, editor.cursor_index
-        offer = _Offer(text, index, await asyncio.to_thread(complete, text, index, self._path))
+        found = await editor.background.run(lambda: complete(text, index, self._path), text)
+        offer = _Offer(text, index, found)
         if not self._is_current(offer):
             return False
         possible = self._wanted and offer.found.items and not editor.read_only
@@ -136,11 +140,13 @@ class Suggestions(OptionList, can_focus=False):
         return True
 
     def _worth_opening(self, offer: _Offer) -> bool:
-        # While indenting, tab and the arrows belong to the editor.
+        return self._past_indent and [each.insert for each in offer.found.items] != [offer.typed]
+
+    @property
+    def _past_indent(self) -> bool:
+        """Until then, tab and the arrows belong to the editor."""
         row, column = self._editor.cursor_location
-        before = self._editor.document[row][:column]
-        nothing_to_add = [each.insert for each in offer.found.items] == [offer.typed]
-        return bool(before.strip()) and not nothing_to_add
+        return bool(self._editor.document[row][:column].strip())
 
     def _is_current(self, offer: _Offer | None) -> bool:
         editor = self._editor
@@ -167,27 +173,32 @@ class Suggestions(OptionList, can_focus=False):
             rows = _rows(items)
             self.set_options(rows)
             self.highlighted = next((at for at, each in enumerate(items) if each.label == offer.typed), 0)
-            self._place(offer, max(row.cell_length for row in rows), len(rows))
+            self._widest = max(row.cell_length for row in rows)
         if offer is not None:
             self._say_keys(offer)
         self._offer = offer
         self.display = offer is not None
+        self._place()
 
     def _say_keys(self, offer: _Offer) -> None:
         more = len(offer.found.items) - _MOST_LISTED
         keys = "tab or enter" if self._enter_accepts(offer) else "tab"
         self.border_subtitle = f"{keys} accepts" + (f" · type for {more} more" if more > 0 else "")
 
-    def _place(self, offer: _Offer, widest: int, count: int) -> None:
+    def _place(self) -> None:
         """Under the word, or over it where there is more room; always inside the tab."""
-        area = self.query_ancestor("ConfigTab").content_region
+        if self._offer is None:
+            return
+        area = self.query_ancestor("ConfigTab", Widget).content_region
         x, y = self._editor.cursor_screen_offset - area.offset
+        y = max(0, min(y, area.height - 1))
         below = area.height - y - 1
-        height = min(count, _TALLEST) + _BORDER
-        under = below >= min(height, y)
+        height = min(self.option_count, _TALLEST) + _BORDER
+        # It covers the help and the problems only if it must.
+        under = y + height < self._editor.region.bottom - area.y or (y < height and below >= y)
         height = min(height, below if under else y)
-        width = min(max(widest + 2 * _PADDING + _BORDER + 1, 28), _WIDEST, area.width)
-        left = max(0, min(x - cell_len(offer.typed) - _PADDING - 1, area.width - width))
+        width = min(max(self._widest + 2 * _PADDING + _BORDER + 1, 28), _WIDEST, area.width)
+        left = max(0, min(x - cell_len(self._offer.typed) - _PADDING - 1, area.width - width))
         self.styles.width, self.styles.height = width, height
         self.offset = Offset(left, y + 1 if under else y - height)
 

@@ -85,4 +85,6 @@ class Summary(Static):
             )
             for note in notes
         ]
-        self.update(Content("\n\n").join(parts))
+        content = Content("\n\n").join(parts)
+        if content != self.content:
+            self.update(content, layout=False)

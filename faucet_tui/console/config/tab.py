@@ -13,7 +13,7 @@ from textual.events import Resize
 from textual.message import Message
 from textual.widgets import OptionList, Static
 
-from faucet_tui.config.assist.help import help_at
+from faucet_tui.config.assist.help import Help, help_at
 from faucet_tui.config.diagnostics import Diagnostic
 from faucet_tui.config.loading import Loaded, load_config
 from faucet_tui.console.config.actions import bindings
@@ -71,6 +71,7 @@ class ConfigTab(Vertical):
         self._notice = Static(id="notice")
         self._bar = FindBar(self.editor)
         self._helps = (HelpPane(), HelpLines())
+        self._explained: Help | None = None
         self._after_typing = Pause(0.08)
         self._after_moving = Pause(0.06)
         self._judged: str | None = None
@@ -81,10 +82,14 @@ class ConfigTab(Vertical):
     def compose(self) -> ComposeResult:
         pane, lines = self._helps
         yield self._notice
-        yield Horizontal(self.editor, Vertical(pane, self.summary, id="side"), id="panes")
-        yield from (self._bar, lines, self.problems, self.suggestions)
+        with Horizontal(id="panes"):
+            yield Vertical(self.editor, self._bar, lines, self.problems)
+            yield Vertical(pane, self.summary, id="side")
+        yield self.suggestions
 
     def on_mount(self) -> None:
+        for each in self._helps:
+            each.show(None)
         self.run_worker(self._open())
         self.run_worker(self.recovery.follow())
         self.run_worker(self._after_typing.each_time(self.validate))
@@ -132,8 +137,8 @@ class ConfigTab(Vertical):
 
     async def validate(self) -> Loaded:
         """Judge the editor's text now. The outcome is shown unless more was typed meanwhile."""
-        text = self.editor.text
-        loaded, notes = await asyncio.to_thread(_judge, self.path, self.buffer.spelling, text)
+        text, spelling = self.editor.text, self.buffer.spelling
+        loaded, notes = await self.editor.background.run(lambda: _judge(self.path, spelling, text), text)
         if text == self.editor.text:
             self._judged = text
             self._show(loaded, notes)
@@ -191,9 +196,12 @@ class ConfigTab(Vertical):
         return await self.app.push_screen_wait(question) == "save" and await self.buffer.save()
 
     async def _explain(self) -> None:
-        about = await asyncio.to_thread(help_at, self.editor.text, self.editor.cursor_index, self.path)
-        for each in self._helps:
-            each.show(about)
+        text, index = self.editor.text, self.editor.cursor_index
+        about = await self.editor.background.run(lambda: help_at(text, index, self.path), text)
+        if about != self._explained:
+            self._explained = about
+            for each in self._helps:
+                each.show(about)
 
     def _changed(self) -> None:
         notice = self.buffer.notice

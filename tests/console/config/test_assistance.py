@@ -27,6 +27,9 @@ async def test_suggestions_open_while_typing_stay_on_screen_and_are_accepted():
         editor.move_cursor(editor.document.end)
         burst(user, "checkp")
         await user.sees("tab or enter accepts")
+        await user.sees("Problems")
+        await user.until(lambda: editor.content_region.contains_point(editor.cursor_screen_offset))
+        await user.pilot.pause()
         assert user.app.config.region.contains_region(popup.region)
         assert not popup.region.contains_point(editor.cursor_screen_offset)
         await user.press("escape", "escape")
@@ -153,7 +156,7 @@ async def test_the_users_editor_gets_the_saved_file_and_its_edit_is_reloaded(mon
     monkeypatch.delenv("VISUAL", raising=False)
     async with console(path) as user:
         monkeypatch.setattr(user.app, "suspend", nullcontext)
-        for value, said in (("", "is set"), ("no-such-editor -w", "not a program"), ("'vi", "its quotes")):
+        for value, said in (("", "is set"), ("no-such-editor -w", "on your PATH"), ("'vi", "no closing")):
             monkeypatch.setenv("EDITOR", value)
             await user.press("ctrl+o")
             await user.sees(said)

@@ -48,6 +48,7 @@ async def test_an_invalid_draft_survives_a_kill_for_its_owner_only_c3(start):
         await user.sees("The file has not changed since.")
         await user.answer(QUESTION, "Restore")
         await user.sees_in_header("✗ 1 error")
+        await user.sees_in_header("* ")
         assert user.editor.text == "[oops" + CSV_TO_JSONL
         assert path.read_text() == CSV_TO_JSONL
         await user.press("ctrl+s")
