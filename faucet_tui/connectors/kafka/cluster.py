@@ -15,7 +15,7 @@ from confluent_kafka import (
     KafkaException,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
 from faucet_tui.core.durations import format_duration, format_timer
@@ -27,6 +27,7 @@ Client = TypeVar("Client")
 
 REQUEST_TIMEOUT = 5
 _CONNECT_ATTEMPT = 1.0
+_EARLIEST, _LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
 _LASTING = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
@@ -113,15 +114,15 @@ class Cluster:
         return places
 
     def earliest(self, places: Collection[Place]) -> dict[Place, int]:
-        return self._offsets(places, OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED)
+        return self._offsets(places, _EARLIEST, IsolationLevel.READ_UNCOMMITTED)
 
     def ends(self, places: Collection[Place]) -> dict[Place, int]:
         """The offsets that the next messages will get."""
-        return self._offsets(places, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
+        return self._offsets(places, _LATEST, IsolationLevel.READ_UNCOMMITTED)
 
     def stable_ends(self, places: Collection[Place]) -> dict[Place, int]:
         """As `ends`, but before any transaction that is still open."""
-        return self._offsets(places, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+        return self._offsets(places, _LATEST, IsolationLevel.READ_COMMITTED)
 
     def first_at(self, places: Collection[Place], epoch_ms: int) -> dict[Place, int]:
         """The first offsets stamped then or later, for the partitions that have one."""
