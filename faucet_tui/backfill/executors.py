@@ -1,0 +1,20 @@
+"""Chooses where a plan's units run."""
+
+from faucet_tui.backfill.executor import Executor
+from faucet_tui.backfill.pool import ProcessPool
+from faucet_tui.core.blocks import Extra
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.planning.plan import Plan
+
+_DASK = Extra("dask", "distributed")
+
+
+def executor_for(plan: Plan) -> Executor:
+    """Raises FaucetError if the plan cannot run where it says."""
+    if plan.scheduler is None:
+        return ProcessPool()
+    if not _DASK.installed:
+        raise FaucetError(f"--scheduler needs the extra {_DASK.name!r}; {_DASK.advice}")
+    from faucet_tui.backfill.dask import DaskExecutor
+
+    return DaskExecutor(plan.scheduler, plan.pipeline)
