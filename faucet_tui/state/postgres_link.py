@@ -85,7 +85,8 @@ def translate(error: psycopg.Error, doing: str) -> FaucetError:
         parts = (report.message_primary or str(error), report.message_detail, report.message_hint)
         words = f"{'; '.join(filter(None, parts))} (SQLSTATE {error.sqlstate})"
     else:
-        words = str(error)
+        # libpq follows a cause with an indented question, which our own advice stands in for.
+        words = re.sub(r"\n\tIs the server running.*", "", str(error))
         passing = isinstance(error, psycopg.OperationalError) and not _REFUSAL.search(words)
     return (TransientError if passing else FaucetError)(scrub(f"{doing}: {' '.join(words.split())}"))
 

@@ -24,7 +24,7 @@ _SUBJECT = "orders"
 """What the examples call their data. The sink's are renamed after the file that is found for the source."""
 
 _INDENT = " " * 6
-_WIDTH = 78
+_WIDTH = 68
 
 
 def choices(role: Role) -> list[tuple[str, str]]:
