@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TypeVar
 
 _T = TypeVar("_T")
@@ -14,6 +15,12 @@ _T = TypeVar("_T")
 _LONG_TEXT = 10_000
 _KEY_S = 0.04
 _SWITCH_S = 0.0002
+
+
+@cache
+def set_startup_aside() -> None:
+    """Once: a full garbage collection would otherwise stop the screen to walk every imported module."""
+    gc.freeze()
 
 
 class Pause:

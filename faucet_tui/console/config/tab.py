@@ -22,7 +22,7 @@ from faucet_tui.console.config.editor import Editor
 from faucet_tui.console.config.explanation import HelpLines, HelpPane
 from faucet_tui.console.config.external import editor_command, run_editor
 from faucet_tui.console.config.finding import FindBar
-from faucet_tui.console.config.pacing import Pause
+from faucet_tui.console.config.pacing import Pause, set_startup_aside
 from faucet_tui.console.config.problems import Problems
 from faucet_tui.console.config.recovery import Recovery
 from faucet_tui.console.config.spelling import Spelling
@@ -72,7 +72,7 @@ class ConfigTab(Vertical):
         self._bar = FindBar(self.editor)
         self._helps = (HelpPane(), HelpLines())
         self._explained: Help | None = None
-        self._after_typing = Pause(0.08)
+        self._after_typing = Pause(0.06)
         self._after_moving = Pause(0.06)
         self._judged: str | None = None
         """The editor's text that the listed problems are about."""
@@ -217,6 +217,7 @@ class ConfigTab(Vertical):
 
     def _show(self, loaded: Loaded, notes: list[Note]) -> None:
         self.loaded = loaded
+        set_startup_aside()
         self._list_problems()
         self.summary.set_class(not loaded.valid, "-stale")
         if loaded.valid:
