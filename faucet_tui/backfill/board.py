@@ -1,16 +1,24 @@
-"""Where each unit of a backfill stands, and what that adds up to. No I/O."""
+"""What a backfill's running and ended units add up to. No I/O."""
 
 import statistics
 import threading
 import time
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from faucet_tui.control.messages import UNIT_LETTERS, BackfillSnapshot, Progress, UnitState
-from faucet_tui.planning.plan import Plan
+from faucet_tui.config.pipeline import Pipeline
+from faucet_tui.control.messages import (
+    BackfillSnapshot,
+    Progress,
+    RowProgress,
+    RunState,
+    Stage,
+    StageEffort,
+    UnitState,
+)
 
 _RATE_SECONDS = 5.0
 _TIMED_UNITS = 50
@@ -18,7 +26,6 @@ _TIMED_UNITS = 50
 
 @dataclass(slots=True)
 class _Running:
-    index: int
     began: float = field(default_factory=time.monotonic)
     progress: Progress = field(default_factory=Progress)
 
@@ -26,13 +33,12 @@ class _Running:
 class Board:
     """One thread writes to it; any may ask for its progress."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._ledger_id = plan.ledger_id
-        self._concurrency = plan.concurrency
+    def __init__(self, pipeline: Pipeline) -> None:
         self._lock = threading.Lock()
-        self._states = bytearray(UNIT_LETTERS["queued"].encode() * len(plan.units))
         self._running: dict[str, _Running] = {}
-        self._ended = Progress()
+        self._ended = RowProgress(
+            id=pipeline.row, source=pipeline.source.type_name, sink=pipeline.sink.type_name, state="running"
+        )
         self._abandoned = 0
         self._durations: deque[float] = deque(maxlen=_TIMED_UNITS)
         self._samples: deque[tuple[float, int, int]] = deque()
@@ -41,13 +47,9 @@ class Board:
     def running(self) -> Collection[str]:
         return self._running.keys()
 
-    def mark(self, index: int, state: UnitState) -> None:
-        self._states[index] = ord(UNIT_LETTERS[state])
-
-    def start(self, index: int, unit_id: str) -> None:
+    def start(self, unit_id: str) -> None:
         with self._lock:
-            self._running[unit_id] = _Running(index)
-            self.mark(index, "running")
+            self._running[unit_id] = _Running()
 
     def update(self, unit_id: str, progress: Progress) -> None:
         self._running[unit_id].progress = progress
@@ -61,34 +63,38 @@ class Board:
     def end(self, unit_id: str, state: UnitState, progress: Progress) -> None:
         with self._lock:
             self._durations.append(self.seconds(unit_id))
-            self.mark(self._running.pop(unit_id).index, state)
-            self._ended = _sum([self._ended, progress])
+            del self._running[unit_id]
+            self._ended = _added(self._ended, [progress], live=False)
             # What a failed unit left unwritten is told by its error, and is no fault of a later drain.
             if state == "queued":
                 self._abandoned += progress.abandoned_batches
 
-    def progress(self) -> Progress:
-        """Rows are this launch's. A running unit's partitions and trouble carry its id."""
+    def progress(self, state: RunState, backfill: BackfillSnapshot) -> Progress:
+        """Rows are this launch's, over all attempts. A running unit's partitions and trouble carry its id."""
         with self._lock:
             units = {unit_id: running.progress for unit_id, running in self._running.items()}
-            total = _sum([self._ended, *units.values()])
-            total.abandoned_batches = self._abandoned
-            total.read_rate, total.write_rate = self._rates(total)
-            total.partitions = [
-                replace(partition, id=f"{unit_id}/{partition.id}")
-                for unit_id, progress in units.items()
-                for partition in progress.partitions
-            ]
-            total.error = next((f"{name}: {each.error}" for name, each in units.items() if each.error), None)
-            total.backfill = BackfillSnapshot(
-                ledger_id=self._ledger_id,
-                states=self._states.decode(),
-                concurrency=self._concurrency,
-                eta_s=self._eta(),
+            row = replace(_added(self._ended, list(units.values()), live=True), state=state)
+            read_rate, write_rate = self._rates(row)
+            waits = [each.unacknowledged_s for each in units.values() if each.unacknowledged_s is not None]
+            return Progress(
+                state=state,
+                error=next((f"{name}: {each.error}" for name, each in units.items() if each.error), None),
+                rows_read=row.rows_read,
+                rows_written=row.rows_written,
+                read_rate=read_rate,
+                write_rate=write_rate,
+                partitions=[
+                    replace(partition, id=f"{unit_id}/{partition.id}")
+                    for unit_id, progress in units.items()
+                    for partition in progress.partitions
+                ],
+                rows=[row],
+                unacknowledged_s=max(waits, default=None),
+                abandoned_batches=self._abandoned,
+                backfill=replace(backfill, eta_s=self._eta(backfill)),
             )
-            return total
 
-    def _rates(self, total: Progress) -> tuple[float | None, float | None]:
+    def _rates(self, total: RowProgress) -> tuple[float | None, float | None]:
         # From the totals, since a small unit ends before it has a rate of its own.
         now = time.monotonic()
         self._samples.append((now, total.rows_read, total.rows_written))
@@ -100,17 +106,36 @@ class Board:
         seconds = now - then
         return max(0, total.rows_read - read) / seconds, max(0, total.rows_written - written) / seconds
 
-    def _eta(self) -> float | None:
-        if not self._durations or not self._running:
+    def _eta(self, backfill: BackfillSnapshot) -> float | None:
+        if not self._durations or not self._running or backfill.paused or backfill.halted:
             return None
         usual = statistics.median(self._durations)
-        queued = self._states.count(UNIT_LETTERS["queued"].encode())
         left = [max(0, usual - self.seconds(unit_id)) for unit_id in self._running]
-        return max(*left, (sum(left) + queued * usual) / self._concurrency)
+        return max(*left, (sum(left) + backfill.counts["queued"] * usual) / backfill.concurrency)
 
 
-def _sum(parts: list[Progress]) -> Progress:
-    return Progress(
-        rows_read=sum(part.rows_read for part in parts),
-        rows_written=sum(part.rows_written for part in parts),
+def _added(total: RowProgress, units: Sequence[Progress], *, live: bool) -> RowProgress:
+    """Only live units have calls in flight, or are busy."""
+    effort = dict(total.effort)
+    for unit in units:
+        for row in unit.rows:
+            _add_effort(effort, row.effort, share=1 / len(units) if live else 0)
+    return replace(
+        total,
+        rows_read=total.rows_read + sum(unit.rows_read for unit in units),
+        rows_written=total.rows_written + sum(unit.rows_written for unit in units),
+        effort=effort,
     )
+
+
+def _add_effort(totals: dict[Stage, StageEffort], more: dict[Stage, StageEffort], share: float) -> None:
+    for stage, effort in more.items():
+        total = totals.get(stage) or StageEffort(durations=[0] * len(effort.durations))
+        totals[stage] = StageEffort(
+            durations=[ours + theirs for ours, theirs in zip(total.durations, effort.durations, strict=True)],
+            seconds=total.seconds + effort.seconds,
+            in_flight=total.in_flight + (effort.in_flight if share else 0),
+            passing_errors=total.passing_errors + effort.passing_errors,
+            permanent_errors=total.permanent_errors + effort.permanent_errors,
+            busy=total.busy + effort.busy * share,
+        )

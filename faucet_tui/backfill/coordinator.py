@@ -2,19 +2,20 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from itertools import islice
 
 from msgspec.structs import replace
 
 from faucet_tui.backfill.admission import Mode, admit
 from faucet_tui.backfill.board import Board
 from faucet_tui.backfill.executor import Executor, Report, Task
+from faucet_tui.backfill.schedule import Schedule
 from faucet_tui.config.clock import UnitSpan
 from faucet_tui.config.loading import Loaded
-from faucet_tui.control.messages import Progress, RunState, UnitState
+from faucet_tui.control.messages import Progress, RunState, Steer, UnitState
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.text import counted
 from faucet_tui.planning.plan import Plan
@@ -25,6 +26,8 @@ _log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.05
 _DRAIN_GRACE_SECONDS = 2.0
+_STARTS_AT_ONCE = 16
+"""Starting a process takes a while, and meanwhile other backfills wait for the ledger."""
 
 
 @dataclass(slots=True)
@@ -41,8 +44,7 @@ class Coordinator:
         self, loaded: Loaded, plan: Plan, mode: Mode, executor: Executor, now: Callable[[], float] = time.time
     ) -> None:
         self.attempts: dict[str, Attempt] = {}
-        """The units that this launch has started, by id, in that order."""
-        self.skipped = 0
+        """The last attempt at each unit that this launch has started, by id, in that order."""
         self.concluded = False
         """True once `run` has returned, rather than been refused or broken off."""
         self._loaded = loaded
@@ -51,11 +53,15 @@ class Coordinator:
         self._mode = mode
         self._executor = executor
         self._now = now
-        self._board = Board(plan)
-        self._queue: deque[int] = deque()
+        self._board = Board(plan.pipeline)
+        self._schedule = Schedule(plan)
         self._filled_sinks: set[bytes] = set()
         self._admitted = False
         self._stop_at: float | None = None
+
+    @property
+    def skipped(self) -> int:
+        return self._schedule.skipped
 
     def run(self) -> Progress:
         # The executor closes first: no unit outlives the claim on the backfill.
@@ -65,64 +71,69 @@ class Coordinator:
             self._fill_queue(ledger)
             self._admitted = True
             self._advance(ledger, [])
-            while self._board.running and self._stop_at is None:
+            while not self._schedule.close_if_over():
                 self._advance(ledger, self._executor.reports(_TICK_SECONDS))
+                self._executor.trim(self._schedule.concurrency)
             self._drain(ledger)
         self.concluded = True
         return self._verdict()
 
     def stop(self) -> None:
-        """Start nothing more, and drain what runs. Safe from any thread and from a signal handler."""
+        """Start nothing more, and drain what runs. Safe from any thread."""
         if self._stop_at is None:
             self._stop_at = time.monotonic()
+        self._schedule.close()
+
+    def obey(self, command: Steer) -> str:
+        """Safe from any thread."""
+        done = self._schedule.steer(command)
+        _log.info("steered: %s", done)
+        return done
 
     def progress(self) -> Progress:
         if not self._admitted:
             return Progress()
         if self._stop_at is None:
-            return replace(self._board.progress(), state="running")
-        return replace(self._board.progress(), state="draining", drain_left_s=max(0, self._drain_left()))
+            return self._board.progress("running", self._schedule.snapshot())
+        progress = self._board.progress("draining", self._schedule.snapshot())
+        return replace(progress, drain_left_s=max(0, self._drain_left()))
 
     def _fill_queue(self, ledger: Ledger) -> None:
         known = ledger.units(self._ledger_id)
-        for index, unit in enumerate(self._plan.units):
-            record = known.get(unit.id)
-            if record and record.state == "done":
-                self._board.mark(index, "done")
-                self._note_rows(unit, record.rows)
-                self.skipped += 1
-            else:
-                self._queue.append(index)
+        done = {unit_id: record for unit_id, record in known.items() if record.state == "done"}
+        self._schedule.fill(done)
+        for unit in self._plan.units:
+            if unit.id in done:
+                self._note_rows(unit, done[unit.id].rows)
         if self._mode == "resume" and not known:
             _log.warning("nothing is known of this range, window and zone, so every unit runs")
-        _log.info("%s to run, %s already done", counted(len(self._queue), "unit"), f"{self.skipped:,}")
+        left = len(self._plan.units) - self.skipped
+        _log.info("%s to run, %s already done", counted(left, "unit"), f"{self.skipped:,}")
 
     def _advance(self, ledger: Ledger, reports: Sequence[Report]) -> None:
         ended = [report for report in reports if not report.progress.live]
         for report in reports:
             if report.progress.live:
                 self._board.update(report.unit_id, report.progress)
-        if not ended and not self._has_room():
+        # Without an ending to save, a transaction is begun only for a unit that can start.
+        first = [] if ended else list(islice(iter(self._schedule.take, None), _STARTS_AT_ONCE))
+        if not ended and not first:
             return
         # One sync to disk covers both the units that end and those that take their place.
-        tasks = []
-        with ledger.together():
+        with ExitStack() as transaction:
+            transaction.enter_context(ledger.together())
             for report in ended:
                 self._end(ledger, report)
-            while self._has_room():
-                tasks.append(self._start(ledger, self._queue.popleft()))
-        for task in tasks:
-            self._executor.start(task)
+            units = first or islice(iter(self._schedule.take, None), _STARTS_AT_ONCE)
+            tasks = [self._start(ledger, unit) for unit in units]
+            # The new units get under way during the sync, which happens even if one cannot be started.
+            with closing(transaction):
+                for task in tasks:
+                    self._executor.start(task)
 
-    def _has_room(self) -> bool:
-        return (
-            bool(self._queue) and self._stop_at is None and len(self._board.running) < self._plan.concurrency
-        )
-
-    def _start(self, ledger: Ledger, index: int) -> Task:
-        unit = self._plan.units[index]
+    def _start(self, ledger: Ledger, unit: UnitSpan) -> Task:
         ledger.start_unit(self._ledger_id, unit.id, unit.start, unit.end)
-        self._board.start(index, unit.id)
+        self._board.start(unit.id)
         self.attempts[unit.id] = Attempt(unit, covers_future=unit.end.timestamp() > self._now())
         may_create = rendering(self._loaded, "sink", unit) not in self._filled_sinks
         return Task(self._loaded.path, self._loaded.text, unit, may_create)
@@ -154,6 +165,8 @@ class Coordinator:
             rows = 0  # What it had staged was discarded.
         ledger.end_unit(self._ledger_id, report.unit_id, attempt.state, rows, seconds, attempt.error)
         self._board.end(report.unit_id, attempt.state, replace(progress, rows_written=rows))
+        if self._schedule.end(attempt.unit, attempt.state, attempt.error):
+            _log.error("halted, so no more units start: %s", self._schedule.halted)
 
     def _note_rows(self, unit: UnitSpan, rows: int | None) -> None:
         """A done unit's rows prove that its table once existed, so a missing one is not made anew."""
@@ -172,11 +185,18 @@ class Coordinator:
 
     def _verdict(self) -> Progress:
         failed = [attempt for attempt in self.attempts.values() if attempt.state == "failed"]
+        backfill = self._schedule.snapshot()
         state: RunState = "failed" if failed else "completed"
-        if self._queue or any(attempt.state == "queued" for attempt in self.attempts.values()):
+        unfinished = backfill.counts["queued"]
+        if unfinished and (self._stop_at is not None or not backfill.halted):
             state = "stopped"
-        progress, error = self._board.progress(), None
-        if failed:
+        progress, error = self._board.progress(state, backfill), None
+        if backfill.halted:
+            error = (
+                f"halted with {counted(unfinished, 'unit')} still to run, as {backfill.halted}\n"
+                "mend that, and --resume runs the failed units and the rest"
+            )
+        elif failed:
             error = (
                 f"{counted(len(failed), 'unit')} failed, and --resume tries again. "
                 f"{failed[0].unit.id}: {failed[0].error}"
@@ -184,4 +204,4 @@ class Coordinator:
         elif progress.abandoned_batches:
             abandoned = counted(progress.abandoned_batches, "batch")
             error = f"the drain abandoned {abandoned}; --resume runs the unfinished units again"
-        return replace(progress, state=state, error=error, read_rate=None, write_rate=None)
+        return replace(progress, error=error, read_rate=None, write_rate=None)

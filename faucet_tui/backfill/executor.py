@@ -39,6 +39,9 @@ class Executor(ABC):
     def reports(self, timeout: float) -> list[Report]:
         """What has arrived, after waiting at most `timeout` seconds for something to."""
 
+    def trim(self, concurrency: int) -> None:  # noqa: B027
+        """Let go of whatever idles beyond the needs of this many units. Called often; ends no unit."""
+
     @abstractmethod
     def cancel(self) -> None:
         """Ask each running unit to drain. Each still gives its last report."""

@@ -10,6 +10,7 @@ import sys
 from faucet_tui.backfill.executor import Executor, Report, Task
 from faucet_tui.backfill.wire import Cancel, Logged, Retire
 from faucet_tui.control.messages import Progress
+from faucet_tui.core.errors import explain
 
 _log = logging.getLogger(__name__)
 
@@ -17,19 +18,34 @@ _log = logging.getLogger(__name__)
 class ProcessPool(Executor):
     def __init__(self) -> None:
         self._processes: list[_Process] = []
+        self._unstarted: list[Report] = []
 
     def start(self, task: Task) -> None:
         idle = next((each for each in self._processes if each.unit_id is None and each.alive), None)
         if idle is None:
-            self._processes.append(idle := _Process())
+            try:
+                self._processes.append(idle := _Process())
+            except OSError as error:
+                cause = f"cannot start its process: {explain(error)}; lower the concurrency"
+                self._unstarted.append(Report(task.unit.id, Progress(state="failed", error=cause)))
+                return
         idle.unit_id = task.unit.id
         idle.send(task)
 
     def reports(self, timeout: float) -> list[Report]:
+        if self._unstarted:
+            reports, self._unstarted = self._unstarted, []
+            return reports
         ready = multiprocessing.connection.wait([each.connection for each in self._processes], timeout)
         reports = [report for each in self._processes if each.connection in ready for report in each.read()]
         self._processes = [each for each in self._processes if not each.connection.closed]
         return reports
+
+    def trim(self, concurrency: int) -> None:
+        if (surplus := len(self._processes) - concurrency) > 0:
+            for process in [each for each in self._processes if each.unit_id is None][:surplus]:
+                self._processes.remove(process)
+                process.kill()
 
     def cancel(self) -> None:
         for process in self._processes:

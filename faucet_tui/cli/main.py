@@ -13,7 +13,7 @@ from faucet_tui.core.text import printable
 
 _COMMANDS = (
     *("open", "demo", "init", "validate", "preview", "doctor", "schema"),
-    *("run", "backfill", "status", "stop"),
+    *("run", "backfill", "backfills", "steer", "status", "stop"),
 )
 
 
@@ -39,7 +39,11 @@ def main() -> None:
     )
     app.callback()(_root)
     for name in [name for name in _COMMANDS if [name] == sys.argv[1:2]] or _COMMANDS:
-        app.command(name)(load(f"faucet_tui.cli.{name}:command"))
+        command = load(f"faucet_tui.cli.{name}:command")
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
     try:
         app(prog_name="faucet-tui")
     except (FaucetError, OSError) as error:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from faucet_tui.cli.options import ConfigArgument, config_of_runs
-from faucet_tui.control.messages import PartitionSnapshot, RunSnapshot
+from faucet_tui.control.messages import BackfillSnapshot, PartitionSnapshot, RunSnapshot
 from faucet_tui.control.runs import list_runs
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.sizes import format_size
@@ -50,7 +50,17 @@ def _as_json(run: RunSnapshot) -> dict[str, Any]:
         "partitions": [
             {name: getattr(one, name) for name in _PARTITION_FIELDS} for one in progress.partitions
         ],
-    } | ({"units": progress.backfill and progress.backfill.counts} if run.kind == "backfill" else {})
+    } | (_backfill_json(progress.backfill) if run.kind == "backfill" else {})
+
+
+def _backfill_json(backfill: BackfillSnapshot | None) -> dict[str, Any]:
+    return {
+        "units": backfill and backfill.counts,
+        "backfill_id": backfill and backfill.ledger_id,
+        "concurrency": backfill and backfill.concurrency,
+        "paused": backfill and backfill.paused,
+        "halted": backfill and backfill.halted,
+    }
 
 
 def _error(run: RunSnapshot) -> str | None:
@@ -69,6 +79,8 @@ def _lines(run: RunSnapshot, *, detailed: bool) -> list[str]:
     if progress.live:
         facts.append(f"pid {run.pid}")
     lines = [f"{progress.state:<9} {run.kind} {run.pipeline} · {' · '.join(facts)}"]
+    if progress.backfill and progress.live:
+        lines += [f"  {line}" for line in _steering(progress.backfill).splitlines()]
     lines += [f"  {line}" for line in (_error(run) or "").splitlines()]
     if detailed and progress.state != "completed":
         worst_first = sorted(progress.partitions, key=lambda one: (not one.error, one.state == "done"))
@@ -80,6 +92,13 @@ def _lines(run: RunSnapshot, *, detailed: bool) -> list[str]:
         if len(worst_first) > len(shown):
             lines.append(f"  and {len(worst_first) - len(shown):,} more; --json lists them all")
     return lines
+
+
+def _steering(backfill: BackfillSnapshot) -> str:
+    text = f"{backfill.span} · id {backfill.ledger_id} · concurrency {backfill.concurrency:,}"
+    if backfill.halted:
+        return f"{text}\nhalted, and ends when its running units have: {backfill.halted}"
+    return f"{text}\npaused; `faucet-tui steer resume` goes on" if backfill.paused else text
 
 
 def _partition_facts(partition: PartitionSnapshot) -> list[str]:

@@ -17,6 +17,11 @@ def command(config: ConfigArgument = None) -> None:
     live = [run for run in list_runs(path) if run.progress.live]
     if not live:
         print(printable(f"{path} is not running."))
+    raise typer.Exit(drain(path, live))
+
+
+def drain(path: Path, live: list[RunSnapshot]) -> int:
+    """Stop these runs and say how each ended. Returns the exit code."""
     told = [run for run in live if _tell(path, run)]
     ended = [_wait_for_end(path, run) for run in told]
     for run in ended:
@@ -26,7 +31,7 @@ def command(config: ConfigArgument = None) -> None:
     unclean = any(
         run.progress.state in ("failed", "crashed") or run.progress.abandoned_batches for run in ended
     )
-    raise typer.Exit(int(unclean or len(told) < len(live)))
+    return int(unclean or len(told) < len(live))
 
 
 def _tell(config: Path, run: RunSnapshot) -> bool:

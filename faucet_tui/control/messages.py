@@ -99,6 +99,11 @@ class BackfillSnapshot(Struct, kw_only=True):
     eta_s: float | None = None
     skipped: int = 0
     """How many were done before this launch."""
+    span: str = ""
+    """Its range, in words."""
+    paused: bool = False
+    halted: str | None = None
+    """Why it has stopped starting units of its own accord."""
 
     @property
     def counts(self) -> dict[UnitState, int]:
@@ -171,9 +176,20 @@ class Stop(Struct, tag="stop"):
     """Drain a run, or cancel a backfill."""
 
 
-Command = Look | Stop
+class Steer(Struct, tag="steer"):
+    """Change the course of a live backfill."""
+
+    action: Literal["pause", "resume", "concurrency", "retry"]
+    concurrency: int | None = None
+    unit: str | None = None
+    """The one to retry. None means all that have failed."""
+
+
+Command = Look | Stop | Steer
 
 
 class Reply(Struct, kw_only=True):
     snapshot: RunSnapshot | None = None
+    message: str = ""
+    """What a command did."""
     error: str | None = None

@@ -28,7 +28,8 @@ def look(config: Path, run_id: str, log_after: int = 0) -> RunSnapshot:
     raise FaucetError(f"there is no record of run {run_id}")
 
 
-def send(config: Path, run_id: str, command: Command) -> None:
+def send(config: Path, run_id: str, command: Command) -> str:
+    """What the run did about it, in words. Raises FaucetError if it refuses."""
     files = RunFiles.of(config, run_id)
     record = _record(files)
     if record is None or not files.alive:
@@ -40,6 +41,7 @@ def send(config: Path, run_id: str, command: Command) -> None:
         raise FaucetError(f"run {run_id} does not answer ({explain(error)}); its process is {pid}") from error
     if reply.error:
         raise FaucetError(reply.error)
+    return reply.message
 
 
 def _snapshot(files: RunFiles, log_after: int) -> RunSnapshot | None:
@@ -66,7 +68,7 @@ def _crashed(run: RunSnapshot) -> RunSnapshot:
     backfill = run.progress.backfill
     if backfill:
         states = backfill.states.replace(UNIT_LETTERS["running"], UNIT_LETTERS["queued"])
-        backfill = replace(backfill, states=states, eta_s=None)
+        backfill = replace(backfill, states=states, eta_s=None, paused=False)
     again = "resume it" if run.kind == "backfill" else "run it again"
     error = f"process {run.pid} died without a word, as when it is killed; no row is lost if you {again}"
     progress = replace(

@@ -15,7 +15,7 @@ from typing import NoReturn, Protocol
 from msgspec.structs import replace
 
 from faucet_tui.config.pipeline import Pipeline
-from faucet_tui.control.messages import Command, Look, Progress, Reply, RunKind, RunSnapshot
+from faucet_tui.control.messages import Command, Look, Progress, Reply, RunKind, RunSnapshot, Steer, Stop
 from faucet_tui.control.records import RUN_ID_VARIABLE, new_run_id
 from faucet_tui.core.errors import FaucetError, RefusedError, explain
 from faucet_tui.core.secrets import scrub
@@ -36,6 +36,9 @@ class Work(Protocol):
 
     def stop(self) -> None:
         """Comes from another thread, possibly before `run` or more than once."""
+
+    def obey(self, command: Steer) -> str:
+        """What was done, in words. Comes from another thread, at any time. A FaucetError refuses it."""
 
     def progress(self) -> Progress: ...
 
@@ -153,8 +156,10 @@ class _Host:
     def _answer(self, command: Command) -> Reply:
         if isinstance(command, Look):
             return Reply(snapshot=self._snapshot(command.log_after))
-        self._stop("a stop command")
-        return Reply()
+        if isinstance(command, Stop):
+            self._stop("a stop command")
+            return Reply(message="draining")
+        return Reply(message=self._work.obey(command))
 
     def _stop(self, cause: str) -> None:
         log.info("draining after %s", cause)

@@ -5,8 +5,8 @@ import threading
 from socket import gethostname
 
 from faucet_tui.config.pipeline import Pipeline
-from faucet_tui.control.messages import Progress
-from faucet_tui.core.errors import RefusedError
+from faucet_tui.control.messages import Progress, Steer
+from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.core.text import counted
 from faucet_tui.engine.engine import Engine
 from faucet_tui.state.database import Database
@@ -41,6 +41,9 @@ class LiveRun:
         self._stopping.set()
         if self._engine:
             self._engine.stop()
+
+    def obey(self, command: Steer) -> str:
+        raise FaucetError(f"only a backfill can be steered, and this is a run of {self._pipeline.name}")
 
     def progress(self) -> Progress:
         return self._engine.progress() if self._engine else Progress()

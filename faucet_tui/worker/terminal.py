@@ -76,6 +76,8 @@ def _headline(progress: Progress) -> str:
         parts = ["connecting"]
     if progress.backfill and progress.backfill.eta_s is not None:
         parts.append(f"about {format_timer(progress.backfill.eta_s)} left")
+    if progress.backfill and (progress.backfill.paused or progress.backfill.halted):
+        parts.append("halted" if progress.backfill.halted else "paused")
     if timers := [one.fails_in_s for one in progress.partitions if one.fails_in_s is not None]:
         parts.append(f"{len(timers)} stalled, fails in {format_timer(min(timers))}")
     if progress.drain_left_s is not None:

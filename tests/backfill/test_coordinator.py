@@ -84,7 +84,7 @@ def test_counts_are_live_and_stored_as_each_unit_ends_b13(in_background):
     executor = Scripted([DONE] * 4 + [Progress(state="failed", error="connection reset")])
     coordinator = coordinator_for(executor)
     in_background(coordinator)
-    wait_until(lambda: len(executor.tasks) == 7)
+    wait_until(lambda: len(executor.tasks) == 7 and len(stored(coordinator.progress())) == 7)
     progress = coordinator.progress()
     assert (progress.backfill.states, progress.rows_written) == ("ddddfrrqqq", 12)
     assert progress.backfill.eta_s > 0
