@@ -1,9 +1,14 @@
 import argparse
 
-from benchmarks import editor, files
+from benchmarks import backfill, editor, files
 from benchmarks.harness import FOLDER
 
-JOBS = {"csv-to-jsonl": files.csv_to_jsonl, "editor": editor.editor}
+JOBS = {
+    "csv-to-jsonl": files.csv_to_jsonl,
+    "editor": editor.editor,
+    "backfill-windows": backfill.windows,
+    "backfill-concurrency": backfill.concurrency,
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"default: all of {', '.join(JOBS)}")

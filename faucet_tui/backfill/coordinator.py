@@ -135,7 +135,7 @@ class Coordinator:
         ledger.start_unit(self._ledger_id, unit.id, unit.start, unit.end)
         self._board.start(unit.id)
         self.attempts[unit.id] = Attempt(unit, covers_future=unit.end.timestamp() > self._now())
-        may_create = rendering(self._loaded, "sink", unit) not in self._filled_sinks
+        may_create = self._sink_of(unit) not in self._filled_sinks
         return Task(self._loaded.path, self._loaded.text, unit, may_create)
 
     def _end(self, ledger: Ledger, report: Report) -> None:
@@ -171,7 +171,11 @@ class Coordinator:
     def _note_rows(self, unit: UnitSpan, rows: int | None) -> None:
         """A done unit's rows prove that its table once existed, so a missing one is not made anew."""
         if rows:
-            self._filled_sinks.add(rendering(self._loaded, "sink", unit))
+            self._filled_sinks.add(self._sink_of(unit))
+
+    def _sink_of(self, unit: UnitSpan) -> bytes:
+        # Most sinks are the same for every unit, and a resume would render one for each that is done.
+        return rendering(self._loaded, "sink", unit) if self._loaded.sink_tokens else b""
 
     def _drain(self, ledger: Ledger) -> None:
         self._executor.cancel()

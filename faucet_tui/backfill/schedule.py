@@ -43,11 +43,7 @@ class Schedule:
 
     def fill(self, done: Collection[str]) -> None:
         with self._lock:
-            for unit in (
-                reversed(self._plan.units)
-                if getattr(self._plan, "order", None) == "newest"
-                else self._plan.units
-            ):
+            for unit in reversed(self._plan.units) if self._plan.order == "newest" else self._plan.units:
                 if unit.id in done:
                     self._mark(unit, "done")
                     self.skipped += 1
@@ -178,7 +174,7 @@ class Schedule:
 
 
 def _cause_of(unit: UnitSpan, error: str) -> str:
-    """The error without what differs from unit to unit: words with a digit, and its day's and month's names."""
+    """The error without what differs from unit to unit: words with a digit, and names in its date."""
     for name in f"{unit.start:%B %A %b %a}".split():
         error = re.sub(rf"(?<![A-Za-z]){re.escape(name)}(?![a-z])", "0", error)
     return _WORD.sub(lambda word: "#" if any(map(str.isdigit, word[0])) else word[0], error)

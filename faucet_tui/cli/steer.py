@@ -1,5 +1,6 @@
 """`faucet-tui steer`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -76,7 +77,7 @@ def _chosen(config: Path, ledger_id: str | None) -> RunSnapshot:
     if not live:
         raise FaucetError(
             f"{config} has no live backfill; "
-            f"`faucet-tui backfill {config} --resume` runs the last one's failed and unfinished units"
+            f"`faucet-tui backfill {shlex.quote(str(config))} --resume` runs what failed or is unfinished"
         )
     meant = [
         run
