@@ -7,12 +7,12 @@ from faucet_tui.backfill.executor import Task
 from faucet_tui.config.loading import Loaded, load_config
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.engine.engine import Engine
-from faucet_tui.planning.units import clock_of
+from faucet_tui.planning.units import pipeline_of
 
 
 def engine_for(task: Task) -> Engine:
     """It is given no positions, so it reads from the beginning and leaves the live run's alone."""
-    pipeline = _loaded(task.path, task.text).pipeline(clock_of(task.unit))
+    pipeline = pipeline_of(_loaded(task.path, task.text), task.unit)
     return Engine(pipeline, may_create=task.may_create)
 
 

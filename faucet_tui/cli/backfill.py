@@ -2,6 +2,7 @@
 
 import json
 import sys
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,21 +10,37 @@ import typer
 from faucet_tui.cli.options import ConfigArgument, LogLevel, LogLevelOption, start_logging
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import printable
+from faucet_tui.planning.request import NothingToDoError, Request
 
 if TYPE_CHECKING:
     from faucet_tui.backfill.admission import Mode
     from faucet_tui.backfill.summary import Summary
+    from faucet_tui.config.loading import Loaded
+    from faucet_tui.planning.plan import Plan
 
 _LARGEST_EXIT_CODE = 255
+
+
+class _Order(StrEnum):
+    oldest = "oldest"
+    newest = "newest"
 
 
 def command(
     config: ConfigArgument = None,
     *,
     start: Annotated[
-        str, typer.Option("--from", metavar="DATE", help="Where the range starts: an ISO date or time.")
-    ],
-    end: Annotated[str, typer.Option("--to", metavar="DATE", help="Where it ends. This is not included.")],
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="DATE",
+            help="Where the range starts: an ISO date or time, -7d, yesterday or today.",
+        ),
+    ] = None,
+    end: Annotated[
+        str | None,
+        typer.Option("--to", metavar="DATE", help="Where it ends, such as now. This is not included."),
+    ] = None,
     window: Annotated[
         str | None, typer.Option(metavar="LENGTH", help="The length of a unit, such as 6h, 1d, 1w or 1mo.")
     ] = None,
@@ -31,10 +48,32 @@ def command(
     timezone: Annotated[
         str | None, typer.Option(metavar="ZONE", help="The IANA zone of the dates, such as Europe/Paris.")
     ] = None,
+    order: Annotated[_Order | None, typer.Option(help="Which units run first. Default: oldest.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the units on this Dask scheduler's workers.")
+    ] = None,
+    from_bookmark: Annotated[
+        str | None, typer.Option(metavar="VALUE", help="In place of dates: read what follows this bookmark.")
+    ] = None,
+    to_bookmark: Annotated[
+        str | None, typer.Option(metavar="VALUE", help="Leave out the records that are above this.")
+    ] = None,
+    bookmark_field: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The field that --to-bookmark bounds. Default: the source's."),
+    ] = None,
+    fill_gaps: Annotated[
+        bool, typer.Option("--fill-gaps", help="Run only what no backfill has done. The range is optional.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the units, and write nothing.")] = False,
-    resume: Annotated[bool, typer.Option("--resume", help="Run only the units that are not done.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Run the units that are not done. Alone: of the latest backfill.")
+    ] = False,
     restart: Annotated[
         bool, typer.Option("--restart", help="Run every unit of a known range again.")
+    ] = False,
+    allow_changed: Annotated[
+        bool, typer.Option("--allow-changed", help="Resume although the source or the sink has changed.")
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
     log_level: LogLevelOption = LogLevel.info,
@@ -44,27 +83,66 @@ def command(
     Flags override the config's backfill block.
     Exits with the number of failed units, or 1 if refused or interrupted.
     """
-    if resume and restart:
-        raise typer.BadParameter("pass only one of --resume and --restart")
-    mode: Mode = "resume" if resume else "restart" if restart else "new"
+    request = Request(
+        start,
+        end,
+        window,
+        concurrency,
+        timezone,
+        order=None if order is None else "newest" if order is _Order.newest else "oldest",
+        fill_gaps=fill_gaps,
+        scheduler=scheduler,
+        from_bookmark=from_bookmark,
+        to_bookmark=to_bookmark,
+        bookmark_field=bookmark_field,
+        allow_changed=allow_changed,
+    )
+    mode = _mode(request, resume=resume, restart=restart)
 
-    from faucet_tui.backfill.coordinator import Coordinator
-    from faucet_tui.backfill.pool import ProcessPool
-    from faucet_tui.backfill.summary import of_dry_run, of_launch
+    from faucet_tui.backfill.summary import nothing_as_json
     from faucet_tui.config.loading import require_config
-    from faucet_tui.planning.plan import Request, make_plan
-    from faucet_tui.worker.host import host
+    from faucet_tui.planning.saved import plan_for, reading_ledger
 
     loaded = require_config(config)
-    plan = make_plan(loaded, Request(start, end, window, concurrency, timezone))
+    try:
+        with reading_ledger(loaded.state) as ledger:
+            plan = plan_for(loaded, request, ledger, resume=resume)
+    except NothingToDoError as nothing:
+        if restart:
+            raise FaucetError("no backfill is unfinished; to run one again, pass its range") from None
+        print(printable(str(nothing)), file=sys.stderr if as_json else sys.stdout)
+        if as_json:
+            print(json.dumps(nothing_as_json(dry_run=dry_run)))
+        return
     start_logging(log_level)
+    _carry_out(loaded, plan, mode, dry_run=dry_run, as_json=as_json)
+
+
+def _mode(request: Request, *, resume: bool, restart: bool) -> "Mode":
+    if restart and (resume or request.fill_gaps):
+        raise typer.BadParameter(f"pass only one of {'--resume' if resume else '--fill-gaps'} and --restart")
+    bounds = (request.start, request.end)
+    latest = (resume or restart) and bounds == (None, None)
+    if None in bounds and not (latest or request.fill_gaps or request.by_bookmark):
+        raise typer.BadParameter(
+            "pass --from and --to; or --resume, --fill-gaps or --from-bookmark without them"
+        )
+    return "restart" if restart else "resume" if resume and not request.fill_gaps else "new"
+
+
+def _carry_out(loaded: "Loaded", plan: "Plan", mode: "Mode", *, dry_run: bool, as_json: bool) -> None:
+    from faucet_tui.backfill.coordinator import Coordinator
+    from faucet_tui.backfill.executors import executor_for
+    from faucet_tui.backfill.summary import of_dry_run, of_launch
+    from faucet_tui.worker.host import host
+
     warnings = list(dict.fromkeys([*(warning.message for warning in loaded.warnings), *plan.warnings]))
     if dry_run:
         for warning in warnings:
             _warn(warning)
         _print(of_dry_run(plan, mode), as_json)
         return
-    coordinator = Coordinator(loaded, plan, mode, ProcessPool())
+    coordinator = Coordinator(loaded, plan, mode, executor_for(plan))
     progress = host(loaded.path, "backfill", plan.pipeline, coordinator, notices=warnings).progress
     if not coordinator.concluded:
         raise FaucetError(progress.error)
@@ -80,10 +158,13 @@ def _warn(message: str) -> None:
 def _print(summary: "Summary", as_json: bool) -> None:
     if summary.refusal:
         _warn(f"without --dry-run this would be refused: {summary.refusal}")
-    if not as_json:
+    if as_json:
+        print(json.dumps(summary.as_json()))
+        for line in summary.plan.notes if summary.dry_run else summary.oddities():
+            print(line, file=sys.stderr)
+    else:
         rows_on_stdout = summary.plan.pipeline.sink.describe() == "stdout" and not summary.dry_run
         print(*summary.as_text(), sep="\n", file=sys.stderr if rows_on_stdout else sys.stdout)
-        return
-    print(json.dumps(summary.as_json()))
-    if summary.dry_run:
-        print(*summary.plan.notes, sep="\n", file=sys.stderr)
+    if alarm := summary.alarm():
+        sys.stdout.flush()
+        _warn(alarm)

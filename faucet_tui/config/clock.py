@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import SlipError, nearest
+from faucet_tui.data.configs import Bookmarks
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +17,8 @@ class UnitSpan:
     id: str
     start: datetime
     end: datetime
+    bookmarks: Bookmarks | None = None
+    """Set if these bound it, rather than time. It then starts and ends at its launch."""
 
 
 def _date(moment: datetime) -> str:

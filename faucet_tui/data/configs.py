@@ -2,11 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from faucet_tui.core.blocks import Block, Mark, Problem
+
+
+class Bookmarks(NamedTuple):
+    """The records whose bookmark is above `after`, less those whose `field` is above `through`."""
+
+    after: int | float | str
+    through: int | float | str | None
+    field: str
 
 
 class ConnectorConfig(Block):
@@ -27,6 +35,29 @@ class ConnectorConfig(Block):
 class SourceConfig(ConnectorConfig):
     batch_size: Annotated[int | None, Field(ge=0, le=1_000_000), Mark.TUNING] = None
     """The most rows in a batch. Unset or 0: about 2 MiB of them."""
+
+    _backfilling: bool = PrivateAttr(default=False)
+    _bookmarks: Bookmarks | None = PrivateAttr(default=None)
+
+    def for_unit(self, bookmarks: Bookmarks | None) -> Self:
+        """This source as a backfill's unit reads it."""
+        source = self.model_copy()
+        source._backfilling, source._bookmarks = True, bookmarks
+        return source
+
+    @property
+    def may_be_absent(self) -> bool:
+        """Whether finding no file means no rows: a backfill's path is dated, and a day may have none."""
+        return self._backfilling
+
+    @property
+    def bookmark_field(self) -> str | None:
+        """The field whose greatest value marks its place. A source that has one keeps to `bookmarks`."""
+        return None
+
+    @property
+    def bookmarks(self) -> Bookmarks | None:
+        return self._bookmarks
 
     @property
     def endless(self) -> bool:

@@ -1,1 +1,1 @@
-"""A range, a window and a time zone become units. Nothing here does I/O."""
+"""A range, a window and a time zone become units. The only I/O here is reading the ledger."""

@@ -4,23 +4,37 @@ What is returned is in UTC, because Python compares and subtracts two times of o
 """
 
 import bisect
+import calendar
 import re
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from faucet_tui.core.text import shorten
+from faucet_tui.core.windows import parse_window
 
 _ISO = re.compile(
     r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[+-]\d\d(:?\d\d(:\d\d)?)?)?)?", re.ASCII
 )
 
 
-def parse_moment(text: str, zone: ZoneInfo) -> datetime:
-    """An ISO date or time; without an offset it is local to `zone`. Raises ValueError."""
+_RELATIVE = re.compile(r"now|today|yesterday|-[0-9]+ *[a-z]+", re.IGNORECASE)
+
+
+def is_relative(text: str) -> bool:
+    return bool(_RELATIVE.fullmatch(text.strip()))
+
+
+def parse_moment(text: str, zone: ZoneInfo, now: datetime | None = None) -> datetime:
+    """An ISO date or time, local to `zone` unless it has an offset, or a relative one. Raises ValueError."""
+    if is_relative(text):
+        return _relative(text.strip(), zone, (now or datetime.now(UTC)).astimezone(UTC))
     written = text.strip().upper()
     if not _ISO.fullmatch(written):
         problem = f"{shorten(text, 40)!r} is not an ISO date" if written else "a date is needed"
-        raise ValueError(f"{problem}; write year-month-day, such as 2026-03-01 or 2026-03-01T06:00:00Z")
+        raise ValueError(
+            f"{problem}; write year-month-day, such as 2026-03-01 or 2026-03-01T06:00:00Z, "
+            "or -7d, yesterday, today or now"
+        )
     try:
         moment = datetime.fromisoformat(written)
     except ValueError as error:
@@ -29,6 +43,28 @@ def parse_moment(text: str, zone: ZoneInfo) -> datetime:
     if not datetime(1, 1, 3) <= moment.replace(tzinfo=None) <= datetime(9999, 12, 29):
         raise ValueError(f"{written} is too far away; use a date from 0001-01-03 to 9999-12-29")
     return moment.astimezone(UTC) if moment.tzinfo else first_instant(moment, zone)
+
+
+def _relative(text: str, zone: ZoneInfo, now: datetime) -> datetime:
+    """Days, weeks and months count back from today's midnight; hours, minutes and seconds from now."""
+    now = now.replace(microsecond=0)
+    today = wall_clock(now, zone).replace(hour=0, minute=0, second=0)
+    if text.lower() in ("now", "today"):
+        return now if text.lower() == "now" else first_instant(today, zone)
+    back = parse_window("1d" if text.lower() == "yesterday" else text[1:])
+    try:
+        if back.unit == "mo":
+            return first_instant(add_months(today, -back.count), zone)
+        length = timedelta(seconds=back.nominal_seconds)
+        return first_instant(today - length, zone) if back.calendar else now - length
+    except (OverflowError, ValueError):
+        raise ValueError(f"{text} is too far away; use a date from 0001-01-03 on") from None
+
+
+def add_months(wall: datetime, months: int) -> datetime:
+    years, month = divmod(wall.month - 1 + months, 12)
+    first = wall.replace(year=wall.year + years, month=month + 1, day=1)
+    return first.replace(day=min(wall.day, calendar.monthrange(first.year, first.month)[1]))
 
 
 def first_instant(wall: datetime, zone: ZoneInfo) -> datetime:
@@ -56,3 +92,7 @@ def format_moment(moment: datetime, zone: ZoneInfo) -> str:
     """The date alone where that says it all, else RFC 3339. `parse_moment` reads either back."""
     wall = midnight(moment, zone)
     return wall.date().isoformat() if wall else moment.astimezone(zone).isoformat()
+
+
+def format_period(start: datetime, end: datetime, zone: ZoneInfo) -> str:
+    return f"{format_moment(start, zone)} to {format_moment(end, zone)}"

@@ -29,16 +29,22 @@ _UNITS_RESOLVED = 100
 
 
 def check_source(loaded: Loaded, pipeline: Pipeline) -> None:
-    """Refuse a source that no range can be read from."""
+    """Refuse a source that no range of time can be read from."""
+    check_ends(pipeline)
+    if not loaded.source_tokens:
+        by_bookmark = "; or pass --from-bookmark instead" if pipeline.source.bookmark_field else ""
+        raise FaucetError(
+            "the source has no ${backfill.*} or ${now.*} token, so it would ignore the range; "
+            "put ${backfill.start} and ${backfill.end} in its query, or ${backfill.start_date} in its path"
+            + by_bookmark
+        )
+
+
+def check_ends(pipeline: Pipeline) -> None:
     if pipeline.source.endless:
         raise FaucetError(
             f"the source ({pipeline.source.describe()}) never ends, so no unit would finish; "
             "backfill from a source that ends, such as the same files without follow: true"
-        )
-    if not loaded.source_tokens:
-        raise FaucetError(
-            "the source has no ${backfill.*} or ${now.*} token, so it would ignore the range; "
-            "put ${backfill.start} and ${backfill.end} in its query, or ${backfill.start_date} in its path"
         )
 
 
@@ -81,7 +87,7 @@ def _check_outputs_differ(loaded: Loaded, units: Units) -> None:
     pair = _first_clash(loaded, units[:_UNITS_RESOLVED]) or _rendered_alike(loaded, "sink", units)
     if pair:
         sink = loaded.pipeline(clock_of(pair[0])).sink
-        if _window_of(sink):
+        if scope_of(sink):
             raise FaucetError(
                 f"units {pair[0].id} and {pair[1].id} have scopes that overlap in {sink.describe()}, so one "
                 "would delete the other's rows; run the window from ${backfill.start} to ${backfill.end}"
@@ -96,14 +102,14 @@ def _check_outputs_differ(loaded: Loaded, units: Units) -> None:
 def _first_clash(loaded: Loaded, units: Iterable[UnitSpan]) -> tuple[UnitSpan, UnitSpan] | None:
     """Two units that replace some of the same rows."""
     sinks = [(unit, loaded.pipeline(clock_of(unit)).sink) for unit in units]
-    targets = [(unit, sink.replaces, _window_of(sink)) for unit, sink in sinks]
+    targets = [(unit, sink.replaces, scope_of(sink)) for unit, sink in sinks]
     for (unit, target, window), (later, later_target, later_window) in combinations(targets, 2):
         if target == later_target and not (window and later_window and window.apart_from(later_window)):
             return unit, later
     return None
 
 
-def _window_of(sink: SinkConfig) -> ScopeWindow | None:
+def scope_of(sink: SinkConfig) -> ScopeWindow | None:
     return sink.window if isinstance(sink, SqlSinkConfig) else None
 
 

@@ -1,9 +1,10 @@
 """What someone should know of a plan before launching it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from zoneinfo import ZoneInfo
 
 from faucet_tui.config.advice.pipelines import BACKFILL_APPENDS
+from faucet_tui.config.clock import UnitSpan
 from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.core.text import counted
 from faucet_tui.core.windows import Window
@@ -15,7 +16,7 @@ _MANY_UNITS = 1000
 _NAMED = 3
 
 
-def warnings(pipeline: Pipeline, units: Units) -> Iterator[str]:
+def warnings(pipeline: Pipeline, units: Sequence[UnitSpan]) -> Iterator[str]:
     if len(units) > _MANY_UNITS:
         yield f"{len(units):,} units is a lot, and each reads the source anew; a longer window makes fewer"
     if not (pipeline.replacing or pipeline.sink.idempotent):

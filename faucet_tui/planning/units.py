@@ -1,31 +1,36 @@
 """Cutting a range into units that tile it."""
 
-import calendar
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import overload
 from zoneinfo import ZoneInfo
 
 from faucet_tui.config.clock import Clock, UnitSpan
+from faucet_tui.config.loading import Loaded
+from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.windows import Window
-from faucet_tui.planning.moments import first_instant, midnight, wall_clock
+from faucet_tui.planning.moments import add_months, first_instant, midnight, wall_clock
 
 MAX_UNITS = 100_000
+
+Period = tuple[datetime, datetime]
+"""`[start, end)`, in UTC."""
 
 
 class Units(Sequence[UnitSpan]):
     """A plan's units, oldest first. Each is made when it is asked for, so a large plan is cheap to hold."""
 
-    def __init__(self, boundaries: Sequence[datetime], zone: ZoneInfo, *, clipped: bool) -> None:
+    def __init__(self, periods: Sequence[Period], zone: ZoneInfo, *, clipped: bool = False) -> None:
         self.clipped = clipped
         """Whether the end of the range cuts the last window short."""
-        self._boundaries = boundaries
+        self.periods = periods
         self._zone = zone
 
     def __len__(self) -> int:
-        return len(self._boundaries) - 1
+        return len(self.periods)
 
     @overload
     def __getitem__(self, index: int) -> UnitSpan: ...
@@ -34,14 +39,23 @@ class Units(Sequence[UnitSpan]):
     def __getitem__(self, index: int | slice) -> UnitSpan | list[UnitSpan]:
         if isinstance(index, slice):
             return [self[at] for at in range(len(self))[index]]
-        at = range(len(self))[index]
-        start, end = self._boundaries[at : at + 2]
-        name = start.isoformat()[:19].replace("-", "").replace(":", "") + "Z"
-        return UnitSpan(name, start.astimezone(self._zone), end.astimezone(self._zone))
+        return unit_of(self.periods[index], self._zone)
 
     def lengths(self) -> Iterator[timedelta]:
         """Each unit's elapsed time."""
-        return (end - start for start, end in itertools.pairwise(self._boundaries))
+        return (end - start for start, end in self.periods)
+
+
+def unit_of(period: Period, zone: ZoneInfo) -> UnitSpan:
+    start, end = period
+    name = start.isoformat()[:19].replace("-", "").replace(":", "") + "Z"
+    return UnitSpan(name, start.astimezone(zone), end.astimezone(zone))
+
+
+def pipeline_of(loaded: Loaded, unit: UnitSpan) -> Pipeline:
+    """As `unit` runs it."""
+    pipeline = loaded.pipeline(clock_of(unit))
+    return replace(pipeline, source=pipeline.source.for_unit(unit.bookmarks))
 
 
 def clock_of(unit: UnitSpan) -> Clock:
@@ -53,7 +67,7 @@ def cut(start: datetime, end: datetime, window: Window | None, zone: ZoneInfo) -
     """The units of `[start, end)`, which is not empty."""
     start, end = start.astimezone(UTC), end.astimezone(UTC)
     if window is None:
-        return Units([start, end], zone, clipped=False)
+        return Units([(start, end)], zone)
     steps = _Steps(start, window, zone)
     if steps.after(MAX_UNITS) < end:
         about = max((end - start).total_seconds() / window.nominal_seconds, MAX_UNITS + 1)
@@ -67,7 +81,7 @@ def cut(start: datetime, end: datetime, window: Window | None, zone: ZoneInfo) -
         # A zone that skipped a whole day leaves an empty window.
         if boundary > boundaries[-1]:
             boundaries.append(boundary)
-    return Units([*boundaries, end], zone, clipped=boundary > end)
+    return Units(list(itertools.pairwise([*boundaries, end])), zone, clipped=boundary > end)
 
 
 class _Steps:
@@ -82,7 +96,7 @@ class _Steps:
     def after(self, windows: int) -> datetime:
         try:
             if self._window.unit == "mo":
-                return first_instant(_add_months(self._wall, windows * self._window.count), self._zone)
+                return first_instant(add_months(self._wall, windows * self._window.count), self._zone)
             length = timedelta(seconds=windows * self._window.nominal_seconds)
             if self._window.calendar:
                 return first_instant(self._wall + length, self._zone)
@@ -91,7 +105,8 @@ class _Steps:
             return datetime.max.replace(tzinfo=UTC)
 
 
-def _add_months(wall: datetime, months: int) -> datetime:
-    years, month = divmod(wall.month - 1 + months, 12)
-    first = wall.replace(year=wall.year + years, month=month + 1, day=1)
-    return first.replace(day=min(wall.day, calendar.monthrange(first.year, first.month)[1]))
+def bounds_of(unit: UnitSpan) -> tuple[str, str]:
+    if unit.bookmarks is None:
+        return unit.start.isoformat(), unit.end.isoformat()
+    after, through, _ = unit.bookmarks
+    return str(after), "" if through is None else str(through)

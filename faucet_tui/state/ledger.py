@@ -1,11 +1,13 @@
 """Each backfill's plan, and what became of each of its units."""
 
 import json
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, Literal
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
 
+from faucet_tui.core.errors import HopelessError
 from faucet_tui.state.database import Database
 from faucet_tui.state.fingerprint import Fingerprint
 
@@ -13,7 +15,7 @@ Outcome = Literal["queued", "running", "done", "failed", "partial"]
 
 _PLAN_COLUMNS = (
     "id, pipeline, destination, range_start, range_end, window_size, timezone, "
-    "concurrency, planned, descriptor, launched_at, fingerprint"
+    "concurrency, planned, descriptor, launched_at, fingerprint, request_json, gaps_json"
 )
 
 
@@ -35,8 +37,31 @@ class BackfillRecord:
     launched_at: float
     """Unix time of its latest launch or resume."""
     fingerprint: Fingerprint
+    request: Mapping[str, Any] = field(default_factory=dict)
+    """What was asked for, in the words of its first launch."""
+    gaps: Sequence[Sequence[float]] = ()
+    """If it fills gaps: each unit's start and end, in Unix time."""
     live: bool = False
     """Whether its owner is alive."""
+
+    @property
+    def by_bookmark(self) -> bool:
+        return self.descriptor.startswith("bookmark|")
+
+    @property
+    def periods(self) -> list[tuple[datetime, datetime]]:
+        """The time that it sets out to cover, in order and in UTC."""
+        if self.gaps:
+            return [(_moment(start), _moment(end)) for start, end in self.gaps]
+        start, end = (datetime.fromisoformat(text).astimezone(UTC) for text in (self.start, self.end))
+        return [] if self.by_bookmark else [(start, end)]
+
+
+class UnitSpanRecord(NamedTuple):
+    start: datetime
+    """In UTC, as `end` is."""
+    end: datetime
+    state: Outcome
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +80,7 @@ class Ledger:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._in_step = False
 
     def find(self, ledger_id: str) -> BackfillRecord | None:
         return next(iter(self._backfills("id", ledger_id)), None)
@@ -65,6 +91,40 @@ class Ledger:
     def history(self, pipeline_key: str) -> list[BackfillRecord]:
         """A pipeline's backfills, the last launched first."""
         return self._backfills("pipeline", pipeline_key)
+
+    def into(self, destination: str) -> list[BackfillRecord]:
+        """Every pipeline's backfills into a destination, the last launched first."""
+        return self._backfills("destination", destination)
+
+    def spans(self, pipeline_key: str, destination: str, *, since: float = 0) -> list[UnitSpanRecord]:
+        """The units of every backfill launched `since`, and under them what each planned, as `queued`."""
+        spans = []
+        for record in self.history(pipeline_key):
+            if record.destination != destination or record.launched_at < since or record.by_bookmark:
+                continue
+            spans += [UnitSpanRecord(start, end, "queued") for start, end in record.periods]
+            rows = self._database.execute(
+                "SELECT start_unix, end_unix, state FROM faucet_units WHERE backfill = ?", (record.id,)
+            )
+            spans += [
+                UnitSpanRecord(_moment(start), _moment(end), _standing(state, live=record.live))
+                for start, end, state in rows
+            ]
+        return spans
+
+    def totals(self, record: BackfillRecord) -> tuple[dict[Outcome, int], int]:
+        """How many of its units are in each state, and the rows of those that succeeded."""
+        counts: dict[Outcome, int] = {"done": 0, "partial": 0, "failed": 0, "running": 0}
+        written = 0
+        for state, count, rows in self._database.execute(
+            "SELECT state, count(*), sum(rows_written) FROM faucet_units WHERE backfill = ? GROUP BY state",
+            (record.id,),
+        ):
+            if _standing(state, live=record.live) != "queued":
+                counts[state] = count
+            if state in ("done", "partial"):
+                written += int(rows or 0)
+        return {**counts, "queued": record.planned - sum(counts.values())}, written
 
     def units(self, ledger_id: str) -> dict[str, UnitRecord]:
         """The units that were ever started, by id."""
@@ -77,17 +137,21 @@ class Ledger:
         """Become the backfill's owner, unless it has one, until the database closes or this process dies."""
         return self._database.try_lock(_lock_name(ledger_id))
 
+    def displace(self, ledger_id: str) -> None:
+        """Its claim has lapsed. Should its owner only be cut off, it starts no unit when it is back."""
+        self._database.execute("UPDATE faucet_backfills SET displaced = 1 WHERE id = ?", (ledger_id,))
+
     def launch(self, record: BackfillRecord, *, restart: bool) -> None:
         """Save the plan, and queue what a dead owner left running. A restart forgets every outcome."""
         values = (
             *(record.id, record.pipeline, record.destination, record.start, record.end, record.window),
             *(record.timezone, record.concurrency, record.planned, record.descriptor, record.launched_at),
-            json.dumps(dict(record.fingerprint)),
+            *map(json.dumps, (dict(record.fingerprint), dict(record.request), record.gaps)),
         )
-        with self._database.transaction():
+        with self.together():
             execute = self._database.execute
             execute("DELETE FROM faucet_backfills WHERE id = ?", (record.id,))
-            execute(f"INSERT INTO faucet_backfills ({_PLAN_COLUMNS}) VALUES (?{', ?' * 11})", values)
+            execute(f"INSERT INTO faucet_backfills ({_PLAN_COLUMNS}) VALUES (?{', ?' * 13})", values)
             if restart:
                 execute("DELETE FROM faucet_units WHERE backfill = ?", (record.id,))
             execute(
@@ -95,11 +159,24 @@ class Ledger:
                 (record.id,),
             )
 
-    def together(self) -> AbstractContextManager[None]:
-        """Makes the starts and ends inside it durable in one step."""
-        return self._database.transaction()
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Makes all that is done inside it one durable step, which no other process's can interleave."""
+        nested = self._in_step
+        with nullcontext() if nested else self._database.transaction():
+            self._in_step = True
+            try:
+                yield
+            finally:
+                self._in_step = nested
 
     def start_unit(self, ledger_id: str, unit_id: str, start: datetime, end: datetime) -> None:
+        displaced = "SELECT 1 FROM faucet_backfills WHERE id = ? AND displaced = 1"
+        if self._database.execute(displaced, (ledger_id,)):
+            raise HopelessError(
+                "another backfill took over part of this range while the state store was out of reach; "
+                "once it has ended, run what is left with --fill-gaps"
+            )
         self._database.execute(
             """INSERT INTO faucet_units (backfill, unit, start_unix, end_unix, state, attempts)
             VALUES (?, ?, ?, ?, 'running', 1)
@@ -123,8 +200,9 @@ class Ledger:
             (value,),
         )
         records = []
-        for *plan, fingerprint in rows:
-            fields: list[Any] = [*plan, json.loads(fingerprint), self._is_live(plan[0])]
+        for *plan, fingerprint, request, gaps in rows:
+            fields: list[Any] = [*plan, json.loads(fingerprint), json.loads(request)]
+            fields += [json.loads(gaps) or (), self._is_live(plan[0])]
             records.append(BackfillRecord(*fields))
         return records
 
@@ -134,13 +212,18 @@ class Ledger:
             (ledger_id, *values),
         )
         live = self._is_live(ledger_id)
-        return {
-            unit: UnitRecord("queued" if state == "running" and not live else state, *details)
-            for unit, state, *details in rows
-        }
+        return {unit: UnitRecord(_standing(state, live=live), *details) for unit, state, *details in rows}
 
     def _is_live(self, ledger_id: str) -> bool:
         return self._database.is_locked(_lock_name(ledger_id))
+
+
+def _standing(state: Outcome, *, live: bool) -> Outcome:
+    return "queued" if state == "running" and not live else state
+
+
+def _moment(unix: float) -> datetime:
+    return datetime.fromtimestamp(unix, UTC)
 
 
 def _lock_name(ledger_id: str) -> str:

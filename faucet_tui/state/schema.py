@@ -13,7 +13,8 @@ _STEPS: tuple[tuple[str, ...], ...] = (
             id TEXT PRIMARY KEY, pipeline TEXT NOT NULL, destination TEXT NOT NULL,
             range_start TEXT NOT NULL, range_end TEXT NOT NULL, window_size TEXT, timezone TEXT NOT NULL,
             concurrency BIGINT NOT NULL, planned INTEGER NOT NULL, descriptor TEXT NOT NULL,
-            fingerprint TEXT NOT NULL, launched_at DOUBLE PRECISION NOT NULL)""",
+            fingerprint TEXT NOT NULL, launched_at DOUBLE PRECISION NOT NULL,
+            request_json TEXT NOT NULL, gaps_json TEXT NOT NULL, displaced INTEGER NOT NULL DEFAULT 0)""",
         """CREATE TABLE faucet_units (
             backfill TEXT NOT NULL, unit TEXT NOT NULL,
             start_unix DOUBLE PRECISION NOT NULL, end_unix DOUBLE PRECISION NOT NULL,

@@ -48,6 +48,11 @@ def status_of(path: str) -> os.stat_result | None:
         return None
 
 
+def one_file(path: str, *, may_be_absent: bool) -> dict[str, os.stat_result]:
+    """As `matches`, for a path that is no pattern."""
+    return {} if may_be_absent and not os.path.lexists(path) else {path: require_file(path)}
+
+
 def require_file(path: str) -> os.stat_result:
     status = status_of(path)
     if status is None:

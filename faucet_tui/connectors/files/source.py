@@ -41,8 +41,9 @@ class FileSource(Source):
         path = self._files.path
         self._feed = feed
         self._is_glob = matching.is_glob(path)
-        found = matching.matches(path) if self._is_glob else {path: matching.require_file(path)}
-        if not found and not self._files.follow:
+        optional = self._files.may_be_absent
+        found = matching.matches(path) if self._is_glob else matching.one_file(path, may_be_absent=optional)
+        if not (found or optional or self._files.follow):
             raise FaucetError(
                 f"no file matches {path}{matching.looked_in(path)}; "
                 "check `path`, or set `follow: true` to wait for files"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from faucet_tui.connectors.files.matching import looked_in, matches, require_file
+from faucet_tui.connectors.files.matching import looked_in, matches, one_file
 from faucet_tui.connectors.parquet.columns import common_type
 from faucet_tui.connectors.parquet.config import ParquetSourceConfig
 from faucet_tui.connectors.parquet.reading import batches, open_parquet
@@ -55,9 +55,8 @@ class ParquetSource(Source):
             path = str(place.path)
             if Path(path).is_dir():
                 raise FaucetError(f"{path} is a folder; use type glob, with {Path(path) / '*.parquet'}")
-            require_file(path)
-            return [path]
-        if paths := list(matches(place.pattern)):
+            return list(one_file(path, may_be_absent=self._config.may_be_absent))
+        if (paths := list(matches(place.pattern))) or self._config.may_be_absent:
             return paths
         raise FaucetError(f"no file matches {place.pattern}{looked_in(place.pattern)}; check `pattern`")
 

@@ -1,5 +1,7 @@
 """The user's query, narrowed to one shard and to the rows past a cursor."""
 
+from collections.abc import Iterator
+
 from psycopg import errors
 
 from faucet_tui.connectors.postgres.config import PostgresSourceConfig
@@ -38,7 +40,7 @@ class Query:
         return TypedCursor(incremental, self._config.shard, position, self.kinds[self._column])
 
     def copy_statement(self, shard: int, cursor: TypedCursor | None) -> str:
-        conditions = self._in_shard(shard)
+        conditions = [*self._in_shard(shard), *self._within_bookmarks()]
         order = ""
         if cursor:
             column = f"q.{quote(self._column)}"
@@ -78,6 +80,14 @@ class Query:
         if kind.base not in INTEGERS or kind.delimiter:
             number = f"('x' || left(md5({number}::text), 7))::bit(28)::int"
         return [f"coalesce(({number} % {count} + {count}) % {count}, 0) = {shard}"]
+
+    def _within_bookmarks(self) -> Iterator[str]:
+        if (bookmarks := self._config.bookmarks) is None:
+            return
+        yield f"q.{quote(self._column)} > {literal(self._connection, str(bookmarks.after))}"
+        if bookmarks.through is not None:
+            field = quote(self._find(bookmarks.field, "--bookmark-field"))
+            yield f"(q.{field} > {literal(self._connection, str(bookmarks.through))}) IS NOT TRUE"
 
     def _check_cursor(self, column: str, cursor: TypedCursor) -> None:
         """Refuse rows that no later run would reach."""

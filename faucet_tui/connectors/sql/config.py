@@ -63,6 +63,10 @@ class SqlSourceConfig(SourceConfig):
     def continues(self) -> bool:
         return self.incremental is not None
 
+    @property
+    def bookmark_field(self) -> str | None:
+        return self.incremental.column if self.incremental else None
+
 
 class DeleteMarker(Block):
     """Which records of an upsert are deletions."""

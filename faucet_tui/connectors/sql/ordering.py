@@ -33,3 +33,11 @@ def version_order(value: object) -> tuple[Any, ...]:
         finer = re.search(r"\.[0-9]{6}([0-9]+)", str(value))
         return (2, time, finer[1].rstrip("0") if finer else "")
     return (3, value) if isinstance(value, str) else (4, value)
+
+
+def is_above(value: object, bound: float | str) -> bool | None:
+    """In the order of versions. None if the two are not of one kind."""
+    mine, other = version_order(value), version_order(bound)
+    if mine[0] == other[0]:
+        return mine > other
+    return value > bound if isinstance(value, str) and isinstance(bound, str) else None

@@ -3,14 +3,16 @@
 import re
 import sqlite3
 import zlib
+from collections.abc import Iterator
 from datetime import date
 
 from faucet_tui.connectors.sql.incremental import Cursor, Value
-from faucet_tui.connectors.sql.ordering import instant
+from faucet_tui.connectors.sql.ordering import instant, is_above
 from faucet_tui.connectors.sql.text import bare_statement, quote, suggest
 from faucet_tui.connectors.sqlite.config import SqliteSourceConfig
 from faucet_tui.connectors.sqlite.connection import fold
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import shorten
 
 
 class Query:
@@ -26,7 +28,7 @@ class Query:
         self._key_at = self._find(config.shard.key, "shard.key") if config.shard else 0
 
     def run(self, sql: sqlite3.Connection, shard: int, cursor: Cursor | None) -> sqlite3.Cursor:
-        conditions = self._in_shard(sql, shard)
+        conditions = [*self._in_shard(sql, shard), *self._within_bookmarks(sql)]
         if cursor is None and not conditions:
             return sql.execute(self._text)
         order = ""
@@ -76,6 +78,27 @@ class Query:
         key = self._column(self._key_at)
         number = f"CASE typeof({key}) WHEN 'integer' THEN {key} ELSE faucet_hash({key}) END"
         return [f"({number} % {count} + {count}) % {count} = {shard}"]
+
+    def _within_bookmarks(self, sql: sqlite3.Connection) -> Iterator[str]:
+        if (bookmarks := self._config.bookmarks) is None:
+            return
+        # A NULL is let through, for the cursor to refuse.
+        yield f"{self._above(sql, 'faucet_after', self.cursor_at, bookmarks.after)} IS NOT 0"
+        if bookmarks.through is not None:
+            at = self._find(bookmarks.field, "--bookmark-field")
+            yield f"{self._above(sql, 'faucet_through', at, bookmarks.through)} IS NOT 1"
+
+    def _above(self, sql: sqlite3.Connection, name: str, at: int, bound: Value) -> str:
+        """SQLite itself would put all text above all numbers, and order times by their spelling."""
+        sql.create_function(name, 1, lambda value: is_above(value, bound), deterministic=True)
+        column = self._column(at)
+        unlike = f"SELECT {column} {self._from} WHERE {column} NOT NULL AND {name}({column}) IS NULL LIMIT 1"
+        if found := sql.execute(unlike).fetchall():
+            raise FaucetError(
+                f"the column {self._names[at]!r} holds {shorten(repr(found[0][0]), 60)}, which cannot be "
+                f"compared with the bookmark {bound!r}; give a bookmark of the same kind"
+            )
+        return f"{name}({column})"
 
     def _check_behind(self, sql: sqlite3.Connection, column: str, cursor: Cursor) -> None:
         """Refuse new rows that sort before the saved value only because of their type."""

@@ -1,0 +1,91 @@
+"""`faucet-tui backfills`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from faucet_tui.cli.options import ConfigArgument
+from faucet_tui.core.durations import format_duration
+from faucet_tui.core.text import counted, printable
+
+
+def command(
+    config: ConfigArgument = None,
+    *,
+    ledger_id: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="List this backfill's units. Its start will do.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """List past backfills, and what they cover together."""
+    from faucet_tui.config.loading import require_config
+    from faucet_tui.planning import history
+    from faucet_tui.planning.saved import reading_ledger
+
+    loaded = require_config(config)
+    with reading_ledger(loaded.state) as ledger:
+        found = (
+            history.overview(loaded, ledger) if ledger_id is None else history.one(loaded, ledger, ledger_id)
+        )
+    if as_json:
+        print(json.dumps(found))
+        return
+    for line in _overview(found) if ledger_id is None else _units(found):
+        print(printable(line))
+
+
+def _overview(found: dict[str, Any]) -> Iterator[str]:
+    if not found["backfills"]:
+        yield "no backfill of this pipeline is known; start one with `faucet-tui backfill --from DATE --to DATE`"
+        return
+    yield from _backfills(found["backfills"])
+    if found["coverage"]:
+        yield ""
+        yield f"coverage of {found['destination']}"
+        yield from _aligned([(each["state"], each["range"]) for each in found["coverage"]])
+    if any(each["state"] not in ("done", "running") for each in found["coverage"]):
+        yield "`faucet-tui backfill --fill-gaps` runs what is not done"
+    if any(each["flagged"] for each in found["backfills"]):
+        yield "`faucet-tui backfills --id ID` says why a unit is flagged"
+
+
+def _backfills(backfills: Sequence[dict[str, Any]]) -> Iterator[str]:
+    rows = [("ID", "LAUNCHED", "RANGE", "WINDOW", "UNITS", "ROWS", "DESTINATION")]
+    for each in backfills:
+        counts = {**each["counts"], "flagged": each["flagged"]}
+        units = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+        span = each["range"] + (" (gaps)" if each["fill_gaps"] else "")
+        launched = each["launched_at"][:16].replace("T", " ")
+        rows.append(
+            (
+                each["id"],
+                launched,
+                span,
+                each["window"] or "-",
+                units,
+                f"{each['rows']:,}",
+                each["destination"],
+            )
+        )
+    return _aligned(rows)
+
+
+def _units(found: dict[str, Any]) -> Iterator[str]:
+    yield from _backfills([found])
+    yield ""
+    rows = [("UNIT", "START", "STATE", "ATTEMPTS", "ROWS", "TOOK", "")]
+    for unit in found["units"]:
+        count = "-" if unit["rows"] is None else f"{unit['rows']:,}"
+        took = "-" if unit["seconds"] is None else format_duration(unit["seconds"])
+        remark = unit["error"] or (f"flagged: {unit['flag']}" if unit["flag"] else "")
+        rows.append((unit["unit"], unit["start"], unit["state"], str(unit["attempts"]), count, took, remark))
+    yield from _aligned(rows)
+    if found["counts"]["done"] and not found["rows"]:
+        yield f"NO ROWS in any of {counted(found['counts']['done'], 'done unit')}; check the source's path or query"
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in list(zip(*rows, strict=True))[:-1]]
+    return ("  ".join([*map(str.ljust, row, widths), row[-1]]).rstrip() for row in rows)

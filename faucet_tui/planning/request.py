@@ -1,0 +1,55 @@
+"""What someone asks of a backfill, before it is planned."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from faucet_tui.core.errors import FaucetError
+
+Order = Literal["oldest", "newest"]
+
+
+class NothingToDoError(FaucetError):
+    """There is no plan because all that was asked for is done."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """The flags or the form, as typed. None stands for the default."""
+
+    start: str | None = None
+    end: str | None = None
+    window: str | None = None
+    concurrency: int | None = None
+    timezone: str | None = None
+    order: Order | None = None
+    fill_gaps: bool = False
+    scheduler: str | None = None
+    from_bookmark: str | None = None
+    to_bookmark: str | None = None
+    bookmark_field: str | None = None
+    allow_changed: bool = False
+
+    @property
+    def by_bookmark(self) -> bool:
+        return (self.from_bookmark, self.to_bookmark, self.bookmark_field) != (None, None, None)
+
+    @property
+    def has_range(self) -> bool:
+        return self.start is not None or self.end is not None or self.by_bookmark
+
+    def flags(self) -> list[str]:
+        values = {
+            "--from": self.start,
+            "--to": self.end,
+            "--from-bookmark": self.from_bookmark,
+            "--to-bookmark": self.to_bookmark,
+            "--bookmark-field": self.bookmark_field,
+            "--window": self.window,
+            "--concurrency": self.concurrency,
+            "--timezone": self.timezone,
+            "--order": None if self.order == "oldest" else self.order,
+            "--scheduler": self.scheduler,
+        }
+        switches = {"--fill-gaps": self.fill_gaps, "--allow-changed": self.allow_changed}
+        words = [word for flag, value in values.items() if value is not None for word in (flag, str(value))]
+        return words + [flag for flag, is_on in switches.items() if is_on]
