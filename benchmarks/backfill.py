@@ -1,16 +1,19 @@
 """What a backfill costs for each window, and what a second process gains."""
 
+import json
 import os
 import sqlite3
 import statistics
 import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from shutil import rmtree
 
-from benchmarks.harness import FOLDER, Contender, compare, ours
+from benchmarks.harness import FOLDER, Contender, compare
 
 _START = datetime(2020, 1, 1, tzinfo=UTC)
 _ROWS_A_WINDOW = 10
+_CONFIG, _STATE = FOLDER / "windows.json", FOLDER / "windows-state"
 _SOURCE, _SINK = FOLDER / "windows.db", FOLDER / "windows-out.db"
 _WINDOW = "at >= ${backfill.start_unix} AND at < ${backfill.end_unix}"
 
@@ -26,6 +29,7 @@ def _make_source(hours, rows_an_hour):
 
 
 def _reset():
+    rmtree(_STATE, ignore_errors=True)
     for file in FOLDER.glob(f"{_SINK.name}*"):
         file.unlink()
 
@@ -44,9 +48,16 @@ def _digest():
 def _backfill(name, hours, where, *flags):
     sink = {"database_url": str(_SINK), "table_name": "orders", "write_mode": "upsert", "key": ["id"]}
     source = {"database_url": str(_SOURCE), "query": f"SELECT * FROM orders WHERE {where}"}
-    *program, _, config = ours("windows", *({"type": "sqlite", "config": end} for end in (source, sink)))
+    pipeline = {
+        "source": {"type": "sqlite", "config": source},
+        "sink": {"type": "sqlite", "config": sink},
+        "state": {"type": "file", "config": {"path": str(_STATE)}},
+    }
+    _CONFIG.write_text(json.dumps({"pipeline": pipeline}))
     span = ["--from", _START.isoformat(), "--to", (_START + timedelta(hours=hours)).isoformat()]
-    return Contender(name, [*program, "backfill", config, "--restart", *span, *flags], _digest, _reset)
+    return Contender(
+        name, [sys.executable, "-m", "faucet_tui", "backfill", _CONFIG, *span, *flags], _digest, _reset
+    )
 
 
 def _overhead(windows, rounds):
@@ -66,10 +77,10 @@ def windows(_rows, rounds):
 
 
 def concurrency(_rows, rounds):
-    """The source's query counts to 200,000 for each row, so a window is bound by its process's CPU."""
-    hours = 24
+    """The source's query counts to 100,000 for each row, so a window is bound by its process's CPU."""
+    hours = 16
     _make_source(hours, _ROWS_A_WINDOW)
-    count = "WITH RECURSIVE n(i) AS (SELECT id UNION ALL SELECT i + 1 FROM n WHERE i < id + 200000)"
+    count = "WITH RECURSIVE n(i) AS (SELECT id UNION ALL SELECT i + 1 FROM n WHERE i < id + 100000)"
     where = f"{_WINDOW} AND ({count} SELECT count(*) FROM n) > 0"
     one, two = (
         _backfill(f"concurrency {cap}", hours, where, "--window", "1h", "--concurrency", cap) for cap in "12"

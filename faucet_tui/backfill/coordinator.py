@@ -26,8 +26,6 @@ _log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.05
 _DRAIN_GRACE_SECONDS = 2.0
-_STARTS_AT_ONCE = 16
-"""Starting a process takes a while, and meanwhile other backfills wait for the ledger."""
 
 
 @dataclass(slots=True)
@@ -115,21 +113,25 @@ class Coordinator:
         for report in reports:
             if report.progress.live:
                 self._board.update(report.unit_id, report.progress)
-        # Without an ending to save, a transaction is begun only for a unit that can start.
-        first = [] if ended else list(islice(iter(self._schedule.take, None), _STARTS_AT_ONCE))
-        if not ended and not first:
-            return
-        # One sync to disk covers both the units that end and those that take their place.
+        if ended:
+            self._take_turns(ledger, ended)
+        if units := list(iter(self._schedule.take, None)):
+            with ledger.together():
+                tasks = [self._start(ledger, unit) for unit in units]
+            # Outside the transaction, since these may have to wait for a process or a cluster.
+            for task in tasks:
+                self._executor.start(task)
+
+    def _take_turns(self, ledger: Ledger, ended: Sequence[Report]) -> None:
+        """One sync to disk covers the units that end and their successors, which get under way meanwhile."""
         with ExitStack() as transaction:
             transaction.enter_context(ledger.together())
             for report in ended:
                 self._end(ledger, report)
-            units = first or islice(iter(self._schedule.take, None), _STARTS_AT_ONCE)
-            tasks = [self._start(ledger, unit) for unit in units]
-            # The new units get under way during the sync, which happens even if one cannot be started.
+            # The outcomes are committed even if a successor cannot be started.
             with closing(transaction):
-                for task in tasks:
-                    self._executor.start(task)
+                for unit in islice(iter(self._schedule.take, None), len(ended)):
+                    self._executor.start(self._start(ledger, unit))
 
     def _start(self, ledger: Ledger, unit: UnitSpan) -> Task:
         ledger.start_unit(self._ledger_id, unit.id, unit.start, unit.end)

@@ -10,8 +10,8 @@ from faucet_tui.config.settings import MAX_CONCURRENCY
 from faucet_tui.control.messages import UNIT_LETTERS, BackfillSnapshot, Steer, UnitState
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import counted, shorten
-from faucet_tui.planning.moments import format_moment
 from faucet_tui.planning.plan import Plan
+from faucet_tui.planning.saved import range_of, record_of
 
 HALT_AFTER = 10
 _NAMED_FAILURES = 5
@@ -28,7 +28,7 @@ class Schedule:
         self.skipped = 0
         self._plan = plan
         self._ledger_id = plan.ledger_id
-        self._span = f"{format_moment(plan.start, plan.zone)} to {format_moment(plan.end, plan.zone)}"
+        self._span = range_of(record_of(plan))
         self._places = {unit.id: index for index, unit in enumerate(plan.units)}
         self._lock = threading.Lock()
         self._states = bytearray(UNIT_LETTERS["queued"].encode() * len(plan.units))
