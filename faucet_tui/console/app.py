@@ -11,6 +11,7 @@ from textual.binding import BindingType
 from textual.screen import Screen
 
 from faucet_tui.console.actions import ACTIONS, TABS, bindings
+from faucet_tui.console.backfill.actions import COMMANDS as BACKFILL_COMMANDS
 from faucet_tui.console.backfill.tab import BackfillTab
 from faucet_tui.console.bars import Footer, Header
 from faucet_tui.console.config.actions import COMMANDS
@@ -21,7 +22,7 @@ from faucet_tui.console.help import Help
 from faucet_tui.console.inspecting.inspector import Inspector
 from faucet_tui.console.monitor.tab import MonitorTab
 from faucet_tui.console.operating import Operator
-from faucet_tui.console.requests import LaunchRequested, StopRequested
+from faucet_tui.console.requests import LaunchRequested, SteerRequested, StopRequested
 from faucet_tui.console.starting.opening import start_out
 from faucet_tui.console.themed import ThemedApp
 from faucet_tui.console.themes import Themes
@@ -69,18 +70,19 @@ class Console(ThemedApp):
                 yield SystemCommand(
                     each.title, f"{each.help} ({each.key})", partial(self.run_action, each.call)
                 )
-        for command in COMMANDS:
-            yield SystemCommand(command.title, command.help, partial(self._in_editor, command.action))
+        for tab, commands in (("Config", COMMANDS), ("Backfill", BACKFILL_COMMANDS)):
+            for command in commands:
+                yield SystemCommand(command.title, command.help, partial(self._in_tab, tab, command.action))
         yield from self.theme_commands()
 
     @property
     def _drifted(self) -> bool:
         return any(drift(run, self.config.loaded) for run in self.watcher.live)
 
-    def _in_editor(self, action: str) -> None:
-        self.action_tab("Config")
-        # After the editor has taken the focus, which the action may want for itself.
-        self.call_later(self.config.run_action, action)
+    def _in_tab(self, tab: str, action: str) -> None:
+        self.action_tab(tab)
+        # After the tab has taken the focus, which the action may want for itself.
+        self.call_later(self.tabs[tab].run_action, action)
 
     def _in_footer(self, call: str) -> bool:
         """Whether an action is worth a hint just now. Its key works regardless."""
@@ -89,7 +91,7 @@ class Console(ThemedApp):
         following = TABS[(TABS.index(self.tab) + 1) % len(TABS)]
         return {
             **{f"tab({name!r})": name == following for name in TABS},
-            "run": ("backfill" if self.tab == "Backfill" else "run") not in live,
+            "run": not self.backfill.watching if self.tab == "Backfill" else "run" not in live,
             "stop": bool(live),
             "save": self.tab == "Config" or self.config.buffer.unsaved,
             "next_problem": self.tab == "Config" and bool(self.config.problems.listed),
@@ -108,8 +110,8 @@ class Console(ThemedApp):
     def on_runs_seen(self, message: RunsSeen) -> None:
         if message.monitored:
             self.monitor.show(message.monitored)
-        if message.backfill:
-            self.backfill.show(message.backfill)
+        if message.backfills:
+            self.backfill.show(*message.backfills)
         if message.first and self.watcher.live and not self.config.buffer.unsaved:
             self.action_tab("Monitor" if any(run.kind == "run" for run in self.watcher.live) else "Backfill")
         for run in message.ended:
@@ -124,6 +126,9 @@ class Console(ThemedApp):
 
     def on_stop_requested(self, message: StopRequested) -> None:
         self.run_worker(self.operator.drain([run for run in self.watcher.live if run.id == message.run_id]))
+
+    def on_steer_requested(self, message: SteerRequested) -> None:
+        self.run_worker(self.operator.steer(message.run_id, message.command))
 
     def action_tab(self, name: str) -> None:
         self.tab = name

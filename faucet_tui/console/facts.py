@@ -80,6 +80,8 @@ def _live(run: RunSnapshot) -> Fact:
         return STARTING
     if backfill := progress.backfill:
         done = f"{backfill.counts['done']:,}/{len(backfill.states):,}"
+        if backfill.paused:
+            return Fact(Rank.HINDERED, "warn", f"‖ backfill paused {done}", "‖ paused")
         return Fact(Rank.RUNNING, "good", f"● backfill {done}", f"● {done}")
     rate = f" · {compact(progress.write_rate)} rows/s" if progress.write_rate else ""
     return Fact(Rank.RUNNING, "good", f"● running{rate}", "● running")
@@ -94,7 +96,9 @@ def _trouble(run: RunSnapshot) -> Fact | None:
             return Fact(Rank.STALLED, "bad", f"{text} · {run.kind} fails in {timer}", f"{text} {timer}")
         return Fact(Rank.STALLED, "bad", text)
     if progress.backfill and (failed := progress.backfill.counts["failed"]):
-        return Fact(Rank.FAILED, "bad", f"✗ backfill running · {failed:,} failed", f"✗ {failed:,} failed")
+        state = "halted" if progress.backfill.halted else "paused" if progress.backfill.paused else "running"
+        brief = f"✗ {failed:,} failed" if state == "running" else f"✗ {state}"
+        return Fact(Rank.FAILED, "bad", f"✗ backfill {state} · {failed:,} failed", brief)
     if retrying := sum(each.state == "retrying" for each in progress.partitions):
         return Fact(Rank.HINDERED, "warn", f"↻ {retrying:,} retrying")
     if progress.error:
@@ -110,6 +114,8 @@ def _ended(run: RunSnapshot, now: float) -> Fact:
     ago = f" {format_duration(minutes * 60)} ago" if minutes > 0 else ""
     if progress.remedies:
         return Fact(Rank.HINDERED, "warn", f"! {run.kind} refused{ago}", "! refused")
+    if progress.backfill and progress.backfill.halted and progress.state == "failed":
+        return Fact(Rank.FAILED, "bad", f"✗ backfill halted{ago}", "✗ halted")
     if progress.state in ("failed", "crashed"):
         return Fact(Rank.FAILED, "bad", f"✗ {run.kind} {progress.state}{ago}", f"✗ {progress.state}")
     if progress.backfill and (failed := progress.backfill.counts["failed"]):

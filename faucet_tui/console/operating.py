@@ -17,7 +17,7 @@ from faucet_tui.console.literal import literal
 from faucet_tui.console.validity import valid_config
 from faucet_tui.console.watcher import RunWatcher
 from faucet_tui.control.launch import launch, output_path
-from faucet_tui.control.messages import RunKind, RunSnapshot, Stop
+from faucet_tui.control.messages import RunKind, RunSnapshot, Steer, Stop
 from faucet_tui.control.runs import send
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.text import counted, shorten
@@ -52,6 +52,7 @@ class Operator:
         """Of each run that was launched from here and has not been seen to end."""
         self._launching = asyncio.Lock()
         self._starting = asyncio.Lock()
+        self._steering = asyncio.Lock()
         self._asking_to_quit = asyncio.Lock()
         self._quit_when_drained = False
         self._restart: Loaded | None = None
@@ -72,10 +73,6 @@ class Operator:
         if self._launching.locked():
             return
         async with self._launching:
-            if kind == "backfill" and self._live(kind):
-                self._show_tab("Backfill")
-                self._app.notify("A backfill is already live. ctrl+t stops it.")
-                return
             if kind == "run" and self.restarting:
                 self._app.notify("It restarts when the drain is over. ctrl+t leaves it stopped instead.")
                 return
@@ -84,7 +81,7 @@ class Operator:
             if loaded and kind == "run" and loaded.needs_backfill:
                 self._show_tab("Backfill")
                 self._app.notify("This config reads a range of time. Choose one, then press ctrl+r.")
-            elif loaded and self._live(kind):
+            elif loaded and kind == "run" and self._live(kind):
                 await self._offer_restart(loaded)
             elif loaded and await self._saved_for(kind):
                 await self._launch(loaded, kind, flags)
@@ -250,6 +247,13 @@ class Operator:
             except (FaucetError, OSError) as error:
                 self._restart, self._quit_when_drained = None, False
                 self._app.notify(explain(error), title=f"Could not stop the {run.kind}", severity="error")
+
+    async def steer(self, run_id: str, command: Steer) -> None:
+        async with self._steering:
+            try:
+                await asyncio.to_thread(send, self._config.path, run_id, command)
+            except (FaucetError, OSError) as error:
+                self._app.notify(explain(error), title="Could not steer the backfill", severity="error")
 
     async def _may_leave_edits(self, going: str) -> bool:
         if not self._config.buffer.unsaved:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from textual.message import Message
 
-from faucet_tui.control.messages import RunKind
+from faucet_tui.control.messages import RunKind, Steer
 
 
 @dataclass
@@ -21,3 +21,11 @@ class StopRequested(Message):
     """Drain a run, or cancel a backfill."""
 
     run_id: str
+
+
+@dataclass
+class SteerRequested(Message):
+    """Tell a live backfill something."""
+
+    run_id: str
+    command: Steer

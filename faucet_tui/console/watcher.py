@@ -22,8 +22,8 @@ _LISTING_S = 1.5
 class RunsSeen(Message):
     monitored: RunSnapshot | None
     """What the Monitor shows, with the log lines that it has not had. None if nothing is new."""
-    backfill: RunSnapshot | None
-    """Likewise for the Backfill tab."""
+    backfills: list[RunSnapshot]
+    """Each that is live, and those whose end the Backfill tab has not had."""
     ended: list[RunSnapshot]
     """Those that were live, or were launched from here, and now are over."""
     first: bool
@@ -41,7 +41,7 @@ class RunWatcher:
         self._runs: list[RunSnapshot] = []
         self._expected: set[str] = set()
         self._monitored: RunSnapshot | None = None
-        self._backfill: RunSnapshot | None = None
+        self._told_of_end: set[str] = set()
         self._log_after = 0
         self._listed_at = -math.inf
         self._trouble: str | None = None
@@ -96,9 +96,8 @@ class RunWatcher:
                     self._update(await asyncio.to_thread(look, self._config, run.id))
         ended = [run for run in self._runs if run.id in self._expected and not run.progress.live]
         self._expected = (self._expected | {run.id for run in self.live}) - {run.id for run in ended}
-        backfill = self._latest("backfill")
-        news = None if _settled(self._backfill, backfill) else backfill
-        self._backfill = backfill
+        news = [run for run in self._runs if run.kind == "backfill" and run.id not in self._told_of_end]
+        self._told_of_end |= {run.id for run in news if not run.progress.live}
         self._post(RunsSeen(monitored, news, ended, first))
 
     async def _with_log(self) -> RunSnapshot | None:

@@ -4,9 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from textual.widgets import Input
 
-from faucet_tui.config.loading import load_config
 from faucet_tui.console.app import Console
 from faucet_tui.console.backfill.grid import WindowGrid
 from faucet_tui.console.backfill.layouts import lay_out
@@ -14,7 +12,7 @@ from faucet_tui.console.backfill.tab import BackfillTab
 from faucet_tui.console.themes import load_themes
 from faucet_tui.control.messages import BackfillSnapshot
 from faucet_tui.planning.plan import Request, make_plan
-from faucet_tui.state.ledger import BackfillRecord, Ledger
+from tests.support.backfill_tab import APPENDING, CONFIG, TEN_DAYS, config, fill, interrupted, record
 from tests.support.tabs import (
     HOSTILE,
     HOSTILE_SHOWN,
@@ -26,55 +24,9 @@ from tests.support.tabs import (
     words,
 )
 
-CONFIG = """\
-version: 1
-name: orders
-pipeline:
-  source:
-    type: sqlite
-    config:
-      database_url: sqlite:./app.db
-      query: SELECT * FROM orders WHERE day >= '${backfill.start}' AND day < '${backfill.end}'
-  sink:
-    type: sqlite
-    config: { database_url: "sqlite:./mirror.db", table_name: orders, write_mode: upsert, key: [id] }
-backfill: { window: 1d, concurrency: 2, timezone: America/New_York }
-"""
-APPENDING = CONFIG.replace(", write_mode: upsert, key: [id]", "")
-TEN_DAYS = Request("2026-03-01", "2026-03-11", "1d", 2, "America/New_York")
-
-
-def config(text=CONFIG, name="orders.yaml"):
-    Path(name).write_text(text)
-    return load_config(Path(name))
-
-
-def record(database, plan, outcomes, error="connection reset by peer"):
-    """Own the plan's backfill, and leave its first units with these outcomes."""
-    ledger = Ledger(database)
-    assert ledger.claim(plan.ledger_id)
-    names = (plan.ledger_id, plan.pipeline.key, plan.destination)
-    cut = (plan.start.isoformat(), plan.end.isoformat(), str(plan.window), plan.zone.key)
-    ledger.launch(BackfillRecord(*names, *cut, 2, len(plan.units), plan.descriptor, 0, {}), restart=False)
-    for unit, outcome in zip(plan.units, outcomes, strict=False):
-        ledger.start_unit(plan.ledger_id, unit.id, unit.start, unit.end)
-        if outcome != "running":
-            ledger.end_unit(plan.ledger_id, unit.id, outcome, 100, 10, error if outcome == "failed" else None)
-
-
-def interrupted(loaded, **options):
-    with loaded.state.open() as database:
-        record(database, make_plan(loaded, TEN_DAYS), ["done"] * 4 + ["failed", "running"], **options)
-    return loaded
-
-
-def fill(app, **fields):
-    for name, value in fields.items():
-        app.query_one(f"#{name}", Input).value = value
-
 
 def values(app):
-    return [box.value for box in app.query(Input)]
+    return [box.value for box in app.query("#main Input")]
 
 
 @pytest.fixture
@@ -231,7 +183,7 @@ async def test_a_live_backfill_leaves_typing_alone_and_can_be_shown_and_cancelle
         ledger_id = make_plan(interrupted(loaded), TEN_DAYS).ledger_id
         live = BackfillSnapshot(ledger_id=ledger_id, states="ddddrrqqqq", concurrency=2)
         app.tab.show(run_snapshot("backfill", backfill=live))
-        await until(pilot, "Show the running backfill")
+        await until(pilot, "^g 1 live")
         assert values(app)[0] == "2025-01-01"
         await pilot.press("ctrl+g")
         await until(pilot, "2 running")

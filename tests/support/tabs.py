@@ -32,6 +32,9 @@ class Frame(App):
     def on_launch_requested(self, request):
         self.requests.append(request)
 
+    def on_steer_requested(self, request):
+        self.requests.append(request)
+
     def on_stop_requested(self, request):
         self.requests.append(request)
 

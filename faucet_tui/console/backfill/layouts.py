@@ -66,7 +66,10 @@ def lay_out(plan: Plan, width: int) -> Layout:
         layout = _hours(plan, plan.window.count, width)
     else:
         return _strip(plan, width)
-    return layout if layout.margin + len(layout.rows[0]) * layout.cell <= width else _strip(plan, width)
+    # Two gaps in one day have only that day's place between them.
+    placed = sum(cell is not None for row in layout.rows for cell in row) == len(plan.units)
+    fits = layout.margin + len(layout.rows[0]) * layout.cell <= width
+    return layout if placed and fits else _strip(plan, width)
 
 
 def _first(cells: Sequence[int | None]) -> int:

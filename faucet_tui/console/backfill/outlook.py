@@ -1,169 +1,124 @@
-"""What the Backfill tab knows: a plan, and what the ledger says of it. Reading the ledger blocks."""
+"""What the Backfill tab knows: a plan, and what the ledger says of it. Finding out blocks."""
 
-import json
-import math
 import shlex
-import statistics
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
 from faucet_tui.config.loading import Loaded
-from faucet_tui.control.messages import UNIT_LETTERS
+from faucet_tui.console.backfill.coverage import Coverage
+from faucet_tui.console.backfill.fields import Fields, fields_of, request_of
+from faucet_tui.console.backfill.history import read_coverage
+from faucet_tui.console.backfill.standing import NO_STANDING, Standing, read_standing
 from faucet_tui.core.errors import FaucetError, explain
-from faucet_tui.core.secrets import scrub
 from faucet_tui.core.windows import parse_zone
 from faucet_tui.planning import refusals
-from faucet_tui.planning.moments import format_moment
-from faucet_tui.planning.plan import Plan, Request, make_plan
-from faucet_tui.planning.units import clock_of
-from faucet_tui.state.ledger import Ledger, UnitRecord
-
-Fields = Mapping[str, str]
-"""The form's values, by the names of Request's fields."""
-
-
-@dataclass(frozen=True, slots=True)
-class Standing:
-    """How far a plan has got."""
-
-    states: str
-    """One of UNIT_LETTERS for each unit."""
-    known: bool = False
-    """Whether it was ever launched, so that it needs a resume or a restart."""
-    live: bool = False
-    rows: int = 0
-    seconds_left: float | None = None
-    repeats: int = 0
-    """Units that were started but are not done: a resume runs them from their beginning."""
-
-    @property
-    def done(self) -> int:
-        return self.states.count("d")
+from faucet_tui.planning.moments import format_moment, is_relative
+from faucet_tui.planning.plan import Plan, destination_of
+from faucet_tui.planning.request import NothingToDoError, Request
+from faucet_tui.planning.saved import plan_for, plan_of, reading_ledger
+from faucet_tui.state.ledger import Ledger
 
 
 @dataclass(frozen=True, slots=True)
 class Outlook:
     """A plan and its standing, or the reason that there is none."""
 
+    loaded: Loaded | None = None
+    """None unless it is valid."""
+    name: str = ""
+    """The config's path, as one would give it to a command."""
     plan: Plan | None = None
-    request: Request | None = None
-    standing: Standing = Standing("")
-    command: str = ""
-    """What launches the same from a shell."""
+    resolved: Sequence[str] = ()
+    """What each relative bound stands for."""
     refusal: str | None = None
-    """Neither this nor a plan: the range has not been typed yet."""
+    idle: str | None = None
+    """Why there is nothing to do. With no plan, no refusal and not this, the range is still to be typed."""
+    standing: Standing = NO_STANDING
+    past: int = 0
+    """How many backfills the pipeline has had."""
+    coverage: Coverage | None = None
+
+    def flags(self, more: Sequence[str]) -> list[str]:
+        return [*(self.plan.request.flags() if self.plan else ()), *more]
+
+    def command(self, more: Sequence[str]) -> str:
+        """What launches the same from a shell."""
+        return shlex.join(["faucet-tui", "backfill", self.name, *self.flags(more)])
 
 
-@dataclass(frozen=True, slots=True)
-class UnitDetail:
-    source: str
-    """Its query or path, as it will run."""
-    record: UnitRecord | None = None
-
-
-def look_ahead(loaded: Loaded, fields: Fields) -> Outlook:
+def look_ahead(loaded: Loaded, fields: Fields, ledger_id: str | None) -> Outlook:
+    """The saved plan of `ledger_id` if there is one, and else the plan that `fields` ask for."""
+    if not loaded.valid:
+        problem = loaded.errors[0]
+        words = f"the config has an error on line {problem.line}: {problem.message}\nPress f2 to fix it."
+        return Outlook(refusal=explain(FaucetError(words)))
+    outlook = Outlook(loaded, _name(loaded.path))
     try:
-        if not loaded.valid:
-            problem = loaded.errors[0]
-            raise FaucetError(
-                f"the config has an error on line {problem.line}: {problem.message}\nPress f2 to fix it."
+        request = request_of(fields)
+        with reading_ledger(loaded) as ledger:
+            plan = _plan(loaded, request, ledger, ledger_id)
+        outlook = replace(outlook, plan=plan, resolved=_resolved(request, plan.request) if plan else ())
+    except NothingToDoError as error:
+        outlook = replace(outlook, idle=explain(error))
+    except FaucetError as error:
+        outlook = replace(outlook, refusal=explain(error))
+    return look_again(outlook)
+
+
+def look_again(outlook: Outlook) -> Outlook:
+    """The same plan, and what the ledger says now."""
+    if (loaded := outlook.loaded) is None:
+        return outlook
+    try:
+        with reading_ledger(loaded) as ledger:
+            records = ledger.history(loaded.sample_pipeline().key) if ledger else []
+            return replace(
+                outlook,
+                standing=read_standing(ledger, records, outlook.plan) if outlook.plan else NO_STANDING,
+                past=len(records),
+                coverage=read_coverage(ledger, records, destination_of(loaded)) if ledger else None,
             )
-        refusals.check_source(loaded, loaded.sample_pipeline())
-        if not (fields["start"] and fields["end"]):
-            return Outlook()
-        request = _request(fields)
-        plan = make_plan(loaded, request)
-        return Outlook(plan, request, read_standing(loaded, plan), _command(loaded.path, request))
     except FaucetError as error:
-        return Outlook(refusal=explain(error))
+        return Outlook(loaded, outlook.name, refusal=explain(error))
 
 
-def starting_fields(loaded: Loaded, ledger_id: str | None) -> Fields:
-    """The form for that backfill, or else for the latest, or else as the config's block has it."""
-    record = None
-    with _ledger(loaded) as ledger:
-        if ledger is not None:
-            record = ledger.find(ledger_id) if ledger_id else None
-            record = record or ledger.latest(loaded.sample_pipeline().key)
+def saved_fields(loaded: Loaded, ledger_id: str | None) -> tuple[str, Fields] | None:
+    """The id and the form of that backfill, or with no id of the latest."""
+    with reading_ledger(loaded) as ledger:
+        if ledger is None:
+            return None
+        record = ledger.find(ledger_id) if ledger_id else ledger.latest(loaded.sample_pipeline().key)
     if record is None:
-        return block_fields(loaded)
-    zone = parse_zone(record.timezone)
-    return {
-        "start": format_moment(datetime.fromisoformat(record.start), zone),
-        "end": format_moment(datetime.fromisoformat(record.end), zone),
-        "window": record.window or "",
-        "concurrency": str(record.concurrency),
-        "timezone": record.timezone,
-    }
+        return None
+    request = Request(**record.request)
+    if not record.by_bookmark:
+        zone = parse_zone(record.timezone)
+        start, end = (format_moment(datetime.fromisoformat(at), zone) for at in (record.start, record.end))
+        request = replace(request, start=start, end=end)
+    request = replace(request, window=record.window, concurrency=record.concurrency, timezone=record.timezone)
+    # The ledger does not keep where it ran.
+    return record.id, {name: value for name, value in fields_of(request).items() if name != "scheduler"}
 
 
-def block_fields(loaded: Loaded) -> Fields:
-    block = loaded.backfill
-    return {
-        "window": str(block.window or ""),
-        "concurrency": str(block.concurrency),
-        "timezone": block.timezone.key,
-    }
+def _plan(loaded: Loaded, request: Request, ledger: Ledger | None, ledger_id: str | None) -> Plan | None:
+    if ledger and ledger_id and (record := ledger.find(ledger_id)):
+        plan = plan_of(loaded, record)
+        return replace(plan, request=replace(plan.request, scheduler=request.scheduler))
+    if request.by_bookmark or request.fill_gaps or (request.start and request.end):
+        return plan_for(loaded, request, ledger)
+    refusals.check_source(loaded, loaded.sample_pipeline())
+    return None
 
 
-def read_standing(loaded: Loaded, plan: Plan) -> Standing:
-    with _ledger(loaded) as ledger:
-        if ledger is None or (backfill := ledger.find(plan.ledger_id)) is None:
-            return Standing("q" * len(plan.units))
-        records = ledger.units(plan.ledger_id)
-    states = "".join(
-        UNIT_LETTERS[records[unit.id].state] if unit.id in records else "q" for unit in plan.units
-    )
-    done = [record for record in records.values() if record.state == "done"]
-    seconds = [record.seconds for record in done if record.seconds is not None]
-    rounds = math.ceil((len(states) - len(done)) / plan.concurrency)
-    return Standing(
-        states,
-        known=True,
-        live=backfill.live,
-        rows=sum(record.rows or 0 for record in records.values() if record.state in ("done", "partial")),
-        seconds_left=statistics.fmean(seconds) * rounds if seconds and rounds else None,
-        repeats=len(records) - len(done),
-    )
+def _resolved(asked: Request, frozen: Request) -> list[str]:
+    bounds = ((asked.start, frozen.start), (asked.end, frozen.end))
+    return [f"{typed} is {meant}" for typed, meant in bounds if typed and is_relative(typed)]
 
 
-def read_unit(loaded: Loaded, plan: Plan, index: int) -> UnitDetail:
-    unit = plan.units[index]
-    try:
-        config = loaded.rendered("source", clock_of(unit))
-        source = str(config.get("query") or config.get("path") or json.dumps(config, default=str))
-        with _ledger(loaded) as ledger:
-            record = ledger.unit(plan.ledger_id, unit.id) if ledger else None
-        return UnitDetail(scrub(source.strip()), record)
-    except FaucetError as error:
-        return UnitDetail(explain(error))
-
-
-def _command(config: Path, request: Request) -> str:
+def _name(config: Path) -> str:
     with suppress(ValueError, OSError):
         config = config.relative_to(Path.cwd())
-    name = f"./{config}" if str(config).startswith("-") else str(config)
-    return shlex.join(["faucet-tui", "backfill", name, *request.flags()])
-
-
-def _request(fields: Fields) -> Request:
-    try:
-        concurrency = int(fields["concurrency"]) if fields["concurrency"] else None
-    except ValueError:
-        raise FaucetError(f"concurrency: {fields['concurrency']!r} is not a whole number") from None
-    return Request(
-        fields["start"], fields["end"], fields["window"] or None, concurrency, fields["timezone"] or None
-    )
-
-
-@contextmanager
-def _ledger(loaded: Loaded) -> Iterator[Ledger | None]:
-    """None where nothing was ever stored: a look must not create the store."""
-    if not loaded.state.exists():
-        yield None
-        return
-    with loaded.state.open() as database:
-        yield Ledger(database)
+    return f"./{config}" if str(config).startswith("-") else str(config)

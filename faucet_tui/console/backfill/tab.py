@@ -1,285 +1,289 @@
-"""The Backfill tab: keeps the plan in step with the form, the config, the ledger and the live backfill."""
+"""The Backfill tab: puts its parts together, and carries out its actions."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import ClassVar
 
-from textual import work
+from textual import events, work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
-from textual.containers import HorizontalGroup, VerticalGroup, VerticalScroll
+from textual.binding import BindingType
+from textual.containers import VerticalScroll
 from textual.widgets import Button
 
 from faucet_tui.config.loading import Loaded
-from faucet_tui.console.backfill import words
+from faucet_tui.console.backfill.actions import LINK, bindings
 from faucet_tui.console.backfill.consent import flags_to_start, may_cancel
-from faucet_tui.console.backfill.controls import Controls
+from faucet_tui.console.backfill.fields import fields_of
 from faucet_tui.console.backfill.form import RangeForm
-from faucet_tui.console.backfill.outlook import Outlook, Standing, block_fields, look_ahead, starting_fields
+from faucet_tui.console.backfill.history import read_history
+from faucet_tui.console.backfill.past import FILL_GAPS, PastBackfills
+from faucet_tui.console.backfill.planner import Planner
+from faucet_tui.console.backfill.ranging import RangeFrame
+from faucet_tui.console.backfill.standing import Standing
+from faucet_tui.console.backfill.status import Status
+from faucet_tui.console.backfill.steering import Steering
 from faucet_tui.console.backfill.windows import Windows
-from faucet_tui.console.requests import LaunchRequested, StopRequested
-from faucet_tui.console.widgets.drawing import quoted
-from faucet_tui.console.widgets.picture import Picture
-from faucet_tui.control.messages import RunSnapshot
-from faucet_tui.core.errors import FaucetError
+from faucet_tui.console.backfill.workers import Workers, ledger_id_of
+from faucet_tui.console.requests import LaunchRequested, SteerRequested, StopRequested
+from faucet_tui.control.messages import BackfillSnapshot, RunSnapshot, Steer
+from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.state.config import MemoryStateConfig
-
-_TYPING_PAUSE = 0.1
-_SLOW_PLAN = 0.3
-_LEDGER_POLL = 2.0
 
 
 class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
     DEFAULT_CSS = """
     BackfillTab {
         scrollbar-size-vertical: 1;
-        #range {
-            padding: 0 1;
-            border: round $border-blurred;
-            border-title-color: $text-muted;
-            border-subtitle-color: $text-muted;
-            &:focus-within { border: round $primary; border-title-color: $text-primary; }
-        }
-        #status, #outcome { padding: 0 2; }
-        #progress { width: 1fr; }
         &.-roomy #plan { margin-top: 1; }
-        &.-roomy #status { margin: 1 0; }
-        &.-narrow #status { layout: vertical; }
+        &.-roomy Status { margin: 1 0; }
     }
     """
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+t", "cancel", "Cancel", show=False, tooltip="Stop the backfill; it can be resumed"),
-        Binding("ctrl+o", "restart", "Restart", show=False, tooltip="Run every window of this range again"),
-        Binding(
-            "ctrl+g", "watch", "Show running", show=False, tooltip="Put the running backfill in the form"
-        ),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = bindings()
 
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
-        self._loaded: Loaded | None = None
-        self._snapshot: RunSnapshot | None = None
-        self._outlook = Outlook()
-        self._planned_from: Loaded | None = None
-        self._stale, self._fresh = asyncio.Event(), asyncio.Event()
-        self._refill = True
-        self._typed = False
         self._form = RangeForm()
-        self._plan = Picture(id="plan")
-        self._frame = VerticalGroup(self._form, self._plan, id="range")
-        self._frame.border_title = "Range"
-        self._controls = Controls()
-        self._progress = Picture(id="progress")
-        self._outcome = Picture(id="outcome")
-        self._windows = Windows()
+        self._frame, self._status, self._windows = RangeFrame(self._form), Status(), Windows()
+        self._planner = Planner(self._form, lambda: self.display, self._planned)
+        self._workers, self._steering = Workers(), Steering()
+        # Until someone uses the form, the grid of a backfill that the ledger knows is what they came for.
+        self._form_used = False
 
     def compose(self) -> ComposeResult:
         yield self._frame
-        yield HorizontalGroup(self._controls, self._progress, id="status")
-        yield self._outcome
+        yield self._status
         yield self._windows
 
     def on_mount(self) -> None:
         self._draw()
-        self._keep_planning()
-        self.set_interval(_LEDGER_POLL, self._poll_ledger)
+        self.run_worker(self._planner.keep_planning(), group="plan")
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
 
     def on_show(self) -> None:
-        self._replan()
+        self._planner.reread()
 
     def on_resize(self) -> None:
         self.set_class(self.size.height >= 28, "-roomy")
-        self.set_class(self.size.width < 70, "-narrow")
         if self.has_focus_within and self.screen.focused is not None:
             self.call_after_refresh(self.screen.focused.scroll_visible, animate=False)
 
     def focus_main(self) -> None:
-        if self._standing.known or (self._outlook.plan is not None and not self._form.edited):
+        outlook = self._planner.outlook
+        if outlook.standing.known or (outlook.plan is not None and not self._form.edited):
             self._windows.focus_main()
         else:
             self._form.focus_first()
 
     def set_config(self, loaded: Loaded) -> None:
         """The editor's latest validation, which may be invalid."""
-        before, self._loaded = self._loaded, loaded
-        if loaded.valid:
-            self._form.set_defaults(block_fields(loaded))
-        self._replan(refill=before is not loaded)
+        self._planner.set_config(loaded)
 
-    def show(self, snapshot: RunSnapshot | None) -> None:
-        """The current or last backfill."""
-        before, self._snapshot = self._snapshot, snapshot
-        if _phase(before) != _phase(snapshot):
-            self._replan(refill=True)
+    def show(self, *runs: RunSnapshot) -> None:
+        """Backfills that are live, or that have ended."""
+        if changed := [run for run in runs if self._workers.note(run)]:
+            self._planner.reread()
+            plan = self._planner.outlook.plan
+            begun = [ledger_id for run in changed if run.progress.live and (ledger_id := ledger_id_of(run))]
+            if begun and not (self.watching or self._form.edited or (plan and plan.ledger_id in begun)):
+                self._planner.choose(begun[0])
         self._draw()
+
+    @property
+    def watching(self) -> RunSnapshot | None:
+        """The live worker of the plan on screen."""
+        worker = self._worker
+        return worker if worker and worker.progress.live else None
 
     @property
     def window_start(self) -> str:
         """The start of the selected window, or else of the range in the form. Empty if there is neither."""
-        return self._windows.selected_start if self._outlook.plan is not None else self._form.fields["start"]
+        return self._windows.selected_start if self._planner.outlook.plan else self._form.fields["start"]
 
     def launch(self) -> None:
         """Launch the range in the form, or resume it if the ledger knows it."""
         self._start(restart=False)
 
+    action_launch = action_resume = launch
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        # With no backfill to cancel, the key is left to stop a run.
-        return self._one_is_live or action not in ("cancel", "watch")
-
-    def action_launch(self) -> None:
-        self.launch()
-
-    action_resume = action_launch
+        # With no backfill on screen to cancel, the key is left to stop a run.
+        return action != "cancel" or self.watching is not None
 
     def action_restart(self) -> None:
         self._start(restart=True)
 
     @work(exclusive=True, group="cancel")
     async def action_cancel(self) -> None:
-        if (snapshot := self._snapshot) is not None and await may_cancel(self.app, self._outlook.plan):
-            self.post_message(StopRequested(snapshot.id))
+        if (worker := self.watching) and await may_cancel(self.app, self._planner.outlook.plan):
+            self.post_message(StopRequested(worker.id))
+
+    def action_pause(self) -> None:
+        self._steer(self._steering.pause_or_resume)
+
+    action_go_on = action_pause
+
+    def action_faster(self) -> None:
+        self._steer(lambda backfill: self._steering.change_concurrency(backfill, 1))
+
+    def action_slower(self) -> None:
+        self._steer(lambda backfill: self._steering.change_concurrency(backfill, -1))
+
+    def action_retry(self) -> None:
+        plan, at = self._planner.outlook.plan, self._windows.grid.cursor
+        if plan is not None and self._standing.states[at] == "f":
+            self._retry(plan.units[at].id)
+        else:
+            self.notify("The selected window has not failed. n goes to the next that has.")
+
+    def action_retry_all(self) -> None:
+        if "f" in self._standing.states:
+            self._retry(None)
+        else:
+            self.notify("No window has failed.")
+
+    def action_next_failed(self) -> None:
+        if not (self._planner.outlook.plan and self._windows.grid.next_failed()):
+            self.notify("No window has failed.")
+
+    def action_next_odd(self) -> None:
+        if not (self._planner.outlook.plan and self._windows.grid.next_odd()):
+            self.notify("No window is flagged.")
+
+    def action_shade(self) -> None:
+        self._windows.grid.next_shading()
+
+    def action_open(self) -> None:
+        if self._planner.outlook.plan is not None:
+            self._windows.open_or_close()
+
+    def action_more(self) -> None:
+        self._form_used = True
+        self._form.fold_or_unfold()
+        self._draw()
 
     def action_watch(self) -> None:
-        self._form.forget_edits()
-        self._replan(refill=True)
+        if ledger_id := self._workers.after(self._planner.outlook.plan):
+            self._choose(ledger_id)
+        else:
+            self.notify("No other backfill is live.")
+
+    def action_fill_gaps(self) -> None:
+        outlook = self._planner.outlook
+        if outlook.coverage is None:
+            self.notify("No backfill has written to this destination, so there are no gaps to find.")
+        elif self._form.fields["fill_gaps"] and not outlook.standing.known:
+            self._planner.propose({"fill_gaps": ""})
+        else:
+            self._plan_gaps(everywhere=not self._form.edited or outlook.plan is None)
+
+    @work(exclusive=True, group="past")
+    async def action_past(self) -> None:
+        outlook = await self._planner.settled()
+        if not outlook.past or outlook.loaded is None:
+            self.notify(outlook.refusal or "This pipeline has no backfills yet.")
+            return
+        try:
+            history = await asyncio.to_thread(read_history, outlook.loaded)
+        except FaucetError as error:
+            self.notify(explain(error), title="Cannot read the ledger", severity="error")
+            return
+        chosen = await self.app.push_screen_wait(PastBackfills(history))
+        if chosen == FILL_GAPS:
+            self._plan_gaps(everywhere=True)
+        elif chosen:
+            self._choose(chosen)
 
     async def on_button_pressed(self, event: Button.Pressed) -> None:
         event.stop()
+        # The button may be gone in a moment, and the keys with it.
+        self._windows.focus_main()
         await self.run_action(event.button.id or "")
 
+    async def on_click(self, event: events.Click) -> None:
+        if action := event.style.meta.get(LINK):
+            await self.run_action(action)
+
     def on_range_form_changed(self) -> None:
-        self._typed = True
-        self._replan()
+        self._form_used = True
+        self._planner.replan()
 
     @property
-    def _one_is_live(self) -> bool:
-        return self._snapshot is not None and self._snapshot.progress.live
-
-    @property
-    def _watching(self) -> bool:
-        """Whether the latest snapshot is of the plan on screen."""
-        plan = self._outlook.plan
-        return plan is not None and _phase(self._snapshot)[1] == plan.ledger_id
+    def _worker(self) -> RunSnapshot | None:
+        known, unplaced = self._workers.of(self._planner.outlook.plan), self._workers.unplaced
+        # One that is starting, or was refused, speaks of the form until the form is changed.
+        return known if (known and known.progress.live) or not unplaced or self._form.edited else unplaced
 
     @property
     def _standing(self) -> Standing:
         """The worker's word while it lives, and the ledger's after that."""
-        stored, plan = self._outlook.standing, self._outlook.plan
-        progress = self._snapshot.progress if self._snapshot else None
-        if not (plan and progress and progress.backfill and self._watching):
+        stored, plan, worker = self._planner.outlook.standing, self._planner.outlook.plan, self._worker
+        backfill = worker.progress.backfill if worker else None
+        if not (plan and worker and backfill and len(backfill.states) == len(stored.states)):
             return stored
-        states = progress.backfill.states
-        if len(states) != len(stored.states):
-            return stored
-        if progress.live:
-            return Standing(states, True, True, progress.rows_written, progress.backfill.eta_s)
+        if worker.progress.live:
+            figures = replace(stored, rows=worker.progress.rows_written, seconds_left=backfill.eta_s)
+            return replace(figures, states=backfill.states, known=True, live=True)
         if isinstance(plan.pipeline.state, MemoryStateConfig):
-            return replace(stored, states=states.replace("r", "q"))
+            return replace(stored, states=backfill.states.replace("r", "q"))
         return stored
 
-    def _replan(self, *, refill: bool = False) -> None:
-        self._refill |= refill
-        self._fresh.clear()
-        self._stale.set()
+    def _choose(self, ledger_id: str) -> None:
+        self._form_used = False
+        self._planner.choose(ledger_id)
 
-    def _poll_ledger(self) -> None:
-        # An owner that serves this console no snapshots, such as one started from a copy of the config.
-        if self._outlook.standing.live and not self._one_is_live and self._fresh.is_set():
-            self._replan()
+    def _plan_gaps(self, *, everywhere: bool) -> None:
+        coverage = self._planner.outlook.coverage
+        bounds = zip(("start", "end"), coverage.bounds, strict=True) if coverage and everywhere else ()
+        self._planner.propose({"fill_gaps": "yes", **dict(bounds)})
 
-    @work(group="plan")
-    async def _keep_planning(self) -> None:
-        """One plan at a time, since a large one takes seconds and a thread cannot be cancelled."""
-        while await self._stale.wait():
-            await asyncio.sleep(_TYPING_PAUSE)
-            self._stale.clear()
-            # Nor is a plan made again, out of sight, for each key typed in the editor.
-            if (loaded := self._loaded) is None or (self._outlook.plan is not None and not self.display):
-                continue
-            if self._refill and loaded.valid:
-                self._refill = False
-                await self._fill_form(loaded)
-            slow = self.set_timer(_SLOW_PLAN, partial(setattr, self._frame, "border_subtitle", "planning…"))
-            outlook = await asyncio.to_thread(look_ahead, loaded, self._form.fields)
-            slow.stop()
-            if not self._stale.is_set():
-                self._adopt(outlook, loaded)
+    def _steer(self, command: Callable[[BackfillSnapshot], Steer]) -> None:
+        if (worker := self.watching) and worker.progress.backfill:
+            self.post_message(SteerRequested(worker.id, command(worker.progress.backfill)))
+        elif self._standing.live:
+            self.notify("It was started from another config file or machine. Steer it from there.")
+        else:
+            self.notify("This backfill is not running. ctrl+r starts it.")
 
-    def _adopt(self, outlook: Outlook, loaded: Loaded) -> None:
-        before, self._outlook, self._planned_from = self._outlook, outlook, loaded
-        self._draw()
-        self._fresh.set()
-        self._frame.border_subtitle = None
-        # The ledger's backfill arrives after the tab is shown, and its grid is what one came for.
-        if before.plan is None and self._form.has_focus_within and not self._typed and outlook.standing.known:
-            self.focus_main()
-
-    async def _fill_form(self, loaded: Loaded) -> None:
-        fields = block_fields(loaded)
-        # A store that cannot be read is reported with the plan.
-        with suppress(FaucetError):
-            latest = await asyncio.to_thread(starting_fields, loaded, _phase(self._snapshot)[1])
-            if "start" in latest:
-                # Half of another range would spoil the one that is being typed.
-                fields = {} if self._form.edited else latest
-        self._form.offer(fields)
+    def _retry(self, unit: str | None) -> None:
+        if self._standing.live:
+            self._steer(lambda _: Steer(action="retry", unit=unit))
+        else:
+            self.launch()
 
     @work(exclusive=True, group="start")
     async def _start(self, *, restart: bool) -> None:
-        self._replan()
-        await self._fresh.wait()
-        plan, request, standing = self._outlook.plan, self._outlook.request, self._standing
-        if plan is None or request is None:
-            reason = self._outlook.refusal or "Type the From and To dates first."
+        if self._form.fields["fill_gaps"] and not self._standing.live:
+            self._planner.propose({})  # What is missing now, not what was at an earlier launch.
+        self._planner.replan()
+        outlook = await self._planner.settled()
+        plan, standing = outlook.plan, self._standing
+        if plan is None:
+            reason = outlook.refusal or outlook.idle or "Type the From and To dates first."
             self.notify(reason, title="Nothing to launch", severity="warning")
             self._form.focus_first()
-        elif self._one_is_live or standing.live:
-            self.notify("A backfill is running. Cancel it, or wait for it to end.", severity="warning")
+        elif standing.live or self.watching:
+            self.notify("This backfill is running. Cancel it, or wait for it to end.", severity="warning")
         elif (flags := await flags_to_start(self.app, plan, standing, restart=restart)) is not None:
-            self._form.forget_edits()
-            self.post_message(LaunchRequested("backfill", [*request.flags(), *flags]))
+            self._form.write(fields_of(plan.request))
+            self._planner.launched(plan.ledger_id)
+            self.post_message(LaunchRequested("backfill", outlook.flags(flags)))
             self._windows.focus_main()
 
+    def _planned(self) -> None:
+        self._draw()
+        if self._planner.outlook.standing.known and self._form.has_focus_within and not self._form_used:
+            self.focus_main()
+        self._form_used |= self._planner.outlook.standing.known and not self._planner.slow
+
     def _draw(self) -> None:
-        outlook, standing, loaded = self._outlook, self._standing, self._planned_from
-        buttons = self._buttons(standing)
-        command = ""
-        if outlook.plan is not None and loaded is not None:
-            again = ["--resume"] if "resume" in buttons else ["--restart"] if "restart" in buttons else []
-            command = " ".join([outlook.command, *again])
-            self._progress.draw(partial(words.draw_progress, standing, self._watching and self._one_is_live))
-            self._windows.show(loaded, outlook.plan, standing.states)
-        self._plan.draw(partial(words.draw_plan, outlook, standing, command))
-        self._controls.offer(buttons)
-        self._progress.display = self._windows.display = outlook.plan is not None
-        outcome = self._outcome_words()
-        self._outcome.display = bool(outcome)
-        tone = "warn" if self._one_is_live else "bad"
-        self._outcome.draw(lambda palette, _: quoted(outcome, getattr(palette, tone)))
-
-    def _buttons(self, standing: Standing) -> list[str]:
-        if self._one_is_live:
-            return ["cancel"] if self._watching or not _phase(self._snapshot)[1] else ["watch"]
-        if self._outlook.plan is None or standing.live:
-            return []
-        if not standing.known:
-            return ["launch"]
-        return ["restart"] if standing.done == len(standing.states) else ["resume", "restart"]
-
-    def _outcome_words(self) -> str:
-        snapshot = self._snapshot
-        # One that was refused has no ledger id: it speaks of the form until the form is changed.
-        if snapshot is None or not (self._watching or not (_phase(snapshot)[1] or self._form.edited)):
-            return ""
-        return words.outcome(snapshot)
-
-
-def _phase(snapshot: RunSnapshot | None) -> tuple[str | None, str | None, bool]:
-    """Its run's id, its ledger id, and whether it lives. When these change, so has the ledger."""
-    if snapshot is None:
-        return None, None, False
-    backfill = snapshot.progress.backfill
-    return snapshot.id, backfill.ledger_id if backfill else None, snapshot.progress.live
+        outlook, standing, live = self._planner.outlook, self._standing, self.watching
+        others = sum(run is not live for run in self._workers.live)
+        self._frame.show(outlook, standing, slow=self._planner.slow, others_live=others)
+        self._status.show(standing, self._worker)
+        self._windows.display = outlook.plan is not None
+        if outlook.plan is not None and outlook.loaded is not None:
+            self._windows.show(
+                outlook.loaded, outlook.plan, standing, live.progress.partitions if live else ()
+            )

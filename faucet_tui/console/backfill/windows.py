@@ -1,26 +1,30 @@
 """The grid of windows, beside or above the one that is selected."""
 
 import asyncio
+from collections.abc import Sequence
 from datetime import time
 from functools import partial
 from typing import ClassVar
 
+from msgspec.structs import replace
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
 from faucet_tui.config.loading import Loaded
+from faucet_tui.console.backfill.detail import draw_unit, unit_title
 from faucet_tui.console.backfill.grid import WindowGrid
 from faucet_tui.console.backfill.layouts import shape_of, width_wanted
-from faucet_tui.console.backfill.outlook import read_unit
-from faucet_tui.console.backfill.words import draw_unit, unit_title
+from faucet_tui.console.backfill.standing import Standing, UnitDetail, read_unit
+from faucet_tui.console.monitor.table import PartitionTable
 from faucet_tui.console.widgets.marks import UNIT_MARKS
 from faucet_tui.console.widgets.picture import Pane
+from faucet_tui.control.messages import PartitionSnapshot
 from faucet_tui.planning.plan import Plan
 
 _GRID_FRAME = 4
-_DETAIL_WIDTH = 44
+_DETAIL_WIDTH = 40
 
 
 class Windows(Container):
@@ -28,37 +32,45 @@ class Windows(Container):
     Windows {
         height: 1fr;
         min-height: 6;
-        WindowGrid { height: 1fr; }
+        WindowGrid, PartitionTable { height: 1fr; }
         #unit { max-height: 50%; }
         &.-beside { layout: horizontal; }
-        &.-beside #unit, &.-zoomed #unit { width: 1fr; height: 1fr; max-height: 100%; }
+        &.-beside #unit, &.-alone #unit { width: 1fr; height: 1fr; max-height: 100%; }
     }
     """
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "zoom", "Details", tooltip="Show the selected window alone, or the grid again"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "close", "Back to the grid")]
 
     def __init__(self) -> None:
         super().__init__()
         self.grid = WindowGrid()
         self._detail = Pane(id="unit")
-        self._shown: tuple[Loaded, Plan, str] | None = None
-        self._zoomed = False
+        self._table = PartitionTable()
+        self._table.display = False
+        self._shown: tuple[Loaded, Plan, Standing] | None = None
+        self._partitions: Sequence[PartitionSnapshot] = ()
+        self._read: tuple[Plan, int, UnitDetail] | None = None
+        self._opened = False
 
     def compose(self) -> ComposeResult:
         yield self.grid
         yield self._detail
+        yield self._table
 
-    def show(self, loaded: Loaded, plan: Plan, states: str) -> None:
-        before, self._shown = self._shown, (loaded, plan, states)
+    def show(
+        self, loaded: Loaded, plan: Plan, standing: Standing, partitions: Sequence[PartitionSnapshot]
+    ) -> None:
+        before, self._shown, self._partitions = self._shown, (loaded, plan, standing), partitions
         cursor = self.grid.cursor
-        self.grid.show(plan, states)
+        self.grid.show(plan, standing)
         if before is None or before[1] is not plan:
-            self._fold()
-        elif cursor == self.grid.cursor and before[2][cursor] == states[cursor]:
+            if before is not None and before[1].ledger_id != plan.ledger_id:
+                self._opened = False
+        elif cursor == self.grid.cursor and before[2].states[cursor] == standing.states[cursor]:
+            self._describe()
             return
-        self._describe()
+        self._fold()
+        self._read_unit()
 
     @property
     def selected_start(self) -> str:
@@ -69,42 +81,75 @@ class Windows(Container):
         return start.date().isoformat() if start.time() == time() and not start.fold else start.isoformat()
 
     def focus_main(self) -> None:
-        (self._detail if self._zoomed else self.grid).focus()
+        (self._table if self._table.display else self._detail if self._opened else self.grid).focus()
+
+    def open_or_close(self) -> None:
+        self._opened = not self._opened
+        self._table.start_over()
+        self.grid.pick(self.grid.cursor)
+        self._fold()
+        self.focus_main()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self._opened or action != "close"
+
+    def action_close(self) -> None:
+        self.open_or_close()
 
     def on_resize(self) -> None:
         self._fold()
 
     def on_window_grid_moved(self) -> None:
+        if self._opened:
+            self._fold()
+        self._read_unit()
+
+    def on_partition_table_moved(self) -> None:
         self._describe()
 
-    def action_zoom(self) -> None:
-        self._zoomed = not self._zoomed
-        self._fold()
-        self.focus_main()
-
     @work(exclusive=True)
-    async def _describe(self) -> None:
-        if self._shown is None:
+    async def _read_unit(self) -> None:
+        if self._shown is not None:
+            (loaded, plan, _), index = self._shown, self.grid.cursor
+            self._read = (plan, index, await asyncio.to_thread(read_unit, loaded, plan, index))
+            self._describe()
+            self._detail.scroll_home(animate=False)
+
+    def _describe(self) -> None:
+        if self._shown is None or self._read is None or self._read[0] is not self._shown[1]:
             return
-        (loaded, plan, states), index = self._shown, self.grid.cursor
-        detail = await asyncio.to_thread(read_unit, loaded, plan, index)
-        unit, letter = plan.units[index], states[index]
-        tone = UNIT_MARKS[letter].tone
-        self._detail.draw(unit_title(plan, unit, letter), partial(draw_unit, unit, detail), tone)
-        self._detail.scroll_home(animate=False)
+        standing, (plan, index, detail) = self._shown[2], self._read
+        unit, letter = plan.units[index], standing.states[index]
+        prefix = f"{unit.id}/"
+        own = [
+            replace(each, id=each.id.removeprefix(prefix))
+            for each in self._partitions
+            if each.id.startswith(prefix)
+        ]
+        if self._table.display:
+            self._table.show(own, live=True, absence="This window has not reported a partition yet.")
+            own = [self._table.selected] if self._table.selected else []
+        trouble = next((f"{each.id}: {each.error}" for each in own if each.error), None)
+        odd = standing.odd.get(index)
+        drawing = partial(draw_unit, unit, detail, odd=odd, trouble=trouble, opened=self._opened)
+        tone = "warn" if odd or trouble else UNIT_MARKS[letter].tone
+        self._detail.draw(unit_title(plan, unit, letter), drawing, tone)
 
     def _fold(self) -> None:
         if self._shown is None:
             return
-        plan = self._shown[1]
+        _, plan, standing = self._shown
         wanted = width_wanted(plan) + _GRID_FRAME
         spare = self.size.width - wanted - _DETAIL_WIDTH
-        beside = spare >= 0
+        beside = spare >= 0 and not self._opened
         growth = (
             spare // 2 if shape_of(plan) == "strip" else min(35 if shape_of(plan) == "calendar" else 0, spare)
         )
+        table = self._opened and standing.states[self.grid.cursor] == "r"
+        if self._table.has_focus and not table:
+            (self._detail if self._opened else self.grid).focus()
         self.grid.styles.width = wanted + growth if beside else "1fr"
-        self.grid.display = not self._zoomed
-        self._detail.display = self._zoomed or beside or self.size.height >= 10
+        self.grid.display, self._table.display = not self._opened, table
+        self._detail.display = self._opened or beside or self.size.height >= 10
         self.set_class(beside, "-beside")
-        self.set_class(self._zoomed, "-zoomed")
+        self.set_class(self._opened and not table, "-alone")

@@ -49,3 +49,9 @@ UNIT_MARKS = {
     "q": Mark("·", "queued", "muted"),
 }
 """By a unit's letter, in the order of the progress bar."""
+
+FILLS = {"d": "━", "p": "═", "f": "×", "r": "╍", "q": "┄"}
+"""What each is drawn with in a bar."""
+
+ODD = Mark("!", "flagged", "warn")
+"""A unit that is done, with no rows or far fewer than its neighbours."""

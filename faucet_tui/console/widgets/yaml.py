@@ -1,55 +1,26 @@
 """YAML to read rather than edit, in the editor's colours."""
 
-import re
 from collections.abc import Callable, Iterator
 
-from rich.style import Style
 from rich.text import Text
 
+from faucet_tui.console.config.colouring import colour, text_rows
 from faucet_tui.console.literal import literal
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.lines import Lines
 
-_LINE = re.compile(
-    r"""(?P<lead>\ *(?:-\ )*)
-    (?:(?P<key>[^\s#'"\[{][^:#]*|"[^"]*"|'[^']*'):(?=\ |$))?
-    (?P<value>\ *(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')?.*?)
-    (?P<comment>(?<!\S)\#.*)?""",
-    re.VERBOSE,
-)
-_CONSTANT = re.compile(r"true|false|null|-?[0-9.]+")
-_BLOCK = re.compile(r"[|>][-+0-9]*")
-_TOKEN = re.compile(r"\$\{[^${}]*\}")
-
 
 def highlighted(yaml: str, palette: Palette, *, dimmed: str | None = None) -> Iterator[Text]:
     """Each line. One whose comment is `dimmed` is faint as a whole."""
-    block_under: int | None = None
-    for line in literal(yaml.expandtabs(4), keep="\n").rstrip("\n").split("\n"):
-        text = Text(line, palette.text)
-        if block_under is None or (line.strip() and len(line) - len(line.lstrip(" ")) <= block_under):
-            parts = _LINE.fullmatch(line)
-            assert parts
-            value = parts["value"].strip()
-            block_under = parts.end("lead") if _BLOCK.fullmatch(value) else None
-            if dimmed and parts["comment"] == dimmed:
-                text = Text(line[: parts.start("comment")], palette.muted).append(dimmed, palette.faint)
-            else:
-                _colour(text, parts, palette)
-        text.highlight_regex(_TOKEN, palette.good)
-        yield text
-
-
-def _colour(text: Text, parts: re.Match[str], palette: Palette) -> None:
-    styles = {
-        "lead": palette.muted,
-        "key": palette.accent,
-        "value": palette.info if _CONSTANT.fullmatch(parts["value"].strip()) else palette.text,
-        "comment": palette.muted + Style(italic=True),
-    }
-    for name, style in styles.items():
-        if parts[name]:
-            text.stylize(style, *parts.span(name))
+    lines = literal(yaml.expandtabs(4), keep="\n").rstrip("\n").split("\n")
+    plain = text_rows(lines)
+    for row, line in enumerate(lines):
+        if dimmed and row not in plain and line.endswith(f" {dimmed}"):
+            yield Text(line.removesuffix(dimmed), palette.muted).append(dimmed, palette.faint)
+        else:
+            text = Text(line, palette.text)
+            colour(text, palette, plain=row in plain)
+            yield text
 
 
 class Page(Lines):

@@ -1,0 +1,56 @@
+"""The Backfill tab's own actions: one table behind its keys, its buttons, the help and the palette."""
+
+from rich.style import Style
+from rich.text import Text
+from textual.binding import Binding, BindingType
+
+from faucet_tui.console.config.actions import Command
+from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.drawing import press
+
+_ACTIONS = (
+    ("ctrl+l", "past", "Past backfills", "List them, with what they cover and the gaps"),
+    ("ctrl+f", "fill_gaps", "Fill gaps", "Plan only what is missing or failed"),
+    ("ctrl+n", "more", "More options", "Order, Dask scheduler and bookmark bounds"),
+    ("ctrl+g", "watch", "Show running", "Show the live backfill, or the next one"),
+    ("ctrl+o", "restart", "Restart backfill", "Run every window of this range again"),
+    ("ctrl+t", "cancel", "Cancel backfill", "Stop it; it can be resumed"),
+    ("p", "pause", "Pause or resume", "Start no more windows, or go on"),
+    ("+", "faster", "Raise concurrency", "Run one more window at once"),
+    ("-", "slower", "Lower concurrency", "Run one window fewer at once"),
+    ("r", "retry", "Retry window", "Run the selected failed window again"),
+    ("R", "retry_all", "Retry all failed", "Run every failed window again"),
+    ("n", "next_failed", "Next failed", "Go to the next window that failed"),
+    ("w", "next_odd", "Next flagged", "Go to the next window with too few rows"),
+    ("s", "shade", "Shade the grid", "By rows, by duration, or not at all"),
+    ("enter", "open", "Open window", "Show it alone, with its partitions if it runs"),
+)
+_KEYS = {action: key.replace("ctrl+", "^") for key, action, *_ in _ACTIONS}
+_SPELLINGS = {"+": "plus,equals_sign", "-": "minus"}
+
+COMMANDS = tuple(Command(title, f"{text} ({key})", action) for key, action, title, text in _ACTIONS)
+
+LINK = "backfill_action"
+"""The key, in a style's meta, of the action that a click on it runs."""
+
+
+def bindings() -> list[BindingType]:
+    # A field has a use of its own for ctrl+f.
+    return [
+        Binding(_SPELLINGS.get(key, key), action, title, show=False, tooltip=text, priority=key == "ctrl+f")
+        for key, action, title, text in _ACTIONS
+    ]
+
+
+def link(action: str, words: str, palette: Palette) -> Text:
+    """A key and what it does, which can also be clicked."""
+    return clickable(action, press(_KEYS[action], words, palette))
+
+
+def clickable(action: str, text: Text) -> Text:
+    text.stylize(Style(meta={LINK: action}))
+    return text
+
+
+def links(offered: dict[str, str], palette: Palette) -> Text:
+    return Text("  ").join(link(action, words, palette) for action, words in offered.items())

@@ -1,0 +1,103 @@
+"""What the ledger says of a plan and of its units. Reading it blocks."""
+
+import json
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from faucet_tui.config.loading import Loaded
+from faucet_tui.console.backfill.shading import Measure, Shading, shade
+from faucet_tui.control.messages import UNIT_LETTERS
+from faucet_tui.core.errors import FaucetError, explain
+from faucet_tui.core.secrets import scrub
+from faucet_tui.planning.oddities import odd_units
+from faucet_tui.planning.plan import Plan
+from faucet_tui.planning.saved import reading_ledger
+from faucet_tui.planning.units import clock_of
+from faucet_tui.state.fingerprint import changes
+from faucet_tui.state.ledger import BackfillRecord, Ledger, UnitRecord
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """How far a plan has got."""
+
+    states: str
+    """One of UNIT_LETTERS for each unit."""
+    known: bool = False
+    """Whether it was ever launched, so that it needs a resume or a restart."""
+    live: bool = False
+    rows: int = 0
+    seconds_left: float | None = None
+    fills_gaps: bool = False
+    """Such a plan is not restarted: going on with it plans what is still missing."""
+    repeats: int = 0
+    """Units that were started but are not done: a resume runs them from their beginning."""
+    changes: Sequence[str] = ()
+    """How the config differs from the one that it was launched with."""
+    odd: Mapping[int, str] = field(default_factory=dict)
+    """Why a unit looks wrong, by its index."""
+    shadings: Mapping[Measure | None, Shading] = field(default_factory=dict)
+
+    @property
+    def done(self) -> int:
+        return self.states.count("d")
+
+
+NO_STANDING = Standing("")
+
+
+@dataclass(frozen=True, slots=True)
+class UnitDetail:
+    source: str
+    """Its query or path, as it will run."""
+    record: UnitRecord | None = None
+
+
+def read_standing(ledger: Ledger | None, history: Sequence[BackfillRecord], plan: Plan) -> Standing:
+    ledger_id, descriptor = plan.ledger_id, plan.descriptor
+    backfill = next((each for each in history if each.id == ledger_id), None)
+    # The same range into another destination is another backfill, but whoever resumes must hear of it.
+    earlier = backfill or next((each for each in history if each.descriptor == descriptor), None)
+    changed = changes(earlier.fingerprint, plan.pipeline.fingerprint) if earlier else []
+    if ledger is None or backfill is None:
+        return Standing("q" * len(plan.units), changes=changed)
+    records = ledger.units(ledger_id)
+    letters, lengths = [], []
+    rows: list[int | None] = []
+    seconds: list[float | None] = []
+    for unit in plan.units:
+        record = records.get(unit.id)
+        done = record if record and record.state == "done" else None
+        letters.append(UNIT_LETTERS[record.state] if record else "q")
+        lengths.append(unit.end.timestamp() - unit.start.timestamp())
+        rows.append(done.rows if done else None)
+        seconds.append(done.seconds if done else None)
+    states = "".join(letters)
+    timed = [each for each in seconds if each is not None]
+    rounds = math.ceil((len(states) - states.count("d")) / plan.concurrency)
+    return Standing(
+        states,
+        known=True,
+        live=backfill.live,
+        fills_gaps=plan.request.fill_gaps,
+        rows=sum(record.rows or 0 for record in records.values() if record.state in ("done", "partial")),
+        seconds_left=statistics.fmean(timed) * rounds if timed and rounds else None,
+        repeats=len(records) - states.count("d"),
+        changes=changed,
+        odd=odd_units(rows, lengths),
+        shadings={"rows": shade("rows", rows), "duration": shade("duration", seconds)},
+    )
+
+
+def read_unit(loaded: Loaded, plan: Plan, index: int) -> UnitDetail:
+    unit = plan.units[index]
+    try:
+        config = loaded.rendered("source", clock_of(unit))
+        source = str(config.get("query") or config.get("path") or json.dumps(config, default=str))
+        with reading_ledger(loaded) as ledger:
+            record = ledger.unit(plan.ledger_id, unit.id) if ledger else None
+        return UnitDetail(scrub(source.strip()), record)
+    except FaucetError as error:
+        return UnitDetail(explain(error))

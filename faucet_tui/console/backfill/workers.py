@@ -1,0 +1,49 @@
+"""The backfill processes that the console has heard from, and which plan each is running."""
+
+from faucet_tui.control.messages import RunSnapshot
+from faucet_tui.planning.plan import Plan
+
+
+def ledger_id_of(run: RunSnapshot) -> str | None:
+    """None while it starts, and for good if it was refused."""
+    return run.progress.backfill.ledger_id if run.progress.backfill else None
+
+
+class Workers:
+    def __init__(self) -> None:
+        self._runs: dict[str, RunSnapshot] = {}
+
+    def note(self, run: RunSnapshot) -> bool:
+        """Whether it has begun or ended since it was last heard from, so that the ledger has changed."""
+        before, self._runs[run.id] = self._runs.get(run.id), run
+        return before is None or _phase(before) != _phase(run)
+
+    @property
+    def live(self) -> list[RunSnapshot]:
+        """Those that are running a plan, in the order they began."""
+        live = (run for run in self._runs.values() if run.progress.live and run.progress.backfill)
+        return sorted(live, key=lambda run: run.started_at)
+
+    @property
+    def unplaced(self) -> RunSnapshot | None:
+        """The last to be launched, if it has no plan to its name."""
+        last = max(self._runs.values(), key=lambda run: run.started_at, default=None)
+        return last if last and ledger_id_of(last) is None else None
+
+    def of(self, plan: Plan | None) -> RunSnapshot | None:
+        """The one that runs `plan`, or that ran it last."""
+        wanted = plan.ledger_id if plan else ""
+        runs = (run for run in self._runs.values() if ledger_id_of(run) == wanted)
+        return max(runs, key=lambda run: (run.progress.live, run.started_at), default=None)
+
+    def after(self, plan: Plan | None) -> str | None:
+        """The ledger id of the next live backfill other than `plan`."""
+        ids = [ledger_id_of(run) for run in self.live]
+        if plan is not None and plan.ledger_id in ids:
+            at = ids.index(plan.ledger_id)
+            ids = ids[at + 1 :] + ids[:at]
+        return next(iter(ids), None)
+
+
+def _phase(run: RunSnapshot) -> tuple[str | None, bool]:
+    return ledger_id_of(run), run.progress.live

@@ -1,0 +1,57 @@
+"""A config, and ledgers in known states, for tests of the Backfill tab."""
+
+from pathlib import Path
+
+from textual.widgets import Input
+
+from faucet_tui.config.loading import load_config
+from faucet_tui.planning.plan import Request, make_plan
+from faucet_tui.planning.saved import record_of
+from faucet_tui.state.ledger import Ledger
+
+CONFIG = """\
+version: 1
+name: orders
+pipeline:
+  source:
+    type: sqlite
+    config:
+      database_url: sqlite:./app.db
+      query: SELECT * FROM orders WHERE day >= '${backfill.start}' AND day < '${backfill.end}'
+  sink:
+    type: sqlite
+    config: { database_url: "sqlite:./mirror.db", table_name: orders, write_mode: upsert, key: [id] }
+backfill: { window: 1d, concurrency: 2, timezone: America/New_York }
+"""
+APPENDING = CONFIG.replace(", write_mode: upsert, key: [id]", "")
+TEN_DAYS = Request("2026-03-01", "2026-03-11", "1d", 2, "America/New_York")
+
+
+def config(text=CONFIG, name="orders.yaml"):
+    Path(name).write_text(text)
+    return load_config(Path(name))
+
+
+def record(database, plan, outcomes, error="connection reset by peer", rows=()):
+    """Own the plan's backfill, and leave its first units with these outcomes."""
+    ledger = Ledger(database)
+    assert ledger.claim(plan.ledger_id)
+    ledger.launch(record_of(plan), restart=False)
+    for at, (unit, outcome) in enumerate(zip(plan.units, outcomes, strict=False)):
+        ledger.start_unit(plan.ledger_id, unit.id, unit.start, unit.end)
+        if outcome != "running":
+            count = rows[at] if rows else 100
+            ledger.end_unit(
+                plan.ledger_id, unit.id, outcome, count, 10, error if outcome == "failed" else None
+            )
+
+
+def interrupted(loaded, **options):
+    with loaded.state.open() as database:
+        record(database, make_plan(loaded, TEN_DAYS), ["done"] * 4 + ["failed", "running"], **options)
+    return loaded
+
+
+def fill(app, **fields):
+    for name, value in fields.items():
+        app.query_one(f"#{name}", Input).value = value
