@@ -56,7 +56,8 @@ def check(ledger: Ledger, plan: Plan, mode: Mode) -> None:
     if mode == "new" and known and not plan.gaps:
         raise RefusedError(
             f"this range was launched before, with {ledger.totals(known)[0]['done']:,} of "
-            f"{len(plan.units):,} done; pass --resume to run what is left, or --restart to run every unit again",
+            f"{len(plan.units):,} done; "
+            "pass --resume to run what is left, or --restart to run every unit again",
             ["--resume", "--restart"],
         )
 

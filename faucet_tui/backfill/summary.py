@@ -93,8 +93,9 @@ class Summary:
         if not self.all_empty:
             return None
         return (
-            f"NO ROWS in any window. The first read {scrub(self.plan.pipeline.source.describe())}; check that "
-            "its path or query is right. The windows count as done, so after a fix run them with --restart"
+            f"NO ROWS in any window. The first read {scrub(self.plan.pipeline.source.describe())}; "
+            "check that its path or query is right. "
+            "The windows count as done, so after a fix run them with --restart"
         )
 
 
@@ -110,7 +111,7 @@ def of_launch(plan: Plan, coordinator: Coordinator) -> Summary:
     ]
     records: Mapping[str, UnitRecord] = {}
     # The outcomes are still worth printing if the store has gone away since.
-    with suppress(FaucetError), reading_ledger(plan.pipeline.state) as ledger:
+    with suppress(FaucetError), reading_ledger(plan.pipeline) as ledger:
         records = ledger.units(plan.ledger_id) if ledger else {}
     rows = coordinator.progress().rows_written + sum(record.rows or 0 for record in records.values())
     all_empty = not rows and any(line.outcome in ("done", "partial") for line in lines)
@@ -121,7 +122,7 @@ def of_launch(plan: Plan, coordinator: Coordinator) -> Summary:
 def of_dry_run(plan: Plan, mode: Mode) -> Summary:
     done: set[str] = set()
     refusal = None
-    with reading_ledger(plan.pipeline.state) as ledger:
+    with reading_ledger(plan.pipeline) as ledger:
         if ledger and mode != "restart":
             done = {name for name, unit in ledger.units(plan.ledger_id).items() if unit.state == "done"}
         try:

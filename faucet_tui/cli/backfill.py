@@ -105,7 +105,7 @@ def command(
 
     loaded = require_config(config)
     try:
-        with reading_ledger(loaded.state) as ledger:
+        with reading_ledger(loaded) as ledger:
             plan = plan_for(loaded, request, ledger, resume=resume)
     except NothingToDoError as nothing:
         if restart:

@@ -8,7 +8,7 @@ import typer
 
 from faucet_tui.cli.options import ConfigArgument
 from faucet_tui.core.durations import format_duration
-from faucet_tui.core.text import counted, printable
+from faucet_tui.core.text import printable
 
 
 def command(
@@ -25,7 +25,7 @@ def command(
     from faucet_tui.planning.saved import reading_ledger
 
     loaded = require_config(config)
-    with reading_ledger(loaded.state) as ledger:
+    with reading_ledger(loaded) as ledger:
         found = (
             history.overview(loaded, ledger) if ledger_id is None else history.one(loaded, ledger, ledger_id)
         )
@@ -38,7 +38,7 @@ def command(
 
 def _overview(found: dict[str, Any]) -> Iterator[str]:
     if not found["backfills"]:
-        yield "no backfill of this pipeline is known; start one with `faucet-tui backfill --from DATE --to DATE`"
+        yield "no backfill of this pipeline is known; start one with `faucet-tui backfill`"
         return
     yield from _backfills(found["backfills"])
     if found["coverage"]:
@@ -83,7 +83,7 @@ def _units(found: dict[str, Any]) -> Iterator[str]:
         rows.append((unit["unit"], unit["start"], unit["state"], str(unit["attempts"]), count, took, remark))
     yield from _aligned(rows)
     if found["counts"]["done"] and not found["rows"]:
-        yield f"NO ROWS in any of {counted(found['counts']['done'], 'done unit')}; check the source's path or query"
+        yield "NO ROWS in any window; check the source's path or query"
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

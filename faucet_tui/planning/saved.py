@@ -8,6 +8,7 @@ from datetime import datetime
 
 from faucet_tui.config.clock import UnitSpan
 from faucet_tui.config.loading import Loaded
+from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.windows import parse_window, parse_zone
 from faucet_tui.planning import refusals, remarks
@@ -18,18 +19,17 @@ from faucet_tui.planning.oddities import odd_units
 from faucet_tui.planning.plan import Plan, assemble, destination_of, make_plan, settings_of
 from faucet_tui.planning.request import NothingToDoError, Request
 from faucet_tui.planning.units import Units, cut
-from faucet_tui.state.config import StateConfig
 from faucet_tui.state.fingerprint import changes
 from faucet_tui.state.ledger import BackfillRecord, Ledger, UnitRecord
 
 
 @contextmanager
-def reading_ledger(state: StateConfig) -> Iterator[Ledger | None]:
+def reading_ledger(config: Loaded | Pipeline) -> Iterator[Ledger | None]:
     """None where nothing was ever stored: a look must not create the store."""
-    if not state.exists():
+    if not config.state.exists():
         yield None
         return
-    with state.open() as database:
+    with config.state.open() as database:
         yield Ledger(database)
 
 

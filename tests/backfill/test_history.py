@@ -1,0 +1,293 @@
+"""Backfills that depend on earlier ones, on bookmarks or on dated paths. Units run in this process."""
+
+import json
+import queue
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import psycopg
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from faucet_tui.backfill.admission import admit
+from faucet_tui.backfill.coordinator import Coordinator
+from faucet_tui.backfill.executor import Executor, Report
+from faucet_tui.backfill.summary import of_launch
+from faucet_tui.backfill.unit import _loaded, engine_for
+from faucet_tui.cli import backfills
+from faucet_tui.config.clock import Clock
+from faucet_tui.config.loading import require_config
+from faucet_tui.control.messages import Progress
+from faucet_tui.core.errors import FaucetError, RefusedError
+from faucet_tui.engine.engine import Engine
+from faucet_tui.planning.request import NothingToDoError, Request
+from faucet_tui.planning.saved import plan_for, plan_of, reading_ledger
+from faucet_tui.state.ledger import Ledger
+from tests.support.backfills import BETWEEN, UPSERT, jsonl, loaded_ids, make_orders, query, sql, write_config
+from tests.support.postgres import postgres, postgres_url
+from tests.support.processes import faucet
+
+__all__ = ["postgres", "postgres_url"]
+
+NOW = datetime(2026, 5, 5, 15, 30, 7, tzinfo=UTC)
+LATER = NOW + timedelta(days=3)
+INCREMENTAL = query("true", incremental={"column": "id"})
+
+
+class Inline(Executor):
+    def __init__(self, failing):
+        self._failing = failing
+        self._reports = queue.SimpleQueue()
+
+    def start(self, task):
+        fails = task.unit.start.day in self._failing
+        progress = Progress(state="failed", error="no luck") if fails else engine_for(task).run()
+        self._reports.put(Report(task.unit.id, progress, 0.1))
+
+    def reports(self, timeout):
+        return [self._reports.get(timeout=10)]
+
+    def cancel(self):
+        pass
+
+    def close(self):
+        _loaded.cache_clear()
+
+
+def planned(*request, resume=False, now=NOW, **fields):
+    loaded = require_config(None)
+    with reading_ledger(loaded) as ledger:
+        return plan_for(loaded, Request(*request, **fields), ledger, resume=resume, now=now)
+
+
+def backfill(*request, mode="new", failing=(), **fields):
+    plan = planned(*request, resume=mode == "resume", **fields)
+    coordinator = Coordinator(require_config(None), plan, mode, Inline(failing))
+    coordinator.run()
+    return of_launch(plan, coordinator)
+
+
+def days_of(summary):
+    return [line.unit.start.day for line in summary.lines]
+
+
+def listed(capsys, **options):
+    backfills.command(as_json=True, **options)
+    return json.loads(capsys.readouterr().out)
+
+
+@pytest.fixture
+def orders():
+    write_config()
+    return make_orders(10)
+
+
+@pytest.mark.parametrize(
+    ("word", "moment"),
+    [
+        ("today", "2026-05-06T00:00:00+09:00"),
+        ("Yesterday", "2026-05-05T00:00:00+09:00"),
+        ("now", "2026-05-06T00:30:07+09:00"),
+        ("-7d", "2026-04-29T00:00:00+09:00"),
+        ("-1mo", "2026-04-06T00:00:00+09:00"),
+        ("-2h", "2026-05-05T22:30:07+09:00"),
+    ],
+)
+def test_a_relative_bound_is_resolved_in_the_zone(word, moment):
+    write_config()
+    plan = planned(word, "2027-01-01", timezone="Asia/Tokyo")
+    assert plan.start.isoformat() == moment
+    assert planned(plan.request.start, "2027-01-01", timezone="Asia/Tokyo", now=LATER).start == plan.start
+
+
+@pytest.mark.parametrize("again", [(), ("-4d", "today"), ("-4d", "today", "1d")])
+def test_a_resume_days_later_runs_the_two_original_windows_b6(orders, again):
+    assert days_of(backfill("-4d", "today", "1d", failing={2, 3}, order="newest")) == [4, 3, 2, 1]
+    backfill("2026-05-01", "2026-05-05", "1d", mode="resume", failing={2, 3})
+    assert days_of(backfill(*again, mode="resume", now=LATER)) == [3, 2]
+    assert loaded_ids() == orders[:12]
+    with pytest.raises(NothingToDoError):
+        planned(resume=True)
+
+
+def test_a_resume_does_not_start_a_relative_range_that_was_never_launched(orders):
+    backfill("-4d", "today", "1d", failing={2})
+    with pytest.raises(FaucetError, match="2026-05-03 to 2026-05-08, which was never launched"):
+        planned("-5d", "today", "1d", resume=True, now=LATER)
+    with pytest.raises(FaucetError, match="keeps the window"):
+        planned(window="6h", resume=True)
+
+
+def test_comments_tuning_and_a_rotated_secret_are_no_change_b7(orders, monkeypatch):
+    monkeypatch.setenv("TOKEN", "first-value")
+    source = query(BETWEEN + " AND at <> '${secret:TOKEN}'")
+    text = write_config(source).read_text()
+    Path("faucet.json").unlink()
+    Path("faucet.yaml").write_text(text)
+    backfill("2026-05-01", "2026-05-04", "1d", failing={3})
+    monkeypatch.setenv("TOKEN", "second-value")
+    edited = {**json.loads(text), "backfill": {"concurrency": 3, "window": "6h"}}
+    Path("faucet.yaml").write_text("# A remark\n" + json.dumps(edited))
+    summary = backfill(mode="resume")
+    assert (days_of(summary), summary.plan.concurrency) == ([3], 3)
+
+
+@pytest.mark.parametrize(
+    ("edit", "key", "rest"),
+    [
+        ({"source": query(BETWEEN + " AND id > 0")}, "source.query", [3]),
+        ({"sink": jsonl("${backfill.unit}.jsonl")}, "sink.type", [1, 2, 3]),
+    ],
+)
+def test_a_changed_source_or_sink_is_shown_and_needs_consent_b7(orders, edit, key, rest):
+    backfill("2026-05-01", "2026-05-04", "1d", failing={3})
+    write_config(**edit)
+    with pytest.raises(RefusedError, match=f"{key}: .* → ") as refusal:
+        backfill(mode="resume")
+    assert refusal.value.remedies == ("--allow-changed", "--restart")
+    assert days_of(backfill(mode="resume", allow_changed=True)) == rest
+    with pytest.raises(NothingToDoError):
+        planned(resume=True)
+
+
+@pytest.mark.parametrize("sink", [UPSERT, jsonl("out/${backfill.unit}.jsonl")])
+def test_coverage_shows_the_day_between_two_backfills_and_it_alone_is_filled_b11(orders, sink, capsys):
+    write_config(sink=sink)
+    backfill("2026-05-01", "2026-05-05", "2d")
+    backfill("2026-05-06", "2026-05-11", "1w")
+    assert [(each["range"], each["state"]) for each in listed(capsys)["coverage"]] == [
+        ("2026-05-01 to 2026-05-05", "done"),
+        ("2026-05-05 to 2026-05-06", "missing"),
+        ("2026-05-06 to 2026-05-11", "done"),
+    ]
+    (line,) = backfill(fill_gaps=True).lines
+    assert (line.unit.start.day, line.unit.end.day) == (5, 6)
+    written = [
+        json.loads(row)["id"] for file in Path().glob("out/*") for row in file.read_text().splitlines()
+    ]
+    assert (sorted(written) or loaded_ids()) == orders
+    with pytest.raises(NothingToDoError, match="no gap from 2026-05-01 to 2026-05-11"):
+        planned(fill_gaps=True)
+
+
+def test_a_plan_with_holes_is_saved_exactly_and_finishes_the_backfill_that_it_mends(orders, capsys):
+    backfill("2026-05-01", "2026-05-08", "1d", failing={2, 6})
+    plan = backfill(fill_gaps=True, failing={2, 6}).plan
+    assert days_of(backfill(fill_gaps=True, failing={6})) == [2, 6]
+    with reading_ledger(plan.pipeline) as ledger:
+        saved = plan_of(require_config(None), ledger.find(plan.ledger_id))
+    assert (list(saved.units), saved.ledger_id) == (list(plan.units), plan.ledger_id)
+    units = listed(capsys, ledger_id=plan.ledger_id[:6])["units"]
+    assert [(unit["attempts"], unit["rows"], unit["error"]) for unit in units] == [
+        (2, 3, None),
+        (2, 0, "no luck"),
+    ]
+    assert days_of(backfill(mode="resume")) == [6]
+    with pytest.raises(NothingToDoError):
+        planned(resume=True)
+
+
+def test_gaps_that_were_filled_since_they_were_planned_are_not_filled_twice(orders):
+    backfill("2026-05-01", "2026-05-04", "1d", failing={2})
+    stale = planned(fill_gaps=True)
+    backfill(mode="resume")
+    with stale.pipeline.state.open() as database, pytest.raises(RefusedError, match="just filled"):
+        admit(Ledger(database), stale, "new")
+
+
+@pytest.mark.parametrize(
+    ("column", "bounds", "ids"),
+    [
+        ("id", {"from_bookmark": "8", "to_bookmark": "11"}, [9, 10, 11]),
+        ("id", {"from_bookmark": "27"}, [28, 29]),
+        ("at", {"from_bookmark": "2026-05-10 02:00:00+02:00"}, [28, 29]),
+        ("id", {"from_bookmark": "0", "to_bookmark": '"2026-05-02"', "bookmark_field": "at"}, [1, 2, 3]),
+    ],
+)
+def test_bookmarks_bound_one_unit_and_leave_the_live_position_alone(orders, column, bounds, ids):
+    write_config(query("true", incremental={"column": column}))
+    summary = backfill(**bounds)
+    assert [unit["unit"] for unit in summary.as_json()["units"]] == ["bookmark"]
+    assert loaded_ids() == ids
+    assert sql(".faucet-state/state.db", "SELECT * FROM faucet_positions") == []
+    assert backfill(mode="resume", now=LATER, **bounds).skipped == 1
+
+
+@pytest.mark.xdist_group("postgres")
+def test_bookmarks_bound_a_postgres_source(postgres_url):
+    with psycopg.connect(postgres_url) as connection:
+        connection.execute("CREATE TABLE orders AS SELECT generate_series(1, 20) AS id")
+    config = {"connection_url": postgres_url, "query": "TABLE orders", "incremental": {"column": "id"}}
+    write_config({"type": "postgres", "config": config})
+    assert backfill(from_bookmark="8", to_bookmark="11").plan.descriptor == "bookmark|8|11|row-0"
+    assert loaded_ids() == [9, 10, 11]
+
+
+def test_a_bookmark_of_another_kind_fails_rather_than_reads_nothing(orders):
+    write_config(INCREMENTAL)
+    assert "cannot be compared with the bookmark 'abc'" in backfill(from_bookmark="abc").lines[0].error
+
+
+def test_ranges_of_bookmarks_run_together_only_if_they_are_apart(orders):
+    write_config(INCREMENTAL)
+    first = planned(from_bookmark="0", to_bookmark="9")
+    with first.pipeline.state.open() as database:
+        admit(Ledger(database), first, "new")
+        with pytest.raises(RefusedError, match="bookmarks after 0 through 9"):
+            backfill(from_bookmark="8")
+        assert backfill(from_bookmark="9").count("done") == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "fields", "words"),
+    [
+        (query("true"), {"from_bookmark": "1"}, "has no bookmark"),
+        (INCREMENTAL, {"to_bookmark": "1"}, "pass --from-bookmark"),
+        (INCREMENTAL, {"from_bookmark": "null"}, "is not a bookmark"),
+        (INCREMENTAL, {"from_bookmark": "10", "to_bookmark": "9"}, "raise --to-bookmark"),
+        (INCREMENTAL, {"from_bookmark": "1", "window": "1d"}, "is one unit"),
+        (INCREMENTAL, {"from_bookmark": "1", "bookmark_field": "id"}, "pass that too"),
+        (query(incremental={"column": "id"}), {"from_bookmark": "1"}, "no value in a range of bookmarks"),
+        (None, {"fill_gaps": True}, "known yet; pass --from"),
+        (None, {"start": "-999999999d", "end": "now"}, "too far away"),
+    ],
+)
+def test_a_request_that_cannot_be_met_is_refused(source, fields, words):
+    write_config(source)
+    with pytest.raises(FaucetError, match=words):
+        planned(**fields)
+
+
+def dated(kind, name):
+    path = f"raw/dt=${{now.date}}/{name}.{kind}"
+    place = {"type": "glob", "pattern": path} if name == "*" else {"type": "local_path", "path": path}
+    return {"type": kind, "config": {"source": place} if kind == "parquet" else {"path": path}}
+
+
+@pytest.mark.parametrize("name", ["*", "a"])
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
+def test_a_missing_day_is_an_empty_flagged_window_but_an_error_for_a_run(kind, name, capsys):
+    folder = Path("raw/dt=2026-05-02")
+    folder.mkdir(parents=True)
+    (folder / "a.csv").write_text("id\n1\n")
+    (folder / "a.jsonl").write_text('{"id": 1}\n')
+    pq.write_table(pa.table({"id": [1]}), folder / "a.parquet")
+    write_config(dated(kind, name))
+    summary = backfill("2026-05-01", "2026-05-03", "1d")
+    assert (summary.count("done"), len(loaded_ids()), summary.alarm()) == (2, 1, None)
+    assert "flagged 20260501T000000Z  no rows" in summary.as_text()
+    backfills.command()
+    assert "2 done, 1 flagged" in capsys.readouterr().out
+    assert Engine(require_config(None).pipeline(Clock(NOW))).run().state == "failed"
+
+
+def test_the_command_says_loudly_that_a_path_is_wrong_for_every_day_and_then_has_nothing_to_do():
+    write_config(dated("jsonl", "*"))
+    ended = faucet("backfill", "--from", "-2d", "--to", "today", "--window", "1d", "--order", "newest")
+    assert ended.returncode == 0, ended.stderr
+    assert "NO ROWS in any window. The first read jsonl raw/dt=" in ended.stderr
+    assert ended.stdout.count("no rows") == 2
+    ended = faucet("backfill", "--fill-gaps", "--json")
+    assert (ended.returncode, json.loads(ended.stdout)["planned"]) == (0, 0)
+    assert "nothing to do" in ended.stderr
