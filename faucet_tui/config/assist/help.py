@@ -51,7 +51,7 @@ def _of_token(outline: Outline, cursor: Cursor, place: Place, offset: int) -> He
     if token.startswith(("now.", "backfill.")) and not place.takes_clock:
         return Help(title, "token · works only in a source's or sink's values", meaning)
     try:
-        value = tokens.rendered(token, place, outline.root)
+        value = tokens.rendered(token, place, outline)
     except FaucetError as error:
         return Help(title, f"token · {printable(shorten(explain(error), 200))}", meaning)
     example = token.startswith("backfill.")

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from dotenv.parser import parse_stream
 
-from faucet_tui.config.assist.outline import Branch
+from faucet_tui.config.assist.outline import Branch, Outline
 from faucet_tui.config.assist.places import Place
 from faucet_tui.config.clock import Clock, check_token
 from faucet_tui.config.environment import Environment
-from faucet_tui.config.passwords import mask_passwords
+from faucet_tui.config.passwords import mask_passwords, url_passwords
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.secrets import MASK, scrub
 from faucet_tui.core.text import printable, shorten
@@ -48,6 +48,7 @@ CLOCK: Mapping[str, str] = {
 SPATES = "An environment variable, or one in `.env`. `${NAME:-text}` gives a fallback."
 
 _SOUNDS_SECRET = re.compile(r"pass|pwd|secret|token|credential|(?<![a-z])key|key$|jaas", re.IGNORECASE)
+_PASSWORD_VALUE = re.compile(r"(?:password|secret)[\"']?:(?!\w)(.*)", re.IGNORECASE)
 _MOST_LOOKUPS = 200
 
 
@@ -98,9 +99,9 @@ def meaning(token: str, place: Place) -> str | None:
     return CLOCK.get(token)
 
 
-def rendered(token: str, place: Place, root: Branch) -> str:
+def rendered(token: str, place: Place, outline: Outline) -> str:
     """Safe to show. Raises FaucetError, which says why it has no value."""
-    rendering = _Rendering(root)
+    rendering = _Rendering(outline.root, _passwords(outline))
     try:
         value = rendering.spates(token) if place.spates else rendering.token(token)
     except (OSError, ValueError) as error:
@@ -110,11 +111,24 @@ def rendered(token: str, place: Place, root: Branch) -> str:
     return printable(shorten(scrub(mask_passwords(value)), 200))
 
 
+def _passwords(outline: Outline) -> set[str]:
+    """The tokens that make up a password somewhere in the text, directly or through vars."""
+    texts = [*url_passwords(outline.text), *_PASSWORD_VALUE.findall(outline.text)]
+    variables = {f"vars.{name}": branch.value for name, branch in _vars(outline.root).items()}
+    found: set[str] = set()
+    while texts:
+        fresh = set(TOKEN.findall(texts.pop())) - found
+        found |= fresh
+        texts += [variables[token] for token in fresh if token in variables]
+    return found
+
+
 class _Rendering:
     """Unlike loading, it never reads a secret's file and registers nothing."""
 
-    def __init__(self, root: Branch) -> None:
+    def __init__(self, root: Branch, passwords: set[str]) -> None:
         self._vars = _vars(root)
+        self._passwords = passwords
         self._environment = Environment()
         self._lookups = 0
 
@@ -122,13 +136,13 @@ class _Rendering:
         name, _, fallback = token.partition(":-")
         name = name.partition(":?")[0]
         value = self._environment.get(name) or fallback or self._environment.value(name)
-        return MASK if _SOUNDS_SECRET.search(name) else value
+        return MASK if self._hides(token, name) else value
 
     def token(self, token: str) -> str:
         family, _, name = token.partition(":")
         if family in ("env", "secret"):
             value = self._environment.value(name)
-            return MASK if family == "secret" or _SOUNDS_SECRET.search(name) else value
+            return MASK if family == "secret" or self._hides(token, name) else value
         if family == "file":
             if not Path(name).is_file():
                 raise FaucetError(f"there is no file {name}")
@@ -138,13 +152,16 @@ class _Rendering:
         check_token(token)
         return Clock(datetime.now(UTC).replace(microsecond=0), Clock.sample().unit).render(token)
 
+    def _hides(self, token: str, name: str) -> bool:
+        return token in self._passwords or bool(_SOUNDS_SECRET.search(name))
+
     def _var(self, name: str) -> str:
         self._lookups += 1
         if name not in self._vars:
             raise FaucetError(f"there is no var {name!r}")
         if self._lookups > _MOST_LOOKUPS:
             raise FaucetError("its vars refer to each other in a circle, or too often to show")
-        if _SOUNDS_SECRET.search(name):
+        if self._hides(f"vars.{name}", name):
             return MASK
         value = self._vars[name].value
         if re.fullmatch(r"[|>][-+\d]*", value):

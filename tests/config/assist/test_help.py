@@ -88,3 +88,25 @@ def test_secrets_are_masked_before_any_load_has_registered_them(marked, monkeypa
     found = helped(marked)
     assert "***" in found.value
     assert "swordfish" not in repr(found)
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        connector("source", "postgres", "connection_url: postgres://me:${env:‸PW}@db/shop"),
+        connector("source", "postgre", "connection_url: postgres://${env:PW}:${env:‸PW}@db/shop"),
+        "vars:\n  a: ${env:‸PW}\n" + connector("sink", "clickhouse", "url: http://db?password=${vars.a}"),
+        "vars:\n  a: ${env:‸PW}\n" + connector("sink", "clickhouse", "password: ${vars.a}"),
+    ],
+)
+def test_a_token_that_is_used_as_a_password_is_masked_whatever_its_name(marked, monkeypatch):
+    monkeypatch.setenv("PW", "marlinspike")
+    assert helped(marked).value == "***"
+
+
+def test_a_token_elsewhere_in_a_url_is_shown(monkeypatch):
+    monkeypatch.setenv("HOST", "db")
+    assert (
+        helped(connector("source", "postgres", "connection_url: postgres://me:x@${env:‸HOST}/a")).value
+        == "db"
+    )
