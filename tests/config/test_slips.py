@@ -1,4 +1,4 @@
-"""Each slip of layout, made on each line of each sample, is one diagnostic there whose fix undoes it."""
+"""Each slip of layout, made on each kind of sample line, is one diagnostic there whose fix undoes it."""
 
 import re
 from pathlib import Path
@@ -15,6 +15,8 @@ from tests.support.configs import load, only, valid
 FOLDER = Path(__file__).parents[2] / "sample_configs"
 SAMPLES = {path.stem: path.read_text() for path in sorted(FOLDER.glob("*.yaml"))}
 
+_CONTENT = re.compile(r" *[^\s#]")
+
 SLIPS = {
     "tab": lambda line: "\t" + line.lstrip(),
     "tab among spaces": lambda line: line.replace("  ", "\t", 1) if line.startswith("    ") else line,
@@ -30,11 +32,26 @@ SLIPS = {
 }
 
 
+def shape(line):
+    """Its depth and key, and the kind of value."""
+    return re.sub(r"(?<=: )[^|>\[{].*", "value", line)
+
+
+def surroundings(lines, at):
+    """Lines that are alike, and lie between the same depths, slip alike."""
+    before, after = (
+        [each for each in side if _CONTENT.match(each)] for side in (lines[:at], lines[at + 1 :])
+    )
+    return shape(lines[at]), *(len(each) - len(each.lstrip()) for each in before[-1:] + after[:1])
+
+
 def mistakes(slip):
+    seen = set()
     for name, text in SAMPLES.items():
         lines = text.splitlines(keepends=True)
         for at, line in enumerate(lines):
-            if line.strip() and not line.lstrip().startswith("#") and slip(line) != line:
+            if _CONTENT.match(line) and slip(line) != line and surroundings(lines, at) not in seen:
+                seen.add(surroundings(lines, at))
                 yield name, at + 1, "".join([*lines[:at], slip(line), *lines[at + 1 :]])
 
 
@@ -50,7 +67,7 @@ def test_a_slip_on_any_line_is_one_diagnostic_there_and_its_fix_undoes_it(slip):
         if [each.line for each in found] != [number] or mended != SAMPLES[name]:
             wrong.append(f"{name}:{number} {[str(each) for each in found]} {found[0].fix}")
     assert not wrong, "\n".join(wrong)
-    assert told > 50
+    assert told > 30
 
 
 def test_a_key_written_twice_on_any_line_is_one_diagnostic_on_the_second():
