@@ -112,7 +112,7 @@ def _keystrokes(terminal, seed):
         yield terminal.press(letter, until=typed)
         terminal.wait(dice.uniform(0.03, 0.3))
         terminal.press("\x7f")
-        terminal.wait(dice.uniform(0.1, 0.3))
+        terminal.wait(dice.uniform(0.5, 0.8))
 
 
 def _report(name, times):

@@ -64,10 +64,12 @@ def open_console(path: Path) -> None:
     import asyncio
 
     from faucet_tui.console.app import Console
+    from faucet_tui.console.config.pacing import share_the_interpreter
     from faucet_tui.console.hangup import run_while_attached
     from faucet_tui.console.starting.folder import FolderList
     from faucet_tui.console.themes import load_themes
 
+    share_the_interpreter()
     last: Path | None = None
     following: Path | None = path.absolute()
     while following:
@@ -76,7 +78,8 @@ def open_console(path: Path) -> None:
             if following.is_dir()
             else Console(following, load_themes(), new=not os.path.lexists(following))
         )
-        asyncio.run(run_while_attached(app))
+        rescue = app.config.recovery.store_last if isinstance(app, Console) else None
+        asyncio.run(run_while_attached(app, rescue))
         if app.return_code:
             sys.exit(app.return_code)
         last, following = following, app.return_value

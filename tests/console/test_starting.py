@@ -9,6 +9,7 @@ import pytest
 
 from faucet_tui.cli.open import what_to_open
 from faucet_tui.config.loading import load_config
+from faucet_tui.console.config.drafts import DraftStore
 from faucet_tui.console.starting import survey
 from faucet_tui.console.starting.folder import FolderList
 from faucet_tui.console.starting.proposal import propose
@@ -58,6 +59,17 @@ async def test_the_starter_gives_way_to_a_file_that_appears_meanwhile():
         write_config()
         await user.until(lambda: not isinstance(user.app.screen, Starter))
         assert user.editor.text == CSV_TO_JSONL
+
+
+async def test_a_draft_of_a_file_never_saved_comes_before_the_starter():
+    path = Path("new.yaml").absolute()
+    DraftStore(path).keep("name: mine\n", last=True)
+    async with console(path, new=True) as user:
+        await user.sees("The file was never saved.")
+        assert not any(isinstance(each, Starter) for each in user.app.screen_stack)
+        await user.answer("Restore unsaved edits?", "Restore")
+        await user.until(lambda: user.app.config.opened.is_set() and user.editor.has_focus)
+        assert (user.editor.text, len(user.app.screen_stack)) == ("name: mine\n", 1)
 
 
 def test_a_starter_never_writes_over_a_file():

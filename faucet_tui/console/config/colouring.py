@@ -7,6 +7,11 @@ does not take the colours from those after it.
 import re
 from collections.abc import Iterator, Sequence
 
+from rich.style import Style
+from rich.text import Text
+
+from faucet_tui.console.palette import Palette
+
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"?|'[^']*+'?)"""
 _PLAIN = r"(?=\S)(?:\$\{{[^{{}}]*+\}}|[^\s:{stop}]|:(?=[^\s{stop}])|[ \t]++(?=[^\s#:{stop}]))++"
 _PART = (
@@ -18,7 +23,21 @@ _IN_BLOCK = re.compile(_PART.format(quoted=_QUOTED, plain=_PLAIN.format(stop="")
 _IN_BRACKETS = re.compile(_PART.format(quoted=_QUOTED, plain=_PLAIN.format(stop=r",\[\]{}")))
 _CONSTANT = re.compile(r"(?i)true|false|null|~|[-+]?\d[\d_]*(?:\.\d*)?(?:e[-+]?\d+)?")
 _OPENS_TEXT = re.compile(r"[:-] +[|>][-+\d]* *(?:#.*)?$")
+_TOKEN = re.compile(r"\$\{[^${}]*\}")
 _LONGEST_COLOURED = 2_000
+
+
+def colour(line: Text, palette: Palette, *, plain: bool) -> None:
+    """Strings keep the text colour, so that the tokens inside them stand out."""
+    styles = {
+        "key": palette.accent,
+        "constant": palette.info,
+        "punctuation": palette.muted,
+        "comment": palette.muted + Style(italic=True),
+    }
+    for kind, start, end in () if plain else parts(line.plain):
+        line.stylize(styles[kind], start, end)
+    line.highlight_regex(_TOKEN, palette.good)
 
 
 def parts(line: str) -> Iterator[tuple[str, int, int]]:

@@ -17,13 +17,11 @@ from textual.widgets import TextArea
 from textual.widgets.text_area import Edit, EditResult, Selection, TextAreaTheme
 
 from faucet_tui.config.diagnostics import Diagnostic, Fix
-from faucet_tui.console.config.colouring import opens_text, parts, text_rows
-from faucet_tui.console.config.pacing import Background
+from faucet_tui.console.config.colouring import colour, opens_text, text_rows
 from faucet_tui.console.config.problems import mark_of
 from faucet_tui.console.config.spelling import editable, pictured
 from faucet_tui.console.palette import Palette
 
-_TOKEN = re.compile(r"\$\{[^${}]*\}")
 _KEY_IN_LIST = re.compile(r" *(?:- +)+(?=[\w.-]+:(?: |$))")
 _OPENS_BLOCK = re.compile(r"^[^#]*:(?: +#.*| *)$")
 _BRACKET = re.compile(r"[][(){}]")
@@ -59,9 +57,10 @@ class Editor(TextArea):
         self._marks: dict[int, list[Diagnostic]] = {}
         self._sought: re.Pattern[str] | None = None
         self._text_rows: set[int] | None = None
-        self._colours: dict[str, Style] = {}
         self._drawn: LRUCache[tuple[object, ...], Strip] = LRUCache(512)
-        self.background = Background()
+        self._just_entered: tuple[int, int] | None = None
+        """Where enter left the cursor, if that was the last key."""
+        self._indented_by_hand: int | None = None
         self.first_refusal: Callable[[Key], Awaitable[bool]] | None = None
         """Sees each key first, and says whether it used it."""
         super().__init__(tab_behavior="indent", show_line_numbers=True, read_only=True)
@@ -129,7 +128,11 @@ class Editor(TextArea):
         self._text_rows = None
 
     async def on_key(self, event: Key) -> None:
-        self.background.give_way()
+        entered, self._just_entered = self._just_entered, None
+        if event.key == "space" and entered and self.selection == Selection.cursor(entered):
+            # Whoever types their own indentation means all of it, here and on the next line.
+            self._indented_by_hand = entered[0]
+            self.delete((entered[0], 0), entered)
         used = self.first_refusal is not None and await self.first_refusal(event)
         # Left to its binding, a key acts only after the letters that arrived with it, as over a slow link.
         if used or (event.key in _ACTIONS and await self.app.run_action(_ACTIONS[event.key], self)):
@@ -154,8 +157,11 @@ class Editor(TextArea):
         indent = " " * (item.end() if item else _indent_of(before))
         if _OPENS_BLOCK.match(before) or opens_text(before):
             indent += _STEP
+        if row == self._indented_by_hand:
+            indent = ""
         start = (row, column if before.strip(" ") else 0)
         self.replace("\n" + indent, start, end, maintain_selection_offset=False)
+        self._just_entered, self._indented_by_hand = self.cursor_location, None
 
     def action_delete_left(self) -> None:
         row, column = self.cursor_location
@@ -193,11 +199,7 @@ class Editor(TextArea):
     def get_line(self, line_index: int) -> Text:
         palette = Palette.of(self.app)
         line = Text(pictured(self.document[line_index]), end="", no_wrap=True)
-        if not self._is_text(line_index):
-            for kind, start, end in parts(line.plain):
-                line.stylize(self._colours.get(kind, ""), start, end)
-        # Strings keep the text colour, so that the tokens inside them stand out.
-        line.highlight_regex(_TOKEN, palette.good)
+        colour(line, palette, plain=self._is_text(line_index))
         for each in reversed(self._marks.get(line_index, ())):
             start = max(0, min(each.column, len(line)) - 1)
             end = each.end_column - 1 if each.end_line == each.line else len(line)
@@ -231,18 +233,11 @@ class Editor(TextArea):
         strip = super().render_line(y)
         if column or row not in self._marks or y + self.scroll_offset.y >= self.wrapped_document.height:
             return strip
-        symbol, colour = mark_of(self._marks[row][0].severity, Palette.of(self.app))
+        symbol, style = mark_of(self._marks[row][0].severity, Palette.of(self.app))
         gutter_style = next(iter(strip)).style or Style()
-        return Strip([Segment(f" {symbol}", gutter_style + colour), *strip.crop(_MARK_WIDTH)])
+        return Strip([Segment(f" {symbol}", gutter_style + style), *strip.crop(_MARK_WIDTH)])
 
     def _follow_theme(self) -> None:
-        palette = Palette.of(self.app)
-        self._colours = {
-            "key": palette.accent,
-            "constant": palette.info,
-            "punctuation": palette.muted,
-            "comment": palette.muted + Style(italic=True),
-        }
         self.register_theme(TextAreaTheme("console", cursor_style=Style(reverse=True)))
         self.theme = "console"
         self._redraw()

@@ -131,7 +131,7 @@ class Suggestions(OptionList, can_focus=False):
         """Whether the text stood still for long enough."""
         editor = self._editor
         text, index = editor.text, editor.cursor_index
-        found = await editor.background.run(lambda: complete(text, index, self._path), text)
+        found = await asyncio.to_thread(complete, text, index, self._path)
         offer = _Offer(text, index, found)
         if not self._is_current(offer):
             return False

@@ -22,7 +22,7 @@ from faucet_tui.console.config.editor import Editor
 from faucet_tui.console.config.explanation import HelpLines, HelpPane
 from faucet_tui.console.config.external import editor_command, run_editor
 from faucet_tui.console.config.finding import FindBar
-from faucet_tui.console.config.pacing import Pause, set_startup_aside
+from faucet_tui.console.config.pacing import Pause
 from faucet_tui.console.config.problems import Problems
 from faucet_tui.console.config.recovery import Recovery
 from faucet_tui.console.config.spelling import Spelling
@@ -50,7 +50,7 @@ class ConfigTab(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = bindings()
 
     class Changed(Message):
-        """The text, or the file behind it, is different."""
+        """The text, the file behind it, or what the doctor found is different."""
 
     @dataclass
     class Validated(Message):
@@ -72,8 +72,8 @@ class ConfigTab(Vertical):
         self._bar = FindBar(self.editor)
         self._helps = (HelpPane(), HelpLines())
         self._explained: Help | None = None
-        self._after_typing = Pause(0.06)
-        self._after_moving = Pause(0.06)
+        self._after_typing = Pause()
+        self._after_moving = Pause()
         self._judged: str | None = None
         """The editor's text that the listed problems are about."""
         self._checks: tuple[str, list[Diagnostic]] = ("", [])
@@ -111,7 +111,7 @@ class ConfigTab(Vertical):
 
     def on_text_area_selection_changed(self) -> None:
         self.suggestions.cursor_moved()
-        self._after_moving.restart()
+        self._after_moving.restart(self.editor.text)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self._jump(self.problems.listed[event.option_index])
@@ -127,6 +127,7 @@ class ConfigTab(Vertical):
         """Show these with the other problems, until the text changes."""
         self._checks = (self.editor.text, diagnostics)
         self._list_problems()
+        self.post_message(self.Changed())
 
     def show_problem(self, *, first: bool = False) -> None:
         """Put the cursor on the first problem of the list, or on the one after the last shown."""
@@ -138,7 +139,7 @@ class ConfigTab(Vertical):
     async def validate(self) -> Loaded:
         """Judge the editor's text now. The outcome is shown unless more was typed meanwhile."""
         text, spelling = self.editor.text, self.buffer.spelling
-        loaded, notes = await self.editor.background.run(lambda: _judge(self.path, spelling, text), text)
+        loaded, notes = await asyncio.to_thread(_judge, self.path, spelling, text)
         if text == self.editor.text:
             self._judged = text
             self._show(loaded, notes)
@@ -197,7 +198,7 @@ class ConfigTab(Vertical):
 
     async def _explain(self) -> None:
         text, index = self.editor.text, self.editor.cursor_index
-        about = await self.editor.background.run(lambda: help_at(text, index, self.path), text)
+        about = await asyncio.to_thread(help_at, text, index, self.path)
         if about != self._explained:
             self._explained = about
             for each in self._helps:
@@ -210,14 +211,13 @@ class ConfigTab(Vertical):
         self._notice.display = bool(notice)
         if self._checks[0] != self.editor.text:
             self._checks = ("", [])
-        self._after_typing.restart()
-        self._after_moving.restart()
+        self._after_typing.restart(self.editor.text)
+        self._after_moving.restart(self.editor.text)
         self.recovery.changed()
         self.post_message(self.Changed())
 
     def _show(self, loaded: Loaded, notes: list[Note]) -> None:
         self.loaded = loaded
-        set_startup_aside()
         self._list_problems()
         self.summary.set_class(not loaded.valid, "-stale")
         if loaded.valid:

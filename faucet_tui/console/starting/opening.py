@@ -5,10 +5,16 @@ from faucet_tui.console.starting.starter import Starter
 
 
 async def start_out(config: ConfigTab) -> None:
+    await config.opened.wait()
+    if not config.editor.text:  # Or else a draft was restored.
+        await _choose(config)
+    config.focus_main()
+
+
+async def _choose(config: ConfigTab) -> None:
     if written := await config.app.push_screen_wait(Starter(config.path, lambda: bool(config.editor.text))):
         await config.buffer.sync()
         config.editor.move_cursor(written.cursor)
         # After the news that the file changed on disk, which is no news here.
         config.app.call_later(config.app.clear_notifications)
         config.notify("ctrl+r runs it, f5 previews its rows.", title=f"Wrote {config.path.name}")
-    config.focus_main()

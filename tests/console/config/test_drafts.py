@@ -16,7 +16,8 @@ def stored():
     return sorted(json.loads(file.read_text())["text"] for file in state_folder().glob("drafts/*.json"))
 
 
-def type_and_kill(start, path, keys):
+def type_and_kill(start, path, keys, last_keys=""):
+    """With `last_keys`, those follow and the terminal closes instead."""
     ours, theirs = os.openpty()
     process = start("open", path, stdin=theirs, stdout=theirs, stderr=theirs)
     drawn, deadline = b"", time.monotonic() + 45
@@ -31,9 +32,13 @@ def type_and_kill(start, path, keys):
     until(lambda: b"in.csv" in drawn)
     os.write(ours, keys.encode())
     until(lambda: stored() == [keys + CSV_TO_JSONL])
-    process.kill()
-    process.wait()
+    if last_keys:
+        os.write(ours, last_keys.encode())
+        until(lambda: last_keys.encode() in drawn)
+    else:
+        process.kill()
     os.close(ours)
+    process.wait(30)
     os.close(theirs)
 
 
@@ -53,6 +58,11 @@ async def test_an_invalid_draft_survives_a_kill_for_its_owner_only_c3(start):
         assert path.read_text() == CSV_TO_JSONL
         await user.press("ctrl+s")
         await user.until(lambda: not list(folder.iterdir()))
+
+
+def test_the_last_keys_before_the_terminal_closes_are_in_the_draft(start):
+    type_and_kill(start, write_config(), "#", last_keys="é")
+    assert stored() == ["#é" + CSV_TO_JSONL]
 
 
 async def test_a_draft_is_kept_when_the_console_ends_and_goes_only_when_discarded():

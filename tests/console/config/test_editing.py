@@ -70,6 +70,13 @@ async def test_enter_keeps_the_indent_and_deepens_it_after_a_key():
         assert user.editor.text.endswith("      path: out.jsonl\n      a:\n        b\n")
 
 
+async def test_indentation_typed_by_hand_replaces_the_automatic_one():
+    text = "a:\n  b:\n    c: 1\n  d: 2\ne:\n  f: 3\n"
+    async with console(write_config("")) as user:
+        await user.press(*({" ": "space", "\n": "enter"}.get(each, each) for each in text))
+        assert user.editor.text == text
+
+
 async def test_the_summary_says_what_a_run_does_and_folds_away_when_narrow():
     async with console(write_config(), size=(140, 40)) as user:
         for words in ("csv in.csv", "jsonl out.jsonl", "Replaces", "✓ Replay-safe"):

@@ -1,32 +1,16 @@
 import asyncio
-import gc
-import sys
-import threading
+import time
 
-import pytest
-
-from faucet_tui.console.config import pacing
-
-LONG = "x" * 100_000
+from faucet_tui.console.config.pacing import Pause
 
 
-async def test_long_work_stands_still_for_a_key(monkeypatch):
-    background, slept = pacing.Background(), []
-    monkeypatch.setattr(pacing.time, "sleep", slept.append)
-    monkeypatch.setattr(pacing.sys, "gettrace", lambda: None)
-
-    def work():
-        return any(threading.Event().wait(0.01) or slept for _ in range(3000))
-
-    running = asyncio.ensure_future(background.run(work, LONG))
-    while not running.done():
-        background.give_way()
-        await asyncio.sleep(0.01)
-    assert running.result()
-
-
-async def test_the_interpreter_is_left_as_it_was_even_by_work_that_fails():
-    before = sys.getswitchinterval()
-    with pytest.raises(ZeroDivisionError):
-        await pacing.Background().run(lambda: 1 / 0, LONG)
-    assert (gc.isenabled(), sys.getswitchinterval()) == (True, pytest.approx(before))
+async def test_keys_in_a_long_text_lead_to_one_piece_of_work_after_a_break():
+    pause, worked = Pause(), asyncio.Queue()
+    following = asyncio.ensure_future(pause.each_time(lambda: worked.put(time.monotonic())))
+    for _ in range(3):
+        await asyncio.sleep(0)
+        last_key = time.monotonic()
+        pause.restart("x" * 100_000)
+    assert await worked.get() >= last_key + 0.5
+    assert worked.empty()
+    following.cancel()
