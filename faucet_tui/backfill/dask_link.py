@@ -77,7 +77,7 @@ class Link:
             self._listening.cancel()
 
     async def tend(self) -> list[Task]:
-        """Pass news on until the worker is lost or left. Returns its unfinished units, once none can write."""
+        """Pass news on until the worker is lost or left. Returns its units, once none can write."""
         self._listening = asyncio.create_task(self._listen())
         await asyncio.gather(self._listening, return_exceptions=True)
         self.ready = False

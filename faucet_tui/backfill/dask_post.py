@@ -22,6 +22,7 @@ from faucet_tui.backfill.dask_fitness import Job, entering, problem_here
 from faucet_tui.backfill.executor import Report, Task
 from faucet_tui.backfill.pool import ProcessPool
 from faucet_tui.backfill.wire import Logged
+from faucet_tui.config.clock import UnitSpan
 from faucet_tui.control.messages import Progress
 from faucet_tui.core.errors import explain
 
@@ -113,6 +114,10 @@ class _InFolder:
 
     folder: str
     task: Task
+
+    @property
+    def unit(self) -> UnitSpan:
+        return self.task.unit
 
     def __reduce__(self) -> tuple[Any, ...]:
         return entering, (self.folder, self.task)

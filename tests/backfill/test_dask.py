@@ -31,7 +31,7 @@ RANGE = ("2026-05-01", "2026-05-03", "1d")
 def shared_cluster(tmp_path_factory):
     with closing(Cluster(tmp_path_factory.mktemp("dask"), free_port(), ON_WORKERS)) as cluster:
         yield cluster
-    assert "left the loopback" not in cluster.log()
+    assert "leaving the loopback" not in cluster.log()
 
 
 @pytest.fixture
@@ -204,10 +204,9 @@ def test_an_unreachable_scheduler_is_named(monkeypatch):
 
 
 def test_what_cannot_run_on_dask_is_refused_without_a_connection(monkeypatch):
-    plan = plan_of(*RANGE, sink={"type": "stdout"})
     with pytest.raises(FaucetError, match="is not an address"):
-        executor_for(replace(plan, scheduler="no address"))
-    plan = replace(plan, scheduler=f"127.0.0.1:{free_port()}")
+        executor_for(plan_of(*RANGE, scheduler="no address"))
+    plan = plan_of(*RANGE, sink={"type": "stdout"}, scheduler=f"127.0.0.1:{free_port()}")
     with pytest.raises(FaucetError, match="would print on the Dask workers"):
         executor_for(plan)
     monkeypatch.setitem(sys.modules, "distributed", None)

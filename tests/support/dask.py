@@ -70,10 +70,10 @@ class Cluster:
 
 def _stay_on_loopback(event, arguments):
     """Left to itself, Dask learns its own address by connecting a socket to a public one."""
-    if event in ("socket.connect", "socket.bind") and isinstance(address := arguments[1], tuple):
-        if address[0] != HOST:
-            print(f"left the loopback interface for {address}", file=sys.stderr, flush=True)
-            os._exit(1)
+    address = arguments[1] if event in ("socket.connect", "socket.bind") else None
+    if isinstance(address, tuple) and address[0] != HOST:
+        print(f"stopped before leaving the loopback interface for {address}", file=sys.stderr, flush=True)
+        os._exit(1)
 
 
 def _end_with_the_tests():
