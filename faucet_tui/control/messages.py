@@ -87,6 +87,8 @@ class RowProgress(Struct, kw_only=True):
     state: RunState
     rows_read: int = 0
     rows_written: int = 0
+    dead_letters: int = 0
+    error: str | None = None
     effort: dict[Stage, StageEffort] = {}
 
 
@@ -118,6 +120,7 @@ class Progress(Struct, kw_only=True):
     """Why it failed. While it is live: what is in its way, apart from any one partition's trouble."""
     rows_read: int = 0
     rows_written: int = 0
+    dead_letters: int = 0
     read_rate: float | None = None
     write_rate: float | None = None
     partitions: list[PartitionSnapshot] = []

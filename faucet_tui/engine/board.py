@@ -5,6 +5,7 @@ Reading, writing and committing each look here for their work, so no step scans 
 
 import itertools
 import logging
+from bisect import insort
 from collections.abc import Callable
 
 from faucet_tui.control.messages import Stage
@@ -54,12 +55,30 @@ class Board:
     def add_batch(self, partition: Partition, batch: Batch | None, end: Position, now: float) -> Pending:
         rows, nbytes = (batch.rows, batch.nbytes) if batch is not None else (0, 0)
         ticket = partition.tracker.add(end, now)
-        pending = Pending(partition, ticket, next(self._order), partition.read_to, end, batch, rows, nbytes)
+        pending = Pending(partition, ticket, next(self._order), partition.read_to, end, batch, nbytes)
+        partition.pending.append(pending)
         partition.read_to = end
         partition.unwritten += 1
         partition.unwritten_bytes += nbytes
         self.read.add(rows, now)
         return pending
+
+    def enqueue(self, pending: Pending) -> None:
+        """Put it in its place among those that wait for a writer."""
+        partition = pending.partition
+        if not partition.tracker.fenced:
+            insort(partition.queue, pending, key=lambda one: one.ticket)
+        self.changed(partition)
+
+    def count_written(self, partition: Partition, rows: int, now: float) -> None:
+        partition.written.add(rows, now)
+        self.written.add(rows, now)
+
+    def clear_failure(self, pending: Pending, now: float) -> None:
+        if pending in pending.partition.failed:
+            pending.partition.failed.remove(pending)
+            pending.partition.tracker.settle(pending.ticket, Outcome.OPEN, now)
+            self.changed(pending.partition)
 
     def mark_written(self, pending: Pending, now: float) -> None:
         """The sink has it, though perhaps not durably."""
@@ -67,21 +86,16 @@ class Board:
         partition.unwritten -= 1
         partition.unwritten_bytes -= pending.nbytes
         partition.unflushed += 1
-        if pending in partition.failed:
-            partition.failed.remove(pending)
-            partition.tracker.settle(pending.ticket, Outcome.OPEN, now)
-        pending.batch = pending.parcel = None
-        partition.written.add(pending.rows, now)
-        self.written.add(pending.rows, now)
+        pending.batch, pending.written = None, True
         self.written_at = now
         self.changed(partition)
 
     def mark_durable(self, pending: Pending, now: float) -> None:
         partition = pending.partition
         partition.unflushed -= 1
-        before = partition.tracker.pending
         partition.tracker.settle(pending.ticket, Outcome.DURABLE, now)
-        if partition.tracker.pending < before:
+        while len(partition.pending) > partition.tracker.pending:
+            partition.pending.popleft()
             self.uncommitted[partition] = None
             self.stalled.pop(partition, None)
         self.changed(partition)

@@ -14,10 +14,10 @@ log = logging.getLogger(__name__)
 
 
 class Committing:
-    def __init__(self, board: Board, ends: Ends, *, replacing: bool) -> None:
+    def __init__(self, board: Board, ends: Ends, *, keeps_none: bool) -> None:
         self._board = board
         self._ends = ends
-        self._replacing = replacing
+        self._keeps_none = keeps_none
         self.running = False
         self.last_at: float | None = None
         self.waiting_since: float | None = None
@@ -29,7 +29,7 @@ class Committing:
     def stores(self) -> bool:
         source = self._ends.source
         return (
-            not self._replacing
+            not self._keeps_none
             and source.resumable
             and (source.keeps_positions or bool(self._ends.positions))
         )
@@ -52,7 +52,7 @@ class Committing:
         by_id = {partition.id: watermark for partition, watermark in marks.items()}
         yield Job(None, partial(self._ends.commit, by_id), partial(self._committed, marks))
 
-    def _committed(self, marks: dict[Partition, Position], result: Result, now: float) -> None:
+    def _committed(self, marks: dict[Partition, Position | None], result: Result, now: float) -> None:
         self.running = False
         if result.error is None:
             self.last_at, self.waiting_since, self.error = now, None, None

@@ -7,19 +7,23 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from random import Random
+from typing import Any
 
 from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.control.messages import Progress, Stage
 from faucet_tui.core.errors import explain
 from faucet_tui.core.loading import load
-from faucet_tui.data.sink import Opening
+from faucet_tui.data.configs import SinkConfig
+from faucet_tui.data.sink import Opening, Sink
 from faucet_tui.data.source import Position
 from faucet_tui.engine.crew import Crew
+from faucet_tui.engine.discarding import DiscardingSink
 from faucet_tui.engine.effort import Effort
 from faucet_tui.engine.flow import Flow, Phase
 from faucet_tui.engine.jobs import Ends, Job
 from faucet_tui.engine.report import report
 from faucet_tui.state.positions import Positions
+from faucet_tui.transforms.chain import chain
 
 log = logging.getLogger(__name__)
 
@@ -41,15 +45,20 @@ class Engine:
         restart: bool = False,
     ) -> None:
         source = load(pipeline.source.implementation)(pipeline.source)
-        sink = load(pipeline.sink.implementation)(pipeline.sink)
-        self._ends = Ends(source, sink, positions)
+        sink = _sink(pipeline.sink, pipeline)
+        letters = _sink(pipeline.dlq.sink, pipeline) if pipeline.dlq else None
+        self._ends = Ends(source, sink, positions, letters)
         saved = positions.load() if positions and source.resumable and not pipeline.replacing else {}
 
         def open_sink() -> None:
             sink.open(Opening(pipeline.replacing, may_create and (restart or not source.resumed)))
 
         opening = [*([source.restart] if restart else []), partial(source.open, self), open_sink]
-        self._flow = Flow(pipeline, self._ends, opening, saved, Random(), time.monotonic())
+        if letters:
+            opening.append(partial(letters.open, Opening()))
+        self._flow = Flow(
+            pipeline, self._ends, chain(pipeline.transforms), opening, saved, Random(), time.monotonic()
+        )
         self._turn = threading.Condition()
         workers: dict[Stage, int] = {"read": source.readers, "transform": _ENCODERS, "write": sink.writers}
         self._effort = {stage: Effort(count, time.monotonic()) for stage, count in workers.items()}
@@ -82,17 +91,17 @@ class Engine:
 
     def assign(self, partitions: Collection[str], *, last: bool) -> None:
         with self._turn:
-            self._flow.assign(partitions, last=last, now=time.monotonic())
+            self._flow.ownership.assign(partitions, last=last, now=time.monotonic())
             self._advance()
 
     def revoke(self, partitions: Collection[str], *, drain: bool = True) -> Mapping[str, Position]:
         with self._turn:
-            revocation = self._flow.revoke(partitions, drain=drain, now=time.monotonic())
+            revocation = self._flow.ownership.revoke(partitions, drain=drain, now=time.monotonic())
             self._advance()
             while revocation.watermarks is None:
                 self._turn.wait(_TICK)
                 self._advance()
-            return revocation.watermarks
+            return {} if self._flow.pipeline.trial else revocation.watermarks
 
     def wake(self, partition: str) -> None:
         with self._turn:
@@ -133,12 +142,13 @@ class Engine:
         with self._turn:
             busy = self._flow.lanes.busy
             hung = bool(busy or self._flow.reading.polling) or self._flow.steps.running
-        source, sink = self._ends.source, self._ends.sink
+        source, sink, letters = self._ends.source, self._ends.sink, self._ends.dead_letters
         closers = [
             threading.Thread(target=_call_all, args=calls, daemon=True)
             for calls in (
                 [source.interrupt, self._close_readers, source.close],
                 [*(partial(sink.interrupt, lane) for lane in busy), self._await_writes, sink.close],
+                [self._await_letters, letters.close] if letters else [],
             )
         ]
         deadline = time.monotonic() + (_CLOSE_WAIT_WHEN_HUNG if hung else _CLOSE_WAIT)
@@ -158,6 +168,16 @@ class Engine:
     def _await_writes(self) -> None:
         with self._turn:
             self._turn.wait_for(lambda: not self._flow.lanes.busy and not self._flow.steps.running)
+
+    def _await_letters(self) -> None:
+        with self._turn:
+            self._turn.wait_for(
+                lambda: self._flow.letters.running_since is None and not self._flow.steps.running
+            )
+
+
+def _sink(config: SinkConfig, pipeline: Pipeline) -> Sink[Any]:
+    return DiscardingSink() if pipeline.dry_run else load(config.implementation)(config)
 
 
 def _call_all(*calls: Callable[[], object]) -> None:

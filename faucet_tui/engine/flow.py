@@ -6,7 +6,6 @@ jobs, so a simulation can drive it just as the engine does.
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
 from enum import Enum
 from random import Random
 
@@ -18,14 +17,18 @@ from faucet_tui.data.source import Position
 from faucet_tui.engine.board import Board
 from faucet_tui.engine.budget import Budget
 from faucet_tui.engine.committing import Committing
+from faucet_tui.engine.dead_lettering import DeadLettering
 from faucet_tui.engine.flushing import Flushing
 from faucet_tui.engine.jobs import Ends, Job, Result
 from faucet_tui.engine.lanes import Lanes
-from faucet_tui.engine.partition import Partition
+from faucet_tui.engine.ownership import Ownership
+from faucet_tui.engine.parts import Preparer
+from faucet_tui.engine.preparing import Preparing
 from faucet_tui.engine.reading import Reading
 from faucet_tui.engine.retry import RetryPolicy
 from faucet_tui.engine.steps import Steps
 from faucet_tui.engine.writing import Writing
+from faucet_tui.transforms.chain import Transform
 
 log = logging.getLogger(__name__)
 
@@ -43,19 +46,12 @@ class Phase(Enum):
     ENDED = "ended"
 
 
-@dataclass(eq=False, slots=True)
-class Revocation:
-    partitions: list[Partition]
-    deadline: float
-    watermarks: dict[str, Position] | None = None
-    """Set once the partitions are given up."""
-
-
 class Flow:
     def __init__(
         self,
         pipeline: Pipeline,
         ends: Ends,
+        transform: Transform,
         opening: Collection[Callable[[], object]],
         saved: Mapping[str, Position],
         random: Random,
@@ -63,16 +59,23 @@ class Flow:
     ) -> None:
         self.pipeline = pipeline
         self.ends = ends
-        self._saved = saved
         ceiling, replacing = pipeline.checkpoint.max_pending_batches, pipeline.replacing
         self._retry = retry = RetryPolicy(pipeline.retry, random)
         self.lanes = lanes = Lanes(ends.sink.writers)
         self.board = board = Board(Budget(pipeline.backpressure.max_inflight_bytes, lanes.count), now)
         in_order = ends.source.in_order and not pipeline.source.endless
-        self.reading = Reading(board, ends, retry, ceiling=ceiling, in_order=in_order)
         self.flushing = Flushing(board, ends, retry, lanes, self.fail, ceiling=ceiling, replacing=replacing)
-        self._writing = Writing(board, ends, retry, lanes, self.flushing, f"{random.getrandbits(96):024x}")
-        self.committing = Committing(board, ends, replacing=replacing)
+        self.letters = letters = DeadLettering(
+            pipeline, ends.dead_letters, board, retry, self.flushing, self.fail
+        )
+        preparer = Preparer(transform, ends.sink.prepare, sifts=pipeline.dlq is not None)
+        self.preparing = Preparing(
+            board, preparer, retry, letters, "transform" if pipeline.transforms else "write"
+        )
+        self.reading = Reading(board, ends, retry, self.preparing, ceiling=ceiling, in_order=in_order)
+        self.writing = Writing(pipeline, board, ends, retry, lanes, letters, f"{random.getrandbits(96):024x}")
+        self.committing = Committing(board, ends, keeps_none=replacing or pipeline.trial)
+        self.ownership = Ownership(board, self.reading, saved, pipeline.checkpoint.drain_timeout)
         self.steps = Steps("connecting", opening, retry)
 
         self.phase = Phase.OPENING
@@ -82,32 +85,10 @@ class Flow:
         self.remedies: tuple[str, ...] = ()
         self.abandoned = 0
         self.source_notice: str | None = None
-        self._all_assigned = False
-        self._revocations: list[Revocation] = []
         self._commit_at = now + pipeline.checkpoint.interval
         self._commit_due = False
         self._give_up_at = now
         self._refresh_at: float | None = now + _REFRESH_EVERY
-
-    def assign(self, ids: Collection[str], *, last: bool, now: float) -> None:
-        for id_ in ids:
-            known = self.board.partitions.get(id_)
-            if known is None:
-                self.reading.add(self.board.add_partition(id_, self._saved.get(id_), now))
-            elif known.ended and not known.failed:
-                known.ended = False
-                self.board.changed(known)
-                self.reading.add(known)
-        self._all_assigned = last
-
-    def revoke(self, ids: Collection[str], *, drain: bool, now: float) -> Revocation:
-        partitions = [one for id_ in ids if (one := self.board.partitions.get(id_)) and not one.leaving]
-        self._all_assigned = False
-        for partition in partitions:
-            partition.leaving = True
-            self.board.changed(partition)
-        self._revocations.append(Revocation(partitions, now + drain * self.pipeline.checkpoint.drain_timeout))
-        return self._revocations[-1]
 
     def stop(self, now: float) -> None:
         """Stop polling, and drain."""
@@ -131,7 +112,7 @@ class Flow:
         phase = None
         while phase is not self.phase:
             phase = self.phase
-            self._release_revoked(now)
+            self.ownership.settle(now, flowing=phase in (Phase.FLOWING, Phase.DRAINING))
             if phase in (Phase.OPENING, Phase.PUBLISHING):
                 jobs += self._take_steps(now)
             elif phase in (Phase.FLOWING, Phase.DRAINING):
@@ -162,7 +143,9 @@ class Flow:
             self._commit_at, self._commit_due = now + self.pipeline.checkpoint.interval, True
             self.flushing.want()
         yield from self.flushing.jobs(now, more_coming=self._more_coming())
-        yield from self._writing.jobs(now)
+        yield from self.preparing.jobs()
+        yield from self.writing.jobs(now)
+        yield from self.letters.jobs(now)
         yield from self.reading.jobs(now)
         if self._commit_due and not self.committing.running:
             # What is safe goes now, even if the flush hangs; what the flush adds goes right after it.
@@ -173,9 +156,9 @@ class Flow:
             yield Job(None, self.ends.source.refresh, self._refreshed)
 
     def _more_coming(self) -> bool:
-        if self.reading.stopped or not self._all_assigned:
+        if self.reading.stopped or not self.ownership.all_assigned:
             return not self.reading.stopped
-        return any(not (one.ended or one.failed) for one in reversed(self.board.unfinished))
+        return any(not (one.ended or one.failed or one.paused) for one in reversed(self.board.unfinished))
 
     def _refreshed(self, result: Result, now: float) -> None:
         self._refresh_at = now + _REFRESH_EVERY
@@ -196,8 +179,10 @@ class Flow:
                 or (self.deadline is not None and now >= self.deadline)
             ):
                 self._begin_last_commit(now)
-        elif self._all_assigned and not board.unfinished:
+        elif self.ownership.all_done:
             self._begin_last_commit(now)
+        elif self.writing.rows_left == 0:
+            self.stop(now)
         elif board.hopeless:
             self.fail(board.hopeless.message, now)
         elif board.stalled and self._stall_is_fatal(now):
@@ -211,7 +196,7 @@ class Flow:
     def _stall_is_fatal(self, now: float) -> bool:
         board = self.board
         if (
-            self._all_assigned
+            self.ownership.all_assigned
             and not self.pipeline.source.endless
             and len(board.stalled) == len(board.unfinished)
         ):
@@ -234,7 +219,8 @@ class Flow:
 
     def _commit_last(self, now: float) -> Iterator[Job]:
         if self.committing.settled:
-            whole = self._all_assigned and not self.board.unfinished and not self.error
+            enough = self.writing.rows_left == 0 and not self.abandoned
+            whole = (self.ownership.all_done or enough) and not self.error
             self.steps = Steps("finishing", self._finishing_calls(), self._retry)
             self.phase = Phase.PUBLISHING if whole else Phase.ENDED
         elif now >= self._give_up_at or self.committing.hopeless:
@@ -250,17 +236,3 @@ class Flow:
             return [self.ends.sink.publish]
         starts_over_next_time = self.committing.stores and not self.pipeline.source.continues
         return [self.ends.positions.clear] if self.ends.positions and starts_over_next_time else []
-
-    def _release_revoked(self, now: float) -> None:
-        flowing = self.phase in (Phase.FLOWING, Phase.DRAINING)
-        for revocation in list(self._revocations):
-            if flowing and now < revocation.deadline and any(one.moving for one in revocation.partitions):
-                continue
-            self._revocations.remove(revocation)
-            for partition in revocation.partitions:
-                if dropped := partition.tracker.undelivered:
-                    log.warning("%s: its next owner replays %s", partition.id, counted(dropped, "batch"))
-                self.board.remove_partition(partition)
-                self.reading.drop(partition)
-            marks = {partition.id: partition.tracker.watermark for partition in revocation.partitions}
-            revocation.watermarks = {id_: mark for id_, mark in marks.items() if mark is not None}

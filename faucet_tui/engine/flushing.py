@@ -57,14 +57,13 @@ class Flushing:
         ):
             self.want()
 
-    def written(self, batches: list[Pending], held_bytes: int, now: float) -> None:
-        self._board.budget.sink_bytes = held_bytes
-        for pending in batches:
-            if self._buffered:
-                self._unflushed.append(pending)
-            self._board.mark_written(pending, now)
-            if not self._buffered:
-                self._board.mark_durable(pending, now)
+    def written(self, pending: Pending, now: float) -> None:
+        buffered = self._buffered and pending.reached_sink
+        if buffered:
+            self._unflushed.append(pending)
+        self._board.mark_written(pending, now)
+        if not buffered:
+            self._board.mark_durable(pending, now)
 
     def jobs(self, now: float, *, more_coming: bool) -> Iterator[Job]:
         if self._running:
@@ -82,7 +81,9 @@ class Flushing:
             return True
         if not self._unflushed:
             return False
-        return not more_coming and not any(one.writes or one.next_to_write for one in self._board.moving)
+        return not more_coming and not any(
+            one.writes or one.lettering or one.next_to_write for one in self._board.moving
+        )
 
     def _watch(self, lane: int, since: float, now: float) -> Iterator[Job]:
         if now - since >= DEADLINE and not self._interrupted:

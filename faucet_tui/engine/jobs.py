@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from faucet_tui.control.messages import Stage
-from faucet_tui.data.batch import Batch
 from faucet_tui.data.sink import Sink
 from faucet_tui.data.source import NoData, Poll, Position, Source
 from faucet_tui.engine.partition import Partition
@@ -42,10 +41,12 @@ class Ends:
     source: Source
     sink: Sink[Any]
     positions: Positions | None
+    dead_letters: Sink[Any] | None = None
 
     def poll(self, partition: Partition, position: Position | None) -> Poll | NoData:
         try:
             if partition.reader is None:
+                self.close_reader(partition)
                 partition.reader = self.source.reader(partition.id, position)
             polled = partition.reader.poll()
         except Exception:
@@ -56,14 +57,12 @@ class Ends:
         return polled
 
     def close_reader(self, partition: Partition) -> None:
-        reader, partition.reader = partition.reader, None
+        reader = partition.reader or partition.spent_reader
+        partition.reader = partition.spent_reader = None
         if reader is not None:
             # Whatever it read is already in hand, so a failure to close loses nothing.
             with suppress(Exception):
                 reader.close()
-
-    def prepare(self, batch: Batch) -> Any:
-        return self.sink.prepare(batch)
 
     def commit(self, watermarks: Mapping[str, Position]) -> None:
         if self.positions and not self.source.keeps_positions:

@@ -2,12 +2,14 @@
 
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from faucet_tui.control.messages import Stage
 from faucet_tui.core.meter import Meter
 from faucet_tui.data.batch import Batch
+from faucet_tui.data.letters import Reason, Rejected
 from faucet_tui.data.source import Position, Reader
+from faucet_tui.engine.parts import Part
 from faucet_tui.engine.retry import Trouble
 from faucet_tui.engine.tracker import Tracker
 
@@ -23,14 +25,35 @@ class Pending:
     start: Position | None
     end: Position | None
     batch: Batch | None
-    rows: int
+    """As it was read, until it is prepared."""
     nbytes: int
-    parcel: Any = None
-    prepared: bool = False
+    parts: list[Part] = field(default_factory=list)
+    """What the sink is yet to get. Empty until it is prepared."""
+    rejected: list[Rejected] = field(default_factory=list)
+    """What the dead-letter queue is yet to get."""
+    reached_sink: bool = False
+    written: bool = False
+    sifting: bool = False
+    """The sink refuses some record of it, so its parts go one at a time, and are halved."""
     alone: bool = False
     """It was part of a write that failed for good, so it shares no other (rule 4)."""
     trouble: Trouble | None = None
     stage: Stage = "write"
+
+    @property
+    def prepared(self) -> bool:
+        return self.batch is None
+
+    @property
+    def next_parts(self) -> list[Part]:
+        return self.parts[:1] if self.sifting else self.parts
+
+    def reject(self, parts: int, reason: Reason, message: str) -> None:
+        """Its first `parts` go to the dead-letter queue instead."""
+        self.rejected += [
+            Rejected(one.batch, "transformed", reason, message, one.index) for one in self.parts[:parts]
+        ]
+        del self.parts[:parts]
 
 
 class Load(NamedTuple):
@@ -53,19 +76,26 @@ class Partition:
     read_to: Position | None
     reader: Reader | None = None
 
+    spent_reader: Reader | None = None
+    """From before a rewind, to be closed before another is opened."""
+
+    paused: bool = False
     started: bool = False
     ended: bool = False
     """No more will be read."""
     leaving: bool = False
-    """Being revoked."""
+    """Being revoked or rewound."""
     idle_polls: int = 0
     read_trouble: Trouble | None = None
 
+    pending: deque[Pending] = field(default_factory=deque)
     queue: deque[Pending] = field(default_factory=deque)
     """Batches waiting for a writer, oldest first."""
     writes: int = 0
     """Writes that hold its batches, running or waiting to be retried."""
     slow_writes: int = 0
+    lettering: int = 0
+    """Batches that wait only for their dead letters to be written."""
     retrying: list[Pending] = field(default_factory=list)
     failed: list[Pending] = field(default_factory=list)
     unwritten: int = 0
@@ -96,8 +126,8 @@ class Partition:
     @property
     def moving(self) -> bool:
         """Whether its watermark may yet advance without another poll."""
-        return bool(self.next_to_write or self.writes or self.unflushed)
+        return bool(self.next_to_write or self.writes or self.lettering or self.unflushed)
 
     @property
     def done(self) -> bool:
-        return self.ended and not self.tracker.pending
+        return self.ended and not self.tracker.pending and not self.leaving

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from faucet_tui.core.errors import RecordError
-from faucet_tui.core.text import counted
-from faucet_tui.data.source import NoData, Poll
+from faucet_tui.data.source import NoData
 from faucet_tui.engine.board import Board, Ordered
 from faucet_tui.engine.jobs import Ends, Job, Result
-from faucet_tui.engine.partition import Partition, Pending
+from faucet_tui.engine.partition import Partition
+from faucet_tui.engine.preparing import Preparing
 from faucet_tui.engine.retry import RetryPolicy
 
 _FIRST_IDLE_WAIT = 0.01
@@ -24,10 +23,20 @@ _IDLE_POLLS_A_SECOND = 1000
 class Reading:
     """A partition that may have more is in one place: ready, being polled, asleep or parked."""
 
-    def __init__(self, board: Board, ends: Ends, retry: RetryPolicy, *, ceiling: int, in_order: bool) -> None:
+    def __init__(
+        self,
+        board: Board,
+        ends: Ends,
+        retry: RetryPolicy,
+        preparing: Preparing,
+        *,
+        ceiling: int,
+        in_order: bool,
+    ) -> None:
         self._board = board
         self._ends = ends
         self._retry = retry
+        self._preparing = preparing
         self._ceiling = ceiling
         self._in_order = in_order
         self._ready: deque[Partition] = deque()
@@ -52,7 +61,12 @@ class Reading:
     def wake(self, partition: Partition) -> None:
         if partition in self.polling:
             self._woken[partition] = None
-        elif not partition.read_trouble and self._asleep.pop(partition, None) is not None:
+        elif not partition.read_trouble:
+            self.hurry(partition)
+
+    def hurry(self, partition: Partition) -> None:
+        """End its sleep, even one before the retry of a read."""
+        if self._asleep.pop(partition, None) is not None:
             self._ready.append(partition)
 
     def jobs(self, now: float) -> Iterator[Job]:
@@ -74,8 +88,10 @@ class Reading:
             blocked = partition.counted.blocked
             if partition.leaving:
                 self._ready.popleft()
-            elif partition.tracker.pending >= self._ceiling or (
-                blocked and not budget.admits_blocked(partition, len(self._board.unfinished))
+            elif (
+                partition.paused
+                or partition.tracker.pending >= self._ceiling
+                or (blocked and not budget.admits_blocked(partition, len(self._board.unfinished)))
             ):
                 self._parked[self._ready.popleft()] = None
             elif blocked or budget.admits_flowing(len(self.polling)):
@@ -121,7 +137,7 @@ class Reading:
             self._sleep(partition, now if woken else now + self._idle_wait(partition.idle_polls))
         else:
             partition.idle_polls = 0
-            self._admit(partition, result.value, now)
+            self._preparing.admit(partition, result.value, now)
             self._requeue(partition)
 
     def _idle_wait(self, polls: int) -> float:
@@ -140,29 +156,3 @@ class Reading:
         partition.read_trouble, partition.ended = None, True
         pending = self._board.add_batch(partition, None, partition.read_to, now)
         self._board.mark_failed(pending, "read", replace(trouble, retry_at=None), now)
-
-    def _admit(self, partition: Partition, poll: Poll, now: float) -> None:
-        pending = self._board.add_batch(partition, poll.batch, poll.position, now)
-        if poll.bad:
-            first, others = poll.bad[0], len(poll.bad) - 1
-            more = f" (and {counted(others, 'more bad record')} in this batch)" if others else ""
-            error = RecordError(f"{first.place}: {first.reason}{more}", first.text)
-            self._board.mark_failed(pending, "read", self._retry.after(None, error, now), now)
-        elif poll.batch is None or not pending.rows:
-            self._board.mark_written(pending, now)
-            self._board.mark_durable(pending, now)
-        else:
-            partition.queue.append(pending)
-            self._board.changed(partition)
-            call = partial(self._ends.prepare, poll.batch)
-            self._jobs.append(Job("transform", call, partial(self._prepared, pending)))
-
-    def _prepared(self, pending: Pending, result: Result, now: float) -> None:
-        if pending.partition.tracker.fenced:
-            return
-        if result.error is None:
-            pending.parcel, pending.prepared = result.value, True
-            return
-        pending.partition.queue.remove(pending)
-        trouble = replace(self._retry.after(None, result.error, now), retry_at=None)
-        self._board.mark_failed(pending, "write", trouble, now)

@@ -33,6 +33,8 @@ def report(flow: Flow, now: float, effort: dict[Stage, StageEffort]) -> Progress
         state=_run_state(flow),
         rows_read=board.read.total,
         rows_written=board.written.total,
+        dead_letters=flow.letters.total,
+        error=_run_error(flow),
         effort=effort,
     )
     waiting = [one.tracker.oldest_since for one in board.unfinished if one.unwritten]
@@ -42,6 +44,7 @@ def report(flow: Flow, now: float, effort: dict[Stage, StageEffort]) -> Progress
         error=_run_error(flow),
         rows_read=board.read.total,
         rows_written=board.written.total,
+        dead_letters=flow.letters.total,
         read_rate=board.read.rate(now) if live else None,
         write_rate=board.written.rate(now) if live else None,
         partitions=[_partition(flow, partition, now) for partition in board.partitions.values()],

@@ -1,20 +1,21 @@
 """The writers: which batches go to the sink together, and what follows a failure (rules 4 and 8)."""
 
 import itertools
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.core.durations import format_duration
-from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.data.batch import BATCH_BYTES
 from faucet_tui.data.sink import Write
 from faucet_tui.engine.board import Board
-from faucet_tui.engine.flushing import Flushing
+from faucet_tui.engine.dead_lettering import DeadLettering
 from faucet_tui.engine.jobs import Ends, Job, Result
 from faucet_tui.engine.lanes import DEADLINE, Lanes
 from faucet_tui.engine.partition import Partition, Pending
+from faucet_tui.engine.parts import Part
 from faucet_tui.engine.retry import PATIENCE, RetryPolicy, Trouble
 
 _SLOW = 1.0
@@ -35,19 +36,32 @@ class _Delivery:
     given_up: bool = False
 
     @property
+    def parts(self) -> list[Part]:
+        return [part for pending in self.batches for part in pending.next_parts]
+
+    @property
     def partitions(self) -> list[Partition]:
         return list(dict.fromkeys(pending.partition for pending in self.batches))
 
 
 class Writing:
     def __init__(
-        self, board: Board, ends: Ends, retry: RetryPolicy, lanes: Lanes, flushing: Flushing, run_token: str
+        self,
+        pipeline: Pipeline,
+        board: Board,
+        ends: Ends,
+        retry: RetryPolicy,
+        lanes: Lanes,
+        letters: DeadLettering,
+        run_token: str,
     ) -> None:
         self._board = board
         self._sink = ends.sink
         self._retry = retry
         self._lanes = lanes
-        self._flushing = flushing
+        self._letters = letters
+        self._dlq = pipeline.dlq
+        self.rows_left = pipeline.limit
         self._tokens = (f"{run_token}-{number}" for number in itertools.count())
         self._running: list[_Delivery] = []
         self._waiting: list[_Delivery] = []
@@ -58,11 +72,23 @@ class Writing:
         while self._lanes.free and (chosen := self._due_retry(now) or self._gather()):
             chosen.lane, chosen.started_at, chosen.interrupted = self._lanes.take(), now, False
             self._running.append(chosen)
-            write = Write([pending.parcel for pending in chosen.batches], chosen.lane, chosen.token)
-            yield Job("write", partial(self._write, write), partial(self._returned, chosen))
+            call = partial(self._write, chosen.parts, chosen.lane, chosen.token)
+            yield Job("write", call, partial(self._returned, chosen))
 
-    def _write(self, write: Write[object]) -> int:
-        self._sink.write(write)
+    def hurry(self, partition: Partition, now: float) -> None:
+        """Do not wait out the back-off of its writes."""
+        for delivery in self._waiting:
+            if delivery.trouble and partition in delivery.partitions:
+                delivery.trouble = replace(delivery.trouble, retry_at=now)
+
+    def holds(self, pending: Pending) -> bool:
+        """Whether the sink has been given it, and has not answered."""
+        return any(pending in delivery.batches for delivery in self._running)
+
+    def _write(self, parts: list[Part], lane: int, token: str) -> int:
+        parcels = [self._sink.prepare(part.batch) if part.parcel is None else part.parcel for part in parts]
+        if parcels:
+            self._sink.write(Write(parcels, lane, token))
         return self._sink.held_bytes
 
     def _due_retry(self, now: float) -> _Delivery | None:
@@ -92,6 +118,7 @@ class Writing:
             if not head.prepared or (batches and (head.alone or batches[0].alone)):
                 break
             batches.append(head.partition.queue.popleft())
+            self._keep_to_limit(head)
             if sum(pending.nbytes for pending in batches) >= BATCH_BYTES:
                 break
             if several:
@@ -102,6 +129,16 @@ class Writing:
         for partition in delivery.partitions:
             partition.writes += 1
         return delivery
+
+    def _keep_to_limit(self, pending: Pending) -> None:
+        if self.rows_left is None or pending.alone:
+            return
+        kept = []
+        for part in pending.parts:
+            if rows := min(part.batch.rows, self.rows_left):
+                kept.append(part if rows == part.batch.rows else part.cut(0, rows))
+                self.rows_left -= rows
+        pending.parts = kept
 
     def _may_write(self, partition: Partition) -> bool:
         # One lane is left for the others, in case this partition's writes hang.
@@ -129,7 +166,9 @@ class Writing:
         self._set_slow(delivery, False)
         if result.error is None:
             self._end(delivery)
-            self._flushing.written(delivery.batches, result.value, now)
+            self._board.budget.sink_bytes = result.value
+            for pending in delivery.batches:
+                self._count_written(pending, now)
             return
         trouble = self._retry.after(delivery.trouble, result.error, now)
         if trouble.retry_at is not None and not delivery.given_up:
@@ -138,23 +177,47 @@ class Writing:
             self._waiting.append(delivery)
             return
         self._end(delivery)
-        if len(delivery.batches) > 1 and not delivery.given_up:
-            self._split(delivery)
+        if delivery.given_up:
+            self._fail(delivery, trouble, now)
+        elif len(delivery.batches) > 1:
+            for pending in delivery.batches:
+                pending.alone, pending.trouble = True, delivery.trouble
+                self._board.enqueue(pending)
+        elif self._dlq and isinstance(result.error, RecordError):
+            self._sift(delivery.batches[0], trouble, now)
+        elif self._dlq and self._dlq.takes_batches and not trouble.hopeless:
+            delivery.batches[0].reject(len(delivery.batches[0].parts), "dlq_all", trouble.message)
+            self._go_on(delivery.batches[0], now)
         else:
             self._fail(delivery, trouble, now)
+
+    def _count_written(self, pending: Pending, now: float) -> None:
+        parts, pending.reached_sink = pending.next_parts, True
+        self._board.clear_failure(pending, now)
+        self._board.count_written(pending.partition, sum(part.batch.rows for part in parts), now)
+        pending.parts = pending.parts[len(parts) :]
+        self._go_on(pending, now)
+
+    def _sift(self, pending: Pending, trouble: Trouble, now: float) -> None:
+        """Close in on the record that the sink refuses."""
+        if len(pending.next_parts) == 1:
+            if pending.parts[0].batch.rows > 1:
+                pending.parts[:1] = pending.parts[0].halves()
+            else:
+                pending.reject(1, "partial", trouble.message)
+        pending.sifting = pending.alone = True
+        self._go_on(pending, now)
+
+    def _go_on(self, pending: Pending, now: float) -> None:
+        pending.trouble = None
+        if pending.parts:
+            self._board.enqueue(pending)
+        else:
+            self._letters.conclude(pending, now)
 
     def _fail(self, delivery: _Delivery, trouble: Trouble, now: float) -> None:
         for pending in delivery.batches:
             self._board.mark_failed(pending, "write", replace(trouble, retry_at=None), now)
-
-    def _split(self, delivery: _Delivery) -> None:
-        for pending in delivery.batches:
-            pending.alone, pending.trouble = True, delivery.trouble
-        for partition in delivery.partitions:
-            if not partition.tracker.fenced:
-                own = [pending for pending in delivery.batches if pending.partition is partition]
-                partition.queue = deque(sorted([*own, *partition.queue], key=lambda pending: pending.ticket))
-                self._board.changed(partition)
 
     def _end(self, delivery: _Delivery) -> None:
         for partition in delivery.partitions:

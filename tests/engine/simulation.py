@@ -5,16 +5,17 @@ Record n of a partition is `(partition, n)`, and a position is the number of the
 
 import heapq
 import itertools
+from ast import literal_eval
 from dataclasses import dataclass, field
 from functools import partial
 from random import Random
 
-from faucet_tui.config.pipeline import Pipeline
+from faucet_tui.config.pipeline import DeadLetterQueue, Pipeline
 from faucet_tui.config.settings import Backpressure, Checkpoint, Retry
 from faucet_tui.connectors.jsonl.config import JsonlSinkConfig, JsonlSourceConfig
 from faucet_tui.core.errors import TransientError
 from faucet_tui.data.row_batch import RowBatch
-from faucet_tui.data.sink import Sink
+from faucet_tui.data.sink import Sink, Write
 from faucet_tui.data.source import BadRecord, Lag, NoData, Poll, Reader, Source
 from faucet_tui.engine.flow import Flow, Phase
 from faucet_tui.engine.jobs import Ends, Result
@@ -36,7 +37,7 @@ class ScriptedSource(Source):
         self.world = world
 
     def open(self, feed):
-        self.world.flow.assign(list(self.world.sizes), last=True, now=self.world.now)
+        self.world.flow.ownership.assign(list(self.world.sizes), last=True, now=self.world.now)
 
     def reader(self, partition, position):
         return ScriptedReader(self.world, partition, position or 0)
@@ -59,10 +60,15 @@ class ScriptedReader(Reader):
         world.on_poll(record)
         if self.at >= world.sizes[self.partition]:
             return NoData.IDLE if world.endless else NoData.END
-        self.at += 1
-        if record in world.undecodable:
-            return Poll(None, self.at, [BadRecord(f"offset {record[1]}", "not JSON", "{")])
-        return Poll(None if record in world.filtered else Records(("p", "n"), [record]), self.at)
+        stop = min(self.at + world.batch_size, world.sizes[self.partition])
+        records, self.at = [(self.partition, n) for n in range(self.at, stop)], stop
+        bad = [
+            BadRecord(f"offset {one[1]}", "not JSON", repr(one))
+            for one in records
+            if one in world.undecodable
+        ]
+        good = [one for one in records if one not in world.undecodable and one not in world.filtered]
+        return Poll(Records(("p", "n"), good) if good else None, self.at, bad)
 
 
 class ScriptedSink(Sink):
@@ -77,16 +83,17 @@ class ScriptedSink(Sink):
         pass
 
     def prepare(self, batch):
-        return batch.tuples()[0].values[0]
+        return list(batch.tuples()[0].values)
 
     def write(self, write):
         world = self.world
         assert write.lane not in self.running, "two calls on one lane"
         self.running[write.lane] = world.call
         world.call.finally_ = partial(self.running.pop, write.lane)
-        world.writes.append((world.now, write))
-        world.on_write(list(write.parcels))
-        world.call.effect = partial((self.buffer if self.buffered else world.durable).extend, write.parcels)
+        records = [record for parcel in write.parcels for record in parcel]
+        world.writes.append((world.now, Write(records, write.lane, write.token)))
+        world.on_write(records)
+        world.call.effect = partial((self.buffer if self.buffered else world.durable).extend, records)
 
     @property
     def held_bytes(self):
@@ -109,6 +116,21 @@ class ScriptedSink(Sink):
             self.world.finish_at(
                 self.running[lane], self.world.now, Result(error=TransientError("interrupted"))
             )
+
+
+class LetterBox(Sink):
+    def __init__(self, world):
+        self.world = world
+
+    def open(self, opening):
+        pass
+
+    def prepare(self, batch):
+        return batch.records()
+
+    def write(self, write):
+        self.world.on_letters()
+        self.world.call.effect = partial(self.world.letters.extend, write.parcels[0])
 
 
 class Store:
@@ -161,11 +183,17 @@ class World:
     on_commit: object = nothing
     on_step: object = nothing
     latency: object = lambda: 0.001
+    transform: object = lambda batch: batch
+    on_letters: object = nothing
+    dlq: dict | None = None
+    limit: int | None = None
+    batch_size: int = 1
     seed: int = 0
 
     def __post_init__(self):
         self.now, self.flushes, self.published, self.cleared = 0.0, 0, False, False
         self.durable, self.writes, self.commits, self._agenda = [], [], [], []
+        self.letters = []
         self._numbers = itertools.count()
         source, self.sink = ScriptedSource(self), ScriptedSink(self)
         source.resumable = self.resumable
@@ -175,12 +203,19 @@ class World:
             JsonlSourceConfig(path="in", follow=self.endless),
             JsonlSinkConfig(path="out", append=not self.replacing),
             MemoryStateConfig(),
+            dlq=None if self.dlq is None else DeadLetterQueue(JsonlSinkConfig(path="dlq"), **self.dlq),
+            limit=self.limit,
             checkpoint=Checkpoint(**self.checkpoint),
             backpressure=Backpressure(max_inflight_bytes=self.max_bytes),
             retry=None if self.retry is None else Retry(**self.retry),
         )
-        ends, saved = Ends(source, self.sink, Store(self)), dict(self.committed)
-        self.flow = Flow(pipeline, ends, [partial(source.open, None)], saved, Random(self.seed), self.now)
+        ends, saved = (
+            Ends(source, self.sink, Store(self), LetterBox(self) if self.dlq is not None else None),
+            dict(self.committed),
+        )
+        self.flow = Flow(
+            pipeline, ends, self.transform, [partial(source.open, None)], saved, Random(self.seed), self.now
+        )
 
     def takes(self, seconds):
         """Said by a script: how long the call that it is in lasts."""
@@ -228,6 +263,12 @@ class World:
 
     def partition(self, id_):
         return next(one for one in self.progress.partitions if one.id == id_)
+
+    @property
+    def lettered(self):
+        """The records in the dead-letter queue."""
+        payloads = [letter["payload"] for letter in self.letters]
+        return [literal_eval(one) if isinstance(one, str) else (one["p"], one["n"]) for one in payloads]
 
     def delivered(self, id_):
         return [number for partition, number in self.durable if partition == id_]

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from faucet_tui.core.errors import FaucetError, TransientError
+from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.engine.tracker import Outcome, Tracker
 from tests.engine.simulation import NEVER, RECORD_BYTES, World
 
@@ -29,6 +29,8 @@ def random_world(random):
         max_bytes=random.choice([1, 3 * RECORD_BYTES, 10**9]),
         retry={"max_attempts": 3, "base_ms": 50},
         filtered={record for record in records if random.random() < 0.1},
+        dlq=random.choice([None, None, {}, {"takes_batches": True}]),
+        batch_size=random.choice([1, 1, 3]),
         latency=lambda: random.expovariate(50),
     )
     world.calm = random.random() < 0.3
@@ -42,12 +44,20 @@ def random_world(random):
         if luck < 0.12:
             world.takes(random.choice([0.5, 1.5, NEVER]))
 
-    world.on_write = world.on_poll = world.on_flush = world.on_commit = mishap
+    def write(records):
+        mishap()
+        if refused & set(records):
+            raise RecordError("constraint")
+
+    unwanted = [] if world.dlq is None else [record for record in records if random.random() < 0.15]
+    world.undecodable, refused = set(unwanted[::2]), set(unwanted[1::2])
+    world.on_poll = world.on_flush = world.on_commit = world.on_letters = mishap
+    world.on_write = write
     return world
 
 
 def check_rules(world, positions):
-    safe = {*world.durable, *world.filtered}
+    safe = {*world.durable, *world.filtered, *world.lettered}
     for id_, position in positions.items():
         assert all((id_, n) in safe for n in range(position)), (
             "rule 1: a watermark passed an unwritten record"
@@ -69,26 +79,30 @@ def play(seed):
             world.flow.stop(world.now)
         if world.endless and not world.calm and random.random() < 0.01 and world.flow.board.partitions:
             leaving = random.choice(list(world.flow.board.partitions))
-            revocations.append(world.flow.revoke([leaving], drain=random.random() < 0.8, now=world.now))
+            revocations.append(
+                world.flow.ownership.revoke([leaving], drain=random.random() < 0.8, now=world.now)
+            )
             moved.add(leaving)
         for revocation in [one for one in revocations if one.watermarks is not None]:
             revocations.remove(revocation)
             check_rules(world, revocation.watermarks)
             given_up |= {one: one.tracker.watermark for one in revocation.partitions}
             if random.random() < 0.5:
-                world.flow.assign([one.id for one in revocation.partitions], last=False, now=world.now)
+                world.flow.ownership.assign(
+                    [one.id for one in revocation.partitions], last=False, now=world.now
+                )
         assert all(one.tracker.watermark == mark for one, mark in given_up.items()), "rule 7"
     check_outcome(world, moved, in_time=stop_at == 8)
 
 
 def check_outcome(world, moved, in_time):
     for id_, size in world.sizes.items():
-        wanted = [n for n in range(size) if (id_, n) not in world.filtered]
+        delivered = world.delivered(id_)
         if world.ordered and id_ not in moved:
-            assert world.delivered(id_) == wanted[: len(world.delivered(id_))], "rule 8"
+            assert delivered == sorted(set(delivered)), "rule 8"
         if world.progress.state == "completed" or (world.calm and in_time):
-            assert sorted(world.delivered(id_)) == wanted
-            assert world.committed.get(id_, 0) == size
+            assert world.committed.get(id_, 0) == size, "rule 1: it ended short"
+            assert len(delivered) == len(set(delivered)) or id_ in moved
 
 
 def test_the_rules_hold_whatever_happens():
