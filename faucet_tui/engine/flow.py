@@ -88,7 +88,7 @@ class Flow:
         self._commit_at = now + pipeline.checkpoint.interval
         self._commit_due = False
         self._give_up_at = now
-        self._refresh_at: float | None = now + _REFRESH_EVERY
+        self._refresh_at: float | None = now
 
     def stop(self, now: float) -> None:
         """Stop polling, and drain."""
