@@ -1,29 +1,23 @@
 """Finds a config and takes it through each step: text, tree, keys, tokens, values."""
 
 import threading
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 
-from faucet_tui.config.advice.credentials import check_passwords
-from faucet_tui.config.advice.pipelines import about_pipeline
-from faucet_tui.config.advice.queries import check_bounds
-from faucet_tui.config.components import Part, check_component
-from faucet_tui.config.diagnostics import ConfigFile, Findings, Keys, Span, diagnostic
+from faucet_tui.config.checking import check, takes_clock
+from faucet_tui.config.diagnostics import ConfigFile, Findings, Span, diagnostic
 from faucet_tui.config.document import Document
-from faucet_tui.config.effective import settings
-from faucet_tui.config.fingerprinting import fingerprint
 from faucet_tui.config.keys import check_keys
-from faucet_tui.config.loaded import Checked, Loaded, Unrendered
+from faucet_tui.config.loaded import Loaded
 from faucet_tui.config.parsing import parse
 from faucet_tui.config.reading import MAX_BYTES, TooLargeError, read_text
 from faucet_tui.config.slips import Reading, explain_slip
 from faucet_tui.config.spate.recognition import is_spates
 from faucet_tui.config.syntax import Unreadable
 from faucet_tui.config.tokens import resolve_tokens
-from faucet_tui.config.tree import Map, child, is_null, is_sound, place, plain
+from faucet_tui.config.tree import Map, is_null
 from faucet_tui.config.values import Values
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.state.config import FileStateConfig
 
 __all__ = ["Loaded", "discover", "load_config", "read_text", "require_config"]
 
@@ -77,7 +71,7 @@ def _load(path: Path, text: str) -> tuple[Loaded, Reading]:
         read = _read_spates if is_spates(text) else _read_ours
         with _one_at_a_time:
             values = read(ConfigFile(path, text), findings)
-            checked = _check(values, path) if values else None
+            checked = check(values, path) if values else None
     except FaucetError as error:
         findings.add(Span(ConfigFile(path, ""), 0, 0), (), "unreadable", str(error))
     except Unreadable as error:
@@ -96,7 +90,7 @@ def _read_ours(file: ConfigFile, findings: Findings) -> Values:
         )
     known = check_keys(Document, root, (), findings)
     assert isinstance(known, Map)
-    return Values(resolve_tokens(known, findings, _takes_clock), findings)
+    return Values(resolve_tokens(known, findings, takes_clock), findings)
 
 
 def _read_spates(file: ConfigFile, findings: Findings) -> Values | None:
@@ -104,55 +98,3 @@ def _read_spates(file: ConfigFile, findings: Findings) -> Values | None:
 
     translated = check_spate(file, findings)
     return Values(translated.root, translated) if translated else None
-
-
-def _check(values: Values, path: Path) -> Checked | None:
-    document = values.check(Document, (), values.root)
-    source = check_component("source", ("pipeline", "source"), values)
-    sink = check_component("sink", ("pipeline", "sink"), values)
-    state = check_component("state", ("pipeline", "state"), values)
-    if source:
-        _check_scoping(source, values)
-    if not (source and source.block and sink and sink.block):
-        return None
-    if source.block.continues:
-        values.report(sink.keys, sink.node, sink.block.problems_continuing())
-    store = state.block if state else FileStateConfig()
-    if document is None or store is None:
-        return None
-    if all(is_sound(node) for node in (values.root, source.node, sink.node)):
-        _advise(document, source, sink, values)
-    blocks = {"source": source.block, "sink": sink.block, "state": store}
-    prints: dict[str, str] = {}
-    for role, part in (("source", source), ("sink", sink)):
-        prints[f"{role}.type"] = part.block.type_name
-        prints.update(fingerprint(role, part.block, part.node))
-    return Checked(
-        document,
-        Unrendered(type(source.block), plain(source.node), source.clock_tokens),
-        Unrendered(type(sink.block), plain(sink.node), sink.clock_tokens),
-        store,
-        prints,
-        settings(document.name or path.stem, document, blocks, values.root),
-    )
-
-
-def _advise(document: Document, source: Part, sink: Part, values: Values) -> None:
-    for keys, message, severity, code in map(astuple, about_pipeline(document, source, sink)):
-        values.findings.add(place(values.root, keys), keys, code, message, severity)
-    check_bounds(source, values.findings)
-    check_passwords(values.root, {part.keys: type(part.block) for part in (source, sink)}, values.findings)
-
-
-def _takes_clock(keys: Keys) -> bool:
-    return keys[:3] in (("pipeline", "source", "config"), ("pipeline", "sink", "config"))
-
-
-def _check_scoping(source: Part, values: Values) -> None:
-    block = child(values.root, "backfill")
-    if isinstance(block, Map) and block.entries and not source.clock_tokens and is_sound(source.node):
-        message = (
-            "the source has no ${backfill.*} or ${now.*} token, so every window would read the same rows; "
-            "bound it with ${backfill.start} and ${backfill.end}, or remove this block"
-        )
-        values.findings.add(place(values.root, ("backfill",)), ("backfill",), "unscoped-backfill", message)

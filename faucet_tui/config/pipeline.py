@@ -1,7 +1,6 @@
 """A pipeline that is ready to run: every token rendered, every default filled in."""
 
-from collections.abc import Mapping
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from faucet_tui.config.settings import Address, Backpressure, Checkpoint, Retry
