@@ -2,6 +2,8 @@
 
 import json
 import queue
+import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -291,3 +293,38 @@ def test_the_command_says_loudly_that_a_path_is_wrong_for_every_day_and_then_has
     ended = faucet("backfill", "--fill-gaps", "--json")
     assert (ended.returncode, json.loads(ended.stdout)["planned"]) == (0, 0)
     assert "nothing to do" in ended.stderr
+
+
+class Held(Inline):
+    """Its units succeed once `gate` opens. It notes each one, and the most that ran at once."""
+
+    def __init__(self, gate):
+        super().__init__(())
+        self.started, self.peak, self._ended, self._gate = [], 0, 0, gate
+
+    def start(self, task):
+        self.started.append(task.unit.id)
+        self.peak = max(self.peak, len(self.started) - self._ended)
+        self._reports.put(Report(task.unit.id, Progress(state="completed"), 0.1))
+
+    def reports(self, timeout):
+        assert self._gate.wait(30)
+        self._ended += 1
+        return super().reports(timeout)
+
+
+def test_two_resumes_at_once_have_one_owner_who_runs_each_window_once_b9():
+    loaded = require_config(write_config())
+    with loaded.state.open() as database:
+        admit(Ledger(database), planned("2026-05-01", "2026-05-21", "1d", 3), "new")
+    gate = threading.Event()
+    executors = [Held(gate), Held(gate)]
+    coordinators = [Coordinator(loaded, planned(resume=True), "resume", each) for each in executors]
+    with ThreadPoolExecutor(2) as pool:
+        ends = as_completed([pool.submit(each.run) for each in coordinators])
+        refusal = next(ends).exception()
+        gate.set()
+        assert next(ends).result().state == "completed"
+    assert "already running" in str(refusal)
+    started = [unit for each in executors for unit in each.started]
+    assert (len(started), len(set(started)), sorted(each.peak for each in executors)) == (20, 20, [0, 3])
