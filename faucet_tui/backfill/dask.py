@@ -40,7 +40,8 @@ class DaskExecutor(Executor):
                 "a stdout sink would print on the Dask workers; use another sink, or leave out --scheduler"
             )
         # Dask tells of a lost connection with tracebacks. Each such loss is put in plain words here.
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        for name in ("distributed", "distributed.client"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         self._news: queue.SimpleQueue[Report | Exception] = queue.SimpleQueue()
         self._cluster = _Cluster(address, pipeline, self._news)
         self._loop = asyncio.new_event_loop()

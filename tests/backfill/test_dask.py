@@ -23,7 +23,7 @@ from tests.support.servers import free_port
 
 pytestmark = pytest.mark.xdist_group("dask")
 
-ON_WORKERS = {"ORDERS_DB": "hunter2.db", "REGION": "north"}
+ON_WORKERS = {"ORDERS_DB": "hunter2.db"}
 RANGE = ("2026-05-01", "2026-05-03", "1d")
 
 
@@ -193,6 +193,7 @@ def test_losing_the_scheduler_ends_the_units_and_says_so(cluster, start):
     assert backfill.returncode == 1
     assert f"lost the Dask scheduler at {cluster.address}" in log
     assert "Traceback" not in log
+    assert "distributed." not in log
     assert unit not in parents()
 
 
