@@ -12,8 +12,8 @@ from rich.text import Text
 
 from faucet_tui.console.palette import Palette
 
-_QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"?|'[^']*+'?)"""
-_PLAIN = r"(?=\S)(?:\$\{{[^{{}}]*+\}}|[^\s:{stop}]|:(?=[^\s{stop}])|[ \t]++(?=[^\s#:{stop}]))++"
+_QUOTED = r"""(?:"(?>(?:[^"\\]|\\.)*)"?|'[^']*+'?)"""
+_PLAIN = r"(?=\S)(?>(?:\$\{{[^{{}}]*+\}}|[^\s:{stop}]|:(?=[^\s{stop}])|[ \t]++(?=[^\s#:{stop}]))+)"
 _PART = (
     r"(?P<comment>(?<!\S)#.*)|(?P<anchor>[&*!][^\s,\]}}]+)"
     r"|(?P<punctuation>---|[-:?](?!\S)|[|>][-+\d]*(?!\S)|[\[\]{{}},:])"
