@@ -1,12 +1,17 @@
 """Arguments that several commands take."""
 
+import functools
+import inspect
 import logging
+import os
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from faucet_tui.config.choices import PROFILE_VARIABLE, Choices, handed_on
 from faucet_tui.core.errors import FaucetError
 
 ConfigArgument = Annotated[
@@ -17,6 +22,75 @@ ConfigArgument = Annotated[
         show_default=False,
     ),
 ]
+
+ProfileOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", envvar=PROFILE_VARIABLE, help="Lay this one of `profiles` over the config."),
+]
+ParamOption = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="A value for one of `params`. Repeatable.")
+]
+ParamEnvOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME[=VALUE]", help="Set a variable for the config's tokens only. Repeatable."),
+]
+EnvFileOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Read variables from this file, not from ./.env.")
+]
+NoEnvFileOption = Annotated[bool, typer.Option("--no-env-file", help="Read no .env file.")]
+
+
+def choices_of(
+    profile: ProfileOption = None,
+    param: ParamOption = None,
+    param_env: ParamEnvOption = None,
+    env_file: EnvFileOption = None,
+    no_env_file: NoEnvFileOption = False,
+) -> Choices:
+    if env_file and no_env_file:
+        raise typer.BadParameter("it cannot go with --no-env-file", param_hint="--env-file")
+    if env_file and not env_file.is_file():
+        raise FaucetError(f"--env-file {env_file} is not a file; check the name and the working directory")
+    inherited = handed_on()
+    params = {**inherited.params, **_pairs("--param", param or [])}
+    variables = {**inherited.variables, **_pairs("--param-env", list(map(_with_value, param_env or [])))}
+    return Choices(profile or None, params, env_file, no_env_file, variables)
+
+
+def with_choices(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the flags of `choices_of` in the place of its parameter `choices`."""
+    flags = inspect.signature(choices_of).parameters
+
+    @functools.wraps(command)
+    def choosing(**given: Any) -> None:
+        choices = choices_of(**{name: given.pop(name) for name in flags})
+        command(**given, choices=choices)
+
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "choices"]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *flags.values())]
+    choosing.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    choosing.__annotations__ = {each.name: each.annotation for each in parameters}
+    return choosing
+
+
+def _with_value(word: str) -> str:
+    if "=" in word:
+        return word
+    if word not in os.environ:
+        raise typer.BadParameter(f"{word!r} is not set; export it, or add =VALUE", param_hint="--param-env")
+    return f"{word}={os.environ[word]}"
+
+
+def _pairs(flag: str, words: list[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        if not (equals and (name := name.strip())):
+            raise typer.BadParameter("write it as NAME=VALUE", param_hint=flag)
+        if name in pairs:
+            raise typer.BadParameter(f"{name!r} is given twice; remove one", param_hint=flag)
+        pairs[name] = value
+    return pairs
 
 
 class LogLevel(StrEnum):
