@@ -1,0 +1,77 @@
+"""The configs of the transforms that follow a path to one value."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from faucet_tui.core.blocks import Problem
+from faucet_tui.transforms.config import TransformConfig
+
+_STEP = re.compile(r"""\.(?!\*(?:$|[.\[]))([^.\[]+)|\['([^']*)'\]|\["([^"]*)"\]""")
+
+
+def path_keys(path: str) -> tuple[str, ...]:
+    """The keys on the way to the value. Raises ValueError."""
+    rest = path[1:] if path.startswith("$") else f".{path}"
+    steps = list(_STEP.finditer(rest))
+    if not steps or "".join(step[0] for step in steps) != rest:
+        raise ValueError(
+            f"{path!r} is not a path to one field; write it like customer.id, or $['a.b'] for an odd name, "
+            "with no index or wildcard"
+        )
+    return tuple("".join(step.groups("")) for step in steps)
+
+
+def _path(path: str) -> str:
+    path_keys(path)
+    return path
+
+
+FieldPath = Annotated[str, AfterValidator(_path)]
+
+
+class FilterConfig(TransformConfig):
+    """Keeps the records that pass a test."""
+
+    type_name = "filter"
+    implementation = "faucet_tui.transforms.filtering:Filter"
+
+    path: Annotated[FieldPath, Field(examples=["status"])]
+    """The field to test: `status`, `customer.plan` or `$['a.b']`."""
+
+    op: Literal["eq", "ne", "exists", "in", "not_in"]
+    """The test. A record without the field passes only `ne` and `not_in`; null does not pass `exists`."""
+
+    value: Any = None
+    """What to compare with: a list for `in` and `not_in`. Types count, so `"1"` is not `1`."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.op == "exists":
+            if self.value is not None:
+                yield Problem(("value",), "op exists compares with nothing; remove the value, or use eq")
+        elif self.op in ("in", "not_in"):
+            if not isinstance(self.value, list):
+                yield Problem(("value",), f"op {self.op} needs a list, such as [paid, shipped]")
+        elif self.value is None:
+            yield Problem(("value",), f"op {self.op} needs a value; to find nulls, use op in with [null]")
+
+
+class ExplodeConfig(TransformConfig):
+    """Makes one record of each element of an array."""
+
+    type_name = "explode"
+    implementation = "faucet_tui.transforms.explode:Explode"
+
+    path: Annotated[FieldPath, Field(examples=["lines"])]
+    """The array: `lines`, `order.lines` or `$['a.b']`."""
+
+    prefix: str | None = None
+    """What goes before the keys of an element that is an object. Unset: the array's name. Empty: nothing."""
+
+    separator: str = "_"
+    """What joins the prefix to each key."""
+
+    on_missing: Literal["passthrough", "drop", "error"] = "passthrough"
+    """What becomes of a record whose array is missing, empty or no array."""

@@ -1,0 +1,31 @@
+"""Which transforms exist. A model is imported only when it is asked for."""
+
+from faucet_tui.core.loading import load
+from faucet_tui.transforms.config import TransformConfig
+
+_MODELS = {
+    "cast": "cast_config:CastConfig",
+    "drop": "fields_config:DropConfig",
+    "explode": "paths_config:ExplodeConfig",
+    "filter": "paths_config:FilterConfig",
+    "flatten": "keys_config:FlattenConfig",
+    "hash": "fields_config:HashConfig",
+    "keys_case": "keys_config:KeysCaseConfig",
+    "redact": "fields_config:RedactConfig",
+    "rename_field": "fields_config:RenameFieldConfig",
+    "rename_keys": "keys_config:RenameKeysConfig",
+    "select": "fields_config:SelectConfig",
+    "set": "fields_config:SetConfig",
+    "sql": "sql_config:SqlConfig",
+}
+
+
+def type_names() -> list[str]:
+    return sorted(_MODELS)
+
+
+def config_model(type_name: str) -> type[TransformConfig] | None:
+    if type_name not in _MODELS:
+        return None
+    model: type[TransformConfig] = load(f"faucet_tui.transforms.{_MODELS[type_name]}")
+    return model
