@@ -17,6 +17,7 @@ from faucet_tui.backfill.wire import Cancel, Logged, Retire
 from faucet_tui.control.messages import Progress
 from faucet_tui.core.errors import explain
 from faucet_tui.core.secrets import scrub
+from faucet_tui.engine.crew import CALLING
 from faucet_tui.engine.engine import Engine
 
 _REPORT_SECONDS = 0.2
@@ -37,9 +38,8 @@ class _Child(logging.Handler):
             threading.Thread(target=target, daemon=True).start()
         while True:
             task = self._tasks.get()
-            threads = set(threading.enumerate())
             report = self._run(task)
-            if report.progress.state != "completed" and _hanging(threads):
+            if report.progress.state != "completed" and not CALLING.comes_to_rest(_THREAD_EXIT_SECONDS):
                 self._send(Retire())
             self._send(report)
 
@@ -81,16 +81,6 @@ class _Child(logging.Handler):
     def _send(self, message: Report | Logged | Retire) -> None:
         with self._sending, contextlib.suppress(OSError):
             self._connection.send(message)
-
-
-def _hanging(before: set[threading.Thread]) -> bool:
-    """Whether a thread that began since `before` fails to end."""
-    deadline = time.monotonic() + _THREAD_EXIT_SECONDS
-    # A library's native thread that has called into Python is listed for ever, as a dummy.
-    started = [each for each in set(threading.enumerate()) - before if not each.name.startswith("Dummy-")]
-    for thread in started:
-        thread.join(max(0, deadline - time.monotonic()))
-    return any(thread.is_alive() for thread in started)
 
 
 def main(descriptor: int, log_level: int) -> NoReturn:

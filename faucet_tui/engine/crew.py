@@ -1,8 +1,15 @@
-"""Threads that a hung call cannot turn into a process that will not end, as the standard pool's can."""
+"""The process's worker threads. Unlike the standard pool's, a hung one cannot keep the process from ending.
 
+Every run in the process shares them, so a backfill's next unit starts none.
+"""
+
+import os
+import sys
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
+
+ENCODERS = min(4, os.cpu_count() or 1)
 
 
 class Crew:
@@ -11,23 +18,34 @@ class Crew:
     def __init__(self, name: str, most: int) -> None:
         self._name = name
         self._most = most
-        self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        self._idle = threading.Semaphore(0)
+        self._tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._change = threading.Condition()
         self._threads = 0
+        self._unfinished = 0
 
     def submit(self, task: Callable[[], None]) -> None:
+        with self._change:
+            self._unfinished += 1
+            if self._threads < min(self._unfinished, self._most):
+                self._threads += 1
+                threading.Thread(target=self._work, name=f"{self._name}-{self._threads}", daemon=True).start()
         self._tasks.put(task)
-        if not self._idle.acquire(blocking=False) and self._threads < self._most:
-            self._threads += 1
-            threading.Thread(target=self._work, name=f"{self._name}-{self._threads}", daemon=True).start()
 
-    def dismiss(self) -> None:
-        for _ in range(self._threads):
-            self._tasks.put(None)
+    def comes_to_rest(self, seconds: float) -> bool:
+        """Whether every task ends within that time."""
+        with self._change:
+            return self._change.wait_for(lambda: not self._unfinished, seconds)
 
     def _work(self) -> None:
-        while task := self._tasks.get():
-            task()
-            # An idle thread must not keep its last batch alive.
-            del task
-            self._idle.release()
+        while True:
+            self._tasks.get()()
+            with self._change:
+                self._unfinished -= 1
+                self._change.notify_all()
+
+
+ENCODING = Crew("encode", ENCODERS)
+"""For work that only computes."""
+
+CALLING = Crew("call", sys.maxsize)
+"""For calls that may block. The flow limits how many there are."""

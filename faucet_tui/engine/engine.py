@@ -1,13 +1,13 @@
 """Drives a flow with real threads and the real clock, so that reading, encoding and writing overlap."""
 
 import logging
-import os
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from random import Random
 from typing import Any
+from uuid import uuid4
 
 from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.control.messages import Progress, Stage
@@ -16,7 +16,7 @@ from faucet_tui.core.loading import load
 from faucet_tui.data.configs import SinkConfig
 from faucet_tui.data.sink import Opening, Sink
 from faucet_tui.data.source import Position
-from faucet_tui.engine.crew import Crew
+from faucet_tui.engine.crew import CALLING, ENCODERS, ENCODING
 from faucet_tui.engine.discarding import DiscardingSink
 from faucet_tui.engine.effort import Effort
 from faucet_tui.engine.flow import Flow, Phase
@@ -28,7 +28,6 @@ from faucet_tui.transforms.chain import chain
 log = logging.getLogger(__name__)
 
 _TICK = 0.02
-_ENCODERS = min(4, os.cpu_count() or 1)
 _CLOSE_WAIT = 10.0
 _CLOSE_WAIT_WHEN_HUNG = 1.0
 
@@ -57,15 +56,17 @@ class Engine:
         if letters:
             opening.append(partial(letters.open, Opening()))
         self._flow = Flow(
-            pipeline, self._ends, chain(pipeline.transforms), opening, saved, Random(), time.monotonic()
+            pipeline,
+            self._ends,
+            chain(pipeline.transforms),
+            opening,
+            saved,
+            Random(uuid4().int),
+            time.monotonic(),
         )
         self._turn = threading.Condition()
-        workers: dict[Stage, int] = {"read": source.readers, "transform": _ENCODERS, "write": sink.writers}
+        workers: dict[Stage, int] = {"read": source.readers, "transform": ENCODERS, "write": sink.writers}
         self._effort = {stage: Effort(count, time.monotonic()) for stage, count in workers.items()}
-        self._crews: dict[Stage | None, Crew] = {
-            stage: Crew(stage, count) for stage, count in workers.items()
-        }
-        self._crews[None] = Crew("other", 16)
         self._begun = False
         self._outcome: Progress | None = None
 
@@ -119,7 +120,7 @@ class Engine:
         for job in self._flow.advance(time.monotonic()):
             if job.stage:
                 self._effort[job.stage].start(time.monotonic())
-            self._crews[job.stage].submit(partial(self._perform, job))
+            (ENCODING if job.stage == "transform" else CALLING).submit(partial(self._perform, job))
         if self._flow.phase is Phase.ENDED:
             self._turn.notify_all()
 
@@ -143,21 +144,18 @@ class Engine:
             busy = self._flow.lanes.busy
             hung = bool(busy or self._flow.reading.polling) or self._flow.steps.running
         source, sink, letters = self._ends.source, self._ends.sink, self._ends.dead_letters
-        closers = [
-            threading.Thread(target=_call_all, args=calls, daemon=True)
-            for calls in (
-                [source.interrupt, self._close_readers, source.close],
-                [*(partial(sink.interrupt, lane) for lane in busy), self._await_writes, sink.close],
-                [self._await_letters, letters.close] if letters else [],
-            )
+        closings: list[list[Callable[[], object]]] = [
+            [source.interrupt, self._close_readers, source.close],
+            [*(partial(sink.interrupt, lane) for lane in busy), self._await_writes, sink.close],
         ]
+        if letters:
+            closings.append([self._await_letters, letters.close])
+        closed = threading.Semaphore(0)
+        for calls in closings:
+            CALLING.submit(partial(_call_all, *calls, closed.release))
         deadline = time.monotonic() + (_CLOSE_WAIT_WHEN_HUNG if hung else _CLOSE_WAIT)
-        for closer in closers:
-            closer.start()
-        for closer in closers:
-            closer.join(max(0.0, deadline - time.monotonic()))
-        for crew in self._crews.values():
-            crew.dismiss()
+        for _ in closings:
+            closed.acquire(timeout=max(0.0, deadline - time.monotonic()))
 
     def _close_readers(self) -> None:
         with self._turn:
