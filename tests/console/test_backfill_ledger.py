@@ -100,7 +100,7 @@ async def test_thin_windows_are_flagged_and_shading_needs_no_colour(app):
         await until(pilot, "! Flagged: no rows")
         await click_on(pilot, "2 flagged")
         await until(pilot, "! Flagged: 12 rows")
-        await click_on(pilot, "shade")
+        await pilot.press("s")
         await until(pilot, "rows 0 ▁▂▄▆█ 5")
         assert "Mar 02 █ ! ▆ ▆ [!] ▆ █" in words(screen_text(app))
         await pilot.press("s")

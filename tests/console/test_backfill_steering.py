@@ -8,7 +8,7 @@ from faucet_tui.control.launch import launch
 from faucet_tui.control.messages import BackfillSnapshot, PartitionSnapshot, Steer
 from faucet_tui.planning.plan import Request, make_plan
 from tests.support.backfill_tab import TEN_DAYS, config, record
-from tests.support.backfills import make_orders
+from tests.support.backfills import sql
 from tests.support.console import console
 from tests.support.tabs import Frame, run_snapshot, screen_text, until
 
@@ -65,9 +65,9 @@ async def test_each_of_two_live_backfills_is_watched_opened_and_steered():
 
 
 async def test_keys_and_the_palette_steer_a_real_backfill():
-    make_orders(1)
+    sql("app.db", "CREATE TABLE orders (id INTEGER PRIMARY KEY, day TEXT)")
     path = config().path.absolute()
-    flags = ["--from", "2026-01-01", "--to", "2026-01-08", "--window", "1m", "--concurrency", "1"]
+    flags = ["--from", "2026-01-01", "--to", "2026-01-15", "--window", "1m", "--concurrency", "1"]
     await asyncio.to_thread(launch, path, "backfill", flags)
     async with console(path) as user:
         try:

@@ -15,6 +15,7 @@ _ACTIONS = (
     ("ctrl+g", "watch", "Show running", "Show the live backfill, or the next one"),
     ("ctrl+o", "restart", "Restart backfill", "Run every window of this range again"),
     ("ctrl+t", "cancel", "Cancel backfill", "Stop it; it can be resumed"),
+    ("e", "edit", "Edit the range", "Go to the form"),
     ("p", "pause", "Pause or resume", "Start no more windows, or go on"),
     ("+", "faster", "Raise concurrency", "Run one more window at once"),
     ("-", "slower", "Lower concurrency", "Run one window fewer at once"),

@@ -37,19 +37,22 @@ class Coverage:
 
 
 def draw_line(coverage: Coverage, palette: Palette, width: int) -> Text:
+    """Between its first and last dates, if they leave it room."""
     first, last = coverage.stretches[0].start, coverage.stretches[-1].end
-    start, end = brief(first, coverage.zone), brief(last, coverage.zone)
-    cells = ["d"] * max(_SHORTEST_LINE, width - len(start) - len(end) - 2)
+    start, end = f"{brief(first, coverage.zone)} ", f" {brief(last, coverage.zone)}"
+    if width - len(start) - len(end) < 2 * _SHORTEST_LINE:
+        start = end = ""
+    cells = ["d"] * max(_SHORTEST_LINE, width - len(start) - len(end))
     origin, rank = first.timestamp(), list(_LETTERS.values()).index
     scale = len(cells) / (last.timestamp() - origin)
     for stretch in coverage.stretches:
         left = min(round((stretch.start.timestamp() - origin) * scale), len(cells) - 1)
         for at in range(left, max(left + 1, round((stretch.end.timestamp() - origin) * scale))):
             cells[at] = max(cells[at], _LETTERS[stretch.state], key=rank)
-    line = Text.assemble((f"{start} ", palette.muted))
+    line = Text.assemble((start, palette.muted))
     for letter in cells:
         line.append(FILLS[letter], palette.warn if letter == "q" else UNIT_MARKS[letter].style(palette))
-    return line.append(f" {end}", palette.muted)
+    return line.append(end, palette.muted)
 
 
 def draw_gaps(coverage: Coverage, palette: Palette, room: int) -> Text:
@@ -59,7 +62,7 @@ def draw_gaps(coverage: Coverage, palette: Palette, room: int) -> Text:
     words, left = f"{counted(len(coverage.gaps), 'gap')}: ", len(coverage.gaps)
     for gap in coverage.gaps:
         name = f"{_named(gap, coverage.zone)} {gap.state}"
-        if left < len(coverage.gaps) and len(words) + len(name) + (16 if left > 1 else 0) > room:
+        if left < len(coverage.gaps) and len(words) + len(name) + (12 if left > 1 else 0) > room:
             return Text(f"{words}and {left:,} more", palette.warn)
         words, left = f"{words}{name}, ", left - 1
     return Text(words.removesuffix(", "), palette.warn)

@@ -84,7 +84,7 @@ class WindowGrid(Lines):
         was, self._standing, states = self._standing, standing, standing.states
         if before is plan and states == was.states and standing.shadings is was.shadings:
             return
-        if before is None or before.ledger_id != plan.ledger_id:
+        if was.ledger_id != standing.ledger_id:
             self.cursor, self._picked = 0, False
         if not self._picked:
             self.cursor = next((at for letter in "frq" if (at := states.find(letter)) >= 0), 0)

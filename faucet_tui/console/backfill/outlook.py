@@ -75,12 +75,12 @@ def look_again(outlook: Outlook) -> Outlook:
     try:
         with reading_ledger(loaded) as ledger:
             records = ledger.history(loaded.sample_pipeline().key) if ledger else []
-            return replace(
-                outlook,
-                standing=read_standing(ledger, records, outlook.plan) if outlook.plan else NO_STANDING,
-                past=len(records),
-                coverage=read_coverage(ledger, records, destination_of(loaded)) if ledger else None,
-            )
+            standing = read_standing(ledger, records, outlook.plan) if outlook.plan else NO_STANDING
+            coverage = outlook.coverage
+            # It is not drawn beside a live backfill, whose ledger is read over and over.
+            if ledger and not (coverage and standing.live):
+                coverage = read_coverage(ledger, records, destination_of(loaded))
+            return replace(outlook, standing=standing, past=len(records), coverage=coverage)
     except FaucetError as error:
         return Outlook(loaded, outlook.name, refusal=explain(error))
 

@@ -25,6 +25,8 @@ class Standing:
 
     states: str
     """One of UNIT_LETTERS for each unit."""
+    ledger_id: str = ""
+    """The plan's, kept here because a plan with many gaps takes long to work it out."""
     known: bool = False
     """Whether it was ever launched, so that it needs a resume or a restart."""
     live: bool = False
@@ -62,7 +64,7 @@ def read_standing(ledger: Ledger | None, history: Sequence[BackfillRecord], plan
     earlier = backfill or next((each for each in history if each.descriptor == descriptor), None)
     changed = changes(earlier.fingerprint, plan.pipeline.fingerprint) if earlier else []
     if ledger is None or backfill is None:
-        return Standing("q" * len(plan.units), changes=changed)
+        return Standing("q" * len(plan.units), ledger_id, changes=changed)
     records = ledger.units(ledger_id)
     letters, lengths = [], []
     rows: list[int | None] = []
@@ -79,6 +81,7 @@ def read_standing(ledger: Ledger | None, history: Sequence[BackfillRecord], plan
     rounds = math.ceil((len(states) - states.count("d")) / plan.concurrency)
     return Standing(
         states,
+        ledger_id,
         known=True,
         live=backfill.live,
         fills_gaps=plan.request.fill_gaps,
@@ -91,13 +94,13 @@ def read_standing(ledger: Ledger | None, history: Sequence[BackfillRecord], plan
     )
 
 
-def read_unit(loaded: Loaded, plan: Plan, index: int) -> UnitDetail:
+def read_unit(loaded: Loaded, plan: Plan, ledger_id: str, index: int) -> UnitDetail:
     unit = plan.units[index]
     try:
         config = loaded.rendered("source", clock_of(unit))
         source = str(config.get("query") or config.get("path") or json.dumps(config, default=str))
         with reading_ledger(loaded) as ledger:
-            record = ledger.unit(plan.ledger_id, unit.id) if ledger else None
+            record = ledger.unit(ledger_id, unit.id) if ledger else None
         return UnitDetail(scrub(source.strip()), record)
     except FaucetError as error:
         return UnitDetail(explain(error))

@@ -84,9 +84,8 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         """Backfills that are live, or that have ended."""
         if changed := [run for run in runs if self._workers.note(run)]:
             self._planner.reread()
-            plan = self._planner.outlook.plan
             begun = [ledger_id for run in changed if run.progress.live and (ledger_id := ledger_id_of(run))]
-            if begun and not (self.watching or self._form.edited or (plan and plan.ledger_id in begun)):
+            if begun and not (self.watching or self._form.edited or self._ledger_id in begun):
                 self._planner.choose(begun[0])
         self._draw()
 
@@ -158,13 +157,17 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         if self._planner.outlook.plan is not None:
             self._windows.open_or_close()
 
+    def action_edit(self) -> None:
+        self._form_used = True
+        self._form.focus_first()
+
     def action_more(self) -> None:
         self._form_used = True
         self._form.fold_or_unfold()
         self._draw()
 
     def action_watch(self) -> None:
-        if ledger_id := self._workers.after(self._planner.outlook.plan):
+        if ledger_id := self._workers.after(self._ledger_id):
             self._choose(ledger_id)
         else:
             self.notify("No other backfill is live.")
@@ -210,8 +213,12 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         self._planner.replan()
 
     @property
+    def _ledger_id(self) -> str:
+        return self._planner.outlook.standing.ledger_id
+
+    @property
     def _worker(self) -> RunSnapshot | None:
-        known, unplaced = self._workers.of(self._planner.outlook.plan), self._workers.unplaced
+        known, unplaced = self._workers.of(self._ledger_id), self._workers.unplaced
         # One that is starting, or was refused, speaks of the form until the form is changed.
         return known if (known and known.progress.live) or not unplaced or self._form.edited else unplaced
 
@@ -267,7 +274,7 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
             self.notify("This backfill is running. Cancel it, or wait for it to end.", severity="warning")
         elif (flags := await flags_to_start(self.app, plan, standing, restart=restart)) is not None:
             self._form.write(fields_of(plan.request))
-            self._planner.launched(plan.ledger_id)
+            self._planner.launched(standing.ledger_id)
             self.post_message(LaunchRequested("backfill", outlook.flags(flags)))
             self._windows.focus_main()
 

@@ -64,7 +64,7 @@ class Windows(Container):
         cursor = self.grid.cursor
         self.grid.show(plan, standing)
         if before is None or before[1] is not plan:
-            if before is not None and before[1].ledger_id != plan.ledger_id:
+            if before is not None and before[2].ledger_id != standing.ledger_id:
                 self._opened = False
         elif cursor == self.grid.cursor and before[2].states[cursor] == standing.states[cursor]:
             self._describe()
@@ -110,8 +110,9 @@ class Windows(Container):
     @work(exclusive=True)
     async def _read_unit(self) -> None:
         if self._shown is not None:
-            (loaded, plan, _), index = self._shown, self.grid.cursor
-            self._read = (plan, index, await asyncio.to_thread(read_unit, loaded, plan, index))
+            (loaded, plan, standing), index = self._shown, self.grid.cursor
+            detail = await asyncio.to_thread(read_unit, loaded, plan, standing.ledger_id, index)
+            self._read = (plan, index, detail)
             self._describe()
             self._detail.scroll_home(animate=False)
 

@@ -20,9 +20,9 @@ _BOLD = Style(bold=True)
 
 def draw_plan(outlook: Outlook, standing: Standing, palette: Palette, width: int) -> Text:
     lines = _plan_lines(outlook, standing, palette, width)
-    # Of the backfill on screen alone, the grid says it all.
-    if (coverage := outlook.coverage) is not None and outlook.past > standing.known:
-        gaps = draw_gaps(coverage, palette, width * 2 // 5)
+    # Of the backfill on screen alone, the grid says it all. And what a live one has queued is no gap.
+    if (coverage := outlook.coverage) is not None and outlook.past > standing.known and not standing.live:
+        gaps = draw_gaps(coverage, palette, max(width // 2, min(56, width - 20)))
         label = Text("Covered", palette.muted)
         line = draw_line(coverage, palette, width - gaps.cell_len - label.cell_len - 2)
         lines.append(flow([label, line, gaps], width, " "))

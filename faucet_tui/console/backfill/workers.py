@@ -1,7 +1,6 @@
 """The backfill processes that the console has heard from, and which plan each is running."""
 
 from faucet_tui.control.messages import RunSnapshot
-from faucet_tui.planning.plan import Plan
 
 
 def ledger_id_of(run: RunSnapshot) -> str | None:
@@ -30,17 +29,16 @@ class Workers:
         last = max(self._runs.values(), key=lambda run: run.started_at, default=None)
         return last if last and ledger_id_of(last) is None else None
 
-    def of(self, plan: Plan | None) -> RunSnapshot | None:
-        """The one that runs `plan`, or that ran it last."""
-        wanted = plan.ledger_id if plan else ""
-        runs = (run for run in self._runs.values() if ledger_id_of(run) == wanted)
+    def of(self, ledger_id: str) -> RunSnapshot | None:
+        """The one that runs that backfill, or that ran it last."""
+        runs = (run for run in self._runs.values() if ledger_id_of(run) == ledger_id)
         return max(runs, key=lambda run: (run.progress.live, run.started_at), default=None)
 
-    def after(self, plan: Plan | None) -> str | None:
-        """The ledger id of the next live backfill other than `plan`."""
+    def after(self, ledger_id: str) -> str | None:
+        """The ledger id of the next live backfill other than that one."""
         ids = [ledger_id_of(run) for run in self.live]
-        if plan is not None and plan.ledger_id in ids:
-            at = ids.index(plan.ledger_id)
+        if ledger_id in ids:
+            at = ids.index(ledger_id)
             ids = ids[at + 1 :] + ids[:at]
         return next(iter(ids), None)
 
