@@ -126,8 +126,8 @@ class Findings:
 
     def __init__(self) -> None:
         self._found: dict[tuple[Span | None, str], _Finding] = {}
-        self.known_keys: dict[int, Keys] = {}
-        """By line, the first key on it that a model has."""
+        self.known_keys: dict[tuple[Path, int], Keys] = {}
+        """By file and line, the first key on it that a model has."""
 
     def add(
         self,
@@ -143,7 +143,7 @@ class Findings:
         self._found.setdefault((where, message), _Finding(span, keys, code, message, severity, fix))
 
     def know(self, key: Span, keys: Keys) -> None:
-        self.known_keys.setdefault(key.file.position(key.start)[0], keys)
+        self.known_keys.setdefault((key.file.path, key.file.position(key.start)[0]), keys)
 
     def written_keys(self, span: Span, keys: Keys) -> Keys:
         """`keys` as the author would name them."""

@@ -1,13 +1,14 @@
-"""The variables that tokens read: the process's own, then those of `.env`."""
+"""The variables that tokens read: those of `--param-env`, the process's own, then those of `.env`."""
 
 import io
 import os
+from collections import ChainMap
 from functools import cached_property
-from pathlib import Path
 
 from dotenv.main import resolve_variables
 from dotenv.parser import Binding, parse_stream
 
+from faucet_tui.config.choices import NO_CHOICES, Choices
 from faucet_tui.config.reading import read_text
 from faucet_tui.core.errors import FaucetError
 
@@ -15,17 +16,18 @@ from faucet_tui.core.errors import FaucetError
 class Environment:
     """Made anew for each load, so an edit to `.env` is seen. It never changes `os.environ`."""
 
-    def __init__(self, file: Path = Path(".env")) -> None:
-        self._file = file
+    def __init__(self, choices: Choices = NO_CHOICES) -> None:
+        self._file = choices.dotenv
+        self._set = ChainMap(dict(choices.variables), os.environ)
 
     def get(self, name: str) -> str | None:
-        return os.environ[name] if name in os.environ else self._from_file.get(name)
+        return self._set[name] if name in self._set else self._from_file.get(name)
 
     def value(self, name: str) -> str:
         """Raises FaucetError if it is not set."""
         if (value := self.get(name)) is not None:
             return value
-        hint = f"export it, or add it to {self._file}"
+        hint = f"export it, or add it to {self._file}" if self._file else "export it, or drop --no-env-file"
         if bad := next((binding for binding in self._bindings if binding.error), None):
             text = bad.original.string
             line = bad.original.line + text[: len(text) - len(text.lstrip())].count("\n")
@@ -34,7 +36,9 @@ class Environment:
 
     @cached_property
     def _bindings(self) -> list[Binding]:
-        text = read_text(self._file).removeprefix("\ufeff") if self._file.is_file() else ""
+        if self._file is None or not self._file.is_file():
+            return []
+        text = read_text(self._file).removeprefix("\ufeff")
         return list(parse_stream(io.StringIO(text, newline=None)))
 
     @cached_property

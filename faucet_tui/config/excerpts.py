@@ -1,6 +1,8 @@
 """Quotes the line of a diagnostic, with carets under the place."""
 
 import re
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
@@ -9,12 +11,22 @@ from faucet_tui.config.passwords import mask_passwords
 from faucet_tui.core.secrets import MASK, scrub
 from faucet_tui.core.text import printable, shorten
 
+if TYPE_CHECKING:
+    from faucet_tui.config.loaded import Loaded
+
+SECRET_KEY = re.compile("(?:password|passphrase|secret|token|api_key)", re.IGNORECASE)
 # A file that does not parse has registered no secrets, so there the key's name has to tell.
 _SECRET_ENTRY = re.compile(
-    r"""((?:password|passphrase|secret|token|api_key)["']?\s*:\s*)(?<!\$\{secret:)(?!\s|["']?\$\{).+""",
+    rf"""({SECRET_KEY.pattern}["']?\s*:\s*)(?<!\$\{{secret:)(?!\s|["']?\$\{{).+""",
     re.IGNORECASE,
 )
 _WIDTH = 120
+
+
+def quote(loaded: "Loaded", found: Diagnostic) -> str:
+    """The excerpt from whichever of the config's files `found` is in."""
+    path = Path(found.file)
+    return excerpt(ConfigFile(path, loaded.files[path]), found) if path in loaded.files else ""
 
 
 def excerpt(file: ConfigFile, found: Diagnostic) -> str:

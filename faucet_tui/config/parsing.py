@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -31,18 +31,41 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99}|0x[0-9a-fA-F]{1,64}|0o[0-7]{1,6
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 
 
+class Measured(NamedTuple):
+    """A tree, and what each use of it counts against the limits."""
+
+    node: Node
+    nodes: int
+    characters: int
+    levels: int
+
+
+Include = Callable[[Scalar, Keys], Measured]
+"""Gives the tree of the file that a scalar names."""
+
+
 def parse(file: ConfigFile, findings: Findings) -> Node:
     """Raises Unreadable if there is no tree to be had. Lesser mistakes go to `findings`."""
+    return parse_measured(file, findings, None, ()).node
+
+
+def parse_measured(file: ConfigFile, findings: Findings, include: Include | None, keys: Keys) -> Measured:
+    """The file as the value at `keys`."""
+
+    def compose(*, pure: bool) -> Measured:
+        with closing(YAML(typ="safe", pure=pure).parse(file.text)) as stream:
+            return _Composer(file, findings, stream, include).document(keys)
+
     if found := _FORBIDDEN.search(file.text):
         message = f"the character U+{ord(found[0]):04X} is not allowed in a config; delete it"
         raise Unreadable(Span(file, *found.span()), "syntax", message)
     try:
         try:
-            return _compose(file, findings, pure=False)
+            return compose(pure=False)
         except MarkedYAMLError as error:
             if not any(words in str(error.problem) for words in _NEEDS_PURE_PARSER):
                 raise
-        return _compose(file, findings, pure=True)
+        return compose(pure=True)
     except MarkedYAMLError as error:
         raise explain_syntax(file, error) from None
     except (
@@ -53,36 +76,41 @@ def parse(file: ConfigFile, findings: Findings) -> Node:
         raise Unreadable(file.line(1), "syntax", "the file has an invalid escape or % directive") from None
 
 
-def _compose(file: ConfigFile, findings: Findings, *, pure: bool) -> Node:
-    with closing(YAML(typ="safe", pure=pure).parse(file.text)) as stream:
-        return _Composer(file, findings, stream).document()
-
-
-class _Anchored(NamedTuple):
-    node: Node
-    nodes: int
-    characters: int
-    levels: int
+def require_within_limits(where: Span, nodes: int, characters: int, levels: int) -> None:
+    if levels > MAX_LEVELS:
+        excess = f"is nested more than {MAX_LEVELS} levels deep"
+    elif nodes > MAX_NODES:
+        excess = f"has more than {MAX_NODES:,} keys and values, aliases and files expanded"
+    elif characters > MAX_EXPANDED_TEXT:
+        excess = f"has more than {MAX_EXPANDED_TEXT // MIB} MiB of text, aliases and files expanded"
+    else:
+        return
+    raise Unreadable(where, "limit", f"the config {excess}; make it smaller")
 
 
 class _Composer:
-    def __init__(self, file: ConfigFile, findings: Findings, stream: Iterator[Any]) -> None:
+    def __init__(
+        self, file: ConfigFile, findings: Findings, stream: Iterator[Any], include: Include | None
+    ) -> None:
         self._file = file
         self._findings = findings
         self._stream = stream
-        self._anchors: dict[str, _Anchored] = {}
+        self._include = include
+        self._anchors: dict[str, Measured] = {}
         self._nodes = self._characters = self._deepest = 0
+        self._last_end = 0
+        """Of the last value as it is written here, wherever its tree comes from."""
 
-    def document(self) -> Node:
+    def document(self, keys: Keys) -> Measured:
         root: Node = Scalar(Span(self._file, 0, 0), None)
         for event in self._stream:
             if isinstance(event, events.DocumentStartEvent):
-                node = self._node(next(self._stream), ())
+                node = self._node(next(self._stream), keys)
                 if not root.span.text:
                     root = node
                 elif node.span.text:
                     raise Unreadable(self._span(event), "syntax", "a config is one document; remove this ---")
-        return root
+        return Measured(root, self._nodes, self._characters, max(self._deepest - len(keys), 0))
 
     def _node(self, event: Any, keys: Keys) -> Node:
         if isinstance(event, events.AliasEvent):
@@ -100,37 +128,41 @@ class _Composer:
                 if isinstance(event, events.MappingStartEvent)
                 else self._items(event, keys)
             )
-        if event.tag is not None:
+        self._last_end = node.span.end
+        if str(event.tag) == "!include" and self._include:
+            node = self._included(self._include, event, node, keys)
+        elif event.tag is not None:
             node = self._tagged(node, str(event.tag), keys)
         if event.anchor:
-            self._anchors[event.anchor] = _Anchored(
+            self._anchors[event.anchor] = Measured(
                 node, self._nodes - nodes, self._characters - characters, self._deepest - len(keys)
             )
         self._deepest = max(self._deepest, deepest)
         return node
 
     def _alias(self, event: Any, keys: Keys) -> Node:
+        self._last_end = event.end_mark.index
         anchored = self._anchors.get(event.anchor)
         if anchored is None:
             self._grow(event, 1, 0, len(keys))
             message = "no anchor of this name is complete above; if this is text, put it in quotes"
             return self._faulty(self._span(event), keys, "syntax", message)
-        self._grow(event, anchored.nodes, anchored.characters, len(keys) + anchored.levels)
-        return anchored.node
+        return self._use(event, anchored, keys)
+
+    def _included(self, include: Include, event: Any, name: Node, keys: Keys) -> Node:
+        if not isinstance(name, Scalar):
+            return self._faulty(name.span, keys, "invalid-value", "!include takes the path of one file")
+        return name if name.faulty else self._use(event, include(name, keys), keys)
+
+    def _use(self, event: Any, tree: Measured, keys: Keys) -> Node:
+        self._grow(event, tree.nodes, tree.characters, len(keys) + tree.levels)
+        return tree.node
 
     def _grow(self, event: Any, nodes: int, characters: int, level: int) -> None:
         self._nodes += nodes
         self._characters += characters
         self._deepest = max(self._deepest, level)
-        if level > MAX_LEVELS:
-            excess = f"is nested more than {MAX_LEVELS} levels deep"
-        elif self._nodes > MAX_NODES:
-            excess = f"has more than {MAX_NODES:,} keys and values, aliases expanded"
-        elif self._characters > MAX_EXPANDED_TEXT:
-            excess = f"has more than {MAX_EXPANDED_TEXT // MIB} MiB of text, aliases expanded"
-        else:
-            return
-        raise Unreadable(self._span(event), "limit", f"the config {excess}; make it smaller")
+        require_within_limits(self._span(event), self._nodes, self._characters, level)
 
     def _scalar(self, event: Any, keys: Keys) -> Scalar:
         span, text = self._span(event), event.value
@@ -151,7 +183,7 @@ class _Composer:
         if tag in (_CORE_TAG + name for name in ("map", "seq", "int", "float", "bool", "null")):
             return node
         if tag == "!include":
-            message = "!include exists in faucet-stream but is not supported here; write the value in place"
+            message = "!include does not work in a config of spate's shape; write the value in place"
             return self._faulty(node.span, keys, "unsupported", message)
         return self._faulty(node.span, keys, "syntax", "unknown tag; text that starts with ! needs quotes")
 
@@ -159,12 +191,11 @@ class _Composer:
         items: list[Node] = []
         while not isinstance(event := next(self._stream), events.SequenceEndEvent):
             items.append(self._node(event, (*keys, len(items))))
-        return Items(self._extent(start, event, items[-1] if items else None), items)
+        return Items(self._extent(start, event), items)
 
     def _map(self, start: Any, keys: Keys) -> Map:
         node = Map(self._span(start), {})
         merged: dict[str, Entry] = {}
-        value = None
         while not isinstance(event := next(self._stream), events.MappingEndEvent):
             key = self._node(event, (*keys, "?"))
             name = key.spelling if isinstance(key, Scalar) else "?"
@@ -176,7 +207,8 @@ class _Composer:
             elif key.span.text == "<<":
                 merged = self._merged(node, Entry(key.span, value), keys) | merged
             elif name in node.entries:
-                first = self._file.position(node.entries[name].key.start)[0]
+                earlier = node.entries[name].key
+                first = earlier.file.position(earlier.start)[0]
                 message = f"{name!r} is already set on line {first}; remove one of them"
                 self._findings.add(key.span, (*keys, name), "duplicate-key", message)
                 # What the second one holds must not seem to be missing.
@@ -185,7 +217,7 @@ class _Composer:
                     node.entries[name] = Entry(node.entries[name].key, value)
             else:
                 node.entries[name] = Entry(key.span, value)
-        return Map(self._extent(start, event, value), merged | node.entries, node.faulty)
+        return Map(self._extent(start, event), merged | node.entries, node.faulty)
 
     def _merged(self, into: Map, merge: Entry, keys: Keys) -> dict[str, Entry]:
         """The entries that `<<` brings in. An earlier mapping wins over a later one."""
@@ -206,9 +238,9 @@ class _Composer:
     def _span(self, event: Any) -> Span:
         return Span(self._file, event.start_mark.index, event.end_mark.index)
 
-    def _extent(self, start: Any, end: Any, last: Node | None) -> Span:
+    def _extent(self, start: Any, end: Any) -> Span:
         # An indented block's end event lies at the next key, past blank lines and comments.
-        index = end.end_mark.index if start.flow_style or last is None else last.span.end
+        index = end.end_mark.index if start.flow_style else self._last_end
         return Span(self._file, start.start_mark.index, max(index, start.start_mark.index + 1))
 
 

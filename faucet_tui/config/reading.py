@@ -1,5 +1,6 @@
 """Reading a config and the files that it names."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from faucet_tui.core.errors import FaucetError
@@ -11,6 +12,14 @@ MAX_BYTES = MIB
 class TooLargeError(FaucetError):
     def __init__(self, path: Path) -> None:
         super().__init__(f"{path} is larger than the limit of {MAX_BYTES // MIB} MiB")
+
+
+def read_regular(path: Path) -> str:
+    """For a file that a config names, where reading a pipe would wait for ever."""
+    with suppress(OSError):  # Reading says what is wrong.
+        if path.exists() and not path.is_file():
+            raise FaucetError(f"{path} is not a regular file")
+    return read_text(path)
 
 
 def read_text(path: Path) -> str:

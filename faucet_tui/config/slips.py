@@ -7,6 +7,7 @@ The repair that leaves the fewest errors tells what the author meant.
 import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice, takewhile
+from pathlib import Path
 from typing import NamedTuple
 
 from faucet_tui.config.diagnostics import ConfigFile, Diagnostic, Fix, Keys, Span, diagnostic, in_order
@@ -27,12 +28,15 @@ class Reading(NamedTuple):
 
     diagnostics: list[Diagnostic]
     parsed: bool
-    known_keys: Mapping[int, Keys]
+    known_keys: Mapping[tuple[Path, int], Keys]
 
     @property
     def faults(self) -> list[Diagnostic]:
         """The errors that a slip of layout may cause."""
         return [each for each in self.diagnostics if each.severity == "error" and each.code in _OF_LAYOUT]
+
+    def faults_in(self, file: ConfigFile) -> list[Diagnostic]:
+        return [each for each in self.faults if each.file == str(file.path)]
 
 
 class _Repair(NamedTuple):
@@ -44,7 +48,7 @@ class _Repair(NamedTuple):
 
 def explain_slip(file: ConfigFile, written: Reading, read: Callable[[str], Reading]) -> list[Diagnostic]:
     """The diagnostics of `written`, with one for the slip, if there is one, in the place of all it caused."""
-    if not written.faults or len(file.text) > _LONGEST_TEXT:
+    if not written.faults_in(file) or len(file.text) > _LONGEST_TEXT:
         return written.diagnostics
     layout = Layout(file)
     trials = max(_FEWEST_TRIALS, min(_MOST_TRIALS, _LINES_TRIED // (len(layout.lines) + 1)))
@@ -52,7 +56,7 @@ def explain_slip(file: ConfigFile, written: Reading, read: Callable[[str], Readi
     for repair in islice(_repairs(file, layout, written), trials):
         mended = read(repair.fix.applied(file.text))
         cost = (not mended.parsed, len(mended.faults))
-        if _is_better(repair, mended, written) and (best is None or cost < best[0]):
+        if _is_better(file, repair, mended, written) and (best is None or cost < best[0]):
             best = cost, repair, mended
             if not mended.faults:
                 break
@@ -61,38 +65,42 @@ def explain_slip(file: ConfigFile, written: Reading, read: Callable[[str], Readi
     _, repair, mended = best
     # On the mended lines, columns are no longer those of the text.
     others = [
-        each for each in mended.diagnostics if not _touches(each, repair.fix) and each.severity == "error"
+        each
+        for each in mended.diagnostics
+        if not _touches(file, each, repair.fix) and each.severity == "error"
     ]
     return in_order([_describe(file, repair, written, mended), *others])
 
 
-def _touches(found: Diagnostic, fix: Fix) -> bool:
+def _touches(file: ConfigFile, found: Diagnostic, fix: Fix) -> bool:
     ranges: list[Diagnostic | Fix] = [found, found.fix] if found.fix else [found]
-    return any(each.line <= fix.end_line and fix.line <= each.end_line for each in ranges)
+    return found.file == str(file.path) and any(
+        each.line <= fix.end_line and fix.line <= each.end_line for each in ranges
+    )
 
 
-def _is_better(repair: _Repair, mended: Reading, written: Reading) -> bool:
+def _is_better(file: ConfigFile, repair: _Repair, mended: Reading, written: Reading) -> bool:
     number = repair.line.number
     certain = repair.indent is None or "\t" in repair.line.margin
     if not mended.parsed:
         # With a second slip further down, only one that is certain can be told.
-        stops = [max((each.line for each in one.faults), default=0) for one in (written, mended)]
+        stops = [max((each.line for each in one.faults_in(file)), default=0) for one in (written, mended)]
         return certain and not written.parsed and stops[0] == number < stops[1] - 1
     if not written.parsed:
         # A move that only makes the key a stranger where it lands is not what was meant.
-        stranger = any(each.line == number and each.code == "unknown-key" for each in mended.faults)
+        stranger = any(each.line == number and each.code == "unknown-key" for each in mended.faults_in(file))
         return certain or not stranger
     # A mapping that takes any key, such as `vars`, would otherwise be the cure for every unknown one.
-    if number not in mended.known_keys and repair.indent is not None:
+    if (file.path, number) not in mended.known_keys and repair.indent is not None:
         return False
-    if repair.indent is None and number in mended.known_keys:
+    if repair.indent is None and (file.path, number) in mended.known_keys:
         return len(mended.faults) <= len(written.faults)
     return len(mended.faults) < len(written.faults)
 
 
 def _repairs(file: ConfigFile, layout: Layout, written: Reading) -> Iterator[_Repair]:
     """The likeliest first."""
-    lines, faults = layout.lines, written.faults
+    lines, faults = layout.lines, written.faults_in(file)
     blamed = {each.line for each in faults if each.code != "invalid-value"}
     last = max(each.line for each in faults) if not written.parsed else faults[0].line
     near = sorted(range(len(lines)), key=lambda at: (abs(lines[at].number - last), at))[:_REACH]
@@ -106,7 +114,7 @@ def _repairs(file: ConfigFile, layout: Layout, written: Reading) -> Iterator[_Re
         (at, group, indent)
         for at in near
         if lines[at].number in blamed or "\t" in lines[at].margin or layout.oddness(at)
-        for group in _groups(lines[at:], written)
+        for group in _groups(file, lines[at:], written)
         for indent in layout.indents(at)
     ]
 
@@ -119,7 +127,7 @@ def _repairs(file: ConfigFile, layout: Layout, written: Reading) -> Iterator[_Re
         yield from _moved(file, group, indent)
 
 
-def _groups(lines: list[Line], written: Reading) -> Iterator[list[Line]]:
+def _groups(file: ConfigFile, lines: list[Line], written: Reading) -> Iterator[list[Line]]:
     """The first line alone, with those that it holds, and with the strays beside it too."""
     first, rest = lines[0], lines[1:]
     yield [first]
@@ -130,7 +138,7 @@ def _groups(lines: list[Line], written: Reading) -> Iterator[list[Line]]:
         takewhile(
             lambda line: (
                 line.indent > first.indent
-                or (line.indent == first.indent and line.number not in written.known_keys)
+                or (line.indent == first.indent and (file.path, line.number) not in written.known_keys)
             ),
             rest,
         )
@@ -173,7 +181,10 @@ def _reindented(file: ConfigFile, lines: list[Line], indents: list[int], label: 
 def _describe(file: ConfigFile, repair: _Repair, written: Reading, mended: Reading) -> Diagnostic:
     line, code = repair.line, "syntax"
     start = line.start + len(line.margin)
-    span, keys = Span(file, start, start + len(line.words)), mended.known_keys.get(line.number, ())
+    span, keys = (
+        Span(file, start, start + len(line.words)),
+        mended.known_keys.get((file.path, line.number), ()),
+    )
     if repair.indent is None:
         message = "this line needs a colon and a space after its key"
     elif "\t" in line.margin:

@@ -6,15 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from faucet_tui.config import upstream
+from faucet_tui.config.choices import Choices
 from faucet_tui.config.clock import Clock, check_token
-from faucet_tui.config.diagnostics import Findings, Keys, Span
+from faucet_tui.config.composition.binding import Params, spelled
+from faucet_tui.config.composition.merging import without
+from faucet_tui.config.diagnostics import Findings, Keys, Span, dotted
 from faucet_tui.config.environment import Environment
 from faucet_tui.config.parsing import MAX_EXPANDED_TEXT, MAX_LEVELS
 from faucet_tui.config.passwords import register_passwords
-from faucet_tui.config.reading import read_text
+from faucet_tui.config.reading import read_regular
 from faucet_tui.config.syntax import Unreadable
 from faucet_tui.config.templates import ClockToken, Part, Secret, Template
-from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar, child
+from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar, child, find, is_null
 from faucet_tui.core import secrets
 from faucet_tui.core.blocks import Severity
 from faucet_tui.core.errors import FaucetError, explain
@@ -28,9 +31,15 @@ _PREFIXES = {
     "secret": "secret:",
     "file": "file:",
     "vars": "vars.",
+    "param": "param.",
+    "sources": "sources.",
+    "sinks": "sinks.",
     "now": "now.",
     "backfill": "backfill.",
 }
+_WHOLE_PARAM = re.compile(r"\$\{param\.([^}]*)\}")
+# These keys have a `${...}` of their own: the rest source's bookmark, and a pattern's group.
+_OWN_SYNTAX = (("replication_bind", "template"), ("config", "replacement"))
 
 
 class _BadToken(Exception):
@@ -43,21 +52,34 @@ class _BadToken(Exception):
         self.meant = meant and f"${{{meant}}}"
 
 
-def resolve_tokens(root: Map, findings: Findings, takes_clock: Callable[[Keys], bool]) -> Node:
+def resolve_tokens(
+    root: Map, findings: Findings, takes_clock: Callable[[Keys], bool], choices: Choices, *, stand_ins: bool
+) -> Node:
     """The tree with its tokens looked up and its secrets registered. Raises Unreadable past a limit."""
-    return _Resolver(root, findings, takes_clock).node(root, ())
+    resolver = _Resolver(root, findings, takes_clock, choices, stand_ins)
+    resolver.params.check()
+    return resolver.node(without(root, "params"), ())
 
 
 class _Resolver:
-    def __init__(self, root: Map, findings: Findings, takes_clock: Callable[[Keys], bool]) -> None:
+    def __init__(
+        self,
+        root: Map,
+        findings: Findings,
+        takes_clock: Callable[[Keys], bool],
+        choices: Choices,
+        stand_ins: bool,
+    ) -> None:
+        self._root = root
         self._findings = findings
         self._takes_clock = takes_clock
-        self._environment = Environment()
+        self._environment = Environment(choices)
         self._clock = Clock.sample()
         self._vars = child(root, "vars")
-        self._known_vars: dict[str, list[Part] | None] = {}
-        self._open_vars: list[str] = []
+        self._known: dict[Keys, list[Part] | None] = {}
+        self._open: list[Keys] = []
         self._size = 0
+        self.params = Params(root, choices.params, findings, self._written, stand_ins=stand_ins)
 
     def node(self, node: Node, keys: Keys) -> Node:
         if isinstance(node, Items):
@@ -68,7 +90,7 @@ class _Resolver:
         if node.value is None or keys == ("vars",) or not (is_var or isinstance(node.value, str)):
             return node
         parts = (
-            self._var(str(keys[1]))
+            self._written(keys)
             if is_var
             else self._parts(node.spelling, node.span, keys, self._takes_clock(keys))
         )
@@ -77,6 +99,8 @@ class _Resolver:
         template = Template(tuple(parts))
         text = template.render(self._clock)
         register_passwords(text)
+        if not is_var and (whole := _WHOLE_PARAM.fullmatch(node.spelling)):
+            return Scalar(node.span, self.params.value(whole[1]), text, node.faulty)
         return Scalar(
             node.span, text if all(isinstance(part, str) for part in parts) else template, text, node.faulty
         )
@@ -106,8 +130,9 @@ class _Resolver:
             try:
                 value = self._value(found, takes_clock)
             except _BadToken as bad:
-                fix = where.respelled(found[0], bad.meant)
-                self._findings.add(where, keys, bad.code, str(bad), bad.severity, fix)
+                if bad.severity == "error" or keys[-2:] not in _OWN_SYNTAX:
+                    fix = where.respelled(found[0], bad.meant)
+                    self._findings.add(where, keys, bad.code, str(bad), bad.severity, fix)
                 value = [found[0]] if bad.severity == "warning" else None
             sound = sound and value is not None
             self._grow(value or [], where)
@@ -143,11 +168,15 @@ class _Resolver:
     def _look_up(self, family: str, name: str, token: str) -> list[Part] | None:
         if family == "vars":
             return self._var(name)
+        if family == "param":
+            return self._param(name)
+        if family in ("sources", "sinks"):
+            return self._of_template(family, *name.split("."))
         if family in ("now", "backfill"):
             check_token(token)
             return [ClockToken(token)]
         if family == "file":
-            value = _file_text(Path(name))
+            value = read_regular(Path(name)).removeprefix("\ufeff").rstrip()
         elif ":" in name:
             raise _BadToken("a variable takes no fallback; give it a value in .env")
         else:
@@ -158,32 +187,74 @@ class _Resolver:
         return [Secret(token, value)]
 
     def _var(self, name: str) -> list[Part] | None:
-        if name in self._known_vars:
-            return self._known_vars[name]
-        node = child(self._vars, name)
-        if node is None and (self._vars is None or isinstance(self._vars, Map)):
-            meant = nearest(name, list(self._vars.entries)[:200] if self._vars else ())
-            hint = f"did you mean ${{vars.{meant}}}?" if meant else "define it under vars"
-            raise _BadToken(
-                f"there is no var {name!r}; {hint}", "unresolved", meant=meant and f"vars.{meant}"
-            )
+        if child(self._vars, name) is None and (self._vars is None or isinstance(self._vars, Map)):
+            raise _undefined("var", "vars", name, list(self._vars.entries) if self._vars else [], "vars")
+        return self._written(("vars", name))
+
+    def _param(self, name: str) -> list[Part] | None:
+        if name not in self.params.names:
+            raise _undefined("param", "param", name, self.params.names, "params")
+        value = self.params.value(name)
+        return (
+            None if value is None else list(value.parts) if isinstance(value, Template) else [spelled(value)]
+        )
+
+    def _of_template(self, family: str, name: str, *path: str) -> list[Part] | None:
+        role = family.removesuffix("s")
+        named = find(self._root, ("pipeline", family))
+        places: dict[str, Keys] = (
+            {"default": ("pipeline", role)} if find(self._root, ("pipeline", role)) else {}
+        )
+        places |= (
+            {each: ("pipeline", family, each) for each in named.entries} if isinstance(named, Map) else {}
+        )
+        if name not in places:
+            raise _undefined(role, family, name, list(places), f"pipeline.{family}", path)
+        keys = places[name]
+        for step in path:
+            is_index = isinstance(find(self._root, keys), Items) and re.fullmatch("[0-9]{1,9}", step)
+            keys = (*keys, int(step) if is_index else step)
+        node = find(self._root, keys)
+        if not isinstance(node, Scalar) or is_null(node):
+            what = "is not set" if node is None or is_null(node) else "is not a single value"
+            raise _BadToken(f"{dotted(keys)} {what}; name one that is, as in config.path", "unresolved")
+        return self._written(keys)
+
+    def _written(self, keys: Keys) -> list[Part] | None:
+        """The scalar that a token refers to, with its own tokens looked up."""
+        if keys in self._known:
+            return self._known[keys]
+        node = find(self._root, keys)
         if not isinstance(node, Scalar) or node.value is None:
-            return None  # Checking `vars` itself reports it.
-        if name in self._open_vars:
-            circle = [*self._open_vars[self._open_vars.index(name) :], name]
-            raise _BadToken(f"vars refer to each other in a circle: {' → '.join(circle)}")
-        if len(self._open_vars) >= MAX_LEVELS:
-            raise Unreadable(node.span, "limit", f"vars refer to vars more than {MAX_LEVELS} levels deep")
-        self._open_vars.append(name)
-        self._known_vars[name] = self._parts(node.spelling, node.span, ("vars", name), takes_clock=True)
-        self._open_vars.pop()
-        return self._known_vars[name]
+            return None  # Checking its block reports it.
+        if keys in self._open:
+            circle = [*self._open[self._open.index(keys) :], keys]
+            if all(each[0] == "vars" for each in circle):
+                raise _BadToken(
+                    f"vars refer to each other in a circle: {' → '.join(str(each[1]) for each in circle)}"
+                )
+            raise _BadToken(f"values refer to each other in a circle: {' → '.join(map(dotted, circle))}")
+        if len(self._open) >= MAX_LEVELS:
+            raise Unreadable(node.span, "limit", f"tokens refer to tokens more than {MAX_LEVELS} levels deep")
+        self._open.append(keys)
+        self._known[keys] = self._parts(node.spelling, node.span, keys, takes_clock=True)
+        self._open.pop()
+        return self._known[keys]
+
+
+def _undefined(
+    what: str, family: str, name: str, known: list[str], home: str, path: tuple[str, ...] = ()
+) -> _BadToken:
+    close = nearest(name, known[:200])
+    meant = close and ".".join((family, close, *path))
+    hint = f"did you mean ${{{meant}}}?" if meant else f"define it under {home}"
+    return _BadToken(f"there is no {what} {name!r}; {hint}", "unresolved", meant=meant)
 
 
 def _split(token: str, *, closed: bool) -> tuple[str, str]:
     """`env:HOME` as its family and its name."""
     family, name = _FAMILY.findall(token)[0]
-    if family in upstream.TOKENS:
+    if family in upstream.TOKENS and family not in _PREFIXES:
         raise _BadToken(
             upstream.lacking(f"the {family} token", "use ${env:NAME}, ${secret:NAME} or ${vars.NAME}"),
             "unsupported",
@@ -200,15 +271,9 @@ def _split(token: str, *, closed: bool) -> tuple[str, str]:
         raise _BadToken("this token is never closed; add }")
     if not name:
         raise _BadToken(f"this token needs a name: ${{{_PREFIXES[meant]}NAME}}")
-    if token != (spelled := _PREFIXES[meant] + name.strip()):
-        raise _BadToken(f"unknown token ${{{token}}}; did you mean ${{{spelled}}}?", meant=spelled)
+    if token != (right := _PREFIXES[meant] + name.strip()):
+        raise _BadToken(f"unknown token ${{{token}}}; did you mean ${{{right}}}?", meant=right)
     return family, name
-
-
-def _file_text(path: Path) -> str:
-    if path.exists() and not path.is_file():  # Reading a pipe would wait for ever.
-        raise FaucetError(f"{path} is not a regular file")
-    return read_text(path).removeprefix("\ufeff").rstrip()
 
 
 def _locate(token: str, span: Span, cursor: int) -> Span:

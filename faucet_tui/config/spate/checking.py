@@ -5,6 +5,7 @@ from typing import Any
 
 from faucet_tui.config import shapes
 from faucet_tui.config.diagnostics import ConfigFile, Findings, Fix, Keys, Span
+from faucet_tui.config.environment import Environment
 from faucet_tui.config.keys import check_keys
 from faucet_tui.config.parsing import parse
 from faucet_tui.config.passwords import register_passwords
@@ -57,9 +58,9 @@ class Translated(Findings):
                 self._index(entry.value, (*keys, name))
 
 
-def check_spate(file: ConfigFile, findings: Findings) -> Translated | None:
+def check_spate(file: ConfigFile, findings: Findings, environment: Environment) -> Translated | None:
     """None if it has errors, which have then been reported. Raises Unreadable."""
-    interpolated = Interpolated(file, findings)
+    interpolated = Interpolated(file, findings, environment)
     root = _as_spate_reads(SpateDocument, parse(interpolated, findings), interpolated)
     root = check_keys(SpateDocument, root, (), findings)
     if not isinstance(root, Map):

@@ -30,10 +30,9 @@ class _Swap(NamedTuple):
 class Interpolated(ConfigFile):
     """A file with its variables put in. Its places are reported as they are in the written one."""
 
-    def __init__(self, written: ConfigFile, findings: Findings) -> None:
+    def __init__(self, written: ConfigFile, findings: Findings, environment: Environment) -> None:
         self._written = written
         self._swaps: list[_Swap] = []
-        environment = Environment()
         pieces, done, size = [], 0, 0
         for found in VARIABLE.finditer(written.text):
             span = Span(written, *found.span())

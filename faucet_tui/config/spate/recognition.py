@@ -11,7 +11,11 @@ from faucet_tui.config.parsing import MAX_LEVELS
 from faucet_tui.config.spate.interpolation import VARIABLE
 
 _SECTIONS = ("source", "sink", "sinks", "deserializer")
-_OURS = {("pipeline", "source"), ("pipeline", "sink"), ("source", "type"), ("sink", "type")}
+_OURS = {
+    *((name,) for name in ("extends", "profiles", "params", "matrix")),
+    *(("pipeline", name) for name in ("source", "sink", "sources", "sinks")),
+    *((name, "type") for name in ("source", "sink")),
+}
 _SPATES = {
     *((name,) for name in _SECTIONS),
     *(("pipeline", name) for name in ("name", "threads", "io_threads", "pinning")),

@@ -1,0 +1,1 @@
+"""Makes one tree of a config's files and its chosen profile."""

@@ -1,0 +1,33 @@
+"""A composed config as one YAML text, with its tokens as they were written."""
+
+import io
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from faucet_tui.config.excerpts import SECRET_KEY
+from faucet_tui.config.passwords import mask_passwords
+from faucet_tui.config.tree import Items, Map, Node
+from faucet_tui.core.secrets import MASK, scrub
+
+
+def as_yaml(root: Node) -> str:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style = False
+    yaml.width = 1 << 20
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump(_shown(root), text := io.StringIO())
+    return text.getvalue()
+
+
+def _shown(node: Node, key: str = "") -> Any:
+    if isinstance(node, Map):
+        return {name: _shown(entry.value, name) for name, entry in node.entries.items()}
+    if isinstance(node, Items):
+        return [_shown(item) for item in node.items]
+    if node.value is None or isinstance(node.value, bool) or node.spelling.startswith("${"):
+        return node.value
+    # A config with errors may not have registered its secrets, so the key's name has to tell too.
+    named_secret = any(found.end() == len(key) for found in SECRET_KEY.finditer(key))
+    safe = MASK if named_secret else scrub(mask_passwords(node.spelling))
+    return node.value if safe == node.spelling else safe
