@@ -32,7 +32,8 @@ checks tokens, time zones, and keys that depend on each other.
 def parts():
     """Each part of the page, with its outermost blocks by title."""
     yield "General", {"Top level": Document}
-    for kind, title in (("source", "Sources"), ("sink", "Sinks"), ("state", "State")):
+    titles = {"source": "Sources", "sink": "Sinks", "transform": "Transforms", "state": "State"}
+    for kind, title in titles.items():
         yield title, {f"{name} {kind}": model for name, model in type_models(kind).items()}
     yield "spate's shape", {"spate": SpateDocument}
 

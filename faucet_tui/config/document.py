@@ -1,15 +1,30 @@
 """The outer shape of a config. What a `config:` map holds depends on the `type` beside it."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
 from faucet_tui.config import upstream
-from faucet_tui.config.settings import Admin, Backfill, Backpressure, Checkpoint, Observability, Resilience
-from faucet_tui.core.blocks import Block, Problem, Severity, Text
+from faucet_tui.config.params import Param
+from faucet_tui.config.rows import Status
+from faucet_tui.config.settings import (
+    Admin,
+    Backfill,
+    Backpressure,
+    Checkpoint,
+    Execution,
+    Observability,
+    Resilience,
+    Selection,
+)
+from faucet_tui.core.blocks import Block, PathText, Problem, Severity, Text
 
-Kind = Literal["source", "sink", "state"]
+Kind = Literal["source", "sink", "state", "transform"]
+Delivery = Literal["at_least_once", "exactly_once"]
+Tag = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$")]
+
+MAX_ROWS = 1000
 
 
 def _keys(errors: str, warnings: str = "") -> Mapping[str, Severity]:
@@ -29,24 +44,38 @@ class Component(Block):
     """The settings of the chosen `type`."""
 
 
-class Connector(Component):
-    """A source or a sink."""
+class TransformComponent(Component):
+    """A change to each record on its way."""
 
-    unsupported: ClassVar[Mapping[str, Severity]] = _keys(
-        "transforms inherit_transforms status complete_for", "tags"
-    )
+    kind: ClassVar[Kind] = "transform"
 
 
-class SourceComponent(Connector):
+class SourceComponent(Component):
     """What is read."""
 
     kind: ClassVar[Kind] = "source"
+    unsupported: ClassVar[Mapping[str, Severity]] = _keys("complete_for")
+
+    transforms: list[TransformComponent] | None = None
+    """Changes to this source's records, after those of `pipeline.transforms`."""
+
+    inherit_transforms: bool = True
+    """If false, `pipeline.transforms` do not apply to this source."""
+
+    status: Status = "active"
+    """Rows that read a `mandatory` or `active` source run. The others run only when selected."""
+
+    tags: list[Tag] = Field(default_factory=list)
+    """Labels for every row that reads this source."""
 
 
-class SinkComponent(Connector):
+class SinkComponent(Component):
     """What is written."""
 
     kind: ClassVar[Kind] = "sink"
+    unsupported: ClassVar[Mapping[str, Severity]] = _keys(
+        "transforms inherit_transforms complete_for", "status tags"
+    )
 
 
 class StateComponent(Component):
@@ -55,30 +84,141 @@ class StateComponent(Component):
     kind: ClassVar[Kind] = "state"
 
 
+class Dlq(Block):
+    """Where records at fault are set aside, so that the others go on."""
+
+    sink: SinkComponent
+    """Where dead letters are written. A file is always appended to."""
+
+    on_batch_error: Literal["propagate", "dlq_all"] = "propagate"
+    """A batch that fails through no one record's fault stalls its partition, or goes here whole."""
+
+    max_failures_per_page: Annotated[int, Field(ge=1)] | None = None
+    """The run fails once one batch gives more dead letters than this. Unset: no limit."""
+
+    max_failures_total: Annotated[int, Field(ge=1)] | None = None
+    """The run fails once it has given more dead letters than this. Unset: no limit."""
+
+    include_original_payload: bool = True
+    """Accepted for faucet-stream's configs. A dead letter always holds its record."""
+
+
 class Stages(Block):
     """Where rows come from and where they go."""
 
-    unsupported: ClassVar[Mapping[str, Severity]] = _keys(
-        "sources sinks transforms dlq quality contract masking schema nodes edges"
-    )
+    unsupported: ClassVar[Mapping[str, Severity]] = _keys("quality contract masking schema nodes edges")
+    usual: ClassVar[tuple[str, ...]] = ("source", "sink")
+    """The keys that a config without a matrix needs."""
 
-    source: SourceComponent
-    """What is read."""
+    source: SourceComponent | None = None
+    """What is read. Needed unless each row of `matrix` names one of `sources`."""
 
-    sink: SinkComponent
-    """What is written."""
+    sink: SinkComponent | None = None
+    """What is written. Needed unless each row of `matrix` names one of `sinks`."""
+
+    transforms: list[TransformComponent] | None = None
+    """Changes to each record, in order."""
+
+    dlq: Dlq | None = None
+    """Where records at fault are set aside. Unset: such a record fails its batch."""
 
     state: StateComponent | None = None
     """Where positions and backfills are kept. Unset: in the folder `./.faucet-state`."""
+
+    sources: dict[str, SourceComponent] = Field(default_factory=dict)
+    """Sources by name, for a row's `ref`."""
+
+    sinks: dict[str, SinkComponent] = Field(default_factory=dict)
+    """Sinks by name, for a row's `ref` and for `backfill --into`."""
+
+    def source_named(self, ref: str | None) -> SourceComponent:
+        name = ref or "default"
+        return self.source if self.source and name == "default" else self.sources[name]
+
+
+class Overlay(Block):
+    """A row's changes to a named source or sink."""
+
+    kind: ClassVar[Kind]
+
+    ref: Text | None = None
+    """The name of the one to start from. Unset: `default`, which is `pipeline.source` or `pipeline.sink`."""
+
+    type: Text | None = None
+    """Another type than its own."""
+
+    config: dict[str, Any] = Field(default_factory=dict)
+    """Merged over its `config`: mappings key by key, while any other value replaces."""
+
+
+class SourceOverlay(Overlay):
+    """What a row reads."""
+
+    kind: ClassVar[Kind] = "source"
+
+    status: Status | None = None
+    """Another status than the source's own."""
+
+
+class SinkOverlay(Overlay):
+    """What a row writes."""
+
+    kind: ClassVar[Kind] = "sink"
+    unsupported: ClassVar[Mapping[str, Severity]] = _keys("", "status")
+
+
+class MatrixRow(Block):
+    """One source into one sink, with positions of its own."""
+
+    unsupported: ClassVar[Mapping[str, Severity]] = _keys("parent for_each discover partition", "parent_key")
+
+    id: Text | None = None
+    """What the row is selected by and its positions are filed under. Unset: `row-0`, `row-1` and so on."""
+
+    source: SourceOverlay | None = None
+    """What it reads. Unset: `pipeline.source`."""
+
+    sink: SinkOverlay | None = None
+    """What it writes. Unset: `pipeline.sink`."""
+
+    depends_on: list[Text] = Field(default_factory=list)
+    """The ids of rows that must complete first."""
+
+    transforms: list[TransformComponent] | None = None
+    """Changes to its records, after those of the pipeline and of its source."""
+
+    inherit_transforms: bool = True
+    """If false, only the row's own transforms apply."""
+
+    state: StateComponent | None = None
+    """In the place of `pipeline.state`."""
+
+    dlq: Dlq | None = None
+    """In the place of `pipeline.dlq`. With `null`, the row has none."""
+
+    delivery: Delivery | None = None
+    """The guarantee. Only `at_least_once` is supported."""
+
+    tags: list[Tag] = Field(default_factory=list)
+    """Labels, beside those of its source."""
+
+    def problems(self) -> Iterator[Problem]:
+        return _exactly_once(self.delivery)
+
+
+def _exactly_once(delivery: Delivery | None) -> Iterator[Problem]:
+    if delivery == "exactly_once":
+        message = upstream.lacking("exactly_once", "use at_least_once with an upsert sink")
+        yield Problem(("delivery",), message, code="unsupported")
 
 
 class Document(Block):
     """A pipeline's config."""
 
     unsupported: ClassVar[Mapping[str, Severity]] = _keys(
-        "params auth matrix selection sla reconcile shard replication partition schedule lineage catalog "
-        "notifications metadata_columns extends profiles deserializer",
-        "execution metrics",
+        "sla reconcile shard replication partition schedule lineage catalog "
+        "notifications metadata_columns deserializer",
+        "metrics",
     )
 
     version: Literal[1] = 1
@@ -87,13 +227,34 @@ class Document(Block):
     name: Text | None = None
     """What positions and backfills are filed under. Unset: the file's name without its ending."""
 
+    extends: PathText | list[PathText] | None = None
+    """Config files that this one is merged over, relative to it. A later one beats an earlier."""
+
+    profiles: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Changes to this config by name. The one that `--profile` chooses is merged over it."""
+
+    params: dict[str, Param] = Field(default_factory=dict)
+    """Values by name that `--param` gives, for use as `${param.NAME}`."""
+
     vars: dict[str, str] = Field(default_factory=dict)
     """Named pieces of text, for use as `${vars.NAME}`."""
 
     pipeline: Stages
     """Where rows come from and where they go."""
 
-    delivery: Literal["at_least_once", "exactly_once"] = "at_least_once"
+    matrix: Annotated[list[MatrixRow], Field(max_length=MAX_ROWS)] | None = None
+    """Several pipelines in one config, each a row. Unset: one row, `row-0`."""
+
+    execution: Execution = Field(default_factory=Execution)
+    """How the rows of `matrix` run."""
+
+    selection: Selection = Field(default_factory=Selection)
+    """How rows are chosen for a run."""
+
+    auth: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Credentials by name, each a `type` and its `config`, for a connector's `auth: {ref: NAME}`."""
+
+    delivery: Delivery = "at_least_once"
     """The guarantee. Only `at_least_once` is supported."""
 
     checkpoint: Checkpoint = Field(default_factory=Checkpoint)
@@ -114,7 +275,9 @@ class Document(Block):
     observability: Observability = Field(default_factory=Observability)
     """faucet-stream's place for the same server."""
 
+    @property
+    def row_ids(self) -> list[str]:
+        return [row.id or f"row-{at}" for at, row in enumerate(self.matrix or [MatrixRow()])]
+
     def problems(self) -> Iterator[Problem]:
-        if self.delivery == "exactly_once":
-            message = upstream.lacking("exactly_once", "use at_least_once with an upsert sink")
-            yield Problem(("delivery",), message, code="unsupported")
+        return _exactly_once(self.delivery)

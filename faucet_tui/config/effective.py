@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
@@ -10,6 +10,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from faucet_tui.config import shapes
+from faucet_tui.config.components import Part, RowParts
+from faucet_tui.config.document import Dlq, Document, Stages
 from faucet_tui.config.passwords import mask_passwords
 from faucet_tui.config.templates import Secret, Template
 from faucet_tui.config.tree import Node, child, find, plain, templates
@@ -17,6 +19,8 @@ from faucet_tui.core.blocks import Block, Duration, Mark, Size
 from faucet_tui.core.durations import format_duration, parse_duration
 from faucet_tui.core.secrets import MASK, scrub
 from faucet_tui.core.sizes import format_size, parse_size
+from faucet_tui.core.text import printable
+from faucet_tui.state.config import StateConfig
 
 if TYPE_CHECKING:
     from faucet_tui.config.loaded import Loaded
@@ -28,24 +32,33 @@ class Setting(NamedTuple):
     default: bool
 
 
-Settings = dict[str, "Setting | Settings"]
+Settings = dict[str, "Setting | Settings | list[Settings]"]
+
+# What these hold has been put in where it is used.
+_SPENT = ("vars", "params", "extends", "profiles", "auth", "matrix")
+_IF_WRITTEN = ("observability", "execution", "selection")
 
 
-def settings(name: str, document: Block, components: Mapping[str, Any], root: Node) -> Settings:
-    """`components` has the model of the source, the sink and the state."""
-    found = _of_block(document, root)
-    del found["vars"]  # They have been put in where they are used.
-    if child(root, "observability") is None:
-        del found["observability"]
+def settings(
+    name: str, document: Document, parts: RowParts, state: StateConfig, dlq: Dlq | None, root: Node
+) -> Settings:
+    """One row's, as a config that has no other."""
+    hidden = {*_SPENT, *(key for key in _IF_WRITTEN if child(root, key) is None)}
+    found = _of_block(document.model_copy(update={"pipeline": Stages(), "matrix": None}), root, hidden)
     found["name"] = Setting(_masked(name), child(root, "name") is None)
-    found["pipeline"] = {
-        kind: {
-            "type": Setting(block.type_name, find(root, ("pipeline", kind)) is None),
-            "config": _of_block(block, find(root, ("pipeline", kind, "config"))),
-        }
-        for kind, block in components.items()
-    }
+    stages: Settings = {"source": _of_part(parts.source), "sink": _of_part(parts.sink)}
+    if parts.transforms:
+        stages["transforms"] = [_of_part(part) for part in parts.transforms]
+    if dlq and parts.dlq and parts.dlq_sink:
+        stages["dlq"] = {"sink": _of_part(parts.dlq_sink), **_of_block(dlq, find(root, parts.dlq), {"sink"})}
+    unwritten: Settings = {"type": Setting(state.type_name, default=True), "config": _of_block(state, None)}
+    stages["state"] = _of_part(parts.state) if parts.state else unwritten
+    found["pipeline"] = stages
     return found
+
+
+def _of_part(part: Part) -> Settings:
+    return {"type": Setting(part.block.type_name, default=False), "config": _of_block(part.block, part.node)}
 
 
 def flat(found: Settings, prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -53,18 +66,24 @@ def flat(found: Settings, prefix: str = "") -> Iterator[tuple[str, str]]:
         if isinstance(item, Setting):
             text = item.value if isinstance(item.value, str) else json.dumps(item.value, ensure_ascii=False)
             yield prefix + key, text
+        elif isinstance(item, list):
+            for at, each in enumerate(item):
+                yield from flat(each, f"{prefix}{key}[{at}].")
         else:
             yield from flat(item, f"{prefix}{key}.")
 
 
 def effective_yaml(loaded: "Loaded") -> str:
-    """For showing, with each default marked. Raises FaucetError if the config is not valid."""
+    """For showing: a document a row, with each default marked. Raises FaucetError if it is not valid."""
     yaml, text = YAML(), io.StringIO()
     yaml.width = 1_000_000
     yaml.representer.add_representer(
         type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
     )
-    yaml.dump(_commented(loaded.require().settings), text)
+    for at, row in enumerate(loaded.rows):
+        if loaded.require().document.matrix:
+            text.write("---\n" * bool(at) + f"# row {printable(scrub(row.id))}\n")
+        yaml.dump(_commented(loaded.row(row.id).require().settings), text)
     return text.getvalue()
 
 
@@ -72,7 +91,7 @@ def _commented(found: Settings) -> CommentedMap:
     mapping = CommentedMap()
     for key, item in found.items():
         if not isinstance(item, Setting):
-            mapping[key] = _commented(item)
+            mapping[key] = list(map(_commented, item)) if isinstance(item, list) else _commented(item)
             continue
         mapping[key] = item.value
         if isinstance(item.value, list | dict):
@@ -83,11 +102,13 @@ def _commented(found: Settings) -> CommentedMap:
     return mapping
 
 
-def _of_block(block: Block, node: Node | None) -> Settings:
+def _of_block(block: Block, node: Node | None, hidden: Collection[str] = ()) -> Settings:
     found: Settings = {}
     dumped = block.model_dump(mode="json", by_alias=False)
     for name, field in type(block).model_fields.items():
         key, value, annotation = field.alias or name, getattr(block, name), shapes.annotation_of(field)
+        if key in hidden:
+            continue
         written = child(node, key)
         if value and shapes.has_mark(annotation, Mark.SECRET):
             found[key] = Setting(MASK, written is None)

@@ -1,5 +1,6 @@
 """The top-level blocks that say how a pipeline runs."""
 
+import os
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal, NamedTuple
 from zoneinfo import ZoneInfo
@@ -101,6 +102,32 @@ class Backfill(Block):
 
     timezone: ZoneText = ZoneInfo("UTC")
     """The IANA zone whose midnights the dates and calendar windows mean."""
+
+
+class Execution(Block):
+    """How the rows of a matrix run."""
+
+    unsupported: ClassVar[Mapping[str, Severity]] = {"adaptive_batch_size": "warning"}
+
+    max_concurrent: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)] | None = None
+    """How many rows run at once. Unset: one for each CPU, and at most 8."""
+
+    on_error: Literal["continue", "stop"] = "continue"
+    """Whether the other rows go on when one fails. Those that depend on it never run."""
+
+    @property
+    def at_once(self) -> int:
+        return self.max_concurrent or min(os.cpu_count() or 1, 8)
+
+
+IncludeParents = Literal["off", "eligible", "all"]
+
+
+class Selection(Block):
+    """How rows are chosen for a run."""
+
+    include_parents: IncludeParents = "off"
+    """Whether a selected row brings those it depends on: none, the active and mandatory ones, or all."""
 
 
 class Address(NamedTuple):

@@ -10,10 +10,16 @@ _SOURCES = (
     "databricks graphql grpc mongodb-cdc mssql-cdc mysql-cdc postgres-cdc rest singer webhook websocket xml"
 )
 _SINKS = "http iceberg jsonl stdout"
+_TRANSFORMS = """
+    cast cdc_unwrap coalesce cross_join drop explode filter flatten hash join json_encode json_parse keys_case
+    lookup redact rename_field rename_keys select set spell_symbols split sql tree_flatten unpivot value_case
+    wasm
+"""
 
 TYPES: Mapping[str, frozenset[str]] = {
     "source": frozenset(f"{_BOTH} {_SOURCES}".split()),
     "sink": frozenset(f"{_BOTH} {_SINKS}".split()),
+    "transform": frozenset(_TRANSFORMS.split()),
     "state": frozenset(("memory", "file", "redis", "postgres")),
 }
 

@@ -1,6 +1,6 @@
 """Settings that are each valid but go badly together."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, timedelta
 
 from faucet_tui.config.advice.queries import reads_table
@@ -26,15 +26,28 @@ _GRACE_PERIOD = 30
 _DAY = timedelta(days=1)
 
 
-def about_pipeline(document: Document, source: Part, sink: Part) -> Iterator[Problem]:
-    """Their keys lead from the top of the config."""
-    yield from _timers(document.checkpoint)
-    yield from _repeats(document, source, sink)
-    yield from _short_window(document, source, sink)
-    yield from _own_output(source.block, sink.block, sink.keys)
+def about_row(document: Document, source: Part, sink: Part) -> Iterator[tuple[Part | None, Problem]]:
+    """Each problem's keys lead from its part or, with none, from the top of the config."""
+    yield from ((sink, problem) for problem in _repeats(document, source, sink))
+    yield from ((None, problem) for problem in _short_window(document, source, sink))
+    yield from ((sink, problem) for problem in _own_output(source.block, sink.block, ("config",)))
 
 
-def _timers(checkpoint: Checkpoint) -> Iterator[Problem]:
+def about_letters(letters: Part, source: SourceConfig, outputs: Collection[str | None]) -> Iterator[Problem]:
+    """`outputs` are those of the rows. Keys lead from the dlq's sink."""
+    file = letters.block.output_file or letters.block.replaces
+    if getattr(letters.block, "write_mode", None) in ("overwrite", "delete"):
+        message = "dead letters must be kept until they are dealt with; use write_mode: append"
+        yield Problem(("config", "write_mode"), message)
+    elif file and file in outputs:
+        message = "a sink writes this file too, so dead letters would mix with its rows; name another"
+        yield Problem(letters.target, message, code="shared-output")
+    elif file and source.reads(file):
+        message = "the source reads this file too, so it would feed on its dead letters; write elsewhere"
+        yield Problem(letters.target, message, code="own-output")
+
+
+def about_timers(checkpoint: Checkpoint) -> Iterator[Problem]:
     if checkpoint.drain_timeout >= _GRACE_PERIOD:
         message = (
             f"Kubernetes kills a pod {_GRACE_PERIOD}s after asking it to stop, which could cut this drain "
@@ -55,7 +68,7 @@ def _repeats(document: Document, source: Part, sink: Part) -> Iterator[Problem]:
     if sink.block.idempotent:
         return
     mode = next((key for key in ("write_mode", "append") if child(sink.node, key)), None)
-    keys = (*sink.keys, mode) if mode else (*sink.keys[:-1], "type")
+    keys = ("config", mode) if mode else ("type",)
     backfills = document.backfill.model_fields_set or any(
         token.startswith("backfill.") for token in source.clock_tokens | sink.clock_tokens
     )

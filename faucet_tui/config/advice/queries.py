@@ -6,7 +6,7 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from faucet_tui.config.components import Part
-from faucet_tui.config.diagnostics import Findings, Span
+from faucet_tui.config.diagnostics import Span
 from faucet_tui.config.tree import Items, Scalar, child
 from faucet_tui.connectors.sql.config import SqlSourceConfig
 
@@ -31,7 +31,7 @@ class _Use(NamedTuple):
     offset: int
 
 
-def check_bounds(source: Part, findings: Findings) -> None:
+def check_bounds(source: Part) -> None:
     query = child(source.node, "query")
     if not isinstance(source.block, SqlSourceConfig) or not isinstance(query, Scalar):
         return
@@ -41,7 +41,7 @@ def check_bounds(source: Part, findings: Findings) -> None:
     uses = list(_uses(str(query.value), named))
 
     def warn(use: _Use, code: str, message: str) -> None:
-        findings.add(_place(query, use), (*source.keys, "query"), code, message, "warning")
+        source.values.findings.add(_place(query, use), (*source.keys, "query"), code, message, "warning")
 
     if uses and all(use.bound == "start" and use.comparison in (">", ">=") for use in uses):
         message = (

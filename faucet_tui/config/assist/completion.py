@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from faucet_tui.config import shapes
 from faucet_tui.config.assist import facts, paths, tokens
 from faucet_tui.config.assist.outline import Cursor, Outline
-from faucet_tui.config.assist.places import Place, place_of
+from faucet_tui.config.assist.places import Place, names_at, place_of
 from faucet_tui.config.assist.snippets import HOLE, Style
 from faucet_tui.config.spate.blocks import OneOf
 from faucet_tui.core.blocks import Mark
@@ -117,9 +117,8 @@ class _Completer:
 
     def _values(self) -> list[Completion]:
         place = self._place
-        found = {
-            str(value).lower() if isinstance(value, bool) else str(value): value for value in _fixed(place)
-        }
+        values = [*_fixed(place), *names_at(place, self._outline.root)]
+        found = {str(value).lower() if isinstance(value, bool) else str(value): value for value in values}
         details = place.choices
         default = facts.default(place.field) if place.field else None
         items = [
@@ -188,13 +187,13 @@ def _item(label: str, insert: str, detail: str) -> Completion:
 
 
 def _detail(place: Place) -> str:
-    required = place.above is not None and place.key in place.above.required
+    required = place.above is not None and place.key in place.above.expected
     return f"required · {place.meaning}" if required else place.meaning
 
 
 def _unwritten(place: Place, written: Iterable[str | int]) -> list[str]:
     """Required keys first, and those that only tune last."""
-    taken, required = set(written), place.required
+    taken, required = set(written), place.expected
     if place.model and issubclass(place.model, OneOf) and taken & set(place.model.types):
         taken.update(place.model.types)
     keys = {key: field for key, field in place.keys.items() if key not in taken}

@@ -2,23 +2,24 @@
 
 import json
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any
 
 from pydantic.fields import FieldInfo
 
 from faucet_tui.config import shapes
+from faucet_tui.config.assembly import DEFAULT
 from faucet_tui.config.assist import facts
 from faucet_tui.config.assist.meanings import meanings
 from faucet_tui.config.assist.outline import Branch
-from faucet_tui.config.document import Component, Document, Kind
+from faucet_tui.config.checking import takes_clock
+from faucet_tui.config.document import Component, Document, Kind, Overlay, Stages
+from faucet_tui.config.kinds import model_of, type_names
 from faucet_tui.config.spate.document import SpateDocument
 from faucet_tui.config.spate.recognition import is_spates
-from faucet_tui.connectors import registry
 from faucet_tui.core.blocks import Block, Mark
 from faucet_tui.core.errors import explain
-from faucet_tui.state.config import STATE_MODELS
 
 log = logging.getLogger(__name__)
 
@@ -26,14 +27,10 @@ log = logging.getLogger(__name__)
 @cache
 def type_model(kind: Kind, name: str) -> type[Block] | None:
     try:
-        return STATE_MODELS.get(name) if kind == "state" else registry.config_model(kind, name)
+        return model_of(kind, name)
     except Exception as error:  # Another package's connector may fail to import in any way.
         log.warning("the %s %s cannot be loaded: %s", name, kind, explain(error))
         return None
-
-
-def type_names(kind: Kind) -> list[str]:
-    return sorted(STATE_MODELS) if kind == "state" else registry.type_names(kind)
 
 
 def type_models(kind: Kind) -> dict[str, type[Block]]:
@@ -58,7 +55,7 @@ class Place:
     def kind(self) -> Kind | None:
         """If a `{type, config}` pair stands here, whose types it has."""
         models = shapes.blocks(self.annotation)
-        return models[0].kind if len(models) == 1 and issubclass(models[0], Component) else None
+        return models[0].kind if len(models) == 1 and issubclass(models[0], Component | Overlay) else None
 
     @property
     def types(self) -> dict[str, type[Block]]:
@@ -81,7 +78,19 @@ class Place:
         keys = [key for key, field in self.keys.items() if field.is_required()]
         if len(shapes.blocks(self.annotation)) > 1 and "type" in self.keys and "type" not in keys:
             keys.insert(0, "type")
+        if self.above and self.key == "config" and self.above.overlays:
+            return []
         return [*keys, "config"] if self.kind and self.below("config").required else keys
+
+    @property
+    def expected(self) -> list[str]:
+        """The keys to offer first: those required, or that only a matrix can do without."""
+        return list(Stages.usual) if self.model is Stages else self.required
+
+    @property
+    def overlays(self) -> bool:
+        """Whether it is merged over a template, which may have any key that it lacks."""
+        return self.model is not None and issubclass(self.model, Overlay)
 
     @property
     def field(self) -> FieldInfo | None:
@@ -122,11 +131,8 @@ class Place:
     @property
     def takes_clock(self) -> bool:
         """Clock tokens work in a source's or a sink's values, and in the vars that those use."""
-        trail = self.trail()
-        return [place.key for place in trail[1:2]] == ["vars"] or any(
-            place.key == "config" and place.above and place.above.kind in ("source", "sink")
-            for place in trail
-        )
+        keys = tuple(place.key for place in self.trail()[1:])
+        return keys[:1] == ("vars",) or takes_clock(keys)
 
     @property
     def spates(self) -> bool:
@@ -156,9 +162,39 @@ def place_of(branch: Branch) -> Place:
     root, *trail = branch.trail()
     place = Place(_root_model(root))
     for each in trail:
-        tag = each.children.get("type")
-        place = place.below(each.key, tag.value if tag else "")
+        place = place.below(each.key, _value(each, "type"))
+        if place.overlays and not place.tag:
+            place = replace(place, tag=_value(_template_of(each, root), "type"))
     return place
+
+
+def templates(role: str | int, root: Branch) -> dict[str, Branch]:
+    """The sources or the sinks that a row can name."""
+    stages = root.children["pipeline"].children if "pipeline" in root.children else {}
+    named = stages[f"{role}s"].children if f"{role}s" in stages else {}
+    default = {DEFAULT: stages[role]} if role in stages else {}
+    return {**default, **{str(name): branch for name, branch in named.items()}}
+
+
+def _template_of(overlay: Branch, root: Branch) -> Branch | None:
+    return templates(overlay.key, root).get(_value(overlay, "ref") or DEFAULT)
+
+
+def names_at(place: Place, root: Branch) -> list[str]:
+    """What the config itself defines that may be named here."""
+    match [each.key for each in place.trail()[1:]]:
+        case ["matrix", _, "source" | "sink" as role, "ref"]:
+            return list(templates(role, root))
+        case ["matrix", own, "depends_on", int()]:
+            rows = root.children["matrix"].children
+            return [_value(row, "id") or f"row-{at}" for at, row in rows.items() if at != own]
+        case [*_, "config", "auth", "ref"] if "auth" in root.children:
+            return list(map(str, root.children["auth"].children))
+    return []
+
+
+def _value(branch: Branch | None, key: str) -> str:
+    return branch.children[key].value if branch and key in branch.children else ""
 
 
 def _root_model(root: Branch) -> type[Block]:

@@ -12,9 +12,10 @@ from pydantic.fields import FieldInfo
 from faucet_tui.config import shapes
 from faucet_tui.config.assist import facts
 from faucet_tui.config.assist.places import Place
-from faucet_tui.config.document import Document
+from faucet_tui.config.document import Document, Stages
 from faucet_tui.core.blocks import Block
 from faucet_tui.core.windows import Window
+from faucet_tui.data.configs import ConnectorConfig
 
 Schema = dict[str, Any]
 
@@ -43,8 +44,26 @@ def json_schema() -> Schema:
         "title": "faucet-tui config",
         **root,
         "type": "object",
+        "if": {"required": ["matrix"]},
+        "else": {"properties": {"pipeline": _whole_stages()}},
         "definitions": writer.definitions,
     }
+
+
+def _whole_stages() -> Schema:
+    """With no matrix, no row can supply what the source or the sink lacks."""
+    stages = Place(Stages)
+    whole = {
+        key: {"allOf": [_when(name, _needs(model)) for name, model in stages.below(key).types.items()]}
+        for key in stages.expected
+    }
+    return {"required": stages.expected, "properties": whole}
+
+
+def _needs(model: type[Block]) -> Schema:
+    needed = Place(model).required
+    config = {"type": "object", "required": needed}
+    return {"required": ["config"], "properties": {"config": config}} if needed else {}
 
 
 class _Writer:
@@ -59,12 +78,13 @@ class _Writer:
         for key, severity in model.unsupported.items():
             ignored = {"doNotSuggest": True, "deprecationMessage": "faucet-tui does not support this key."}
             properties[key] = ignored if severity == "warning" else {**ignored, "enum": [None, []]}
+        required = [] if issubclass(model, ConnectorConfig) else place.required
         schema: Schema = {
             "description": facts.summary(model),
             # A key with nothing under it is an empty mapping.
-            "type": "object" if place.required else ["object", "null"],
+            "type": "object" if required else ["object", "null"],
             "properties": properties,
-            "required": place.required,
+            "required": required,
             "additionalProperties": model.model_config.get("extra") != "forbid",
         }
         if place.kind:
@@ -73,7 +93,11 @@ class _Writer:
         return {key: value for key, value in schema.items() if value not in ("", [])}
 
     def _config(self, model: type[Block]) -> Schema:
-        needed = {"required": ["config"]} if Place(model).required else {}
+        needed = (
+            {}
+            if issubclass(model, ConnectorConfig) or not Place(model).required
+            else {"required": ["config"]}
+        )
         return {"properties": {"config": self._reference(model)}, **needed}
 
     def _reference(self, model: type[Block]) -> Schema:

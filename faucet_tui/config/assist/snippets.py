@@ -34,7 +34,7 @@ class Style:
 
     def value(self, place: Place) -> str:
         """What follows a key's colon: room for its value, with the keys which that needs."""
-        needed = place.required if len(place.trail()) < _DEEPEST else []
+        needed = place.expected if len(place.trail()) < _DEEPEST else []
         if (place.keys and not place.choices) or facts.holds(place.annotation, dict):
             inner = Style(self.flow, self.json, self.newline, self.indent + "  ")
             keys = inner.more(place, needed)

@@ -1,0 +1,81 @@
+"""Which rows a run takes, by faucet-stream's rules: status, then names and tags, then needs, then skips."""
+
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
+from typing import get_args
+
+from faucet_tui.config.loaded import Loaded
+from faucet_tui.config.rows import READY, Row, Status, clashes
+from faucet_tui.config.settings import IncludeParents
+from faucet_tui.core.errors import FaucetError
+
+
+def select(
+    loaded: Loaded,
+    select: Sequence[str] = (),
+    skip: Sequence[str] = (),
+    *,
+    only: Sequence[str] = (),
+    status: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    include_parents: str | None = None,
+) -> list[Row]:
+    """In the config's order. `select` takes ids; `only` and `skip` take globs too. Raises FaucetError."""
+    rows, document = loaded.rows, loaded.require().document
+    if not document.matrix and (select or skip or only or tags):
+        raise FaucetError(f"{loaded.path} has no matrix, so there are no rows to choose from")
+    policy = include_parents or document.selection.include_parents
+    ids = [row.id for row in rows]
+    _require("--select", select, ids, "rows")
+    _require("--only", [word for word in only if not _matching([word], ids)], ids, "rows")
+    _require("--skip", [word for word in skip if not _matching([word], ids)], ids, "rows")
+    _require("--tag", tags, sorted({tag for row in rows for tag in row.tags}), "tags")
+    _require("--status", status, get_args(Status), "statuses")
+    _require("--include-parents", [policy], get_args(IncludeParents), "choices")
+
+    eligible = {row.id for row in rows if row.status in READY or row.status in status}
+    tagged = {row.id for row in rows if row.id in eligible and set(row.tags) & set(tags)}
+    chosen = {*select, *_matching(only, ids), *tagged} if select or only or tags else eligible
+    if policy != "off":
+        chosen = _with_needs(chosen, rows, ids if policy == "all" else eligible)
+    optional = [row.id for row in rows if row.status != "mandatory"]
+    chosen = chosen - {*skip, *_matching(skip, optional)}
+    return _runnable([row for row in rows if row.id in chosen], rows)
+
+
+def _matching(patterns: Sequence[str], ids: Sequence[str]) -> set[str]:
+    return {name for name in ids for pattern in patterns if name == pattern or fnmatchcase(name, pattern)}
+
+
+def _require(flag: str, words: Sequence[str], known: Sequence[str], what: str) -> None:
+    for word in words:
+        if word not in known:
+            offer = f"the {what} are {', '.join(known)}" if known else f"there are no {what}"
+            raise FaucetError(f"{flag} {word} matches nothing; {offer}")
+
+
+def _with_needs(chosen: set[str], rows: Sequence[Row], allowed: Collection[str]) -> set[str]:
+    needs = {row.id: row.depends_on for row in rows}
+    found, waiting = set(chosen), list(chosen)
+    while waiting:
+        more = {name for name in needs[waiting.pop()] if name in allowed} - found
+        found |= more
+        waiting += more
+    return found
+
+
+def _runnable(chosen: list[Row], rows: Sequence[Row]) -> list[Row]:
+    ids = {row.id for row in chosen}
+    if unmet := [
+        f"{row.id} depends on {name}" for row in chosen for name in row.depends_on if name not in ids
+    ]:
+        raise FaucetError(
+            f"{', '.join(unmet)}, which would not run; select both or skip both, "
+            "or set selection.include_parents in the config"
+        )
+    if not chosen:
+        listed = ", ".join(f"{row.id} ({row.status})" for row in rows)
+        raise FaucetError(f"no row is left to run; --select takes any of {listed}")
+    for _, message in clashes(chosen):
+        raise FaucetError(message)
+    return chosen
