@@ -1,0 +1,1 @@
+"""The rest source: the pages of a JSON API."""
