@@ -1,9 +1,10 @@
 import argparse
 
-from benchmarks import backfill, editor, files
+from benchmarks import backfill, backfill_tab, editor, files
 from benchmarks.harness import FOLDER
 
 JOBS = {
+    "backfill-tab": backfill_tab.backfill_tab,
     "csv-to-jsonl": files.csv_to_jsonl,
     "editor": editor.editor,
     "backfill-windows": backfill.windows,

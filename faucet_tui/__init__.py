@@ -1,7 +1,7 @@
 """A terminal console for data pipelines.
 
-The command line and the config format are the public interface. Every module of this package is
-private, and may change in any release.
+The command line and the config format are the public interface, with `faucet_tui.plugin` for those who
+write connectors. Every other module is private, and may change in any release.
 """
 
 __version__ = "0.1.0"

@@ -9,9 +9,10 @@ from faucet_tui.data.configs import ConnectorConfig
 
 Role = Literal["source", "sink"]
 
+_BOTH = ("csv", "jsonl", "kafka", "parquet", "postgres", "s3", "sqlite")
 _BUILT_IN: dict[Role, tuple[str, ...]] = {
-    "source": ("csv", "datagen", "jsonl", "kafka", "parquet", "postgres", "sqlite"),
-    "sink": ("clickhouse", "csv", "jsonl", "kafka", "parquet", "postgres", "sqlite", "stdout"),
+    "source": (*_BOTH, "datagen", "rest"),
+    "sink": (*_BOTH, "clickhouse", "http", "stdout"),
 }
 
 

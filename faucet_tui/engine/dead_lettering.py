@@ -1,4 +1,4 @@
-"""A batch is done with once the sink has its records and the dead-letter queue, durably, the rest (rule 1)."""
+"""A batch is done once the sink has its records, and the dead-letter queue durably the rest (rule 1)."""
 
 import logging
 import time

@@ -6,10 +6,14 @@ Each test runs against each of them, in an empty working folder.
 
 import importlib
 import inspect
+import os
 from abc import ABC, abstractmethod
 from pathlib import Path
 
 import pytest
+
+OUTSIDE = os.environ.get("FAUCET_TUI_HARNESSES")
+"""A module of another package's harnesses, to be tested in place of ours."""
 
 
 class Harness(ABC):  # noqa: B024
@@ -17,9 +21,9 @@ class Harness(ABC):  # noqa: B024
         """`request` gives a harness the fixtures that it needs, such as a server."""
         self.request = request
 
-    @property
-    def type_name(self):
-        return type(self).__module__.rpartition(".")[2]
+    def __init_subclass__(cls):
+        if "type_name" not in vars(cls):
+            cls.type_name = cls.__module__.rpartition(".")[2].partition("_")[0]
 
 
 class SourceHarness(Harness):
@@ -57,11 +61,11 @@ class SinkHarness(Harness):
 
 def harnesses(kind):
     """Every harness of a kind, as (type name, class)."""
-    for path in sorted(Path(__file__).with_name("harnesses").glob("*.py")):
-        module = importlib.import_module(f"tests.contract.harnesses.{path.stem}")
-        for _, found in inspect.getmembers(module, inspect.isclass):
-            if issubclass(found, kind) and found.__module__ == module.__name__:
-                yield path.stem.partition("_")[0], found
+    files = sorted(Path(__file__).with_name("harnesses").glob("*.py"))
+    for name in [OUTSIDE] if OUTSIDE else [f"tests.contract.harnesses.{path.stem}" for path in files]:
+        for _, found in inspect.getmembers(importlib.import_module(name), inspect.isclass):
+            if issubclass(found, kind) and found.__module__ == name:
+                yield found.type_name, found
 
 
 def each(kind, only=lambda harness: True):
