@@ -10,6 +10,7 @@ from textual.app import ComposeResult, SystemCommand
 from textual.binding import BindingType
 from textual.screen import Screen
 
+from faucet_tui.config.choices import NO_CHOICES, Choices
 from faucet_tui.console.actions import ACTIONS, TABS, bindings
 from faucet_tui.console.backfill.actions import COMMANDS as BACKFILL_COMMANDS
 from faucet_tui.console.backfill.tab import BackfillTab
@@ -33,13 +34,15 @@ class Console(ThemedApp):
     AUTO_FOCUS = None
     BINDINGS: ClassVar[list[BindingType]] = bindings()
 
-    def __init__(self, path: Path, themes: Themes, *, new: bool = False) -> None:
+    def __init__(
+        self, path: Path, themes: Themes, *, new: bool = False, choices: Choices = NO_CHOICES
+    ) -> None:
         """With `new`, it begins by offering to write the config."""
         super().__init__(themes)
         self._new = new
-        self.header = Header(path.name)
+        self.header = Header(f"{path.name} ({choices.profile})" if choices.profile else path.name)
         self.footer = Footer()
-        self.config = ConfigTab(path)
+        self.config = ConfigTab(path, choices)
         self.monitor = MonitorTab()
         self.backfill = BackfillTab()
         self.tabs: dict[str, ConfigTab | MonitorTab | BackfillTab] = {
@@ -179,7 +182,8 @@ class Console(ThemedApp):
 
     def _show_state(self) -> None:
         buffer = self.config.buffer
-        known = facts(self.config.loaded, bool(buffer.unreadable), self.watcher.current, time.time())
+        failed = sum(one.code == "doctor" and one.severity == "error" for one in self.config.problems.listed)
+        known = facts(self.config.loaded, bool(buffer.unreadable), self.watcher.current, time.time(), failed)
         if self.operator.restarting or self._drifted:
             known.insert(1, RESTARTING if self.operator.restarting else DRIFTED)
         if self.operator.starting:

@@ -41,8 +41,12 @@ DRIFTED = Fact(Rank.DRIFTED, "warn", "≠ config")
 RESTARTING = Fact(Rank.DRAINING, "muted", "↻ then restarts")
 
 
-def facts(loaded: Loaded | None, unreadable: bool, runs: Iterable[RunSnapshot], now: float) -> list[Fact]:
+def facts(
+    loaded: Loaded | None, unreadable: bool, runs: Iterable[RunSnapshot], now: float, failed_checks: int = 0
+) -> list[Fact]:
     found = run_facts(runs, now)
+    if failed_checks:
+        found.append(Fact(Rank.INVALID, "bad", f"✗ {counted(failed_checks, 'check')} failed"))
     found += (
         [Fact(Rank.INVALID, "bad", "✗ cannot read the file", "✗ unreadable")]
         if unreadable

@@ -88,6 +88,7 @@ async def test_doctor_marks_a_failure_on_its_line_and_clears_it_once_mended():
         await user.until(lambda: user.app.tab == "Config")
         assert "path: in.csv" in user.editor.document[user.editor.cursor_location[0]]
         await user.sees("✗ 7 path: in.csv")
+        await user.sees_in_header("1 check failed")
 
         Path("in.csv").write_text("id\n1\n")
         await user.press("f6")
