@@ -101,8 +101,11 @@ def test_a_slip_in_the_config_is_explained(keys, words):
 @pytest.mark.parametrize(
     ("block", "code"),
     [
-        (ParquetFiles(type="s3"), "unsupported"),
-        (ParquetDestination(type="s3"), "unsupported"),
+        (ParquetFiles(type="s3", bucket="lake"), "missing"),
+        (ParquetFiles(type="s3", bucket="lake", key="a", prefix="b"), "conflict"),
+        (ParquetDestination(type="s3"), "missing"),
+        (ParquetDestination(type="s3", bucket="lake", endpoint_url="http://127.0.0.1:1"), "conflict"),
+        (ParquetDestination(type="local_path", path="a", bucket="lake"), "conflict"),
         (ParquetFiles(type="glob"), "missing"),
         (ParquetFiles(type="glob", path="a"), "conflict"),
     ],

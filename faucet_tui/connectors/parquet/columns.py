@@ -1,10 +1,12 @@
 """A Parquet file has one type for each column. Batches that differ are fitted to it exactly, or refused."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 from itertools import accumulate
 
 import pyarrow as pa
 
+from faucet_tui.core.errors import RecordError
 from faucet_tui.data.arrow_types import Array, Type, is_json, is_list, is_text, plain
 from faucet_tui.data.from_arrow import values_of
 from faucet_tui.data.to_arrow import MAX_FIELDS
@@ -50,6 +52,17 @@ def fit(table: pa.Table, schema: pa.Schema) -> pa.Table:
     given = dict(zip(table.column_names, table.columns, strict=True))
     columns = [_fit(f.name, given.get(f.name, pa.nulls(table.num_rows)), f.type) for f in schema]
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def joined(tables: Sequence[pa.Table]) -> pa.Table:
+    """All the rows, with a column for every field, ready to be stored."""
+    types: dict[str, Type] = {}
+    for field in (field for table in tables for field in table.schema):
+        types[field.name] = common_type(field.name, types.get(field.name, pa.null()), field.type)
+    if not types:
+        raise RecordError("the records have no fields, and a Parquet file needs a column")
+    schema = pa.schema({name: storable(kind) for name, kind in types.items()})
+    return pa.concat_tables([fit(table, schema) for table in tables])
 
 
 def _is_number(kind: Type) -> bool:

@@ -1,3 +1,4 @@
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
@@ -5,32 +6,49 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from faucet_tui.connectors.files.matching import would_match
-from faucet_tui.core.blocks import Block, Mark, PathText, Problem, Severity, Size
+from faucet_tui.connectors.s3.config import Address, BucketName, Endpoint, KeyText
+from faucet_tui.core.blocks import Block, Mark, PathText, Problem, Severity, Size, Text
 from faucet_tui.data.configs import SinkConfig, SourceConfig
 
-_S3_KEYS: Mapping[str, Severity] = dict.fromkeys(("bucket", "prefix", "region", "endpoint_url"), "error")
+
+class _Place(Block):
+    type: str
+    """Where the files are."""
+
+    bucket: BucketName | None = None
+    """For `s3`: the bucket's name."""
+
+    region: Text | None = None
+    """For `s3`: the bucket's region. Unset: as `AWS_REGION` or the AWS profile says."""
+
+    endpoint_url: Endpoint | None = None
+    """For `s3`: the address of a store other than AWS, such as MinIO."""
+
+    @property
+    def address(self) -> Address:
+        return Address(self.bucket or "", self.region, self.endpoint_url)
+
+    def problems(self) -> Iterator[Problem]:
+        needed = {"local_path": "path", "glob": "pattern", "s3": "bucket"}[self.type]
+        for key, value in self:
+            fits = key not in ("path", "pattern") if self.type == "s3" else key == needed
+            if value and key != "type" and not fits:
+                yield Problem((key,), f"type {self.type} takes `{needed}`, not `{key}`")
+                return
+        if getattr(self, needed) is None:
+            yield Problem((), f"type {self.type} needs `{needed}`", code="missing")
+        elif self.type == "s3":
+            yield from self._s3_problems()
+
+    @abstractmethod
+    def _s3_problems(self) -> Iterator[Problem]: ...
 
 
-def _place_problems(kind: str, needed: str, given: Mapping[str, str | None]) -> Iterator[Problem]:
-    if kind == "s3":
-        message = "faucet-stream has Parquet on s3, but it is not supported here; use local_path"
-        yield Problem(("type",), message, code="unsupported")
-        return
-    for key, value in given.items():
-        if key != needed and value is not None:
-            yield Problem((key,), f"type {kind} takes `{needed}`, not `{key}`")
-            return
-    if given[needed] is None:
-        yield Problem((), f"type {kind} needs `{needed}`", code="missing")
-
-
-class ParquetFiles(Block):
+class ParquetFiles(_Place):
     """Which Parquet files to read."""
 
-    unsupported: ClassVar[Mapping[str, Severity]] = {**_S3_KEYS, "key": "error"}
-
     type: Literal["local_path", "glob", "s3"]
-    """`local_path` for one file, `glob` for several. `s3` is not supported."""
+    """`local_path` for one file, `glob` for several, `s3` for objects in a bucket."""
 
     path: PathText | None = None
     """For `local_path`: the file."""
@@ -38,9 +56,21 @@ class ParquetFiles(Block):
     pattern: PathText | None = None
     """For `glob`: a pattern such as `data/*.parquet`. Each file is one partition."""
 
-    def problems(self) -> Iterator[Problem]:
-        needed = "pattern" if self.type == "glob" else "path"
-        return _place_problems(self.type, needed, {"path": self.path, "pattern": self.pattern})
+    prefix: KeyText | None = None
+    """For `s3`: a folder in the bucket. Each object in it, at any depth, is one partition."""
+
+    key: Annotated[KeyText, Field(pattern="[^/]$")] | None = None
+    """For `s3`: one object, in place of `prefix`."""
+
+    @property
+    def folder(self) -> str:
+        return f"{self.prefix.rstrip('/')}/" if self.prefix else ""
+
+    def _s3_problems(self) -> Iterator[Problem]:
+        if self.key is None and self.prefix is None:
+            yield Problem((), "type s3 needs `key` for one object, or `prefix` for a folder", code="missing")
+        elif self.key is not None and self.prefix is not None:
+            yield Problem(("key",), "give `key` or `prefix`, not both")
 
 
 class ParquetSourceConfig(SourceConfig):
@@ -59,25 +89,34 @@ class ParquetSourceConfig(SourceConfig):
     """How many files may be read at the same moment."""
 
     def reads(self, file: str) -> bool:
-        return would_match(self.source.path or self.source.pattern or "", file)
+        return self.source.type != "s3" and would_match(self.source.path or self.source.pattern or "", file)
 
     def describe(self) -> str:
+        if self.source.type == "s3":
+            return f"parquet s3://{self.source.address.describe(self.source.key or self.source.folder)}"
         return f"parquet {self.source.path or self.source.pattern}"
 
 
-class ParquetDestination(Block):
+class ParquetDestination(_Place):
     """Where Parquet files go."""
 
-    unsupported: ClassVar[Mapping[str, Severity]] = {**_S3_KEYS, "allow_http": "error"}
-
     type: Literal["local_path", "s3"]
-    """`local_path`. `s3` is not supported."""
+    """`local_path` for a file or a folder, `s3` for parts in a bucket."""
 
     path: PathText | None = None
     """A name that ends in `.parquet` is one file, which each run replaces. Any other is a folder of parts."""
 
-    def problems(self) -> Iterator[Problem]:
-        return _place_problems(self.type, "path", {"path": self.path})
+    prefix: KeyText = ""
+    """For `s3`: what each part's key begins with. End it in `/` to make it a folder."""
+
+    allow_http: Annotated[bool, Mark.TUNING] = False
+    """For `s3`: allow an `endpoint_url` that begins with `http://`."""
+
+    def _s3_problems(self) -> Iterator[Problem]:
+        if (self.endpoint_url or "").startswith("http://") and not self.allow_http:
+            yield Problem(
+                ("endpoint_url",), "http:// is not encrypted; use https://, or set `allow_http: true`"
+            )
 
 
 class ParquetSinkConfig(SinkConfig):
@@ -112,6 +151,11 @@ class ParquetSinkConfig(SinkConfig):
         return Path(self.destination.path or "")
 
     @property
+    def shown(self) -> str:
+        place = self.destination
+        return f"s3://{place.bucket}/{place.prefix}" if place.type == "s3" else str(self.path)
+
+    @property
     def names_a_file(self) -> bool:
         return (self.destination.path or "").lower().endswith(".parquet")
 
@@ -121,6 +165,8 @@ class ParquetSinkConfig(SinkConfig):
         return None if in_parts else str(self.path.resolve())
 
     def describe(self) -> str:
+        if self.destination.type == "s3":
+            return f"parquet s3://{self.destination.address.describe(self.destination.prefix)}"
         return f"parquet {self.destination.path}"
 
     def problems_continuing(self) -> Iterator[Problem]:

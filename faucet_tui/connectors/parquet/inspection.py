@@ -2,14 +2,26 @@
 
 from faucet_tui.connectors.files.inspection import require_writable, require_writable_folder
 from faucet_tui.connectors.parquet.config import ParquetSinkConfig, ParquetSourceConfig
+from faucet_tui.connectors.s3.inspection import check_bucket, check_columns
 from faucet_tui.data.inspection import Examination, Keys, Outlook
 
 
 def check_source(config: ParquetSourceConfig, exam: Examination) -> Keys:
+    if config.source.type == "s3":
+        check_bucket(config.source.address, exam, "source")
+        return ("source", "key" if config.source.key else "prefix")
     return ("source", "pattern" if config.source.pattern else "path")
 
 
 def check_sink(config: ParquetSinkConfig, exam: Examination, outlook: Outlook) -> None:
+    if config.destination.type == "s3":
+        check_bucket(config.destination.address, exam, "destination", writing=True)
+    else:
+        _check_path(config, exam)
+    check_columns(exam, outlook)
+
+
+def _check_path(config: ParquetSinkConfig, exam: Examination) -> None:
     with exam.checking("destination", "destination", "path"):
         path = config.path
         if config.names_a_file:
@@ -17,6 +29,3 @@ def check_sink(config: ParquetSinkConfig, exam: Examination, outlook: Outlook) -
         else:
             require_writable_folder(path)
         exam.ok(f"{path} {'can be written' if path.exists() else 'will be created'}")
-    with exam.checking("columns"):
-        if tables := [batch.table() for batch in outlook.first_rows()]:
-            exam.ok(f"the first rows make the columns {', '.join(tables[0].column_names)}")

@@ -13,9 +13,9 @@ _MEASURED_ROWS = 32
 _MOST_ROWS = 65_536
 
 
-def open_parquet(file: pa.NativeFile) -> pq.ParquetFile:
+def open_parquet(file: pa.NativeFile, buffer_size: int = 64 * KIB) -> pq.ParquetFile:
     # With no buffer size, or with pre-buffering, Arrow reads a whole row group into memory.
-    return pq.ParquetFile(file, buffer_size=64 * KIB, pre_buffer=False, page_checksum_verification=True)
+    return pq.ParquetFile(file, buffer_size=buffer_size, pre_buffer=False, page_checksum_verification=True)
 
 
 def batches(

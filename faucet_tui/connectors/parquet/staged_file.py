@@ -1,15 +1,14 @@
 """One Parquet file in the making. It has no name, and cannot be read, until it is published."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from faucet_tui.connectors.files.staging import Staging
 from faucet_tui.connectors.parquet.columns import fit, storable
 from faucet_tui.connectors.parquet.config import ParquetSinkConfig
+from faucet_tui.connectors.parquet.destinations import Destination
 from faucet_tui.connectors.parquet.reading import batches, open_parquet
 from faucet_tui.core.sizes import MIB
 
@@ -18,8 +17,8 @@ GROUP_BYTES = 8 * MIB
 
 
 class StagedFile:
-    def __init__(self, target: Path, schema: pa.Schema, config: ParquetSinkConfig) -> None:
-        self.target = target
+    def __init__(self, destination: Destination, schema: pa.Schema, config: ParquetSinkConfig) -> None:
+        self._destination = destination
         self.schema = schema
         self.rows = 0
         self.held_bytes = 0
@@ -27,7 +26,7 @@ class StagedFile:
         self._stored = pa.schema([field.with_type(storable(field.type)) for field in schema])
         self._held: list[pa.Table] = []
         self._held_rows = 0
-        self._staging = Staging(target)
+        self._staging = destination.stage()
         codec: Any = "none" if config.compression == "uncompressed" else config.compression
         try:
             self._file = self._staging.path.open("wb")
@@ -77,7 +76,7 @@ class StagedFile:
     def copy_as(self, schema: pa.Schema) -> "StagedFile":
         """A new file with the same rows in other types. This one takes no more rows."""
         self._end()
-        copy = StagedFile(self.target, schema, self._config)
+        copy = StagedFile(self._destination, schema, self._config)
         try:
             with pa.OSFile(str(self._staging.path), "rb") as file:
                 for batch in batches(open_parquet(file)):

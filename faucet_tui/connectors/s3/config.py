@@ -112,7 +112,7 @@ class S3SinkConfig(SinkConfig):
     """What each object holds."""
 
     file_extension: Annotated[str | None, Field(pattern=r"^[^/]*$")] = None
-    """What each key ends with. Unset: `.jsonl` or `.parquet`, and `.gz` or `.zst` if `compression` says so."""
+    """What each key ends with. Unset: `.jsonl` or `.parquet`, plus `.gz` or `.zst` by `compression`."""
 
     region: Text | None = None
     """The bucket's region. Unset: as `AWS_REGION` or the AWS profile says."""

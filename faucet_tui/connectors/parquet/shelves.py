@@ -1,0 +1,117 @@
+"""Where the Parquet files to read are kept: on disk, or in a bucket."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+import pyarrow as pa
+
+from faucet_tui.connectors.files.matching import looked_in, matches, one_file
+from faucet_tui.connectors.parquet.config import ParquetFiles
+from faucet_tui.connectors.s3.bucket import Bucket
+from faucet_tui.connectors.s3.errors import explained
+from faucet_tui.connectors.s3.listing import is_table_part, objects_under
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.sizes import KIB, MIB
+
+
+class Shelf(ABC):
+    buffer_size: int
+    """How much of a column is read at a time."""
+
+    if_unlike: str
+    """What to do about files whose columns differ."""
+
+    @abstractmethod
+    def names(self) -> list[str]: ...
+
+    @abstractmethod
+    def open(self, name: str) -> tuple[pa.NativeFile, str]:
+        """The file, and a tag that changes whenever its content does."""
+
+    @abstractmethod
+    def require_unchanged(self, name: str, file: pa.NativeFile, tag: str) -> None:
+        """A file that is overwritten may look damaged, or give rows of both its contents."""
+
+    def shown(self, name: str) -> str:
+        return name
+
+    def explained(self, name: str) -> AbstractContextManager[None]:
+        """Puts words to the failures that are not the file's own."""
+        return nullcontext()
+
+
+class LocalShelf(Shelf):
+    buffer_size = 64 * KIB
+    if_unlike = "narrow the pattern, or name the columns that they share in `columns`"
+
+    def __init__(self, place: ParquetFiles, *, may_be_absent: bool) -> None:
+        self._place = place
+        self._may_be_absent = may_be_absent
+
+    def names(self) -> list[str]:
+        pattern = self._place.pattern
+        if pattern is None:
+            path = str(self._place.path)
+            if Path(path).is_dir():
+                raise FaucetError(f"{path} is a folder; use type glob, with {Path(path) / '*.parquet'}")
+            return list(one_file(path, may_be_absent=self._may_be_absent))
+        if (paths := list(matches(pattern))) or self._may_be_absent:
+            return paths
+        raise FaucetError(f"no file matches {pattern}{looked_in(pattern)}; check `pattern`")
+
+    def open(self, name: str) -> tuple[pa.NativeFile, str]:
+        file = pa.OSFile(name, "rb")
+        return file, _tag(file)
+
+    def require_unchanged(self, name: str, file: pa.NativeFile, tag: str) -> None:
+        if _tag(file) != tag:
+            raise FaucetError(f"{name} changed while it was being read; run again to read it anew")
+
+
+class S3Shelf(Shelf):
+    buffer_size = MIB
+    if_unlike = "narrow `prefix`, or name the columns that they share in a parquet source's `columns`"
+
+    def __init__(self, bucket: Bucket, keys: Callable[[], Iterable[str]]) -> None:
+        self._bucket = bucket
+        self._keys = keys
+
+    def names(self) -> list[str]:
+        return list(self._keys())
+
+    def open(self, name: str) -> tuple[pa.NativeFile, str]:
+        return self._bucket.open(name)
+
+    def require_unchanged(self, name: str, file: pa.NativeFile, tag: str) -> None:
+        self._bucket.require_unchanged(name, tag)
+
+    def shown(self, name: str) -> str:
+        return self._bucket.url(name)
+
+    def explained(self, name: str) -> AbstractContextManager[None]:
+        return explained("read", self.shown(name))
+
+
+def shelf_for(place: ParquetFiles, *, may_be_absent: bool) -> Shelf:
+    if place.type != "s3":
+        return LocalShelf(place, may_be_absent=may_be_absent)
+    bucket = Bucket(place.address)
+
+    def keys() -> Iterable[str]:
+        if place.key is None:
+            return objects_under(bucket, place.folder, is_table_part, may_be_absent=may_be_absent)
+        if bucket.size(place.key) is not None:
+            return [place.key]
+        if may_be_absent:
+            return []
+        raise FaucetError(f"there is no object {bucket.url(place.key)}; check `key`, or use `prefix`")
+
+    return S3Shelf(bucket, keys)
+
+
+def _tag(file: pa.NativeFile) -> str:
+    facts = os.fstat(file.fileno())
+    return f"{facts.st_size}:{facts.st_mtime_ns}"

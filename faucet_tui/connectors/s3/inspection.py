@@ -1,0 +1,39 @@
+"""Checks of a bucket that write nothing. Opening the source lists its objects, which says the rest."""
+
+from faucet_tui.connectors.s3.bucket import Bucket
+from faucet_tui.connectors.s3.config import Address, S3SinkConfig, S3SourceConfig
+from faucet_tui.connectors.s3.errors import DeniedError
+from faucet_tui.core.errors import TransientError
+from faucet_tui.data.inspection import Examination, Keys, Outlook
+
+
+def check_source(config: S3SourceConfig, exam: Examination) -> Keys:
+    check_bucket(config.address, exam)
+    return ("prefix",)
+
+
+def check_sink(config: S3SinkConfig, exam: Examination, outlook: Outlook) -> None:
+    check_bucket(config.address, exam, writing=True)
+    if config.format == "parquet":
+        check_columns(exam, outlook)
+
+
+def check_bucket(address: Address, exam: Examination, *keys: str, writing: bool = False) -> None:
+    bucket = Bucket(address)
+    with exam.checking("bucket", *keys, "bucket"):
+        try:
+            bucket.require()
+        except DeniedError as error:
+            exam.warn(f"{error}. A run can still work, if the credentials are only for some keys")
+        except TransientError:
+            exam.blame(*keys, "endpoint_url" if address.endpoint_url else "bucket")
+            raise
+        else:
+            untried = "; only a run shows whether it can be written" if writing else ""
+            exam.ok(f"{bucket.url()} exists{untried}")
+
+
+def check_columns(exam: Examination, outlook: Outlook) -> None:
+    with exam.checking("columns"):
+        if tables := [batch.table() for batch in outlook.first_rows()]:
+            exam.ok(f"the first rows make the columns {', '.join(tables[0].column_names)}")
