@@ -10,6 +10,7 @@ import msgspec
 
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.batch import Batch, Record, Rows
+from faucet_tui.data.escaping import escaped
 from faucet_tui.data.values import DECODER, UNREADABLE, field_error, json_lines, why_unreadable
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class JsonBatch(Batch):
             if not line:
                 continue
             if reason := _fault(line):
-                bad.append(BadLine(index, reason, line.decode(errors="backslashreplace")))
+                bad.append(BadLine(index, reason, escaped(raw)))
             else:
                 good.append(line.replace(b"\r", b" ") + b"\n")
         return cls(b"".join(good), len(good)), bad
@@ -85,12 +86,7 @@ class JsonBatch(Batch):
             return [_record(line) for line in self._lines.splitlines()]
 
     def tuples(self) -> list[Rows]:
-        groups = []
-        # Key views compare as sets, so records that differ only in the order of their keys stay together.
-        for keys, records in groupby(self.records(), dict.keys):
-            names = tuple(keys)
-            groups.append(Rows(names, [tuple(map(record.__getitem__, names)) for record in records]))
-        return groups
+        return rows_of(self.records())
 
     def table(self) -> "pa.Table":
         from faucet_tui.data.json_to_arrow import parse_like
@@ -111,6 +107,15 @@ class JsonBatch(Batch):
         """Enough of the first records to show the usual fields and types, at little cost."""
         lines = self._lines[: self._lines.find(b"\n", len(self._lines) // 64) + 1]
         return JsonBatch(lines, lines.count(b"\n"))
+
+
+def rows_of(records: Sequence[Record]) -> list[Rows]:
+    groups = []
+    # Key views compare as sets, so records that differ only in the order of their keys stay together.
+    for keys, alike in groupby(records, dict.keys):
+        names = tuple(keys)
+        groups.append(Rows(names, [tuple(map(record.__getitem__, names)) for record in alike]))
+    return groups
 
 
 def _count_if_clean(block: bytes) -> int:

@@ -60,7 +60,7 @@ class RenameKeysConfig(TransformConfig):
                 yield Problem(
                     ("replacement",),
                     f"the pattern has no group {group_of(reference)!r}; "
-                    "where a letter, digit or _ follows a group, put its number in braces",
+                    "where a letter, digit or _ follows a group, write it like $${1}_id",
                     code="invalid-value",
                 )
 

@@ -2,22 +2,28 @@
 
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from faucet_tui.core.errors import FaucetError, TransientError
+from faucet_tui.core.errors import FaucetError, RecordError, TransientError, explain
 from faucet_tui.core.loading import load
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.configs import SourceConfig
 from faucet_tui.data.inspection import offered
 from faucet_tui.data.source import BadRecord, NoData, Poll, Position, Reader, Source
+from faucet_tui.transforms.chain import chain
+from faucet_tui.transforms.config import TransformConfig
 
 IDLE_WAIT = 2.0
 """Seconds, in all, to wait for a source that has nothing to give now."""
 
 MOST_BAD = 100
 """A source of nothing but bad records is not read to its end."""
+
+MOST_DROPPED = 100_000
+SEARCH_TIME = 5.0
+"""Rows, and seconds, that are spent at most on looking for rows that the transforms keep."""
 
 _GLANCE = 0.05
 _CONNECT_WAIT = 3.0
@@ -31,6 +37,10 @@ class Sample:
     partitions: list[str] = field(default_factory=list)
     """Those that gave rows."""
     rows_read: int = 0
+    """Before the transforms."""
+    rows_kept: int = 0
+    gave_up: bool = False
+    """It ended because the transforms keep so few rows, though the source may have more."""
     idle: bool = False
     """It ended because nothing more came, though the source goes on."""
 
@@ -38,10 +48,13 @@ class Sample:
 class Sampler:
     """It is its source's Feed. `open`, `read` and `close` may block; `interrupt` is for another thread."""
 
-    def __init__(self, config: SourceConfig, limit: int) -> None:
+    def __init__(self, config: SourceConfig, limit: int, transforms: Sequence[TransformConfig] = ()) -> None:
         self.sample = Sample()
         self._config = config
         self._limit = limit
+        self._transforms = transforms
+        self._transform = chain(())
+        self._search_ends: float | None = None
         self._source: Source | None = None
         self._readers: dict[str, Reader | None] = {}
         self._all_assigned = False
@@ -58,14 +71,17 @@ class Sampler:
 
     def open(self) -> None:
         config = self._config
+        self._transform = chain(self._transforms)
         if narrow := offered(config, "preview_config"):
-            config = narrow(config, self._limit)
+            config = narrow(config, self._limit + (MOST_DROPPED if self._transforms else 0))
         if config.shared:
             raise FaucetError(
                 f"reading {config.describe()} could take partitions from a live run, "
                 "and its connector offers no other way to look at it"
             )
-        source: Source = load(config.implementation)(config.model_copy(update={"batch_size": self._limit}))
+        if not self._transforms:  # A query's result depends on its batch, so transforms get a run's.
+            config = config.model_copy(update={"batch_size": self._limit})
+        source: Source = load(config.implementation)(config)
         self._source = source
         deadline = time.monotonic() + _CONNECT_WAIT
         while True:
@@ -105,7 +121,8 @@ class Sampler:
 
     @property
     def _enough(self) -> bool:
-        return self.sample.rows_read >= self._limit or len(self.sample.bad) >= MOST_BAD
+        sample = self.sample
+        return sample.rows_kept >= self._limit or len(sample.bad) >= MOST_BAD or sample.gave_up
 
     def _read_partition(self, source: Source, partition: str) -> None:
         while not self._enough:
@@ -118,12 +135,35 @@ class Sampler:
                 return
             self.sample.bad += poll.bad
             if poll.batch and poll.batch.rows:
-                self._keep(partition, poll.batch.slice(0, self._limit - self.sample.rows_read))
+                self._keep(partition, poll.batch)
 
     def _keep(self, partition: str, batch: Batch) -> None:
-        """The one way from the source to what is shown and checked, so the place to transform a batch."""
+        """The one way from the source to what is shown and checked."""
         sample = self.sample
+        if not self._transforms:
+            batch = batch.slice(0, self._limit - sample.rows_kept)
         sample.rows_read += batch.rows
-        sample.batches.append(batch)
-        if partition not in sample.partitions:
-            sample.partitions.append(partition)
+        self._sift(partition, batch)
+        self._search_ends = self._search_ends or time.monotonic() + SEARCH_TIME
+        if self._transforms and not self._enough:
+            dropped = sample.rows_read - sample.rows_kept
+            sample.gave_up = dropped >= MOST_DROPPED or time.monotonic() >= self._search_ends
+
+    def _sift(self, partition: str, batch: Batch) -> None:
+        """Keep what the transforms make of the batch. A record that they refuse is a bad one."""
+        sample = self.sample
+        try:
+            made = self._transform(batch)
+        except RecordError as error:
+            if batch.rows == 1:
+                sample.bad.append(BadRecord(partition, explain(error), error.record or ""))
+                return
+            for start, stop in ((0, batch.rows // 2), (batch.rows // 2, batch.rows)):
+                if not self._enough:
+                    self._sift(partition, batch.slice(start, stop))
+            return
+        if made.rows:
+            sample.batches.append(made.slice(0, self._limit - sample.rows_kept))
+            sample.rows_kept += sample.batches[-1].rows
+            if partition not in sample.partitions:
+                sample.partitions.append(partition)

@@ -1,0 +1,103 @@
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from faucet_tui.core.errors import RecordError
+from faucet_tui.data.row_batch import RowBatch
+from tests.support.transforms import apply, step
+
+GERMAN = {"type": "float", "decimal": ",", "thousands": "."}
+DAY_FIRST = {"type": "timestamp", "format": "%d/%m/%Y"}
+PARIS = {"type": "timestamp", "timezone": "Europe/Paris"}
+
+
+def forms(value):
+    yield RowBatch(["v"], [(value,)])
+    if isinstance(value, str):
+        yield from ({"v": [value]}, [{"v": value}])
+
+
+@pytest.mark.parametrize(
+    ("value", "target", "expected"),
+    [
+        (" +007 ", "int", 7),
+        ("123456789012345678901234567890", "int", 123456789012345678901234567890),
+        (1e22, "int", 10**22),
+        (Decimal("5.00"), "int", 5),
+        (True, "int", 1),
+        ("1.234", {"type": "int", "thousands": "."}, 1234),
+        ("12,34,567", {"type": "int", "thousands": ","}, 1234567),
+        ("1.234", "float", 1.234),
+        ("1e3", "float", 1000.0),
+        (True, "float", 1.0),
+        ("-1.234.567,5", GERMAN, -1234567.5),
+        ("1.234", GERMAN, 1234.0),
+        ("1\u202f234,5", GERMAN | {"thousands": " "}, 1234.5),
+        (" Yes", "bool", True),
+        (0, "bool", False),
+        (False, "string", "false"),
+        (1.0, "string", "1.0"),
+        (date(2024, 2, 1), "string", "2024-02-01"),
+        ("2024-02-01T10:00:00Z", "timestamp", "2024-02-01T10:00:00Z"),
+        ("2024-02-01 10:00:00.5+00:00", "timestamp", "2024-02-01T10:00:00.500Z"),
+        ("2024-02-01t10:00:00.123456789-05:30", "timestamp", "2024-02-01T10:00:00.123456789-05:30"),
+        ("2016-12-31T23:59:60Z", "timestamp", "2016-12-31T23:59:60Z"),
+        ("01/02/2024", DAY_FIRST, "2024-02-01T00:00:00"),
+        ("01/07/2024", DAY_FIRST | PARIS, "2024-07-01T00:00:00+02:00"),
+        ("01/07/1900", DAY_FIRST | PARIS, "1900-06-30T23:50:39Z"),
+        (datetime(2024, 2, 1), PARIS, "2024-02-01T00:00:00+01:00"),
+        (datetime(2024, 2, 1, tzinfo=UTC), "timestamp", datetime(2024, 2, 1, tzinfo=UTC)),
+    ],
+)
+def test_a_value_is_cast_exactly(value, target, expected):
+    for batch in forms(value):
+        assert repr(apply(batch, step("cast", fields={"v": target})).records()) == repr([{"v": expected}])
+
+
+@pytest.mark.parametrize(
+    ("value", "target", "words"),
+    [
+        ("01/02/2024", "timestamp", "with format"),
+        ("1,5", "float", "with decimal or thousands"),
+        ("1,234", "float", "with decimal or thousands"),
+        ("1,234", "int", "with decimal or thousands"),
+        ("1,5", {"type": "float", "thousands": ","}, "check those keys"),
+        ("0,123", {"type": "int", "thousands": ","}, "check those keys"),
+        ("1.5", GERMAN, "check those keys"),
+        ("1.000", "int", "whole number"),
+        (1.5, "int", "lose its fraction"),
+        (Decimal("1e999999"), "int", "more than 4,000 digits"),
+        ("9007199254740993", "float", "lose digits"),
+        ("0.1234567890123456789", "float", "lose digits"),
+        ("1e999", "float", "lose digits"),
+        ("NaN", "float", "not a number"),
+        (float("inf"), "int", "not a finite"),
+        ("1_000", "int", "with decimal or thousands"),
+        ("", "int", "on_error: null"),
+        (None, "string", "on_error: skip"),
+        ([1], "string", "nested"),
+        (2, "bool", "not true or false"),
+        ("2023-02-29T00:00:00Z", "timestamp", "not a timestamp"),
+        ("2024-02-01T10:00:00", "timestamp", "with timezone"),
+        ("2024-10-27T02:30:00", PARIS, "clocks change"),
+        ("2024-03-31T02:30:00", PARIS, "clocks change"),
+        ("02/13/2024", DAY_FIRST, "not a date in the format"),
+    ],
+)
+def test_a_cast_neither_guesses_nor_loses_digits(value, target, words):
+    for batch in forms(value):
+        with pytest.raises(RecordError, match=f"cast: field 'v': .*{words}"):
+            apply(batch, step("cast", fields={"v": target}))
+
+
+@pytest.mark.parametrize(("on_error", "left"), [("null", None), (None, None), ("skip", "x")])
+def test_on_error_decides_for_the_one_value(on_error, left):
+    made = apply({"v": ["1", "x", " 2", None]}, step("cast", fields={"v": "int"}, on_error=on_error))
+    assert [one["v"] for one in made.records()] == [1, left, 2, None]
+
+
+def test_a_column_of_nulls_still_gets_its_type():
+    made = apply({"v": [""], "w": [None]}, step("cast", fields={"v": "float", "w": "bool"}, on_error="null"))
+    assert made.table().schema.types == [pa.float64(), pa.bool_()]

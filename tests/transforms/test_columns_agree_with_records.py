@@ -1,0 +1,120 @@
+"""Whatever a chain does to columns, it does to the same records one at a time."""
+
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from faucet_tui.core.errors import RecordError
+from faucet_tui.data.row_batch import RowBatch
+from faucet_tui.data.table_batch import TableBatch
+from faucet_tui.transforms.records import RecordList
+from tests.support.transforms import apply, step
+
+NAMES = ["a", "b", "aB", "a_b"]
+TEXTS = ["1", "-0", "007", " 2", "1.5", "1.234", "1,5", "", "y", "é", "9" * 19, "0." + "1" * 17]
+MOMENTS = ["2024-02-01T10:00:00Z", "2023-02-29T10:00:00Z", "2024-02-01 10:00:00.5+01:00"]
+PAIR = pa.struct({"b": pa.int32(), "aB": pa.string()})
+PAIRS = [{"b": 1, "aB": "1"}, {"b": None, "aB": "y"}]
+COLUMNS = [
+    (pa.string(), TEXTS),
+    (pa.large_string(), MOMENTS),
+    (pa.string_view(), TEXTS),
+    (pa.dictionary(pa.int8(), pa.string()), TEXTS),
+    (pa.int64(), [0, 1, 2**63 - 1]),
+    (pa.float32(), [0.1, 1.0]),
+    (pa.float64(), [1.0, 1e22, float("nan")]),
+    (pa.bool_(), [True, False]),
+    (pa.decimal128(5, 2), [Decimal("1.00"), Decimal("1.50")]),
+    (pa.timestamp("us", "UTC"), [0, 1]),
+    (pa.binary(), [b"1"]),
+    (PAIR, PAIRS),
+    (pa.struct({"a": PAIR}), [{"a": PAIRS[0]}, {"a": None}]),
+    (pa.list_(PAIR), [PAIRS, PAIRS[:1], [], [None]]),
+    (pa.list_(pa.string()), [["1", None], ["y"], []]),
+    (pa.map_(pa.string(), pa.int8()), [{"aB": 1}, {"b": 1}, {}]),
+    (pa.json_(), ['{"b":[1,2]}', '{"aB":1,"a_b":2}', '[{"a":1},2]', '[{"a":1}]', "1", "null"]),
+]
+
+names = st.sampled_from(NAMES)
+some_names = st.lists(names, min_size=1, max_size=3)
+paths = st.sampled_from([*NAMES, "a.b", "b.b"])
+constants = st.sampled_from([1, 1.0, 0.1, True, "1", "y", 2**70, ["y"], {"aB": 1}])
+targets = st.sampled_from(
+    [
+        *("int", "float", "bool", "string", "timestamp"),
+        {"type": "float", "decimal": ",", "thousands": "."},
+        {"type": "int", "thousands": "."},
+    ]
+)
+
+
+def steps_of(type_name, **keys):
+    return st.fixed_dictionaries(keys).map(lambda config: step(type_name, **config))
+
+
+STEPS = {
+    "fields": st.one_of(
+        steps_of("select", fields=some_names),
+        steps_of("drop", fields=some_names),
+        steps_of("set", values=st.dictionaries(names, constants | st.none(), max_size=2)),
+        steps_of("rename_field", fields=st.dictionaries(names, names, max_size=2)),
+        steps_of("redact", fields=some_names, mask=constants),
+        steps_of("hash", fields=st.tuples(names), into=names | st.none()),
+    ),
+    "keys": st.one_of(
+        steps_of("keys_case", mode=st.sampled_from(["snake", "pascal"])),
+        steps_of("rename_keys", pattern=st.sampled_from(["^", "B"]), replacement=st.just("x")),
+        steps_of("flatten", separator=st.sampled_from(["_", "."])),
+    ),
+    "cast": steps_of(
+        "cast",
+        fields=st.dictionaries(names, targets, min_size=1),
+        on_error=st.sampled_from(["null", "skip", "error"]),
+    ),
+    "filter": st.one_of(
+        steps_of("filter", path=paths, op=st.sampled_from(["eq", "ne"]), value=constants),
+        steps_of(
+            "filter", path=paths, op=st.sampled_from(["in", "not_in"]), value=st.lists(constants | st.none())
+        ),
+        steps_of("filter", path=paths, op=st.just("exists")),
+    ),
+    "explode": steps_of(
+        "explode",
+        path=paths,
+        prefix=st.sampled_from([None, ""]),
+        on_missing=st.sampled_from(["passthrough", "drop", "error"]),
+    ),
+}
+
+
+@st.composite
+def tables(draw):
+    random = draw(st.randoms(use_true_random=True))
+    rows, columns = random.randint(2, 5), {}
+    for name in random.sample(NAMES, random.randint(2, 4)):
+        kind, values = random.choice(COLUMNS)
+        columns[name] = pa.array(random.choices(values + [None] * random.randint(0, 1), k=rows), kind)
+    table = pa.table(columns)
+    return TableBatch(pa.concat_tables([table, table]) if random.random() < 0.2 else table).slice(1, 99)
+
+
+def outcome(batch, steps):
+    try:
+        return repr(apply(batch, *steps).records())
+    except RecordError as error:
+        return str(error), error.record
+
+
+@pytest.mark.parametrize("first", STEPS)
+@settings(max_examples=120)
+@given(data=st.data(), batch=tables())
+def test_columns_and_records_give_the_same(first, data, batch):
+    steps = [data.draw(STEPS[first]), *data.draw(st.lists(st.one_of(*STEPS.values()), max_size=2))]
+    records = RecordList(batch.records())
+    expected = outcome(records, steps)
+    assert outcome(batch, steps) == expected
+    assert outcome(RowBatch(*batch.tuples()[0]), steps) == expected
+    assert repr(records.records()) == repr(batch.records())
