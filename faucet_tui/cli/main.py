@@ -1,6 +1,5 @@
 """The `faucet-tui` command. A command's module imports its heavy parts only when it runs."""
 
-import os
 import sys
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from faucet_tui import __version__
 from faucet_tui.core.errors import FaucetError, explain
+from faucet_tui.core.lean import stay_lean
 from faucet_tui.core.loading import load
 from faucet_tui.core.text import printable
 
@@ -32,8 +32,7 @@ def _root(
 
 
 def main() -> None:
-    # Arrow's own allocator keeps a third more memory, and is no faster on batches of this size.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    stay_lean()
     app = typer.Typer(
         no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
     )

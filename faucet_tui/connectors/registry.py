@@ -4,12 +4,13 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import Literal
 
+from faucet_tui.core.lean import allow_everything
 from faucet_tui.core.loading import load
 from faucet_tui.data.configs import ConnectorConfig
 
 Role = Literal["source", "sink"]
 
-_BOTH = ("csv", "jsonl", "kafka", "parquet", "postgres", "s3", "sqlite")
+_BOTH = ("csv", "duckdb", "jsonl", "kafka", "parquet", "postgres", "s3", "sqlite")
 _BUILT_IN: dict[Role, tuple[str, ...]] = {
     "source": (*_BOTH, "datagen", "rest"),
     "sink": (*_BOTH, "clickhouse", "http", "stdout"),
@@ -24,6 +25,7 @@ def config_model(role: Role, type_name: str) -> type[ConnectorConfig] | None:
     if type_name in _BUILT_IN[role]:
         reference = f"faucet_tui.connectors.{type_name}.config:{type_name.title()}{role.title()}Config"
     elif type_name in _installed(role):
+        allow_everything()
         reference = _installed(role)[type_name]
     else:
         return None
