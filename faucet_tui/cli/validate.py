@@ -1,84 +1,120 @@
 """`faucet-tui validate`."""
 
 import json
+import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from faucet_tui.cli.options import ConfigArgument
+from faucet_tui.cli.options import ConfigArgument, with_choices
+from faucet_tui.config.choices import Choices
+from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, printable
 
 if TYPE_CHECKING:
     from faucet_tui.config.loaded import Loaded
-    from faucet_tui.config.pipeline import Pipeline
+    from faucet_tui.config.rows import Row
 
 _DIAGNOSTIC_FIELDS = ("severity", "code", "file", "line", "column", "path", "message")
 _MOST_QUOTED = 100
 
 
+@with_choices
 def command(
+    choices: Choices,
     config: ConfigArgument = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    show_composed: Annotated[
+        bool, typer.Option("--show-composed", help="Print the config with its files and its profile merged.")
+    ] = False,
 ) -> None:
     """Check a config and list every problem in it. Nothing is connected to or written."""
-    from faucet_tui.config.loading import discover, load_config
+    from faucet_tui.config.composition.showing import as_yaml
+    from faucet_tui.config.loading import composed, discover, load_config
 
-    loaded = load_config(config or discover(None))
-    print(json.dumps(_report(loaded), indent=2) if as_json else _text(loaded))
+    if as_json and show_composed:
+        raise typer.BadParameter("it cannot go with --json", param_hint="--show-composed")
+    loaded = load_config(config or discover(None), choices=choices, stand_ins=not choices.params)
+    if show_composed and (root := composed(loaded)):
+        print(as_yaml(root), end="")
+        print(_text(loaded), file=sys.stderr)
+    else:
+        print(json.dumps(_report(loaded), indent=2) if as_json else _text(loaded))
     if not loaded.valid:
         raise typer.Exit(1)
 
 
 def _report(loaded: "Loaded") -> dict[str, Any]:
-    pipelines = [loaded.sample_pipeline()] if loaded.valid else []
+    rows = loaded.rows if loaded.valid else []
+    decisions = _decisions(loaded) if any(row.tags or row.status != "active" for row in rows) else {}
     return {
         "valid": loaded.valid,
         "mode": "matrix",
         "name": scrub(loaded.name) if loaded.valid else None,
-        "row_count": len(pipelines),
-        "roots": len(pipelines),
+        "row_count": len(rows),
+        "roots": len(rows),
         "children": 0,
-        "selection_active": False,
-        "rows": [_row(each) for each in pipelines],
+        "selection_active": bool(decisions),
+        "rows": [_row(loaded, row, decisions.get(row.id)) for row in rows],
         "diagnostics": [
             {name: getattr(found, name) for name in _DIAGNOSTIC_FIELDS} for found in loaded.diagnostics
         ],
     }
 
 
-def _row(pipeline: "Pipeline") -> dict[str, Any]:
+def _decisions(loaded: "Loaded") -> dict[str, str]:
+    """What `run` would do with each row, given no flags."""
+    from faucet_tui.config.selection import select
+
+    try:
+        chosen = {row.id for row in select(loaded)}
+    except FaucetError:
+        chosen = set()
+    return {row.id: "run" if row.id in chosen else "skip" for row in loaded.rows}
+
+
+def _row(loaded: "Loaded", row: "Row", decision: str | None) -> dict[str, Any]:
+    idempotent = loaded.row(row.id).sample_pipeline().sink.idempotent
     return {
-        "id": pipeline.row,
-        "source": pipeline.source.type_name,
-        "sink": pipeline.sink.type_name,
+        "id": scrub(row.id),
+        "source": row.source_type,
+        "sink": row.sink_type,
         "role": "root",
         "parent_id": None,
         "parent_key": None,
-        "depends_on": [],
-        "delivery": "effectively-once (keyed upsert)" if pipeline.sink.idempotent else "at-least-once",
-        "status": "active",
-        "tags": [],
-        "decision": None,
+        "depends_on": list(map(scrub, row.depends_on)),
+        "delivery": "effectively-once (keyed upsert)" if idempotent else "at-least-once",
+        "status": row.status,
+        "tags": list(map(scrub, row.tags)),
+        "decision": decision,
     }
 
 
 def _text(loaded: "Loaded") -> str:
-    from faucet_tui.config.diagnostics import ConfigFile
-    from faucet_tui.config.excerpts import excerpt
+    from faucet_tui.config.excerpts import quote
 
-    file = ConfigFile(loaded.path, loaded.text)
     lines = []
     for count, found in enumerate(loaded.diagnostics):
         lines.append(f"{found} [{found.code}]")
         if count < _MOST_QUOTED:
-            lines.append(excerpt(file, found))
-    return "\n".join([*filter(None, lines), printable(scrub(_verdict(loaded)))])
+            lines.append(quote(loaded, found))
+    return "\n".join([*filter(None, lines), *(printable(scrub(line)) for line in _verdict(loaded))])
 
 
-def _verdict(loaded: "Loaded") -> str:
+def _verdict(loaded: "Loaded") -> list[str]:
     warnings = f", {counted(len(loaded.warnings), 'warning')}" if loaded.warnings else ""
     if not loaded.valid:
-        return f"{loaded.path} is not valid: {counted(len(loaded.errors), 'error')}{warnings}"
-    pipeline = loaded.sample_pipeline()
-    return f"{loaded.path} is valid: {pipeline.source.type_name} → {pipeline.sink.type_name}{warnings}"
+        return [f"{loaded.path} is not valid: {counted(len(loaded.errors), 'error')}{warnings}"]
+    rows = loaded.rows
+    if not loaded.require().document.matrix:
+        return [f"{loaded.path} is valid: {_route(rows[0])}{warnings}"]
+    width = max(len(row.id) for row in rows)
+    listed = [f"  {row.id:<{width}}  {_route(row)}" for row in rows]
+    return [f"{loaded.path} is valid: {counted(len(rows), 'row')}{warnings}", *listed]
+
+
+def _route(row: "Row") -> str:
+    after = f", after {' and '.join(row.depends_on)}" if row.depends_on else ""
+    status = "" if row.status == "active" else f" ({row.status})"
+    return f"{row.source_type} → {row.sink_type}{after}{status}"

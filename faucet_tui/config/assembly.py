@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from faucet_tui.config.diagnostics import Keys
 from faucet_tui.config.document import MAX_ROWS
 from faucet_tui.config.origins import Assembled, borrowed
+from faucet_tui.config.shared_auth import with_shared_auth
 from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar, child, find, is_null, place, trail
 from faucet_tui.config.values import Values
 from faucet_tui.connectors.registry import Role
@@ -31,6 +32,7 @@ class AssembledRow:
 
 class Assembly:
     def __init__(self, values: Values) -> None:
+        self._values = values
         self._root = values.root
         self._findings = values.findings
         self.templates: dict[Role, dict[str, Keys]] = {
@@ -55,6 +57,9 @@ class Assembly:
     def component(self, keys: Keys) -> Assembled | None:
         node = self._written(keys)
         return self._with_auth(Assembled(keys, node)) if node else None
+
+    def _with_auth(self, component: Assembled) -> Assembled:
+        return with_shared_auth(component, self._values)
 
     def _written(self, keys: Keys) -> Node | None:
         node = find(self._root, keys)
@@ -125,7 +130,8 @@ class Assembly:
             return
         if row and ref:
             meant = nearest(ref.spelling, names[:200])
-            hint = f"did you mean {meant!r}?" if meant else _offer(f"pipeline.{role}s", names)
+            offer = f"the {role}s are {', '.join(names)}" if names else f"define it under pipeline.{role}s"
+            hint = f"did you mean {meant!r}?" if meant else offer
             message, fix = (
                 f"there is no {role} {ref.spelling!r}; {hint}",
                 ref.span.respelled(ref.spelling, meant),
@@ -137,48 +143,14 @@ class Assembly:
         else:
             keys = ("pipeline", role)
             hint = f"; only a row of 'matrix' can use those under '{role}s'" if names else ""
-            message = f"{role!r} is missing from pipeline{hint}"
+            lack = f"{role} has no value" if find(self._root, keys) else f"{role!r} is missing from pipeline"
+            message = lack + hint
             self._findings.add(place(self._root, keys), keys, "missing-key", message)
-
-    def _with_auth(self, component: Assembled) -> Assembled:
-        """With `auth: {ref: NAME}` replaced by the block of that name."""
-        node, config = component.node, child(component.node, "config")
-        auth = child(config, "auth")
-        ref = child(auth, "ref")
-        if not (isinstance(node, Map) and isinstance(config, Map) and isinstance(auth, Map) and ref):
-            return component
-        name = ref.spelling if isinstance(ref, Scalar) else ""
-        block, borrows = find(self._root, ("auth", name)), component.borrows
-        if block and len(auth.entries) == 1:
-            borrows = (borrowed(("config", "auth"), ("auth", name), block), *borrows)
-        else:
-            self._no_auth(component, name, ref, alone=len(auth.entries) == 1)
-            block = Scalar(ref.span, None, faulty=True)
-        return Assembled(component.keys, _with(node, "config", _with(config, "auth", block)), borrows)
-
-    def _no_auth(self, component: Assembled, name: str, ref: Node, *, alone: bool) -> None:
-        keys = component.written_keys(ref.span, (*component.keys, "config", "auth", "ref"))
-        if not alone:
-            message = "auth has a ref and other keys, its own or its template's; keep one or the other"
-            self._findings.add(ref.span, keys, "conflict", message)
-        elif not (isinstance(ref, Scalar) and ref.faulty):
-            blocks = child(self._root, "auth")
-            names = list(blocks.entries) if isinstance(blocks, Map) else []
-            message = f"there is no auth {name!r}; {_offer('the top-level auth', names)}"
-            self._findings.add(ref.span, keys, "unknown-name", message)
 
 
 def _is_false(flag: Scalar) -> bool:
     """As the model reads it: a token's value is text."""
     return str(flag.value).lower() in ("false", "f", "no", "n", "off", "0")
-
-
-def _offer(where: str, names: list[str]) -> str:
-    return f"{where} has {', '.join(names)}" if names else f"define it under {where}"
-
-
-def _with(node: Map, name: str, value: Node) -> Map:
-    return replace(node, entries={**node.entries, name: Entry(node.entries[name].key, value)})
 
 
 def _merged(base: Node, over: Node) -> Node:

@@ -12,7 +12,7 @@ from faucet_tui.config.checked import Checked, CheckedRow, checked_row
 from faucet_tui.config.components import Components, RowParts
 from faucet_tui.config.diagnostics import Findings, Keys
 from faucet_tui.config.document import Document
-from faucet_tui.config.rows import READY, clashes, id_problems
+from faucet_tui.config.rows import READY, clashes, id_problems, parked_needs
 from faucet_tui.config.tree import Map, child, is_sound, place
 from faucet_tui.config.values import Values
 from faucet_tui.core.blocks import Problem
@@ -36,12 +36,7 @@ def check(values: Values, path: Path) -> Checked | None:
     name = document.name or path.stem
     rows = [checked_row(name, document, at, parts, values.root) for at, parts in enumerate(complete)]
     if is_sound(values.root) and all(is_sound(part.node) for parts in complete for part in parts.all):
-        for problem in about_timers(document.checkpoint):
-            _report(problem, values)
-        outputs = {each.row.output for each in rows}
-        for parts in complete:
-            _advise(document, parts, outputs, values)
-        _check_outputs(rows)
+        _advise_whole(document, rows, values)
         check_passwords(values.root, components.models, values.findings)
     return Checked(rows, partial(_redirected, values, name))
 
@@ -64,6 +59,18 @@ def takes_clock(keys: Keys) -> bool:
 def _report(problem: Problem, values: Values) -> None:
     span = place(values.root, problem.keys)
     values.findings.add(span, problem.keys, problem.code, problem.message, problem.severity)
+
+
+def _advise_whole(document: Document, rows: list[CheckedRow], values: Values) -> None:
+    problems = list(about_timers(document.checkpoint))
+    if document.selection.include_parents != "all":
+        problems += parked_needs([each.row for each in rows])
+    for problem in problems:
+        _report(problem, values)
+    outputs = {each.row.output for each in rows}
+    for each in rows:
+        _advise(document, each.parts, outputs, values)
+    _check_outputs(rows)
 
 
 def _advise(document: Document, parts: RowParts, outputs: set[str | None], values: Values) -> None:

@@ -104,16 +104,16 @@ class Components:
 
     @property
     def models(self) -> Mapping[Keys, Any]:
-        """What each `config:` map, and each block that one borrows, was checked against."""
+        """What each `config:` map, be it of a template or of a shared auth, was checked against."""
         found: dict[Keys, Any] = {}
         for part in self._parts.values():
             if part and part.block:
                 found[part.keys] = model = type(part.block)
+                auth = shapes.below(
+                    shapes.below(model, part.node, "auth"), child(part.node, "auth"), "config"
+                )
                 for inner, origin, _ in part.component.borrows:
-                    if inner:
-                        found[origin] = shapes.below(model, part.node, inner[-1])
-                    else:
-                        found[(*origin, "config")] = model
+                    found[(*origin, "config")] = auth if inner else model
         return found
 
 

@@ -216,9 +216,8 @@ class Document(Block):
     """A pipeline's config."""
 
     unsupported: ClassVar[Mapping[str, Severity]] = _keys(
-        "sla reconcile shard replication partition schedule lineage catalog "
-        "notifications metadata_columns deserializer",
-        "metrics",
+        "partition metadata_columns deserializer",
+        "sla reconcile shard replication schedule lineage catalog notifications metrics",
     )
 
     version: Literal[1] = 1

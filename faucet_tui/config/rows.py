@@ -52,6 +52,20 @@ def id_problems(ids: Sequence[str], needs: Sequence[Sequence[str]]) -> Iterator[
         yield Problem(("matrix", first[circle[0]], "depends_on"), message, code="cycle")
 
 
+def parked_needs(rows: Sequence[Row]) -> Iterator[Problem]:
+    """Rows that run by default and wait for one that does not."""
+    parked = {row.id: row.status for row in rows if row.status not in READY}
+    for at, row in enumerate(rows):
+        if row.status in READY and (
+            needed := next((name for name in row.depends_on if name in parked), None)
+        ):
+            message = (
+                f"the source of {needed!r} is {parked[needed]}, so a run is refused unless it selects both "
+                "rows; make it active, or set selection.include_parents to all"
+            )
+            yield Problem(("matrix", at, "depends_on"), message, "warning", "parked-row")
+
+
 def clashes(rows: Iterable[Row]) -> Iterator[tuple[Row, str]]:
     """Each row that would spoil the output of an earlier one, and why."""
     owners: dict[str, str] = {}

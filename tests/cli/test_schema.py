@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from faucet_tui.config.assist.starter import choices, starter
 from faucet_tui.config.spate.recognition import is_spates
 from faucet_tui.core.loading import bundled
-from tests.support.configs import CSV_TO_JSONL, SQLITE_BACKFILL, load
+from tests.support.configs import CSV_TO_JSONL, MATRIX, SQLITE_BACKFILL, load
 from tests.support.processes import faucet
 
 
@@ -63,6 +63,7 @@ def test_every_sample_and_starter_passes(schema):
     "text",
     [
         CSV_TO_JSONL + "vars: {n: 4}\ncheckpoint: {max_pending_batches: '${vars.n}', interval: '${vars.n}s'}",
+        MATRIX,
         CSV_TO_JSONL + "checkpoint:\nvars:\nadmin: {listen: null}",
         CSV_TO_JSONL + "checkpoint: {interval: 1m 30s}\nbackpressure: {max_inflight_bytes: 1000000}",
         CSV_TO_JSONL + "backpressure: {max_inflight_bytes: 1.5 gb, high_ratio: 0.9}",
@@ -79,13 +80,16 @@ def test_what_validate_accepts_passes(schema, text):
     "text",
     [
         "name: a",
+        "pipeline: {source: {type: datagen}}",
+        MATRIX.replace("depends_on", "depends"),
+        MATRIX.replace("fields: [note]", "field: [note]"),
         CSV_TO_JSONL + "checkpiont: {}",
         CSV_TO_JSONL + "checkpoint: {interval: 5}",
         CSV_TO_JSONL + "checkpoint: {interval: soon}",
         CSV_TO_JSONL + "checkpoint: {max_pending_batches: 0}",
         CSV_TO_JSONL + "backpressure: {max_inflight_bytes: 5 parsecs}",
         CSV_TO_JSONL + "delivery: exactly_once",
-        CSV_TO_JSONL + "lineage: {a: b}",
+        CSV_TO_JSONL + "metadata_columns: {a: b}",
         SQLITE_BACKFILL.replace("1d", "1D"),
         SQLITE_BACKFILL.replace("upsert", "merge"),
         SQLITE_BACKFILL.replace("[id]", "id"),

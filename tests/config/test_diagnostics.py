@@ -71,7 +71,7 @@ MISTAKES = [
     (CSV.replace("type: csv", "type: snowflake"), "unsupported", "snowflake", "csv, datagen"),
     (CSV + "  state: {type: redis}", "unsupported", "redis", "file, memory"),
     (CSV + "  masking: {rules: ['${param.x}']}", "unsupported", "masking", "not supported"),
-    (CSV + "  transforms: [{type: wasm}]", "unsupported", "transforms", "not supported"),
+    (CSV + "  transforms: [{type: wasm}]", "unsupported", "wasm", "not supported"),
     (CSV + "      encryption: {key: k}", "unsupported", "encryption", "not supported"),
     (CSV + "delivery: exactly_once", "unsupported", "exactly_once", "at_least_once"),
     ("extends: base.yaml", "unsupported", "extends", "not supported"),
@@ -113,14 +113,14 @@ def test_all_mistakes_are_reported_at_once_in_order():
     assert marked == ["${backfill.begin}", "0", "tabel_name", "fil", "1"]
 
 
-@pytest.mark.parametrize("key", ["metrics", "execution"])
+@pytest.mark.parametrize("key", ["metrics", "lineage"])
 def test_a_key_that_changes_no_data_is_only_a_warning(key):
     [found] = valid(f"{CSV}{key}: {{listen: x}}").diagnostics
     assert (found.severity, found.code, found.path) == ("warning", "unsupported", key)
 
 
 def test_an_unsupported_key_that_asks_for_nothing_is_passed_over():
-    assert valid(CSV + "  transforms: []\n  dlq: null\n").diagnostics == []
+    assert valid(CSV + "  quality: []\n  masking: null\n").diagnostics == []
 
 
 def test_a_sink_is_checked_against_a_source_that_continues():

@@ -41,6 +41,38 @@ checkpoint: {interval: 1s, max_pending_batches: 8}
 backfill: {window: 1d, concurrency: 4, timezone: America/New_York}
 """
 
+MATRIX = """\
+name: shop
+pipeline:
+  sources:
+    files:
+      type: csv
+      config: {delimiter: ";"}
+      tags: [files]
+      transforms:
+        - {type: set, config: {values: {origin: files}}}
+  sink:
+    type: jsonl
+    config: {path: all.jsonl}
+  sinks:
+    mirror:
+      type: sqlite
+      config: {database_url: "sqlite:mirror.db", table_name: orders}
+  transforms:
+    - {type: drop, config: {fields: [note]}}
+  dlq:
+    sink: {type: jsonl, config: {path: dead.jsonl}}
+    max_failures_total: 5
+matrix:
+  - id: people
+    source: {ref: files, config: {path: people.csv}}
+    sink: {config: {path: people.jsonl}}
+  - id: orders
+    source: {ref: files, config: {path: orders.csv}}
+    depends_on: [people]
+    tags: [daily]
+"""
+
 
 def load(text):
     return load_config(Path("faucet.yaml"), text)

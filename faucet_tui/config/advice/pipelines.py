@@ -9,7 +9,7 @@ from faucet_tui.config.components import Part
 from faucet_tui.config.diagnostics import Keys
 from faucet_tui.config.document import Document
 from faucet_tui.config.settings import Checkpoint
-from faucet_tui.config.tree import child
+from faucet_tui.config.tree import Scalar, child
 from faucet_tui.connectors.parquet.config import ParquetSinkConfig
 from faucet_tui.connectors.sql.config import SqlSourceConfig
 from faucet_tui.connectors.sqlite.config import SqliteSinkConfig, SqliteSourceConfig
@@ -36,6 +36,9 @@ def about_row(document: Document, source: Part, sink: Part) -> Iterator[tuple[Pa
 def about_letters(letters: Part, source: SourceConfig, outputs: Collection[str | None]) -> Iterator[Problem]:
     """`outputs` are those of the rows. Keys lead from the dlq's sink."""
     file = letters.block.output_file or letters.block.replaces
+    if isinstance(append := child(letters.node, "append"), Scalar) and append.value is False:
+        message = "a dead-letter file is always appended to, so that no letter is lost; remove this key"
+        yield Problem(("config", "append"), message, "warning")
     if getattr(letters.block, "write_mode", None) in ("overwrite", "delete"):
         message = "dead letters must be kept until they are dealt with; use write_mode: append"
         yield Problem(("config", "write_mode"), message)

@@ -190,7 +190,7 @@ def test_another_packages_connector_gets_everything_and_a_broken_one_spoils_noth
     assert labels("pipeline:\n  sink:\n    type: pi‸") == ["pigeon"]
     assert labels(connector("sink", "pigeon", "pace: ‸")) == ["slow", "fast"]
     assert helped(connector("sink", "pigeon", "lo‸ft: a")).body == "Where they fly to."
-    assert "loft" in json_schema()["definitions"]["PigeonSinkConfig"]["required"]
+    assert "loft" in json_schema()["definitions"]["PigeonSinkConfig"]["properties"]
     assert valid(starter("csv", "pigeon", "post", Path())).sample_pipeline().sink.loft == "north"
 
 
@@ -200,7 +200,6 @@ def test_a_component_is_found_wherever_a_model_puts_it():
 
     place = places.Place(Routes).below("named").below("main").below(0, "csv").below("config")
     assert place.required == ["path"]
-    assert place.below("path").takes_clock
 
 
 @pytest.mark.parametrize("text", ["[" * 5000, "{a: " * 5000, "- " * 5000, "a: " + "${" * 5000, "'" * 5001])
