@@ -13,9 +13,7 @@ from faucet_tui.data.configs import SourceConfig
 
 BOOKMARK = "${bookmark}"
 
-_LACKING = (
-    "async_job csv_delimiter csv_has_headers decode excel_header_row excel_sheet odata tls window".split()
-)
+_LACKING = "async_job csv_delimiter csv_has_headers decode excel_header_row excel_sheet odata tls window"
 
 
 class ReplicationMethod(Block):
@@ -56,7 +54,10 @@ class RestSourceConfig(Caller, SourceConfig):
 
     type_name: ClassVar[str] = "rest"
     implementation: ClassVar[str] = "faucet_tui.connectors.rest.source:RestSource"
-    unsupported: ClassVar[Mapping[str, Severity]] = {**dict.fromkeys(_LACKING, "error"), "schema": "warning"}
+    unsupported: ClassVar[Mapping[str, Severity]] = {
+        **dict.fromkeys(_LACKING.split(), "error"),
+        "schema": "warning",
+    }
 
     base_url: Annotated[Url, Field(examples=["https://api.example.com/v1"])]
     """The API's address."""
