@@ -3,7 +3,6 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,7 +10,6 @@ import pyarrow as pa
 from faucet_tui.connectors.files.matching import looked_in, matches, one_file
 from faucet_tui.connectors.parquet.config import ParquetFiles
 from faucet_tui.connectors.s3.bucket import Bucket
-from faucet_tui.connectors.s3.errors import explained
 from faucet_tui.connectors.s3.listing import is_table_part, objects_under
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.sizes import KIB, MIB
@@ -37,10 +35,6 @@ class Shelf(ABC):
 
     def shown(self, name: str) -> str:
         return name
-
-    def explained(self, name: str) -> AbstractContextManager[None]:
-        """Puts words to the failures that are not the file's own."""
-        return nullcontext()
 
 
 class LocalShelf(Shelf):
@@ -83,16 +77,14 @@ class S3Shelf(Shelf):
         return list(self._keys())
 
     def open(self, name: str) -> tuple[pa.NativeFile, str]:
-        return self._bucket.open(name)
+        stored = self._bucket.open(name)
+        return pa.PythonFile(stored, mode="r"), stored.tag
 
     def require_unchanged(self, name: str, file: pa.NativeFile, tag: str) -> None:
         self._bucket.require_unchanged(name, tag)
 
     def shown(self, name: str) -> str:
         return self._bucket.url(name)
-
-    def explained(self, name: str) -> AbstractContextManager[None]:
-        return explained("read", self.shown(name))
 
 
 def shelf_for(place: ParquetFiles, *, may_be_absent: bool) -> Shelf:

@@ -54,7 +54,7 @@ class ShelfSource(Source):
         return Lag(records=end["row"] - _rows_done(position, end)) if end else Lag()
 
     def _read_footer(self, name: str) -> Types:
-        with _reading(self._shelf, name):
+        with _reading(self._shelf.shown(name)):
             file, tag = self._shelf.open(name)
             with file:
                 parquet = open_parquet(file)
@@ -95,7 +95,7 @@ class _FileReader(Reader):
     ) -> None:
         self._shelf = shelf
         self._name = name
-        with _reading(shelf, name):
+        with _reading(shelf.shown(name)):
             self._file, self._tag = shelf.open(name)
             parquet = open_parquet(self._file, shelf.buffer_size)
         self.end = _position(self._tag, parquet.metadata.num_rows)
@@ -105,7 +105,7 @@ class _FileReader(Reader):
     def poll(self) -> Poll | NoData:
         if self._row == self.end["row"]:
             return NoData.END
-        with _reading(self._shelf, self._name):
+        with _reading(self._shelf.shown(self._name)):
             try:
                 batch = next(self._batches, None)
             finally:
@@ -129,11 +129,9 @@ def _rows_done(position: Position | None, end: Position) -> int:
 
 
 @contextmanager
-def _reading(shelf: Shelf, name: str) -> Iterator[None]:
-    path = shelf.shown(name)
+def _reading(path: str) -> Iterator[None]:
     try:
-        with shelf.explained(name):
-            yield
+        yield
     except RecordError as error:
         raise FaucetError(f"{path}: {error}") from None
     except (OSError, UnicodeError, pa.ArrowException) as error:

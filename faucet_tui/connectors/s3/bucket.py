@@ -1,22 +1,17 @@
 """One bucket: listing it, and reading and writing its objects."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
-from typing import Any
 
 import pyarrow as pa
 from pyarrow import fs
 
+from faucet_tui.connectors.s3.clients import clients_for
 from faucet_tui.connectors.s3.config import Address
 from faucet_tui.connectors.s3.errors import explained
-from faucet_tui.core import secrets
-from faucet_tui.core.errors import FaucetError, TransientError
+from faucet_tui.connectors.s3.stored import StoredObject
+from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.sizes import MIB
-
-CONNECT_TIMEOUT = 5
-SILENCE_TIMEOUT = 30
 
 _ONE_REQUEST = 8 * MIB
 """Arrow sends less than 10 MiB in one request, and more in parts."""
@@ -53,11 +48,10 @@ class Bucket:
         self.require()
         return None
 
-    def open(self, key: str) -> tuple[pa.NativeFile, str]:
-        """The object, which is fetched by ranges, and a tag that changes whenever its content does."""
+    def open(self, key: str) -> StoredObject:
         try:
             with explained("read", self.url(key)):
-                file = self._store.open_input_file(self._path(key))
+                return StoredObject(self._store.open_input_file(self._path(key)), self.url(key))
         except FileNotFoundError:
             raise FaucetError(f"{self.url(key)} was removed during the run; run again") from None
         except pa.ArrowInvalid:
@@ -65,22 +59,11 @@ class Bucket:
                 f"{self.url(key)} cannot be read, as its key has a leading or double slash; "
                 "rename it, or narrow `prefix`"
             ) from None
-        facts: dict[str, Any] = file.metadata()
-        tag = facts.get("ETag") or facts.get("Last-Modified", b"")
-        return file, f"{file.size()}:" + tag.decode().strip('"')
 
     def require_unchanged(self, key: str, tag: str) -> None:
         """Each range is a request of its own, so an overwritten object could give rows of both contents."""
-        if self.open(key)[1] != tag:
+        if self.open(key).tag != tag:
             raise FaucetError(f"{self.url(key)} changed while it was being read; run again to read it anew")
-
-    def fetch(self, key: str, file: pa.NativeFile, offset: int, size: int) -> bytes:
-        size = min(size, file.size() - offset)
-        with explained("read", self.url(key)):
-            content = file.read_at(size, offset)
-        if len(content) != size:
-            raise TransientError(f"{self.url(key)} came cut short: {len(content):,} bytes of {size:,}")
-        return content
 
     def upload(self, key: str, content: pa.NativeFile) -> None:
         """Store all of `content`, which is in memory or mapped, or nothing.
@@ -90,7 +73,7 @@ class Bucket:
         """
         size = content.size()
         with explained("write", self.url(key)):
-            store = self._store if size <= _ONE_REQUEST else self._store_for_parts
+            store = self._store if size <= _ONE_REQUEST else clients_for(self._address).for_parts
             with store.open_output_stream(self._path(key), compression=None) as stream:
                 while content.tell() < size:
                     stream.flush()  # Waits for the parts so far, which bounds memory.
@@ -114,32 +97,6 @@ class Bucket:
     def _path(self, key: str) -> str:
         return f"{self._address.bucket}/{key}"
 
-    @cached_property
+    @property
     def _store(self) -> fs.S3FileSystem:
-        return _connect(self._address, allow_delayed_open=True)
-
-    @cached_property
-    def _store_for_parts(self) -> fs.S3FileSystem:
-        # With a delayed open, an upload whose start is refused would be closed as an empty object.
-        return _connect(self._address, allow_delayed_open=False)
-
-
-def _connect(address: Address, **options: Any) -> fs.S3FileSystem:
-    for name in ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
-        secrets.register(os.environ.get(name, ""))
-    endpoint = address.endpoint_url or _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
-    region = address.region or _variable("AWS_REGION", "AWS_DEFAULT_REGION")
-    return fs.S3FileSystem(
-        endpoint_override=endpoint and endpoint.rstrip("/"),
-        # Left unset, the region may be asked of EC2's metadata service, which knows nothing of this endpoint.
-        region=region or ("us-east-1" if endpoint else None),
-        connect_timeout=CONNECT_TIMEOUT,
-        request_timeout=SILENCE_TIMEOUT,
-        background_writes=True,
-        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),  # The engine retries, and shows it.
-        **options,
-    )
-
-
-def _variable(*names: str) -> str | None:
-    return next(filter(None, map(os.environ.get, names)), None)
+        return clients_for(self._address).usual

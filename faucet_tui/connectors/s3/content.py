@@ -18,8 +18,8 @@ class _Ranges(io.RawIOBase):
     def __init__(self, bucket: Bucket, key: str) -> None:
         self._bucket = bucket
         self._key = key
-        self._file, self.tag = bucket.open(key)
-        self.size = self._file.size()
+        self._object = bucket.open(key)
+        self.tag, self.size = self._object.tag, self._object.size
         self.offset = 0
         self._fetched = io.BytesIO()
 
@@ -29,10 +29,9 @@ class _Ranges(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         chunk = self._fetched.read(size)
         if not chunk and self.offset < self.size:
+            self._object.seek(self.offset)
             try:
-                self._fetched = io.BytesIO(
-                    self._bucket.fetch(self._key, self._file, self.offset, RANGE_BYTES)
-                )
+                self._fetched = io.BytesIO(self._object.read(RANGE_BYTES))
             finally:
                 self._bucket.require_unchanged(self._key, self.tag)
             chunk = self._fetched.read(size)
