@@ -1,3 +1,4 @@
+import csv
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -58,6 +59,19 @@ def test_stall(samples, start):
 def test_csv_load(samples):
     assert faucet("run", "csv_load.yaml").returncode == 0
     assert count("out/warehouse.db", "customers") == 60_000
+
+
+def test_matrix(samples):
+    assert faucet("run", "matrix.yaml").returncode == 0
+    with Path("out/sales-by-city.csv").open(encoding="utf-8", newline="") as file:
+        assert sum(int(city["orders"]) for city in csv.DictReader(file)) == count("data/shop.db", "orders")
+
+
+def test_dead_letters(samples):
+    assert faucet("run", "dead_letters.yaml").returncode == 0
+    assert count("out/warehouse.db", "refunds") == 997
+    listed = faucet("dlq", "list", "dead_letters.yaml").stdout
+    assert all(f"waiting   {reason}" in listed for reason in ("decode", "transform", "partial"))
 
 
 def test_backfill(samples):

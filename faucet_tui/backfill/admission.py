@@ -96,4 +96,5 @@ def _check_unchanged(plan: Plan, earlier: BackfillRecord | None) -> None:
 def _same_range(ledger: Ledger, plan: Plan) -> BackfillRecord | None:
     """Someone who resumes after pointing the sink elsewhere expects the done units to be there too."""
     history = ledger.history(plan.pipeline.key)
-    return next((record for record in history if record.descriptor == plan.descriptor), None)
+    alike = (record for record in history if record.request.get("into") == plan.request.into)
+    return next((record for record in alike if record.descriptor == plan.descriptor), None)

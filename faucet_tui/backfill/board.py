@@ -81,6 +81,7 @@ class Board:
                 error=next((f"{name}: {each.error}" for name, each in units.items() if each.error), None),
                 rows_read=row.rows_read,
                 rows_written=row.rows_written,
+                dead_letters=row.dead_letters,
                 read_rate=read_rate,
                 write_rate=write_rate,
                 partitions=[
@@ -124,6 +125,7 @@ def _added(total: RowProgress, units: Sequence[Progress], *, live: bool) -> RowP
         total,
         rows_read=total.rows_read + sum(unit.rows_read for unit in units),
         rows_written=total.rows_written + sum(unit.rows_written for unit in units),
+        dead_letters=total.dead_letters + sum(unit.dead_letters for unit in units),
         effort=effort,
     )
 

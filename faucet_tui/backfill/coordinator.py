@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from faucet_tui.backfill.admission import Mode, admit
 from faucet_tui.backfill.board import Board
 from faucet_tui.backfill.executor import Executor, Report, Task
+from faucet_tui.backfill.recipe import Recipe
 from faucet_tui.backfill.schedule import Schedule
 from faucet_tui.config.clock import UnitSpan
 from faucet_tui.config.loading import Loaded
@@ -46,6 +47,7 @@ class Coordinator:
         self.concluded = False
         """True once `run` has returned, rather than been refused or broken off."""
         self._loaded = loaded
+        self._recipe = Recipe.of(loaded)
         self._plan = plan
         self._ledger_id = plan.ledger_id
         self._mode = mode
@@ -138,7 +140,7 @@ class Coordinator:
         self._board.start(unit.id)
         self.attempts[unit.id] = Attempt(unit, covers_future=unit.end.timestamp() > self._now())
         may_create = self._sink_of(unit) not in self._filled_sinks
-        return Task(self._loaded.path, self._loaded.text, unit, may_create)
+        return Task(self._recipe, unit, may_create)
 
     def _end(self, ledger: Ledger, report: Report) -> None:
         attempt, progress = self.attempts[report.unit_id], report.progress

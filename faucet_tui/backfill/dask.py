@@ -16,6 +16,7 @@ from faucet_tui.backfill.dask_fitness import Job, job_for, remarks
 from faucet_tui.backfill.dask_link import Link, version_problem
 from faucet_tui.backfill.dask_post import LEASE_SECONDS
 from faucet_tui.backfill.executor import Executor, Report, Task
+from faucet_tui.config.loading import Loaded
 from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.control.messages import Progress
 from faucet_tui.core.errors import FaucetError, explain
@@ -31,8 +32,8 @@ _MOST_LOSSES = 3
 class DaskExecutor(Executor):
     """The cluster is tended on a thread of its own, so that a slow ledger lets no lease lapse."""
 
-    def __init__(self, address: str, pipeline: Pipeline) -> None:
-        """Raises FaucetError unless the scheduler answers and its workers have this version."""
+    def __init__(self, address: str, loaded: Loaded, pipeline: Pipeline) -> None:
+        """Raises FaucetError unless the scheduler answers and each of its workers can run the config."""
         if not _ADDRESS.fullmatch(address):
             raise FaucetError(f"--scheduler: {address!r} is not an address; write one like tcp://HOST:8786")
         if pipeline.sink.type_name == "stdout":
@@ -43,12 +44,13 @@ class DaskExecutor(Executor):
         for name in ("distributed", "distributed.client"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
         self._news: queue.SimpleQueue[Report | Exception] = queue.SimpleQueue()
-        self._cluster = _Cluster(address, pipeline, self._news)
+        self._cluster = _Cluster(address, self._news)
+        self.remarks = list(remarks(loaded, pipeline, address))
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="dask", daemon=True).start()
         self._closed = False
         try:
-            self._call(self._cluster.connect())
+            self._call(self._cluster.connect(job_for(loaded, pipeline)))
         except BaseException:
             self.close()
             raise
@@ -82,9 +84,8 @@ class DaskExecutor(Executor):
 class _Cluster:
     """Places units itself: Dask would run a lost one again at once, while it might still be writing."""
 
-    def __init__(self, address: str, pipeline: Pipeline, news: "queue.SimpleQueue[Report | Exception]"):
+    def __init__(self, address: str, news: "queue.SimpleQueue[Report | Exception]"):
         self._address = address
-        self._pipeline = pipeline
         self._news = news
         self._client: Any = None
         self._links: dict[str, Link] = {}
@@ -92,10 +93,10 @@ class _Cluster:
         self._watching: asyncio.Task[None] | None = None
         self._waiting: deque[Task] = deque()
         self._losses: Counter[str] = Counter()
-        self._stopping = False
+        self._begun = self._stopping = False
         self._said: str | None = None
 
-    async def connect(self) -> None:
+    async def connect(self, job: Job) -> None:
         try:
             self._client = Client(  # type: ignore[no-untyped-call]
                 self._address,
@@ -117,10 +118,13 @@ class _Cluster:
             ) from None
         workers = await self._workers()
         _refuse(await asyncio.gather(*(version_problem(self._client, worker) for worker in workers)))
+        await self._begin(job)
 
     async def start(self, task: Task) -> None:
-        if self._watching is None:
-            await self._begin(job_for(task, self._pipeline))
+        if not self._begun:
+            self._begun = True
+            threads = counted(sum(link.threads for link in self._links.values()), "thread")
+            _log.info("%s has %s with %s", self._address, counted(len(self._links), "worker"), threads)
         self._waiting.append(task)
         self._place()
 
@@ -141,12 +145,8 @@ class _Cluster:
             await asyncio.wait_for(self._client.close(), 1)
 
     async def _begin(self, job: Job) -> None:
-        for remark in remarks(job, self._pipeline, self._address):
-            _log.warning("%s", remark)
         links = [self._link(*worker) for worker in (await self._workers()).items()]
-        _refuse(await asyncio.gather(*(link.open(job) for link in links)), ", then pass --resume")
-        threads = counted(sum(link.threads for link in links), "thread")
-        _log.info("%s has %s with %s", self._address, counted(len(links), "worker"), threads)
+        _refuse(await asyncio.gather(*(link.open(job) for link in links)))
         for link in links:
             self._spawn(self._tend(link))
         self._watching = asyncio.create_task(self._watch(job))
@@ -242,12 +242,12 @@ class _Cluster:
             _log.warning("%s", why)
 
 
-def _refuse(problems: list[str | None], then: str = "") -> None:
+def _refuse(problems: list[str | None]) -> None:
     if found := [problem for problem in problems if problem]:
         listed = "".join(f"  {problem}\n" for problem in found)
         raise FaucetError(
             f"no unit was run, as {counted(len(found), 'Dask worker')} cannot run this backfill:\n"
-            f"{listed}mend or stop each{then}"
+            f"{listed}mend or stop each"
         )
 
 

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from faucet_tui.backfill.executor import Task
+from faucet_tui.backfill.recipe import Recipe
 from faucet_tui.config import shapes
-from faucet_tui.config.loading import load_config
+from faucet_tui.config.loading import Loaded
 from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.core.blocks import Block, Mark
 from faucet_tui.core.secrets import scrub
@@ -23,10 +23,9 @@ from faucet_tui.state.fingerprint import Fingerprint, changes
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """What each worker is told once. It holds no resolved secret."""
+    """What each worker is told once."""
 
-    path: Path
-    text: str = field(repr=False)
+    recipe: Recipe
     fingerprint: Fingerprint = field(repr=False)
     folder: str
     """The working directory of the launch."""
@@ -38,24 +37,26 @@ class Job:
         return self.folder if Path(self.folder).is_dir() else os.curdir
 
 
-def job_for(task: Task, pipeline: Pipeline) -> Job:
+def job_for(loaded: Loaded, pipeline: Pipeline) -> Job:
     relative = [key for key, path in _local_paths(pipeline) if not path.is_absolute()]
     log_level = logging.getLogger(__name__).getEffectiveLevel()
-    return Job(task.path, task.text, pipeline.fingerprint, str(Path.cwd()), relative, log_level)
+    return Job(Recipe.of(loaded), pipeline.fingerprint, str(Path.cwd()), relative, log_level)
 
 
-def remarks(job: Job, pipeline: Pipeline, scheduler: str) -> Iterator[str]:
+def remarks(loaded: Loaded, pipeline: Pipeline, scheduler: str) -> Iterator[str]:
     for key, path in _local_paths(pipeline):
         yield scrub(
             f"{key} is a local path, which Dask workers may not share: "
             f"each must see the same files at {path.absolute()}"
         )
-    plain = any(found.code == "plain-password" for found in load_config(job.path, job.text).warnings)
+    plain = any(found.code == "plain-password" for found in loaded.warnings)
     if plain and not scheduler.startswith("tls://"):
         yield (
             "the password written in the config travels to the Dask workers unencrypted; "
             "write ${secret:NAME} and set NAME on each worker, or use a tls:// scheduler"
         )
+    if (loaded.choices.params or loaded.choices.variables) and not scheduler.startswith("tls://"):
+        yield "the values of --param and --param-env travel to the Dask workers unencrypted"
 
 
 def problem_here(job: Job) -> str | None:
@@ -73,14 +74,11 @@ def problem_here(job: Job) -> str | None:
     return ended.stdout.decode(errors="replace").strip() or None
 
 
-def entering(folder: str, task: Task) -> Task:
-    os.chdir(folder)
-    return task
-
-
 def _local_paths(pipeline: Pipeline) -> Iterator[tuple[str, Path]]:
     yield from _paths_in(pipeline.source, "source")
     yield from _paths_in(pipeline.sink, "sink")
+    if pipeline.dlq:
+        yield from _paths_in(pipeline.dlq.sink, "dlq.sink")
 
 
 def _paths_in(block: Block, above: str) -> Iterator[tuple[str, Path]]:
@@ -95,7 +93,7 @@ def _paths_in(block: Block, above: str) -> Iterator[tuple[str, Path]]:
 
 
 def _check(job: Job) -> str:
-    loaded = load_config(job.path, job.text)
+    loaded = job.recipe.load()
     if not loaded.valid:
         return "; ".join(dict.fromkeys(error.message for error in loaded.errors))
     if changed := changes(job.fingerprint, loaded.fingerprint):

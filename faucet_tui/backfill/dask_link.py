@@ -8,7 +8,6 @@ import pkgutil
 import time
 import uuid
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from faucet_tui import __version__
@@ -61,8 +60,8 @@ class Link:
         unit_id = task.unit.id
         self.tasks[unit_id] = task
         self._unheard[unit_id] = time.monotonic()
-        # Dask stores and shows a task's arguments, and the config's text may hold a password.
-        arguments = (self._post, pickle.dumps(replace(task, text="")))
+        # Dask stores and shows a task's arguments, and the recipe may hold a password.
+        arguments = (self._post, pickle.dumps((task.unit, task.may_create)))
         key = ("faucet-tui", unit_id, uuid.uuid4().hex)
         # With the scheduler gone this fails, and `tend` gives the unit back.
         with contextlib.suppress(Exception):

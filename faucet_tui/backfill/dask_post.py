@@ -12,17 +12,14 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
-from typing import Any, cast
 
 from distributed import get_worker
 
 from faucet_tui.backfill import pool
-from faucet_tui.backfill.dask_fitness import Job, entering, problem_here
+from faucet_tui.backfill.dask_fitness import Job, problem_here
 from faucet_tui.backfill.executor import Report, Task
 from faucet_tui.backfill.pool import ProcessPool
 from faucet_tui.backfill.wire import Logged
-from faucet_tui.config.clock import UnitSpan
 from faucet_tui.control.messages import Progress
 from faucet_tui.core.errors import explain
 
@@ -74,7 +71,7 @@ class _Post:
             if not self.open:
                 return
             self._busy += 1
-            process = self._idle.pop() if self._idle else ProcessPool()
+            process = self._idle.pop() if self._idle else ProcessPool(self.job.folder_here)
         try:
             last = self._follow(process, task, wanted)
         except Exception as error:
@@ -95,7 +92,7 @@ class _Post:
         if self.draining:
             return Report(task.unit.id, Progress(state="stopped"))
         self.news.append(Report(task.unit.id, Progress()))
-        process.start(cast(Task, _InFolder(self.job.folder_here, replace(task, text=self.job.text))))
+        process.start(task)
         cancelled = False
         while self.open and wanted():
             if self.draining and not cancelled:
@@ -106,21 +103,6 @@ class _Post:
                     return report
                 self.news.append(report)
         return None
-
-
-@dataclass(frozen=True, slots=True)
-class _InFolder:
-    """Arrives as its task, having moved the process that reads it into the folder."""
-
-    folder: str
-    task: Task
-
-    @property
-    def unit(self) -> UnitSpan:
-        return self.task.unit
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return entering, (self.folder, self.task)
 
 
 async def open_post(name: str, job: Job) -> str | None:
@@ -168,7 +150,7 @@ def run_unit(name: str, pickled: bytes) -> None:
     if post := _posts.get(name):
         outer = _serving.set(post)
         try:
-            post.run(pickle.loads(pickled), wanted)
+            post.run(Task(post.job.recipe, *pickle.loads(pickled)), wanted)
         finally:
             _serving.reset(outer)
 

@@ -1,20 +1,19 @@
 """What the coordinator needs of whatever runs its units."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
+from faucet_tui.backfill.recipe import Recipe
 from faucet_tui.config.clock import UnitSpan
 from faucet_tui.control.messages import Progress
 
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """One unit. It holds no resolved secret: the config's tokens are resolved where it runs."""
+    """One unit."""
 
-    path: Path
-    text: str
-    """The config as it was at the launch, so that an edit cannot change a backfill under way."""
+    recipe: Recipe
     unit: UnitSpan
     may_create: bool
 
@@ -31,6 +30,9 @@ class Report:
 
 class Executor(ABC):
     """Runs every task that it is given at once: the coordinator keeps the cap. One thread calls it."""
+
+    remarks: Sequence[str] = ()
+    """What someone should know of running the units this way."""
 
     @abstractmethod
     def start(self, task: Task) -> None: ...

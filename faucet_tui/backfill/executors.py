@@ -2,6 +2,7 @@
 
 from faucet_tui.backfill.executor import Executor
 from faucet_tui.backfill.pool import ProcessPool
+from faucet_tui.config.loading import Loaded
 from faucet_tui.core.blocks import Extra
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.planning.plan import Plan
@@ -9,7 +10,7 @@ from faucet_tui.planning.plan import Plan
 _DASK = Extra("dask", "distributed")
 
 
-def executor_for(plan: Plan) -> Executor:
+def executor_for(loaded: Loaded, plan: Plan) -> Executor:
     """Raises FaucetError if the plan cannot run where it says."""
     if plan.scheduler is None:
         return ProcessPool()
@@ -17,4 +18,4 @@ def executor_for(plan: Plan) -> Executor:
         raise FaucetError(f"--scheduler needs the extra {_DASK.name!r}; {_DASK.advice}")
     from faucet_tui.backfill.dask import DaskExecutor
 
-    return DaskExecutor(plan.scheduler, plan.pipeline)
+    return DaskExecutor(plan.scheduler, loaded, plan.pipeline)

@@ -16,7 +16,9 @@ _log = logging.getLogger(__name__)
 
 
 class ProcessPool(Executor):
-    def __init__(self) -> None:
+    def __init__(self, folder: str | None = None) -> None:
+        """Its processes work in `folder`, or else in this one's."""
+        self._folder = folder
         self._processes: list[_Process] = []
         self._unstarted: list[Report] = []
 
@@ -24,7 +26,7 @@ class ProcessPool(Executor):
         idle = next((each for each in self._processes if each.unit_id is None and each.alive), None)
         if idle is None:
             try:
-                self._processes.append(idle := _Process())
+                self._processes.append(idle := _Process(self._folder))
             except OSError as error:
                 cause = f"cannot start its process: {explain(error)}; lower the concurrency"
                 self._unstarted.append(Report(task.unit.id, Progress(state="failed", error=cause)))
@@ -57,7 +59,7 @@ class ProcessPool(Executor):
 
 
 class _Process:
-    def __init__(self) -> None:
+    def __init__(self, folder: str | None) -> None:
         self.unit_id: str | None = None
         self.connection, theirs = multiprocessing.connection.Pipe()
         with theirs:
@@ -67,6 +69,7 @@ class _Process:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "faucet_tui.backfill.child", *arguments],
                 stdin=subprocess.DEVNULL,
+                cwd=folder,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )

@@ -2,14 +2,16 @@
 
 import json
 import sys
+from contextlib import closing
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from faucet_tui.cli.options import ConfigArgument, LogLevel, LogLevelOption, start_logging
+from faucet_tui.cli.options import ConfigArgument, LogLevel, LogLevelOption, start_logging, with_choices
+from faucet_tui.config.choices import Choices
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.core.text import printable
+from faucet_tui.core.text import counted, printable
 from faucet_tui.planning.request import NothingToDoError, Request
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ class _Order(StrEnum):
     newest = "newest"
 
 
+@with_choices
 def command(
     config: ConfigArgument = None,
     *,
@@ -52,6 +55,13 @@ def command(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run the units on this Dask scheduler's workers.")
     ] = None,
+    row: Annotated[
+        str | None, typer.Option(metavar="ID", help="The matrix row to run. Needed if there are several.")
+    ] = None,
+    into: Annotated[
+        str | None,
+        typer.Option(metavar="SINK", help="Write to this one of pipeline.sinks, not the row's own."),
+    ] = None,
     from_bookmark: Annotated[
         str | None, typer.Option(metavar="VALUE", help="In place of dates: read what follows this bookmark.")
     ] = None,
@@ -77,6 +87,7 @@ def command(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
     log_level: LogLevelOption = LogLevel.info,
+    choices: Choices,
 ) -> None:
     """Run the pipeline over a range of time, one window to a unit.
 
@@ -101,9 +112,10 @@ def command(
 
     from faucet_tui.backfill.summary import nothing_as_json
     from faucet_tui.config.loading import require_config
+    from faucet_tui.planning.aiming import aimed
     from faucet_tui.planning.saved import plan_for, reading_ledger
 
-    loaded = require_config(config)
+    loaded = aimed(require_config(config, choices), row, into)
     try:
         with reading_ledger(loaded) as ledger:
             plan = plan_for(loaded, request, ledger, resume=resume)
@@ -142,12 +154,15 @@ def _carry_out(loaded: "Loaded", plan: "Plan", mode: "Mode", *, dry_run: bool, a
             _warn(warning)
         _print(of_dry_run(plan, mode), as_json)
         return
-    coordinator = Coordinator(loaded, plan, mode, executor_for(plan))
-    progress = host(loaded.path, "backfill", plan.pipeline, coordinator, notices=warnings).progress
+    with closing(executor_for(loaded, plan)) as executor:
+        coordinator, notices = Coordinator(loaded, plan, mode, executor), [*warnings, *executor.remarks]
+        progress = host(loaded.path, "backfill", plan.pipeline, coordinator, notices=notices).progress
     if not coordinator.concluded:
         raise FaucetError(progress.error)
     summary = of_launch(plan, coordinator)
     _print(summary, as_json)
+    if progress.dead_letters:
+        _warn(f"{counted(progress.dead_letters, 'record')} went to the dlq; see `faucet-tui dlq list`")
     raise typer.Exit(1 if progress.state == "stopped" else min(summary.count("failed"), _LARGEST_EXIT_CODE))
 
 

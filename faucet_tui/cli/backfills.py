@@ -6,25 +6,35 @@ from typing import Annotated, Any
 
 import typer
 
-from faucet_tui.cli.options import ConfigArgument
+from faucet_tui.cli.options import ConfigArgument, with_choices
+from faucet_tui.config.choices import Choices
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.text import printable
 
 
+@with_choices
 def command(
     config: ConfigArgument = None,
     *,
     ledger_id: Annotated[
         str | None, typer.Option("--id", metavar="ID", help="List this backfill's units. Its start will do.")
     ] = None,
+    row: Annotated[
+        str | None, typer.Option(metavar="ID", help="The matrix row. Needed if there are several.")
+    ] = None,
+    into: Annotated[
+        str | None, typer.Option(metavar="SINK", help="Give the coverage of this one of pipeline.sinks.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    choices: Choices,
 ) -> None:
     """List past backfills, and what they cover together."""
     from faucet_tui.config.loading import require_config
     from faucet_tui.planning import history
+    from faucet_tui.planning.aiming import aimed
     from faucet_tui.planning.saved import reading_ledger
 
-    loaded = require_config(config)
+    loaded = aimed(require_config(config, choices), row, into)
     with reading_ledger(loaded) as ledger:
         found = (
             history.overview(loaded, ledger) if ledger_id is None else history.one(loaded, ledger, ledger_id)

@@ -28,6 +28,7 @@ def write_samples(folder: Path) -> None:
         _create(folder / sample.name, partial(_copy, sample))
     for region in _CITIES:
         _create(folder / "data" / f"customers-{region}.csv", partial(_write_customers, region))
+    _create(folder / "data" / "refunds.jsonl", _write_refunds)
     _create(folder / "data" / "shop.db", _write_orders)
     _create(folder / "data" / "ledger.db", _write_ledger)
 
@@ -54,6 +55,16 @@ def _write_customers(region: str, path: Path) -> None:
             rows.writerow(
                 (f"{number:06}", random.choice(_CITIES[region]), plan, f"{random.uniform(0, 900):.2f}")
             )
+
+
+def _write_refunds(path: Path) -> None:
+    """One line is cut short, one amount is in words, and one refund has no id."""
+    random = Random(0)
+    lines = [f'{{"refund_id": {number}, "cents": "{random.randrange(9000)}"}}' for number in range(1000)]
+    lines[120] = lines[120].removesuffix("}")
+    lines[480] = '{"refund_id": 480, "cents": "twelve"}'
+    lines[750] = '{"refund_id": null, "cents": "300"}'
+    path.write_text("\n".join(lines) + "\n")
 
 
 def _write_orders(path: Path) -> None:

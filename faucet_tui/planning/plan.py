@@ -18,6 +18,7 @@ from faucet_tui.core.text import counted
 from faucet_tui.core.windows import Window, parse_window, parse_zone
 from faucet_tui.data.configs import Bookmarks
 from faucet_tui.planning import refusals, remarks
+from faucet_tui.planning.aiming import with_aim
 from faucet_tui.planning.bookmarks import BOOKMARK_UNIT, check_bookmarks
 from faucet_tui.planning.coverage import gaps
 from faucet_tui.planning.filling import Filling
@@ -118,6 +119,7 @@ def make_plan(
 ) -> Plan:
     """The plan, or a FaucetError that says why there can be none. Nothing is written."""
     zone, window = settings_of(loaded, request)
+    request = with_aim(request, loaded)
     now = now or datetime.now(UTC)
     if request.by_bookmark:
         launch = now.astimezone(zone).replace(microsecond=0)

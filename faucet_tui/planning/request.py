@@ -28,6 +28,8 @@ class Request:
     to_bookmark: str | None = None
     bookmark_field: str | None = None
     allow_changed: bool = False
+    row: str | None = None
+    into: str | None = None
 
     @property
     def by_bookmark(self) -> bool:
@@ -39,6 +41,8 @@ class Request:
 
     def flags(self) -> list[str]:
         values = {
+            "--row": self.row,
+            "--into": self.into,
             "--from": self.start,
             "--to": self.end,
             "--from-bookmark": self.from_bookmark,

@@ -12,6 +12,7 @@ from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.windows import parse_window, parse_zone
 from faucet_tui.planning import refusals, remarks
+from faucet_tui.planning.aiming import with_aim
 from faucet_tui.planning.bookmarks import BOOKMARK_UNIT, check_bookmarks, read_bookmarks
 from faucet_tui.planning.coverage import gaps
 from faucet_tui.planning.moments import format_moment, format_period, is_relative
@@ -98,6 +99,7 @@ def plan_for(
     history = ledger.history(loaded.sample_pipeline().key) if ledger else []
     if request.fill_gaps:
         return _gap_plan(loaded, request, ledger, history, now)
+    history = [record for record in history if record.request.get("into") == loaded.into]
     if not request.has_range:
         return _resumed(loaded, _latest(ledger, history, request), request)
     if not resume:
@@ -143,7 +145,10 @@ def _gap_plan(
 
 def _latest(ledger: Ledger | None, history: list[BackfillRecord], request: Request) -> BackfillRecord:
     if ledger is None or not history:
-        raise FaucetError("no backfill of this pipeline is known; start one with --from and --to")
+        raise FaucetError(
+            "no backfill of this pipeline is known; start one with --from and --to, "
+            "or to resume one, pass the --into that it had"
+        )
     record = next(_unfinished(ledger, history), None)
     if record is None:
         raise NothingToDoError(
@@ -197,7 +202,7 @@ def _resumed(loaded: Loaded, record: BackfillRecord, request: Request) -> Plan:
 
 def _rebuilt(loaded: Loaded, record: BackfillRecord, request: Request) -> Plan:
     """`request` may change how it runs, but not its units."""
-    asked = Request(**record.request)
+    asked = with_aim(Request(**record.request), loaded)
     asked = replace(
         asked,
         concurrency=asked.concurrency if request.concurrency is None else request.concurrency,

@@ -21,6 +21,9 @@ _STEPS: tuple[tuple[str, ...], ...] = (
             state TEXT NOT NULL, attempts INTEGER NOT NULL,
             rows_written BIGINT, seconds DOUBLE PRECISION, error TEXT,
             PRIMARY KEY (backfill, unit))""",
+        """CREATE TABLE faucet_replays (
+            pipeline TEXT NOT NULL, letter TEXT NOT NULL, at_ms BIGINT NOT NULL, error TEXT,
+            PRIMARY KEY (pipeline, letter))""",
     ),
 )
 

@@ -4,62 +4,37 @@ import json
 import os
 import signal
 import sqlite3
-import subprocess
 from contextlib import closing
 from pathlib import Path
 
 from faucet_tui.control.messages import Progress
 from faucet_tui.control.runs import list_runs
-from tests.support.backfills import BETWEEN, UPSERT, jsonl, loaded_ids, make_orders, query, sql, write_config
+from tests.support.backfills import (
+    UPSERT,
+    days,
+    gated_source,
+    jsonl,
+    live,
+    loaded_ids,
+    make_orders,
+    parents,
+    query,
+    result,
+    sql,
+    wait_for_states,
+    write_config,
+)
 from tests.support.processes import faucet, wait_until
 
 PER_UNIT = jsonl("out/${backfill.unit}.jsonl")
-
-
-def days(count):
-    return ("backfill", "--from", "2026-05-01", "--to", f"2026-05-{1 + count:02}", "--window", "1d")
-
-
-def result(*arguments, code=0):
-    ended = faucet(*arguments, "--json")
-    assert ended.returncode == code, ended.stderr
-    return json.loads(ended.stdout)
 
 
 def outcomes(summary):
     return [unit["outcome"] for unit in summary["units"]]
 
 
-def processes():
-    listed = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,stat="], text=True).splitlines()
-    return {int(pid): int(parent) for pid, parent, state in map(str.split, listed) if state[0] != "Z"}
-
-
 def children(process):
-    return {pid for pid, parent in processes().items() if parent == process.pid}
-
-
-def live(config):
-    return next((run.progress for run in list_runs(config) if run.progress.live), None)
-
-
-def wait_for_states(config, states):
-    """Until the units stand so, and each running one has opened its source."""
-
-    def reached():
-        progress = live(config)
-        matches = progress and progress.backfill and progress.backfill.states == states
-        return matches and len(progress.partitions) == states.count("r")
-
-    wait_until(reached)
-
-
-def gated_source(**more):
-    """Its query spins at each order whose id is in the table `gate`, until it is interrupted or killed."""
-    sql("app.db", "CREATE TABLE gate (shut_at)")
-    spin = "SELECT 1 UNION ALL SELECT n + 1 FROM spin, gate WHERE shut_at = id"
-    count = f"WITH RECURSIVE spin(n) AS ({spin}) SELECT count(*) FROM spin"
-    return query(f"CASE WHEN {BETWEEN} THEN ({count}) END", **more)
+    return {pid for pid, parent in parents().items() if parent == process.pid}
 
 
 def test_a_row_on_a_boundary_loads_once_and_the_dry_run_says_what_is_left_out_b4():
@@ -140,7 +115,7 @@ def test_after_kill_9_no_process_is_left_and_a_resume_gives_each_row_once(start)
     pool = children(worker)
     assert len(pool) == 2
     worker.kill()
-    wait_until(lambda: not pool & processes().keys())
+    wait_until(lambda: not pool & parents().keys())
 
     sql("app.db", "DELETE FROM gate")
     summary = result(*days(30), "--resume")

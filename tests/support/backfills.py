@@ -2,11 +2,14 @@
 
 import json
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
 from faucet_tui.config.loading import require_config
+from faucet_tui.control.runs import list_runs
 from faucet_tui.planning.plan import Request, make_plan
+from tests.support.processes import faucet, wait_until
 
 BETWEEN = "at >= '${backfill.start}' AND at < '${backfill.end}'"
 UPSERT = {
@@ -56,3 +59,44 @@ def make_orders(days, each_day=3):
 
 def loaded_ids():
     return [row[0] for row in sql("out.db", "SELECT id FROM orders ORDER BY id")]
+
+
+def days(count):
+    return ("backfill", "--from", "2026-05-01", "--to", f"2026-05-{1 + count:02}", "--window", "1d")
+
+
+def result(*arguments, code=0):
+    ended = faucet(*arguments, "--json")
+    assert ended.returncode == code, ended.stderr
+    return json.loads(ended.stdout)
+
+
+def parents():
+    """The parent of each live process, by its id."""
+    listed = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,stat="], text=True).splitlines()
+    return {int(pid): int(parent) for pid, parent, state in map(str.split, listed) if state[0] != "Z"}
+
+
+def live(config):
+    return next((run.progress for run in list_runs(config) if run.progress.live), None)
+
+
+def wait_for_states(config, states):
+    """Until the units stand so, and each running one has opened its source."""
+
+    def reached():
+        progress = live(config)
+        matches = progress and progress.backfill and progress.backfill.states == states
+        return matches and len(progress.partitions) == states.count("r")
+
+    wait_until(reached)
+
+
+def gated_source(*shut_at, **more):
+    """Its query spins at each of these orders, until it is interrupted or the table `gate` is emptied."""
+    sql("app.db", "PRAGMA journal_mode = WAL")
+    sql("app.db", f"CREATE TABLE gate AS SELECT value AS shut_at FROM json_each('{list(shut_at)}')")
+    spin = "SELECT 1 UNION ALL SELECT n + 1 FROM spin, gate WHERE shut_at = id"
+    return query(
+        f"CASE WHEN {BETWEEN} THEN (WITH RECURSIVE spin(n) AS ({spin}) SELECT count(*) FROM spin) END", **more
+    )

@@ -13,6 +13,7 @@ from faucet_tui.connectors.files.decoder import Decoder, Piece, count_lines, who
 from faucet_tui.core.sizes import KIB
 from faucet_tui.core.text import counted
 from faucet_tui.data.batch import Batch
+from faucet_tui.data.escaping import escaped
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.source import BadRecord
@@ -28,6 +29,8 @@ class CsvDecoder(Decoder):
     def __init__(self, path: str, config: CsvSourceConfig) -> None:
         super().__init__(path, config.batch_size or None)
         self._config = config
+        # Text that was converted from another encoding already has surrogates for the bytes that it lacks.
+        self._stray_bytes = "surrogateescape" if config.encoding.startswith("utf-8") else "surrogatepass"
 
     def begin(self, text: bytes, *, final: bool) -> int | None:
         start = super().begin(text, final=final)
@@ -83,7 +86,7 @@ class CsvDecoder(Decoder):
                 stop, outcome = line_end(text, start, end), UNCLOSED if unclosed else STRAY
             record = text[start:stop]
             if isinstance(outcome, str):
-                raw = record.rstrip(b"\r\n").decode(errors="backslashreplace")
+                raw = escaped(record.rstrip(b"\r\n"), self._stray_bytes)
                 bad.append(BadRecord(self.place(line), outcome, raw))
             elif outcome is not None:
                 rows.append(outcome)

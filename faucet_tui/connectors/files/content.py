@@ -17,7 +17,14 @@ _CHUNK = 256 * KIB
 
 # Bytes that the encoding lacks become invalid UTF-8, so that the decoder reports them with their line.
 _SPOIL = "faucet_tui.spoil"
-codecs.register_error(_SPOIL, lambda error: ("\udcff", error.end))
+
+
+def _spoil(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return "".join(chr(0xDC00 + byte) for byte in error.object[error.start : error.end]), error.end
+
+
+codecs.register_error(_SPOIL, _spoil)
 
 
 class Window(NamedTuple):

@@ -1,6 +1,6 @@
 """Messages as records: in faucet-stream's envelope, or their values alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -11,6 +11,7 @@ from faucet_tui.connectors.kafka import formats
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
 from faucet_tui.connectors.kafka.format_config import RawStringFormat
 from faucet_tui.core.errors import RecordError
+from faucet_tui.data.escaping import escaped, unescaped
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.source import BadRecord
 from faucet_tui.data.values import ENCODER
@@ -26,6 +27,18 @@ class _Envelope(msgspec.Struct, gc=False):
     offset: int | None
     timestamp: int
     headers: dict[str, str | bytes | None]
+
+
+class _Undecoded(msgspec.Struct):
+    """The envelope of a message that is at fault, with its key and value as escaped text."""
+
+    key: str | None
+    value: str | None
+    topic: str | None
+    partition: int | None
+    offset: int | None
+    timestamp: int
+    headers: dict[str, Any] | None
 
 
 class Unpacker:
@@ -47,9 +60,23 @@ class Unpacker:
             try:
                 lines.append(self._batch([message]).json_lines())
             except RecordError as error:
-                text = (message.value() or b"").decode(errors="backslashreplace")
+                text = escaped(message.value() or b"") if self._unwrap else _undecoded(message)
                 bad.append(BadRecord(f"offset {message.offset()}", str(error), text))
         return JsonBatch(b"".join(lines), len(lines)), bad
+
+    def unpack_text(self, text: str) -> JsonBatch:
+        """The record of a BadRecord's text. Raises RecordError if it still cannot be decoded."""
+        if self._unwrap:
+            return JsonBatch(self._object(unescaped(text)) + b"\n", 1)
+        try:
+            kept = msgspec.json.decode(text, type=_Undecoded)
+        except msgspec.DecodeError as error:
+            raise RecordError(f"it is not a message with a key and a value: {error}") from None
+        if kept.headers is None:
+            raise RecordError("its headers could not be read; write {} for them to do without")
+        key, value = (None if part is None else unescaped(part) for part in (kept.key, kept.value))
+        decoded = {"key": self._keys_of([key])[0], "value": msgspec.Raw(self._value(value))}
+        return JsonBatch(ENCODER.encode_lines([msgspec.structs.asdict(kept) | decoded]), 1)
 
     def close(self) -> None:
         self._values.close()
@@ -63,7 +90,7 @@ class Unpacker:
         values = objects.json_lines().split(b"\n") if objects else map(self._value, payloads)
         envelopes = map(
             _Envelope,
-            self._keys_of(messages),
+            self._keys_of(map(Message.key, messages)),
             map(msgspec.Raw, values),
             repeat(messages[0].topic()),
             repeat(messages[0].partition()),
@@ -89,8 +116,7 @@ class Unpacker:
             )
         return value
 
-    def _keys_of(self, messages: list[Message]) -> Sequence[msgspec.Raw | str | None]:
-        keys = map(Message.key, messages)
+    def _keys_of(self, keys: Iterable[bytes | None]) -> Sequence[msgspec.Raw | str | None]:
         try:
             if self._keys_are_text:
                 return [None if key is None else key.decode() for key in keys]
@@ -99,6 +125,16 @@ class Unpacker:
             raise RecordError("its key is not UTF-8 text; set key_format, for example to bytes") from None
         except RecordError as error:
             raise RecordError(f"its key cannot be decoded: {error}") from None
+
+
+def _undecoded(message: Message) -> str:
+    key, value = (None if part is None else escaped(part) for part in (message.key(), message.value()))
+    try:
+        headers = _headers_of([message])[0]
+    except RecordError:
+        headers = None
+    place = (message.topic(), message.partition(), message.offset())
+    return ENCODER.encode(_Undecoded(key, value, *place, max(0, message.timestamp()[1]), headers)).decode()
 
 
 def _as_objects(payloads: list[Any]) -> JsonBatch | None:

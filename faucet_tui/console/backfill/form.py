@@ -1,7 +1,9 @@
 """The range, and how to cut it."""
 
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Grid, VerticalGroup
@@ -11,6 +13,7 @@ from textual.widget import Widget
 from textual.widgets import Input, Label
 
 from faucet_tui.console.backfill.fields import BLANK, Fields
+from faucet_tui.core.text import printable
 
 _MAIN = {
     "start": "From",
@@ -26,23 +29,34 @@ _MORE = {
     "from_bookmark": "From bookmark",
     "to_bookmark": "To bookmark",
 }
+_AIM = {"row": "Row (space: next)", "into": "Into"}
 _HINTS = {"start": "date, or -7d", "end": "date, or today", "scheduler": "this machine"}
 
 
-class Order(Widget, can_focus=True):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("space", "flip", "Other order")]
+class Picker(Widget, can_focus=True):
+    """One of a few values. `words` says how each reads."""
 
-    value = reactive(BLANK["order"])
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("space", "next", "Next choice")]
 
-    def render(self) -> str:
-        return f"{self.value} first"
+    value = reactive("")
+    words: reactive[Mapping[str, str]] = reactive(dict)
 
-    def action_flip(self) -> None:
-        self.value = "newest" if self.value == "oldest" else "oldest"
+    def __init__(self, name: str, words: Mapping[str, str]) -> None:
+        super().__init__(id=name)
+        self.words, self.value = words, BLANK[name]
+
+    def render(self) -> Text:
+        return Text(printable(self.words.get(self.value, self.value)), no_wrap=True, overflow="ellipsis")
+
+    def action_next(self) -> None:
+        values = list(self.words)
+        shown = self.words.get(self.value)
+        others = values[values.index(self.value) + 1 :] + values if shown else values
+        self.value = next((each for each in others if self.words[each] != shown), self.value)
         self.post_message(RangeForm.Changed())
 
     def on_click(self) -> None:
-        self.action_flip()
+        self.action_next()
 
 
 class RangeForm(VerticalGroup):
@@ -51,6 +65,8 @@ class RangeForm(VerticalGroup):
         max-width: 112;
         Grid { height: auto; grid-size: 5; grid-rows: 2; grid-gutter: 0 2; }
         #main { grid-columns: 1fr 17 7 11 1fr; }
+        #aim { display: none; grid-size: 2; grid-columns: 1fr; max-width: 64; }
+        &.-aimed #aim { display: block; }
         #more { display: none; grid-columns: 12 1fr 14 13 11; }
         &.-unfolded #more { display: block; }
         &.-even #main { grid-columns: 1fr 1fr 8 11 1fr; }
@@ -58,8 +74,8 @@ class RangeForm(VerticalGroup):
         &.-narrow #main, &.-narrow #more { grid-size: 2; grid-columns: 1fr; }
         Label { color: $text-muted; }
         Grid > VerticalGroup:focus-within Label { color: $text-primary; text-style: bold; }
-        Input, Order { height: 1; background: $foreground 8%; }
-        Input:focus, Order:focus { background: $primary 20%; }
+        Input, Picker { height: 1; background: $foreground 8%; }
+        Input:focus, Picker:focus { background: $primary 20%; }
     }
     """
 
@@ -79,13 +95,17 @@ class RangeForm(VerticalGroup):
             for name in {**_MAIN, **_MORE}
             if name != "order"
         }
-        self._boxes: dict[str, Input | Order] = {**self._inputs, "order": Order(id="order")}
+        self._pickers = {
+            "order": Picker("order", {"oldest": "oldest first", "newest": "newest first"}),
+            **{name: Picker(name, {}) for name in _AIM},
+        }
+        self._boxes: dict[str, Input | Picker] = {**self._inputs, **self._pickers}
         self._fill_gaps = ""
         self._offered = dict(BLANK)
         self.set_defaults({"window": "", "concurrency": "1", "timezone": "UTC"})
 
     def compose(self) -> ComposeResult:
-        for part, labels in (("main", _MAIN), ("more", _MORE)):
+        for part, labels in (("main", _MAIN), ("aim", _AIM), ("more", _MORE)):
             yield Grid(*(VerticalGroup(Label(labels[name]), self._boxes[name]) for name in labels), id=part)
 
     @property
@@ -110,6 +130,12 @@ class RangeForm(VerticalGroup):
         """What an empty field stands for."""
         for name, value in defaults.items():
             self._inputs[name].placeholder = value or "whole"
+
+    def set_aims(self, default_row: str, rows: Sequence[str], sinks: Sequence[str]) -> None:
+        """They are shown only where there is a choice, or one that was made must be undone."""
+        self._pickers["row"].words = {"": default_row, **{row: row for row in rows}}
+        self._pickers["into"].words = {"": "the row's own sink", **{sink: sink for sink in sinks}}
+        self.set_class(len(rows) > 1 or len(sinks) > 1 or any(self.fields[name] for name in _AIM), "-aimed")
 
     def offer(self, fields: Fields) -> None:
         """Fill in each field that nobody has changed."""

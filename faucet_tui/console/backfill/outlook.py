@@ -19,7 +19,7 @@ from faucet_tui.planning.moments import format_moment, is_relative
 from faucet_tui.planning.plan import Plan, destination_of
 from faucet_tui.planning.request import NothingToDoError, Request
 from faucet_tui.planning.saved import plan_for, plan_of, reading_ledger
-from faucet_tui.state.ledger import Ledger
+from faucet_tui.state.ledger import BackfillRecord, Ledger
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +46,8 @@ class Outlook:
 
     def command(self, more: Sequence[str]) -> str:
         """What launches the same from a shell."""
-        return shlex.join(["faucet-tui", "backfill", self.name, *self.flags(more)])
+        chosen = self.loaded.choices.flags() if self.loaded else []
+        return shlex.join(["faucet-tui", "backfill", self.name, *chosen, *self.flags(more)])
 
 
 def look_ahead(loaded: Loaded, fields: Fields, ledger_id: str | None) -> Outlook:
@@ -58,6 +59,8 @@ def look_ahead(loaded: Loaded, fields: Fields, ledger_id: str | None) -> Outlook
     outlook = Outlook(loaded, _name(loaded.path))
     try:
         request = request_of(fields)
+        loaded = loaded.row(request.row or loaded.row_id, request.into)
+        outlook = replace(outlook, loaded=loaded)
         with reading_ledger(loaded) as ledger:
             plan = _plan(loaded, request, ledger, ledger_id)
         outlook = replace(outlook, plan=plan, resolved=_resolved(request, plan.request) if plan else ())
@@ -104,13 +107,17 @@ def saved_fields(loaded: Loaded, ledger_id: str | None) -> tuple[str, Fields] | 
 
 
 def _plan(loaded: Loaded, request: Request, ledger: Ledger | None, ledger_id: str | None) -> Plan | None:
-    if ledger and ledger_id and (record := ledger.find(ledger_id)):
+    if ledger and ledger_id and (record := ledger.find(ledger_id)) and _is_of(loaded, record):
         plan = plan_of(loaded, record)
         return replace(plan, request=replace(plan.request, scheduler=request.scheduler))
     if request.by_bookmark or request.fill_gaps or (request.start and request.end):
         return plan_for(loaded, request, ledger)
     refusals.check_source(loaded, loaded.sample_pipeline())
     return None
+
+
+def _is_of(loaded: Loaded, record: BackfillRecord) -> bool:
+    return (record.pipeline, record.request.get("into")) == (loaded.sample_pipeline().key, loaded.into)
 
 
 def _resolved(asked: Request, frozen: Request) -> list[str]:

@@ -10,6 +10,7 @@ from faucet_tui.console.backfill.fields import Fields, block_fields
 from faucet_tui.console.backfill.form import RangeForm
 from faucet_tui.console.backfill.outlook import Outlook, look_again, look_ahead, saved_fields
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.planning.aiming import sink_names
 
 _TYPING_PAUSE = 0.1
 _SLOW_PLAN = 0.3
@@ -36,6 +37,7 @@ class Planner:
     def set_config(self, loaded: Loaded) -> None:
         if loaded.valid:
             self._form.set_defaults(block_fields(loaded))
+            self._form.set_aims(loaded.row_id, [row.id for row in loaded.rows], sink_names(loaded))
         self._refill |= loaded is not self._loaded
         self._loaded = loaded
         self.replan()

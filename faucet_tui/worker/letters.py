@@ -1,0 +1,161 @@
+"""A row's dead letters: ours and faucet-stream's, each with an id and what came of its replay."""
+
+import hashlib
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from faucet_tui.config.loading import Loaded
+from faucet_tui.control.letters import Letter, Listing
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.secrets import scrub
+from faucet_tui.core.text import counted
+from faucet_tui.data.letters import FORMAT, Form
+from faucet_tui.data.values import json_text
+from faucet_tui.state.replays import Replay, Replays
+from faucet_tui.worker.letters_stores import stored_in
+
+_ID_LENGTH = 16
+
+
+class _Error(msgspec.Struct):
+    message: str
+
+
+class _Envelope(msgspec.Struct):
+    """The defaults are for faucet-stream's, which takes only what has passed the transforms."""
+
+    error: _Error
+    ts_ms: int
+    payload: Any = ""
+    reason: str = "partial"
+    pipeline: str = ""
+    row: str = ""
+    record_index: int | None = None
+    partition: str | None = None
+    position: Any = None
+    payload_form: Form = "transformed"
+    id: str | int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pick:
+    """Which letters are meant. With nothing set, all."""
+
+    ids: Sequence[str] = ()
+    reasons: Sequence[str] = ()
+
+    def takes(self, letter: Letter) -> bool:
+        return (not self.ids or letter.id in self.ids) and (not self.reasons or letter.reason in self.reasons)
+
+
+def rows_with_letters(loaded: Loaded, row: str | None) -> list[Loaded]:
+    asked = [loaded.row(row)] if row else [loaded.row(each.id) for each in loaded.rows]
+    if rows := [each for each in asked if each.require().dlq]:
+        return rows
+    raise FaucetError(
+        f"{f'row {row} of ' if row else ''}{loaded.path} has no dlq, so it keeps no dead letters; "
+        "add pipeline.dlq with a sink"
+    )
+
+
+def letters_of(row: Loaded, notes: list[str]) -> Iterator[Letter]:
+    """In the order written. Raises FaucetError at one that cannot be understood."""
+    dlq = row.require().dlq
+    assert dlq
+    stored, replays = stored_in(dlq.sink, notes), _replays(row)
+    name, row_ids = scrub(row.name), [each.id for each in row.rows]
+    twins: Counter[str] = Counter()
+    strangers: Counter[str] = Counter()
+    for place, content in stored:
+        envelope = _understood(place, content)
+        row_id = envelope.row or row_ids[0]
+        if envelope.pipeline != name or row_id not in row_ids:
+            strangers[f"pipeline {envelope.pipeline!r}, row {row_id!r}"] += 1
+        elif row_id == row.row_id:
+            letter_id = _id_of(envelope, twins)
+            yield _letter(letter_id, row_id, envelope, replays.get(letter_id))
+    notes += [
+        f"left out {counted(count, 'letter')} of {whose}, which this config does not name"
+        for whose, count in strangers.items()
+    ]
+
+
+def listing(rows: Sequence[Loaded], pick: Pick, limit: int) -> Listing:
+    found, latest = Listing(), list[Letter]()
+    for row in rows:
+        kept: deque[Letter] = deque(maxlen=limit or None)
+        for letter in filter(pick.takes, letters_of(row, found.notes)):
+            found.total += 1
+            found.replayed += letter.state == "replayed"
+            kept.append(letter)
+        latest += kept
+    latest.sort(key=lambda letter: letter.ts_ms)
+    found.letters = [_without_secrets(letter) for letter in latest[-limit:]]
+    found.notes = list(dict.fromkeys(map(scrub, found.notes)))
+    return found
+
+
+def _replays(row: Loaded) -> dict[str, Replay]:
+    if not row.state.exists():
+        return {}
+    with row.state.open() as database:
+        return Replays(database, row.sample_pipeline().key).load()
+
+
+def _understood(place: str, content: Any) -> _Envelope:
+    found = content.get("format") if isinstance(content, dict) else None
+    if isinstance(found, int) and found > FORMAT:
+        raise FaucetError(
+            f"{place}: this letter has format {found}, and this release reads up to {FORMAT}; "
+            "upgrade faucet-tui"
+        )
+    try:
+        return msgspec.convert(content, _Envelope)
+    except msgspec.ValidationError as error:
+        raise FaucetError(f"{place} is not a dead letter ({error}); mend it, or take it out") from None
+
+
+def _id_of(envelope: _Envelope, twins: Counter[str]) -> str:
+    """Neither mending the payload nor removing other letters changes it. Stored, so it is fixed for ever."""
+    facts = [envelope.id, envelope.ts_ms, envelope.row, envelope.partition, envelope.record_index]
+    digest = _digest(json_text([*facts, envelope.error.message]))
+    twins[digest] += 1
+    return digest if twins[digest] == 1 else _digest(f"{digest} {twins[digest]}")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:_ID_LENGTH]
+
+
+def _letter(letter_id: str, row: str, envelope: _Envelope, replay: Replay | None) -> Letter:
+    return Letter(
+        id=letter_id,
+        state="waiting" if replay is None else "replayed" if replay.error is None else "failed",
+        row=row,
+        reason=envelope.reason,
+        error=envelope.error.message,
+        ts_ms=envelope.ts_ms,
+        partition=envelope.partition,
+        position=envelope.position,
+        payload_form=envelope.payload_form,
+        payload=envelope.payload,
+        replay_ts_ms=replay.at_ms if replay else None,
+        replay_error=replay.error if replay else None,
+    )
+
+
+def _without_secrets(letter: Letter) -> Letter:
+    return replace(letter, error=scrub(letter.error), payload=_scrubbed(letter.payload))
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _scrubbed(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_scrubbed, value))
+    return scrub(value) if isinstance(value, str) else value
