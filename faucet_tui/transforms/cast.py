@@ -9,7 +9,7 @@ from faucet_tui.data.arrow_types import Array
 from faucet_tui.data.batch import Record
 from faucet_tui.data.values import field_error
 from faucet_tui.transforms.cast_config import CastConfig, Target
-from faucet_tui.transforms.cast_values import cast_value
+from faucet_tui.transforms.cast_values import FLOAT_DIGITS, cast_value
 from faucet_tui.transforms.columns import Column, ColumnBatch
 from faucet_tui.transforms.step import Step, shown
 
@@ -29,7 +29,6 @@ _USUAL = {
     "timestamp": r"^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]Z$",
 }
 """Text that Arrow reads just as `cast_value` does."""
-_FLOAT_DIGITS = 15
 
 
 class Cast(Step[CastConfig]):
@@ -86,7 +85,7 @@ def _usual_values(array: Array, target: Target) -> Array | None:
     pointed = target.decimal != "," and target.thousands != "."
     usual = pc.match_substring_regex(array, _USUAL["int" if not pointed else target.type])
     if target.type == "float":
-        usual = pc.and_(usual, pc.less_equal(pc.binary_length(array), _FLOAT_DIGITS))
+        usual = pc.and_(usual, pc.less_equal(pc.binary_length(array), FLOAT_DIGITS))
     texts = array if pc.all(usual).as_py() else pc.if_else(usual, array, None)
     with suppress(pa.ArrowInvalid):
         if target.type == "timestamp":

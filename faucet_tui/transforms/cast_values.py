@@ -11,7 +11,11 @@ from faucet_tui.transforms.cast_config import Target
 from faucet_tui.transforms.cast_times import to_timestamp
 from faucet_tui.transforms.values import as_json_has_it
 
+FLOAT_DIGITS = 15
+"""A float keeps any number of this many digits."""
+
 _MOST_DIGITS = 4000
+_POINTED = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _FLAGS = dict.fromkeys(("true", "1", "yes", "y"), True) | dict.fromkeys(("false", "0", "no", "n"), False)
 _WHOLE = re.compile(r"[-+]?[0-9]+")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?")
@@ -20,6 +24,11 @@ _SPACES = str.maketrans("\u00a0\u202f", "  ")
 
 
 def cast_value(value: Any, target: Target) -> Any:
+    if type(value) is str and len(value) <= FLOAT_DIGITS:
+        if target.type == "int" and _WHOLE.fullmatch(value):
+            return int(value)
+        if target.type == "float" and target.decimal != "," and _POINTED.fullmatch(value):
+            return float(value)
     if value is None:
         raise ValueError("is no value to cast; set on_error: skip to let nulls through")
     if isinstance(value, dict | list):

@@ -99,7 +99,9 @@ class ColumnBatch(Batch):
         source = None if isinstance(batch, RowBatch) else batch
         cells = zip(names, zip(*values, strict=True), strict=True)
         return cls(
-            {name: Column(list(column), source and name) for name, column in cells}, batch.rows, source
+            {name: Column(list(column), name if source else None) for name, column in cells},
+            batch.rows,
+            source,
         )
 
     def having(self, columns: Mapping[str, Column]) -> "ColumnBatch":

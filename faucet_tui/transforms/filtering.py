@@ -1,4 +1,3 @@
-from collections.abc import Hashable
 from decimal import Decimal
 from typing import Any
 
@@ -45,14 +44,14 @@ class Filter(Step[FilterConfig]):
         if inner or array is None or array.type not in _COMPARED_BY_ARROW:
             return pa.array([self._passes(follow(value, inner)) for value in column.values(name)], pa.bool_())
         kind = _COMPARED_BY_ARROW[array.type]
-        alike = [value for value in self._listed if value is None or type(value) is kind]
+        alike: list[Any] = [value for value in self._listed if value is None or type(value) is kind]
         if kind is int:
             alike = [value for value in alike if value is None or -(2**63) <= value < 2**63]
         listed = pc.is_in(array, pa.array(alike, array.type))
         return listed if self._keeps_listed else pc.invert(listed)
 
 
-def _identity(value: Any) -> Hashable:
+def _identity(value: Any) -> object:
     """Equal only for values of one JSON type. To Python, 1, 1.0 and true are all the same."""
     if value is None or isinstance(value, str):
         return value

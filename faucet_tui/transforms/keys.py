@@ -64,7 +64,7 @@ class _Respelling(Step[Config]):
     def _type(self, kind: Type) -> Type | None:
         """`kind` with its fields renamed. None if it may keep keys among its values, as a map does."""
         if pa.types.is_struct(kind):
-            inner = [self._type(field.type) for field in kind]
+            inner: list[Type] = [self._type(field.type) for field in kind]
             if any(each is None for each in inner):
                 return None
             return pa.struct(self._keyed([field.name for field in kind], inner))

@@ -74,7 +74,7 @@ class Sql:
         if any(kind.id in _AS_TEXT for kind in kinds):
             cells = (f"#{at}{'::VARCHAR' * (kind.id in _AS_TEXT)}" for at, kind in enumerate(kinds, start=1))
             relation = relation.project(", ".join(cells))
-        result = pa.table(relation)
+        result = relation.to_arrow_table()
         columns = [
             pa.ExtensionArray.from_storage(pa.json_(), plain(column)) if str(kind) == "JSON" else column
             for column, kind in zip(result.columns, kinds, strict=True)

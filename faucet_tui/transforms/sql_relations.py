@@ -61,7 +61,7 @@ def _jsonl(path: Path) -> pa.Table:
 
 def _csv(source: CsvRelation, connection: Any) -> pa.Table:
     """Read as text, since DuckDB would guess between day and month, and round long numbers."""
-    texts = pa.table(connection.read_csv(source.path, header=source.has_header, all_varchar=True))
+    texts = connection.read_csv(source.path, header=source.has_header, all_varchar=True).to_arrow_table()
     return pa.table({name: _typed(name, texts.column(name)) for name in texts.column_names})
 
 

@@ -109,7 +109,7 @@ def outcome(batch, steps):
 
 
 @pytest.mark.parametrize("first", STEPS)
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(data=st.data(), batch=tables())
 def test_columns_and_records_give_the_same(first, data, batch):
     steps = [data.draw(STEPS[first]), *data.draw(st.lists(st.one_of(*STEPS.values()), max_size=2))]

@@ -92,3 +92,15 @@ def test_the_sample_config_keeps_the_paying_customers():
     )
     assert list(made[0]) == ["customer_key", "city", "plan", "balance", "currency"]
     assert len(made[0]["customer_key"]) == 64
+
+
+def test_a_query_runs_in_a_real_process():
+    pytest.importorskip("duckdb")
+    Path("in.csv").write_text("id\n1\n2\n")
+    Path("r.csv").write_text("id,name\n2,two\n")
+    relations = "[{name: r, source: {type: csv, path: r.csv}}]"
+    loaded(
+        f"{{type: sql, config: {{query: SELECT name FROM batch JOIN r USING (id), relations: {relations}}}}}"
+    )
+    assert faucet("run", "p.yaml").returncode == 0
+    assert Path("out.jsonl").read_text() == '{"name":"two"}\n'
