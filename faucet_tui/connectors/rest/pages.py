@@ -56,6 +56,9 @@ class Pages:
             log.warning("%s; that is tolerated, as no records", reply.summary)
             self.ended = True
             return Page([], [])
+        if pager.ends_with(reply.status):
+            self.ended = self.complete = True
+            return Page([], [])
         reply.require_success()
         body = reply.json()
         found = self._matches(reply, body)

@@ -22,6 +22,8 @@ class Pager:
         self._records = 0
         self.total: int | None = None
         self._last_page = b""
+        self._longest = 0
+        self._was_short = False
         self._followed: set[bytes] = set()
         self.turn: Turn | None = self._counted_turn()
         """None after the last page."""
@@ -34,6 +36,10 @@ class Pager:
         self.turn = self._led_turn(reply, body)
         self.pages += 1
         return True
+
+    def ends_with(self, status: int) -> bool:
+        """Whether that is how the API says that the short page before was its last."""
+        return self._was_short and self.total is None and status in (400, 404, 416)
 
     def _advance_counting(self, body: Any, records: list[Any]) -> bool:
         # Some APIs answer with their last page, or their first, whatever is asked for.
@@ -52,6 +58,10 @@ class Pager:
         self._last_page = digest
         self.pages += 1
         self._records += len(records)
+        if isinstance(self._style, styles.Offset):
+            # Against earlier pages, if there were any, as the server may have a lower limit of its own.
+            self._was_short = len(records) < (self._longest or self._style.limit)
+            self._longest = max(self._longest, len(records))
         # A short page is no end: the server may give fewer than `limit` each time.
         ended = repeated or not records or (self.total is not None and self._records >= self.total)
         self.turn = None if ended else self._counted_turn()

@@ -120,6 +120,14 @@ def test_an_empty_page_with_a_cursor_is_no_end_but_a_circle_is(api):
     assert len(api.requests) == 3
 
 
+def test_a_refused_offset_is_the_end_only_after_a_short_page(api):
+    offset = {"type": "Offset", "limit": 5}
+    api.script(ROWS[:5], ROWS[5:], Answer(status=416))
+    assert read(api, pagination=offset) == ROWS
+    api.script(ROWS[:3], ROWS[3:6], Answer(status=400))
+    assert "400" in refusal(api, pagination=offset)
+
+
 def test_an_ignored_offset_fails_when_the_total_shows_that_records_are_missing(api):
     api.script(page_at(0, total=7))
     assert "offset_param" in refusal(
