@@ -103,9 +103,10 @@ class Assembly:
     def _connector(self, role: Role, row: Keys | None) -> tuple[Assembled | None, Keys | None]:
         """The row's source or sink, and where its template is."""
         own = self._written((*row, role)) if row else None
-        ref = None if is_null(child(own, "ref")) else child(own, "ref")
-        if ref and not (isinstance(ref, Scalar) and isinstance(ref.value, str) and not ref.faulty):
+        ref = child(own, "ref")
+        if ref and not (isinstance(ref, Scalar) and isinstance(ref.value, str | None) and not ref.faulty):
             return None, None
+        ref = ref if isinstance(ref, Scalar) and ref.value is not None else None
         template = self.templates[role].get(ref.spelling if ref else DEFAULT)
         if template is None:
             self._no_template(role, row, ref)

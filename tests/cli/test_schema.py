@@ -45,7 +45,8 @@ def test_defaults_are_as_they_are_written_and_are_valid(schema):
     assert drain["default"] == "25s"
     assert drain["description"].startswith("Time allowed")
     validator = Draft7Validator(schema)
-    for each in mappings(schema):
+    keys = [key for each in mappings(schema) for key in each.get("properties", {}).values()]
+    for each in keys:
         for value in [*each.get("examples", []), *([each["default"]] if "default" in each else [])]:
             assert validator.evolve(schema=each).is_valid(value), each
 

@@ -44,7 +44,7 @@ def test_required_keys_come_first_and_written_ones_are_left_out():
         ('{"checkpoint": {"dr‸": "5s"}}', ["drain_timeout"]),
         ("pipeline:\n  sink:\n    config:\n      pret‸\n    type: 'jsonl' # late\n", ["pretty"]),
         ("pipeline:\n  state:\n    type: ‸", ["file", "memory", "postgres"]),
-        ("pipeline:\n  sink: {type: s‸}", ["sqlite", "stdout"]),
+        ("pipeline:\n  sink: {type: s‸}", ["s3", "sqlite", "stdout"]),
         (connector("sink", "sqlite", "write_mode: ‸"), ["append", "upsert", "delete", "overwrite"]),
         (connector("sink", "sqlite", "column_mapping: ‸"), ["auto_map"]),
         (connector("source", "csv", "follow: ‸"), ["true", "false"]),
@@ -85,7 +85,7 @@ def test_nothing_is_offered_where_nothing_fits(marked):
 
 def test_values_that_are_known_only_to_be_refused_are_not_offered():
     assert labels("delivery: ‸") == ["at_least_once"]
-    assert labels(connector("source", "parquet", "source: {type: ‸}")) == ["local_path", "glob"]
+    assert labels(connector("source", "parquet", "source: {type: ‸}")) == ["local_path", "glob", "s3"]
     assert labels(connector("source", "kafka", "value_format: {type: conf‸}")) == ["confluent_avro"]
 
 
