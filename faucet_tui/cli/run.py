@@ -1,18 +1,23 @@
 import json
+import re
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from faucet_tui.cli.options import ConfigArgument, LogLevel, LogLevelOption, start_logging
+from faucet_tui.cli.options import ConfigArgument, LogLevel, LogLevelOption, start_logging, with_choices
+from faucet_tui.config.choices import Choices
 from faucet_tui.core.durations import format_duration
-from faucet_tui.core.text import counted, printable
+from faucet_tui.core.text import counted, printable, shorten
 
 if TYPE_CHECKING:
-    from faucet_tui.config.pipeline import Pipeline
-    from faucet_tui.control.messages import RunSnapshot
+    from faucet_tui.control.messages import Progress, RowProgress, RunSnapshot
+
+_CLOCK = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d))?", re.ASCII)
 
 
 class Output(StrEnum):
@@ -21,6 +26,11 @@ class Output(StrEnum):
     ndjson = "ndjson"
 
 
+def _choosing(flag: str, metavar: str, meaning: str, variable: str | None = None) -> Any:
+    return typer.Option(flag, metavar=metavar, help=meaning, envvar=variable, rich_help_panel="Matrix rows")
+
+
+@with_choices
 def command(
     config: ConfigArgument = None,
     restart: Annotated[
@@ -32,67 +42,176 @@ def command(
             "--allow-changed", help="Go on from the saved positions although the pipeline has changed."
         ),
     ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Read and transform, but write nothing and save no position.")
+    ] = False,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="End after writing N rows. Saves no position.")
+    ] = None,
+    clock: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The time for ${now.*}: a date, or RFC 3339.")
+    ] = None,
+    state_path: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep a file state store in this folder instead.")
+    ] = None,
+    select: Annotated[
+        list[str] | None,
+        _choosing("--select", "IDS", "Run these rows, whatever their status.", "FAUCET_SELECT"),
+    ] = None,
+    only: Annotated[list[str] | None, _choosing("--only", "GLOBS", "Like --select, by pattern.")] = None,
+    skip: Annotated[
+        list[str] | None, _choosing("--skip", "GLOBS", "Leave these rows out.", "FAUCET_SKIP")
+    ] = None,
+    status: Annotated[
+        list[str] | None,
+        _choosing("--status", "STATUSES", "Run rows of these statuses too.", "FAUCET_STATUS"),
+    ] = None,
+    tag: Annotated[
+        list[str] | None, _choosing("--tag", "TAGS", "Run the rows with any of these tags.", "FAUCET_TAGS")
+    ] = None,
+    include_parents: Annotated[
+        str | None,
+        _choosing(
+            "--include-parents", "off|eligible|all", "Add what the rows depend on.", "FAUCET_INCLUDE_PARENTS"
+        ),
+    ] = None,
     output: Annotated[Output, typer.Option(help="How to print the summary.")] = Output.text,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress bar.")] = False,
     log_level: LogLevelOption = LogLevel.info,
+    *,
+    choices: Choices,
 ) -> None:
     """Run the pipeline until its source ends or it is stopped."""
-    from faucet_tui.config.clock import Clock
+    from dataclasses import replace
+
+    from faucet_tui.config import selection
     from faucet_tui.config.loading import require_config
-    from faucet_tui.worker.host import host, leave
-    from faucet_tui.worker.live_run import LiveRun
+    from faucet_tui.worker.host import host, leave, prints_rows
+    from faucet_tui.worker.matrix import Matrix
+    from faucet_tui.worker.overrides import Overrides
 
     if restart and allow_changed:
         raise typer.BadParameter("use either --restart or --allow-changed")
-    loaded = require_config(config)
+    overrides = Overrides(_moment(clock), state_path, dry_run, limit)
+    loaded = require_config(config, choices)
     start_logging(log_level)
-    pipeline = loaded.pipeline(Clock(datetime.now(UTC)))
-    work = LiveRun(pipeline, restart=restart, allow_changed=allow_changed)
-    run = host(loaded.path, "run", pipeline, work, notices=[warning.message for warning in loaded.warnings])
-    if output is Output.text:
-        # Standard output may be carrying the rows.
-        print(printable(_sentence(run), keep="\n"), file=sys.stderr)
-    else:
-        summary = _summary(run, pipeline)
-        print(json.dumps(summary, indent=2) if output is Output.json else json.dumps(summary["rows"][0]))
+    rows = selection.select(
+        loaded,
+        _words(select),
+        _words(skip),
+        only=_words(only),
+        status=_words(status),
+        tags=_words(tag),
+        include_parents=include_parents,
+    )
+    pipelines = [overrides.pipeline(loaded.row(row.id)) for row in rows]
+    work = Matrix(
+        pipelines,
+        {row.id: row.depends_on for row in rows},
+        max_concurrent=loaded.execution.at_once,
+        stop_on_error=loaded.execution.on_error == "stop",
+        restart=restart,
+        allow_changed=allow_changed,
+    )
+    run = host(
+        loaded.path,
+        "run",
+        # The console compares this with the config as it opens it, whichever rows were chosen.
+        replace(pipelines[0], effective=loaded.effective),
+        work,
+        notices=[*(warning.message for warning in loaded.warnings), *overrides.notices(pipelines)],
+        bar=not quiet and not any(map(prints_rows, pipelines)),
+    )
+    _print(run, output)
     leave(1 if run.progress.error else 0)
 
 
-def _sentence(run: "RunSnapshot") -> str:
-    progress = run.progress
-    rows = counted(progress.rows_written, "row")
-    done = f"{rows} written"
-    if progress.replacing and progress.state != "completed":
-        done = "the old output is untouched"
-    line = f"{run.pipeline} {progress.state} after {format_duration(run.taken_at - run.started_at)}: {done}"
+def _words(given: list[str] | None) -> list[str]:
+    return [word for each in given or () for word in map(str.strip, each.split(",")) if word]
+
+
+def _moment(clock: str | None) -> datetime:
+    """Tokens are rendered in the offset that is written. A date alone means midnight in UTC."""
+    if clock is None:
+        return datetime.now(UTC)
+    if _CLOCK.fullmatch(written := clock.strip().upper()):
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(written)
+            return moment.replace(tzinfo=moment.tzinfo or UTC)
+    raise typer.BadParameter(
+        f"{shorten(clock, 40)!r} is not a time; write 2026-03-01, or with its offset 2026-03-01T06:00:00Z",
+        param_hint="--clock",
+    )
+
+
+def _print(run: "RunSnapshot", output: Output) -> None:
+    if output is Output.text:
+        # Standard output may be carrying the rows.
+        print(printable("\n".join(_lines(run)), keep="\n"), file=sys.stderr)
+    elif output is Output.json:
+        print(json.dumps(_summary(run), indent=2))
+    else:
+        print("\n".join(map(json.dumps, _summary(run)["rows"])))
+
+
+def _lines(run: "RunSnapshot") -> list[str]:
+    progress, rows = run.progress, run.progress.rows
+    elapsed = format_duration(run.taken_at - run.started_at)
+    lines = [f"{run.pipeline} {progress.state} after {elapsed}: {_done(progress, progress)}"]
+    if len(rows) > 1:
+        width = max(len(row.id) for row in rows)
+        lines += [
+            f"  {row.id:<{width}}  {row.state:<9}  {row.reason or _done(row, progress)}" for row in rows
+        ]
     if not progress.error:
-        return line
-    return f"{line}\nerror: {progress.error}" if progress.partitions else f"error: {progress.error}"
+        return lines
+    began = progress.partitions or any(row.state == "completed" for row in rows)
+    return [*(lines if began else ()), f"error: {progress.error}"]
 
 
-def _summary(run: "RunSnapshot", pipeline: "Pipeline") -> dict[str, Any]:
+def _done(part: "Progress | RowProgress", run: "Progress") -> str:
+    rows = counted(part.rows_written, "row")
+    if run.dry_run:
+        done = f"{rows} would be written"
+    elif part.replacing and part.state != "completed":
+        done = "the old output is untouched"
+    elif part.replacing and run.limit is not None:
+        done = f"the output is replaced with {rows}"
+    else:
+        done = f"{rows} written"
+    return f"{done}, {counted(part.dead_letters, 'dead letter')}" if part.dead_letters else done
+
+
+def _summary(run: "RunSnapshot") -> dict[str, Any]:
     progress = run.progress
-    status = "failed" if progress.error else "ok"
-    row = {
-        "row_id": pipeline.row,
-        "source": pipeline.source.type_name,
-        "sink": pipeline.sink.type_name,
-        "status": status,
-        "rows_in": progress.rows_read,
-        "rows_out": progress.rows_written,
-        "duration_ms": round((run.taken_at - run.started_at) * 1000),
-        "dlq_count": 0,
-    } | ({"error": progress.error} if progress.error else {})
+    rows = [_row_summary(row, progress) for row in progress.rows]
     return {
         "pipeline": run.pipeline,
         "started_at": datetime.fromtimestamp(run.started_at, UTC).isoformat(),
         "finished_at": datetime.fromtimestamp(run.taken_at, UTC).isoformat(),
-        "status": status,
+        "status": "failed" if progress.error else "ok",
         "totals": {
-            "rows": 1,
+            "rows": len(rows),
             "rows_out": progress.rows_written,
-            "dlq_count": 0,
-            "ok": int(status == "ok"),
-            "failed": int(status == "failed"),
+            "dlq_count": progress.dead_letters,
+            "ok": sum(row["status"] == "ok" for row in rows),
+            "failed": sum(row["status"] == "failed" for row in rows),
         },
-        "rows": [row],
+        "rows": rows,
     }
+
+
+def _row_summary(row: "RowProgress", run: "Progress") -> dict[str, Any]:
+    # A row that has not ended was cut short by what ended the whole run.
+    error = run.error if row.live or row.state == "queued" else row.error
+    status = "failed" if error else "skipped" if row.state == "skipped" else "ok"
+    return {
+        "row_id": row.id,
+        "source": row.source,
+        "sink": row.sink,
+        "status": status,
+        "rows_in": row.rows_read,
+        "rows_out": row.rows_written,
+        "duration_ms": round((row.seconds or 0) * 1000),
+        "dlq_count": row.dead_letters,
+    } | ({"error": error} if error else {"reason": row.reason} if row.reason else {})

@@ -5,14 +5,20 @@ from typing import Annotated, Any
 import typer
 
 from faucet_tui.cli.options import ConfigArgument, config_of_runs
-from faucet_tui.control.messages import BackfillSnapshot, PartitionSnapshot, RunSnapshot
+from faucet_tui.control.messages import (
+    BackfillSnapshot,
+    PartitionSnapshot,
+    Progress,
+    RowProgress,
+    RunSnapshot,
+)
 from faucet_tui.control.runs import list_runs
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.sizes import format_size
 from faucet_tui.core.text import counted, printable
 
 _PARTITION_FIELDS = (
-    *("id", "state", "pending", "max_pending", "committed", "lag", "lag_bytes"),
+    *("id", "row", "state", "pending", "max_pending", "committed", "lag", "lag_bytes"),
     *("oldest_pending_s", "stalled_s", "fails_in_s", "error"),
 )
 _SHOWN_RUNS = 5
@@ -47,6 +53,7 @@ def _as_json(run: RunSnapshot) -> dict[str, Any]:
         "error": _error(run),
         "rows_read": progress.rows_read,
         "rows_written": progress.rows_written,
+        "dead_letters": progress.dead_letters,
         "partitions": [
             {name: getattr(one, name) for name in _PARTITION_FIELDS} for one in progress.partitions
         ],
@@ -74,6 +81,10 @@ def _lines(run: RunSnapshot, *, detailed: bool) -> list[str]:
     progress = run.progress
     started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run.started_at))
     facts = [started, format_duration(run.taken_at - run.started_at), counted(progress.rows_written, "row")]
+    if progress.dead_letters:
+        facts.append(counted(progress.dead_letters, "dead letter"))
+    if progress.trial:
+        facts.append(progress.trial)
     if progress.backfill:
         facts += [f"{count:,} {state}" for state, count in progress.backfill.counts.items() if count]
     if progress.live:
@@ -82,15 +93,33 @@ def _lines(run: RunSnapshot, *, detailed: bool) -> list[str]:
     if progress.backfill and progress.live:
         lines += [f"  {line}" for line in _steering(progress.backfill).splitlines()]
     lines += [f"  {line}" for line in (_error(run) or "").splitlines()]
-    if detailed and progress.state != "completed":
-        worst_first = sorted(progress.partitions, key=lambda one: (not one.error, one.state == "done"))
-        shown = worst_first[:_SHOWN_PARTITIONS]
-        width = max((len(one.id) for one in shown), default=0)
-        lines += [
-            f"  {one.id:<{width}}  {one.state:<8}  {' · '.join(_partition_facts(one))}" for one in shown
-        ]
-        if len(worst_first) > len(shown):
-            lines.append(f"  and {len(worst_first) - len(shown):,} more; --json lists them all")
+    if detailed and len(progress.rows) > 1:
+        lines += [f"  {line}" for line in _row_lines(progress)]
+    elif detailed and progress.state != "completed":
+        lines += _partition_lines(progress.partitions)
+    return lines
+
+
+def _row_lines(progress: Progress) -> list[str]:
+    width, lines = max(len(row.id) for row in progress.rows), []
+    for row in progress.rows:
+        lines.append(f"{row.id:<{width}}  {row.state:<9}  {' · '.join(_row_facts(row))}")
+        if row.state != "completed":
+            lines += _partition_lines([one for one in progress.partitions if one.row == row.id])
+    return lines
+
+
+def _row_facts(row: RowProgress) -> list[str]:
+    facts = [f"{row.source} → {row.sink}", row.reason or counted(row.rows_written, "row")]
+    return [*facts, counted(row.dead_letters, "dead letter")] if row.dead_letters else facts
+
+
+def _partition_lines(partitions: list[PartitionSnapshot]) -> list[str]:
+    shown = sorted(partitions, key=lambda one: (not one.error, one.state == "done"))[:_SHOWN_PARTITIONS]
+    width = max((len(one.id) for one in shown), default=0)
+    lines = [f"  {one.id:<{width}}  {one.state:<8}  {' · '.join(_partition_facts(one))}" for one in shown]
+    if len(partitions) > len(shown):
+        lines.append(f"  and {len(partitions) - len(shown):,} more; --json lists them all")
     return lines
 
 

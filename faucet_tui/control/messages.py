@@ -10,9 +10,12 @@ from msgspec import Struct
 
 RunKind = Literal["run", "backfill"]
 RunState = Literal["starting", "running", "draining", "completed", "stopped", "failed", "crashed"]
+RowState = RunState | Literal["queued", "skipped"]
 PartitionState = Literal["running", "idle", "at_limit", "retrying", "stalled", "paused", "done"]
 Stage = Literal["read", "transform", "write"]
 UnitState = Literal["queued", "running", "done", "failed", "partial"]
+
+_LIVE = ("starting", "running", "draining")
 
 UNIT_LETTERS: dict[UnitState, str] = {
     "queued": "q",
@@ -84,12 +87,25 @@ class RowProgress(Struct, kw_only=True):
     source: str
     """Its type, as `sink` is."""
     sink: str
-    state: RunState
+    state: RowState
     rows_read: int = 0
     rows_written: int = 0
     dead_letters: int = 0
     error: str | None = None
     effort: dict[Stage, StageEffort] = {}
+    reason: str | None = None
+    """Why it is queued, or was skipped."""
+    described: tuple[str, str] | None = None
+    """Which source and which sink, in a few words each."""
+    dlq: str | None = None
+    """The type of the sink that takes its dead letters."""
+    replacing: bool = False
+    seconds: float | None = None
+    """For how long it has run. None until it starts."""
+
+    @property
+    def live(self) -> bool:
+        return self.state in _LIVE
 
 
 class BackfillSnapshot(Struct, kw_only=True):
@@ -113,7 +129,7 @@ class BackfillSnapshot(Struct, kw_only=True):
 
 
 class Progress(Struct, kw_only=True):
-    """What the work says of itself: an engine's, or a backfill's."""
+    """What the work says of itself: an engine's, a matrix's or a backfill's."""
 
     state: RunState = "starting"
     error: str | None = None
@@ -136,10 +152,18 @@ class Progress(Struct, kw_only=True):
     remedies: list[str] = []
     """After a refusal: flags of which any one would let it start."""
     backfill: BackfillSnapshot | None = None
+    dry_run: bool = False
+    """Rows that count as written went nowhere."""
+    limit: int | None = None
+
+    @property
+    def trial(self) -> str | None:
+        """The flag that keeps it from saving positions."""
+        return "--dry-run" if self.dry_run else None if self.limit is None else f"--limit {self.limit}"
 
     @property
     def live(self) -> bool:
-        return self.state in ("starting", "running", "draining")
+        return self.state in _LIVE
 
 
 class LogLine(Struct):

@@ -44,13 +44,24 @@ class Work(Protocol):
 
 
 def host(
-    config: Path, kind: RunKind, pipeline: Pipeline, work: Work, *, notices: Iterable[str] = ()
+    config: Path,
+    kind: RunKind,
+    pipeline: Pipeline,
+    work: Work,
+    *,
+    notices: Iterable[str] = (),
+    bar: bool = True,
 ) -> RunSnapshot:
     """Do the work where `status`, `stop` and the console can reach it. Returns its last snapshot."""
-    process = _Host(config, kind, pipeline, work)
+    process = _Host(config, kind, pipeline, work, bar=bar and not prints_rows(pipeline))
     for notice in notices:
         log.warning("%s", notice)
     return process.run()
+
+
+def prints_rows(pipeline: Pipeline) -> bool:
+    """Whether its rows go to the terminal, where a progress bar would garble them."""
+    return pipeline.sink.type_name == "stdout" and sys.stdout.isatty()
 
 
 def leave(code: int) -> NoReturn:
@@ -62,7 +73,7 @@ def leave(code: int) -> NoReturn:
 
 
 class _Host:
-    def __init__(self, config: Path, kind: RunKind, pipeline: Pipeline, work: Work) -> None:
+    def __init__(self, config: Path, kind: RunKind, pipeline: Pipeline, work: Work, *, bar: bool) -> None:
         launched_as = os.environ.pop(RUN_ID_VARIABLE, None)
         self._work = work
         self._pipeline = pipeline
@@ -70,8 +81,7 @@ class _Host:
         self._units: str | None = None
         self._ended = threading.Event()
         self._signals: list[tuple[signal.Signals, float]] = []
-        rows_on_terminal = pipeline.sink.type_name == "stdout" and sys.stdout.isatty()
-        self._terminal = Terminal(silent=launched_as is not None, bar=not rows_on_terminal)
+        self._terminal = Terminal(silent=launched_as is not None, bar=bar)
         self._journal = Journal(self._terminal.print)
         logging.basicConfig(handlers=[self._journal], format="%(message)s", force=True)
         own_log = logging.getLogger("faucet_tui")

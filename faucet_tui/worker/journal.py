@@ -4,6 +4,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
+from contextvars import ContextVar
 
 from faucet_tui.control.messages import LogLine
 from faucet_tui.core.secrets import scrub
@@ -11,6 +12,9 @@ from faucet_tui.core.text import printable, shorten
 
 _KEPT_LINES = 1000
 _LONGEST_LINE = 4000
+
+about_row: ContextVar[str | None] = ContextVar("about_row", default=None)
+"""Where a run has several rows: the one that this thread works for."""
 
 
 class Journal(logging.Handler):
@@ -21,7 +25,8 @@ class Journal(logging.Handler):
         self.count = 0
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = printable(shorten(scrub(self.format(record)), _LONGEST_LINE), keep="\n")
+        words = f"{row}: {self.format(record)}" if (row := about_row.get()) else self.format(record)
+        message = printable(shorten(scrub(words), _LONGEST_LINE), keep="\n")
         self.count += 1
         self._lines.append(LogLine(self.count, record.created, record.levelname, message))
         self._show(

@@ -88,6 +88,14 @@ def _add_row(families: _Families, run: RunSnapshot, row: RowProgress) -> None:
         "pipeline_in_flight", "1 while the row runs.", row.state in ("running", "draining"), row=row.id
     )
     families.gauge("pipeline_start_time_unix_seconds", "When the run began.", run.started_at, row=row.id)
+    if row.dlq or row.dead_letters:
+        labels = {"row": row.id, "connector": row.sink, "dlq_connector": row.dlq or ""}
+        families.counter("sink_dlq_records", "Records set aside as dead letters.", row.dead_letters, **labels)
+    if transform := row.effort.get("transform"):
+        errors = transform.passing_errors + transform.permanent_errors
+        families.counter(
+            "transform_errors", "Batches that failed on their way to the sink.", errors, row=row.id
+        )
     ends = (
         ("source", "page", row.source, "read", row.rows_read),
         ("sink", "write", row.sink, "write", row.rows_written),

@@ -1,12 +1,13 @@
 """What a worker shows on stderr: its log, and on a terminal a progress bar beneath it."""
 
 import sys
+from collections import Counter
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from faucet_tui.control.messages import Progress
 from faucet_tui.core.durations import format_timer
-from faucet_tui.core.text import compact
+from faucet_tui.core.text import compact, counted
 
 if TYPE_CHECKING:
     import rich.progress
@@ -63,7 +64,7 @@ class Terminal:
             counts = backfill.counts
             return len(backfill.states) - counts["queued"] - counts["running"], len(backfill.states)
         lags = [one.lag_bytes if one.lag_bytes is not None else one.lag for one in progress.partitions]
-        if not lags or None in lags:
+        if not lags or None in lags or any(row.state == "queued" for row in progress.rows):
             return 0, None
         left = sum(filter(None, lags))
         self._most_left = max(self._most_left, left)
@@ -74,6 +75,11 @@ def _headline(progress: Progress) -> str:
     parts = [f"{progress.rows_written:,} rows", f"{compact(progress.write_rate or 0)}/s"]
     if progress.state == "starting":
         parts = ["connecting"]
+    if len(progress.rows) > 1:
+        states = Counter(row.state for row in progress.rows)
+        parts.append(", ".join(f"{count:,} {state}" for state, count in sorted(states.items())))
+    if progress.dead_letters:
+        parts.append(counted(progress.dead_letters, "dead letter"))
     if progress.backfill and progress.backfill.eta_s is not None:
         parts.append(f"about {format_timer(progress.backfill.eta_s)} left")
     if progress.backfill and (progress.backfill.paused or progress.backfill.halted):

@@ -96,11 +96,13 @@ def test_status_shows_a_live_run_and_stop_drains_it(start):
         "error": None,
         "rows_read": 5,
         "rows_written": 5,
+        "dead_letters": 0,
     }
     assert partition.pop("committed")
     assert partition.pop("state") in ("running", "idle")
     assert partition == {
         "id": "in.jsonl",
+        "row": "row-0",
         "pending": 0,
         "max_pending": 7,
         "lag": None,

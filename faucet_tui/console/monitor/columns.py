@@ -11,7 +11,7 @@ from faucet_tui.console.monitor.figures import is_slow
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import bar, elide
 from faucet_tui.console.widgets.marks import MARKS, Mark
-from faucet_tui.control.messages import PartitionSnapshot
+from faucet_tui.control.messages import PartitionSnapshot, RowProgress
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.sizes import format_size
 from faucet_tui.core.text import compact, printable
@@ -29,19 +29,21 @@ class Needs:
     ceiling: int = 1
     position: int = 0
     timer: int = 0
+    indent: int = 0
+    """Of a partition's name under its row's heading."""
 
-    def grown(self, partitions: Sequence[PartitionSnapshot]) -> "Needs":
+    def grown(self, partitions: Sequence[PartitionSnapshot], headings: Sequence[RowProgress]) -> "Needs":
         """Columns only ever widen within a run, so that the table holds still."""
-        if not partitions:
-            return self
-        name = max((each.id for each in partitions), key=len)
-        position = max((each.position or "" for each in partitions), key=len)
+        indent = 2 if headings else 0
+        name = max((each.id for each in partitions), key=len, default="")
+        position = max((each.position or "" for each in partitions), key=len, default="")
         timers = [len(timer(each)) for each in partitions if each.stalled_s is not None]
         return Needs(
-            max(self.name, cell_len(printable(name))),
-            max(self.ceiling, len(str(max(each.max_pending for each in partitions)))),
+            max(self.name, indent + cell_len(printable(name)), *(cell_len(row.id) for row in headings)),
+            max(self.ceiling, len(str(max((each.max_pending for each in partitions), default=0)))),
             max(self.position, min(_LONGEST_POSITION, cell_len(position))),
             max([self.timer, *timers]),
+            indent,
         )
 
 
@@ -50,6 +52,7 @@ class Columns:
     widths: dict[str, int]
     gap: int
     bar: int
+    indent: int
 
     def title_at(self, x: int) -> str | None:
         edge = CURSOR_WIDTH
@@ -105,7 +108,7 @@ def fit_columns(needs: Needs, width: int) -> Columns:
     if spare() >= len(widths) - 1:
         gap += 1
     bar_width = widths["PENDING"] - figures - 1
-    return Columns(widths, gap, bar_width if bar_width >= 5 else 0)
+    return Columns(widths, gap, bar_width if bar_width >= 5 else 0, needs.indent)
 
 
 def partition_mark(partition: PartitionSnapshot, live: bool) -> Mark:
@@ -135,7 +138,9 @@ def age_words(seconds: float) -> str:
 
 def draw_titles(columns: Columns, palette: Palette) -> Text:
     return _line(
-        "", {title: Text(title[:width], palette.muted) for title, width in columns.widths.items()}, columns
+        lead(palette, selected=False),
+        {title: Text(title[:width], palette.muted) for title, width in columns.widths.items()},
+        columns,
     )
 
 
@@ -147,7 +152,8 @@ def draw_partition(
     oldest = partition.oldest_pending_s
     cells = {
         "PARTITION": Text(
-            elide(partition.id, columns.widths["PARTITION"]), palette.text + Style(bold=selected)
+            " " * columns.indent + elide(partition.id, max(1, columns.widths["PARTITION"] - columns.indent)),
+            palette.text + Style(bold=selected),
         ),
         "STATE": mark.draw(palette),
         "PENDING": _pending(partition, mark, columns, palette),
@@ -162,9 +168,12 @@ def draw_partition(
         ),
         "STALLED": Text(timer(partition), palette.bad + Style(bold=True)),
     }
-    line = _line("▸" if selected else "", cells, columns)
-    line.stylize(palette.accent, 0, CURSOR_WIDTH)
-    return line
+    return _line(lead(palette, selected=selected), cells, columns)
+
+
+def lead(palette: Palette, *, selected: bool) -> Text:
+    """The start of a line, where the cursor goes."""
+    return Text.assemble((("▸" if selected else "").ljust(CURSOR_WIDTH), palette.accent))
 
 
 def _pending(partition: PartitionSnapshot, mark: Mark, columns: Columns, palette: Palette) -> Text:
@@ -180,8 +189,8 @@ def _pending(partition: PartitionSnapshot, mark: Mark, columns: Columns, palette
     )
 
 
-def _line(cursor: str, cells: dict[str, Text], columns: Columns) -> Text:
+def _line(cursor: Text, cells: dict[str, Text], columns: Columns) -> Text:
     for title, width in columns.widths.items():
         cells[title].align("left" if title in _LEFT_ALIGNED else "right", width)
     row = Text(" " * columns.gap).join(cells[title] for title in columns.widths)
-    return Text.assemble(cursor.ljust(CURSOR_WIDTH), row)
+    return Text.assemble(cursor, row)

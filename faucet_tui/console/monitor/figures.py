@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from faucet_tui.control.messages import PartitionSnapshot, RunSnapshot
+from faucet_tui.control.messages import PartitionSnapshot, RowProgress, RunSnapshot
 
 SLOW_SECONDS = 10
 """A batch that has been pending for this long is worth a look, even though nothing has failed."""
@@ -87,17 +87,18 @@ ORDERS: dict[str, Callable[[PartitionSnapshot], Any]] = {
 
 
 @lru_cache(maxsize=1 << 16)
-def _natural(name: str) -> str:
+def natural(name: str) -> str:
     """Sorts `p2` before `p10`."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
 
 
+def matches(entry: PartitionSnapshot | RowProgress, wanted: str) -> bool:
+    wanted = wanted.strip().casefold()
+    return wanted in entry.id.casefold() or entry.state.replace("_", " ").startswith(wanted)
+
+
 def arrange(partitions: Sequence[PartitionSnapshot], order: str, wanted: str) -> list[PartitionSnapshot]:
     """Those whose name or state holds `wanted`, in one of ORDERS, and by name where they tie."""
-    if wanted := wanted.strip().casefold():
-        partitions = [
-            each
-            for each in partitions
-            if wanted in each.id.casefold() or each.state.replace("_", " ").startswith(wanted)
-        ]
-    return sorted(sorted(partitions, key=lambda each: _natural(each.id)), key=ORDERS[order])
+    if wanted:
+        partitions = [each for each in partitions if matches(each, wanted)]
+    return sorted(sorted(partitions, key=lambda each: natural(each.id)), key=ORDERS[order])

@@ -25,6 +25,7 @@ def share_out(
     trouble: bool,
     detail: Literal["error", "figures"] | None,
     zoom: Zoom | None,
+    trouble_lines: int | None = None,
 ) -> Shares:
     """The run's error comes first, then the table, then the selected partition, and the log last."""
     summary = 0 if zoom and height < 16 else 5 if height >= ROOMY_HEIGHT else 3
@@ -35,9 +36,9 @@ def share_out(
         first = (room // 2 if detail else room) if trouble else 0
         return Shares(summary, first, 0, room - first if detail else 0, 0)
     error = min(12, height * 2 // 5)
-    if trouble and room - error < _LEAST_PANE + 1:
+    first = min(error, (trouble_lines or error) + 2) if trouble else 0
+    if trouble and room - first < _LEAST_PANE + 1:
         return Shares(summary, room, 0, 0, 0)
-    first = error if trouble else 0
     room -= first
     wanted = max(1, partitions) + 3
     last = {"error": error, "figures": 5, None: 0}[detail]

@@ -6,6 +6,7 @@ from rich.style import Style
 from rich.text import Text
 
 from faucet_tui.console.monitor.figures import History, Lag
+from faucet_tui.console.monitor.rows import draw_tally
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import elide, flow, press, quoted, sparkline, stack
 from faucet_tui.console.widgets.marks import MARKS, UNIT_MARKS, Mark
@@ -56,8 +57,14 @@ def _headline(snapshot: RunSnapshot, palette: Palette, width: int) -> Text:
         items.append(Text(f"{format_timer(progress.drain_left_s)} left to drain", palette.warn))
     if progress.abandoned_batches:
         items.append(Text(f"{counted(progress.abandoned_batches, 'batch')} abandoned", palette.bad))
+    if progress.dead_letters:
+        items.append(Text(f"! {counted(progress.dead_letters, 'dead letter')}", palette.warn))
+    if progress.trial:
+        items.append(Text(progress.trial, palette.info))
     room = width - sum(item.cell_len + 3 for item in items) - len(" → ")
-    if room >= 24:
+    if len(progress.rows) > 1:
+        items.append(draw_tally(progress, palette, room + len(" → "), width))
+    elif room >= 24:
         sink = elide(snapshot.sink, max(room // 2, room - len(snapshot.source)))
         source = elide(snapshot.source, room - len(sink))
         items.append(Text.assemble((source, palette.muted), (" → ", palette.accent), (sink, palette.muted)))
@@ -71,7 +78,13 @@ def _totals(snapshot: RunSnapshot, history: History, palette: Palette, width: in
     tiles = {}
     for label, rows, rate, samples, style in (
         ("read", progress.rows_read, progress.read_rate, history.read, palette.info),
-        ("written", progress.rows_written, progress.write_rate, history.written, palette.good),
+        (
+            "would write" if progress.dry_run else "written",
+            progress.rows_written,
+            progress.write_rate,
+            history.written,
+            palette.good,
+        ),
     ):
         exact = not moving or tile >= 36
         value = Text.assemble((f"{rows:,}" if exact else compact(rows), palette.text + _BOLD))
@@ -132,6 +145,15 @@ def has_trouble(snapshot: RunSnapshot) -> bool:
     progress = snapshot.progress
     left_undone = progress.state == "crashed" or (progress.abandoned_batches and not progress.live)
     return bool(progress.error or left_undone or not snapshot.responding)
+
+
+def trouble_title(snapshot: RunSnapshot) -> Mark:
+    progress = snapshot.progress
+    if not progress.live or not snapshot.responding:
+        return run_mark(snapshot)._replace(tone="warn" if progress.live else "bad")
+    if failed := sum(row.state == "failed" for row in progress.rows):
+        return Mark("✗", f"{failed:,} of {len(progress.rows):,} rows failed; the run goes on", "bad")
+    return Mark("!", "in the way", "warn")
 
 
 def draw_trouble(snapshot: RunSnapshot, palette: Palette, width: int) -> Text:

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import ClassVar
 
+from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
@@ -14,10 +15,17 @@ from faucet_tui.console.monitor.detail import draw_detail
 from faucet_tui.console.monitor.figures import History
 from faucet_tui.console.monitor.folding import ROOMY_HEIGHT, Zoom, share_out
 from faucet_tui.console.monitor.log import RunLog
-from faucet_tui.console.monitor.summary import draw_empty, draw_summary, draw_trouble, has_trouble, run_mark
+from faucet_tui.console.monitor.rows import draw_row_detail, row_mark
+from faucet_tui.console.monitor.summary import (
+    draw_empty,
+    draw_summary,
+    draw_trouble,
+    has_trouble,
+    trouble_title,
+)
 from faucet_tui.console.monitor.table import PartitionTable
 from faucet_tui.console.widgets.picture import Pane, Picture
-from faucet_tui.control.messages import RunSnapshot
+from faucet_tui.control.messages import Progress, RowProgress, RunSnapshot
 from faucet_tui.core.text import printable
 
 
@@ -100,7 +108,7 @@ class MonitorTab(Vertical):
         self._table.next_order()
 
     def action_zoom(self, pane: Zoom) -> None:
-        has_detail = self._snapshot is not None and (self._table.selected or has_trouble(self._snapshot))
+        has_detail = self._snapshot is not None and (self._table.at_cursor or has_trouble(self._snapshot))
         self._zoom = None if self._zoom == pane or (pane == "detail" and not has_detail) else pane
         self._fold()
         self.focus_main()
@@ -130,25 +138,38 @@ class MonitorTab(Vertical):
         progress = snapshot.progress
         self._summary.draw(partial(draw_summary, snapshot, self._history))
         if has_trouble(snapshot):
-            title = "! in the way" if progress.live and snapshot.responding else str(run_mark(snapshot))
-            self._trouble.draw(title, partial(draw_trouble, snapshot), "warn" if progress.live else "bad")
+            mark = trouble_title(snapshot)
+            self._trouble.draw(str(mark), partial(draw_trouble, snapshot), mark.tone)
         if snapshot.kind == "backfill":
             absence = "No window is being read. Press f4 to see them all."
         else:
             absence = "Waiting for the source's first partition." if progress.live else "This run read none."
-        self._table.show(progress.partitions, live=progress.live, absence=absence)
+        self._table.show(progress.partitions, progress.rows, live=progress.live, absence=absence)
         self._draw_detail()
 
     def _draw_detail(self) -> None:
-        if self._snapshot is not None and (partition := self._table.selected) is not None:
-            progress = self._snapshot.progress
-            mark = partition_mark(partition, progress.live)
-            title = f"{mark} · {printable(partition.id)}"
-            self._detail.draw(title, partial(draw_detail, partition, progress), mark.tone)
+        if self._snapshot is None or (entry := self._table.at_cursor) is None:
+            return
+        progress = self._snapshot.progress
+        if isinstance(entry, RowProgress):
+            mark, name = row_mark(entry, progress.live), entry.id
+            draw = partial(draw_row_detail, entry)
+        else:
+            live = self._table.is_live(entry)
+            mark = partition_mark(entry, live)
+            name = f"{entry.row} · {entry.id}" if len(progress.rows) > 1 else entry.id
+            draw = partial(draw_detail, entry, progress, live)
+        self._detail.draw(f"{mark} · {printable(name)}", draw, mark.tone)
+
+    def _trouble_lines(self, run: Progress) -> int | None:
+        """A failed row's error stays while the others run, so it must take no more room than it needs."""
+        if not (run.live and run.error and len(run.rows) > 1):
+            return None
+        return len(Text(run.error).wrap(self.app.console, max(1, self.size.width - 4)))
 
     def _fold(self) -> None:
         """Show the panes that there is room for. Those that fold away are a key away."""
-        snapshot, selected, focused = self._snapshot, self._table.selected, self.screen.focused
+        snapshot, selected, focused = self._snapshot, self._table.at_cursor, self.screen.focused
         heights: dict[Widget, int] = {self._empty: 1}
         if snapshot is not None:
             # A backfill's partitions come and go with its windows: the panes must not jump with them.
@@ -161,6 +182,7 @@ class MonitorTab(Vertical):
                 trouble=has_trouble(snapshot),
                 detail=None if selected is None else "error" if selected.error else "figures",
                 zoom=self._zoom,
+                trouble_lines=self._trouble_lines(snapshot.progress),
             )
             panes = (self._summary, self._trouble, self._table, self._detail, self._run_log)
             heights = dict(zip(panes, shares, strict=True)) | {self._filter: int(self._filtering)}

@@ -1,4 +1,4 @@
-"""The partitions of a run, with a cursor that stays on the one that was picked."""
+"""The partitions of a run, by row, with a cursor that stays on the one that was picked."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -9,10 +9,12 @@ from textual.binding import BindingType
 from textual.message import Message
 
 from faucet_tui.console.monitor.columns import Needs, draw_partition, draw_titles, fit_columns
-from faucet_tui.console.monitor.figures import ORDERS, arrange
+from faucet_tui.console.monitor.figures import ORDERS
+from faucet_tui.console.monitor.grouping import Entry, entries, identity
+from faucet_tui.console.monitor.rows import draw_row_heading
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.lines import CURSOR_KEYS, Lines
-from faucet_tui.control.messages import PartitionSnapshot
+from faucet_tui.control.messages import PartitionSnapshot, RowProgress
 from faucet_tui.core.text import counted, printable
 
 _ORDER_OF_COLUMN = {
@@ -35,28 +37,46 @@ class PartitionTable(Lines):
 
     def __init__(self) -> None:
         super().__init__()
-        self.rows: list[PartitionSnapshot] = []
+        self.rows: list[Entry] = []
         self._partitions: Sequence[PartitionSnapshot] = ()
         self._live = False
+        self._headings: dict[str, RowProgress] = {}
         self._absence = ""
         self._order = next(iter(ORDERS))
         self._wanted = ""
         self._needs = Needs()
         self._cursor = 0
         # Until one is picked the cursor rides the top row, so that a stall shows its error unasked.
-        self._picked: str | None = None
+        self._picked: tuple[str, str | None] | None = None
+
+    @property
+    def at_cursor(self) -> Entry | None:
+        return self.rows[self._cursor] if self.rows else None
 
     @property
     def selected(self) -> PartitionSnapshot | None:
-        return self.rows[self._cursor] if self.rows else None
+        return self.at_cursor if isinstance(self.at_cursor, PartitionSnapshot) else None
+
+    def is_live(self, partition: PartitionSnapshot) -> bool:
+        """Whether its run goes on, and its row too."""
+        row = self._headings.get(partition.row)
+        return self._live and (row is None or row.live)
 
     def start_over(self) -> None:
         self._needs, self._picked = Needs(), None
 
-    def show(self, partitions: Sequence[PartitionSnapshot], *, live: bool, absence: str) -> None:
+    def show(
+        self,
+        partitions: Sequence[PartitionSnapshot],
+        rows: Sequence[RowProgress] = (),
+        *,
+        live: bool,
+        absence: str,
+    ) -> None:
         """`absence` is what to say when there are none."""
         self._partitions, self._live, self._absence = partitions, live, absence
-        self._needs = self._needs.grown(partitions)
+        self._headings = {row.id: row for row in rows} if len(rows) > 1 else {}
+        self._needs = self._needs.grown(partitions, list(self._headings.values()))
         self._arrange()
 
     def filter(self, wanted: str) -> None:
@@ -81,7 +101,7 @@ class PartitionTable(Lines):
         self._pick(len(self.rows) - 1)
 
     def on_resize(self) -> None:
-        self.reveal(self._cursor)
+        self._reveal_cursor()
 
     def on_click(self, event: events.Click) -> None:
         if (offset := event.get_content_offset(self)) is None:
@@ -94,41 +114,69 @@ class PartitionTable(Lines):
             self._pick(row)
 
     def draw_heading(self, palette: Palette) -> Text:
-        return draw_titles(fit_columns(self._needs, self.row_width), palette) if self._partitions else Text()
+        return draw_titles(fit_columns(self._needs, self.row_width), palette) if self._has_any else Text()
 
     def draw_row(self, row: int, palette: Palette) -> Text:
         if row >= len(self.rows):
-            absence = "None matches. Press escape to see them all." if self._partitions else self._absence
+            absence = "None matches. Press escape to see them all." if self._has_any else self._absence
             return Text("" if row else f"  {absence}", palette.muted)
         columns, selected = fit_columns(self._needs, self.row_width), row == self._cursor
-        line = draw_partition(self.rows[row], columns, palette, live=self._live, selected=selected)
+        if isinstance(entry := self.rows[row], RowProgress):
+            line = draw_row_heading(
+                entry, columns, palette, self.row_width, run_live=self._live, selected=selected
+            )
+        else:
+            line = draw_partition(entry, columns, palette, live=self.is_live(entry), selected=selected)
         if selected:
             line.align("left", self.row_width)
             # Reversed, as it is without colour, each ink would become a background of its own.
             line.stylize(palette.selected + palette.text if palette.selected.reverse else palette.selected)
         return line
 
+    @property
+    def _has_any(self) -> bool:
+        return bool(self._partitions or self._headings)
+
     def _pick(self, row: int) -> None:
         if self.rows:
             self._cursor = max(0, min(row, len(self.rows) - 1))
-            self._picked = self.rows[self._cursor].id
-            self.reveal(self._cursor)
+            self._picked = identity(self.rows[self._cursor])
+            self._reveal_cursor()
             self.refresh()
             self.post_message(self.Moved())
 
+    def _reveal_cursor(self) -> None:
+        if self._cursor and isinstance(self.rows[self._cursor - 1], RowProgress):
+            self.reveal(self._cursor - 1)
+        self.reveal(self._cursor)
+
     def _rearrange(self) -> None:
         self._arrange()
-        self.reveal(self._cursor)
+        self._reveal_cursor()
         self.post_message(self.Moved())
 
     def _arrange(self) -> None:
         before = self._cursor
-        self.rows = arrange(self._partitions, self._order, self._wanted)
-        self._cursor = next((row for row, each in enumerate(self.rows) if each.id == self._picked), 0)
+        self.rows = entries(list(self._headings.values()), self._partitions, self._order, self._wanted)
+        picked = (row for row, each in enumerate(self.rows) if identity(each) == self._picked)
+        self._cursor = next(picked, self._top()) if self._picked else self._top()
         self.set_row_count(max(1, len(self.rows)))
         if self._cursor != before and 0 <= before - self.scroll_offset.y < self.page:
-            self.reveal(self._cursor)
-        title = counted(len(self._partitions), "partition") if self._partitions else "Partitions"
-        if self._wanted:
-            title = f"{len(self.rows):,} of {title} · /{printable(self._wanted)}"
-        self.label(title, self._order if self._partitions else "")
+            self._reveal_cursor()
+        self.label(self._title(), self._order if self._has_any else "")
+
+    def _top(self) -> int:
+        """The first line; or the second, where a heading has only a partition in trouble to tell of."""
+        match self.rows[:2]:
+            case [RowProgress(), PartitionSnapshot(error=str())]:
+                return 1
+        return 0
+
+    def _title(self) -> str:
+        title = counted(len(self._partitions), "partition") if self._has_any else "Partitions"
+        if self._headings:
+            title += f" in {counted(len(self._headings), 'matrix row')}"
+        if not self._wanted:
+            return title
+        shown = sum(isinstance(each, PartitionSnapshot) for each in self.rows)
+        return f"{shown:,} of {title} · /{printable(self._wanted)}"

@@ -1,0 +1,179 @@
+"""`run`: a config's rows, each started as soon as its dependencies and `execution` allow."""
+
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from queue import SimpleQueue
+
+from faucet_tui.config.pipeline import Pipeline
+from faucet_tui.control.messages import Progress, Steer
+from faucet_tui.core.errors import FaucetError, RefusedError
+from faucet_tui.core.text import counted
+from faucet_tui.worker.journal import about_row
+from faucet_tui.worker.live_run import LiveRun
+from faucet_tui.worker.merging import merged
+from faucet_tui.worker.row_run import RowRun
+
+log = logging.getLogger(__name__)
+
+
+class Matrix:
+    """A config with no `matrix` is a matrix of one row."""
+
+    def __init__(
+        self,
+        pipelines: Sequence[Pipeline],
+        depends_on: Mapping[str, Sequence[str]],
+        *,
+        max_concurrent: int,
+        stop_on_error: bool = False,
+        restart: bool = False,
+        allow_changed: bool = False,
+    ) -> None:
+        """`depends_on` has no cycle. A dependency that is not among `pipelines` is not waited for."""
+        self._name = pipelines[0].name
+        self._max_concurrent = max_concurrent
+        self._stop_on_error = stop_on_error
+        self._several = len(pipelines) > 1
+        endless = sum(map(_never_ends, pipelines))
+        self._at_once = endless + min(max_concurrent, len(pipelines) - endless)
+        self._rows = {
+            pipeline.row: RowRun(
+                pipeline,
+                LiveRun(_with_share(pipeline, self._at_once), restart=restart, allow_changed=allow_changed),
+            )
+            for pipeline in pipelines
+        }
+        self._needs = {
+            row: [self._rows[name] for name in depends_on.get(row.id, ()) if name in self._rows]
+            for row in self._rows.values()
+        }
+        self._turn = threading.Lock()
+        self._running: set[RowRun] = set()
+        self._ended: SimpleQueue[RowRun] = SimpleQueue()
+        self._halt: str | None = None
+        """Why no more rows start."""
+
+    def run(self) -> Progress:
+        self._check()
+        self._warn_of_endless_rows()
+        while self._advance():
+            row = self._ended.get()
+            self._running.remove(row)
+            if row.state == "failed" and self._stop_on_error:
+                self._drain(f"{row.id} failed, and execution.on_error is stop")
+        return self.progress()
+
+    def stop(self) -> None:
+        self._drain("the run was stopped first")
+
+    def obey(self, command: Steer) -> str:
+        raise FaucetError(f"only a backfill can be steered, and this is a run of {self._name}")
+
+    def progress(self) -> Progress:
+        return merged([row.progress() for row in self._rows.values()])
+
+    def _check(self) -> None:
+        """Refuse the whole run if any row would be refused, while nothing has happened yet."""
+        refusals: dict[RowRun, RefusedError] = {}
+        for row in self._rows.values():
+            try:
+                row.work.check()
+            except RefusedError as refusal:
+                refusals[row] = refusal
+        if not refusals:
+            return
+        for row in self._rows.values():
+            if row in refusals:
+                row.fail(refusals[row])
+            else:
+                row.skip(f"{next(iter(refusals)).id} was refused, so no row started")
+        first, *others = refusals.values()
+        remedies = [flag for flag in first.remedies if all(flag in other.remedies for other in others)]
+        message = self.progress().error or ""
+        if self._several and remedies:
+            names = ",".join(row.id for row in refusals)
+            message += (
+                f"\nEither flag applies to every row that runs; add --select {names} to spare the rest."
+            )
+        raise RefusedError(message, remedies)
+
+    def _warn_of_endless_rows(self) -> None:
+        if self._at_once > self._max_concurrent:
+            log.info(
+                "up to %s run at once: one whose source never ends does not count against "
+                "execution.max_concurrent (%d)",
+                counted(self._at_once, "row"),
+                self._max_concurrent,
+            )
+        for row, needs in self._needs.items():
+            for need in needs:
+                if _never_ends(need.pipeline):
+                    log.warning("%s will not start: it depends on %s, which never ends", row.id, need.id)
+
+    def _advance(self) -> bool:
+        """Start or skip every row that can be. Returns whether any is running."""
+        with self._turn:
+            while doomed := [(row, why) for row in self._queued() if (why := self._why_not(row))]:
+                for row, why in doomed:
+                    row.skip(why)
+                    if self._several:
+                        log.warning("%s: skipped: %s", row.id, why)
+            for row in self._queued():
+                row.reason = self._why_not_yet(row)
+                if row.reason is None:
+                    self._running.add(row)
+                    row.begin()
+                    threading.Thread(target=self._run_row, args=(row,), name=row.id, daemon=True).start()
+        return bool(self._running)
+
+    def _queued(self) -> list[RowRun]:
+        return [row for row in self._rows.values() if row.state == "queued"]
+
+    def _why_not(self, row: RowRun) -> str | None:
+        for need in self._needs[row]:
+            if need.state in ("failed", "skipped", "stopped"):
+                what = "failed" if need.state == "failed" else f"was {need.state}"
+                return f"it depends on {need.id}, which {what}"
+        return self._halt
+
+    def _why_not_yet(self, row: RowRun) -> str | None:
+        if awaited := [need for need in self._needs[row] if need.state != "completed"]:
+            names = (need.id + (", which never ends" * _never_ends(need.pipeline)) for need in awaited)
+            return f"waits for {', '.join(names)}"
+        busy = sum(not _never_ends(other.pipeline) for other in self._running)
+        if busy >= self._max_concurrent and not _never_ends(row.pipeline):
+            return f"waits its turn: execution.max_concurrent is {self._max_concurrent}"
+        return None
+
+    def _run_row(self, row: RowRun) -> None:
+        try:
+            about_row.set(row.id if self._several else None)
+            outcome = row.run()
+            if self._several and outcome.error:
+                log.error("%s: %s", outcome.state, outcome.error)
+            elif self._several:
+                log.info("%s, with %s", outcome.state, counted(outcome.rows_written, "row"))
+        finally:
+            self._ended.put(row)
+
+    def _drain(self, why: str) -> None:
+        with self._turn:
+            self._halt = self._halt or why
+        for row in self._rows.values():
+            row.work.stop()
+
+
+def _never_ends(pipeline: Pipeline) -> bool:
+    """Such a row takes none of the `max_concurrent` places, since it would never give it back."""
+    return (
+        pipeline.source.endless and pipeline.limit is None and not (pipeline.trial and pipeline.source.shared)
+    )
+
+
+def _with_share(pipeline: Pipeline, among: int) -> Pipeline:
+    share = max(1, pipeline.backpressure.max_inflight_bytes // among)
+    return replace(
+        pipeline, backpressure=pipeline.backpressure.model_copy(update={"max_inflight_bytes": share})
+    )

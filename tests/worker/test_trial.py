@@ -1,0 +1,115 @@
+"""`--dry-run`, `--limit`, `--clock` and `--state-path`."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from faucet_tui.core.errors import RefusedError
+from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
+from tests.support.kafka_runs import source_keys
+from tests.support.matrices import append, configure, matrix, row, run_until_written, running, written
+from tests.support.processes import faucet, wait_until
+
+
+@pytest.fixture(autouse=True)
+def rows():
+    append("a", range(5))
+
+
+def stored():
+    with closing(sqlite3.connect(".faucet-state/state.db")) as database:
+        return list(database.iterdump())
+
+
+def test_a_dry_run_creates_nothing():
+    configure(row("a"))
+    outcome = matrix(dry_run=True).run()
+    assert (outcome.state, outcome.rows_written, outcome.replacing) == ("completed", 5, False)
+    assert sorted(path.name for path in Path().iterdir()) == ["a.jsonl", "p.json"]
+
+
+def test_a_trial_goes_on_from_the_saved_positions_and_moves_none():
+    configure(row("a", follow=True))
+    run_until_written(5)
+    append("a", range(5, 9))
+    before = stored()
+    assert matrix(limit=2).run().state == "completed"
+    assert matrix(limit=1, restart=True).run().state == "completed"
+    assert (written("a")[5:], stored()) == ([5, 6, 0], before)
+    run_until_written(4)
+    assert written("a")[8:] == [5, 6, 7, 8]
+
+
+def test_a_trial_of_a_changed_pipeline_is_refused_like_a_run_and_adopts_nothing():
+    configure(row("a", follow=True))
+    run_until_written(5)
+    append("b", [1])
+    configure(row("a", path="b.jsonl", follow=True))
+    before = stored()
+    with pytest.raises(RefusedError, match="has changed"):
+        matrix(dry_run=True).run()
+    assert matrix(dry_run=True, limit=1, allow_changed=True).run().rows_written == 1
+    assert stored() == before
+
+
+def test_beside_a_live_run_a_dry_run_may_read_but_a_limit_may_not_write():
+    configure(row("a", follow=True))
+    with running() as live:
+        wait_until(lambda: live.progress().rows_written == 5)
+        assert matrix(dry_run=True, limit=5, restart=True).run().rows_written == 5
+        with pytest.raises(RefusedError, match="already running"):
+            matrix(limit=1).run()
+
+
+def test_a_trial_keeps_no_run_from_starting():
+    configure(row("a", follow=True))
+    run_until_written(5)
+    with running(dry_run=True, restart=True) as trial:
+        wait_until(lambda: trial.progress().rows_written == 5)
+        append("a", [5])
+        run_until_written(1)
+    assert written("a") == list(range(6))
+
+
+@ON_BROKER
+def test_a_kafka_trial_reads_on_from_its_group_without_joining_moving_or_replacing(kafka):
+    topic = kafka.topic()
+    kafka.produce(topic, [{"id": n} for n in range(3)])
+    source = {"type": "kafka", "config": source_keys(kafka, topic, unwrap=True)}
+    configure({"id": "k", "sink": {"config": {"path": "k.out"}}}, pipeline={"source": source})
+    run_until_written(3)
+    before = kafka.committed(topic)
+    kafka.produce(topic, [{"id": n} for n in range(3, 7)])
+    # A member would never end.
+    assert matrix(dry_run=True).run().rows_written == 4
+    assert matrix(dry_run=True, restart=True).run().rows_written == 7
+    assert matrix(limit=2).run().state == "completed"
+    assert (written("k"), kafka.committed(topic)) == ([0, 1, 2, 3, 4], before)
+
+    source["config"] |= {"group_id": kafka.name("new"), "auto_offset_reset": "latest"}
+    configure({"id": "new", "sink": {"config": {"path": "new.out"}}}, pipeline={"source": source})
+    outcome = matrix(dry_run=True).run()
+    assert (outcome.state, outcome.rows_written) == ("completed", 0)
+
+
+def test_a_limit_says_that_it_replaces_the_output():
+    result = faucet("run", configure(row("a")), "--limit", 2, "--quiet")
+    assert "--limit replaces all of jsonl a.out with at most 2 rows" in result.stderr
+    assert "the output is replaced with 2 rows" in result.stderr
+    assert (result.returncode, written("a")) == (0, [0, 1])
+
+
+def test_the_clock_keeps_its_offset_and_the_state_moves():
+    config = configure(row("a") | {"sink": {"config": {"path": "${now.date}-${now.hour}.out"}}})
+    flags = ("--clock", "2026-03-01T23:30:00-05:00", "--state-path", "else where", "--output", "ndjson")
+    assert json.loads(faucet("run", config, *flags).stdout)["rows_out"] == len(written("2026-03-01-23")) == 5
+    assert (Path("else where/state.db").exists(), Path(".faucet-state").exists()) == (True, False)
+
+
+@pytest.mark.parametrize("clock", ["01/03/2026", "2026-02-30", "2026-03-01T06:00:00"])
+def test_a_clock_that_could_mean_several_times_or_none_is_bad_usage(clock):
+    result = faucet("run", "p.json", "--clock", clock)
+    assert (result.returncode, "is not a time" in result.stderr) == (2, True)
