@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from faucet_tui.cli.options import ConfigArgument
+from faucet_tui.cli.options import ConfigArgument, with_choices
 from faucet_tui.cli.preview import ForConsole, config_to_inspect
+from faucet_tui.config.choices import Choices
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, printable
 
@@ -19,10 +20,13 @@ if TYPE_CHECKING:
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "failed": ("✗", "red")}
 
 
+@with_choices
 def command(
     config: ConfigArgument = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
     for_console: ForConsole = False,
+    *,
+    choices: Choices,
 ) -> None:
     """Connect to the source, the sink and the state store, and check that a run would work.
 
@@ -33,7 +37,7 @@ def command(
     from faucet_tui.worker.doctor import examine
     from faucet_tui.worker.host import leave
 
-    loaded = config_to_inspect(config, for_console)
+    loaded = config_to_inspect(config, choices, for_console)
     # What matters becomes a check. A driver's own log lines would not be scrubbed.
     logging.getLogger().addHandler(logging.NullHandler())
     checks = examine(loaded)
@@ -62,8 +66,7 @@ def _entry(loaded: "Loaded", check: "Check") -> dict[str, Any]:
 def _print(loaded: "Loaded", checks: list["Check"]) -> None:
     from dataclasses import replace
 
-    from faucet_tui.config.diagnostics import ConfigFile
-    from faucet_tui.config.excerpts import excerpt
+    from faucet_tui.config.excerpts import quote
 
     width = max(len(check.title) for check in checks)
     for check in checks:
@@ -74,7 +77,7 @@ def _print(loaded: "Loaded", checks: list["Check"]) -> None:
     for check in failures:
         # A diagnostic's message is cut short, and the advice comes last.
         found = replace(_located(loaded, check), message=check.message)
-        print(f"\n{found}\n{excerpt(ConfigFile(loaded.path, loaded.text), found)}".rstrip())
+        print(f"\n{found}\n{quote(loaded, found)}".rstrip())
     warnings = sum(check.outcome == "warning" for check in checks)
     verdict = f"{len(failures)} of {counted(len(checks), 'check')} failed" if failures else "no check failed"
     print(

@@ -7,11 +7,14 @@ from typing import Annotated
 
 import typer
 
+from faucet_tui.cli.options import with_choices
+from faucet_tui.config.choices import NO_CHOICES, Choices
 from faucet_tui.core.errors import FaucetError
 
 _FIRST_CONFIG = "faucet.yaml"
 
 
+@with_choices
 def command(
     config: Annotated[
         Path | None,
@@ -21,9 +24,11 @@ def command(
             show_default=False,
         ),
     ] = None,
+    *,
+    choices: Choices,
 ) -> None:
     """Open the console, to edit, run, watch and backfill."""
-    open_console(what_to_open(config))
+    open_console(what_to_open(config), choices)
 
 
 def what_to_open(named: Path | None) -> Path:
@@ -57,7 +62,7 @@ def require_terminal() -> None:
         )
 
 
-def open_console(path: Path) -> None:
+def open_console(path: Path, choices: Choices = NO_CHOICES) -> None:
     """Goes between configs and their folder's list, and returns when the user quits."""
     require_terminal()
 
@@ -74,9 +79,9 @@ def open_console(path: Path) -> None:
     following: Path | None = path.absolute()
     while following:
         app = (
-            FolderList(following, load_themes(), selected=last)
+            FolderList(following, load_themes(), selected=last, choices=choices)
             if following.is_dir()
-            else Console(following, load_themes(), new=not os.path.lexists(following))
+            else Console(following, load_themes(), new=not os.path.lexists(following), choices=choices)
         )
         rescue = app.config.recovery.store_last if isinstance(app, Console) else None
         asyncio.run(run_while_attached(app, rescue))

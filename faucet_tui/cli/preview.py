@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from faucet_tui.cli.options import ConfigArgument
+from faucet_tui.cli.options import ConfigArgument, with_choices
+from faucet_tui.config.choices import Choices
 from faucet_tui.core.errors import RecordError, explain
 from faucet_tui.core.text import printable
 
@@ -22,6 +23,7 @@ _WIDEST_COLUMN = 40
 _GAP = 2
 
 
+@with_choices
 def command(
     config: ConfigArgument = None,
     *,
@@ -38,6 +40,7 @@ def command(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines on a terminal too.")] = False,
     for_console: ForConsole = False,
+    choices: Choices,
 ) -> None:
     """Show the source's first rows. Nothing is written or committed."""
     import msgspec
@@ -46,7 +49,7 @@ def command(
     from faucet_tui.worker.preview_cells import as_table
     from faucet_tui.worker.preview_window import chosen_clock
 
-    loaded = config_to_inspect(config, for_console)
+    loaded = config_to_inspect(config, choices, for_console)
     clock, span = chosen_clock(loaded, start, window, timezone)
     found = first_rows(loaded.pipeline(clock).source, limit, span)
     if for_console:
@@ -63,13 +66,13 @@ def command(
     print(found.note + hint, file=sys.stderr)
 
 
-def config_to_inspect(config: Path | None, for_console: bool) -> "Loaded":
+def config_to_inspect(config: Path | None, choices: Choices, for_console: bool) -> "Loaded":
     """The console sends its unsaved text, whose file need not exist yet."""
     from faucet_tui.config.loading import load_config, require_config
 
     if not (for_console and config):
-        return require_config(config)
-    loaded = load_config(config, sys.stdin.buffer.read().decode(errors="replace"))
+        return require_config(config, choices)
+    loaded = load_config(config, sys.stdin.buffer.read().decode(errors="replace"), choices)
     loaded.require()
     return loaded
 

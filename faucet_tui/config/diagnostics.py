@@ -1,5 +1,6 @@
 """What is wrong in a config, and exactly where."""
 
+import os
 import re
 from bisect import bisect_right
 from dataclasses import dataclass, field
@@ -55,6 +56,15 @@ class Diagnostic:
 
     def __str__(self) -> str:
         return f"{printable(self.file)}:{self.line}:{self.column}: {self.severity}: {self.message}"
+
+    def file_from(self, config: Path) -> str | None:
+        """Its file as seen from the folder of `config`, or None if it is in `config` itself."""
+        return None if Path(self.file) == config else printable(os.path.relpath(self.file, config.parent))
+
+    def told_from(self, config: Path) -> str:
+        """For someone who is looking at `config`."""
+        file = self.file_from(config)
+        return f"{f'{file}, line' if file else 'Line'} {self.line}: {self.message}"
 
 
 class ConfigFile:

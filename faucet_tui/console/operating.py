@@ -220,7 +220,7 @@ class Operator:
         try:
             async with self._starting:
                 self._show_tab(_TAB_OF[kind])
-                run_id = await asyncio.to_thread(launch, loaded.path, kind, flags)
+                run_id = await asyncio.to_thread(launch, loaded.path, kind, flags, loaded.choices)
                 self._flags[run_id] = flags
                 await self._watcher.expect(run_id)
         except (FaucetError, OSError) as error:

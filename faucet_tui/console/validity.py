@@ -16,7 +16,7 @@ async def valid_config(config: ConfigTab, wish: str, show_tab: Callable[[str], N
     show_tab("Config")
     config.show_problem(first=True)
     first = loaded.errors[0]
-    reason = config.buffer.unreadable or f"Line {first.line}: {first.message}"
+    reason = config.buffer.unreadable or first.told_from(loaded.path)
     title = f"Cannot {wish}: the config has {counted(len(loaded.errors), 'error')}"
     config.notify(shorten(reason, 300), title=title, severity="error")
     return None

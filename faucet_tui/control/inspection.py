@@ -1,6 +1,7 @@
 """Preview and doctor, asked of a child process so that no driver ever loads or hangs in the console."""
 
 import asyncio
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Literal, TypeVar
 
 import msgspec
 
+from faucet_tui.config.choices import NO_CHOICES, Choices
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError, explain
 
@@ -49,24 +51,39 @@ class Check(msgspec.Struct, frozen=True):
     """From the top of the config to the key that it is about."""
 
 
-async def preview(config: Path, text: str, *, limit: int = 20, window_start: str | None = None) -> Preview:
+async def preview(
+    config: Path,
+    text: str,
+    choices: Choices = NO_CHOICES,
+    *,
+    limit: int = 20,
+    window_start: str | None = None,
+) -> Preview:
     """The first rows of `text`, which stands in for the file `config`. Raises FaucetError."""
     flags = [f"--limit={limit}", *([f"--from={window_start}"] if window_start else [])]
-    return await _ask(Preview, "preview", flags, config, text)
+    return await _ask(Preview, "preview", flags, config, text, choices)
 
 
-async def doctor(config: Path, text: str) -> list[Check]:
+async def doctor(config: Path, text: str, choices: Choices = NO_CHOICES) -> list[Check]:
     """Raises FaucetError only if the checks could not be made."""
-    return await _ask(list[Check], "doctor", [], config, text)
+    return await _ask(list[Check], "doctor", [], config, text, choices)
 
 
-async def _ask(answer: type[Answer], command: str, flags: list[str], config: Path, text: str) -> Answer:
+async def _ask(
+    answer: type[Answer], command: str, flags: list[str], config: Path, text: str, choices: Choices
+) -> Answer:
     # -P: a file in the working directory must not stand in for one of our modules.
-    arguments = ["-P", "-m", "faucet_tui", command, CONSOLE_FLAG, *flags, "--", str(config)]
+    arguments = ["-P", "-m", "faucet_tui", command, CONSOLE_FLAG, *choices.flags(), *flags, "--", str(config)]
     pipe = asyncio.subprocess.PIPE
     try:
         child = await asyncio.create_subprocess_exec(
-            sys.executable, *arguments, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+            sys.executable,
+            *arguments,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env={**os.environ, **choices.environment()},
+            start_new_session=True,
         )
     except (OSError, ValueError) as error:
         raise FaucetError(f"cannot start {command}: {explain(error)}") from error

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+from faucet_tui.config.choices import NO_CHOICES, Choices
 from faucet_tui.control.messages import RunKind
 from faucet_tui.control.records import RUN_ID_VARIABLE, RunFiles, new_run_id
 from faucet_tui.core.errors import FaucetError, explain
@@ -15,11 +16,11 @@ _START_WAIT = 60.0
 _GLANCE = 0.02
 
 
-def launch(config: Path, kind: RunKind, flags: Sequence[str] = ()) -> str:
+def launch(config: Path, kind: RunKind, flags: Sequence[str] = (), choices: Choices = NO_CHOICES) -> str:
     """Start the command that a person would type, detached, and return its run's id once it has one."""
     files = RunFiles.of(config, new_run_id())
     # -P: a file in the working directory must not stand in for one of our modules.
-    command = [sys.executable, "-P", "-m", "faucet_tui", kind, *flags, "--", str(config)]
+    command = [sys.executable, "-P", "-m", "faucet_tui", kind, *choices.flags(), *flags, "--", str(config)]
     try:
         files.make_folder()
         with files.path("out").open("wb") as out, files.path("err").open("wb") as err:
@@ -28,7 +29,7 @@ def launch(config: Path, kind: RunKind, flags: Sequence[str] = ()) -> str:
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
-                env={**os.environ, RUN_ID_VARIABLE: files.id},
+                env={**os.environ, **choices.environment(), RUN_ID_VARIABLE: files.id},
                 start_new_session=True,
             )
     except OSError as error:

@@ -5,6 +5,7 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from faucet_tui.config.choices import NO_CHOICES
 from faucet_tui.console.app import Console
 from faucet_tui.console.dialogs import Ask
 from faucet_tui.console.themes import load_themes
@@ -60,8 +61,10 @@ class User:
 
 
 @asynccontextmanager
-async def console(path, size=(80, 24), new=False):
-    async with Console(path, load_themes(), new=new).run_test(size=size, notifications=True) as pilot:
+async def console(path, size=(80, 24), new=False, choices=NO_CHOICES):
+    async with Console(path, load_themes(), new=new, choices=choices).run_test(
+        size=size, notifications=True
+    ) as pilot:
         user = User(pilot)
         await user.until(lambda: user.app.config.loaded is not None)
         await pilot.pause()

@@ -8,6 +8,7 @@ from faucet_tui.config import upstream
 from faucet_tui.config.assist import tokens
 from faucet_tui.config.assist.outline import Cursor, Outline, unquoted
 from faucet_tui.config.assist.places import Place, place_of
+from faucet_tui.config.choices import NO_CHOICES, Choices
 from faucet_tui.config.diagnostics import dotted
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.text import printable, shorten
@@ -25,7 +26,7 @@ class Help:
     """What a token renders to now, with secrets masked."""
 
 
-def help_at(text: str, offset: int, path: Path) -> Help | None:
+def help_at(text: str, offset: int, path: Path, choices: Choices = NO_CHOICES) -> Help | None:
     """For a config at `path`, which may be YAML or JSON."""
     offset = max(0, min(offset, len(text)))
     line = max(text.rfind(end, 0, offset) for end in "\r\n") + 1
@@ -38,10 +39,10 @@ def help_at(text: str, offset: int, path: Path) -> Help | None:
     place = place_of(cursor.branch)
     if cursor.on == "word" and (word := unquoted(text[cursor.start : cursor.end])) in place.keys:
         place = place.below(word)
-    return _of_token(outline, cursor, place, offset) or _of_key(place)
+    return _of_token(outline, cursor, place, offset, choices) or _of_key(place)
 
 
-def _of_token(outline: Outline, cursor: Cursor, place: Place, offset: int) -> Help | None:
+def _of_token(outline: Outline, cursor: Cursor, place: Place, offset: int, choices: Choices) -> Help | None:
     found = tokens.TOKEN.finditer(outline.text, cursor.start, cursor.end)
     token = next((each[1] for each in found if each.start() <= offset <= each.end()), None)
     if not token or (meaning := tokens.meaning(token, place)) is None:
@@ -51,7 +52,7 @@ def _of_token(outline: Outline, cursor: Cursor, place: Place, offset: int) -> He
     if token.startswith(("now.", "backfill.")) and not place.takes_clock:
         return Help(title, "token · works only in a source's or sink's values", meaning)
     try:
-        value = tokens.rendered(token, place, outline)
+        value = tokens.rendered(token, place, outline, choices)
     except FaucetError as error:
         return Help(title, f"token · {printable(shorten(explain(error), 200))}", meaning)
     example = token.startswith("backfill.")

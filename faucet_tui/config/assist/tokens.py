@@ -12,6 +12,7 @@ from dotenv.parser import parse_stream
 
 from faucet_tui.config.assist.outline import Branch, Outline
 from faucet_tui.config.assist.places import Place
+from faucet_tui.config.choices import Choices
 from faucet_tui.config.clock import Clock, check_token
 from faucet_tui.config.environment import Environment
 from faucet_tui.config.passwords import mask_passwords, url_passwords
@@ -26,6 +27,11 @@ FAMILIES: Mapping[str, str] = {
     "secret:": "An environment variable, or one in `.env`, that is never shown or stored.",
     "file:": "The text of a file, which is never shown or stored.",
     "vars.": "A piece of text named under `vars`.",
+}
+_COMPOSED: Mapping[str, str] = {
+    "param.": "One of `params`: the value given with `--param`, or else its default.",
+    "sources.": "A value of a named source, as in `sources.default.config.path`.",
+    "sinks.": "A value of a named sink, as in `sinks.default.config.path`.",
 }
 CLOCK: Mapping[str, str] = {
     "now.date": "The date on which the run, or a backfill's window, starts.",
@@ -70,6 +76,8 @@ def offers(typed: str, place: Place, root: Branch) -> list[Offer]:
     found = [Offer(start, meaning, whole=False) for start, meaning in FAMILIES.items() if start != "vars."]
     own = place.key if place.above and place.above.key == "vars" else None
     found += [Offer(f"vars.{name}", FAMILIES["vars."]) for name in _vars(root) if name != own]
+    params = root.children["params"].children if "params" in root.children else {}
+    found += [Offer(f"param.{name}", _COMPOSED["param."]) for name in params]
     if place.takes_clock:
         found += [Offer(token, meaning) for token, meaning in CLOCK.items()]
     return found
@@ -93,17 +101,19 @@ def meaning(token: str, place: Place) -> str | None:
     """None if there is no such token."""
     if place.spates:
         return SPATES
-    for start, text in {**FAMILIES, "now.strftime.": CLOCK["now.strftime.%Y%m%d"]}.items():
+    for start, text in {**FAMILIES, **_COMPOSED, "now.strftime.": CLOCK["now.strftime.%Y%m%d"]}.items():
         if token.startswith(start):
             return text
     return CLOCK.get(token)
 
 
-def rendered(token: str, place: Place, outline: Outline) -> str:
-    """Safe to show. Raises FaucetError, which says why it has no value."""
-    rendering = _Rendering(outline.root, _passwords(outline))
+def rendered(token: str, place: Place, outline: Outline, choices: Choices) -> str | None:
+    """Safe to show; None if this text alone cannot tell. Raises FaucetError, which says why it has none."""
+    rendering = _Rendering(outline.root, _passwords(outline), Environment(choices))
     try:
         value = rendering.spates(token) if place.spates else rendering.token(token)
+    except _Elsewhere:
+        return None
     except (OSError, ValueError) as error:
         raise FaucetError(str(error)) from None
     if place.secret or (not place.field and _SOUNDS_SECRET.search(str(place.key))):
@@ -123,13 +133,18 @@ def _passwords(outline: Outline) -> set[str]:
     return found
 
 
+class _Elsewhere(Exception):
+    """The value may be in another file, in a profile or on the command line."""
+
+
 class _Rendering:
     """Unlike loading, it never reads a secret's file and registers nothing."""
 
-    def __init__(self, root: Branch, passwords: set[str]) -> None:
+    def __init__(self, root: Branch, passwords: set[str], environment: Environment) -> None:
+        self._composed = bool({"extends", "profiles"} & root.children.keys())
         self._vars = _vars(root)
         self._passwords = passwords
-        self._environment = Environment()
+        self._environment = environment
         self._lookups = 0
 
     def spates(self, token: str) -> str:
@@ -147,6 +162,8 @@ class _Rendering:
             if not Path(name).is_file():
                 raise FaucetError(f"there is no file {name}")
             return MASK
+        if token.startswith(tuple(_COMPOSED)) or (token.startswith("vars.") and self._composed):
+            raise _Elsewhere
         if token.startswith("vars."):
             return self._var(token.removeprefix("vars."))
         check_token(token)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from pathlib import Path
 
-from faucet_tui.console.config.disk import OnDisk, is_protected, possible_changes, read_disk
+from faucet_tui.console.config.disk import OnDisk, is_protected, read_disk
 from faucet_tui.console.config.editor import Editor
 from faucet_tui.console.config.spelling import Spelling
 from faucet_tui.console.dialogs import Ask
@@ -54,10 +54,6 @@ class Buffer:
             gone = "does not exist yet" if self._base.missing else "was deleted from disk"
             return f"{name} {gone}. ctrl+s writes it."
         return None if seen == self._base else f"{name} has changed on disk. ctrl+s asks which text to keep."
-
-    async def follow(self) -> None:
-        async for _ in possible_changes(self._path):
-            await self.sync()
 
     async def sync(self) -> None:
         """Take up what is on disk now."""

@@ -33,6 +33,14 @@ def read_disk(path: Path) -> OnDisk:
         return OnDisk(trouble=explain(error))
 
 
+def edition_of(path: Path) -> object:
+    """It differs once the file has changed, come or gone."""
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_ctime_ns, status.st_size
+    return None
+
+
 def is_protected(path: Path) -> bool:
     """Saving swaps in a new file, which the old one's permissions would not prevent."""
     return os.access(path, os.F_OK) and not os.access(path, os.W_OK)

@@ -56,19 +56,23 @@ class Problems(OptionList):
         return min(fixable, key=lambda each: (each.line < line, each.line, each.column), default=None)
 
     def show(self, diagnostics: Sequence[Diagnostic]) -> None:
-        ordered = sorted(diagnostics, key=lambda each: (each.severity != "error", each.line, each.column))
+        ordered = sorted(diagnostics, key=self._rank)
         cut = len(ordered) > _MOST_LISTED
         self.border_title = f"Problems: the first {_MOST_LISTED} of {len(ordered):,}" if cut else "Problems"
         if ordered[:_MOST_LISTED] != self.listed:
             self.listed = ordered[:_MOST_LISTED]
             self._draw()
 
+    def _rank(self, each: Diagnostic) -> tuple[bool, str, int, int]:
+        return each.severity != "error", each.file_from(self._path) or "", each.line, each.column
+
     def _draw(self) -> None:
         palette = Palette.of(self.app)
         places = [f"{each.line}:{each.column}" for each in self.listed]
         rows = []
         for each, place in zip(self.listed, places, strict=True):
-            message = each.message if self.is_here(each) else f"{each.file}: {each.message}"
+            file = each.file_from(self._path)
+            elsewhere = Text.assemble((literal(file), palette.accent), ": ") if file else Text()
             row = Table.grid(padding=(0, 1))
             row.add_column(width=1)
             row.add_column(width=max(map(len, places)) + 1)
@@ -76,7 +80,7 @@ class Problems(OptionList):
             row.add_row(
                 Text(*mark_of(each.severity, palette)),
                 Text(place, palette.muted),
-                Text(literal(message)) + self._offer(each, palette),
+                elsewhere + Text(literal(each.message)) + self._offer(each, palette),
             )
             rows.append(row)
         self.set_options(rows)

@@ -14,10 +14,12 @@ from textual.message import Message
 from textual.widgets import OptionList, Static
 
 from faucet_tui.config.assist.help import Help, help_at
+from faucet_tui.config.choices import NO_CHOICES, Choices
 from faucet_tui.config.diagnostics import Diagnostic
 from faucet_tui.config.loading import Loaded, load_config
 from faucet_tui.console.config.actions import bindings
 from faucet_tui.console.config.buffer import Buffer
+from faucet_tui.console.config.disk import edition_of, possible_changes
 from faucet_tui.console.config.editor import Editor
 from faucet_tui.console.config.explanation import HelpLines, HelpPane
 from faucet_tui.console.config.external import editor_command, run_editor
@@ -56,9 +58,10 @@ class ConfigTab(Vertical):
     class Validated(Message):
         loaded: Loaded
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, choices: Choices = NO_CHOICES) -> None:
         super().__init__()
         self.path = path
+        self._choices = choices
         self.editor = Editor()
         self.problems = Problems(path)
         self.summary = Summary()
@@ -114,7 +117,7 @@ class ConfigTab(Vertical):
         self._after_moving.restart(self.editor.text)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self._jump(self.problems.listed[event.option_index])
+        self.jump(self.problems.listed[event.option_index])
 
     def focus_main(self) -> None:
         self.editor.focus()
@@ -134,12 +137,18 @@ class ConfigTab(Vertical):
         if listed := self.problems.listed:
             shown = self.problems.highlighted
             self.problems.highlighted = at = 0 if first or shown is None else (shown + 1) % len(listed)
-            self._jump(listed[at])
+            self.jump(listed[at])
+
+    def jump(self, diagnostic: Diagnostic) -> None:
+        """The cursor stays where it is for a problem in another file."""
+        if self.problems.is_here(diagnostic):
+            self.editor.move_cursor((diagnostic.line - 1, diagnostic.column - 1), center=True)
+        self.editor.focus()
 
     async def validate(self) -> Loaded:
         """Judge the editor's text now. The outcome is shown unless more was typed meanwhile."""
         text, spelling = self.editor.text, self.buffer.spelling
-        loaded, notes = await asyncio.to_thread(_judge, self.path, spelling, text)
+        loaded, notes = await asyncio.to_thread(_judge, self.path, spelling, text, self._choices)
         if text == self.editor.text:
             self._judged = text
             self._show(loaded, notes)
@@ -163,10 +172,27 @@ class ConfigTab(Vertical):
         self.run_worker(self._edit_outside())
 
     async def _open(self) -> None:
+        others = await asyncio.to_thread(self._editions)
         await self.buffer.sync()
-        self.run_worker(self.buffer.follow())
+        self.run_worker(self._follow(others))
         await self.recovery.offer()
         self.opened.set()
+
+    async def _follow(self, seen: dict[Path, object]) -> None:
+        async for _ in possible_changes(self.path):
+            await self.buffer.sync()
+            now = await asyncio.to_thread(self._editions)
+            # A file that is newly named counts too: it may have changed since it was read.
+            if any(path not in seen or seen[path] != now[path] for path in now):
+                if any(seen[path] != now[path] for path in seen.keys() & now):
+                    self._checks = ("", [])
+                await self.validate()
+            seen = now
+
+    def _editions(self) -> dict[Path, object]:
+        """Of the other files that the config is made from."""
+        paths = [self._choices.dotenv, *(self.loaded.named if self.loaded else ())]
+        return {path: edition_of(path) for path in paths if path}
 
     async def _fix(self) -> None:
         text, (row, column) = self.editor.text, self.editor.cursor_location
@@ -175,7 +201,10 @@ class ConfigTab(Vertical):
         if self.editor.text != text:
             return
         problem = self.problems.to_fix(row + 1, column + 1)
-        if problem is None or problem.fix is None or not self.problems.is_here(problem):
+        if problem and (file := problem.file_from(self.path)):
+            self.notify(f"This problem is in {file}; fix it there.")
+            return
+        if problem is None or problem.fix is None:
             self.notify("This problem has no suggested fix." if problem else "There is no fix to apply.")
             return
         self.editor.apply(problem.fix)
@@ -198,7 +227,7 @@ class ConfigTab(Vertical):
 
     async def _explain(self) -> None:
         text, index = self.editor.text, self.editor.cursor_index
-        about = await asyncio.to_thread(help_at, text, index, self.path)
+        about = await asyncio.to_thread(help_at, text, index, self.path, self._choices)
         if about != self._explained:
             self._explained = about
             for each in self._helps:
@@ -230,17 +259,12 @@ class ConfigTab(Vertical):
         self.problems.show(diagnostics)
         self.editor.mark([each for each in diagnostics if self.problems.is_here(each)])
 
-    def _jump(self, diagnostic: Diagnostic) -> None:
-        if self.problems.is_here(diagnostic):
-            self.editor.move_cursor((diagnostic.line - 1, diagnostic.column - 1), center=True)
-        self.editor.focus()
 
-
-def _judge(path: Path, spelling: Spelling, text: str) -> tuple[Loaded, list[Note]]:
+def _judge(path: Path, spelling: Spelling, text: str, choices: Choices) -> tuple[Loaded, list[Note]]:
     exact = spelling.restore(text)
     try:
         with drafting():
-            loaded = load_config(path, exact)
+            loaded = load_config(path, exact, choices)
             return loaded, summarise(loaded) if loaded.valid else []
     except Exception as error:
         # Other packages' connectors run here too, and a fault in one must not cost the unsaved edits.

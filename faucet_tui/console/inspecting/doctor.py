@@ -70,7 +70,7 @@ class DoctorSheet(Sheet):
     @work(exclusive=True)
     async def action_examine(self) -> None:
         self._verdict.display = self._list.display = False
-        examine = partial(doctor, self.loaded.path, self.loaded.text)
+        examine = partial(doctor, self.loaded.path, self.loaded.text, self.loaded.choices)
         checks = await self.wait_for("Trying the source, the sink and the state.", examine)
         self.offer(*(["enter go to its line"] if checks else []), "f6 again", "esc close")
         if checks is not None:

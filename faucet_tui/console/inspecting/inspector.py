@@ -56,4 +56,4 @@ class Inspector:
 
     def _jump(self, place: Diagnostic) -> None:
         self._show_tab("Config")
-        self._config.editor.move_cursor((place.line - 1, place.column - 1), center=True)
+        self._config.jump(place)

@@ -95,7 +95,14 @@ class PreviewSheet(Sheet):
         if self.loaded.needs_backfill and not start:
             self._ask_for_window()
             return
-        read = partial(preview, self.loaded.path, self.loaded.text, limit=_ROWS, window_start=start or None)
+        read = partial(
+            preview,
+            self.loaded.path,
+            self.loaded.text,
+            self.loaded.choices,
+            limit=_ROWS,
+            window_start=start or None,
+        )
         found = await self.wait_for("Reading the first rows. Nothing is written.", read)
         window = ["w window"] if self._windowed else []
         self.offer(

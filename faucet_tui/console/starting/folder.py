@@ -12,6 +12,7 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from faucet_tui.config.choices import NO_CHOICES, Choices
 from faucet_tui.console.actions import Action
 from faucet_tui.console.bars import Bar, Footer, Piece, Sides
 from faucet_tui.console.literal import literal
@@ -71,9 +72,11 @@ class FolderList(ThemedApp):
         Binding("q", "quit", "Quit"),
     ]
 
-    def __init__(self, folder: Path, themes: Themes, selected: Path | None = None) -> None:
+    def __init__(
+        self, folder: Path, themes: Themes, selected: Path | None = None, choices: Choices = NO_CHOICES
+    ) -> None:
         super().__init__(themes)
-        self._survey = Survey(folder)
+        self._survey = Survey(folder, choices)
         self._elsewhere = folder.resolve() != Path.cwd()
         self._nothing_listed = "Looking for configs…"
         self.configs = Configs(selected)

@@ -3,13 +3,14 @@
 import os
 import re
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from faucet_tui.config.choices import NO_CHOICES, Choices
 from faucet_tui.config.loading import load_config
 from faucet_tui.config.reading import MAX_BYTES
+from faucet_tui.console.config.disk import edition_of
 from faucet_tui.console.facts import Fact, Rank, config_facts, run_facts
 from faucet_tui.console.watcher import current_runs
 from faucet_tui.control.records import files_of_runs
@@ -22,6 +23,7 @@ MOST_FILES = 500
 _SUFFIXES = (".yaml", ".yml", ".json")
 # By its words rather than its structure, so that a config with a syntax error is still listed.
 _KEYS = re.compile(rb"""(?:^|[\r{,])[ \t]*["']?(pipeline|source|sinks?)["']?[ \t]*:""", re.MULTILINE)
+_EXTENDS = re.compile(rb"(?:^|\r)extends:", re.MULTILINE)
 _RECHECK_S = 15
 """A variable or a file that a config names may change while the config does not."""
 
@@ -53,7 +55,8 @@ class Standing:
 class Survey:
     """Reads a file again only when it has changed."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, choices: Choices = NO_CHOICES) -> None:
+        self._choices = choices
         self.folder = folder
         self._likeness: dict[Path, tuple[object, bool]] = {}
         self._verdicts: dict[Path, tuple[object, Verdict]] = {}
@@ -72,9 +75,9 @@ class Survey:
         return Listing([path for path in paths if self._is_config(path)], whole)
 
     def standing(self, path: Path) -> Standing:
-        edition = (_edition(path), time.monotonic() // _RECHECK_S)
+        edition = (edition_of(path), time.monotonic() // _RECHECK_S)
         if path not in self._verdicts or self._verdicts[path][0] != edition:
-            self._verdicts[path] = edition, _judge(path)
+            self._verdicts[path] = edition, _judge(path, self._choices)
         verdict = self._verdicts[path][1]
         try:
             runs = current_runs(list_runs(path))
@@ -88,17 +91,10 @@ class Survey:
         )
 
     def _is_config(self, path: Path) -> bool:
-        edition = _edition(path)
+        edition = edition_of(path)
         if path not in self._likeness or self._likeness[path][0] != edition:
             self._likeness[path] = edition, _looks_like_config(path)
         return self._likeness[path][1]
-
-
-def _edition(path: Path) -> object:
-    with suppress(OSError):
-        status = path.stat()
-        return status.st_ino, status.st_ctime_ns, status.st_size
-    return None
 
 
 def _looks_like_config(path: Path) -> bool:
@@ -107,18 +103,17 @@ def _looks_like_config(path: Path) -> bool:
             return False
         # Without NULs, so that a config saved as UTF-16 is listed, with what is wrong with it.
         content = path.read_bytes().replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
-        return len(set(_KEYS.findall(content))) >= 2 or bool(files_of_runs(path))
+        return len(set(_KEYS.findall(content))) >= 2 or bool(_EXTENDS.search(content) or files_of_runs(path))
     except OSError:
         return True
 
 
-def _judge(path: Path) -> Verdict:
+def _judge(path: Path, choices: Choices) -> Verdict:
     try:
-        loaded = load_config(path)
+        loaded = load_config(path, choices=choices)
         fact = next(config_facts(loaded))
         if not loaded.valid:
-            first = loaded.errors[0]
-            return Verdict(fact, detail=f"Line {first.line}: {first.message}")
+            return Verdict(fact, detail=loaded.errors[0].told_from(path))
         pipeline = loaded.sample_pipeline()
         source, sink = pipeline.source, pipeline.sink
         if loaded.needs_backfill or loaded.source_tokens or loaded.sink_tokens:

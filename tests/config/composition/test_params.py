@@ -1,0 +1,141 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from faucet_tui.config.loading import load_config
+from faucet_tui.core.secrets import scrub
+from tests.support.composing import compose, pipeline_of, problem_of, write
+from tests.support.configs import CSV_TO_JSONL
+
+
+def config(params, source="path: ${param.p}"):
+    return {"a.yaml": CSV_TO_JSONL.replace("path: in.csv", source) + f"params:\n  p: {params}\n"}
+
+
+@pytest.mark.parametrize(
+    ("type_name", "given", "value", "text"),
+    [
+        ("string", "007", "007", "007"),
+        ("string", "a: [b]\n${env:HOME}", "a: [b]\n${env:HOME}", "a: [b]\n${env:HOME}"),
+        ("int", " -12", -12, "-12"),
+        ("float", "2", 2.0, "2.0"),
+        ("bool", "Yes", True, "true"),
+    ],
+)
+def test_a_whole_value_keeps_its_type_and_a_part_is_text(type_name, given, value, text):
+    transform = """\
+  transforms:
+    - {type: set, config: {values: {whole: "${param.p}", part: "<${param.p}>"}}}
+"""
+    files = {"a.yaml": f"{CSV_TO_JSONL}{transform}params: {{p: {{type: {type_name}}}}}"}
+    values = pipeline_of(files, params={"p": given}).transforms[0].values
+    assert values == {"whole": value, "part": f"<{text}>"}
+    assert type(values["whole"]) is type(value)
+
+
+def test_a_default_may_hold_tokens_which_a_given_value_makes_needless(monkeypatch):
+    files = config('{default: "${env:FT_DIR}/${vars.file}"}\nvars: {file: in.csv}')
+    assert pipeline_of(files, params={"p": "given.csv"}).source.path == "given.csv"
+    monkeypatch.setenv("FT_DIR", "data")
+    assert pipeline_of(files).source.path == "data/in.csv"
+
+
+@pytest.mark.parametrize(
+    ("params", "given", "underlined", "words"),
+    [
+        (
+            "{required: true, description: the export}",
+            {},
+            "p",
+            "p (the export) has no value; pass --param p=",
+        ),
+        ("", {}, "p", "has no value"),
+        ("{type: int}", {"p": "1,5"}, "p", "--param p must be a whole number"),
+        ("{type: float}", {"p": "1,5"}, "p", "with a point"),
+        ("{type: bool, default: perhaps}", {}, "perhaps", "default must be true or false"),
+        ("{required: true, default: a}", {}, "a", "cannot have one"),
+        ("{type: integer}", {"p": "1"}, "integer", "int"),
+        ("{defalt: a}", {}, "defalt", "did you mean 'default'"),
+        ("in.csv", {}, "in.csv", "mapping"),
+        ("{default: a}", {"q": "1"}, "params", "--param q is not declared under params; the params are p"),
+        ('{default: "${param.p}"}', {}, "${param.p}", "circle"),
+    ],
+)
+def test_one_mistake_about_a_param_is_one_error(params, given, underlined, words):
+    found, text = problem_of(config(params), params=given)
+    assert (found.severity, text) == ("error", underlined)
+    assert words in found.message
+
+
+def test_a_misspelt_param_has_a_fix():
+    files = config("{default: a}\n  folder: {default: b}", "path: ${param.foldr}")
+    found, _ = problem_of(files)
+    assert pipeline_of({"a.yaml": found.fix.applied(files["a.yaml"])}).source.path == "b"
+
+
+@pytest.mark.parametrize("given", [{"p": "hunter22"}, {}])
+def test_a_secret_param_is_used_and_never_shown(given):
+    loaded = compose(config(f"{{secret: true, default: {'other' if given else 'hunter22'}}}"), params=given)
+    assert loaded.sample_pipeline().source.path == "hunter22"
+    assert "hunter22" not in f"{loaded.effective}{loaded.fingerprint}{loaded.choices}{scrub('a hunter22')}"
+
+
+def test_another_value_is_another_fingerprint():
+    one, other = (compose(config("{}"), params={"p": name}) for name in ("a.csv", "b.csv"))
+    assert one.fingerprint != other.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("source", "severity"),
+    [("path: ${param.p}", "warning"), ("{path: a, compression: '${param.p}'}", "error")],
+)
+def test_a_stand_in_is_checked_where_it_fits(source, severity):
+    write(config("{required: true}", source))
+    (found,) = load_config(Path("a.yaml"), stand_ins=True).diagnostics
+    assert found.severity == severity
+    assert "the param p has no value" in found.message
+
+
+def test_a_token_takes_a_value_of_a_source_or_sink():
+    text = CSV_TO_JSONL.replace("out.jsonl", "${sources.default.config.path}.${sinks.spare.type}")
+    text = text.replace("in.csv", "${vars.day}") + "  sinks: {spare: {type: stdout}}\nvars: {day: monday}"
+    assert pipeline_of({"a.yaml": text}).sink.path == "monday.stdout"
+
+
+@pytest.mark.parametrize(
+    ("token", "words"),
+    [
+        ("${sources.defalt.type}", "did you mean ${sources.default.type}?"),
+        ("${sources.default.config.query}", "pipeline.source.config.query is not set"),
+        ("${sources.default}", "not a single value"),
+        ("${sinks.default.config.path}", "pipeline.sink.config.path → pipeline.sink.config.path"),
+    ],
+)
+def test_a_token_that_finds_no_value_says_why(token, words):
+    found, underlined = problem_of({"a.yaml": CSV_TO_JSONL.replace("out.jsonl", token)})
+    assert underlined == token
+    assert words in found.message
+
+
+FROM_VARIABLE = {
+    "a.yaml": CSV_TO_JSONL.replace("in.csv", "${env:FT_IN}"),
+    ".env": "FT_IN=dot",
+    "b.env": "FT_IN=b",
+}
+
+
+def test_variables_come_from_the_flag_then_the_process_then_the_file(monkeypatch):
+    assert pipeline_of(FROM_VARIABLE).source.path == "dot"
+    assert pipeline_of(FROM_VARIABLE, env_file=Path("b.env")).source.path == "b"
+    assert "FT_IN is not set" in problem_of(FROM_VARIABLE, no_env_file=True)[0].message
+    monkeypatch.setenv("FT_IN", "process")
+    assert pipeline_of(FROM_VARIABLE, variables={"FT_IN": "flag"}).source.path == "flag"
+    assert pipeline_of(FROM_VARIABLE).source.path == os.environ["FT_IN"] == "process"
+
+
+@pytest.mark.parametrize(
+    ("content", "words"), [(b"", "add it to .env"), ("FT_IN=été".encode("cp1252"), ".env is not UTF-8")]
+)
+def test_an_env_file_that_gives_nothing_is_named(content, words):
+    assert words in problem_of(FROM_VARIABLE | {".env": content})[0].message
