@@ -55,7 +55,7 @@ class Sql:
             raise RecordError(f"sql: {error}", error.record) from None
         _require_distinct(table.column_names, "the batch", "rename one before the query")
         with self._explaining(), closing(self._database.cursor()) as connection:
-            for name, relation in self._relations.current(connection).items():
+            for name, relation in self._relations.current().items():
                 connection.register(name, relation)
             try:
                 return self._result(connection, table)

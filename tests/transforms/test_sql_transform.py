@@ -53,7 +53,7 @@ def test_the_settings_hold_and_no_extension_is_fetched():
     [
         "id,zip,day\n1,007,01/02/2024\n",
         "\ufeffid,zip,day\r\n1,007,01/02/2024\r\n\r\n",
-        "id;zip;day\n1;007;01/02/2024",
+        "sep=;\n id ;zip;day\n  \n1;007;01/02/2024",
         '\ufeff{"id":1,"zip":"007","day":"01/02/2024"}\r\n\r\n',
         None,
     ],
@@ -105,3 +105,18 @@ def test_a_value_at_fault_blames_its_record(cell):
     with pytest.raises(RecordError, match=r"^sql: .*oops") as raised:
         apply({"a": ["oops"]}, sql(f"SELECT {cell} FROM batch"))
     assert raised.value.record == '{"a":"oops"}'
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"Rates\nid,rate\n1,2\n", "remove any title"),
+        (b"id,rate\n1,2,3\n4,5,6\n", "line 2: it has 3 cells"),
+        (b"id\n\xe9\n", "not UTF-8"),
+        (b"", "is empty"),
+    ],
+)
+def test_a_relation_that_is_no_table_is_refused(content, words):
+    Path("r.csv").write_bytes(content)
+    with pytest.raises(FaucetError, match=f"relation odd name: r.csv.*{words}"):
+        apply({"a": [1]}, sql("FROM batch", relations=relation(type="csv", path="r.csv")))
