@@ -13,7 +13,7 @@ from faucet_tui.core.text import printable
 
 _COMMANDS = (
     *("open", "demo", "init", "validate", "preview", "doctor", "schema"),
-    *("run", "backfill", "backfills", "steer", "dlq", "status", "stop"),
+    *("run", "backfill", "backfills", "steer", "status", "stop", "partition", "dlq", "attach"),
 )
 
 

@@ -3,6 +3,7 @@
 A block's model is the only source of its validation, defaults and help: each field has a docstring.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
@@ -73,12 +74,20 @@ def _duration(value: object) -> float:
     return parse_duration(str(value))
 
 
+def _seconds(value: object) -> float:
+    text = str(value)
+    return parse_duration(f"{text}s" if re.fullmatch(r"[0-9.]+", text) else text)
+
+
 def _size(value: object) -> int:
     return parse_size(str(value))
 
 
 Duration = Annotated[float, BeforeValidator(_duration, json_schema_input_type=str)]
 """Written with a unit; held as seconds."""
+
+Seconds = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=float | str)]
+"""A bare number of seconds, as faucet-stream writes it, or a duration with a unit."""
 
 Size = Annotated[int, BeforeValidator(_size, json_schema_input_type=str | int)]
 """Written with or without a unit; held as bytes."""

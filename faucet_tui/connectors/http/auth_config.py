@@ -6,8 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from faucet_tui.connectors.http.fields import HeaderName, Headers, HeaderValue, Method, Url
-from faucet_tui.connectors.kafka.client_config import Seconds
-from faucet_tui.core.blocks import Block, Mark, Severity, Text
+from faucet_tui.core.blocks import Block, Mark, Seconds, Severity, Text
 from faucet_tui.core.jsonpath import JsonPathText
 
 _SecretHeader = Annotated[HeaderValue, Field(min_length=1), Mark.SECRET]

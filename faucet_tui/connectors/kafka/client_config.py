@@ -8,21 +8,11 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from faucet_tui.core import secrets
 from faucet_tui.core.blocks import Block, Extra, Mark, PathText, Problem, Text
-from faucet_tui.core.durations import parse_duration
 
 Settings = dict[str, str]
 """librdkafka's properties."""
 
 _SECRET_KEY = re.compile(r"password|passphrase|secret|key\.pem|jaas|oauthbearer\.config")
-
-
-def _seconds(value: object) -> float:
-    text = str(value)
-    return parse_duration(f"{text}s" if re.fullmatch(r"[0-9.]+", text) else text)
-
-
-Seconds = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=float | str)]
-"""A bare number of seconds, as faucet-stream writes it, or a duration with a unit."""
 
 
 def _topic(name: str) -> str:

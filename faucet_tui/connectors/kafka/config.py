@@ -4,10 +4,10 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
-from faucet_tui.connectors.kafka.client_config import KafkaConnection, Seconds, Settings, TopicName
+from faucet_tui.connectors.kafka.client_config import KafkaConnection, Settings, TopicName
 from faucet_tui.connectors.kafka.format_config import Format, JsonFormat
 from faucet_tui.connectors.kafka.sink_config import KafkaSinkConfig
-from faucet_tui.core.blocks import Mark, Problem, Text
+from faucet_tui.core.blocks import Mark, Problem, Seconds, Text
 from faucet_tui.data.configs import SourceConfig
 
 __all__ = ["KafkaSinkConfig", "KafkaSourceConfig"]

@@ -3,9 +3,9 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from faucet_tui.connectors.kafka.client_config import KafkaConnection, Seconds, Settings, TopicName
+from faucet_tui.connectors.kafka.client_config import KafkaConnection, Settings, TopicName
 from faucet_tui.connectors.kafka.format_config import AvroFormat, ConfluentAvroFormat, Format, JsonFormat
-from faucet_tui.core.blocks import Block, Mark, Problem, Severity, Text
+from faucet_tui.core.blocks import Block, Mark, Problem, Seconds, Severity, Text
 from faucet_tui.core.jsonpath import JsonPathText
 from faucet_tui.data.configs import SinkConfig
 

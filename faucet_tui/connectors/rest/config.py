@@ -5,9 +5,8 @@ from pydantic import AfterValidator, Field
 
 from faucet_tui.connectors.http.auth_config import Caller
 from faucet_tui.connectors.http.fields import Method, Url, address_of, header_name, hide_secrets
-from faucet_tui.connectors.kafka.client_config import Seconds
 from faucet_tui.connectors.rest.paging_config import CursorInBody, OnePage, Pagination
-from faucet_tui.core.blocks import Block, Mark, Problem, Severity, Text
+from faucet_tui.core.blocks import Block, Mark, Problem, Seconds, Severity, Text
 from faucet_tui.core.jsonpath import JsonPathText
 from faucet_tui.data.configs import SourceConfig
 
