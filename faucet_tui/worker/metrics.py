@@ -13,6 +13,7 @@ from faucet_tui.control.messages import (
     RowProgress,
     RunSnapshot,
     RunState,
+    Stage,
     StageEffort,
 )
 
@@ -96,7 +97,7 @@ def _add_row(families: _Families, run: RunSnapshot, row: RowProgress) -> None:
         families.counter(
             "transform_errors", "Batches that failed on their way to the sink.", errors, row=row.id
         )
-    ends = (
+    ends: tuple[tuple[str, str, str, Stage, int], ...] = (
         ("source", "page", row.source, "read", row.rows_read),
         ("sink", "write", row.sink, "write", row.rows_written),
     )

@@ -38,7 +38,10 @@ def entries(
         if (shown := arrange(by_row[row.id], order, "" if whole else wanted)) or whole:
             groups.append(_Group(row, shown))
     groups.sort(key=lambda group: _rank(group, order))
-    return [entry for group in groups for entry in (group.row, *group.partitions)]
+    lines: list[Entry] = []
+    for group in groups:
+        lines += [group.row, *group.partitions]
+    return lines
 
 
 def _rank(group: _Group, order: str) -> Any:
