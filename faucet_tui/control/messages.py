@@ -26,6 +26,9 @@ UNIT_LETTERS: dict[UnitState, str] = {
 }
 
 
+BATCH_LETTERS = {"written": "w", "in_flight": "i", "retrying": "r", "failed": "f", "queued": "q"}
+
+
 class Blocker(Struct, kw_only=True):
     """The batch that a retrying or stalled partition is waiting for."""
 
@@ -60,6 +63,8 @@ class PartitionSnapshot(Struct, kw_only=True):
     rate: float | None = None
     """Rows written a second, lately."""
     row: str = "row-0"
+    batches: str = ""
+    """One of BATCH_LETTERS for each of its oldest pending batches, oldest first."""
 
 
 DURATION_BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0)
@@ -212,7 +217,18 @@ class Steer(Struct, tag="steer"):
     """The one to retry. None means all that have failed."""
 
 
-Command = Look | Stop | Steer
+class Repair(Struct, tag="repair"):
+    """Mend one partition of a live run."""
+
+    action: Literal["retry", "skip", "pause", "resume", "rewind"]
+    partition: str
+    to: str = "start"
+    """For a rewind: the position or time, in the source's words."""
+    row: str | None = None
+    """Needed only where several rows have a partition of this id."""
+
+
+Command = Look | Stop | Steer | Repair
 
 
 class Reply(Struct, kw_only=True):

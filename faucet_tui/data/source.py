@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, NamedTuple, Protocol
 
+from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.batch import Batch
 
 Position = Any
@@ -109,6 +110,15 @@ class Source(ABC):
     def lag(self, partition: str, position: Position | None) -> Lag:
         """From what the source already knows. No I/O; any thread may call it."""
         return Lag()
+
+    def seek(self, partition: str, target: str, watermark: Position | None) -> Position | None:
+        """The position that an operator's `target` names, for a rewind. None is the partition's start.
+
+        Raises FaucetError, which says what can be named, unless it lies at or before `watermark`.
+        """
+        if target != "start":
+            raise FaucetError(f"this source can be rewound only to `start`, not to {target!r}")
+        return None
 
     def refresh(self) -> None:  # noqa: B027
         """Called about twice a second, beside the polls: assign new partitions and measure their ends.

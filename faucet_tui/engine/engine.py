@@ -10,8 +10,8 @@ from typing import Any
 from uuid import uuid4
 
 from faucet_tui.config.pipeline import Pipeline
-from faucet_tui.control.messages import Progress, Stage
-from faucet_tui.core.errors import explain
+from faucet_tui.control.messages import Progress, Repair, Stage
+from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.loading import load
 from faucet_tui.data.configs import SinkConfig
 from faucet_tui.data.sink import Opening, Sink
@@ -21,6 +21,7 @@ from faucet_tui.engine.discarding import DiscardingSink
 from faucet_tui.engine.effort import Effort
 from faucet_tui.engine.flow import Flow, Phase
 from faucet_tui.engine.jobs import Ends, Job
+from faucet_tui.engine.repairs import Repairs
 from faucet_tui.engine.report import report
 from faucet_tui.state.positions import Positions
 from faucet_tui.transforms.chain import chain
@@ -89,6 +90,23 @@ class Engine:
     def progress(self) -> Progress:
         with self._turn:
             return self._outcome or self._report()
+
+    def repair(self, repair: Repair) -> str:
+        """What was done. Raises FaucetError if it cannot be."""
+        with self._turn:
+            repairs = Repairs(self._flow, repair.partition)
+            if repair.action != "rewind":
+                done: str = getattr(repairs, repair.action)(time.monotonic())
+                return done
+            repairs.check_rewindable()
+            partition, watermark = repairs.partition, repairs.partition.tracker.watermark
+        # Seeking may ask a server, and the run must not wait for that.
+        position = self._ends.source.seek(partition.id, repair.to, watermark)
+        with self._turn:
+            repairs = Repairs(self._flow, repair.partition)
+            if repairs.partition is not partition:
+                raise FaucetError(f"{repair.partition} moved meanwhile; try again")
+            return repairs.rewind(position, time.monotonic())
 
     def assign(self, partitions: Collection[str], *, last: bool) -> None:
         with self._turn:

@@ -1,8 +1,10 @@
 """A flow, as those who watch it see it."""
 
 import time
+from itertools import islice
 
 from faucet_tui.control.messages import (
+    BATCH_LETTERS,
     Blocker,
     PartitionSnapshot,
     PartitionState,
@@ -16,10 +18,11 @@ from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, shorten
 from faucet_tui.data.source import Position
 from faucet_tui.engine.flow import Flow, Phase
-from faucet_tui.engine.partition import Partition
+from faucet_tui.engine.partition import Partition, Pending
 from faucet_tui.engine.retry import Trouble
 
 _RECORD_CHARACTERS = 2000
+_SHOWN_BATCHES = 64
 
 
 def report(flow: Flow, now: float, effort: dict[Stage, StageEffort]) -> Progress:
@@ -99,7 +102,18 @@ def _partition(flow: Flow, partition: Partition, now: float) -> PartitionSnapsho
         rows_written=partition.written.total,
         rate=partition.written.rate(now),
         row=flow.pipeline.row,
+        batches="".join(_letter(flow, one) for one in islice(partition.pending, _SHOWN_BATCHES)),
     )
+
+
+def _letter(flow: Flow, pending: Pending) -> str:
+    if pending.written:
+        return BATCH_LETTERS["written"]
+    if pending in pending.partition.failed:
+        return BATCH_LETTERS["failed"]
+    if pending in pending.partition.retrying:
+        return BATCH_LETTERS["retrying"]
+    return BATCH_LETTERS["in_flight" if flow.writing.holds(pending) else "queued"]
 
 
 def _partition_state(flow: Flow, partition: Partition, now: float) -> PartitionState:
@@ -111,6 +125,8 @@ def _partition_state(flow: Flow, partition: Partition, now: float) -> PartitionS
         return "done"
     if flow.phase is Phase.ENDED:
         return "idle"
+    if partition.paused:
+        return "paused"
     if partition.tracker.pending >= flow.pipeline.checkpoint.max_pending_batches:
         return "at_limit"
     busy = (

@@ -19,7 +19,8 @@ class Positions:
         )
         return {json.loads(partition): json.loads(position) for partition, position in rows}
 
-    def save(self, positions: Mapping[str, Position]) -> None:
+    def save(self, positions: Mapping[str, Position | None]) -> None:
+        """None is stored too: a partition that was rewound to its start has still held rows."""
         # The id is JSON too: a file's name need not be valid UTF-8.
         rows = [(self._pipeline, json.dumps(id_), json.dumps(at)) for id_, at in positions.items()]
         with self._database.transaction():

@@ -1,10 +1,12 @@
 """Random delays, failures, rebalances and stops, with the rules checked at every step."""
 
+from contextlib import suppress
 from random import Random
 
 import pytest
 
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
+from faucet_tui.engine.repairs import Repairs
 from faucet_tui.engine.tracker import Outcome, Tracker
 from tests.engine.simulation import NEVER, RECORD_BYTES, World
 
@@ -59,11 +61,26 @@ def random_world(random):
 def check_rules(world, positions):
     safe = {*world.durable, *world.filtered, *world.lettered}
     for id_, position in positions.items():
-        assert all((id_, n) in safe for n in range(position)), (
+        assert all((id_, n) in safe for n in range(position or 0)), (
             "rule 1: a watermark passed an unwritten record"
         )
     ceiling = world.flow.pipeline.checkpoint.max_pending_batches
     assert all(one.tracker.pending <= ceiling for one in world.flow.board.partitions.values()), "rule 2"
+
+
+def repair_something(world, random):
+    """The partitions whose records may now come again."""
+    id_, action = (
+        random.choice(list(world.sizes)),
+        random.choice(["retry", "retry", "skip", "pause", "resume", "rewind"]),
+    )
+    with suppress(FaucetError):
+        repairs = Repairs(world.flow, id_)
+        if action == "rewind":
+            repairs.rewind(random.randint(0, repairs.partition.tracker.watermark or 0) or None, world.now)
+            return {id_}
+        getattr(repairs, action)(world.now)
+    return set()
 
 
 def play(seed):
@@ -83,6 +100,8 @@ def play(seed):
                 world.flow.ownership.revoke([leaving], drain=random.random() < 0.8, now=world.now)
             )
             moved.add(leaving)
+        if not world.calm and random.random() < 0.03:
+            moved |= repair_something(world, random)
         for revocation in [one for one in revocations if one.watermarks is not None]:
             revocations.remove(revocation)
             check_rules(world, revocation.watermarks)
@@ -101,7 +120,7 @@ def check_outcome(world, moved, in_time):
         if world.ordered and id_ not in moved:
             assert delivered == sorted(set(delivered)), "rule 8"
         if world.progress.state == "completed" or (world.calm and in_time):
-            assert world.committed.get(id_, 0) == size, "rule 1: it ended short"
+            assert (world.committed.get(id_) or 0) == size, "rule 1: it ended short"
             assert len(delivered) == len(set(delivered)) or id_ in moved
 
 
