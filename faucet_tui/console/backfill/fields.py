@@ -36,4 +36,5 @@ def request_of(fields: Fields) -> Request:
     if Request(**values).by_bookmark:
         # The form fills this in by itself, and a range of bookmarks is not cut.
         values["window"] = None
-    return Request(**values | {"fill_gaps": bool(fields["fill_gaps"])})
+    values["fill_gaps"] = bool(fields["fill_gaps"])
+    return Request(**values)

@@ -1,0 +1,34 @@
+"""A message that cannot be decoded is kept whole in the dlq."""
+
+import json
+from pathlib import Path
+
+from faucet_tui.config.clock import Clock
+from faucet_tui.config.loading import require_config
+from faucet_tui.engine.engine import Engine
+from faucet_tui.worker.letters import Pick
+from faucet_tui.worker.letters_replay import Replaying
+from tests.support.backfills import jsonl
+from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
+from tests.support.kafka_runs import source_keys
+
+pytestmark = ON_BROKER
+
+
+def test_an_undecodable_message_is_dead_lettered_whole_and_replayed_once_the_format_fits(kafka):
+    topic = kafka.topic()
+    kafka.produce(topic, [b'{"a":1}'], key=b"\xff\\xff", headers=[("from", "till")])
+    kafka.produce(topic, [b'{"a":2}'])
+
+    def configured(**keys):
+        source = source_keys(kafka, topic, start_time="2020-01-01T00:00:00Z", max_messages=2, **keys)
+        ends = {"source": {"type": "kafka", "config": source}, "sink": jsonl("out.jsonl", append=True)}
+        Path("k.json").write_text(json.dumps({"pipeline": ends | {"dlq": {"sink": jsonl("dead.jsonl")}}}))
+        return require_config(Path("k.json"))
+
+    progress = Engine(configured().pipeline(Clock.sample())).run()
+    assert (progress.rows_written, progress.dead_letters, progress.error) == (1, 1, None)
+    assert Replaying([configured(key_format={"type": "bytes"})], Pick()).run().replayed == 1
+    record = json.loads(Path("out.jsonl").read_text().splitlines()[1])
+    assert (record["key"], record["value"], record["offset"]) == ("/1x4ZmY=", {"a": 1}, 0)
+    assert record["headers"] == {"from": "till"}
