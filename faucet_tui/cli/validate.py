@@ -28,6 +28,9 @@ def command(
     show_composed: Annotated[
         bool, typer.Option("--show-composed", help="Print the config with its files and its profile merged.")
     ] = False,
+    no_secrets: Annotated[
+        bool, typer.Option("--no-secrets", help="Changes nothing: no secret manager is ever asked.")
+    ] = False,
 ) -> None:
     """Check a config and list every problem in it. Nothing is connected to or written."""
     from faucet_tui.config.composition.showing import as_yaml
@@ -39,8 +42,8 @@ def command(
     if show_composed and (root := composed(loaded)):
         print(as_yaml(root), end="")
         print(_text(loaded), file=sys.stderr)
-    else:
-        print(json.dumps(_report(loaded), indent=2) if as_json else _text(loaded))
+        return
+    print(json.dumps(_report(loaded), indent=2) if as_json else _text(loaded))
     if not loaded.valid:
         raise typer.Exit(1)
 

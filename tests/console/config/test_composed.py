@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 from faucet_tui.config.choices import Choices
-from faucet_tui.control.runs import list_runs
 from tests.support.composing import write
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config
@@ -43,5 +42,5 @@ async def test_preview_and_run_get_the_console_s_choices():
         await user.press("f5")
         await user.sees("Nantes")
         await user.press("escape", "ctrl+r")
-        await user.until(lambda: any(not run.progress.live for run in list_runs(path)))
+        await user.until(lambda: any(not run.progress.live for run in user.app.watcher.current))
     assert json.loads(Path("prod.jsonl").read_text()) == {"city": "Nantes"}

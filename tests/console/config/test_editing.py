@@ -49,10 +49,10 @@ async def test_typing_goes_on_during_a_slow_validation_whose_outcome_is_dropped(
         begun, release, shown = threading.Event(), threading.Event(), []
         load = tab.load_config
 
-        def slowly(path, text):
+        def slowly(path, text, choices):
             begun.set()
             release.wait(30)
-            return load(path, text)
+            return load(path, text, choices)
 
         monkeypatch.setattr(tab, "load_config", slowly)
         monkeypatch.setattr(user.app.backfill, "set_config", shown.append)
