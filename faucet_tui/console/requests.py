@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from textual.message import Message
 
-from faucet_tui.control.messages import RunKind, Steer
+from faucet_tui.control.messages import Repair, RunKind, Steer
 
 
 @dataclass
@@ -29,3 +29,11 @@ class SteerRequested(Message):
 
     run_id: str
     command: Steer
+
+
+@dataclass
+class RepairRequested(Message):
+    """Mend a partition of a live run."""
+
+    run_id: str
+    command: Repair
