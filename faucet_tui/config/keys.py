@@ -31,6 +31,9 @@ def check_keys(annotation: Any, node: Node, keys: Keys, findings: Findings) -> N
         )
     if model := shapes.block_for(annotation, node):
         node = _known_keys(model, node, keys, findings, lenient=shapes.is_reshaped(annotation))
+    elif get_origin(annotation) is dict and shapes.blocks(shapes.below(annotation, node, "")):
+        for name, entry in node.entries.items():  # A block's name is as good as a key of the model.
+            findings.know(entry.key, (*keys, name))
     entries = {
         name: Entry(key, check_keys(shapes.below(annotation, node, name), value, (*keys, name), findings))
         for name, (key, value) in node.entries.items()
@@ -60,7 +63,7 @@ def _known_keys(model: type[Block], node: Map, keys: Keys, findings: Findings, *
             meant, hint = (
                 _guess(model, node, keys, name) if count < _MOST_SUGGESTIONS else (None, "remove it")
             )
-            if meant in node.entries or meant in kept.entries:
+            if meant and any(meant in each.entries and _is_beside(each, meant) for each in (node, kept)):
                 meant = None
             if hint != _UNDER_CONFIG or _UNDER_CONFIG not in hints:  # One missing `config:` strands them all.
                 key = _key_part(name)
@@ -73,6 +76,12 @@ def _known_keys(model: type[Block], node: Map, keys: Keys, findings: Findings, *
             else:
                 kept.faulty = True
     return kept
+
+
+def _is_beside(node: Map, name: str) -> bool:
+    """Whether the key is written in this very mapping, rather than in one that it is merged over."""
+    key = node.entries[name].key
+    return key.file is node.span.file and node.span.start <= key.start < node.span.end
 
 
 def _guess(model: type[Block], node: Map, keys: Keys, name: str) -> tuple[str | None, str]:

@@ -72,6 +72,11 @@ class Layout:
         )
         return max(sorted(steps), key=steps.__getitem__, default=2)
 
+    @cached_property
+    def _has_flush_lists(self) -> bool:
+        """Whether this file starts a list's items right under their key."""
+        return any(a.opens and b.is_item and a.indent == b.indent for a, b in pairwise(self.lines))
+
     def indents(self, at: int) -> list[int]:
         """Where the lines above let this one start."""
         if not at:
@@ -99,7 +104,10 @@ class Layout:
 
     def _odd_pair(self, upper: Line, lower: Line, shift: int) -> int:
         step = lower.indent + shift - upper.indent
-        if upper.is_item or (upper.opens and lower.is_item and step == 0):
+        if upper.is_item:
+            key = _KEY.match(upper.words, 2)
+            return 2 if step > 2 and key and key[2] is None and not key[3] else 0
+        if upper.opens and lower.is_item and step == 0 and self._has_flush_lists:
             return 0
         if upper.opens:
             return 0 if step == self.step else 1 if step > 0 else 2

@@ -114,6 +114,7 @@ def _repairs(file: ConfigFile, layout: Layout, written: Reading) -> Iterator[_Re
         (at, group, indent)
         for at in near
         if lines[at].number in blamed or "\t" in lines[at].margin or layout.oddness(at)
+        if not _is_repeated(lines, at)
         for group in _groups(file, lines[at:], written)
         for indent in layout.indents(at)
     ]
@@ -125,6 +126,12 @@ def _repairs(file: ConfigFile, layout: Layout, written: Reading) -> Iterator[_Re
 
     for _, group, indent in sorted(moves, key=unlikeliness):
         yield from _moved(file, group, indent)
+
+
+def _is_repeated(lines: list[Line], at: int) -> bool:
+    """A line written twice is that, though its key may also fit at another depth."""
+    near = [(line.margin, line.words) for line in lines[max(0, at - 1) : at + 2]]
+    return near.count((lines[at].margin, lines[at].words)) > 1
 
 
 def _groups(file: ConfigFile, lines: list[Line], written: Reading) -> Iterator[list[Line]]:

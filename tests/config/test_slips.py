@@ -16,6 +16,8 @@ FOLDER = Path(__file__).parents[2] / "sample_configs"
 SAMPLES = {path.stem: path.read_text() for path in sorted(FOLDER.glob("*.yaml"))}
 
 _CONTENT = re.compile(r" *[^\s#]")
+# The samples' own names for sources and sinks, which have no right spelling.
+_NAME = re.compile(r"    (files|shop|mart|report):$")
 
 SLIPS = {
     "tab": lambda line: "\t" + line.lstrip(),
@@ -28,7 +30,7 @@ SLIPS = {
     "no colon": lambda line: re.sub(r"^( *\w+):", r"\1", line),
     "no space": lambda line: re.sub(r"^( *\w+): ", r"\1:", line),
     "equals": lambda line: re.sub(r"^( *\w+): ", r"\1 = ", line),
-    "misspelt": lambda line: re.sub(r"^( *\w+)(\w):", r"\1\2\2:", line),
+    "misspelt": lambda line: line if _NAME.match(line) else re.sub(r"^( *\w+)(\w):", r"\1\2\2:", line),
 }
 
 
