@@ -1,6 +1,9 @@
 """When a sink may create its table."""
 
+from typing import Any
+
 from faucet_tui.connectors.sql.config import SqlSinkConfig
+from faucet_tui.connectors.sql.writes import Fold, Step
 from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.data.sink import Opening
 
@@ -21,3 +24,14 @@ def allow_creating(config: SqlSinkConfig, opening: Opening, place: str) -> None:
 
 def vanished(place: str) -> FaucetError:
     return FaucetError(f"{place} no longer exists: it was dropped or renamed; restore it and run again")
+
+
+def first_values(steps: list[Step], fold: Fold, place: str) -> dict[str, list[Any]]:
+    """The columns of a new table, and the values to take their types from."""
+    fields: dict[str, tuple[str, list[Any]]] = {}
+    for step in steps:
+        for at, name in enumerate(step.names):
+            fields.setdefault(fold(name), (name, []))[1].extend(step.column(at))
+    if not fields:
+        raise FaucetError(f"cannot create {place}: the first records have no fields")
+    return dict(fields.values())

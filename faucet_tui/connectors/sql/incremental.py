@@ -79,3 +79,9 @@ class Cursor:
 
     def refusal(self, reason: str) -> FaucetError:
         return FaucetError(f"the incremental column {self._column!r} {reason}")
+
+    def numbers_as_text(self) -> FaucetError:
+        return self.refusal(
+            "holds numbers as text, where 10 sorts before 9; "
+            "CAST it AS INTEGER in the query, and run with --restart"
+        )

@@ -44,8 +44,10 @@ def check_missing_table(config: SqlSinkConfig, exam: Examination, outlook: Outlo
         exam.ok(f"{place} will be created")
 
 
-def check_write_mode(config: Writing, exam: Examination, check: Callable[[Writing], object]) -> None:
-    """`check` refuses a config that the table, which exists, cannot serve."""
+def check_write_mode(
+    config: Writing, exam: Examination, check: Callable[[Writing], object], *, indexed: bool = True
+) -> None:
+    """`check` refuses a config that the existing table cannot serve. `indexed`: upsert needs an index."""
     if not config.idempotent:
         key = "scope" if config.window else "column_mapping" if config.json_column else "write_mode"
         with exam.checking("write mode", key):
@@ -53,7 +55,7 @@ def check_write_mode(config: Writing, exam: Examination, check: Callable[[Writin
         return
     with exam.checking("key", "key"):
         check(config.model_copy(update={"version_column": None}))
-        has = "a unique index on" if config.write_mode == "upsert" else "the columns"
+        has = "a unique index on" if indexed and config.write_mode == "upsert" else "the columns"
         exam.ok(f"the table has {has} ({', '.join(config.key)})")
     with exam.checking("version", "version_column"):
         check(config)

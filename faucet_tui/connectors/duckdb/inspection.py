@@ -1,0 +1,68 @@
+"""Checks of a DuckDB database, on a connection that cannot write."""
+
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from faucet_tui.connectors.duckdb.config import DuckdbSinkConfig, DuckdbSourceConfig
+from faucet_tui.connectors.duckdb.connection import Connection, fold
+from faucet_tui.connectors.duckdb.query import Query
+from faucet_tui.connectors.duckdb.table import Column, Table, place_of, steps_for
+from faucet_tui.connectors.files.inspection import require_writable
+from faucet_tui.connectors.sql import inspection as sql
+from faucet_tui.connectors.sql.writes import WritePlanner
+from faucet_tui.data.inspection import Examination, Keys, Outlook
+
+
+def preview_config(config: DuckdbSourceConfig, limit: int) -> DuckdbSourceConfig:
+    return sql.query_alone(config)
+
+
+def check_source(config: DuckdbSourceConfig, exam: Examination) -> Keys:
+    with closing(_opened(config.path, exam)) as connection:
+
+        def describe(part: DuckdbSourceConfig) -> None:
+            with connection.working():
+                Query(part, connection.sql)
+
+        sql.check_query(config, exam, describe)
+    return ("query",)
+
+
+def check_sink(config: DuckdbSinkConfig, exam: Examination, outlook: Outlook) -> None:
+    place = place_of(config)
+    with exam.checking("permission", "database"):
+        require_writable(config.path)
+        exam.ok(f"{config.path} can be {'written' if config.path.exists() else 'created'}")
+    columns = _check_table(config, exam) if config.path.exists() else {}
+    if not columns:
+        sql.check_missing_table(config, exam, outlook, place)
+    sql.FieldCheck(config, exam, place, fold).run(
+        outlook.first_rows(),
+        {column.name: column.required for column in columns.values()},
+        partial(steps_for, config, WritePlanner(config, place, fold), columns),
+    )
+
+
+def _opened(path: Path | None, exam: Examination) -> Connection:
+    with exam.checking("database", "database"):
+        connection = Connection.for_reading(path)
+        exam.ok(f"{path or 'a database in memory'} opens")
+        return connection
+
+
+def _check_table(config: DuckdbSinkConfig, exam: Examination) -> dict[str, Column]:
+    with closing(_opened(config.path, exam)) as connection:
+
+        def looked_at(part: DuckdbSinkConfig) -> Table:
+            with connection.working():
+                table = Table(part, connection.sql)
+                table.look()
+            return table
+
+        with exam.checking("table", "table_name"):
+            if not (columns := looked_at(config).columns):
+                return {}
+            exam.ok(f"{place_of(config)} exists")
+        sql.check_write_mode(config, exam, lambda part: looked_at(part).check(), indexed=False)
+    return columns

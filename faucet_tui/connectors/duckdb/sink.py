@@ -1,0 +1,174 @@
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from faucet_tui.connectors.duckdb.config import DuckdbSinkConfig
+from faucet_tui.connectors.duckdb.connection import Connection, fold, words_of
+from faucet_tui.connectors.duckdb.fitting import InexactError, declared_type, fit
+from faucet_tui.connectors.duckdb.table import STAGED, Column, Table, place_of, steps_for
+from faucet_tui.connectors.sql.creating import allow_creating, first_values, vanished
+from faucet_tui.connectors.sql.database_file import DatabaseFile, make_folder_for
+from faucet_tui.connectors.sql.regrouping import regrouped
+from faucet_tui.connectors.sql.spool import Spool
+from faucet_tui.connectors.sql.writes import Step, WritePlanner
+from faucet_tui.core.errors import FaucetError, RecordError
+from faucet_tui.data.batch import Batch
+from faucet_tui.data.sink import Opening, Sink, Write
+
+log = logging.getLogger(__name__)
+
+_REFUSALS = (duckdb.DataError, duckdb.IntegrityError, duckdb.InvalidInputException)
+
+
+class DuckdbSink(Sink[list[Step]]):
+    """Each write is one transaction. So is the whole of an overwrite, when it is published."""
+
+    def __init__(self, config: DuckdbSinkConfig) -> None:
+        self._config = config
+        self._place = place_of(config)
+        self._planner = WritePlanner(config, self._place, fold)
+        self.ordered = config.idempotent
+        self._connection: Connection | None = None
+        self._spool: Spool[Step] | None = None
+        self._first_columns: dict[str, Column] = {}
+        self._to_create = False
+        """True only from a start with no table until there is one: a table that goes missing stays so."""
+
+    def open(self, opening: Opening) -> None:
+        self.close()
+        path = self._config.path
+        if not path.exists():
+            allow_creating(self._config, opening, self._place)
+            make_folder_for(path)
+        self._connection = Connection(path, f"write {self._place}", writable=True)
+        self._file = DatabaseFile(path)
+        self._sql = self._connection.sql
+        with self._connection.working():
+            self._table = Table(self._config, self._sql)
+            self._to_create = not self._table.look()
+        if self._to_create:
+            allow_creating(self._config, opening, self._place)
+        else:
+            self._table.check()
+        self._first_columns = dict(self._table.columns)
+        if self._config.write_mode == "overwrite":
+            self._spool = Spool(path.resolve().parent)
+
+    def prepare(self, batch: Batch) -> list[Step]:
+        return steps_for(self._config, self._planner, self._first_columns, batch)
+
+    def write(self, write: Write[list[Step]]) -> None:
+        assert self._connection
+        key = self._config.key if self._config.idempotent else []
+        steps = regrouped([step for parcel in write.parcels for step in parcel], key, fold)
+        if self._spool:
+            with self._connection.working():
+                self._rehearse(steps)
+            self._spool.add(steps)
+        else:
+            with self._connection.transaction():
+                self._apply(steps)
+            self._committed()
+
+    def publish(self) -> None:
+        if self._connection and self._spool:
+            with self._connection.transaction():
+                if self._find_table():
+                    self._table.clear()
+                for steps in self._spool:
+                    self._apply(steps)
+            self._committed()
+            if self._to_create:
+                log.warning("%s was not created, as there was no row to take its columns from", self._place)
+
+    def interrupt(self, lane: int) -> None:
+        if connection := self._connection:
+            connection.interrupt()
+
+    def close(self) -> None:
+        for held in (self._spool, self._connection):
+            if held:
+                held.close()
+        self._spool = self._connection = None
+
+    def _find_table(self) -> bool:
+        """False if it is yet to be created."""
+        if self._table.look():
+            return True
+        if self._to_create:
+            return False
+        raise vanished(self._place)
+
+    def _committed(self) -> None:
+        self._to_create = self._to_create and not self._table.columns
+        self._file.require_same()
+
+    def _rehearse(self, steps: list[Step]) -> None:
+        """Fail now, rather than at the end of an overwrite, on all that shows without writing."""
+        if not self._find_table():
+            return
+        for step in steps:
+            written = step.without(self._planner.unknown_fields(step, self._table.names))
+            with self._staged(step, written):
+                counts = [f"count({cast})" for cast in self._table.casts(written.names)]
+                self._sql.execute(f"SELECT {', '.join(['count(*)', *counts])} FROM {STAGED}").fetchall()
+
+    def _apply(self, steps: list[Step]) -> None:
+        if not self._find_table():
+            if all(step.action == "delete" for step in steps):
+                return
+            fields = first_values(steps, fold, self._place)
+            self._table.create({name: self._declared(name, values) for name, values in fields.items()})
+        # DuckDB cannot always alter a table whose rows the same transaction has changed.
+        left_out = [self._settle_unknown(step) for step in steps]
+        for step, fields_at in zip(steps, left_out, strict=True):
+            written = step.without(fields_at)
+            with self._staged(step, written):
+                if not written.names:
+                    self._table.add_defaults(len(step.values))
+                    continue
+                for statement in self._table.statements(step.action, written.names):
+                    self._sql.execute(statement)
+
+    def _declared(self, name: str, values: list[Any]) -> str:
+        return "JSON" if name == self._config.json_column else declared_type(values)
+
+    def _settle_unknown(self, step: Step) -> list[int]:
+        """Apply `on_unknown_field`, and give the fields to leave out."""
+        unknown = self._planner.unknown_fields(step, self._table.names)
+        if self._config.on_unknown_field != "add":
+            return unknown
+        for at in unknown:
+            self._table.add(step.names[at], self._declared(step.names[at], step.column(at)))
+            log.info("adding the column %r to %s", step.names[at], self._place)
+        return []
+
+    @contextmanager
+    def _staged(self, step: Step, written: Step) -> Iterator[None]:
+        """Offer the rows as STAGED. `written` is `step` less the fields that are left out."""
+        columns = {"place": pa.array(range(len(step.values)), pa.int64())}
+        for at, name in enumerate(written.names):
+            column = self._table.columns[fold(name)]
+            try:
+                columns[f"c{at}"] = fit(written.column(at), column.kind)
+            except InexactError as error:
+                subject = f"the {column.kind} column {column.name!r} of {self._place}"
+                raise step.refusal(error.row, f"{subject} refused a value: it {error}") from None
+        self._sql.register(STAGED, pa.table(columns))
+        try:
+            yield
+        except _REFUSALS as error:
+            raise self._refusal(step, written, error) from error
+
+    def _refusal(self, step: Step, written: Step, error: Exception) -> FaucetError:
+        cause, marked, slot = words_of(error).rpartition(" when casting from source column c")
+        if marked and slot.isdecimal():
+            cause = f"field {written.names[int(slot)]!r}: {cause}"
+        else:
+            cause = words_of(error)
+        message = f"{self._place} refused a record: {cause}"
+        return step.refusal(0, message) if len(step.values) == 1 else RecordError(message)

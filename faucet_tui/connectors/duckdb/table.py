@@ -1,0 +1,149 @@
+"""The sink's table: its columns, and the statements that write it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import duckdb
+
+from faucet_tui.connectors.duckdb.config import DuckdbSinkConfig
+from faucet_tui.connectors.duckdb.connection import fold
+from faucet_tui.connectors.duckdb.kinds import Kind
+from faucet_tui.connectors.sql.text import quote, quote_all, suggest
+from faucet_tui.connectors.sql.writes import Action, Step, WritePlanner, whole_records
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.data.batch import Batch
+
+STAGED = "faucet_tui_rows"
+"""The view of the rows to write: `c0`, `c1` and so on, and their order in `place`."""
+
+_FAUCET_COLUMN = "data"
+"""Where faucet-stream puts each whole record, unless told otherwise."""
+
+
+class Column(NamedTuple):
+    name: str
+    kind: Kind
+    required: bool
+    """NOT NULL, with no default."""
+
+
+def place_of(config: DuckdbSinkConfig) -> str:
+    return f"table {config.table_name} in {config.path}"
+
+
+def steps_for(
+    config: DuckdbSinkConfig, planner: WritePlanner, columns: dict[str, Column], batch: Batch
+) -> list[Step]:
+    """Whole records, if the table was made for faucet-stream's default mapping."""
+    steps = planner.steps(batch)
+    column = columns.get(_FAUCET_COLUMN)
+    if column is None or config.idempotent or "column_mapping" in config.model_fields_set:
+        return steps
+    fields = {fold(name) for step in steps for name in step.names}
+    is_for_whole = column.kind.id == "varchar" and fields.isdisjoint(columns)
+    return [whole_records(batch, column.name)] if is_for_whole else steps
+
+
+class Table:
+    def __init__(self, config: DuckdbSinkConfig, sql: duckdb.DuckDBPyConnection) -> None:
+        self._config = config
+        self._sql = sql
+        *above, table = config.table_name.split(".", 2)
+        ((catalog,),) = sql.execute("SELECT current_database()").fetchall()
+        self._path = [*[catalog, "main"][: 2 - len(above)], *above, table]
+        self._name = ".".join(map(quote, self._path))
+        self.columns: dict[str, Column] = {}
+        """By folded name, as of the last `look`."""
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns.values()]
+
+    def look(self) -> bool:
+        """Read the columns again. False if there is no such table."""
+        tables = self._sql.execute("SELECT database_name, schema_name, table_name FROM duckdb_tables()")
+        self.columns = {}
+        if list(map(fold, self._path)) in [list(map(fold, table)) for table in tables.fetchall()]:
+            described = self._sql.execute(f"DESCRIBE {self._name}").fetchall()
+            kinds = self._sql.sql(f"FROM {self._name}").types
+            for (name, _, nullable, _, default, _), kind in zip(described, kinds, strict=True):
+                self.columns[fold(name)] = Column(name, kind, nullable == "NO" and default is None)
+        return bool(self.columns)
+
+    def check(self) -> None:
+        """Refuse a table that the write mode cannot work on."""
+        config = self._config
+        needed = list(config.key) if config.idempotent else []
+        if config.version_column and (config.on_unknown_field != "add" or config.write_mode == "delete"):
+            needed.append(config.version_column)
+        for name in needed:
+            if fold(name) not in self.columns:
+                raise FaucetError(f"{place_of(config)} has no column {name!r}; {suggest(name, self.names)}")
+
+    def create(self, columns: dict[str, str]) -> None:
+        """`columns` gives each name's type."""
+        parts = [f"{quote(name)} {declared}" for name, declared in columns.items()]
+        if self._config.key and not self._config.json_column:
+            for name in self._config.key:
+                if fold(name) not in map(fold, columns):
+                    raise FaucetError(f"key: the first batch has no field {name!r}; {suggest(name, columns)}")
+            parts.append(f"PRIMARY KEY ({quote_all(self._config.key)})")
+        self._sql.execute(f"CREATE SCHEMA IF NOT EXISTS {'.'.join(map(quote, self._path[:2]))}")
+        self._sql.execute(f"CREATE TABLE {self._name} ({', '.join(parts)})")
+        self.look()
+
+    def add(self, name: str, declared: str) -> None:
+        self._sql.execute(f"ALTER TABLE {self._name} ADD COLUMN {quote(name)} {declared}")
+        self.look()
+
+    def clear(self) -> None:
+        self._sql.execute(f"DELETE FROM {self._name}")
+
+    def casts(self, names: Sequence[str]) -> list[str]:
+        return [f"CAST(c{at} AS {self.columns[fold(name)].kind})" for at, name in enumerate(names)]
+
+    def statements(self, action: Action, names: Sequence[str]) -> list[str]:
+        """They write the staged rows, which have a column for each of `names`."""
+        casts = self.casts(names)
+        insert = f"INSERT INTO {self._name} ({quote_all(names)}) SELECT"
+        if action == "insert":
+            return [f"{insert} {', '.join(casts)} FROM {STAGED}"]
+        slots = {fold(name): f"c{at}" for at, name in enumerate(names)}
+        key = {name: slots[fold(name)] for name in self._config.key}
+        same_key = " AND ".join(f"kept.{quote(name)} = given.{slot}" for name, slot in key.items())
+        order, not_older = "place DESC", "true"
+        if (version := self._config.version_column) and (slot := slots.get(fold(version))):
+            old, new = (self._ranked(version, each) for each in (f"kept.{quote(version)}", f"given.{slot}"))
+            order = f"{self._ranked(version, slot)} DESC NULLS LAST, place DESC"
+            not_older = f"(kept.{quote(version)} IS NULL OR {new} >= {old})"
+        typed = ", ".join(f"{cast} AS c{at}" for at, cast in enumerate(casts))
+        given = (
+            f"(FROM (SELECT {typed}, place FROM {STAGED}) "
+            f"QUALIFY row_number() OVER (PARTITION BY {', '.join(key.values())} ORDER BY {order}) = 1)"
+            " AS given"
+        )
+        stale = f"{same_key} AND {not_older}"
+        if action == "delete":
+            return [f"DELETE FROM {self._name} AS kept USING {given} WHERE {stale}"]
+        # Not ON CONFLICT, which needs a unique index, and every NOT NULL column even to update a row.
+        changed = [
+            f"{quote(name)} = given.c{at}" for at, name in enumerate(names) if f"c{at}" not in key.values()
+        ]
+        update = f"UPDATE {self._name} AS kept SET {', '.join(changed)} FROM {given} WHERE {stale}"
+        absent = f"NOT EXISTS (FROM {self._name} AS kept WHERE {same_key})"
+        add = f"{insert} {', '.join(slots.values())} FROM {given} WHERE {absent} ORDER BY place"
+        return [update, add] if changed else [add]
+
+    def add_defaults(self, rows: int) -> None:
+        """For records that have no fields."""
+        self._sql.execute(
+            f"INSERT INTO {self._name} ({quote(self.names[0])}) VALUES {', '.join(['(DEFAULT)'] * rows)}"
+        )
+
+    def _ranked(self, version: str, value: str) -> str:
+        """In a text column too, numbers go by size and times by the clock."""
+        if self.columns[fold(version)].kind.id != "varchar":
+            return value
+        number = f"coalesce(TRY_CAST({value} AS DECIMAL(38, 9)), -1e28::DECIMAL(38, 9))"
+        time = f"coalesce(TRY_CAST({value} AS TIMESTAMPTZ), '-infinity')"
+        return f"CASE WHEN {value} IS NOT NULL THEN {{'n': {number}, 't': {time}, 's': {value}}} END"
