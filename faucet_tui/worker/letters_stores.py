@@ -45,7 +45,7 @@ def _in_file(sink: JsonlSinkConfig, notes: list[str]) -> Iterator[Stored]:
             try:
                 yield f"{sink.path}, line {line:,}", DECODER.decode(text)
             except UNREADABLE as error:
-                if text.endswith(b"\n"):
+                if text.endswith((b"\n", b"\r")):
                     raise FaucetError(
                         f"{sink.path}, line {line:,} is not JSON ({why_unreadable(error)}); mend that line"
                     ) from None
@@ -75,7 +75,7 @@ def _snapshot(path: Path, packing: Codec | None, notes: list[str]) -> Iterator[B
 
 def _objects(content: BinaryIO) -> Iterator[tuple[int, bytes]]:
     """Each is one line, or under `pretty` all from a lone opening brace to the next closing one."""
-    lines = enumerate(content, start=1)
+    lines = enumerate((part for line in content for part in line.splitlines(keepends=True)), start=1)
     for number, line in lines:
         parts = [line.removeprefix(BOM_UTF8)]
         if parts[0].rstrip() == b"{":

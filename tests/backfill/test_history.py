@@ -18,6 +18,7 @@ from faucet_tui.backfill.executor import Executor, Report
 from faucet_tui.backfill.summary import of_launch
 from faucet_tui.backfill.unit import _loaded, engine_for
 from faucet_tui.cli import backfills
+from faucet_tui.config.choices import Choices
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.loading import require_config
 from faucet_tui.control.messages import Progress
@@ -75,7 +76,7 @@ def days_of(summary):
 
 
 def listed(capsys, **options):
-    backfills.command(as_json=True, **options)
+    backfills.command.__wrapped__(choices=Choices(), as_json=True, **options)
     return json.loads(capsys.readouterr().out)
 
 
@@ -279,7 +280,7 @@ def test_a_missing_day_is_an_empty_flagged_window_but_an_error_for_a_run(kind, n
     summary = backfill("2026-05-01", "2026-05-03", "1d")
     assert (summary.count("done"), len(loaded_ids()), summary.alarm()) == (2, 1, None)
     assert "flagged 20260501T000000Z  no rows" in summary.as_text()
-    backfills.command()
+    backfills.command.__wrapped__(choices=Choices())
     assert "2 done, 1 flagged" in capsys.readouterr().out
     assert Engine(require_config(None).pipeline(Clock(NOW))).run().state == "failed"
 

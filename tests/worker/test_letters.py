@@ -180,11 +180,12 @@ def test_records_that_the_sink_took_of_a_letter_are_not_sent_again():
     assert (replay().remaining, loaded_ids()) == (0, [1, 2])
 
 
-def test_faucets_envelopes_are_read_as_people_save_them_and_a_file_sink_is_added_to():
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_faucets_envelopes_are_read_as_people_save_them_and_a_file_sink_is_added_to(newline):
     configure(sink=jsonl("out.jsonl"))
     Path("out.jsonl").write_text('{"id":0}\n')
     text = upstream(1) + "\n" + upstream(2) + upstream(3, pipeline="other") + '{"error": {"ki'
-    DEAD.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    DEAD.write_text(text, encoding="utf-8-sig", newline=newline)
     outcome = replay()
     assert Path("out.jsonl").read_text() == '{"id":0}\n{"id":1}\n{"id":2}\n'
     for words in ("pipeline 'other'", "part of a letter", "next run replaces it"):
