@@ -16,8 +16,9 @@ from faucet_tui.backfill.recipe import Recipe
 from faucet_tui.backfill.schedule import Schedule
 from faucet_tui.config.clock import UnitSpan
 from faucet_tui.config.loading import Loaded
-from faucet_tui.control.messages import Progress, RunState, Steer, UnitState
+from faucet_tui.control.messages import Progress, Repair, RunState, Steer, UnitState
 from faucet_tui.core.durations import format_duration
+from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import counted
 from faucet_tui.planning.plan import Plan
 from faucet_tui.planning.refusals import rendering
@@ -84,8 +85,10 @@ class Coordinator:
             self._stop_at = time.monotonic()
         self._schedule.close()
 
-    def obey(self, command: Steer) -> str:
+    def obey(self, command: Steer | Repair) -> str:
         """Safe from any thread."""
+        if isinstance(command, Repair):
+            raise FaucetError("a backfill is repaired by window; see `faucet-tui steer`")
         done = self._schedule.steer(command)
         _log.info("steered: %s", done)
         return done

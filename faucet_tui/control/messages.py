@@ -11,7 +11,7 @@ from msgspec import Struct
 RunKind = Literal["run", "backfill"]
 RunState = Literal["starting", "running", "draining", "completed", "stopped", "failed", "crashed"]
 RowState = RunState | Literal["queued", "skipped"]
-PartitionState = Literal["running", "idle", "at_limit", "retrying", "stalled", "paused", "done"]
+PartitionState = Literal["running", "idle", "at_limit", "retrying", "stalled", "paused", "done", "unknown"]
 Stage = Literal["read", "transform", "write"]
 UnitState = Literal["queued", "running", "done", "failed", "partial"]
 
@@ -46,8 +46,8 @@ class Blocker(Struct, kw_only=True):
 class PartitionSnapshot(Struct, kw_only=True):
     id: str
     state: PartitionState
-    pending: int
-    max_pending: int
+    pending: int | None
+    max_pending: int | None
     committed: Any = None
     """The stored position. None in a replacing run, which stores none."""
     position: str | None = None
@@ -59,7 +59,7 @@ class PartitionSnapshot(Struct, kw_only=True):
     fails_in_s: float | None = None
     error: str | None = None
     blocker: Blocker | None = None
-    rows_written: int = 0
+    rows_written: int | None = 0
     rate: float | None = None
     """Rows written a second, lately."""
     row: str = "row-0"
@@ -97,6 +97,8 @@ class RowProgress(Struct, kw_only=True):
     rows_written: int = 0
     dead_letters: int = 0
     error: str | None = None
+    rewind_hint: str | None = None
+    """What a rewind may name, in words. None where it cannot be rewound."""
     effort: dict[Stage, StageEffort] = {}
     reason: str | None = None
     """Why it is queued, or was skipped."""
@@ -179,6 +181,11 @@ class LogLine(Struct):
     message: str
 
 
+class Repaired(Struct):
+    at: float
+    message: str
+
+
 class RunSnapshot(Struct, kw_only=True):
     id: str
     kind: RunKind
@@ -192,8 +199,12 @@ class RunSnapshot(Struct, kw_only=True):
     progress: Progress
     log: list[LogLine] = []
     """The latest lines after the one that was asked for."""
+    repairs: list[Repaired] = []
+    """The latest of what operators have done to it, oldest first."""
     responding: bool = True
     """False when the process lives but does not answer, so that this is an old snapshot."""
+    start_known: bool = True
+    """False for a process that does not export when it began: `started_at` is then not to be shown."""
     config: dict[str, str] = {}
     """The effective config that it started with, by dotted key. Secrets are masked."""
 

@@ -7,11 +7,13 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from faucet_tui.control.messages import UNIT_LETTERS, Command, Look, Reply, RunSnapshot
+from faucet_tui.control.messages import UNIT_LETTERS, Command, Look, Repair, Reply, RunSnapshot
 from faucet_tui.control.records import Record, RunFiles, files_of_runs
 from faucet_tui.core.errors import FaucetError, explain
 
 _ANSWER_WAIT = 3.0
+_REPAIR_WAIT = 120.0
+"""A rewind may have to read a file, or ask a broker."""
 _NO_LOG = 2**62
 
 
@@ -98,7 +100,7 @@ def _load(files: RunFiles, edition: object) -> Record | None:
 
 def _ask(record: Record, command: Command) -> Reply:
     with socket.socket(socket.AF_UNIX) as link:
-        link.settimeout(_ANSWER_WAIT)
+        link.settimeout(_REPAIR_WAIT if isinstance(command, Repair) else _ANSWER_WAIT)
         link.connect(record.socket)
         link.sendall(msgspec.json.encode(command) + b"\n")
         with link.makefile("rb") as lines:

@@ -39,6 +39,12 @@ def compact(number: float) -> str:
     return f"{number:.0f}T"
 
 
+def whole_number(text: str) -> int | None:
+    """`1204`, or `1,204` as a position is shown. None for any other text."""
+    found = re.fullmatch(r"[0-9]{1,18}|[0-9]{1,3}(,[0-9]{3}){1,5}", text.strip())
+    return int(found[0].replace(",", "")) if found else None
+
+
 def nearest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
     """The choice that `word` is most likely a slip for."""
     by_folded = {choice.casefold(): choice for choice in choices}

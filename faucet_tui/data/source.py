@@ -86,6 +86,9 @@ class Source(ABC):
     in_order = True
     """A bounded read finishes partitions in the order assigned, while they flow. False: they take turns."""
 
+    rewind_hint = "start"
+    """What `seek` takes, in words."""
+
     keeps_positions = False
     """Whether `commit` stores watermarks in the source's own system, in place of the state store."""
 

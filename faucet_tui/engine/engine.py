@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
+from contextvars import copy_context
 from functools import partial
 from random import Random
 from typing import Any
@@ -69,6 +70,8 @@ class Engine:
         workers: dict[Stage, int] = {"read": source.readers, "transform": ENCODERS, "write": sink.writers}
         self._effort = {stage: Effort(count, time.monotonic()) for stage, count in workers.items()}
         self._begun = False
+        self._context = copy_context()
+        """So that a log line from any thread can say which row it is about."""
         self._outcome: Progress | None = None
 
     def run(self) -> Progress:
@@ -101,7 +104,7 @@ class Engine:
             repairs.check_rewindable()
             partition, watermark = repairs.partition, repairs.partition.tracker.watermark
         # Seeking may ask a server, and the run must not wait for that.
-        position = self._ends.source.seek(partition.id, repair.to, watermark)
+        position = self._ends.source.seek(partition.id, repair.to.strip(), watermark)
         with self._turn:
             repairs = Repairs(self._flow, repair.partition)
             if repairs.partition is not partition:
@@ -138,7 +141,9 @@ class Engine:
         for job in self._flow.advance(time.monotonic()):
             if job.stage:
                 self._effort[job.stage].start(time.monotonic())
-            (ENCODING if job.stage == "transform" else CALLING).submit(partial(self._perform, job))
+            (ENCODING if job.stage == "transform" else CALLING).submit(
+                partial(self._context.copy().run, self._perform, job)
+            )
         if self._flow.phase is Phase.ENDED:
             self._turn.notify_all()
 
@@ -170,7 +175,7 @@ class Engine:
             closings.append([self._await_letters, letters.close])
         closed = threading.Semaphore(0)
         for calls in closings:
-            CALLING.submit(partial(_call_all, *calls, closed.release))
+            CALLING.submit(partial(self._context.copy().run, _call_all, *calls, closed.release))
         deadline = time.monotonic() + (_CLOSE_WAIT_WHEN_HUNG if hung else _CLOSE_WAIT)
         for _ in closings:
             closed.acquire(timeout=max(0.0, deadline - time.monotonic()))

@@ -67,4 +67,4 @@ class Ends:
     def commit(self, watermarks: Mapping[str, Position]) -> None:
         if self.positions and not self.source.keeps_positions:
             self.positions.save(watermarks)
-        self.source.commit(watermarks)
+        self.source.commit({id_: mark for id_, mark in watermarks.items() if mark is not None})

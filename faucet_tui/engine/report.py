@@ -38,6 +38,9 @@ def report(flow: Flow, now: float, effort: dict[Stage, StageEffort]) -> Progress
         rows_written=board.written.total,
         dead_letters=flow.letters.total,
         error=_run_error(flow),
+        rewind_hint=flow.ends.source.rewind_hint
+        if flow.ends.source.resumable and not pipeline.replacing
+        else None,
         effort=effort,
     )
     waiting = [one.tracker.oldest_since for one in board.unfinished if one.unwritten]

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +16,18 @@ from typing import NoReturn, Protocol
 from msgspec.structs import replace
 
 from faucet_tui.config.pipeline import Pipeline
-from faucet_tui.control.messages import Command, Look, Progress, Reply, RunKind, RunSnapshot, Steer, Stop
+from faucet_tui.control.messages import (
+    Command,
+    Look,
+    Progress,
+    Repair,
+    Repaired,
+    Reply,
+    RunKind,
+    RunSnapshot,
+    Steer,
+    Stop,
+)
 from faucet_tui.control.records import RUN_ID_VARIABLE, new_run_id
 from faucet_tui.core.errors import FaucetError, RefusedError, explain
 from faucet_tui.core.secrets import scrub
@@ -26,6 +38,7 @@ from faucet_tui.worker.terminal import Terminal
 log = logging.getLogger(__name__)
 
 _BEAT = 0.2
+_KEPT_REPAIRS = 100
 _STORE_EVERY = 2.0
 _SECOND_INTERRUPT_AFTER = 0.5
 """One Ctrl-C can arrive twice, through a wrapper and from the terminal."""
@@ -37,7 +50,7 @@ class Work(Protocol):
     def stop(self) -> None:
         """Comes from another thread, possibly before `run` or more than once."""
 
-    def obey(self, command: Steer) -> str:
+    def obey(self, command: Steer | Repair) -> str:
         """What was done, in words. Comes from another thread, at any time. A FaucetError refuses it."""
 
     def progress(self) -> Progress: ...
@@ -79,6 +92,7 @@ class _Host:
         self._pipeline = pipeline
         self._outcome: Progress | None = None
         self._units: str | None = None
+        self._repairs: deque[Repaired] = deque(maxlen=_KEPT_REPAIRS)
         self._ended = threading.Event()
         self._signals: list[tuple[signal.Signals, float]] = []
         self._terminal = Terminal(silent=launched_as is not None, bar=bar)
@@ -160,7 +174,11 @@ class _Host:
             # Until the work has let go of its locks, a run that started now would be refused.
             progress = replace(progress, state="draining", error=None)
         return replace(
-            self._first, taken_at=time.time(), progress=progress, log=self._journal.after(log_after)
+            self._first,
+            taken_at=time.time(),
+            progress=progress,
+            log=self._journal.after(log_after),
+            repairs=list(self._repairs),
         )
 
     def _answer(self, command: Command) -> Reply:
@@ -169,7 +187,11 @@ class _Host:
         if isinstance(command, Stop):
             self._stop("a stop command")
             return Reply(message="draining")
-        return Reply(message=self._work.obey(command))
+        done = scrub(self._work.obey(command))
+        if isinstance(command, Repair):
+            log.info("by an operator: %s", done)
+            self._repairs.append(Repaired(time.time(), done))
+        return Reply(message=done)
 
     def _stop(self, cause: str) -> None:
         log.info("draining after %s", cause)

@@ -5,8 +5,8 @@ import threading
 from socket import gethostname
 
 from faucet_tui.config.pipeline import Pipeline
-from faucet_tui.control.messages import Progress
-from faucet_tui.core.errors import RefusedError
+from faucet_tui.control.messages import Progress, Repair
+from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.core.text import counted
 from faucet_tui.engine.engine import Engine
 from faucet_tui.state.database import Database
@@ -60,6 +60,11 @@ class LiveRun:
         self._stopping.set()
         if self._engine:
             self._engine.stop()
+
+    def repair(self, repair: Repair) -> str:
+        if self._engine is None:
+            raise FaucetError("the run has not started yet")
+        return self._engine.repair(repair)
 
     def progress(self) -> Progress:
         return self._engine.progress() if self._engine else Progress()

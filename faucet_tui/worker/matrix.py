@@ -7,7 +7,7 @@ from dataclasses import replace
 from queue import SimpleQueue
 
 from faucet_tui.config.pipeline import Pipeline
-from faucet_tui.control.messages import Progress, Steer
+from faucet_tui.control.messages import Progress, Repair, Steer
 from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.core.text import counted
 from faucet_tui.worker.journal import about_row
@@ -68,8 +68,21 @@ class Matrix:
     def stop(self) -> None:
         self._drain("the run was stopped first")
 
-    def obey(self, command: Steer) -> str:
-        raise FaucetError(f"only a backfill can be steered, and this is a run of {self._name}")
+    def obey(self, command: Steer | Repair) -> str:
+        if isinstance(command, Steer):
+            raise FaucetError(f"only a backfill can be steered, and this is a run of {self._name}")
+        rows = [row for row in self._rows.values() if command.row in (None, row.id)]
+        if len(rows) > 1:
+            rows = [
+                row for row in rows if any(one.id == command.partition for one in row.progress().partitions)
+            ]
+        if len(rows) != 1:
+            which = f"the rows {', '.join(row.id for row in rows)} each have" if rows else "no such row has"
+            raise FaucetError(
+                f"{which} a partition {command.partition}; name one of {', '.join(self._rows)} with --row"
+            )
+        done = rows[0].work.repair(command)
+        return f"{rows[0].id}: {done}" if self._several else done
 
     def progress(self) -> Progress:
         return merged([row.progress() for row in self._rows.values()])

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from faucet_tui.connectors.datagen.config import DatagenSourceConfig
 from faucet_tui.connectors.datagen.storefront import EVENT_BYTES, Storefront
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import whole_number
 from faucet_tui.data.batch import BATCH_BYTES
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.source import Feed, Lag, NoData, Poll, Position, Reader, Source
@@ -30,6 +32,7 @@ class _Partition:
 
 class DatagenSource(Source):
     in_order = False
+    rewind_hint = "an event's number, or start"
 
     def __init__(self, config: DatagenSourceConfig) -> None:
         self._config = config
@@ -50,6 +53,14 @@ class DatagenSource(Source):
 
     def label(self, position: Position) -> str:
         return f"event {position:,}"
+
+    def seek(self, partition: str, target: str, watermark: Position | None) -> Position:
+        event = 0 if target == "start" else whole_number(target.removeprefix("event"))
+        if event is None or event > (watermark or 0):
+            raise FaucetError(
+                f"cannot rewind to {target!r}; write start, or a number up to {watermark or 0:,}"
+            )
+        return event
 
     def lag(self, partition: str, position: Position | None) -> Lag:
         chosen = self._partitions[partition]

@@ -6,7 +6,7 @@ from faucet_tui.connectors.duckdb.config import DuckdbSourceConfig
 from faucet_tui.connectors.duckdb.connection import Connection
 from faucet_tui.connectors.duckdb.query import Query
 from faucet_tui.connectors.sql.incremental import Cursor
-from faucet_tui.connectors.sql.partitions import label_of, partitions_of
+from faucet_tui.connectors.sql.partitions import REWIND_HINT, earlier_position, label_of, partitions_of
 from faucet_tui.data.batch import BATCH_BYTES
 from faucet_tui.data.source import Feed, NoData, Poll, Position, Reader, Source
 from faucet_tui.data.table_batch import TableBatch
@@ -15,6 +15,8 @@ _ROWS_A_FETCH = 2048
 
 
 class DuckdbSource(Source):
+    rewind_hint = REWIND_HINT
+
     def __init__(self, config: DuckdbSourceConfig) -> None:
         self._config = config
         self.resumable = config.continues
@@ -37,6 +39,9 @@ class DuckdbSource(Source):
 
     def label(self, position: Position) -> str:
         return label_of(position)
+
+    def seek(self, partition: str, target: str, watermark: Position | None) -> Position | None:
+        return earlier_position(target, watermark)
 
     def interrupt(self) -> None:
         for reader in list(self._readers.values()):

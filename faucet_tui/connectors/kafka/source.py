@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
+from faucet_tui.connectors.kafka import seeking
 from faucet_tui.connectors.kafka.cluster import Cluster, Place, trying_to
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
 from faucet_tui.connectors.kafka.envelope import Unpacker
@@ -27,6 +28,7 @@ _FETCH_WAIT = 5.0
 
 class KafkaSource(Source):
     in_order = False
+    rewind_hint = seeking.HINT
 
     def __init__(self, config: KafkaSourceConfig) -> None:
         self._config = config
@@ -101,6 +103,16 @@ class KafkaSource(Source):
         if inbox is None or inbox.end is None:
             return Lag()
         return Lag(max(0, max(inbox.end, inbox.next) - (inbox.start if position is None else position)))
+
+    def seek(self, partition: str, target: str, watermark: Position | None) -> Position:
+        if (inbox := self._inbox(partition)) is None:
+            raise FaucetError(f"{partition} has gone to another member of the group")
+        offset = seeking.earlier_offset(
+            self._cluster, inbox.place, target, inbox.start if watermark is None else watermark
+        )
+        # So that it may be committed before the partition is next read, as when it is paused.
+        inbox.start = min(inbox.start, offset)
+        return offset
 
     def refresh(self) -> None:
         if self._failure:

@@ -8,12 +8,14 @@ from faucet_tui.connectors.postgres.config import PostgresSourceConfig
 from faucet_tui.connectors.postgres.query import Query
 from faucet_tui.connectors.postgres.session import Session
 from faucet_tui.connectors.postgres.stream import CopyStream
-from faucet_tui.connectors.sql.partitions import label_of, partitions_of
+from faucet_tui.connectors.sql.partitions import REWIND_HINT, earlier_position, label_of, partitions_of
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.source import Feed, NoData, Poll, Position, Reader, Source
 
 
 class PostgresSource(Source):
+    rewind_hint = REWIND_HINT
+
     def __init__(self, config: PostgresSourceConfig) -> None:
         self._config = config
         self._partitions = partitions_of(config)
@@ -31,6 +33,9 @@ class PostgresSource(Source):
 
     def label(self, position: Position) -> str:
         return label_of(position)
+
+    def seek(self, partition: str, target: str, watermark: Position | None) -> Position | None:
+        return earlier_position(target, watermark)
 
     def interrupt(self) -> None:
         for session in self._sessions.taken():

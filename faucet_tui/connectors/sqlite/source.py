@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from faucet_tui.connectors.sql.incremental import Cursor
-from faucet_tui.connectors.sql.partitions import label_of, partitions_of
+from faucet_tui.connectors.sql.partitions import REWIND_HINT, earlier_position, label_of, partitions_of
 from faucet_tui.connectors.sqlite.config import SqliteSourceConfig
 from faucet_tui.connectors.sqlite.connection import Connection
 from faucet_tui.connectors.sqlite.query import Query, names_of
@@ -16,6 +16,8 @@ _MOST_PER_FETCH = 256
 
 
 class SqliteSource(Source):
+    rewind_hint = REWIND_HINT
+
     def __init__(self, config: SqliteSourceConfig) -> None:
         self._config = config
         self.resumable = config.continues
@@ -40,6 +42,9 @@ class SqliteSource(Source):
 
     def label(self, position: Position) -> str:
         return label_of(position)
+
+    def seek(self, partition: str, target: str, watermark: Position | None) -> Position | None:
+        return earlier_position(target, watermark)
 
     def interrupt(self) -> None:
         for connection in list(self._connections.values()):

@@ -1,0 +1,69 @@
+"""`partition` against a live run."""
+
+import pytest
+
+from faucet_tui.connectors.sql.partitions import earlier_position
+from faucet_tui.control.messages import Repair
+from faucet_tui.control.runs import list_runs, send
+from faucet_tui.core.errors import FaucetError
+from tests.support.processes import faucet, wait_until
+from tests.worker.test_run import FOLLOWED, TABLE, append, committed_to, configure, partition_where, sql
+
+
+def test_one_process_is_mended_paused_and_rewound_and_remembers_it(start):
+    append(range(20))
+    config = configure(FOLLOWED, TABLE)
+    worker = start("run", config)
+    committed_to(config, 20)
+    [run] = list_runs(config)
+
+    def repair(*words):
+        return send(config, run.id, Repair(words[0], "in.jsonl", *words[1:]))
+
+    sql("ALTER TABLE t RENAME TO away")
+    append(range(20, 50))
+    partition_where(config, lambda one: one.state == "stalled")
+    with pytest.raises(FaucetError, match="no dead-letter queue"):
+        repair("skip")
+    sql("ALTER TABLE away RENAME TO t")
+    retried = faucet("partition", "retry", config, "in.jsonl")
+    assert (retried.returncode, retried.stdout) == (0, "in.jsonl: retrying the failed batch\n")
+    assert committed_to(config, 50).stalled_s is None
+    assert sql("SELECT id FROM t ORDER BY rowid") == list(range(50))
+
+    repair("pause")
+    with pytest.raises(FaucetError, match="a line up to 51"):
+        repair("rewind", "52")
+    assert repair("rewind", "line 35") == "in.jsonl: rewinding to line 30"
+    assert partition_where(config, lambda one: one.committed["line"] == 30).state == "paused"
+    repair("resume")
+    committed_to(config, 50)
+    repair("rewind", "start")
+    wait_until(lambda: sql("SELECT count(*) FROM t") == [120])
+    assert sql("SELECT id FROM t ORDER BY rowid")[50:] == [*range(30, 50), *range(50)]
+
+    assert "did you mean in.jsonl?" in faucet("partition", "pause", config, "in.json").stderr
+    worker.terminate()
+    assert worker.wait() == 0
+    assert len(list_runs(config)[0].repairs) == 5
+
+
+@pytest.mark.parametrize(
+    ("saved", "target", "value"),
+    [
+        (100, "99", 99),
+        (2.5, "1.25", 1.25),
+        ("100", "99", "99"),
+        ("2026-06-01 12:00:00", "2026-06-01T11:00:00Z", "2026-06-01T11:00:00Z"),
+        (99, "100", None),
+        (99, "soon", None),
+        ("2026-06-01T12:00:00Z", "2026-06-01 13:00:00", None),
+    ],
+)
+def test_an_incremental_read_is_rewound_only_to_an_earlier_value(saved, target, value):
+    watermark = {"column": "c", "value": saved}
+    if value is None:
+        with pytest.raises(FaucetError, match="a value up to"):
+            earlier_position(target, watermark)
+    else:
+        assert earlier_position(target, watermark) == {"column": "c", "value": value}
