@@ -23,7 +23,7 @@ from faucet_tui.console.help import Help
 from faucet_tui.console.inspecting.inspector import Inspector
 from faucet_tui.console.monitor.tab import MonitorTab
 from faucet_tui.console.operating import Operator
-from faucet_tui.console.requests import LaunchRequested, SteerRequested, StopRequested
+from faucet_tui.console.requests import LaunchRequested, RepairRequested, SteerRequested, StopRequested
 from faucet_tui.console.starting.opening import start_out
 from faucet_tui.console.themed import ThemedApp
 from faucet_tui.console.themes import Themes
@@ -132,6 +132,9 @@ class Console(ThemedApp):
 
     def on_steer_requested(self, message: SteerRequested) -> None:
         self.run_worker(self.operator.steer(message.run_id, message.command))
+
+    def on_repair_requested(self, message: RepairRequested) -> None:
+        self.run_worker(self.operator.repair(message.run_id, message.command))
 
     def action_tab(self, name: str) -> None:
         self.tab = name

@@ -17,7 +17,7 @@ from faucet_tui.console.literal import literal
 from faucet_tui.console.validity import valid_config
 from faucet_tui.console.watcher import RunWatcher
 from faucet_tui.control.launch import launch, output_path
-from faucet_tui.control.messages import RunKind, RunSnapshot, Steer, Stop
+from faucet_tui.control.messages import Repair, RunKind, RunSnapshot, Steer, Stop
 from faucet_tui.control.runs import send
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.text import counted, shorten
@@ -254,6 +254,15 @@ class Operator:
                 await asyncio.to_thread(send, self._config.path, run_id, command)
             except (FaucetError, OSError) as error:
                 self._app.notify(explain(error), title="Could not steer the backfill", severity="error")
+
+    async def repair(self, run_id: str, command: Repair) -> None:
+        try:
+            done = await asyncio.to_thread(send, self._config.path, run_id, command)
+        except (FaucetError, OSError) as error:
+            title = f"Could not {command.action} {shorten(command.partition, 40)}"
+            self._app.notify(explain(error), title=title, severity="error")
+        else:
+            self._app.notify(done)
 
     async def _may_leave_edits(self, going: str) -> bool:
         if not self._config.buffer.unsaved:
