@@ -147,6 +147,9 @@ def test_an_unclear_header_is_refused_with_its_cause(content, keys, message):
         ("a,b\n", {"skip_rows": 10**9}, []),
         ('"Sales\nid,name\n1,Zoë\n2,b\n', {"skip_rows": 1}, CLEAN),
         ('a;"b,c"\n1;2\n', {}, [{"a": "1", "b,c": "2"}]),
+        ("a,b\n,\n1,2\n", {"keep_empty_rows": True}, [{"a": "", "b": ""}, {"a": "1", "b": "2"}]),
+        ('a,b\n"",\n,\n', {}, [{"a": "", "b": ""}]),
+        ("a,b,\n1,2,\n3,4,x\n", {}, [{"a": "1", "b": "2"}, {"a": "3", "b": "4", "column_2": "x"}]),
         (",a,\n1,2,3\n", {}, [{"column_0": "1", "a": "2", "column_2": "3"}]),
         ('a\n1\n""\n"x,y"\n', {}, [{"a": "1"}, {"a": ""}, {"a": "x,y"}]),
         ("a\nx;y\n", {"delimiter": ","}, [{"a": "x;y"}]),
@@ -154,7 +157,7 @@ def test_an_unclear_header_is_refused_with_its_cause(content, keys, message):
         ("a\n\ufeffx\n", {}, [{"a": "\ufeffx"}]),
         (
             ",\n1,2\n",
-            {"has_headers": False},
+            {"has_headers": False, "keep_empty_rows": True},
             [{"column_0": "", "column_1": ""}, {"column_0": "1", "column_1": "2"}],
         ),
         ("a,b\n1\n1,2,3\n", {"flexible": True}, [{"a": "1"}, {"a": "1", "b": "2", "column_2": "3"}]),
@@ -198,12 +201,12 @@ def test_splitting_agrees_with_the_standard_library(rows, ending, last_ending, w
     expected = list(reference)
     with window_of(window):
         with mock.patch.object(decoder, "_WORTH_ARROW", 10**6):
-            assert records_of(all_polls(content, batch_size=batch_size)) == expected
-        found = all_polls(content, batch_size=batch_size)
+            assert records_of(all_polls(content, batch_size=batch_size, keep_empty_rows=True)) == expected
+        found = all_polls(content, batch_size=batch_size, keep_empty_rows=True)
         assert records_of(found) == expected
         assert all(poll.batch.rows <= (batch_size or 99) for poll in found if poll.batch)
         done = found[: resume + 1]
-        with opened_source("csv", path="in.csv") as (source, _):
+        with opened_source("csv", path="in.csv", keep_empty_rows=True) as (source, _):
             assert records_of(done + polls(source, "in.csv", done[-1].position)) == expected
             assert source.label(found[-1].position) == f"line {reference.line_num}"
 
@@ -216,6 +219,7 @@ def test_any_text_gives_one_result_however_it_is_cut(body, window):
     with window_of(window):
         assert sifted(all_polls(content)) == (good, bad)
     assert sifted(all_polls(content, batch_size=1)) == (good, bad)
+    good, bad = sifted(all_polls(content, keep_empty_rows=True))
     try:
         rows = [row for row in csv.reader(io.StringIO(body, newline=""), strict=True) if row]
     except csv.Error:

@@ -1,8 +1,7 @@
-import codecs
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from faucet_tui.connectors.files.config import FileSinkConfig, FileSourceConfig
 from faucet_tui.core.blocks import PathText, Problem
@@ -16,14 +15,6 @@ def _character(value: object) -> str:
     if not isinstance(value, str) or len(value) != 1 or not value.isascii() or value in "\r\n\0":
         raise ValueError('must be one ASCII character, such as ";" or "\\t", or its number')
     return value
-
-
-def _encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except LookupError:
-        raise ValueError(f"unknown encoding {name!r}; usual ones are utf-8, cp1252 and utf-16") from None
-    return codecs.lookup(name).name
 
 
 Character = Annotated[str, BeforeValidator(_character, json_schema_input_type=str | int)]
@@ -50,11 +41,11 @@ class CsvSourceConfig(FileSourceConfig):
     flexible: bool = False
     """Accept rows with more or fewer cells than the header."""
 
-    encoding: Annotated[str, AfterValidator(_encoding), Field(examples=["cp1252"])] = "utf-8"
-    """The file's text encoding, such as `cp1252` or `utf-16`."""
-
     skip_rows: Annotated[int, Field(ge=0)] = 0
     """Lines to pass over before the header, such as a title."""
+
+    keep_empty_rows: bool = False
+    """Read a row of only delimiters, `,,`, as a record of empty cells rather than as a blank line."""
 
     def problems(self) -> Iterator[Problem]:
         if (self.delimiter or ",") == self.quote:

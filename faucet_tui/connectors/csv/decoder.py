@@ -2,14 +2,16 @@
 
 from codecs import BOM_UTF8
 from itertools import chain, count
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute
 import pyarrow.csv
 
 from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.connectors.csv.grammar import line_end
-from faucet_tui.connectors.csv.header import STRAY, UNCLOSED, Header, HeaderReader, unnamed, wrong_encoding
-from faucet_tui.connectors.files.decoder import Decoder, Piece, count_lines, whole_lines
+from faucet_tui.connectors.csv.header import STRAY, UNCLOSED, Header, HeaderReader, unnamed
+from faucet_tui.connectors.files.decoder import Decoder, Piece, count_lines, whole_lines, wrong_encoding
 from faucet_tui.core.sizes import KIB
 from faucet_tui.core.text import counted
 from faucet_tui.data.batch import Batch
@@ -18,6 +20,8 @@ from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.source import BadRecord
 from faucet_tui.data.table_batch import TableBatch
+
+pc: Any = pyarrow.compute
 
 # Below this, setting Arrow up costs more than it saves: that tells on many small files, and in following.
 _WORTH_ARROW = 4 * KIB
@@ -53,10 +57,10 @@ class CsvDecoder(Decoder):
         return self._sift(text, end, line, final)
 
     def _parse(self, text: bytes, size: int) -> pa.Table | None:
-        """None if any record is at fault."""
-        _, _, grammar, names = self._header
+        """None if any record is at fault, or needs a closer look."""
+        _, _, grammar, names, spare = self._header
         try:
-            return pyarrow.csv.read_csv(
+            table = pyarrow.csv.read_csv(
                 pa.BufferReader(pa.py_buffer(text).slice(0, size)),  # type: ignore[arg-type]
                 pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=size + 1),
                 pyarrow.csv.ParseOptions(
@@ -66,6 +70,12 @@ class CsvDecoder(Decoder):
             )
         except pa.ArrowInvalid:
             return None
+        named = len(names) - spare
+        if any(pc.max(pc.binary_length(column)).as_py() for column in table.columns[named:]):
+            return None
+        if not self._config.keep_empty_rows and len(names) > 1 and _has_empty_row(table):
+            return None
+        return table.select(range(named))
 
     def _sift(self, text: bytes, end: int, line: int, final: bool) -> Piece | None:
         """Sort the good records from the bad. A bad quote costs only the line that its record starts on."""
@@ -100,8 +110,12 @@ class CsvDecoder(Decoder):
             cells = self._header.grammar.cells(record.decode())
         except UnicodeDecodeError:
             return wrong_encoding(self._config.encoding)
-        names = self._header.names
-        if len(cells) == len(names):
+        _, _, grammar, names, spare = self._header
+        if not self._config.keep_empty_rows and not record.strip(grammar.delimiter.encode()):
+            return None
+        if len(names) - spare <= len(cells) <= len(names):
+            while len(cells) > len(names) - spare and not cells[-1]:
+                cells.pop()
             return cells
         if record.isspace():
             return None
@@ -119,9 +133,20 @@ class CsvDecoder(Decoder):
 
     def _batch(self, rows: list[list[str]]) -> Batch:
         names = self._header.names
-        if all(len(row) == len(names) for row in rows):
-            return RowBatch(names, [tuple(row) for row in rows])
+        named = len(names) - self._header.spare
+        if all(len(row) == named for row in rows):
+            return RowBatch(names[:named], [tuple(row) for row in rows])
         # A table cannot tell a cell that is missing from one that is null.
         return JsonBatch.from_records(
             [dict(zip(chain(names, map(unnamed, count(len(names)))), row, strict=False)) for row in rows]
         )
+
+
+def _has_empty_row(table: pa.Table) -> bool:
+    """The first column usually settles it."""
+    empty = True
+    for column in table.columns:
+        empty = pc.and_(empty, pc.equal(pc.binary_length(column), 0))
+        if not pc.any(empty).as_py():
+            return False
+    return True

@@ -39,9 +39,10 @@ class Dialect(NamedTuple):
             self._guarded(cells[name].fill_null("")) if name in cells else pa.repeat("", count)
             for name in columns
         ] or [pa.repeat("", count)]
-        if len(texts) == 1:  # Readers skip blank lines.
-            texts = [pc.if_else(pc.equal(texts[0], ""), '""', texts[0])]
         lines = pc.binary_join_element_wise(*texts, self.delimiter)
+        blank = self.delimiter * (len(texts) - 1)  # Readers skip such a line, unless a cell is quoted.
+        if pc.any(is_blank := pc.equal(lines, blank)).as_py():
+            lines = pc.if_else(is_blank, f'""{blank}', lines)
         return _joined(lines, self.newline) + self.newline.encode()
 
     def unguarded(self, cell: str) -> str:

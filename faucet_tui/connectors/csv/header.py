@@ -1,13 +1,14 @@
 """The top of a CSV file: lines to skip, Excel's `sep=` line, the delimiter and the column names."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
 from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.connectors.csv.grammar import Grammar, grammar_for, line_end
-from faucet_tui.connectors.files.decoder import count_lines, whole_lines
+from faucet_tui.connectors.files.decoder import count_lines, whole_lines, wrong_encoding
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import shorten
 
@@ -28,16 +29,12 @@ class Header(NamedTuple):
     line: int
     grammar: Grammar
     names: list[str]
+    spare: int = 0
+    """How many of the last columns have no name, as when every line ends in a delimiter."""
 
 
 def unnamed(index: int) -> str:
     return f"column_{index}"
-
-
-def wrong_encoding(encoding: str) -> str:
-    return (
-        f"this is not {encoding} text; set `encoding` to what the file was saved as, such as cp1252 or utf-16"
-    )
 
 
 class HeaderReader:
@@ -80,7 +77,8 @@ class HeaderReader:
         self._refuse_title(grammar, cells, stop, guessed=not chosen)
         if not self._config.has_headers:
             return Header(self._start, self._line, grammar, [unnamed(index) for index in range(len(cells))])
-        return Header(stop, self._line, grammar, self._names(cells))
+        named = max((at + 1 for at, cell in enumerate(cells) if cell.strip()), default=len(cells))
+        return Header(stop, self._line, grammar, self._names(cells), len(cells) - named)
 
     @property
     def _line(self) -> int:
@@ -147,7 +145,9 @@ class HeaderReader:
         return None
 
     def _names(self, cells: list[str]) -> list[str]:
-        names = [cell.strip() or unnamed(index) for index, cell in enumerate(cells)]
+        names = [
+            unicodedata.normalize("NFC", cell.strip()) or unnamed(index) for index, cell in enumerate(cells)
+        ]
         name, count = Counter(names).most_common(1)[0]
         if count > 1:
             raise self._error(

@@ -8,7 +8,7 @@ from faucet_tui.connectors.files.source import FileSource
 
 class CsvSource(FileSource):
     def __init__(self, config: CsvSourceConfig) -> None:
-        super().__init__(config, config.encoding.removesuffix("-sig"))
+        super().__init__(config)
         self._config = config
 
     def decoder(self, path: str) -> Decoder:

@@ -1,10 +1,11 @@
 """Keys that the text-file connectors share."""
 
+import codecs
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from faucet_tui.connectors.files.matching import would_match
 from faucet_tui.core.blocks import Mark, PathText, Problem, Severity
@@ -22,6 +23,14 @@ def codec(path: str, compression: Compression) -> Literal["gzip", "zstd"] | None
     return None if compression == "none" else compression
 
 
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"unknown encoding {name!r}; usual ones are utf-8, cp1252 and utf-16") from None
+    return codecs.lookup(name).name
+
+
 class FileSourceConfig(SourceConfig):
     path: PathText
     """A file, or a glob such as `data/*.csv`. Each file is one partition."""
@@ -31,6 +40,9 @@ class FileSourceConfig(SourceConfig):
 
     compression: Compression = "auto"
     """`auto` goes by the file's ending: `.gz` or `.zst`."""
+
+    encoding: Annotated[str, AfterValidator(_encoding), Field(examples=["cp1252"])] = "utf-8"
+    """The file's text encoding, such as `cp1252` or `utf-16`."""
 
     @property
     def endless(self) -> bool:

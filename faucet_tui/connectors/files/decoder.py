@@ -45,6 +45,12 @@ class Decoder(ABC):
         return f"{self._path}, line {line:,}"
 
 
+def wrong_encoding(encoding: str) -> str:
+    return (
+        f"this is not {encoding} text; set `encoding` to what the file was saved as, such as cp1252 or utf-16"
+    )
+
+
 def whole_lines(text: bytes, *, final: bool) -> int:
     """The length of the lines that are complete. One that ends the text in CR may yet get its LF."""
     if final:

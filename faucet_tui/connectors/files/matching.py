@@ -3,12 +3,21 @@
 import glob
 import os
 import stat
+import unicodedata
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import nearest
+
+
+def as_saved(path: str) -> str:
+    """An accent is one character or two, which look alike, and Linux tells file names apart by that."""
+    if path.isascii():
+        return path
+    spellings = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
+    return next((each for each in spellings if os.path.lexists(each) or matches(each)), path)
 
 
 def is_glob(path: str) -> bool:
@@ -28,7 +37,7 @@ def matches(pattern: str) -> dict[str, os.stat_result]:
 
 def would_match(pattern: str, file: str) -> bool:
     """Whether `file`, spelled canonically, is among those of `pattern` once it exists."""
-    return _fits(Path(os.path.realpath(pattern)).parts, Path(file).parts)
+    return _fits(Path(os.path.realpath(as_saved(pattern))).parts, Path(file).parts)
 
 
 def _fits(pattern: Sequence[str], names: Sequence[str]) -> bool:

@@ -1,5 +1,6 @@
 """A source of text files: each file is a partition, and a subclass brings the format."""
 
+import os
 import time
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from faucet_tui.connectors.files.position import FilePosition
 from faucet_tui.connectors.files.reader import FileReader
 from faucet_tui.connectors.files.tracker import Tracker
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import whole_number
 from faucet_tui.data.source import Feed, Lag, Position, Reader, Source
 
 # A large glob is looked at less often than every refresh, so that looking never crowds out reading.
@@ -23,11 +25,13 @@ _FILES_A_SECOND = 4000
 
 
 class FileSource(Source):
+    rewind_hint = "a line's number, or start"
     _feed: Feed
 
-    def __init__(self, config: FileSourceConfig, encoding: str = "utf-8") -> None:
+    def __init__(self, config: FileSourceConfig) -> None:
         self._files = config
-        self._encoding = encoding
+        self._encoding = config.encoding.removesuffix("-sig")
+        self._path = config.path
         self._is_glob = False
         self._seen: dict[str, FilePosition | None] = {}  # Each partition's file at the last look.
         self._next_look = 0.0
@@ -38,7 +42,7 @@ class FileSource(Source):
     def decoder(self, path: str) -> Decoder: ...
 
     def open(self, feed: Feed) -> None:
-        path = self._files.path
+        path = self._path = matching.as_saved(self._files.path)
         self._feed = feed
         self._is_glob = matching.is_glob(path)
         optional = self._files.may_be_absent
@@ -75,11 +79,35 @@ class FileSource(Source):
         read_elsewhere = claim.position.read if claim and claim.partition != partition else 0
         return Lag(bytes=left + max(0, file.size - read_elsewhere))
 
+    def seek(self, partition: str, target: str, watermark: Position | None) -> Position | None:
+        """The last place between batches that lies before the line, in the file that the watermark is in."""
+        at = None if watermark is None else FilePosition.load(watermark)
+        line, most = (
+            1 if target == "start" else whole_number(target.removeprefix("line")),
+            at.line if at else 0,
+        )
+        if line is None or line > most + 1:
+            raise FaucetError(f"cannot rewind to {target!r}; write start, or a line up to {most + 1:,}")
+        if at is None:
+            return None
+        if (descriptor := self._tracker.find(partition, at)) is None:
+            raise FaucetError(f"what was read of {partition} has been rewritten or removed")
+        try:
+            found = FilePosition.start(os.fstat(descriptor))
+            cursor = self._cursor_at(partition, found)
+            while cursor.advance(descriptor, growing=self._files.follow) and cursor.position.line < line:
+                if cursor.position.offset > at.offset:
+                    break
+                found = cursor.position
+        finally:
+            os.close(descriptor)
+        return found.stored()
+
     def refresh(self) -> None:
         if time.monotonic() < self._next_look:
             return
         discovering = self._is_glob and self._files.follow
-        found = matching.matches(self._files.path) if discovering else {}
+        found = matching.matches(self._path) if discovering else {}
         new = [path for path in found if path not in self._seen]
         for path in [*self._seen, *new]:
             status = found.get(path) if discovering else matching.status_of(path)
@@ -97,7 +125,7 @@ class FileSource(Source):
 
     def _matches(self, path: str) -> bool:
         """Whether a file beside a partition's is, or will be, a partition too."""
-        return self._is_glob and Path(path).match(Path(self._files.path).name)
+        return self._is_glob and Path(path).match(Path(self._path).name)
 
     def _cursor_at(self, path: str, position: FilePosition) -> Cursor:
         packing = codec(path, self._files.compression)

@@ -3,7 +3,7 @@
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 
-from faucet_tui.connectors.files.decoder import Decoder, Piece, whole_lines
+from faucet_tui.connectors.files.decoder import Decoder, Piece, whole_lines, wrong_encoding
 from faucet_tui.connectors.files.source import FileSource
 from faucet_tui.connectors.jsonl.config import JsonlSourceConfig
 from faucet_tui.core.errors import FaucetError
@@ -17,15 +17,18 @@ class JsonlSource(FileSource):
         self._batch_size = config.batch_size
 
     def decoder(self, path: str) -> Decoder:
-        return JsonlDecoder(path, self._batch_size)
+        return JsonlDecoder(path, self._batch_size, self._encoding)
 
 
 class JsonlDecoder(Decoder):
+    def __init__(self, path: str, batch_size: int | None, encoding: str | None = None) -> None:
+        """`encoding` is None where the source has no such key."""
+        super().__init__(path, batch_size)
+        self._advice = wrong_encoding(encoding) if encoding else "its encoding is not UTF-8; save it as UTF-8"
+
     def begin(self, text: bytes, *, final: bool) -> int | None:
-        if text.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-            raise FaucetError(
-                f"{self._path} has the UTF-16 encoding; save it as UTF-8, which JSON lines must be"
-            )
+        if text.startswith((BOM_UTF16_LE, BOM_UTF16_BE, b"{\0", b"\0{")):
+            raise FaucetError(f"{self._path} looks like UTF-16: {self._advice}")
         return super().begin(text, final=final)
 
     def cut(self, text: bytes, line: int, *, final: bool) -> Piece | None:
@@ -38,4 +41,8 @@ class JsonlDecoder(Decoder):
         if b"\r" in block:
             block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         batch, bad = JsonBatch.from_block(block)
-        return Piece(size, batch, [BadRecord(self.place(line + at), reason, raw) for at, reason, raw in bad])
+        faults = [BadRecord(self.place(line + at), self._reason(reason), raw) for at, reason, raw in bad]
+        return Piece(size, batch, faults)
+
+    def _reason(self, fault: str) -> str:
+        return self._advice if "not UTF-8" in fault else fault
