@@ -51,7 +51,8 @@ def command(
 
     loaded = config_to_inspect(config, choices, for_console)
     clock, span = chosen_clock(loaded, start, window, timezone)
-    found = first_rows(loaded.pipeline(clock).source, limit, span)
+    pipeline = loaded.pipeline(clock)
+    found = first_rows(pipeline.source, limit, span, transforms=pipeline.transforms)
     if for_console:
         print(msgspec.json.encode(as_table(found)).decode())
         return

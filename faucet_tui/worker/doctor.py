@@ -68,7 +68,7 @@ class _Doctor:
         clock, self._window = chosen_clock(loaded)
         self._pipeline = pipeline = loaded.pipeline(clock)
         self._patience = patience
-        self._sampler = Sampler(pipeline.source, _SAMPLED_ROWS)
+        self._sampler = Sampler(pipeline.source, _SAMPLED_ROWS, pipeline.transforms)
         self._source = _Part("source", ("pipeline", "source", "config"), self._check_source, [])
         self._sink = _Part("sink", ("pipeline", "sink", "config"), self._check_sink, None)
         resumes = not loaded.needs_backfill
@@ -124,6 +124,8 @@ class _Doctor:
                 f"{first.place}: {first.reason} ({counted(len(sample.bad), 'bad record')} among the first); "
                 "a run stalls there, so mend the data or how it is read"
             )
+        elif sample.rows_read and not sample.rows_kept:
+            exam.warn(f"the transforms keep none of the first {counted(sample.rows_read, 'row')}{within}")
         elif sample.rows_read:
             exam.ok(f"read {counted(sample.rows_read, 'row')}{within}")
         else:

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, printable, shorten
 from faucet_tui.data.batch import Record
 from faucet_tui.data.configs import SourceConfig
+from faucet_tui.transforms.config import TransformConfig
 from faucet_tui.worker.preview_sampling import IDLE_WAIT, MOST_BAD, Sample, Sampler
 
 PATIENCE = 30.0
@@ -34,17 +36,25 @@ class _Warnings(logging.Handler):
         self.lines.append(record.getMessage())
 
 
-def first_rows(source: SourceConfig, limit: int, window: str = "", patience: float = PATIENCE) -> FirstRows:
+def first_rows(
+    source: SourceConfig,
+    limit: int,
+    window: str = "",
+    patience: float = PATIENCE,
+    transforms: Sequence[TransformConfig] = (),
+) -> FirstRows:
     """Raises FaucetError. A call that hangs is left behind on its thread."""
     logged = _Warnings()
     logging.getLogger().addHandler(logged)
     try:
-        sample = _sample(source, limit, patience)
+        sample = _sample(source, limit, patience, transforms)
     finally:
         logging.getLogger().removeHandler(logged)
     records = [record for batch in sample.batches for record in batch.records()]
     warnings = [*logged.lines[:_MOST_LISTED], *_about_bad(sample)]
     note = ", ".join(filter(None, (_origin(source, sample, len(records)), window)))
+    if sample.gave_up or (sample.rows_read and not records and not sample.bad):
+        note += f"; the transforms keep no {'more ' if records else ''}rows of the first {sample.rows_read:,}"
     if sample.idle:
         note += f"; nothing {'more ' if records else ''}came within {format_duration(IDLE_WAIT)}"
     return FirstRows(records, safe(note), list(map(safe, warnings)))
@@ -55,8 +65,8 @@ def safe(words: str) -> str:
     return printable(shorten(scrub(words), 1000))
 
 
-def _sample(source: SourceConfig, limit: int, patience: float) -> Sample:
-    sampler = Sampler(source, limit)
+def _sample(source: SourceConfig, limit: int, patience: float, transforms: Sequence[TransformConfig]) -> Sample:
+    sampler = Sampler(source, limit, transforms)
     outcome: Future[None] = Future()
 
     def read() -> None:
