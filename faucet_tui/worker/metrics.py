@@ -7,8 +7,10 @@ from typing import get_args
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from faucet_tui import __version__
 from faucet_tui.control.messages import (
     DURATION_BOUNDS,
+    BackfillSnapshot,
     PartitionSnapshot,
     RowProgress,
     RunSnapshot,
@@ -16,6 +18,7 @@ from faucet_tui.control.messages import (
     Stage,
     StageEffort,
 )
+from faucet_tui.core.durations import parse_duration
 
 _PER_PARTITION: dict[str, tuple[str, Callable[[PartitionSnapshot], float | None]]] = {
     "checkpoint_pending_batches": ("Batches past the watermark.", lambda one: one.pending),
@@ -38,21 +41,13 @@ class RunCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         run = self._look()
         families = _Families(run.pipeline)
-        for state in get_args(RunState):
-            families.gauge(
-                "pipeline_state", "1 for the run's state.", state == run.progress.state, state=state
-            )
+        _add_run(families, run)
         for row in run.progress.rows:
             _add_row(families, run, row)
         for partition in run.progress.partitions:
             _add_partition(families, partition)
-        if backfill := run.progress.backfill:
-            counts = backfill.counts
-            done = counts["done"] + counts["partial"]
-            outcomes = {"ok": done - backfill.skipped, "err": counts["failed"], "skipped": backfill.skipped}
-            for outcome, count in outcomes.items():
-                families.counter("backfill_units", "Units that have ended.", count, outcome=outcome)
-            families.gauge("backfill_progress_ratio", "The share of units done.", done / len(backfill.states))
+        if run.progress.backfill:
+            _add_backfill(families, run.progress.backfill)
         return iter(families.by_name.values())
 
 
@@ -61,12 +56,15 @@ class _Families:
         self._pipeline = pipeline
         self.by_name: dict[str, Metric] = {}
 
-    def gauge(self, name: str, meaning: str, value: float, **labels: str) -> None:
-        self._family(GaugeMetricFamily, name, meaning).add_sample(f"faucet_{name}", self._with(labels), value)
+    def gauge(self, name: str, meaning: str, value: float | None, **labels: str) -> None:
+        if value is not None:
+            family = self._family(GaugeMetricFamily, name, meaning)
+            family.add_sample(f"faucet_{name}", self._with(labels), value)
 
-    def counter(self, name: str, meaning: str, value: float, **labels: str) -> None:
-        family = self._family(CounterMetricFamily, name, meaning)
-        family.add_sample(f"faucet_{name}_total", self._with(labels), value)
+    def counter(self, name: str, meaning: str, value: float | None, **labels: str) -> None:
+        if value is not None:
+            family = self._family(CounterMetricFamily, name, meaning)
+            family.add_sample(f"faucet_{name}_total", self._with(labels), value)
 
     def histogram(self, name: str, meaning: str, effort: StageEffort, **labels: str) -> None:
         family, labels = self._family(HistogramMetricFamily, name, meaning), self._with(labels)
@@ -84,7 +82,43 @@ class _Families:
         return {"pipeline": self._pipeline, **labels}
 
 
+def _add_run(families: _Families, run: RunSnapshot) -> None:
+    progress = run.progress
+    labels = {"version": __version__, "run": run.id, "dry_run": "true" if progress.dry_run else "false"}
+    families.gauge("pipeline_info", "1, labelled with what this run is.", 1, **labels)
+    for state in get_args(RunState):
+        families.gauge("pipeline_state", "1 for the run's state.", state == progress.state, state=state)
+    limit = run.config.get("checkpoint.stalled_fail_after")
+    for name, meaning, seconds in (
+        ("stalled_fail_after", "How long a stall may last.", parse_duration(limit) if limit else None),
+        ("unacknowledged", "Time with batches pending and none written.", progress.unacknowledged_s or 0),
+        ("last_commit_age", "Time since watermarks were last committed.", progress.last_commit_s),
+    ):
+        families.gauge(f"checkpoint_{name}_seconds", meaning, seconds)
+
+
+def _add_backfill(families: _Families, backfill: BackfillSnapshot) -> None:
+    counts = backfill.counts
+    done = counts["done"] + counts["partial"]
+    outcomes = {"ok": done - backfill.skipped, "err": counts["failed"], "skipped": backfill.skipped}
+    for outcome, count in outcomes.items():
+        families.counter("backfill_units", "Units that have ended.", count, outcome=outcome)
+    for state, count in counts.items():
+        families.gauge("backfill_plan_units", "The plan's units in each state.", count, state=state)
+    families.gauge("backfill_progress_ratio", "The share of units done.", done / len(backfill.states))
+    families.gauge("backfill_concurrency", "How many units may run at once.", backfill.concurrency)
+    families.gauge("backfill_paused", "1 while it is paused.", backfill.paused)
+
+
 def _add_row(families: _Families, run: RunSnapshot, row: RowProgress) -> None:
+    families.gauge("row_state", "1, labelled with the row's state.", 1, row=row.id, state=row.state)
+    families.gauge("row_seconds", "For how long the row has run.", row.seconds, row=row.id)
+    families.gauge("row_replacing", "1 if its output is staged until it ends.", row.replacing, row=row.id)
+    if status := {"completed": "ok", "failed": "err"}.get(row.state):
+        labels = {"row": row.id, "source": row.source, "sink": row.sink, "status": status}
+        families.counter("pipeline_runs", "Rows that have ended.", 1, **labels)
+    for name, spent in row.effort.items():
+        families.gauge("stage_busy_ratio", "How busy a stage is lately.", spent.busy, row=row.id, stage=name)
     families.gauge(
         "pipeline_in_flight", "1 while the row runs.", row.state in ("running", "draining"), row=row.id
     )
@@ -118,8 +152,7 @@ def _add_row(families: _Families, run: RunSnapshot, row: RowProgress) -> None:
 def _add_partition(families: _Families, partition: PartitionSnapshot) -> None:
     labels = {"row": partition.row, "partition": partition.id}
     for name, (meaning, measure) in _PER_PARTITION.items():
-        if (value := measure(partition)) is not None:
-            families.gauge(name, meaning, value, **labels)
+        families.gauge(name, meaning, measure(partition), **labels)
     families.counter(
         "partition_records", "Records written from the partition.", partition.rows_written, **labels
     )

@@ -1,0 +1,1 @@
+"""The read-only Monitor of a process elsewhere."""

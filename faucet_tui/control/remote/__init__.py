@@ -1,0 +1,1 @@
+"""A process elsewhere, as its Prometheus metrics show it."""

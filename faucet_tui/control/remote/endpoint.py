@@ -1,0 +1,86 @@
+"""Fetching a page of metrics."""
+
+import asyncio
+import os
+import ssl
+
+import httpx
+
+from faucet_tui.core.durations import format_duration
+from faucet_tui.core.errors import FaucetError, explain
+from faucet_tui.core.sizes import format_size
+
+PATIENCE_S = 5.0
+MOST_BYTES = 16 << 20
+
+_ADVICE = {
+    401: "; give a user and password in the URL",
+    403: "; check the user and password in the URL",
+    404: "; check the path",
+}
+
+
+class Endpoint:
+    def __init__(self, address: str) -> None:
+        """`address` is a URL, or `host:port`. `name` is the only form of it that may be shown."""
+        url = _url(address.strip())
+        self._url = url.copy_with(path="/metrics") if url.path == "/" else url
+        self.name = url.netloc.decode() + ("" if self._url.path == "/metrics" else url.path)
+        self._trust = ssl.create_default_context() if url.scheme == "https" else False
+
+    async def fetch(self) -> bytes:
+        # Like Prometheus, it goes straight to its target, whatever proxy the environment names.
+        client = httpx.AsyncClient(trust_env=False, verify=self._trust, timeout=None)
+        headers = {"Accept": "text/plain", "Accept-Encoding": "identity"}
+        try:
+            async with (
+                asyncio.timeout(PATIENCE_S),
+                client,
+                client.stream("GET", self._url, headers=headers) as response,
+            ):
+                return await _body(response)
+        except TimeoutError:
+            raise FaucetError(f"no answer within {format_duration(PATIENCE_S)}") from None
+        except httpx.HTTPError as error:
+            raise FaucetError(_cause(error)) from error
+
+
+def _url(address: str) -> httpx.URL:
+    # No message quotes the address: in one that cannot be parsed, a password cannot be found to hide it.
+    unusable = FaucetError("that is not an address; give one such as localhost:9090 or https://host/metrics")
+    try:
+        url = httpx.URL(address if "://" in address else f"http://{address}")
+        host = url.host
+    except (httpx.InvalidURL, ValueError):
+        raise unusable from None
+    if b"@" in url.raw_path or "@" in url.fragment:
+        raise FaucetError("that address has an @ after its host; in a password, write / ? # as %2F %3F %23")
+    if url.scheme not in ("http", "https") or not host or host.isdigit() or not 0 < (url.port or 80) < 65536:
+        raise unusable
+    return url
+
+
+async def _body(response: httpx.Response) -> bytes:
+    status = response.status_code
+    if response.is_redirect:
+        raise FaucetError(f"it redirects (HTTP {status}), which is not followed; give the final address")
+    if status != 200:
+        raise FaucetError(f"it answers HTTP {status}{_ADVICE.get(status, '')}")
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > MOST_BYTES:
+            raise FaucetError(f"its answer is larger than the limit of {format_size(MOST_BYTES)}")
+    return bytes(body)
+
+
+def _cause(error: BaseException) -> str:
+    """httpx says only that every attempt failed: the reason is at the root."""
+    if isinstance(error, httpx.RemoteProtocolError):
+        return "its answer was cut short, or is not HTTP"
+    while not (isinstance(error, OSError) and error.errno):
+        inner = error.exceptions[0] if isinstance(error, ExceptionGroup) else None
+        if (inner := inner or error.__cause__ or error.__context__) is None:
+            break
+        error = inner
+    return os.strerror(error.errno) if isinstance(error, ConnectionError) and error.errno else explain(error)
