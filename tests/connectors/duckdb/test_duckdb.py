@@ -270,3 +270,25 @@ def test_checks_name_a_field_with_no_column_and_change_nothing():
     (failure,) = [finding for finding in exam.findings if finding.outcome != "ok"]
     assert "did you mean 'name'" in failure.message
     assert Path("shop.duckdb").read_bytes() == before
+
+
+def test_an_overwrite_may_reuse_primary_keys_and_refuses_a_bad_value_early():
+    sql("CREATE TABLE t (id TINYINT PRIMARY KEY, v TEXT); INSERT INTO t VALUES (1, 'old'), (2, 'old')")
+    with opened_sink("duckdb", **TABLE, write_mode="overwrite", replacing=True) as sink:
+        write(sink, batch([{"id": 1, "v": "new"}]))
+        with pytest.raises(RecordError, match="'id'"):
+            write(sink, batch([{"id": 300}]))
+        sink.publish()
+    assert sql("FROM t") == [(1, "new")]
+
+
+def test_an_interrupted_write_leaves_nothing_and_can_be_tried_again():
+    slow = "list_sum(range(id * 100000)) >= 0"
+    sql(f"CREATE TABLE t (id BIGINT CHECK (id = 0 OR {slow}))")
+    with ThreadPoolExecutor(1) as pool, opened_sink("duckdb", **TABLE) as sink:
+        writing = pool.submit(write, sink, *[batch([{"id": 1}] * 20)] * 5)
+        while not wait([writing], 0.001).done:
+            sink.interrupt(0)
+        assert isinstance(writing.exception(), TransientError)
+        write(sink, batch([{"id": 0}]))
+    assert sql("FROM t") == [(0,)]
