@@ -3,9 +3,9 @@ dark: true
 background: "#14171f"
 surface: "#1c202b"     # the header, the footer, dialogs and fields
 border: "#343b4d"
-selection: "#2c3a57"
+selection: "#263350"
 text: "#d5dae6"
-muted: "#939cb2"       # labels and second thoughts
+muted: "#99a2b8"       # labels and second thoughts
 faint: "#626b82"       # line numbers, empty bars
 accent: "#7fb0f5"      # keys, focus, the current tab
 info: "#6fcfd1"

@@ -3,7 +3,7 @@ dark: false
 background: "#fbfaf7"
 surface: "#efede7"     # the header, the footer, dialogs and fields
 border: "#cfccc2"
-selection: "#d3e0f5"
+selection: "#dce7f8"
 text: "#272c38"
 muted: "#5c6373"       # labels and second thoughts
 faint: "#8b909c"       # line numbers, empty bars

@@ -1,5 +1,6 @@
 """The one table behind the keys, the footer, the help and the command palette."""
 
+import re
 from dataclasses import dataclass
 
 from textual.binding import Binding, BindingType
@@ -18,6 +19,17 @@ class Action:
     """Its word in the footer, if it has one."""
     general: bool = False
     """Its hint goes on the footer's right, where the last stays however narrow the screen."""
+
+    @property
+    def id(self) -> str:
+        """Its name in keys.yaml: `app.run`, or `app.monitor` for a tab."""
+        return "app." + re.findall(r"\w+", self.call)[-1].lower()
+
+    def binding(self) -> Binding:
+        # Only quitting reaches through an open dialog.
+        return Binding(
+            self.key, self.call, self.title, tooltip=self.help, id=self.id, priority=self.call == "quit"
+        )
 
 
 ACTIONS = (
@@ -40,5 +52,4 @@ ACTIONS = (
 
 
 def bindings() -> list[BindingType]:
-    # Only quitting reaches through an open dialog.
-    return [Binding(each.key, each.call, each.title, priority=each.call == "quit") for each in ACTIONS]
+    return [each.binding() for each in ACTIONS]

@@ -1,4 +1,4 @@
-"""What the console and the list of configs share: the look, and literal messages."""
+"""What the console and the list of configs share: the look, the user's keys, and literal messages."""
 
 import asyncio
 from collections.abc import Iterator
@@ -8,8 +8,10 @@ from pathlib import Path
 from textual.app import App, SystemCommand
 from textual.notifications import SeverityLevel
 
+from faucet_tui.console.keymap import Keys, load_keys
 from faucet_tui.console.literal import literal
-from faucet_tui.console.themes import Themes, remember_theme
+from faucet_tui.console.settings import changes
+from faucet_tui.console.themes import DEFAULT, Themes, load_themes, remember_theme
 from faucet_tui.core.errors import explain
 
 
@@ -22,13 +24,14 @@ class ThemedApp(App[Path]):
     def __init__(self, themes: Themes) -> None:
         super().__init__()
         self._themes = themes
-        for theme in themes.by_name.values():
-            self.register_theme(theme)
+        self.register_theme(themes.theme(themes.chosen))
         self.theme = themes.chosen
+        self.keys = load_keys()
 
     def on_ready(self) -> None:
-        for problem in self._themes.problems:
-            self.notify(problem, severity="warning")
+        self.set_keymap(self.keys.remapped)
+        self._warn(self._problems)
+        self.run_worker(self._follow_settings())
 
     def notify(
         self,
@@ -45,16 +48,52 @@ class ThemedApp(App[Path]):
         super().notify(message, title=literal(title), severity=severity, timeout=timeout, markup=False)
 
     def theme_commands(self) -> Iterator[SystemCommand]:
-        for name in self._themes.by_name:
+        for name in self._themes.names:
             yield SystemCommand(f"Theme: {name}", "Use these colours", partial(self._use_theme, name), False)
 
     async def action_next_theme(self) -> None:
-        names = list(self._themes.by_name)
+        names = self._themes.names
         await self._use_theme(names[(names.index(self.theme) + 1) % len(names)])
 
     async def _use_theme(self, name: str) -> None:
-        self.theme = name
+        await self._wear(name)
         try:
             await asyncio.to_thread(remember_theme, name)
         except OSError as error:
             self.notify(explain(error), title="The theme will not be remembered", severity="warning")
+
+    @property
+    def _problems(self) -> list[str]:
+        return [*self._themes.problems.values(), *self.keys.problems]
+
+    def _warn(self, problems: list[str]) -> None:
+        for problem in problems:
+            self.notify(problem, severity="warning")
+
+    async def _follow_settings(self) -> None:
+        async for _ in changes():
+            known = self._problems
+            await self._take_themes(await asyncio.to_thread(load_themes))
+            self._take_keys(await asyncio.to_thread(load_keys))
+            self._warn([each for each in self._problems if each not in known])
+
+    async def _take_themes(self, themes: Themes) -> None:
+        # A bad save leaves a theme as it last was.
+        themes.own |= {name: theme for name, theme in self._themes.own.items() if name in themes.problems}
+        before, self._themes = self._themes, themes
+        if before.own.get(self.theme) != themes.own.get(self.theme):
+            await self._wear(self.theme if self.theme in themes.names else DEFAULT)
+
+    async def _wear(self, name: str) -> None:
+        self.register_theme(await asyncio.to_thread(self._themes.theme, name))
+        # Assigning would repaint nothing when the name is the same.
+        self.set_reactive(ThemedApp.theme, name)
+        self.mutate_reactive(ThemedApp.theme)
+
+    def _take_keys(self, keys: Keys) -> None:
+        before = self.keys.remapped
+        self.keys = Keys(before, keys.problems) if keys.problems else keys
+        if self.keys.remapped != before:
+            self.set_keymap(self.keys.remapped)
+            # Hints are drawn from the palette, and everything that has one redraws for a theme.
+            self.mutate_reactive(ThemedApp.theme)

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from textual.color import Color, ColorParseError
 from textual.theme import Theme
 
+from faucet_tui.console.settings import read_entries, theme_files, themes_folder
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.files import write_atomically
 from faucet_tui.core.folders import config_folder
@@ -19,7 +18,6 @@ from faucet_tui.core.loading import bundled
 from faucet_tui.core.text import nearest
 
 DEFAULT = "dark"
-_LARGEST = 4096
 
 
 def _colour(value: object) -> str:
@@ -59,10 +57,11 @@ class ThemeFile(BaseModel):
             "selection": "block-cursor-background block-cursor-blurred-background input-selection-background",
             "text": "block-cursor-foreground input-selection-foreground",
             "background": "scrollbar-background",
-            "accent": "text-primary text-accent",
-            "good": "text-success",
-            "warn": "text-warning",
-            "bad": "text-error",
+            "accent": "primary text-primary text-accent",
+            "info": "secondary",
+            "good": "success text-success",
+            "warn": "warning text-warning",
+            "bad": "error text-error",
         }
         variables = {each: getattr(self, key) for key, names in roles.items() for each in names.split()}
         return Theme(
@@ -84,22 +83,31 @@ class ThemeFile(BaseModel):
 
 @dataclass
 class Themes:
-    by_name: dict[str, Theme] = field(default_factory=dict)
+    built_in: dict[str, Path]
+    """Each is read only when it is used, to keep it out of the time to the first frame."""
+    own: dict[str, Theme] = field(default_factory=dict)
     chosen: str = DEFAULT
-    problems: list[str] = field(default_factory=list)
+    problems: dict[str, str] = field(default_factory=dict)
+    """By the name of a theme that was left out."""
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.built_in | self.own)
+
+    def theme(self, name: str) -> Theme:
+        """A user's file takes the place of ours of the same name."""
+        return self.own.get(name) or _read(self.built_in[name]).theme(name)
 
 
 def load_themes() -> Themes:
-    """Every usable theme. A user's file takes the place of ours of the same name."""
-    themes = Themes()
-    for folder in (bundled("themes"), config_folder() / "themes"):
-        for path in sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]):
-            try:
-                themes.by_name[path.stem] = _read(path).theme(path.stem)
-            except (FaucetError, OSError) as error:
-                themes.problems.append(f"Theme {path} is not used: {explain(error)}")
+    themes = Themes({path.stem: path for path in theme_files(bundled("themes"))})
+    for path in theme_files(themes_folder()):
+        try:
+            themes.own[path.stem] = _read(path).theme(path.stem)
+        except (FaucetError, OSError) as error:
+            themes.problems[path.stem] = f"Theme {path} is not used: {explain(error)}"
     remembered = _remembered()
-    if remembered in themes.by_name:
+    if remembered in themes.names:
         themes.chosen = remembered
     return themes
 
@@ -123,17 +131,8 @@ def _remembered() -> str:
 def _read(path: Path) -> ThemeFile:
     if not re.fullmatch(r"[\w .-]+", path.stem):
         raise FaucetError("name it with letters, digits, spaces, dots and hyphens only")
-    if not path.is_file() or path.stat().st_size > _LARGEST:
-        raise FaucetError("a theme is a file of at most 4 KiB")
-    try:
-        content = YAML(typ="base", pure=True).load(path.read_text("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise FaucetError("it is not UTF-8 text") from None
-    except MarkedYAMLError as error:
-        raise FaucetError(f"line {error.problem_mark.line + 1}: {error.problem}") from None
-    except (YAMLError, RecursionError, TypeError):
-        content = None
-    if not isinstance(content, dict):
+    content = read_entries(path)
+    if not content:
         raise FaucetError('it must be YAML with one colour a line, such as accent: "#7fb0f5"')
     try:
         return ThemeFile.model_validate(content)

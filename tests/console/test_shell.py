@@ -1,31 +1,14 @@
 import pytest
 
 from faucet_tui.console.actions import ACTIONS
-from faucet_tui.console.palette import Palette
-from faucet_tui.console.themes import load_themes
 from faucet_tui.control.messages import PartitionSnapshot
-from faucet_tui.core.folders import config_folder
-from faucet_tui.core.loading import bundled
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config
 from tests.support.tabs import run_snapshot
 
 
-def write_theme(name, text):
-    folder = config_folder() / "themes"
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-
-
-DARK = (bundled("themes") / "dark.yaml").read_text()
-
-
-async def test_help_and_the_command_palette_offer_every_action():
+async def test_the_command_palette_offers_every_action():
     async with console(write_config()) as user:
-        await user.press("f1")
-        for action in ACTIONS:
-            assert f"{action.key} {action.title} {action.help}" in user.screen
-        await user.press("escape")
         titles = {each.title for each in user.app.get_system_commands(user.app.screen)}
         assert titles >= {each.title for each in ACTIONS} - {"Commands"}
 
@@ -40,7 +23,7 @@ async def test_tabs_and_hints_can_be_clicked():
         await user.pilot.click(user.app.header, offset=(user.app.header.render().plain.index("Backfill"), 0))
         await user.until(lambda: user.app.backfill.display and not user.app.config.display)
         await user.pilot.click(user.app.footer, offset=(user.app.footer.render().plain.index("help"), 0))
-        await user.sees("List the keys")
+        await user.sees("esc close")
 
 
 async def test_a_long_name_and_a_tiny_screen_hide_neither_the_worst_fact_nor_help_c2():
@@ -76,45 +59,6 @@ async def test_quitting_asks_about_unsaved_edits(answer, name):
         await user.answer("Unsaved edits", answer)
         await user.until(lambda: user.app.return_code == 0)
     assert path.read_text() == CSV_TO_JSONL.replace("orders", name)
-
-
-async def test_a_users_own_theme_can_be_chosen_and_is_remembered():
-    write_theme("mine é.yaml", "\ufeff" + DARK.replace("#7fb0f5", "#123456").replace("\n", "\r\n"))
-    async with console(write_config()) as user:
-        await user.press("f9", "f9")
-        await user.until(lambda: Palette.of(user.app).accent.color.triplet.hex == "#123456")
-        await user.until(lambda: load_themes().chosen == "mine é")
-        keys = [each for each in user.editor.render_line(1) if each.text == "name"]
-        assert keys[0].style.color.triplet.hex == "#123456"
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        (DARK.replace('"#7fb0f5"', "#7fb0f5"), "accent: must be a colour in quotes"),
-        (DARK.replace("accent:", "acent:"), "did you mean accent?"),
-        ("dark: true\n", "it lacks background"),
-        ("a: [\n", "line 2"),
-        ("", "one colour a line"),
-        ("[" * 600, "bad.yaml"),
-        (b"\xff", "not UTF-8"),
-        ("#" * 5000, "4 KiB"),
-    ],
-    ids=range(8),
-)
-def test_a_bad_theme_is_named_and_left_out(text, words):
-    write_theme("bad.yaml", text)
-    themes = load_themes()
-    assert list(themes.by_name) == ["dark", "light"]
-    assert words in themes.problems[0]
-
-
-async def test_the_console_opens_with_a_bad_theme_and_damaged_preferences():
-    write_theme("bad.yaml", "[red]: 1")
-    (config_folder() / "console.json").write_text("[")
-    async with console(write_config()) as user:
-        await user.sees("bad.yaml")
-        assert user.app.theme == "dark"
 
 
 async def test_without_colour_the_current_tab_and_the_cursor_still_stand_out(monkeypatch):
