@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from faucet_tui import __version__
+from faucet_tui.cli.completion import complete_configs
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.lean import stay_lean
 from faucet_tui.core.loading import load
@@ -33,9 +34,7 @@ def _root(
 
 def main() -> None:
     stay_lean()
-    app = typer.Typer(
-        no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-    )
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_root)
     for name in [name for name in _COMMANDS if [name] == sys.argv[1:2]] or _COMMANDS:
         command = load(f"faucet_tui.cli.{name}:command")
@@ -43,7 +42,9 @@ def main() -> None:
             app.add_typer(command, name=name)
         else:
             app.command(name)(command)
+    root = typer.main.get_command(app)
+    complete_configs(root)
     try:
-        app(prog_name="faucet-tui")
+        root(prog_name="faucet-tui")
     except (FaucetError, OSError) as error:
         sys.exit("error: " + printable(explain(error), keep="\n"))

@@ -1,0 +1,31 @@
+"""What a shell offers for a CONFIG argument. Commands and flags are Typer's to complete."""
+
+import glob
+import os
+import re
+from typing import Any, NamedTuple
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class _Offer(NamedTuple):
+    value: str
+    help: str | None = None
+
+
+def complete_configs(command: Any) -> None:
+    """For `command` and every command under it."""
+    for parameter in command.params:
+        if parameter.metavar == "CONFIG":
+            parameter.shell_complete = lambda _, typed: list(map(_Offer, _configs(typed)))
+    for each in getattr(command, "commands", {}).values():
+        complete_configs(each)
+
+
+def _configs(typed: str) -> list[str]:
+    """Nothing, where the shell's own completion does better: it enters folders and quotes names."""
+    paths = sorted(glob.glob(glob.escape(typed) + "*"))
+    folders = [path + "/" for path in paths if os.path.isdir(path)]
+    files = [path for path in paths if path.lower().endswith(_SUFFIXES) and os.path.isfile(path)]
+    plain = all(re.fullmatch(r"[\w./-]+", path) for path in files + folders)
+    return files + folders if files and plain else []
