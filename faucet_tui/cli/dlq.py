@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 command = typer.Typer(help="List and replay dead letters.", no_args_is_help=True, rich_markup_mode=None)
 
+IntoOption = Annotated[
+    str | None, typer.Option(metavar="SINK", help="The letters of backfills into this sink.")
+]
 RowOption = Annotated[str | None, typer.Option(metavar="ID", help="Only this matrix row's letters.")]
 IdsOption = Annotated[
     list[str] | None, typer.Option("--id", metavar="ID", help="Only this letter. Repeatable.")
@@ -45,6 +48,7 @@ def list_letters(
     config: ConfigArgument = None,
     *,
     row: RowOption = None,
+    into: IntoOption = None,
     ids: IdsOption = None,
     reasons: ReasonsOption = None,
     limit: Annotated[
@@ -56,7 +60,7 @@ def list_letters(
     """Show the dead letters, and which of them are replayed."""
     from faucet_tui.worker.letters import Pick, listing
 
-    rows = _rows(config, row, choices)
+    rows = _rows(config, row, into, choices)
     found = listing(rows, Pick(ids or (), reasons or ()), min(limit, sys.maxsize))
     _print(found, _listed(found, several_rows=len(rows) > 1), as_json)
 
@@ -67,6 +71,7 @@ def replay(
     config: ConfigArgument = None,
     *,
     row: RowOption = None,
+    into: IntoOption = None,
     ids: IdsOption = None,
     reasons: ReasonsOption = None,
     dry_run: Annotated[
@@ -79,7 +84,7 @@ def replay(
     from faucet_tui.worker.letters import Pick
     from faucet_tui.worker.letters_replay import Replaying
 
-    rows = _rows(config, row, choices)
+    rows = _rows(config, row, into, choices)
     replaying = Replaying(rows, Pick(ids or (), reasons or ()), dry_run=dry_run)
     _log_warnings()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -91,11 +96,11 @@ def replay(
     raise typer.Exit(1 if outcome.remaining or outcome.error else 0)
 
 
-def _rows(config: ConfigArgument, row: str | None, choices: Choices) -> "list[Loaded]":
+def _rows(config: ConfigArgument, row: str | None, into: str | None, choices: Choices) -> "list[Loaded]":
     from faucet_tui.config.loading import require_config
     from faucet_tui.worker.letters import rows_with_letters
 
-    return rows_with_letters(require_config(config, choices), row)
+    return rows_with_letters(require_config(config, choices), row, into)
 
 
 def _log_warnings() -> None:

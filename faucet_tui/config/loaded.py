@@ -172,6 +172,7 @@ class Loaded:
             sink=checked.sink.at(clock),
             state=checked.state,
             row=checked.row.id,
+            into=self.into,
             transforms=tuple(part.block for part in checked.parts.transforms),
             dlq=checked.dlq,
             checkpoint=checked.document.checkpoint,

@@ -26,6 +26,8 @@ class Pipeline:
     sink: SinkConfig
     state: StateConfig
     row: str = "row-0"
+    into: str | None = None
+    """The named sink that stands in for the row's own."""
     transforms: Sequence[TransformConfig] = ()
     dlq: DeadLetterQueue | None = None
     checkpoint: Checkpoint = field(default_factory=Checkpoint)

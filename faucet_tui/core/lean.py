@@ -6,20 +6,26 @@ nothing of ours uses them.
 
 import os
 import sys
+from contextlib import suppress
 
-_UNUSED = ("numpy", "pandas")
+
+class _AsIfAbsent:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name in ("numpy", "pandas"):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
+_FINDER = _AsIfAbsent()
 
 
 def stay_lean() -> None:
     """Call first thing in a process."""
     # Arrow's own allocator keeps a third more memory, and is no faster on batches of this size.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    for name in _UNUSED:
-        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _FINDER)
 
 
 def allow_everything() -> None:
     """Call before loading code that is not ours, which may want them."""
-    for name in _UNUSED:
-        if name in sys.modules and sys.modules[name] is None:
-            del sys.modules[name]
+    with suppress(ValueError):
+        sys.meta_path.remove(_FINDER)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
+from uuid import uuid4
 
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.batch import Batch, Record
@@ -40,6 +41,8 @@ class Origin:
     partition: str
     position: Position | None
     """Where the records' batch starts."""
+    into: str | None = None
+    """The named sink that they were bound for, if not the row's own."""
 
 
 def envelopes(rejected: Rejected, origin: Origin, at_ms: int) -> Iterator[Record]:
@@ -58,6 +61,8 @@ def envelopes(rejected: Rejected, origin: Origin, at_ms: int) -> Iterator[Record
             "partition": origin.partition,
             "position": origin.position,
             "payload_form": rejected.form,
+            "into": origin.into,
+            "id": uuid4().hex,
             "format": FORMAT,
         }
 

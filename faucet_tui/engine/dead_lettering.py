@@ -69,7 +69,14 @@ class DeadLettering:
         assert self._sink
         pipeline, at_ms = self._pipeline, time.time_ns() // 1_000_000
         partition = scrub(pending.partition.id)
-        origin = Origin(scrub(pipeline.name), pipeline.row, pipeline.sink.type_name, partition, pending.start)
+        origin = Origin(
+            scrub(pipeline.name),
+            pipeline.row,
+            pipeline.sink.type_name,
+            partition,
+            pending.start,
+            pipeline.into,
+        )
         letters = [letter for rejected in pending.rejected for letter in envelopes(rejected, origin, at_ms)]
         self._sink.write(Write([self._sink.prepare(JsonBatch.from_records(letters))], token=token))
         self._sink.flush()

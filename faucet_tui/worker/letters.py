@@ -39,6 +39,7 @@ class _Envelope(msgspec.Struct):
     partition: str | None = None
     position: Any = None
     payload_form: Form = "transformed"
+    into: str | None = None
     id: str | int | None = None
 
 
@@ -53,8 +54,8 @@ class Pick:
         return (not self.ids or letter.id in self.ids) and (not self.reasons or letter.reason in self.reasons)
 
 
-def rows_with_letters(loaded: Loaded, row: str | None) -> list[Loaded]:
-    asked = [loaded.row(row)] if row else [loaded.row(each.id) for each in loaded.rows]
+def rows_with_letters(loaded: Loaded, row: str | None, into: str | None = None) -> list[Loaded]:
+    asked = [loaded.row(row_id, into) for row_id in ([row] if row else [each.id for each in loaded.rows])]
     if rows := [each for each in asked if each.require().dlq]:
         return rows
     raise FaucetError(
@@ -71,17 +72,25 @@ def letters_of(row: Loaded, notes: list[str]) -> Iterator[Letter]:
     name, row_ids = scrub(row.name), [each.id for each in row.rows]
     twins: Counter[str] = Counter()
     strangers: Counter[str] = Counter()
+    elsewhere: Counter[str | None] = Counter()
     for place, content in stored:
         envelope = _understood(place, content)
         row_id = envelope.row or row_ids[0]
         if envelope.pipeline != name or row_id not in row_ids:
             strangers[f"pipeline {envelope.pipeline!r}, row {row_id!r}"] += 1
+        elif row_id == row.row_id and envelope.into != row.into:
+            elsewhere[envelope.into] += 1
         elif row_id == row.row_id:
             letter_id = _id_of(envelope, twins)
             yield _letter(letter_id, row_id, envelope, replays.get(letter_id))
     notes += [
         f"left out {counted(count, 'letter')} of {whose}, which this config does not name"
         for whose, count in strangers.items()
+    ]
+    notes += [
+        f"left out {counted(count, 'letter')} of a backfill into {into}; pass --into {into}"
+        for into, count in elsewhere.items()
+        if into
     ]
 
 

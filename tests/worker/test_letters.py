@@ -236,3 +236,27 @@ def test_a_killed_replay_loses_no_letter_and_leaves_a_live_runs_position_alone(s
     assert live.wait() == 0
     with require_config(CONFIG).state.open() as database:
         assert list(Positions(database, "orders::row-0").load()) == ["in.jsonl"]
+
+
+def test_the_letters_of_a_backfill_into_another_sink_go_only_to_that_sink():
+    Path("2026-06-01.jsonl").write_text('{"n": "one"}\n')
+    sinks = {
+        name: {"type": "jsonl", "config": {"path": f"{name}.out", "append": True}}
+        for name in ("default", "staging")
+    }
+    pipeline = {
+        "source": {"type": "jsonl", "config": {"path": "${now.date}.jsonl"}},
+        "sinks": sinks,
+        "transforms": [{"type": "cast", "config": {"fields": {"n": "int"}}}],
+        "dlq": {"sink": {"type": "jsonl", "config": {"path": "letters.out"}}},
+    }
+    Path("p.json").write_text(json.dumps({"pipeline": pipeline}))
+    faucet("backfill", "p.json", "--from", "2026-06-01", "--to", "2026-06-02", "--into", "staging")
+    Path("p.json").write_text(json.dumps({"pipeline": {**pipeline, "transforms": []}}))
+    plain = faucet("dlq", "replay", "p.json")
+    assert "pass --into staging" in plain.stdout + plain.stderr
+    assert faucet("dlq", "replay", "p.json", "--into", "staging").returncode == 0
+    assert (json.loads(Path("staging.out").read_text()), Path("default.out").exists()) == (
+        {"n": "one"},
+        False,
+    )
