@@ -9,10 +9,10 @@ from faucet_tui.connectors.postgres.config import PostgresSinkConfig
 from faucet_tui.connectors.postgres.encoding import Load
 from faucet_tui.connectors.postgres.kinds import JSON, JSONS
 from faucet_tui.connectors.postgres.loading import Loading
-from faucet_tui.connectors.postgres.regrouping import regrouped
 from faucet_tui.connectors.postgres.session import Session
 from faucet_tui.connectors.postgres.table import Columns, Table, fold
 from faucet_tui.connectors.sql.creating import allow_creating, vanished
+from faucet_tui.connectors.sql.regrouping import regrouped
 from faucet_tui.connectors.sql.spool import Spool
 from faucet_tui.connectors.sql.writes import WritePlanner, whole_records
 from faucet_tui.data.batch import Batch

@@ -109,10 +109,7 @@ class Query:
             if sql.execute(
                 f"SELECT 1 {self._from} WHERE {other_width} LIMIT 1", [len(cursor.value)]
             ).fetchall():
-                raise cursor.refusal(
-                    "holds numbers as text, where 10 sorts before 9; "
-                    "CAST it AS INTEGER in the query, and run with --restart"
-                )
+                raise cursor.numbers_as_text()
 
 
 def names_of(rows: sqlite3.Cursor) -> list[str]:

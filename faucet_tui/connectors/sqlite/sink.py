@@ -2,17 +2,16 @@ import logging
 import operator
 import sqlite3
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from faucet_tui.connectors.sql.creating import allow_creating, vanished
+from faucet_tui.connectors.sql.creating import allow_creating, first_values, vanished
+from faucet_tui.connectors.sql.database_file import DatabaseFile, make_folder_for
 from faucet_tui.connectors.sql.spool import Spool
 from faucet_tui.connectors.sql.writes import Action, Step, WritePlanner
 from faucet_tui.connectors.sqlite.affinity import InexactError, declared_type, fit
 from faucet_tui.connectors.sqlite.config import SqliteSinkConfig
 from faucet_tui.connectors.sqlite.connection import Connection, fold
 from faucet_tui.connectors.sqlite.table import Table
-from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.sink import Opening, Sink, Write
 
@@ -38,9 +37,9 @@ class SqliteSink(Sink[list[Step]]):
         create = not self._path.exists()
         if create:
             allow_creating(self._config, opening, self._place)
-            _make_folder_for(self._path)
+            make_folder_for(self._path)
         connection = self._connection = Connection(self._path, f"write {self._place}", create=create)
-        self._identity = _identity(self._path)
+        self._file = DatabaseFile(self._path)
         self._sql = connection.sql
         self._table = Table(self._config, self._sql, self._place)
         self._to_create = not connection.attempt(self._table.look)
@@ -95,11 +94,7 @@ class SqliteSink(Sink[list[Step]]):
 
     def _committed(self) -> None:
         self._to_create = self._to_create and not self._table.columns
-        # In WAL mode SQLite goes on writing to a file that has been deleted, and reports success.
-        if _identity(self._path) != self._identity:
-            raise FaucetError(
-                f"{self._path} was deleted or replaced during the run; restore it and run again"
-            )
+        self._file.require_same()
 
     def _rehearse(self, steps: list[Step]) -> None:
         """Fail now, rather than at the end of an overwrite, on all that shows without writing."""
@@ -131,13 +126,8 @@ class SqliteSink(Sink[list[Step]]):
             self._execute(statement, step, step.without(left_out))
 
     def _create(self, steps: list[Step]) -> None:
-        fields: dict[str, tuple[str, list[Any]]] = {}
-        for step in steps:
-            for at, name in enumerate(step.names):
-                fields.setdefault(fold(name), (name, []))[1].extend(step.column(at))
-        if not fields:
-            raise FaucetError(f"cannot create {self._place}: the first records have no fields")
-        self._table.create({name: declared_type(values) for name, values in fields.values()})
+        fields = first_values(steps, fold, self._place)
+        self._table.create({name: declared_type(values) for name, values in fields.items()})
 
     def _settle_unknown(self, step: Step) -> list[int]:
         """Apply `on_unknown_field`, and give the fields to leave out."""
@@ -173,18 +163,3 @@ class SqliteSink(Sink[list[Step]]):
             if isinstance(error, UnicodeEncodeError):
                 cause = f"field {written.names[values[row].index(error.object)]!r}: {cause}"
             raise step.refusal(row, f"{self._place} refused a record: {cause}") from error
-
-
-def _make_folder_for(path: Path) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FaucetError(f"cannot make the folder of {path}: {error.strerror}") from error
-
-
-def _identity(path: Path) -> tuple[int, int] | None:
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return None
-    return status.st_dev, status.st_ino
