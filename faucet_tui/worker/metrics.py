@@ -88,13 +88,20 @@ def _add_run(families: _Families, run: RunSnapshot) -> None:
     families.gauge("pipeline_info", "1, labelled with what this run is.", 1, **labels)
     for state in get_args(RunState):
         families.gauge("pipeline_state", "1 for the run's state.", state == progress.state, state=state)
-    limit = run.config.get("checkpoint.stalled_fail_after")
     for name, meaning, seconds in (
-        ("stalled_fail_after", "How long a stall may last.", parse_duration(limit) if limit else None),
+        ("stalled_fail_after", "How long a stall may last.", _stall_limit(run)),
         ("unacknowledged", "Time with batches pending and none written.", progress.unacknowledged_s or 0),
         ("last_commit_age", "Time since watermarks were last committed.", progress.last_commit_s),
     ):
         families.gauge(f"checkpoint_{name}_seconds", meaning, seconds)
+
+
+def _stall_limit(run: RunSnapshot) -> float | None:
+    try:
+        return parse_duration(run.config.get("checkpoint.stalled_fail_after", ""))
+    except ValueError:
+        # A value that came from a secret is masked.
+        return None
 
 
 def _add_backfill(families: _Families, backfill: BackfillSnapshot) -> None:

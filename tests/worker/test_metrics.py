@@ -1,0 +1,45 @@
+import re
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from tests.support.metrics import full_snapshot, page_of
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def emitted():
+    """Each metric's name, with the labels of its series."""
+    page = page_of(full_snapshot())
+    found = {name: set() for name in re.findall(r"^# TYPE (\w+)", page, re.MULTILINE)}
+    for name, labels in re.findall(r"^(\w+)\{(.*)\}", page, re.MULTILINE):
+        family = name if name in found else name.rpartition("_")[0]
+        found[family] |= set(re.findall(r'(\w+)="', labels)) - {"le"}
+    return found
+
+
+def test_the_manual_names_exactly_the_metrics_and_labels_that_are_emitted():
+    table = (DOCS / "metrics.md").read_text().partition("| Name | More labels |")[2].partition("\n\n")[0]
+    documented = {}
+    for line in table.splitlines()[2:]:
+        names, labels = (re.findall(r"`(\w+)`", cell) for cell in line.split("|")[1:3])
+        documented |= {f"faucet_{name}": {"pipeline", *labels} for name in names}
+    assert documented == emitted()
+
+
+def test_the_example_alerts_use_only_metrics_and_labels_that_exist():
+    rules = YAML(typ="safe").load(DOCS / "alerts.yml")["groups"][0]["rules"]
+    metrics = emitted()
+    assert len(rules) == 6
+    for rule in rules:
+        used = re.findall(r"faucet_\w+", rule["expr"])
+        assert used or rule["expr"].startswith("up{")
+        labels = {"instance"}.union(*(metrics[name] for name in used))
+        assert set(re.findall(r"\$labels\.(\w+)", str(rule["annotations"]))) <= labels
+
+
+def test_what_is_unknown_has_no_series():
+    run = full_snapshot()
+    assert 'faucet_checkpoint_stalled_fail_after_seconds{pipeline="orders"} 120.0' in page_of(run)
+    run.config["checkpoint.stalled_fail_after"], run.progress.last_commit_s = "***", None
+    assert not re.search("stalled_fail_after_seconds|last_commit_age", page_of(run))
