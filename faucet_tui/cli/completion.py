@@ -1,8 +1,8 @@
 """What a shell offers for a CONFIG argument. Commands and flags are Typer's to complete."""
 
 import glob
-import os
 import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -24,8 +24,12 @@ def complete_configs(command: Any) -> None:
 
 def _configs(typed: str) -> list[str]:
     """Nothing, where the shell's own completion does better: it enters folders and quotes names."""
-    paths = sorted(glob.glob(glob.escape(typed) + "*"))
-    folders = [path + "/" for path in paths if os.path.isdir(path)]
-    files = [path for path in paths if path.lower().endswith(_SUFFIXES) and os.path.isfile(path)]
+    folder, slash, start = typed.rpartition("/")
+    try:
+        paths = sorted(Path(folder + slash).glob(glob.escape(start) + "*" if start else "[!.]*"))
+        folders = [f"{folder}{slash}{path.name}/" for path in paths if path.is_dir()]
+        files = [f"{folder}{slash}{path.name}" for path in paths if path.suffix.lower() in _SUFFIXES]
+    except OSError:
+        return []
     plain = all(re.fullmatch(r"[\w./-]+", path) for path in files + folders)
     return files + folders if files and plain else []

@@ -1,5 +1,6 @@
-"""The keys: those that work everywhere, and those of the current tab."""
+"""The help: the focused pane first, then its keys, then those that work everywhere."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
 from rich.table import Table
@@ -7,56 +8,85 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
+from textual.dom import DOMNode
 from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Static
 
-from faucet_tui.console.actions import ACTIONS
+from faucet_tui.console.actions import ACTIONS, Action
 from faucet_tui.console.dialogs import Dialog
+from faucet_tui.console.guides import Guide, guide_of
+from faucet_tui.console.keymap import spelled
 from faucet_tui.console.palette import Palette
+
+_KEY_WIDTH = 11
 
 
 class Help(ModalScreen[None]):
     DEFAULT_CSS = """
     Help {
         align: center middle; background: $background 55%;
-        Dialog { width: 84; padding: 0 1; }
+        Dialog { width: 88; padding: 0 1; }
         VerticalScroll { height: auto; max-height: 92vh; }
-        Static { margin: 1 0; }
+        Static { margin-bottom: 1; }
     }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,q,enter", "dismiss", "Close")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,q,enter", "dismiss", "Close"),
+        Binding("f1", "dismiss", "Close", id="app.help"),
+    ]
 
-    def __init__(self, name: str, tab: Widget) -> None:
+    def __init__(self, name: str, tab: Widget, actions: Sequence[Action] = ACTIONS) -> None:
         super().__init__()
-        self._tab_name = name
-        self._tab = tab
+        focused = tab.screen.focused
+        pane = focused if focused and tab in focused.ancestors else tab
+        self._guide = guide_of(pane) or Guide(name, "")
+        around = pane.ancestors_with_self
+        self._sections = {
+            "Keys": list(_explained(around[: around.index(tab) + 1])),
+            "Everywhere": [each.binding() for each in actions],
+        }
 
     def compose(self) -> ComposeResult:
         palette = Palette.of(self.app)
-        table = Table.grid(padding=(0, 2))
-        table.add_column(style=palette.accent, no_wrap=True)
-        table.add_column(no_wrap=True)
-        table.add_column(style=palette.muted, overflow="fold")
-        for action in ACTIONS:
-            table.add_row(Text(action.key), Text(action.title), Text(action.help))
-        if own := self._tab_keys():
-            table.add_row()
-            table.add_row(Text(self._tab_name, palette.heading))
-            for (title, help_text), keys in own.items():
-                table.add_row(Text(" ".join(keys)), Text(title), Text(help_text))
-        with Dialog("Keys", "esc close"), VerticalScroll():
-            yield Static(table)
+        with Dialog(f"Help · {self._guide.title}", "↑↓ scroll · esc close"), VerticalScroll():
+            yield Static(Text(self._guide.shows))
+            if symbols := self._guide.symbols:
+                table = _table(palette, _KEY_WIDTH)
+                for mark, meaning in symbols.items():
+                    table.add_row(mark.draw(palette), Text(meaning))
+                yield Static(table)
+            for title, bindings in self._sections.items():
+                if bindings:
+                    yield Static(_keys(title, bindings, palette))
 
-    def _tab_keys(self) -> dict[tuple[str, str], dict[str, None]]:
-        """The keys of each action that the tab's own widgets explain with a tooltip."""
-        found: dict[tuple[str, str], dict[str, None]] = {}
-        for widget in self._tab.walk_children(Widget, with_self=True):
-            ours = (kind for kind in type(widget).__mro__ if kind.__module__.startswith("faucet_tui"))
-            for binding in Binding.make_bindings(
-                each for kind in ours for each in vars(kind).get("BINDINGS", ())
-            ):
-                if binding.tooltip:
-                    key = binding.key if "+" in binding.key else self.app.get_key_display(binding)
-                    found.setdefault((binding.description, binding.tooltip), {})[key] = None
-        return found
+
+def _explained(nodes: Iterable[DOMNode]) -> Iterator[Binding]:
+    """The bindings that have a tooltip, the innermost widget's first."""
+    for node in nodes:
+        ours = (kind for kind in type(node).__mro__ if kind.__module__.startswith("faucet_tui"))
+        for binding in Binding.make_bindings(
+            each for kind in ours for each in vars(kind).get("BINDINGS", ())
+        ):
+            if binding.tooltip:
+                yield binding
+
+
+def _keys(heading: str, bindings: list[Binding], palette: Palette) -> Table:
+    rows: dict[tuple[str, str], dict[str, None]] = {}
+    for binding in bindings:
+        keys = dict.fromkeys(map(spelled, palette.keys.of(binding)))
+        rows.setdefault((binding.description, binding.tooltip), {}).update(keys)
+    table = _table(palette, _KEY_WIDTH, 17)
+    table.add_row(Text(heading, palette.heading))
+    for (title, tooltip), keys in rows.items():
+        table.add_row(Text(" ".join(keys), palette.accent), Text(title), Text(tooltip))
+    return table
+
+
+def _table(palette: Palette, *widths: int) -> Table:
+    table = Table.grid(padding=(0, 1))
+    for width in widths:
+        table.add_column(min_width=width, no_wrap=True)
+    table.add_column(style=palette.muted, overflow="fold")
+    return table

@@ -51,7 +51,7 @@ async def changes() -> AsyncIterator[None]:
     names = themes_folder().parts
 
     def matters(_: Change, path: str) -> bool:
-        return path.endswith(_SUFFIXES) or os.path.basename(path) in names
+        return path.endswith(_SUFFIXES) or Path(path).name in names
 
     while True:
         try:

@@ -1,0 +1,30 @@
+import re
+
+from faucet_tui.console.actions import ACTIONS
+from faucet_tui.console.guides import GUIDES
+from faucet_tui.control.messages import PartitionSnapshot
+from tests.support.console import console, write_config
+from tests.support.tabs import run_snapshot
+
+
+async def test_help_leads_with_the_focused_pane_then_its_keys_then_every_action():
+    async with console(write_config(), size=(100, 70)) as user:
+
+        async def reads(*parts):
+            await user.press("f1")
+            assert re.search(".*".join(map(re.escape, parts)), user.screen, re.DOTALL), user.screen
+            await user.press("f1")
+
+        for name in GUIDES:
+            assert user.app.query(name), f"there is a guide for {name}, but no such pane"
+        everywhere = (f"{action.key} {action.title} {action.help}" for action in ACTIONS)
+        await reads(
+            "Help · Editor", "checked as you type", "✗ error", "ctrl+z Undo", "ctrl+f Find", *everywhere
+        )
+
+        idle = PartitionSnapshot(id="a", state="idle", pending=0, max_pending=1)
+        user.app.monitor.show(run_snapshot(partitions=[idle]))
+        await user.press("f3")
+        await reads("Help · Partitions", "▲ at limit Too many", "/ Filter", "Everywhere")
+        await user.press("l")
+        await reads("Help · Log", "scroll up")
