@@ -37,3 +37,5 @@ class RepairRequested(Message):
 
     run_id: str
     command: Repair
+    quiet: bool = False
+    """One of many that a key sent, and has told of: only a refusal is worth a message."""

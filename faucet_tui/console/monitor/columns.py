@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
+from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 
 from faucet_tui.console.monitor.figures import is_slow
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.drawing import bar, elide
+from faucet_tui.console.widgets.drawing import elide, filled_cells
 from faucet_tui.console.widgets.marks import MARKS, Mark
 from faucet_tui.control.messages import PartitionSnapshot, RowProgress
 from faucet_tui.core.durations import format_duration, format_timer
@@ -19,6 +21,7 @@ from faucet_tui.core.text import compact, printable
 CURSOR_WIDTH = 2
 _LEFT_ALIGNED = ("PARTITION", "STATE", "PENDING")
 _LONGEST_POSITION = 28
+_BOLD = Style(bold=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +43,10 @@ class Needs:
         timers = [len(timer(each)) for each in partitions if each.stalled_s is not None]
         return Needs(
             max(self.name, indent + cell_len(printable(name)), *(cell_len(row.id) for row in headings)),
-            max(self.ceiling, len(str(max((each.max_pending for each in partitions), default=0)))),
+            max(
+                self.ceiling,
+                len(str(max((each.max_pending or each.pending or 0 for each in partitions), default=0))),
+            ),
             max(self.position, min(_LONGEST_POSITION, cell_len(position))),
             max([self.timer, *timers]),
             indent,
@@ -63,6 +69,7 @@ class Columns:
         return None
 
 
+@lru_cache(maxsize=8)
 def fit_columns(needs: Needs, width: int) -> Columns:
     """Name, state, pending and a running timer always stay. The detail pane has whatever goes."""
     figures, name = 2 * needs.ceiling + 1, max(len("PARTITION"), needs.name)
@@ -111,9 +118,12 @@ def fit_columns(needs: Needs, width: int) -> Columns:
     return Columns(widths, gap, bar_width if bar_width >= 5 else 0, needs.indent)
 
 
-def partition_mark(partition: PartitionSnapshot, live: bool) -> Mark:
+def partition_mark(partition: PartitionSnapshot, *, live: bool, slow: bool, stale: bool) -> Mark:
     """Nothing goes on after its run has ended, whatever the last snapshot caught it doing."""
-    return MARKS[partition.state if live or partition.state in ("stalled", "done") else "stopped"]
+    if not live:
+        return MARKS[partition.state if partition.state in ("stalled", "done") else "stopped"]
+    mark = MARKS["slow" if slow else partition.state]
+    return Mark("?", mark.word, "muted") if stale else mark
 
 
 def timer(partition: PartitionSnapshot) -> str:
@@ -136,39 +146,45 @@ def age_words(seconds: float) -> str:
     return f"{seconds:.1f}s" if seconds < 9.95 else format_duration(seconds)
 
 
-def draw_titles(columns: Columns, palette: Palette) -> Text:
-    return _line(
-        lead(palette, selected=False),
-        {title: Text(title[:width], palette.muted) for title, width in columns.widths.items()},
-        columns,
-    )
+def draw_titles(columns: Columns, palette: Palette) -> list[Segment]:
+    titles = {title: (title[:width], palette.muted) for title, width in columns.widths.items()}
+    return _line("", titles, [], columns, palette)
 
 
 def draw_partition(
-    partition: PartitionSnapshot, columns: Columns, palette: Palette, *, live: bool, selected: bool
-) -> Text:
-    mark = partition_mark(partition, live)
-    rate = partition.rate if live and partition.state != "done" else None
+    partition: PartitionSnapshot,
+    mark: Mark,
+    columns: Columns,
+    palette: Palette,
+    *,
+    moving: bool,
+    selected: bool,
+) -> list[Segment]:
+    """Segments, since a screen of these is drawn four times a second and Text costs ten times as much."""
+    rate = partition.rate if moving and partition.state != "done" else None
     oldest = partition.oldest_pending_s
     cells = {
-        "PARTITION": Text(
+        "PARTITION": (
             " " * columns.indent + elide(partition.id, max(1, columns.widths["PARTITION"] - columns.indent)),
-            palette.text + Style(bold=selected),
+            palette.text + _BOLD if selected else palette.text,
         ),
-        "STATE": mark.draw(palette),
-        "PENDING": _pending(partition, mark, columns, palette),
-        "POSITION": Text(elide(partition.position or "–", columns.widths.get("POSITION", 1)), palette.muted),
-        "LAG": Text(
-            lag_words(partition), palette.text if partition.lag or partition.lag_bytes else palette.muted
+        "STATE": (str(mark), mark.style(palette)),
+        "POSITION": (elide(partition.position or "–", columns.widths.get("POSITION", 1)), palette.muted),
+        "LAG": (
+            lag_words(partition),
+            palette.text if partition.lag or partition.lag_bytes else palette.muted,
         ),
-        "ROWS/S": Text("–" if rate is None else compact(rate), palette.text if rate else palette.muted),
-        "WRITTEN": Text(compact(partition.rows_written), palette.text),
-        "OLDEST": Text(
-            "" if oldest is None else age_words(oldest), palette.warn if is_slow(partition) else palette.muted
+        "ROWS/S": ("–" if rate is None else compact(rate), palette.text if rate else palette.muted),
+        "WRITTEN": ("–" if partition.rows_written is None else compact(partition.rows_written), palette.text),
+        "OLDEST": (
+            "" if oldest is None else age_words(oldest),
+            palette.warn if is_slow(partition) else palette.muted,
         ),
-        "STALLED": Text(timer(partition), palette.bad + Style(bold=True)),
+        "STALLED": (timer(partition), palette.bad + _BOLD),
     }
-    return _line(lead(palette, selected=selected), cells, columns)
+    return _line(
+        "▸" if selected else "", cells, _pending(partition, mark, columns, palette), columns, palette
+    )
 
 
 def lead(palette: Palette, *, selected: bool) -> Text:
@@ -176,21 +192,35 @@ def lead(palette: Palette, *, selected: bool) -> Text:
     return Text.assemble((("▸" if selected else "").ljust(CURSOR_WIDTH), palette.accent))
 
 
-def _pending(partition: PartitionSnapshot, mark: Mark, columns: Columns, palette: Palette) -> Text:
-    style = mark.style(palette) if mark.tone in ("warn", "bad") else palette.accent
-    ceiling = f"/{partition.max_pending}"
-    return Text.assemble(
-        bar(partition.pending / max(1, partition.max_pending), columns.bar, style, palette),
-        (
-            str(partition.pending).rjust(columns.widths["PENDING"] - columns.bar - len(ceiling)),
-            palette.text if partition.pending else palette.muted,
-        ),
-        (ceiling, palette.muted),
-    )
+def _pending(partition: PartitionSnapshot, mark: Mark, columns: Columns, palette: Palette) -> list[Segment]:
+    pending, limit, width = partition.pending, partition.max_pending, columns.widths["PENDING"]
+    if pending is None:
+        return [Segment("unknown".ljust(width), palette.muted)]
+    ink = palette.text if pending else palette.muted
+    if limit is None:
+        return [Segment(str(pending).ljust(width), ink)]
+    filled, ceiling = filled_cells(pending / max(1, limit), columns.bar), f"/{limit}"
+    return [
+        Segment("━" * filled, mark.style(palette) if mark.tone in ("warn", "bad") else palette.accent),
+        Segment("┄" * (columns.bar - filled), palette.faint),
+        Segment(str(pending).rjust(width - columns.bar - len(ceiling)), ink),
+        Segment(ceiling, palette.muted),
+    ]
 
 
-def _line(cursor: Text, cells: dict[str, Text], columns: Columns) -> Text:
+def _line(
+    cursor: str,
+    cells: dict[str, tuple[str, Style]],
+    pending: list[Segment],
+    columns: Columns,
+    palette: Palette,
+) -> list[Segment]:
+    line, gap = [Segment(cursor.ljust(CURSOR_WIDTH), palette.accent)], " " * columns.gap
     for title, width in columns.widths.items():
-        cells[title].align("left" if title in _LEFT_ALIGNED else "right", width)
-    row = Text(" " * columns.gap).join(cells[title] for title in columns.widths)
-    return Text.assemble(cursor, row)
+        if title not in cells:
+            line += [*pending[:-1], Segment(pending[-1].text + gap, pending[-1].style)]
+            continue
+        words, style = cells[title]
+        padding = "" if title in _LEFT_ALIGNED else " " * (width - cell_len(words))
+        line.append(Segment(set_cell_size(padding + words, width) + gap, style))
+    return line

@@ -4,32 +4,52 @@ from rich.text import Text
 
 from faucet_tui.console.monitor.columns import age_words, lag_words
 from faucet_tui.console.monitor.figures import is_slow
+from faucet_tui.console.monitor.repairing import sharing_cause
 from faucet_tui.console.monitor.summary import time_of_day
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import fact, flow, quoted, stack
-from faucet_tui.control.messages import Blocker, PartitionSnapshot, Progress
+from faucet_tui.console.widgets.marks import BATCH_MARKS, Mark
+from faucet_tui.control.messages import Blocker, PartitionSnapshot, RunSnapshot
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.text import compact, counted, printable
 
 _STAGES = {"read": "Reading", "transform": "Transforming", "write": "Writing"}
+_SHOWN_REPAIRS = 3
+_LEAST_STRIP = 8
+_ADVICE = {
+    "retrying": "This may pass by itself. If the retries run out, the partition stalls.",
+    "at limit": "It has as many batches pending as it may, so it is not read until the sink catches up.",
+    "paused": "It is not read until it is resumed. What it had read is still written.",
+    "unknown": "The process does not say what state it is in.",
+    "slow": "Its lag keeps growing, with no error: rows arrive faster than they are written.",
+}
 
 
 def draw_detail(
-    partition: PartitionSnapshot, run: Progress, live: bool, palette: Palette, width: int
+    partition: PartitionSnapshot,
+    mark: Mark,
+    run: RunSnapshot,
+    live: bool,
+    read_only: bool,
+    palette: Palette,
+    width: int,
 ) -> Text:
     """`live` is false once its row has ended, though the run may go on."""
-    lines = []
+    lines, moving = [], live and run.responding
     if partition.error:
         lines.append(quoted(partition.error, palette.bad if partition.state == "stalled" else palette.warn))
     if partition.blocker is not None:
-        lines.append(Text(_failure(partition.blocker, live), palette.text))
+        lines.append(Text(_failure(partition.blocker, moving), palette.text))
         if partition.blocker.record:
             lines.append(
                 Text.assemble(("record ", palette.muted), quoted(partition.blocker.record, palette.info))
             )
-    if live and (advice := _advice(partition, run)):
-        lines.append(Text(advice, palette.muted))
-    return stack([*lines, flow(_facts(partition, live, palette, width), width)])
+    if moving and (advice := _advice(partition, mark, run, read_only)):
+        lines.append(Text(advice, palette.text))
+    if partition.batches or (moving and partition.pending == 0):
+        lines.append(_strip(partition, palette, width))
+    lines.append(flow(_facts(partition, moving, palette, width), width))
+    return stack([*lines, *_repairs(partition, run, palette)])
 
 
 def _failure(blocker: Blocker, live: bool) -> str:
@@ -42,33 +62,71 @@ def _failure(blocker: Blocker, live: bool) -> str:
     return words
 
 
-def _advice(partition: PartitionSnapshot, run: Progress) -> str:
-    whole = "Its row" if len(run.rows) > 1 else "The run"
-    replacing = run.replacing or any(row.replacing for row in run.rows if row.id == partition.row)
+def _advice(partition: PartitionSnapshot, mark: Mark, run: RunSnapshot, read_only: bool) -> str:
     if partition.state == "stalled":
-        left = (
-            "" if partition.fails_in_s is None else f"{whole} fails in {format_timer(partition.fails_in_s)}. "
-        )
-        return f"{left}Fix the cause, then stop (ctrl+t) and run again (ctrl+r): no row is lost."
-    if partition.state == "retrying":
-        return "This may pass by itself. If the retries run out, the partition stalls."
-    if partition.state == "at_limit":
-        return "It has checkpoint.max_pending_batches pending, so it is not read until the sink catches up."
-    if is_slow(partition) and not replacing:
-        waited = format_duration(partition.oldest_pending_s or 0)
+        whole = "Its row" if len(run.progress.rows) > 1 else "The run"
+        left = partition.fails_in_s
+        sentences = [] if left is None else [f"{whole} fails in {format_timer(left)}."]
+        if (sharing := len(sharing_cause(run))) > 1:
+            sentences.append(f"All {sharing:,} stalls have this cause.")
+        if not read_only and run.kind == "run":
+            sentences.append(
+                "Fix it, then retry." if sharing > 1 else "Fix the cause, then retry: no row is lost."
+            )
+        return " ".join(sentences)
+    if mark.word == "slow" and is_slow(partition):
+        waited = format_duration(int(partition.oldest_pending_s or 0))
         return f"Its oldest batch has waited {waited} for the sink, which has not reported an error."
-    return ""
+    return _ADVICE.get(mark.word, "")
+
+
+def _strip(partition: PartitionSnapshot, palette: Palette, width: int) -> Text:
+    """Its pending batches, oldest first, and a legend that counts them."""
+    strip, letters = Text.assemble(("batches ", palette.muted)), partition.batches
+    if not letters:
+        return strip.append("none pending", palette.muted)
+    legend = [
+        Text(f"{mark.symbol} {letters.count(letter)} {mark.word}", mark.style(palette))
+        for letter, mark in BATCH_MARKS.items()
+        if letter in letters
+    ]
+    if (more := (partition.pending or 0) - len(letters)) > 0:
+        legend.append(Text(f"+ {more:,} more", palette.muted))
+    key = Text("  ").join(legend)
+    room = max(_LEAST_STRIP, width - strip.cell_len - key.cell_len - 4)
+    for letter in letters[:room]:
+        mark = BATCH_MARKS.get(letter, BATCH_MARKS["q"])
+        strip.append(mark.symbol, mark.style(palette))
+    if len(letters) > room or more > 0:
+        strip.append("…", palette.muted)
+    return flow([strip, key], width)
 
 
 def _facts(partition: PartitionSnapshot, live: bool, palette: Palette, width: int) -> list[Text]:
+    limit = "" if partition.max_pending is None else f" of {partition.max_pending:,}"
     facts = {
         "position": partition.position,
-        "pending": f"{partition.pending:,} of {partition.max_pending:,}",
+        "pending": "unknown" if partition.pending is None else f"{partition.pending:,}{limit}",
         "lag": lag_words(partition) if partition.lag is None else counted(partition.lag, "record"),
-        "written": counted(partition.rows_written, "row"),
+        "written": None if partition.rows_written is None else counted(partition.rows_written, "row"),
         "rate": f"{compact(partition.rate)}/s" if live and partition.rate is not None else None,
         "oldest": None if partition.oldest_pending_s is None else age_words(partition.oldest_pending_s),
         # The frame's title has the name, unless it is too long for that.
         "name": partition.id if len(partition.id) > width - 20 else None,
     }
     return [fact(label, value, palette) for label, value in facts.items() if value]
+
+
+def _repairs(partition: PartitionSnapshot, run: RunSnapshot, palette: Palette) -> list[Text]:
+    """The latest, newest first. A repair's message begins with its partition."""
+    names = (f"{partition.id}: ", f"row {partition.row}: {partition.id}: ")
+    own = [
+        (each.at, each.message.removeprefix(name))
+        for each in run.repairs
+        for name in names
+        if each.message.startswith(name)
+    ]
+    return [
+        Text.assemble((f"repair {time_of_day(at)} ", palette.muted), (printable(words), palette.info))
+        for at, words in reversed(own[-_SHOWN_REPAIRS:])
+    ]

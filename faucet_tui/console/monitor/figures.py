@@ -2,18 +2,33 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
+from statistics import correlation, linear_regression
 from typing import Any
 
-from faucet_tui.control.messages import PartitionSnapshot, RowProgress, RunSnapshot
+from faucet_tui.control.messages import PartitionSnapshot, Progress, RowProgress, RunSnapshot
 
 SLOW_SECONDS = 10
 """A batch that has been pending for this long is worth a look, even though nothing has failed."""
 
-_TREND_SECONDS = 5
-_URGENCY = {"stalled": 0, "retrying": 1, "at_limit": 3, "paused": 4, "running": 5, "idle": 5, "done": 6}
+TREND_SAMPLES = 5
+
+Key = tuple[str, str]
+"""A partition's row and id."""
+
+_URGENCY = {
+    "stalled": 0,
+    "retrying": 1,
+    "at_limit": 3,
+    "paused": 4,
+    "running": 5,
+    "idle": 5,
+    "unknown": 5,
+    "done": 6,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +39,11 @@ class Lag:
     size: int | None
     at_least: bool
     """Some partition's lag is unknown."""
+
+    @property
+    def amount(self) -> int | None:
+        """The one figure to follow over time."""
+        return self.records or (self.records if self.size is None else self.size)
 
 
 def total_lag(partitions: Sequence[PartitionSnapshot]) -> Lag:
@@ -43,28 +63,70 @@ class History:
         self.read: deque[float] = deque(maxlen=60)
         self.written: deque[float] = deque(maxlen=60)
         self.lag = Lag(None, None, at_least=False)
-        self._lags: deque[int] = deque(maxlen=_TREND_SECONDS)
+        self.lag_slope: float | None = None
+        """See `lag_slope`."""
+        self.slow: Set[Key] = frozenset()
+        """Partitions with no error, whose oldest batch has waited long or whose lag keeps growing."""
+        self._lags: deque[tuple[float, int]] = deque(maxlen=20)
+        self._rises: dict[Key, tuple[int, int]] = {}
+        """Each partition's lag, and for how many samples running it has risen."""
         self._sampled_at = 0.0
 
     def add(self, snapshot: RunSnapshot) -> None:
         progress = snapshot.progress
         self.lag = total_lag(progress.partitions)
-        if not progress.live or snapshot.taken_at - self._sampled_at < 1:
+        if not progress.live or not snapshot.responding or snapshot.taken_at - self._sampled_at < 1:
             return
         self._sampled_at = snapshot.taken_at
         for samples, rate in ((self.read, progress.read_rate), (self.written, progress.write_rate)):
             if rate is not None:
                 samples.append(rate)
-        if (lag := self.lag.size if self.lag.records is None else self.lag.records) is not None:
-            self._lags.append(lag)
+        known = len(self._rises)
+        self._note_slow(progress)
+        if known != len(self._rises):
+            # A total over other partitions is no part of the same trend.
+            self._lags.clear()
+        if self.lag.amount is not None:
+            self._lags.append((snapshot.taken_at, self.lag.amount))
+        self.lag_slope = lag_slope(list(self._lags))
 
-    @property
-    def lag_trend(self) -> int:
-        """1 or -1 while lag keeps moving one way; 0 while it only wobbles."""
-        lags = list(self._lags)
-        if len(lags) < _TREND_SECONDS or lags[0] == lags[-1]:
-            return 0
-        return 1 if lags == sorted(lags) else -1 if lags == sorted(lags, reverse=True) else 0
+    def _note_slow(self, progress: Progress) -> None:
+        staged = {row.id for row in progress.rows if row.replacing}
+        rises, slow = {}, set()
+        for each in progress.partitions:
+            key, risen = (each.row, each.id), 0
+            if (lag := each.lag_bytes if each.lag is None else each.lag) is not None:
+                before, risen = self._rises.get(key, (lag, 0))
+                risen = risen + 1 if lag > before else 0
+                rises[key] = lag, risen
+            waiting = is_slow(each) and not progress.replacing and each.row not in staged
+            if waiting or risen >= TREND_SAMPLES:
+                slow.add(key)
+        self._rises, self.slow = rises, slow
+
+
+def lag_slope(samples: Sequence[tuple[float, int]]) -> float | None:
+    """Lag's change a second, from `(time, lag)`. 0 while it only wobbles; None until there are enough."""
+    if len(samples) < TREND_SAMPLES:
+        return None
+    recent = samples[-TREND_SAMPLES:]
+    steps = [after - before for (_, before), (_, after) in pairwise(recent)]
+    if not any(steps):
+        return 0.0
+    lately = _fit(recent, 0) if min(steps) > 0 or max(steps) < 0 else 0.0
+    overall = _fit(samples, 0.9) if len(samples) >= 2 * TREND_SAMPLES else 0.0
+    # The longer view is the steadier, unless lag has just turned.
+    return overall if overall and overall * lately >= 0 else lately
+
+
+def _fit(samples: Sequence[tuple[float, int]], least_correlation: float) -> float:
+    times, lags = [at for at, _ in samples], [lag for _, lag in samples]
+    return linear_regression(times, lags).slope if abs(correlation(times, lags)) >= least_correlation else 0.0
+
+
+def is_shown_slow(partition: PartitionSnapshot, slow: Set[Key]) -> bool:
+    """Any other state says more."""
+    return partition.state in ("running", "idle") and (partition.row, partition.id) in slow
 
 
 def is_slow(partition: PartitionSnapshot) -> bool:
@@ -81,7 +143,7 @@ ORDERS: dict[str, Callable[[PartitionSnapshot], Any]] = {
     "worst first": _worst,
     "by name": lambda partition: 0,
     "by lag": lambda partition: (-(partition.lag or 0), -(partition.lag_bytes or 0)),
-    "by pending": lambda partition: -partition.pending,
+    "by pending": lambda partition: -(partition.pending or 0),
     "by rate": lambda partition: -(partition.rate or 0),
 }
 
@@ -92,13 +154,16 @@ def natural(name: str) -> str:
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
 
 
-def matches(entry: PartitionSnapshot | RowProgress, wanted: str) -> bool:
+def matches(entry: PartitionSnapshot | RowProgress, wanted: str, slow: Set[Key] = frozenset()) -> bool:
     wanted = wanted.strip().casefold()
-    return wanted in entry.id.casefold() or entry.state.replace("_", " ").startswith(wanted)
+    state = "slow" if isinstance(entry, PartitionSnapshot) and is_shown_slow(entry, slow) else entry.state
+    return wanted in entry.id.casefold() or state.replace("_", " ").startswith(wanted)
 
 
-def arrange(partitions: Sequence[PartitionSnapshot], order: str, wanted: str) -> list[PartitionSnapshot]:
+def arrange(
+    partitions: Sequence[PartitionSnapshot], order: str, wanted: str, slow: Set[Key]
+) -> list[PartitionSnapshot]:
     """Those whose name or state holds `wanted`, in one of ORDERS, and by name where they tie."""
     if wanted:
-        partitions = [each for each in partitions if matches(each, wanted)]
+        partitions = [each for each in partitions if matches(each, wanted, slow)]
     return sorted(sorted(partitions, key=lambda each: natural(each.id)), key=ORDERS[order])

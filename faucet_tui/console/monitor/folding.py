@@ -25,10 +25,14 @@ def share_out(
     trouble: bool,
     detail: Literal["error", "figures"] | None,
     zoom: Zoom | None,
-    trouble_lines: int | None = None,
+    trouble_lines: int | None,
+    summary_height: int,
+    detail_height: int,
 ) -> Shares:
     """The run's error comes first, then the table, then the selected partition, and the log last."""
-    summary = 0 if zoom and height < 16 else 5 if height >= ROOMY_HEIGHT else 3
+    summary = 0 if zoom and height < 16 else summary_height + 2 * (height >= ROOMY_HEIGHT)
+    if height < 12:
+        summary = min(summary, 3)
     room = max(1, height - summary)
     if zoom == "log":
         return Shares(summary, 0, 0, 0, room)
@@ -41,7 +45,9 @@ def share_out(
         return Shares(summary, room, 0, 0, 0)
     room -= first
     wanted = max(1, partitions) + 3
-    last = {"error": error, "figures": 5, None: 0}[detail]
+    last = {"error": min(detail_height, max(error, room - 6), 16), "figures": min(detail_height, 8), None: 0}[
+        detail
+    ]
     if last > room - min(wanted, 6):
         last = 0
     room -= last

@@ -1,10 +1,10 @@
 """The table's lines: partitions, under a heading for each row where a run has several. Nothing here draws."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
 
-from faucet_tui.console.monitor.figures import ORDERS, arrange, matches, natural
+from faucet_tui.console.monitor.figures import ORDERS, Key, arrange, matches, natural
 from faucet_tui.control.messages import PartitionSnapshot, RowProgress
 
 Entry = RowProgress | PartitionSnapshot
@@ -24,18 +24,22 @@ def identity(entry: Entry) -> tuple[str, str | None]:
 
 
 def entries(
-    rows: Sequence[RowProgress], partitions: Sequence[PartitionSnapshot], order: str, wanted: str
+    rows: Sequence[RowProgress],
+    partitions: Sequence[PartitionSnapshot],
+    order: str,
+    wanted: str,
+    slow: Set[Key],
 ) -> list[Entry]:
     """A row that matches `wanted` shows all of its partitions. One that does not, those that match."""
     if len(rows) < 2:
-        return [*arrange(partitions, order, wanted)]
+        return [*arrange(partitions, order, wanted, slow)]
     by_row = defaultdict(list)
     for partition in partitions:
         by_row[partition.row].append(partition)
     groups = []
     for row in rows:
         whole = matches(row, wanted)
-        if (shown := arrange(by_row[row.id], order, "" if whole else wanted)) or whole:
+        if (shown := arrange(by_row[row.id], order, "" if whole else wanted, slow)) or whole:
             groups.append(_Group(row, shown))
     groups.sort(key=lambda group: _rank(group, order))
     lines: list[Entry] = []

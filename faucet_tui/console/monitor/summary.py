@@ -6,6 +6,7 @@ from rich.style import Style
 from rich.text import Text
 
 from faucet_tui.console.monitor.figures import History, Lag
+from faucet_tui.console.monitor.pace import outlook, verdict
 from faucet_tui.console.monitor.rows import draw_tally
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import elide, flow, press, quoted, sparkline, stack
@@ -27,7 +28,9 @@ def run_mark(snapshot: RunSnapshot) -> Mark:
     return MARKS[snapshot.progress.state if snapshot.responding else "silent"]
 
 
-def draw_empty(palette: Palette, width: int) -> Text:
+def draw_empty(read_only: bool, palette: Palette, width: int) -> Text:
+    if read_only:
+        return Text("◌ Waiting for the first figures", palette.muted)
     return stack(
         [
             Text("Nothing has run yet", palette.text + _BOLD),
@@ -38,27 +41,47 @@ def draw_empty(palette: Palette, width: int) -> Text:
     )
 
 
-def draw_summary(snapshot: RunSnapshot, history: History, palette: Palette, width: int) -> Text:
-    return stack([_headline(snapshot, palette, width), _totals(snapshot, history, palette, width)])
+def draw_summary(
+    snapshot: RunSnapshot, history: History, read_only: bool, palette: Palette, width: int
+) -> Text:
+    lines = [
+        _headline(snapshot, read_only, palette, width),
+        _totals(snapshot, history, read_only, palette, width),
+    ]
+    if has_pace(snapshot):
+        mark, lag = verdict(snapshot, history), outlook(history.lag, history.lag_slope)
+        lines.append(Text.assemble(mark.draw(palette), (lag and f" · {lag}", palette.muted)))
+        lines[-1].truncate(width, overflow="ellipsis")
+    return stack(lines)
 
 
-def _headline(snapshot: RunSnapshot, palette: Palette, width: int) -> Text:
+def has_pace(snapshot: RunSnapshot) -> bool:
+    return snapshot.progress.state == "running" and snapshot.responding and snapshot.kind == "run"
+
+
+def _headline(snapshot: RunSnapshot, read_only: bool, palette: Palette, width: int) -> Text:
     progress, mark = snapshot.progress, run_mark(snapshot)
     elapsed = format_duration(max(0, snapshot.taken_at - snapshot.started_at))
-    if progress.live:
+    if not snapshot.start_known:
+        when = ""
+    elif progress.live:
         when = format_duration(int(max(0, snapshot.taken_at - snapshot.started_at)))
     else:
         day = time.strftime("%b %d", time.localtime(snapshot.taken_at))
         when = f"{day} {time_of_day(snapshot.taken_at)}, after {elapsed}"
     kind = " backfill" if snapshot.kind == "backfill" else ""
     state = f"{mark.symbol}{kind} {mark.word}"
-    items = [Text.assemble((state, mark.style(palette) + _BOLD), (f" {when}", palette.muted))]
+    items = [Text.assemble((state, mark.style(palette) + _BOLD), (when and f" {when}", palette.muted))]
     if progress.state == "draining" and progress.drain_left_s is not None:
         items.append(Text(f"{format_timer(progress.drain_left_s)} left to drain", palette.warn))
     if progress.abandoned_batches:
         items.append(Text(f"{counted(progress.abandoned_batches, 'batch')} abandoned", palette.bad))
     if progress.dead_letters:
         items.append(Text(f"! {counted(progress.dead_letters, 'dead letter')}", palette.warn))
+        if not read_only:
+            items[-1].append(" ").append_text(press("x", "lists", palette))
+    if snapshot.repairs:
+        items.append(Text(counted(len(snapshot.repairs), "repair"), palette.info))
     if progress.trial:
         items.append(Text(progress.trial, palette.info))
     room = width - sum(item.cell_len + 3 for item in items) - len(" → ")
@@ -71,7 +94,7 @@ def _headline(snapshot: RunSnapshot, palette: Palette, width: int) -> Text:
     return flow(items, width)
 
 
-def _totals(snapshot: RunSnapshot, history: History, palette: Palette, width: int) -> Text:
+def _totals(snapshot: RunSnapshot, history: History, read_only: bool, palette: Palette, width: int) -> Text:
     progress = snapshot.progress
     moving = progress.live and snapshot.responding
     tile = min(44, (width - 34) // 2)
@@ -96,8 +119,8 @@ def _totals(snapshot: RunSnapshot, history: History, palette: Palette, width: in
     if progress.backfill is not None:
         tiles["windows"] = _windows(progress.backfill.states, palette)
     else:
-        tiles["lag"] = _lag(history.lag, history.lag_trend if moving else 0, palette)
-        tiles["output" if progress.replacing else "last commit"] = _commit(progress, palette)
+        tiles["lag"] = _lag(history.lag, (history.lag_slope or 0) if moving else 0, palette)
+        tiles["output" if progress.replacing else "last commit"] = _commit(progress, read_only, palette)
     if width < _TILES_FROM_WIDTH:
         return flow([Text.assemble((f"{k} ", palette.muted), v) for k, v in tiles.items()], width, "  ")
     labels, values = Text(), Text()
@@ -115,7 +138,7 @@ def _windows(states: str, palette: Palette) -> Text:
     return text
 
 
-def _lag(lag: Lag, trend: int, palette: Palette) -> Text:
+def _lag(lag: Lag, slope: float, palette: Palette) -> Text:
     amounts = [] if lag.records is None or (lag.size and not lag.records) else [compact(lag.records)]
     if lag.size or (lag.size is not None and not amounts):
         amounts.append(format_size(lag.size))
@@ -124,17 +147,17 @@ def _lag(lag: Lag, trend: int, palette: Palette) -> Text:
     return Text.assemble(
         ("at least " if lag.at_least else "", palette.muted),
         (" + ".join(amounts), palette.text + _BOLD),
-        {1: (" ↑", palette.warn), -1: (" ↓", palette.good), 0: ("", palette.text)}[trend],
+        {1: (" ↑", palette.warn), -1: (" ↓", palette.good), 0: ("", palette.text)}[(slope > 0) - (slope < 0)],
     )
 
 
-def _commit(progress: Progress, palette: Palette) -> Text:
+def _commit(progress: Progress, read_only: bool, palette: Palette) -> Text:
     if progress.replacing:
         if progress.live:
             return Text("staged", palette.info)
         return Text("replaced" if progress.state == "completed" else "not replaced", palette.text)
     if progress.last_commit_s is None:
-        return Text("none yet" if progress.live else "none", palette.muted)
+        return Text("unknown" if read_only else "none yet" if progress.live else "none", palette.muted)
     since = format_duration(int(progress.last_commit_s))
     if progress.live:
         return Text(f"{since} ago", palette.text)
@@ -156,11 +179,16 @@ def trouble_title(snapshot: RunSnapshot) -> Mark:
     return Mark("!", "in the way", "warn")
 
 
-def draw_trouble(snapshot: RunSnapshot, palette: Palette, width: int) -> Text:
+def draw_trouble(snapshot: RunSnapshot, read_only: bool, palette: Palette, width: int) -> Text:
     """The run's error in full, and what to do about it."""
     error = snapshot.progress.error
     lines = [quoted(error, palette.text)] if error else []
-    if advice := _advice(snapshot):
+    stale = (
+        ""
+        if snapshot.responding
+        else f"These figures are stale: they are from {time_of_day(snapshot.taken_at)}."
+    )
+    if advice := stale if read_only else _advice(snapshot):
         lines.append(Text(advice, palette.muted))
     return stack(lines)
 

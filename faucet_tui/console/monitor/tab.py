@@ -10,11 +10,12 @@ from textual.containers import Vertical
 from textual.widget import Widget
 from textual.widgets import Input
 
-from faucet_tui.console.monitor.columns import partition_mark
+from faucet_tui.console.letters.opening import browse_letters
 from faucet_tui.console.monitor.detail import draw_detail
 from faucet_tui.console.monitor.figures import History
 from faucet_tui.console.monitor.folding import ROOMY_HEIGHT, Zoom, share_out
 from faucet_tui.console.monitor.log import RunLog
+from faucet_tui.console.monitor.repairing import Key, draw_keys, offered, repair
 from faucet_tui.console.monitor.rows import draw_row_detail, row_mark
 from faucet_tui.console.monitor.summary import (
     draw_empty,
@@ -24,6 +25,7 @@ from faucet_tui.console.monitor.summary import (
     trouble_title,
 )
 from faucet_tui.console.monitor.table import PartitionTable
+from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.picture import Pane, Picture
 from faucet_tui.control.messages import Progress, RowProgress, RunSnapshot
 from faucet_tui.core.text import printable
@@ -48,11 +50,52 @@ class MonitorTab(Vertical):
             "enter", "zoom('detail')", "Details", tooltip="Give the whole tab to the error and the partition"
         ),
         Binding("l", "zoom('log')", "Log", tooltip="Give the whole tab to the log"),
+        Binding(
+            "r",
+            "repair('retry')",
+            "Retry",
+            id="monitor.retry",
+            tooltip="Try the failed batch again, with all that share its cause",
+        ),
+        Binding(
+            "R",
+            "repair('retry_all')",
+            "Retry all",
+            id="monitor.retry_all",
+            tooltip="Retry every stalled partition",
+        ),
+        Binding(
+            "d",
+            "repair('skip')",
+            "Skip",
+            id="monitor.skip",
+            tooltip="Send the failed batch to the dead-letter queue, and go on",
+        ),
+        Binding(
+            "p",
+            "repair('pause')",
+            "Pause",
+            id="monitor.pause",
+            tooltip="Stop reading the partition, or resume",
+        ),
+        Binding(
+            "w",
+            "repair('rewind')",
+            "Rewind",
+            id="monitor.rewind",
+            tooltip="Read the partition again from an earlier position",
+        ),
+        Binding(
+            "x", "letters", "Dead letters", id="monitor.letters", tooltip="Browse and replay dead letters"
+        ),
         Binding("escape", "back", "Back", show=False, tooltip="Show every pane and every partition again"),
     ]
 
-    def __init__(self, id: str | None = None) -> None:
+    def __init__(self, id: str | None = None, *, read_only: bool = False) -> None:
+        """With `read_only` the run is another's: nothing here acts on it, or says to."""
         super().__init__(id=id)
+        self._read_only = read_only
+        self._layout: object = None
         self._snapshot: RunSnapshot | None = None
         self._history = History()
         self._zoom: Zoom | None = None
@@ -71,11 +114,21 @@ class MonitorTab(Vertical):
         yield from (self._table, self._detail, self._run_log)
 
     def on_mount(self) -> None:
-        self._empty.draw(draw_empty)
+        self._empty.draw(partial(draw_empty, self._read_only))
         self._fold()
 
     def on_resize(self) -> None:
+        self._draw_detail()
         self._fold()
+
+    def on_picture_reflowed(self) -> None:
+        self._fold()
+
+    def on_show(self) -> None:
+        # Nothing is drawn while another tab is open.
+        if self._snapshot is not None:
+            self._draw(self._snapshot)
+            self._fold()
 
     def focus_main(self) -> None:
         panes = (self._empty, self._table, self._detail, self._trouble, self._run_log)
@@ -91,18 +144,34 @@ class MonitorTab(Vertical):
                 self._run_log.start_over()
             self._history.add(snapshot)
             self._run_log.add(snapshot.log)
-            self._draw(snapshot)
+            if self.display:
+                self._draw(snapshot)
         self._fold()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "filter" and self.screen.focused is self._filter:
             return False
+        if action == "letters":
+            return not self._read_only
+        if action == "repair":
+            return not self._read_only and self._snapshot is not None
         return self._snapshot is not None or action not in ("filter", "sort", "zoom", "back")
 
     def action_filter(self) -> None:
         self._zoom, self._filtering = None, True
         self._fold()
         self.screen.set_focus(self._filter)
+
+    def action_repair(self, key: Key) -> None:
+        if self._snapshot is None:
+            return
+        if key == "pause":
+            # So that the same key resumes the same partition.
+            self._table.hold_cursor()
+        repair(self, key, self._snapshot, self._table.selected)
+
+    def action_letters(self) -> None:
+        browse_letters(self.app)
 
     def action_sort(self) -> None:
         self._table.next_order()
@@ -136,15 +205,22 @@ class MonitorTab(Vertical):
 
     def _draw(self, snapshot: RunSnapshot) -> None:
         progress = snapshot.progress
-        self._summary.draw(partial(draw_summary, snapshot, self._history))
+        self._summary.draw(partial(draw_summary, snapshot, self._history, self._read_only))
         if has_trouble(snapshot):
             mark = trouble_title(snapshot)
-            self._trouble.draw(str(mark), partial(draw_trouble, snapshot), mark.tone)
+            self._trouble.draw(str(mark), partial(draw_trouble, snapshot, self._read_only), mark.tone)
         if snapshot.kind == "backfill":
             absence = "No window is being read. Press f4 to see them all."
         else:
             absence = "Waiting for the source's first partition." if progress.live else "This run read none."
-        self._table.show(progress.partitions, progress.rows, live=progress.live, absence=absence)
+        self._table.show(
+            progress.partitions,
+            progress.rows,
+            live=progress.live,
+            absence=absence,
+            slow=self._history.slow,
+            stale=not snapshot.responding,
+        )
         self._draw_detail()
 
     def _draw_detail(self) -> None:
@@ -155,10 +231,13 @@ class MonitorTab(Vertical):
             mark, name = row_mark(entry, progress.live), entry.id
             draw = partial(draw_row_detail, entry)
         else:
-            live = self._table.is_live(entry)
-            mark = partition_mark(entry, live)
+            mark = self._table.mark(entry)
             name = f"{entry.row} · {entry.id}" if len(progress.rows) > 1 else entry.id
-            draw = partial(draw_detail, entry, progress, live)
+            draw = partial(
+                draw_detail, entry, mark, self._snapshot, self._table.is_live(entry), self._read_only
+            )
+        keys = {} if self._read_only else offered(self._snapshot, self._table.selected)
+        self._detail.offer(draw_keys(keys, Palette.of(self.app), self.size.width - 6))
         self._detail.draw(f"{mark} · {printable(name)}", draw, mark.tone)
 
     def _trouble_lines(self, run: Progress) -> int | None:
@@ -183,12 +262,17 @@ class MonitorTab(Vertical):
                 detail=None if selected is None else "error" if selected.error else "figures",
                 zoom=self._zoom,
                 trouble_lines=self._trouble_lines(snapshot.progress),
+                summary_height=max(3, self._summary.line_count),
+                detail_height=self._detail.wanted_height,
             )
             panes = (self._summary, self._trouble, self._table, self._detail, self._run_log)
             heights = dict(zip(panes, shares, strict=True)) | {self._filter: int(self._filtering)}
+        if (heights, self.size) == self._layout:
+            return
+        self._layout = heights, self.size
         for pane in self.children:
             pane.display = bool(heights.get(pane))
-        for pane in (self._trouble, self._table, self._detail):
+        for pane in (self._summary, self._trouble, self._table, self._detail):
             pane.styles.max_height = heights.get(pane) or None
         self._table.styles.height = heights[self._table] if self._run_log.display else "1fr"
         self.set_class(self.size.height >= ROOMY_HEIGHT, "-roomy")

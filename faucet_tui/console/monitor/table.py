@@ -1,19 +1,21 @@
 """The partitions of a run, by row, with a cursor that stays on the one that was picked."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import ClassVar
 
-from rich.text import Text
+from rich.segment import Segment
 from textual import events
 from textual.binding import BindingType
 from textual.message import Message
+from textual.strip import Strip
 
-from faucet_tui.console.monitor.columns import Needs, draw_partition, draw_titles, fit_columns
-from faucet_tui.console.monitor.figures import ORDERS
+from faucet_tui.console.monitor.columns import Needs, draw_partition, draw_titles, fit_columns, partition_mark
+from faucet_tui.console.monitor.figures import ORDERS, Key, is_shown_slow
 from faucet_tui.console.monitor.grouping import Entry, entries, identity
 from faucet_tui.console.monitor.rows import draw_row_heading
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.lines import CURSOR_KEYS, Lines
+from faucet_tui.console.widgets.marks import Mark
 from faucet_tui.control.messages import PartitionSnapshot, RowProgress
 from faucet_tui.core.text import counted, printable
 
@@ -39,7 +41,8 @@ class PartitionTable(Lines):
         super().__init__()
         self.rows: list[Entry] = []
         self._partitions: Sequence[PartitionSnapshot] = ()
-        self._live = False
+        self._live = self._stale = False
+        self._slow: Set[Key] = frozenset()
         self._headings: dict[str, RowProgress] = {}
         self._absence = ""
         self._order = next(iter(ORDERS))
@@ -62,6 +65,13 @@ class PartitionTable(Lines):
         row = self._headings.get(partition.row)
         return self._live and (row is None or row.live)
 
+    def mark(self, partition: PartitionSnapshot) -> Mark:
+        slow = is_shown_slow(partition, self._slow)
+        return partition_mark(partition, live=self.is_live(partition), slow=slow, stale=self._stale)
+
+    def hold_cursor(self) -> None:
+        self._pick(self._cursor)
+
     def start_over(self) -> None:
         self._needs, self._picked = Needs(), None
 
@@ -72,9 +82,12 @@ class PartitionTable(Lines):
         *,
         live: bool,
         absence: str,
+        slow: Set[Key] = frozenset(),
+        stale: bool = False,
     ) -> None:
         """`absence` is what to say when there are none."""
         self._partitions, self._live, self._absence = partitions, live, absence
+        self._slow, self._stale = slow, stale
         self._headings = {row.id: row for row in rows} if len(rows) > 1 else {}
         self._needs = self._needs.grown(partitions, list(self._headings.values()))
         self._arrange()
@@ -113,25 +126,25 @@ class PartitionTable(Lines):
         elif row < len(self.rows):
             self._pick(row)
 
-    def draw_heading(self, palette: Palette) -> Text:
-        return draw_titles(fit_columns(self._needs, self.row_width), palette) if self._has_any else Text()
-
-    def draw_row(self, row: int, palette: Palette) -> Text:
-        if row >= len(self.rows):
-            absence = "None matches. Press escape to see them all." if self._has_any else self._absence
-            return Text("" if row else f"  {absence}", palette.muted)
-        columns, selected = fit_columns(self._needs, self.row_width), row == self._cursor
-        if isinstance(entry := self.rows[row], RowProgress):
-            line = draw_row_heading(
+    def render_line(self, y: int) -> Strip:
+        row = self.row_at(y)
+        entry = self.rows[row] if row is not None and row < len(self.rows) else None
+        palette, columns = Palette.of(self.app), fit_columns(self._needs, self.row_width)
+        selected = entry is not None and row == self._cursor
+        if isinstance(entry, PartitionSnapshot):
+            moving = self.is_live(entry) and not self._stale
+            line = draw_partition(entry, self.mark(entry), columns, palette, moving=moving, selected=selected)
+        elif entry is not None:
+            heading = draw_row_heading(
                 entry, columns, palette, self.row_width, run_live=self._live, selected=selected
             )
+            line = list(heading.render(self.app.console))
+        elif row is None:
+            line = draw_titles(columns, palette) if self._has_any else []
         else:
-            line = draw_partition(entry, columns, palette, live=self.is_live(entry), selected=selected)
-        if selected:
-            line.align("left", self.row_width)
-            # Reversed, as it is without colour, each ink would become a background of its own.
-            line.stylize(palette.selected + palette.text if palette.selected.reverse else palette.selected)
-        return line
+            absence = "None matches. Press escape to see them all." if self._has_any else self._absence
+            line = [] if row else [Segment(f"  {absence}", palette.muted)]
+        return self.finish(line, palette, selected=selected)
 
     @property
     def _has_any(self) -> bool:
@@ -157,7 +170,9 @@ class PartitionTable(Lines):
 
     def _arrange(self) -> None:
         before = self._cursor
-        self.rows = entries(list(self._headings.values()), self._partitions, self._order, self._wanted)
+        self.rows = entries(
+            list(self._headings.values()), self._partitions, self._order, self._wanted, self._slow
+        )
         picked = (row for row, each in enumerate(self.rows) if identity(each) == self._picked)
         self._cursor = next(picked, self._top()) if self._picked else self._top()
         self.set_row_count(max(1, len(self.rows)))

@@ -28,12 +28,15 @@ def elide(words: str, width: int) -> str:
     return f"{set_cell_size(words, head)}…{tail}"
 
 
-def bar(fraction: float, width: int, style: Style, palette: Palette) -> Text:
-    """Empty only at nothing, and full only at everything."""
+def filled_cells(fraction: float, width: int) -> int:
+    """Of a bar that is empty only at nothing, and full only at everything."""
     if fraction <= 0 or fraction >= 1:
-        filled = width if fraction >= 1 else 0
-    else:
-        filled = max(0, min(width - 1, max(1, round(fraction * width))))
+        return width if fraction >= 1 else 0
+    return max(0, min(width - 1, max(1, round(fraction * width))))
+
+
+def bar(fraction: float, width: int, style: Style, palette: Palette) -> Text:
+    filled = filled_cells(fraction, width)
     return Text.assemble(("━" * filled, style), ("┄" * (width - filled), palette.faint))
 
 

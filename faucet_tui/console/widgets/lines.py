@@ -1,5 +1,8 @@
 """The base of the live views: only the lines on screen are ever drawn."""
 
+from collections.abc import Iterable
+
+from rich.segment import Segment
 from rich.text import Text
 from textual.binding import Binding
 from textual.geometry import Size
@@ -36,6 +39,7 @@ class Lines(ScrollView, can_focus=True):
     """
 
     heading_height = 0
+    _labels = ("", "")
 
     def draw_heading(self, palette: Palette) -> Text:
         return Text()
@@ -67,10 +71,20 @@ class Lines(ScrollView, can_focus=True):
             self.scroll_to(y=top, animate=False, force=True)
 
     def label(self, title: str, subtitle: str = "") -> None:
-        self.border_title, self.border_subtitle = Text(title), Text(subtitle) if subtitle else None
+        if (title, subtitle) != self._labels:
+            self._labels = title, subtitle
+            self.border_title, self.border_subtitle = Text(title), Text(subtitle) if subtitle else None
 
     def render_line(self, y: int) -> Strip:
         palette, row = Palette.of(self.app), self.row_at(y)
         text = self.draw_heading(palette) if row is None else self.draw_row(row, palette)
-        strip = Strip(Text.assemble(text).render(self.app.console)).apply_style(self.rich_style)
-        return strip.adjust_cell_length(self.size.width, self.rich_style)
+        return self.finish(Text.assemble(text).render(self.app.console), palette)
+
+    def finish(self, line: Iterable[Segment], palette: Palette, *, selected: bool = False) -> Strip:
+        """A line on the widget's background, or on the cursor's."""
+        background = self.rich_style
+        if selected:
+            # Reversed, as it is without colour, each ink would become a background of its own.
+            over = palette.selected + palette.text if palette.selected.reverse else palette.selected
+            line = Segment.apply_style(Strip(line).adjust_cell_length(self.row_width), post_style=over)
+        return Strip(Segment.apply_style(line, background)).adjust_cell_length(self.size.width, background)

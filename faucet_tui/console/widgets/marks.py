@@ -34,12 +34,23 @@ MARKS = {
     "crashed": Mark("✗", "crashed", "bad"),
     "silent": Mark("?", "not responding", "warn"),
     "idle": Mark("○", "idle", "muted"),
+    "slow": Mark("◔", "slow", "warn"),
+    "unknown": Mark("?", "unknown", "muted"),
     "at_limit": Mark("▲", "at limit", "warn"),
     "retrying": Mark("↻", "retrying", "warn"),
     "stalled": Mark("✗", "stalled", "bad"),
     "paused": Mark("‖", "paused", "info"),
     "done": Mark("✓", "done", "good"),
 }
+
+BATCH_MARKS = {
+    "f": Mark("✗", "failed", "bad"),
+    "r": Mark("↻", "retrying", "warn"),
+    "i": Mark("▶", "in flight", "info"),
+    "w": Mark("✓", "written", "good"),
+    "q": Mark("·", "queued", "muted"),
+}
+"""By a pending batch's letter."""
 
 UNIT_MARKS = {
     "d": Mark("✓", "done", "good"),

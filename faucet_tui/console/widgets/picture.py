@@ -6,6 +6,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.content import Content
+from textual.message import Message
 from textual.widgets import Static
 
 from faucet_tui.console.palette import Palette
@@ -14,6 +15,9 @@ Drawing = Callable[[Palette, int], Text]
 
 
 class Picture(Static):
+    class Reflowed(Message):
+        """It takes another number of lines."""
+
     _drawing: Drawing | None = None
     _drawn = Text()
     _width = _height = 0
@@ -21,6 +25,10 @@ class Picture(Static):
     def draw(self, drawing: Drawing) -> None:
         self._drawing = drawing
         self._redraw()
+
+    @property
+    def line_count(self) -> int:
+        return self._height
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self._redraw())
@@ -37,6 +45,8 @@ class Picture(Static):
             # Laying the screen out costs far more than painting, and figures change four times a second.
             height = Content(self._drawn.plain).get_height(self.styles.get_rules(), width)
             self.update(self._drawn, layout=height != self._height)
+            if height != self._height:
+                self.post_message(self.Reflowed())
             self._width, self._height = width, height
 
 
@@ -58,6 +68,7 @@ class Pane(VerticalScroll):
     """
 
     _title = ""
+    _keys = Text()
 
     def __init__(self, id: str) -> None:
         super().__init__(id=id)
@@ -65,6 +76,16 @@ class Pane(VerticalScroll):
 
     def compose(self) -> ComposeResult:
         yield self._picture
+
+    @property
+    def wanted_height(self) -> int:
+        return self._picture.line_count + 2
+
+    def offer(self, keys: Text) -> None:
+        """In the frame's foot, where they stay in view however far the text scrolls."""
+        if keys != self._keys:
+            self._keys = keys
+            self.border_subtitle = keys or None
 
     def draw(self, title: str, drawing: Drawing, tone: str = "") -> None:
         """`title` is one printable line. A `tone` of warn or bad colours the frame."""
