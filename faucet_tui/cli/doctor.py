@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from faucet_tui.cli.options import ConfigArgument, with_choices
-from faucet_tui.cli.preview import ForConsole, config_to_inspect
+from faucet_tui.cli.preview import ForConsole, RowOption, config_to_inspect
 from faucet_tui.config.choices import Choices
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, printable
@@ -23,6 +23,7 @@ _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "failed": ("✗", 
 @with_choices
 def command(
     config: ConfigArgument = None,
+    row: RowOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
     for_console: ForConsole = False,
     *,
@@ -37,7 +38,7 @@ def command(
     from faucet_tui.worker.doctor import examine
     from faucet_tui.worker.host import leave
 
-    loaded = config_to_inspect(config, choices, for_console)
+    loaded = config_to_inspect(config, choices, row, for_console)
     # What matters becomes a check. A driver's own log lines would not be scrubbed.
     logging.getLogger().addHandler(logging.NullHandler())
     checks = examine(loaded)
@@ -80,7 +81,5 @@ def _print(loaded: "Loaded", checks: list["Check"]) -> None:
         print(f"\n{found}\n{quote(loaded, found)}".rstrip())
     warnings = sum(check.outcome == "warning" for check in checks)
     verdict = f"{len(failures)} of {counted(len(checks), 'check')} failed" if failures else "no check failed"
-    print(
-        f"\n{printable(scrub(str(loaded.path)))}: {verdict}"
-        + f", {counted(warnings, 'warning')}" * bool(warnings)
-    )
+    subject = f"{loaded.path}, row {loaded.row_id}" if len(loaded.rows) > 1 else str(loaded.path)
+    print(f"\n{printable(scrub(subject))}: {verdict}" + f", {counted(warnings, 'warning')}" * bool(warnings))

@@ -10,6 +10,7 @@ import typer
 from faucet_tui.cli.options import ConfigArgument, with_choices
 from faucet_tui.config.choices import Choices
 from faucet_tui.core.errors import RecordError, explain
+from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import printable
 
 if TYPE_CHECKING:
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from faucet_tui.worker.preview import FirstRows
 
 ForConsole = Annotated[bool, typer.Option("--for-console", hidden=True)]
+RowOption = Annotated[
+    str | None, typer.Option(metavar="ID", help="The matrix row to look at. Default: the first that runs.")
+]
 
 _WIDEST_COLUMN = 40
 _GAP = 2
@@ -38,18 +42,19 @@ def command(
     timezone: Annotated[
         str | None, typer.Option(metavar="ZONE", help="Its IANA zone. Default: backfill.timezone.")
     ] = None,
+    row: RowOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines on a terminal too.")] = False,
     for_console: ForConsole = False,
     choices: Choices,
 ) -> None:
-    """Show the source's first rows. Nothing is written or committed."""
+    """Show the first rows, after the transforms. Nothing is written or committed."""
     import msgspec
 
     from faucet_tui.worker.preview import first_rows
     from faucet_tui.worker.preview_cells import as_table
     from faucet_tui.worker.preview_window import chosen_clock
 
-    loaded = config_to_inspect(config, choices, for_console)
+    loaded = config_to_inspect(config, choices, row, for_console)
     clock, span = chosen_clock(loaded, start, window, timezone)
     pipeline = loaded.pipeline(clock)
     found = first_rows(pipeline.source, limit, span, transforms=pipeline.transforms)
@@ -67,15 +72,18 @@ def command(
     print(found.note + hint, file=sys.stderr)
 
 
-def config_to_inspect(config: Path | None, choices: Choices, for_console: bool) -> "Loaded":
+def config_to_inspect(config: Path | None, choices: Choices, row: str | None, for_console: bool) -> "Loaded":
     """The console sends its unsaved text, whose file need not exist yet."""
     from faucet_tui.config.loading import load_config, require_config
 
-    if not (for_console and config):
-        return require_config(config, choices)
-    loaded = load_config(config, sys.stdin.buffer.read().decode(errors="replace"), choices)
-    loaded.require()
-    return loaded
+    if for_console and config:
+        loaded = load_config(config, sys.stdin.buffer.read().decode(errors="replace"), choices)
+    else:
+        loaded = require_config(config, choices)
+    if row is None and len(loaded.rows) > 1 and not for_console:
+        words = f"only the row {loaded.row_id}, of {len(loaded.rows):,}; choose another with --row ID"
+        print(printable(scrub(words)), file=sys.stderr)
+    return loaded.row(loaded.row_id if row is None else row)
 
 
 def _print_lines(found: "FirstRows") -> None:

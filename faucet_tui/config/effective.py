@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.scalarstring import LiteralScalarString
 
 from faucet_tui.config import shapes
 from faucet_tui.config.components import Part, RowParts
@@ -97,9 +98,16 @@ def _commented(found: Settings) -> CommentedMap:
         if isinstance(item.value, list | dict):
             mapping[key] = (CommentedSeq if isinstance(item.value, list) else CommentedMap)(item.value)
             mapping[key].fa.set_flow_style()
+        elif _reads_as_lines(item.value):
+            mapping[key] = LiteralScalarString(item.value)
         if item.default:
             mapping.yaml_add_eol_comment("default", key, column=0)
     return mapping
+
+
+def _reads_as_lines(value: Any) -> bool:
+    """A literal block has no escapes, so text with any other control character stays quoted."""
+    return isinstance(value, str) and "\n" in value.strip() and value.replace("\n", "").isprintable()
 
 
 def _of_block(block: Block, node: Node | None, hidden: Collection[str] = ()) -> Settings:

@@ -254,7 +254,7 @@ def _undefined(
 def _split(token: str, *, closed: bool) -> tuple[str, str]:
     """`env:HOME` as its family and its name."""
     family, name = _FAMILY.findall(token)[0]
-    if family in upstream.TOKENS and family not in _PREFIXES:
+    if family in upstream.TOKENS:
         raise _BadToken(
             upstream.lacking(f"the {family} token", "use ${env:NAME}, ${secret:NAME} or ${vars.NAME}"),
             "unsupported",

@@ -23,7 +23,7 @@ TYPES: Mapping[str, frozenset[str]] = {
     "state": frozenset(("memory", "file", "redis", "postgres")),
 }
 
-TOKENS = frozenset(("vault", "aws-sm", "gcp-sm", "azure-kv", "param", "sources", "sinks", "partition"))
+TOKENS = frozenset(("vault", "aws-sm", "gcp-sm", "azure-kv", "partition"))
 
 
 def lacking(what: str, advice: str) -> str:

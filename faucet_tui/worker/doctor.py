@@ -120,10 +120,11 @@ class _Doctor:
         within = f" in the {self._window}" if self._window else ""
         if sample.bad:
             first = sample.bad[0]
-            exam.fail(
-                f"{first.place}: {first.reason} ({counted(len(sample.bad), 'bad record')} among the first); "
-                "a run stalls there, so mend the data or how it is read"
-            )
+            bad = f"{first.place}: {first.reason} ({counted(len(sample.bad), 'bad record')} among the first)"
+            if self._pipeline.dlq:
+                exam.warn(f"{bad}; a run sends such records to the dlq")
+            else:
+                exam.fail(f"{bad}; a run stalls there, so mend the data or how it is read")
         elif sample.rows_read and not sample.rows_kept:
             exam.warn(f"the transforms keep none of the first {counted(sample.rows_read, 'row')}{within}")
         elif sample.rows_read:

@@ -65,7 +65,9 @@ def safe(words: str) -> str:
     return printable(shorten(scrub(words), 1000))
 
 
-def _sample(source: SourceConfig, limit: int, patience: float, transforms: Sequence[TransformConfig]) -> Sample:
+def _sample(
+    source: SourceConfig, limit: int, patience: float, transforms: Sequence[TransformConfig]
+) -> Sample:
     sampler = Sampler(source, limit, transforms)
     outcome: Future[None] = Future()
 

@@ -5,11 +5,9 @@ from contextlib import closing, contextmanager
 from dataclasses import fields
 
 from faucet_tui.config.pipeline import Pipeline
-from faucet_tui.connectors.kafka.config import KafkaSourceConfig
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import counted
 from faucet_tui.data.inspection import offered
-from faucet_tui.data.source import Position
 from faucet_tui.state.config import MemoryStateConfig
 from faucet_tui.state.database import Database
 from faucet_tui.state.positions import Positions
@@ -47,28 +45,14 @@ class _Continuing(Pipeline):
 def outside_its_group(pipeline: Pipeline, positions: Positions, *, restart: bool) -> Pipeline:
     """Joining would take partitions from the live members. Puts the group's place into `positions`."""
     source = pipeline.source
-    undisturbing = offered(source, "preview_config")
-    if undisturbing is None or not isinstance(source, KafkaSourceConfig):
+    undisturbing, group_positions = offered(source, "preview_config"), offered(source, "group_positions")
+    if undisturbing is None or group_positions is None:
         raise FaucetError(
             f"--dry-run and --limit would disturb the other readers of {source.describe()}; "
             "look at its rows with `faucet-tui preview`"
         )
     alone = undisturbing(source, pipeline.limit)
     if not restart:
-        positions.save(_group_offsets(alone))
+        positions.save(group_positions(alone))
     parts = {field.name: getattr(pipeline, field.name) for field in fields(pipeline)}
     return _Continuing(**parts | {"source": alone})
-
-
-def _group_offsets(config: KafkaSourceConfig) -> dict[str, Position]:
-    """Where a new member would start, if not at the earliest message."""
-    from faucet_tui.connectors.kafka.cluster import Cluster
-
-    with closing(Cluster(config)) as cluster:
-        places = cluster.partitions()
-        offsets = cluster.committed(config.group_id or "", places)
-        followed = {place.topic for place in offsets}
-        unread = [place for place in places if place.topic not in followed]
-        if unread and config.auto_offset_reset == "latest":
-            offsets |= cluster.ends(unread)
-    return {str(place): offset for place, offset in offsets.items()}

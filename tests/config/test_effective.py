@@ -1,3 +1,5 @@
+import json
+
 from ruamel.yaml import YAML
 
 from faucet_tui.config.effective import effective_yaml
@@ -60,3 +62,14 @@ def test_a_drafts_secrets_take_the_place_of_the_last_drafts():
             secrets.register(typed)
             assert secrets.scrub(typed) == "***"
     assert secrets.scrub("hunter for-good sesame") == "hunter *** ***"
+
+
+def test_a_query_of_several_lines_is_shown_as_such_unless_it_needs_escapes():
+    def shown(query):
+        source = {"type": "sqlite", "config": {"database_url": "a.db", "query": query}}
+        text = effective_yaml(valid(json.dumps({"pipeline": {"source": source, "sink": {"type": "stdout"}}})))
+        assert YAML().load(text)["pipeline"]["source"]["config"]["query"] == query
+        return text
+
+    assert "query: |\n        SELECT *\n          FROM t\n" in shown("SELECT *\n  FROM t\n")
+    assert "\x1b" not in shown("SELECT '\x1b[2J'\nFROM t")

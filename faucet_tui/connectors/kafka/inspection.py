@@ -20,6 +20,7 @@ from faucet_tui.connectors.kafka.sink_config import FixedTopic, KafkaSinkConfig
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.core.text import counted
 from faucet_tui.data.inspection import Examination, Keys, Outlook
+from faucet_tui.data.source import Position
 
 Config = TypeVar("Config", bound=KafkaConnection)
 
@@ -32,6 +33,18 @@ def preview_config(config: KafkaSourceConfig, limit: int) -> KafkaSourceConfig:
     """A read between times joins no group. This one covers every message that is there now."""
     config = _creating_nothing(config)
     return config if config.by_time else config.model_copy(update={"end_time": _FAR_FUTURE})
+
+
+def group_positions(config: KafkaSourceConfig) -> dict[str, Position]:
+    """Where a new member would start, if not at the earliest message."""
+    with closing(Cluster(config)) as cluster:
+        places = cluster.partitions()
+        offsets = cluster.committed(config.group_id or "", places)
+        followed = {place.topic for place in offsets}
+        unread = [place for place in places if place.topic not in followed]
+        if unread and config.auto_offset_reset == "latest":
+            offsets |= cluster.ends(unread)
+    return {str(place): offset for place, offset in offsets.items()}
 
 
 def check_source(config: KafkaSourceConfig, exam: Examination) -> Keys:
