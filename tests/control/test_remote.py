@@ -70,8 +70,9 @@ def test_faucet_gives_rows_and_no_partitions(page):
     assert [(row.id, row.state, row.sink, row.rows_written) for row in progress.rows] == [
         ("people", "running", "postgres", 450),
         ("deals", "completed", "csv", 40),
-        ("notes", "failed", "unknown", 0),
+        ("notes", "failed", "csv", 0),
     ]
+    assert [row.seconds for row in progress.rows] == [1e8, None, None]
     assert (progress.state, progress.dead_letters, progress.partitions) == ("running", 3, [])
     assert (reading.program, reading.figures, reading.run.started_at) == ("faucet", {"retries": "5"}, 1.7e9)
 
@@ -85,6 +86,7 @@ def test_faucet_gives_rows_and_no_partitions(page):
         ('spate_x{a="b} 1', "text format"),
         ("spate_x many", "text format"),
         ("spate_x{", "text format"),
+        pytest.param("spate_x 1 " + "9" * 400, "text format", id="endless timestamp"),
     ],
 )
 def test_another_kind_of_page_is_named_as_such(page, words):

@@ -33,10 +33,11 @@ def worst_fact(follower: Follower, now: float) -> Fact:
         return Fact(Rank.SILENT, "bad", f"? stale for {age} · retrying", f"? stale {age}")
     if reading.stalled_s:
         return Fact(Rank.STALLED, "bad", f"✗ stalled {format_timer(reading.stalled_s)}")
-    rows = reading.run.progress.rows
+    facts, rows = run_facts([reading.run], now), reading.run.progress.rows
     if len(rows) > 1 and (failed := sum(row.state == "failed" for row in rows)):
-        return Fact(Rank.FAILED, "bad", f"✗ {failed:,} of {len(rows):,} rows failed", f"✗ {failed:,} failed")
-    return run_facts([reading.run], now)[0]
+        words = f"✗ {failed:,} of {len(rows):,} rows failed"
+        facts.append(Fact(Rank.FAILED, "bad", words, f"✗ {failed:,} failed"))
+    return min(facts, key=lambda each: each.rank)
 
 
 class AttachedHeader(Bar):

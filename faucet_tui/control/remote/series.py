@@ -23,7 +23,7 @@ class Series:
                     # Nothing that is read can be negative, infinite or NaN, except to say "unknown".
                     if 0 <= sample.value <= _LARGEST:
                         self._by_name[sample.name].append(sample)
-        except (ValueError, IndexError):
+        except (ValueError, IndexError, OverflowError):
             raise FaucetError("its answer is not in Prometheus's text format") from None
 
     def has(self, prefix: str) -> bool:

@@ -89,15 +89,20 @@ def _counts(series: Series, names: dict[str, str]) -> dict[str, str]:
     return {label: f"{total:,}" for label, name in names.items() if (total := series.total(name))}
 
 
+def _labels(series: Series, name: str, label: str) -> dict[tuple[str, ...], str]:
+    return {key[1:]: key[0] for key in series.by(f"faucet_{name}", label, *_ROW)}
+
+
 def _rows(series: Series, states: dict[tuple[str, ...], RowState]) -> Iterator[RowProgress]:
     """From the names that faucet and faucet-tui share. A counter's series appears on first use."""
     read, written, dead = (
         series.by(f"faucet_{name}_records_total", *_ROW) for name in ("source", "sink", "sink_dlq")
     )
-    sources, sinks, queues = (
-        {key[1:]: key[0] for key in series.by(f"faucet_{name}_records_total", label, *_ROW)}
-        for name, label in (("source", "connector"), ("sink", "connector"), ("sink_dlq", "dlq_connector"))
+    sources, sinks = (
+        _labels(series, "pipeline_runs_total", end) | _labels(series, f"{end}_records_total", "connector")
+        for end in ("source", "sink")
     )
+    queues = _labels(series, "sink_dlq_records_total", "dlq_connector")
     several = len({pipeline for pipeline, _ in states}) > 1
     for key, state in states.items():
         yield RowProgress(
@@ -205,6 +210,10 @@ def _faucet(series: Series, now: float) -> Reading:
     by_urgency: tuple[RunState, ...] = ("running", "failed", "stopped", "completed")
     state = next((each for each in by_urgency if each in states.values()), "starting")
     progress = _progress(state, list(_rows(series, states)))
+    starts = series.by("faucet_pipeline_start_time_unix_seconds", *_ROW)
+    for key, row in zip(states, progress.rows, strict=True):
+        if row.live and key in starts:
+            row.seconds = max(0, now - starts[key])
     pipeline = ", ".join(dict.fromkeys(pipeline for pipeline, _ in states))
     figures = _counts(
         series,
