@@ -122,7 +122,7 @@ def _started_at(series: Series) -> float | None:
 
 
 def _faucet_tui(series: Series, now: float) -> Reading:
-    states = {
+    states: dict[tuple[str, ...], Any] = {
         key: word if word in ("queued", "skipped") else _one_of(RunState, word, "running")
         for key, word in series.chosen("faucet_row_state", "state", *_ROW).items()
     }
@@ -208,7 +208,7 @@ def _faucet(series: Series, now: float) -> Reading:
             # Of a row that has both succeeded and failed, the counters do not say which came last.
             states[key] = "stopped" if ok and failed else "completed" if ok else "failed"
     by_urgency: tuple[RunState, ...] = ("running", "failed", "stopped", "completed")
-    state = next((each for each in by_urgency if each in states.values()), "starting")
+    state: RunState = next((each for each in by_urgency if each in states.values()), "starting")
     progress = _progress(state, list(_rows(series, states)))
     starts = series.by("faucet_pipeline_start_time_unix_seconds", *_ROW)
     for key, row in zip(states, progress.rows, strict=True):
