@@ -16,6 +16,7 @@ from faucet_tui.console.inspecting.sheet import Sheet
 from faucet_tui.console.letters.listing import LETTER_MARKS, LetterList, draw_letter, matches
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import quoted, stack
+from faucet_tui.console.widgets.hints import key_for
 from faucet_tui.console.widgets.picture import Pane
 from faucet_tui.control.letters import Letter, Listing, Replayed, list_letters, replay
 from faucet_tui.core.text import counted, printable
@@ -27,7 +28,7 @@ class Letters(Sheet):
     DEFAULT_CSS = """
     Letters {
         & > Dialog { height: 1fr; margin-bottom: 1; padding: 0; }
-        #said, #said:focus { margin: 0 2; max-height: 35vh; }
+        #said, #said:focus { margin: 0; padding: 0 2; max-height: 35vh; }
         LetterList { height: 3fr; }
         #letter { height: 2fr; }
         Input { padding: 0 2; }
@@ -146,7 +147,11 @@ class Letters(Sheet):
 
     def _ready(self) -> None:
         self._busy = False
-        self.offer(*(("/ filter", "r replay", "R replay all") if self._list.display else ()), "esc close")
+        hints = [
+            f"{key_for(self.app, f'letters.{action}', key)} {action.replace('_', ' ')}"
+            for action, key in (("filter", "/"), ("replay", "r"), ("replay_all", "R"))
+        ]
+        self.offer(*(hints if self._list.display else ()), "esc close")
         if self._list.display:
             self._list.focus()
 

@@ -47,7 +47,7 @@ def draw_letter(letter: Letter, palette: Palette, width: int) -> Text:
     lines.append(Text.assemble(("payload ", palette.muted), quoted(payload, palette.info)))
     facts = {
         "partition": letter.partition,
-        "position": None if letter.position is None else json.dumps(letter.position, ensure_ascii=False),
+        "position": str(letter.position) if isinstance(letter.position, int | str) else None,
         "row": letter.row,
         "form": letter.payload_form,
         "last replay": letter.replay_ts_ms and _when(letter.replay_ts_ms),

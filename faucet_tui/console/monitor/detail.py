@@ -46,8 +46,12 @@ def draw_detail(
             )
     if moving and (advice := _advice(partition, mark, run, read_only)):
         lines.append(Text(advice, palette.text))
-    if partition.batches or (moving and partition.pending == 0):
+    if partition.batches or partition.pending == 0:
         lines.append(_strip(partition, palette, width))
+    else:
+        limit = "" if partition.max_pending is None else f" of {partition.max_pending:,}"
+        pending = "unknown" if partition.pending is None else f"{partition.pending:,} pending{limit}"
+        lines.append(fact("batches", pending, palette))
     lines.append(flow(_facts(partition, moving, palette, width), width))
     return stack([*lines, *_repairs(partition, run, palette)])
 
@@ -103,10 +107,8 @@ def _strip(partition: PartitionSnapshot, palette: Palette, width: int) -> Text:
 
 
 def _facts(partition: PartitionSnapshot, live: bool, palette: Palette, width: int) -> list[Text]:
-    limit = "" if partition.max_pending is None else f" of {partition.max_pending:,}"
     facts = {
         "position": partition.position,
-        "pending": "unknown" if partition.pending is None else f"{partition.pending:,}{limit}",
         "lag": lag_words(partition) if partition.lag is None else counted(partition.lag, "record"),
         "written": None if partition.rows_written is None else counted(partition.rows_written, "row"),
         "rate": f"{compact(partition.rate)}/s" if live and partition.rate is not None else None,
@@ -119,7 +121,7 @@ def _facts(partition: PartitionSnapshot, live: bool, palette: Palette, width: in
 
 def _repairs(partition: PartitionSnapshot, run: RunSnapshot, palette: Palette) -> list[Text]:
     """The latest, newest first. A repair's message begins with its partition."""
-    names = (f"{partition.id}: ", f"row {partition.row}: {partition.id}: ")
+    names = (f"{partition.id}: ", f"{partition.row}: {partition.id}: ")
     own = [
         (each.at, each.message.removeprefix(name))
         for each in run.repairs

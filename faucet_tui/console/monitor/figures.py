@@ -15,6 +15,7 @@ SLOW_SECONDS = 10
 """A batch that has been pending for this long is worth a look, even though nothing has failed."""
 
 TREND_SAMPLES = 5
+_MANY_PARTITIONS = 100
 
 Key = tuple[str, str]
 """A partition's row and id."""
@@ -122,6 +123,22 @@ def lag_slope(samples: Sequence[tuple[float, int]]) -> float | None:
 def _fit(samples: Sequence[tuple[float, int]], least_correlation: float) -> float:
     times, lags = [at for at, _ in samples], [lag for _, lag in samples]
     return linear_regression(times, lags).slope if abs(correlation(times, lags)) >= least_correlation else 0.0
+
+
+def can_wait(shown: RunSnapshot, fresh: RunSnapshot) -> bool:
+    """A large run's figures are redrawn once a second. Any other news is drawn at once."""
+    return (
+        len(fresh.progress.partitions) > _MANY_PARTITIONS
+        and 0 <= fresh.taken_at - shown.taken_at < 0.9
+        and fresh.progress.live
+        and _news(shown) == _news(fresh)
+    )
+
+
+def _news(run: RunSnapshot) -> object:
+    progress = run.progress
+    held = [(each.id, each.state) for each in progress.partitions if each.state in ("stalled", "paused")]
+    return run.id, run.responding, run.repairs[-1:], progress.state, progress.error, held
 
 
 def is_shown_slow(partition: PartitionSnapshot, slow: Set[Key]) -> bool:

@@ -51,6 +51,8 @@ def share_out(
     if last > room - min(wanted, 6):
         last = 0
     room -= last
+    if room - wanted == _LEAST_PANE - 1:
+        return Shares(summary, first, wanted, last, room - wanted)
     if room - min(wanted, 8) < _LEAST_PANE:
         return Shares(summary, first, wanted, last, 0)
     table = min(wanted, room - max(_LEAST_PANE, room // 4))

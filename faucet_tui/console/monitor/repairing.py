@@ -1,9 +1,10 @@
 """The repair keys: which apply to a partition just now, and what each asks before it acts."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from rich.text import Text
+from textual.app import App
 from textual.widget import Widget
 
 from faucet_tui.console.dialogs import Ask
@@ -11,6 +12,7 @@ from faucet_tui.console.monitor.rewind import Rewind
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.requests import RepairRequested
 from faucet_tui.console.widgets.drawing import press
+from faucet_tui.console.widgets.hints import key_for
 from faucet_tui.control.messages import PartitionSnapshot, Repair, RowProgress, RunSnapshot
 from faucet_tui.core.text import counted
 
@@ -63,9 +65,12 @@ def offered(run: RunSnapshot, partition: PartitionSnapshot | None) -> dict[Key, 
     return keys
 
 
-def draw_keys(keys: dict[Key, str], palette: Palette, width: int) -> Text:
+def draw_keys(keys: dict[Key, str], app: App[Any], width: int) -> Text:
     """The last go first on a narrow screen."""
-    hints = [press(_LETTERS[key], outcome, palette) for key, outcome in keys.items()]
+    hints = [
+        press(key_for(app, f"monitor.{key}", _LETTERS[key]), outcome, Palette.of(app))
+        for key, outcome in keys.items()
+    ]
     while len(hints) > 1 and sum(each.cell_len + 3 for each in hints) - 3 > width:
         hints.pop()
     return Text("   ").join(hints)
@@ -138,7 +143,7 @@ def _skip(tab: Widget, run: RunSnapshot, partition: PartitionSnapshot, dlq: str 
         tab.app.push_screen(Ask("Nowhere to skip to", _NO_DLQ, [("close", "Close")]))
     else:
         span = f" ({partition.blocker.span})" if partition.blocker else ""
-        body = f"What the sink has not taken of the failed batch of {partition.id}{span} will not reach it."
+        body = f"{partition.id} is stalled on a batch{span}. If you skip it, the sink will lack its rows."
         choices = [
             ("keep", "Leave it stalled"),
             (

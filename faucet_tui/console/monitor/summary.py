@@ -42,10 +42,10 @@ def draw_empty(read_only: bool, palette: Palette, width: int) -> Text:
 
 
 def draw_summary(
-    snapshot: RunSnapshot, history: History, read_only: bool, palette: Palette, width: int
+    snapshot: RunSnapshot, history: History, read_only: bool, letters_key: str, palette: Palette, width: int
 ) -> Text:
     lines = [
-        _headline(snapshot, read_only, palette, width),
+        _headline(snapshot, "" if read_only else letters_key, palette, width),
         _totals(snapshot, history, read_only, palette, width),
     ]
     if has_pace(snapshot):
@@ -59,7 +59,7 @@ def has_pace(snapshot: RunSnapshot) -> bool:
     return snapshot.progress.state == "running" and snapshot.responding and snapshot.kind == "run"
 
 
-def _headline(snapshot: RunSnapshot, read_only: bool, palette: Palette, width: int) -> Text:
+def _headline(snapshot: RunSnapshot, letters_key: str, palette: Palette, width: int) -> Text:
     progress, mark = snapshot.progress, run_mark(snapshot)
     elapsed = format_duration(max(0, snapshot.taken_at - snapshot.started_at))
     if not snapshot.start_known:
@@ -78,8 +78,8 @@ def _headline(snapshot: RunSnapshot, read_only: bool, palette: Palette, width: i
         items.append(Text(f"{counted(progress.abandoned_batches, 'batch')} abandoned", palette.bad))
     if progress.dead_letters:
         items.append(Text(f"! {counted(progress.dead_letters, 'dead letter')}", palette.warn))
-        if not read_only:
-            items[-1].append(" ").append_text(press("x", "lists", palette))
+        if letters_key:
+            items[-1].append(" ").append_text(press(letters_key, "lists", palette))
     if snapshot.repairs:
         items.append(Text(counted(len(snapshot.repairs), "repair"), palette.info))
     if progress.trial:

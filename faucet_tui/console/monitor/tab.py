@@ -12,7 +12,7 @@ from textual.widgets import Input
 
 from faucet_tui.console.letters.opening import browse_letters
 from faucet_tui.console.monitor.detail import draw_detail
-from faucet_tui.console.monitor.figures import History
+from faucet_tui.console.monitor.figures import History, can_wait
 from faucet_tui.console.monitor.folding import ROOMY_HEIGHT, Zoom, share_out
 from faucet_tui.console.monitor.log import RunLog
 from faucet_tui.console.monitor.repairing import Key, draw_keys, offered, repair
@@ -25,7 +25,7 @@ from faucet_tui.console.monitor.summary import (
     trouble_title,
 )
 from faucet_tui.console.monitor.table import PartitionTable
-from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.hints import key_for
 from faucet_tui.console.widgets.picture import Pane, Picture
 from faucet_tui.control.messages import Progress, RowProgress, RunSnapshot
 from faucet_tui.core.text import printable
@@ -55,6 +55,7 @@ class MonitorTab(Vertical):
             "repair('retry')",
             "Retry",
             id="monitor.retry",
+            show=False,
             tooltip="Try the failed batch again, with all that share its cause",
         ),
         Binding(
@@ -62,6 +63,7 @@ class MonitorTab(Vertical):
             "repair('retry_all')",
             "Retry all",
             id="monitor.retry_all",
+            show=False,
             tooltip="Retry every stalled partition",
         ),
         Binding(
@@ -69,6 +71,7 @@ class MonitorTab(Vertical):
             "repair('skip')",
             "Skip",
             id="monitor.skip",
+            show=False,
             tooltip="Send the failed batch to the dead-letter queue, and go on",
         ),
         Binding(
@@ -76,6 +79,7 @@ class MonitorTab(Vertical):
             "repair('pause')",
             "Pause",
             id="monitor.pause",
+            show=False,
             tooltip="Stop reading the partition, or resume",
         ),
         Binding(
@@ -83,6 +87,7 @@ class MonitorTab(Vertical):
             "repair('rewind')",
             "Rewind",
             id="monitor.rewind",
+            show=False,
             tooltip="Read the partition again from an earlier position",
         ),
         Binding(
@@ -136,7 +141,9 @@ class MonitorTab(Vertical):
 
     def show(self, snapshot: RunSnapshot | None) -> None:
         """The current or last run. Its `log` holds only new lines."""
-        before, self._snapshot = self._snapshot, snapshot
+        before = self._snapshot
+        if not self.is_attached:  # A snapshot can arrive while the console closes.
+            return
         if snapshot is not None:
             if before is None or before.id != snapshot.id:
                 self._history = History()
@@ -144,8 +151,11 @@ class MonitorTab(Vertical):
                 self._run_log.start_over()
             self._history.add(snapshot)
             self._run_log.add(snapshot.log)
-            if self.display:
-                self._draw(snapshot)
+            if before is not None and can_wait(before, snapshot):
+                return
+        self._snapshot = snapshot
+        if snapshot is not None and self.display:
+            self._draw(snapshot)
         self._fold()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
@@ -205,7 +215,8 @@ class MonitorTab(Vertical):
 
     def _draw(self, snapshot: RunSnapshot) -> None:
         progress = snapshot.progress
-        self._summary.draw(partial(draw_summary, snapshot, self._history, self._read_only))
+        letters_key = key_for(self.app, "monitor.letters", "x")
+        self._summary.draw(partial(draw_summary, snapshot, self._history, self._read_only, letters_key))
         if has_trouble(snapshot):
             mark = trouble_title(snapshot)
             self._trouble.draw(str(mark), partial(draw_trouble, snapshot, self._read_only), mark.tone)
@@ -237,7 +248,7 @@ class MonitorTab(Vertical):
                 draw_detail, entry, mark, self._snapshot, self._table.is_live(entry), self._read_only
             )
         keys = {} if self._read_only else offered(self._snapshot, self._table.selected)
-        self._detail.offer(draw_keys(keys, Palette.of(self.app), self.size.width - 6))
+        self._detail.offer(draw_keys(keys, self.app, self.size.width - 6))
         self._detail.draw(f"{mark} · {printable(name)}", draw, mark.tone)
 
     def _trouble_lines(self, run: Progress) -> int | None:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from rich.segment import Segment
+from rich.style import Style
 from rich.text import Text
 from textual.binding import Binding
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
@@ -40,6 +41,7 @@ class Lines(ScrollView, can_focus=True):
 
     heading_height = 0
     _labels = ("", "")
+    _background = Style()
 
     def draw_heading(self, palette: Palette) -> Text:
         return Text()
@@ -75,6 +77,11 @@ class Lines(ScrollView, can_focus=True):
             self._labels = title, subtitle
             self.border_title, self.border_subtitle = Text(title), Text(subtitle) if subtitle else None
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # Worked out from every ancestor, which is too slow to do for each line.
+        self._background = self.rich_style
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
         palette, row = Palette.of(self.app), self.row_at(y)
         text = self.draw_heading(palette) if row is None else self.draw_row(row, palette)
@@ -82,7 +89,7 @@ class Lines(ScrollView, can_focus=True):
 
     def finish(self, line: Iterable[Segment], palette: Palette, *, selected: bool = False) -> Strip:
         """A line on the widget's background, or on the cursor's."""
-        background = self.rich_style
+        background = self._background
         if selected:
             # Reversed, as it is without colour, each ink would become a background of its own.
             over = palette.selected + palette.text if palette.selected.reverse else palette.selected
