@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from textual.widget import Widget
 
-from faucet_tui.console.widgets.marks import MARKS, ODD, UNIT_MARKS, Mark
+from faucet_tui.console.widgets.marks import BATCH_MARKS, MARKS, ODD, UNIT_MARKS, Mark
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,10 +23,19 @@ _PARTITIONS = {
     MARKS["stalled"]: "A batch failed for good; the timer runs",
     MARKS["retrying"]: "A batch met an error that may pass",
     MARKS["at_limit"]: "Too many batches pending, so it is not read",
+    MARKS["slow"]: "No error, but it waits or falls behind",
     MARKS["paused"]: "Not read until it is resumed",
     MARKS["running"]: "Rows are flowing",
     MARKS["idle"]: "There is nothing to read",
     MARKS["done"]: "Read to its end, and written",
+    MARKS["unknown"]: "The process does not say",
+}
+_BATCHES = {
+    BATCH_MARKS["f"]: "Nothing after it is committed",
+    BATCH_MARKS["r"]: "It will be tried again",
+    BATCH_MARKS["i"]: "On its way to the sink",
+    BATCH_MARKS["w"]: "Committed once all before it are written",
+    BATCH_MARKS["q"]: "Read, and waiting for its turn",
 }
 _WINDOWS = {
     UNIT_MARKS["d"]: "Its rows are written",
@@ -52,7 +61,9 @@ GUIDES = {
         "read but not yet committed, and LAG is the way to the source's end.",
         _PARTITIONS,
     ),
-    "#partition": Guide("Selected partition", "What it is waiting for, and what can be done about it."),
+    "#partition": Guide(
+        "Selected partition", "What it waits for, and its pending batches, oldest first.", _BATCHES
+    ),
     "#trouble": Guide("The run's trouble", "Why the run failed or is held up, apart from any one partition."),
     "RunLog": Guide("Log", "The run's latest lines. It follows them until you scroll up; end follows again."),
     "BackfillTab": Guide(

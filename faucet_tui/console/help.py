@@ -77,7 +77,7 @@ def _keys(heading: str, bindings: list[Binding], palette: Palette) -> Table:
     for binding in bindings:
         keys = dict.fromkeys(map(spelled, palette.keys.of(binding)))
         rows.setdefault((binding.description, binding.tooltip), {}).update(keys)
-    table = _table(palette, _KEY_WIDTH, 17)
+    table = _table(palette, _KEY_WIDTH, 0)
     table.add_row(Text(heading, palette.heading))
     for (title, tooltip), keys in rows.items():
         table.add_row(Text(" ".join(keys), palette.accent), Text(title), Text(tooltip))

@@ -11,7 +11,7 @@ from functools import cache
 from textual.binding import Binding
 from textual.dom import DOMNode
 from textual.keys import Keys as TerminalKeys
-from textual.keys import format_key, key_to_character
+from textual.keys import format_key
 from textual.screen import Screen
 
 import faucet_tui.console
@@ -122,8 +122,7 @@ def _clash(id: str, key: str, defaults: list[Binding], keys: Keys) -> str | None
 
 
 def _types(key: str) -> bool:
-    character = key_to_character(key)
-    return bool(character and character.isprintable())
+    return key == "space" or (key not in _NAMED_KEYS and "+" not in key)
 
 
 @cache
@@ -146,8 +145,12 @@ def _bindings() -> list[tuple[str, Binding]]:
 
 
 def _widgets() -> Iterator[tuple[str, type[DOMNode]]]:
+    """Those that each of the console's packages defines or uses."""
     package = faucet_tui.console
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        place, _, inner = module.name.removeprefix(f"{package.__name__}.").partition(".")
+        if not inner:
+            continue
         for kind in list(vars(importlib.import_module(module.name)).values()):
             if isinstance(kind, type) and issubclass(kind, DOMNode):
-                yield module.name.split(".")[2], kind
+                yield place, kind
