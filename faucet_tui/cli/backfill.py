@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from faucet_tui.cli.options import ConfigArgument, LogLevel, LogLevelOption, start_logging, with_choices
+from faucet_tui.cli.options import (
+    ConfigArgument,
+    LogFormat,
+    LogFormatOption,
+    LogLevel,
+    LogLevelOption,
+    format_log,
+    start_logging,
+    with_choices,
+)
 from faucet_tui.config.choices import Choices
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import counted, printable
@@ -87,6 +96,7 @@ def command(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
     log_level: LogLevelOption = LogLevel.info,
+    log_format: LogFormatOption = LogFormat.text,
     choices: Choices,
 ) -> None:
     """Run the pipeline over a range of time, one window to a unit.
@@ -94,6 +104,7 @@ def command(
     Flags override the config's backfill block.
     Exits with the number of failed units, or 1 if refused or interrupted.
     """
+    format_log(log_format)
     request = Request(
         start,
         end,
@@ -126,7 +137,7 @@ def command(
         if as_json:
             print(json.dumps(nothing_as_json(dry_run=dry_run)))
         return
-    start_logging(log_level)
+    start_logging(log_level, loaded.name)
     _carry_out(loaded, plan, mode, dry_run=dry_run, as_json=as_json)
 
 

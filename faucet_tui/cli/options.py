@@ -13,6 +13,7 @@ import typer
 
 from faucet_tui.config.choices import PROFILE_VARIABLE, Choices, handed_on
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.worker.json_log import log_as_json, name_in_log
 
 ConfigArgument = Annotated[
     Path | None,
@@ -104,7 +105,24 @@ class LogLevel(StrEnum):
 LogLevelOption = Annotated[LogLevel, typer.Option(case_sensitive=False, help="The least that is logged.")]
 
 
-def start_logging(level: LogLevel) -> None:
+class LogFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
+LogFormatOption = Annotated[
+    LogFormat, typer.Option(case_sensitive=False, help="With json, stderr has one object a line and no bar.")
+]
+
+
+def format_log(format: LogFormat) -> None:
+    """Comes before the config is read, so that its errors are in this format too."""
+    if format is LogFormat.json:
+        log_as_json()
+
+
+def start_logging(level: LogLevel, pipeline: str) -> None:
+    name_in_log(pipeline=pipeline)
     logging.getLogger("faucet_tui").setLevel("DEBUG" if level is LogLevel.trace else level.upper())
 
 

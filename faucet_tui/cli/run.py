@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from faucet_tui.cli.options import ConfigArgument, LogLevel, LogLevelOption, start_logging, with_choices
+from faucet_tui.cli.options import (
+    ConfigArgument,
+    LogFormat,
+    LogFormatOption,
+    LogLevel,
+    LogLevelOption,
+    format_log,
+    start_logging,
+    with_choices,
+)
 from faucet_tui.config.choices import Choices
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.text import counted, printable, shorten
@@ -78,6 +87,7 @@ def command(
     output: Annotated[Output, typer.Option(help="How to print the summary.")] = Output.text,
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress bar.")] = False,
     log_level: LogLevelOption = LogLevel.info,
+    log_format: LogFormatOption = LogFormat.text,
     *,
     choices: Choices,
 ) -> None:
@@ -86,15 +96,17 @@ def command(
 
     from faucet_tui.config import selection
     from faucet_tui.config.loading import require_config
+    from faucet_tui.control.settings import recorded_settings
     from faucet_tui.worker.host import host, leave, prints_rows
     from faucet_tui.worker.matrix import Matrix
     from faucet_tui.worker.overrides import Overrides
 
+    format_log(log_format)
     if restart and allow_changed:
         raise typer.BadParameter("use either --restart or --allow-changed")
     overrides = Overrides(_moment(clock), state_path, dry_run, limit)
     loaded = require_config(config, choices)
-    start_logging(log_level)
+    start_logging(log_level, loaded.name)
     rows = selection.select(
         loaded,
         _words(select),
@@ -117,7 +129,7 @@ def command(
         loaded.path,
         "run",
         # The console compares this with the config as it opens it, whichever rows were chosen.
-        replace(pipelines[0], effective=loaded.effective),
+        replace(pipelines[0], effective=recorded_settings(loaded)),
         work,
         notices=[*(warning.message for warning in loaded.warnings), *overrides.notices(pipelines)],
         bar=not quiet and not any(map(prints_rows, pipelines)),
@@ -147,7 +159,8 @@ def _moment(clock: str | None) -> datetime:
 def _print(run: "RunSnapshot", output: Output) -> None:
     if output is Output.text:
         # Standard output may be carrying the rows.
-        print(printable("\n".join(_lines(run)), keep="\n"), file=sys.stderr)
+        for line in _lines(run):
+            print(printable(line, keep="\n"), file=sys.stderr)
     elif output is Output.json:
         print(json.dumps(_summary(run), indent=2))
     else:

@@ -1,5 +1,6 @@
 import json
 import time
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,10 +13,15 @@ from faucet_tui.control.messages import (
     RowProgress,
     RunSnapshot,
 )
-from faucet_tui.control.runs import list_runs
+from faucet_tui.control.outcomes import false_start
+from faucet_tui.control.records import files_of_runs
+from faucet_tui.control.runs import list_runs, look
 from faucet_tui.core.durations import format_duration, format_timer
+from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.sizes import format_size
 from faucet_tui.core.text import counted, printable
+from faucet_tui.worker.journal import as_text
+from faucet_tui.worker.json_log import iso_time
 
 _PARTITION_FIELDS = (
     *("id", "row", "state", "pending", "max_pending", "committed", "lag", "lag_bytes"),
@@ -28,18 +34,59 @@ _SHOWN_PARTITIONS = 20
 def command(
     config: ConfigArgument = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every run and partition as JSON.")] = False,
+    run_id: Annotated[
+        str | None,
+        typer.Option(
+            "--run", metavar="ID", help="Show one run, with its repairs and log. The id's end will do."
+        ),
+    ] = None,
 ) -> None:
     """Show this config's runs, live ones first."""
     path = config_of_runs(config)
+    if run_id is not None:
+        _print_one(look(path, _whole_id(path, run_id)), as_json)
+        return
     runs = list_runs(path)
     if as_json:
         print(json.dumps({"runs": [_as_json(run) for run in runs]}, indent=2))
     elif not runs:
         print(printable(f"{path} has not run yet."))
     else:
+        last_begun = next((run for run in runs if not false_start(run)), None)
         for place, run in enumerate(runs):
-            if run.progress.live or place < _SHOWN_RUNS:
-                print("\n".join(map(printable, _lines(run, detailed=run.progress.live or place == 0))))
+            detailed = run.progress.live or place == 0 or run is last_begun
+            if detailed or place < _SHOWN_RUNS:
+                print("\n".join(map(printable, _lines(run, detailed=detailed))))
+
+
+def _whole_id(config: Path, ending: str) -> str:
+    found = [files.id for files in files_of_runs(config) if files.id.endswith(ending)]
+    if len(found) != 1:
+        which = f"{len(found)} runs have" if found else "no run that is kept has"
+        raise FaucetError(f"{which} the id {ending!r}; `faucet-tui status --json` lists their ids")
+    return found[0]
+
+
+def _print_one(run: RunSnapshot, as_json: bool) -> None:
+    if as_json:
+        repairs = [{"time": iso_time(each.at), "message": each.message} for each in run.repairs]
+        log = [
+            {"time": iso_time(line.at), "level": line.level.lower(), "message": line.message}
+            for line in run.log
+        ]
+        print(json.dumps({"runs": [_as_json(run) | {"repairs": repairs, "log": log}]}, indent=2))
+        return
+    lines = _lines(run, detailed=True)
+    for heading, entries in (
+        ("Repairs", [f"{_local(each.at)} {each.message}" for each in run.repairs]),
+        ("Log", list(map(as_text, run.log))),
+    ):
+        lines += ["", heading, *(f"  {entry}" for entry in entries or ["none"])]
+    print(printable("\n".join(lines), keep="\n"))
+
+
+def _local(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
 
 
 def _as_json(run: RunSnapshot) -> dict[str, Any]:
@@ -79,7 +126,7 @@ def _error(run: RunSnapshot) -> str | None:
 
 def _lines(run: RunSnapshot, *, detailed: bool) -> list[str]:
     progress = run.progress
-    started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run.started_at))
+    started = _local(run.started_at)
     facts = [started, format_duration(run.taken_at - run.started_at), counted(progress.rows_written, "row")]
     if progress.dead_letters:
         facts.append(counted(progress.dead_letters, "dead letter"))
@@ -89,6 +136,9 @@ def _lines(run: RunSnapshot, *, detailed: bool) -> list[str]:
         facts += [f"{count:,} {state}" for state, count in progress.backfill.counts.items() if count]
     if progress.live:
         facts.append(f"pid {run.pid}")
+    if run.repairs:
+        facts.append(counted(len(run.repairs), "repair"))
+    facts.append(f"id {run.id.rpartition('-')[2]}")
     lines = [f"{progress.state:<9} {run.kind} {run.pipeline} · {' · '.join(facts)}"]
     if progress.backfill and progress.live:
         lines += [f"  {line}" for line in _steering(progress.backfill).splitlines()]

@@ -11,23 +11,32 @@ from textual.binding import BindingType
 from textual.screen import Screen
 
 from faucet_tui.config.choices import NO_CHOICES, Choices
+from faucet_tui.config.loading import Loaded
 from faucet_tui.console.actions import ACTIONS, TABS, bindings
+from faucet_tui.console.alerts import Alert, Alerts
 from faucet_tui.console.backfill.actions import COMMANDS as BACKFILL_COMMANDS
 from faucet_tui.console.backfill.tab import BackfillTab
 from faucet_tui.console.bars import Footer, Header
+from faucet_tui.console.commanding import Commander
 from faucet_tui.console.config.actions import COMMANDS
 from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.console.drift import drift
 from faucet_tui.console.facts import DRIFTED, RESTARTING, STARTING, facts
 from faucet_tui.console.help import Help
+from faucet_tui.console.history.banner import Banner, whereabouts
+from faucet_tui.console.history.listing import RunHistory
 from faucet_tui.console.inspecting.inspector import Inspector
+from faucet_tui.console.leaving import Exit
 from faucet_tui.console.monitor.tab import MonitorTab
 from faucet_tui.console.operating import Operator
 from faucet_tui.console.requests import LaunchRequested, RepairRequested, SteerRequested, StopRequested
 from faucet_tui.console.starting.opening import start_out
 from faucet_tui.console.themed import ThemedApp
 from faucet_tui.console.themes import Themes
+from faucet_tui.console.title import TerminalTitle, title_of
 from faucet_tui.console.watcher import RunsSeen, RunsUnreadable, RunWatcher
+from faucet_tui.control.outcomes import went_wrong
+from faucet_tui.core.text import shorten
 
 
 class Console(ThemedApp):
@@ -53,10 +62,19 @@ class Console(ThemedApp):
         self.tab = "Config"
         self.watcher = RunWatcher(path, self.post_message)
         self.operator = Operator(self, self.config, self.watcher, self.action_tab)
+        self.banner = Banner()
+        self._exit_door = Exit(self, self.config, self.watcher, self.operator)
+        self._commander = Commander(self, path)
+        self._alerts = Alerts()
+        self._alerted_of: set[str] = set()
+        """The tabs that tell in full what the last alert told in brief."""
+        self._terminal_title = TerminalTitle(self._to_terminal)
+        self._drift: tuple[Loaded | None, list[str], bool] = (None, [], False)
         self.inspector = Inspector(self, self.config, self.watcher, self.action_tab)
 
     def compose(self) -> ComposeResult:
         yield self.header
+        yield self.banner
         for tab in self.tabs.values():
             yield tab.add_class("tab")
         yield self.footer
@@ -66,6 +84,19 @@ class Console(ThemedApp):
         self.run_worker(self.watcher.watch())
         if self._new:
             self.run_worker(start_out(self.config))
+
+    def on_unmount(self) -> None:
+        self._terminal_title.restore()
+
+    def _to_terminal(self, sequence: str) -> None:
+        # Through the driver, so that it cannot land in the middle of a frame.
+        if self._driver and not self.is_headless:
+            self._driver.write(sequence)
+
+    @property
+    def _showing(self) -> bool:
+        """False while it closes, when messages that are still queued find the tabs gone."""
+        return self.is_running and self.monitor.is_attached
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for each in ACTIONS:
@@ -80,7 +111,11 @@ class Console(ThemedApp):
 
     @property
     def _drifted(self) -> bool:
-        return any(drift(run, self.config.loaded) for run in self.watcher.live)
+        loaded, live = self.config.loaded, self.watcher.live
+        ids = [run.id for run in live]
+        if self._drift[0] is not loaded or self._drift[1] != ids:
+            self._drift = (loaded, ids, any(drift(run, loaded) for run in live))
+        return self._drift[2]
 
     def _in_tab(self, tab: str, action: str) -> None:
         self.action_tab(tab)
@@ -101,25 +136,53 @@ class Console(ThemedApp):
             "preview": self.tab != "Monitor" and valid,
             "doctor": self.tab == "Config" and valid,
             "effective": self._drifted,
+            "history": self.tab == "Monitor" and len(self.watcher.runs) > 1 and not self.banner.display,
         }.get(call, True)
 
     def on_config_tab_changed(self) -> None:
         self._show_state()
 
     def on_config_tab_validated(self, message: ConfigTab.Validated) -> None:
-        self.backfill.set_config(message.loaded)
+        if self._showing:
+            self.backfill.set_config(message.loaded)
         self._show_state()
 
     def on_runs_seen(self, message: RunsSeen) -> None:
+        if not self._showing:
+            return
         if message.monitored:
             self.monitor.show(message.monitored)
         if message.backfills:
             self.backfill.show(*message.backfills)
-        if message.first and self.watcher.live and not self.config.buffer.unsaved:
-            self.action_tab("Monitor" if any(run.kind == "run" for run in self.watcher.live) else "Backfill")
+        if message.first and not self.config.buffer.unsaved and (tab := self._opening_tab()):
+            self.action_tab(tab)
+        alerts = self._alerts.news(self.watcher.live, message.ended, self.watcher.launched)
+        if alerts and not message.first:
+            self.bell()
+            for alert in alerts:
+                self._announce(alert)
+        if self._exit_door.awaited(message.ended):
+            self.run_worker(self._exit_door.quit())
         for run in message.ended:
-            self.run_worker(self.operator.ended(run, self.tab))
+            self.run_worker(self.operator.ended(run))
         self._show_state()
+
+    def _opening_tab(self) -> str | None:
+        if live := self.watcher.live:
+            return "Monitor" if any(run.kind == "run" for run in live) else "Backfill"
+        last = self.watcher.usual
+        return "Monitor" if last and went_wrong(last) else None
+
+    def _announce(self, alert: Alert) -> None:
+        shown = self.watcher.monitored
+        tabs = {"Monitor"} if shown and shown.id == alert.run.id else set()
+        tabs |= {"Backfill"} if alert.run.kind == "backfill" else set()
+        if self.tab in tabs:
+            # The cause is on the screen, and must not be covered for long.
+            self.notify(alert.title, severity=alert.severity, timeout=3)
+        else:
+            self._alerted_of = tabs
+            self.notify(shorten(alert.cause, 300), title=alert.title, severity=alert.severity, timeout=30)
 
     def on_runs_unreadable(self, message: RunsUnreadable) -> None:
         self.notify(message.reason, title="Cannot see this config's runs", severity="error")
@@ -131,20 +194,36 @@ class Console(ThemedApp):
         self.run_worker(self.operator.drain([run for run in self.watcher.live if run.id == message.run_id]))
 
     def on_steer_requested(self, message: SteerRequested) -> None:
-        self.run_worker(self.operator.steer(message.run_id, message.command))
+        self.run_worker(self._commander.steer(message.run_id, message.command))
 
     def on_repair_requested(self, message: RepairRequested) -> None:
-        self.run_worker(self.operator.repair(message.run_id, message.command))
+        self.run_worker(self._commander.repair(message.run_id, message.command))
 
     def action_tab(self, name: str) -> None:
+        if name == self.tab == "Monitor":
+            self.watcher.choose(None)
         self.tab = name
         for each, tab in self.tabs.items():
             tab.display = each == name
         self.set_class(name == "Backfill", "-on-backfill")
-        self.operator.arrived_at(name)
+        if name in self._alerted_of:
+            self._alerted_of = set()
+            self.clear_notifications()
         self.header.screen.set_focus(None)
         self.tabs[name].focus_main()
         self._show_state()
+
+    def action_history(self) -> None:
+        if runs := self.watcher.runs:
+            shown = self.watcher.monitored
+            self.push_screen(RunHistory(runs, shown.id if shown else None), self._monitor_run)
+        else:
+            self.notify("This config has not run yet.")
+
+    def _monitor_run(self, run_id: str | None) -> None:
+        if run_id is not None:
+            self.action_tab("Monitor")
+            self.watcher.choose(run_id)
 
     def action_run(self) -> None:
         if self.tab == "Backfill" and self.config.loaded and self.config.loaded.valid:
@@ -168,7 +247,7 @@ class Console(ThemedApp):
         self.run_worker(self.inspector.effective())
 
     def action_configs(self) -> None:
-        self.run_worker(self.operator.leave_for(self.config.path.parent))
+        self.run_worker(self._exit_door.leave_for(self.config.path.parent))
 
     def action_next_problem(self) -> None:
         self.action_tab("Config")
@@ -181,15 +260,20 @@ class Console(ThemedApp):
         self.notify("ctrl+q quits, and ctrl+t stops a run.")
 
     async def action_quit(self) -> None:
-        self.run_worker(self.operator.quit())
+        self.run_worker(self._exit_door.quit())
 
     def _show_state(self) -> None:
-        buffer = self.config.buffer
+        if not self._showing:
+            return
+        buffer, watcher = self.config.buffer, self.watcher
         failed = sum(one.code == "doctor" and one.severity == "error" for one in self.config.problems.listed)
         known = facts(self.config.loaded, bool(buffer.unreadable), self.watcher.current, time.time(), failed)
         if self.operator.restarting or self._drifted:
             known.insert(1, RESTARTING if self.operator.restarting else DRIFTED)
         if self.operator.starting:
             known.insert(0, STARTING)
+        place = whereabouts(watcher.monitored, watcher.usual, watcher.runs) if self.tab == "Monitor" else None
+        self.banner.show(place)
+        self._terminal_title.show(title_of(self.config.path.name, watcher.current, known[0]))
         self.header.show(self.tab, buffer.unsaved, known)
         self.footer.show([each for each in ACTIONS if each.footer and self._in_footer(each.call)])

@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import Literal
 
 from faucet_tui.config.loading import Loaded
-from faucet_tui.control.messages import RunSnapshot
+from faucet_tui.control.messages import PartitionSnapshot, RunSnapshot
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.text import compact, counted
 
@@ -71,6 +71,12 @@ def config_facts(loaded: Loaded | None) -> Iterator[Fact]:
         yield Fact(Rank.VALID, "good", "✓ valid")
 
 
+def live_partitions(run: RunSnapshot) -> list[PartitionSnapshot]:
+    """Those of a row that has ended only show how it ended."""
+    ended = {row.id for row in run.progress.rows if not row.live} if run.kind == "run" else set()
+    return [each for each in run.progress.partitions if each.row not in ended]
+
+
 def _live(run: RunSnapshot) -> Fact:
     progress = run.progress
     if not run.responding:
@@ -92,22 +98,26 @@ def _live(run: RunSnapshot) -> Fact:
 
 
 def _trouble(run: RunSnapshot) -> Fact | None:
-    progress = run.progress
-    if stalled := [each for each in progress.partitions if each.state == "stalled"]:
+    progress, partitions = run.progress, live_partitions(run)
+    if stalled := [each for each in partitions if each.state == "stalled"]:
         text = f"✗ {len(stalled):,} stalled"
         if timers := [each.fails_in_s for each in stalled if each.fails_in_s is not None]:
             timer = format_timer(min(timers))
-            return Fact(Rank.STALLED, "bad", f"{text} · {run.kind} fails in {timer}", f"{text} {timer}")
+            victim = "window" if run.kind == "backfill" else "row" if len(progress.rows) > 1 else "run"
+            return Fact(Rank.STALLED, "bad", f"{text} · {victim} fails in {timer}", f"{text} {timer}")
         return Fact(Rank.STALLED, "bad", text)
+    if run.kind == "run" and (failed := sum(row.state == "failed" for row in progress.rows)):
+        text = f"✗ {failed:,} of {counted(len(progress.rows), 'row')} failed"
+        return Fact(Rank.FAILED, "bad", text, f"✗ {counted(failed, 'row')} failed")
     if progress.backfill and (failed := progress.backfill.counts["failed"]):
         state = "halted" if progress.backfill.halted else "paused" if progress.backfill.paused else "running"
         brief = f"✗ {failed:,} failed" if state == "running" else f"✗ {state}"
         return Fact(Rank.FAILED, "bad", f"✗ backfill {state} · {failed:,} failed", brief)
-    if retrying := sum(each.state == "retrying" for each in progress.partitions):
+    if retrying := sum(each.state == "retrying" for each in partitions):
         return Fact(Rank.HINDERED, "warn", f"↻ {retrying:,} retrying")
     if progress.error:
         return Fact(Rank.HINDERED, "warn", f"! {run.kind} held up", "! held up")
-    if full := sum(each.state == "at_limit" for each in progress.partitions):
+    if full := sum(each.state == "at_limit" for each in partitions):
         return Fact(Rank.HINDERED, "warn", f"● running · {full:,} at limit", f"● {full:,} at limit")
     return None
 

@@ -3,19 +3,23 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from textual.message import Message
 
-from faucet_tui.control.messages import RunKind, RunSnapshot
-from faucet_tui.control.runs import list_runs, look
+from faucet_tui.console.history.choosing import current_runs, to_monitor
+from faucet_tui.control.messages import RunSnapshot
+from faucet_tui.control.runs import NO_LOG, in_order, list_runs, look
 from faucet_tui.core.errors import FaucetError, explain
 
 _LIVE_S = 0.25
 _LISTING_S = 1.5
+_PATIENCE_S = 0.2
+"""An answer that takes longer is picked up in a later round."""
 
 
 @dataclass
@@ -25,7 +29,7 @@ class RunsSeen(Message):
     backfills: list[RunSnapshot]
     """Each that is live, and those whose end the Backfill tab has not had."""
     ended: list[RunSnapshot]
-    """Those that were live, or were launched from here, and now are over."""
+    """Those that have ended since the last look."""
     first: bool
 
 
@@ -34,34 +38,61 @@ class RunsUnreadable(Message):
     reason: str
 
 
+class _Question(NamedTuple):
+    log_after: int
+    answer: asyncio.Task[RunSnapshot]
+
+
 class RunWatcher:
     def __init__(self, config: Path, post: Callable[[Message], object]) -> None:
         self._config = config
         self._post = post
-        self._runs: list[RunSnapshot] = []
-        self._expected: set[str] = set()
+        self._runs: dict[str, RunSnapshot] = {}
+        self._questions: dict[str, _Question] = {}
+        self._over: set[str] = set()
+        self._chosen: str | None = None
         self._monitored: RunSnapshot | None = None
-        self._told_of_end: set[str] = set()
         self._log_after = 0
         self._listed_at = -math.inf
         self._trouble: str | None = None
         self._turn = asyncio.Lock()
         self._wake = asyncio.Event()
+        self.launched: set[str] = set()
+        """The runs that this console started."""
+
+    @property
+    def runs(self) -> list[RunSnapshot]:
+        """Live ones first, then the last to end."""
+        return in_order(self._runs.values())
 
     @property
     def live(self) -> list[RunSnapshot]:
-        return [run for run in self._runs if run.progress.live]
+        return in_order(run for run in self._runs.values() if run.progress.live)
 
     @property
     def current(self) -> list[RunSnapshot]:
-        return current_runs(self._runs)
+        return current_runs(self.runs, self.launched)
 
-    def monitors(self, run: RunSnapshot) -> bool:
-        return self._monitored is not None and self._monitored.id == run.id
+    @property
+    def monitored(self) -> RunSnapshot | None:
+        return self._monitored
+
+    @property
+    def usual(self) -> RunSnapshot | None:
+        """What the Monitor shows unless another is chosen."""
+        return to_monitor(self.runs, self.launched)
+
+    def choose(self, run_id: str | None) -> None:
+        """Monitor this run from now on. None goes back to the usual one, whichever that becomes."""
+        usual = self.usual
+        follows = usual and usual.id == run_id and len(self.live) < 2
+        self._chosen = None if follows else run_id
+        self._wake.set()
 
     async def expect(self, run_id: str) -> None:
-        """Look at once, and report this run's end even if it is never seen live."""
-        self._expected.add(run_id)
+        """Look at once at a run that this console has started."""
+        self.launched.add(run_id)
+        self._chosen = None
         await self._look_around(listing=True)
         self._wake.set()
 
@@ -70,7 +101,7 @@ class RunWatcher:
             self._wake.clear()
             await self._look_around(listing=time.monotonic() - self._listed_at >= _LISTING_S)
             with suppress(TimeoutError):
-                async with asyncio.timeout(_LIVE_S if self.live else _LISTING_S):
+                async with asyncio.timeout(_LIVE_S if self.live or self._questions else _LISTING_S):
                     await self._wake.wait()
 
     async def _look_around(self, *, listing: bool) -> None:
@@ -87,61 +118,53 @@ class RunWatcher:
         first = self._listed_at == -math.inf
         if listing:
             self._listed_at = time.monotonic()
-            self._runs = await asyncio.to_thread(list_runs, self._config)
-            monitored = await self._with_log()
-        else:
-            monitored = await self._with_log()
-            for run in self.live:
-                if not monitored or run.id != monitored.id:
-                    self._update(await asyncio.to_thread(look, self._config, run.id))
-        ended = [run for run in self._runs if run.id in self._expected and not run.progress.live]
-        self._expected = (self._expected | {run.id for run in self.live}) - {run.id for run in ended}
-        news = [run for run in self._runs if run.kind == "backfill" and run.id not in self._told_of_end]
-        self._told_of_end |= {run.id for run in news if not run.progress.live}
-        self._post(RunsSeen(monitored, news, ended, first))
+            await self._list()
+        wanted = self._runs.get(self._chosen or "") or self.usual
+        await self._ask(wanted)
+        monitored = self._take_answers(wanted)
+        news = [run for run in self.runs if run.id not in self._over]
+        self._over = {run.id for run in self._runs.values() if not run.progress.live}
+        ended = [run for run in news if run.id in self._over and (not first or run.id in self.launched)]
+        self._post(RunsSeen(monitored, [run for run in news if run.kind == "backfill"], ended, first))
 
-    async def _with_log(self) -> RunSnapshot | None:
-        run = _to_monitor(self._latest("run"), self._latest("backfill"))
-        if run is None or _settled(self._monitored, run):
-            return None
-        if self._monitored is None or self._monitored.id != run.id:
-            self._log_after = 0
-        self._monitored = run = await asyncio.to_thread(look, self._config, run.id, self._log_after)
-        self._log_after = max((line.number for line in run.log), default=self._log_after)
-        self._update(run)
-        return run
+    async def _list(self) -> None:
+        stored = await asyncio.to_thread(list_runs, self._config, ask=False)
+        # What a live run has said is newer than what it has stored.
+        self._runs = {run.id: self._runs.get(run.id, run) if run.progress.live else run for run in stored}
 
-    def _latest(self, kind: RunKind) -> RunSnapshot | None:
-        return _latest([run for run in self._runs if run.kind == kind])
+    async def _ask(self, wanted: RunSnapshot | None) -> None:
+        """Each run in a thread of its own, so that one which does not answer holds up no other."""
+        asked = {run.id: NO_LOG for run in self.live}
+        shown = self._monitored
+        if wanted and not (shown and shown.id == wanted.id and not shown.progress.live):
+            asked[wanted.id] = self._log_needed(wanted)
+        prompt = []
+        for run_id in asked.keys() - self._questions.keys():
+            answer = asyncio.create_task(asyncio.to_thread(look, self._config, run_id, asked[run_id]))
+            self._questions[run_id] = _Question(asked[run_id], answer)
+            if self._runs[run_id].responding:
+                prompt.append(answer)
+        if prompt:
+            await asyncio.wait(prompt, timeout=_PATIENCE_S)
 
-    def _update(self, fresh: RunSnapshot) -> None:
-        self._runs = [fresh if run.id == fresh.id else run for run in self._runs]
+    def _take_answers(self, wanted: RunSnapshot | None) -> RunSnapshot | None:
+        monitored = None
+        for run_id, (log_after, answer) in list(self._questions.items()):
+            if not answer.done():
+                continue
+            del self._questions[run_id]
+            try:
+                run = answer.result()
+            except FaucetError:
+                # Its record was pruned since the listing.
+                self._runs.pop(run_id, None)
+                continue
+            if run_id in self._runs and self._runs[run_id].progress.live:
+                self._runs[run_id] = run
+            if wanted and run_id == wanted.id and log_after == self._log_needed(wanted):
+                self._monitored = monitored = run
+                self._log_after = max((line.number for line in run.log), default=log_after)
+        return monitored
 
-
-def current_runs(runs: Sequence[RunSnapshot]) -> list[RunSnapshot]:
-    """Every live run, and the last of each kind that has none live."""
-    last = (_latest([run for run in runs if run.kind == kind]) for kind in ("run", "backfill"))
-    return [
-        *(run for run in runs if run.progress.live),
-        *(run for run in last if run and not run.progress.live),
-    ]
-
-
-def _latest(runs: Sequence[RunSnapshot]) -> RunSnapshot | None:
-    # By its end: a long run matters more than a second one that it turned away meanwhile.
-    return max(
-        runs,
-        key=lambda run: (run.progress.live, run.started_at if run.progress.live else run.taken_at),
-        default=None,
-    )
-
-
-def _to_monitor(run: RunSnapshot | None, backfill: RunSnapshot | None) -> RunSnapshot | None:
-    """A backfill has a tab of its own, so it does not hide a run that was live beside it."""
-    if run and backfill and not run.progress.live and run.taken_at < backfill.started_at:
-        return backfill
-    return run or backfill
-
-
-def _settled(shown: RunSnapshot | None, run: RunSnapshot | None) -> bool:
-    return bool(shown and run and shown.id == run.id and not shown.progress.live)
+    def _log_needed(self, run: RunSnapshot) -> int:
+        return self._log_after if self._monitored and self._monitored.id == run.id else 0

@@ -9,7 +9,6 @@ import hashlib
 import os
 import secrets
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,8 +21,6 @@ from faucet_tui.core.locks import is_held
 
 RUN_ID_VARIABLE = "FAUCET_TUI_RUN_ID"
 """Set by whoever launches a worker, to know it again."""
-
-_KEPT_RUNS = 50
 
 
 class Record(msgspec.Struct, kw_only=True):
@@ -80,20 +77,6 @@ def files_of_runs(config: Path) -> list[RunFiles]:
     """Oldest first."""
     folder = _folder_of(config)
     return [RunFiles(folder, path.stem) for path in sorted(folder.glob("*.json"))]
-
-
-def prune(config: Path) -> None:
-    """Forget the oldest runs. Rows that one wrote to its standard output are data, and stay."""
-    for files in files_of_runs(config)[:-_KEPT_RUNS]:
-        if files.alive:
-            continue
-        with suppress(OSError):
-            if record := files.load():
-                Path(record.socket).unlink(missing_ok=True)
-            for ending in ("json", "log", "err", "lock"):
-                files.path(ending).unlink(missing_ok=True)
-            if not files.path("out").stat().st_size:
-                files.path("out").unlink()
 
 
 def _folder_of(config: Path) -> Path:

@@ -1,6 +1,7 @@
 """Looking at a config's runs, and telling them things. Every call blocks."""
 
 import socket
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,14 +15,18 @@ from faucet_tui.core.errors import FaucetError, explain
 _ANSWER_WAIT = 3.0
 _REPAIR_WAIT = 120.0
 """A rewind may have to read a file, or ask a broker."""
-_NO_LOG = 2**62
+NO_LOG = 2**62
 
 
-def list_runs(config: Path) -> list[RunSnapshot]:
-    """Live ones first, then the last to end; without log lines."""
-    found = [run for files in files_of_runs(config) if (run := _snapshot(files, _NO_LOG))]
+def list_runs(config: Path, *, ask: bool = True) -> list[RunSnapshot]:
+    """In order, and without log lines. Unless it may `ask` them, live ones are as they last stored."""
+    return in_order(run for files in files_of_runs(config) if (run := _snapshot(files, NO_LOG, ask=ask)))
+
+
+def in_order(runs: Iterable[RunSnapshot]) -> list[RunSnapshot]:
+    """Live ones first, then the last to end."""
     # By its end: a long run matters more than a second one that it turned away meanwhile.
-    return sorted(found, key=lambda run: (0, -run.started_at) if run.progress.live else (1, -run.taken_at))
+    return sorted(runs, key=lambda run: (0, -run.started_at) if run.progress.live else (1, -run.taken_at))
 
 
 def look(config: Path, run_id: str, log_after: int = 0) -> RunSnapshot:
@@ -46,9 +51,13 @@ def send(config: Path, run_id: str, command: Command) -> str:
     return reply.message
 
 
-def _snapshot(files: RunFiles, log_after: int) -> RunSnapshot | None:
+def _snapshot(files: RunFiles, log_after: int, *, ask: bool = True) -> RunSnapshot | None:
     record = _record(files)
+    if record and not record.snapshot.progress.live and log_after >= NO_LOG:
+        return record.snapshot
     if record and record.snapshot.progress.live and files.alive:
+        if not ask:
+            return record.snapshot
         try:
             if answer := _ask(record, Look(log_after)).snapshot:
                 return answer
@@ -59,7 +68,7 @@ def _snapshot(files: RunFiles, log_after: int) -> RunSnapshot | None:
     if (record := _record(files)) is None:
         return None
     run = record.snapshot
-    if log_after < _NO_LOG:
+    if log_after < NO_LOG:
         run = replace(run, log=[line for line in files.load_log() if line.number > log_after])
     if not run.progress.live:
         return run
@@ -90,12 +99,13 @@ def _record(files: RunFiles) -> Record | None:
         status = files.path("json").stat()
     except FileNotFoundError:
         return None
-    return _load(files, (status.st_ino, status.st_mtime_ns, status.st_size))
+    return _loader(files)((status.st_ino, status.st_mtime_ns, status.st_size))
 
 
-@lru_cache(maxsize=64)
-def _load(files: RunFiles, edition: object) -> Record | None:
-    return files.load()
+@lru_cache(maxsize=128)
+def _loader(files: RunFiles) -> Callable[[object], Record | None]:
+    """Remembers one edition of each record: a live run stores another every two seconds."""
+    return lru_cache(maxsize=1)(lambda edition: files.load())
 
 
 def _ask(record: Record, command: Command) -> Reply:

@@ -9,12 +9,17 @@ from contextvars import ContextVar
 from faucet_tui.control.messages import LogLine
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import printable, shorten
+from faucet_tui.worker.json_log import json_log
 
 _KEPT_LINES = 1000
 _LONGEST_LINE = 4000
 
 about_row: ContextVar[str | None] = ContextVar("about_row", default=None)
 """Where a run has several rows: the one that this thread works for."""
+
+
+def as_text(line: LogLine) -> str:
+    return f"{time.strftime('%H:%M:%S', time.localtime(line.at))} {line.level:<7} {line.message}"
 
 
 class Journal(logging.Handler):
@@ -25,13 +30,14 @@ class Journal(logging.Handler):
         self.count = 0
 
     def emit(self, record: logging.LogRecord) -> None:
-        words = f"{row}: {self.format(record)}" if (row := about_row.get()) else self.format(record)
-        message = printable(shorten(scrub(words), _LONGEST_LINE), keep="\n")
+        row, words = about_row.get(), shorten(scrub(self.format(record)), _LONGEST_LINE)
+        message = printable(f"{scrub(row)}: {words}" if row else words, keep="\n")
         self.count += 1
-        self._lines.append(LogLine(self.count, record.created, record.levelname, message))
-        self._show(
-            f"{time.strftime('%H:%M:%S', time.localtime(record.created))} {record.levelname:<7} {message}"
-        )
+        self._lines.append(line := LogLine(self.count, record.created, record.levelname, message))
+        if collected := json_log():
+            collected.entry(line.at, line.level, row and scrub(row), words)
+        else:
+            self._show(as_text(line))
 
     def after(self, number: int) -> list[LogLine]:
         return [line for line in self._lines.copy() if line.number > number]

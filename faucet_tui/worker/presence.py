@@ -7,9 +7,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from faucet_tui.control.messages import Command, Reply, RunSnapshot
-from faucet_tui.control.records import Record, RunFiles, prune
+from faucet_tui.control.records import Record, RunFiles
+from faucet_tui.control.retention import prune
 from faucet_tui.core.errors import explain
 from faucet_tui.core.locks import FileLock
+from faucet_tui.worker.json_log import name_in_log
 from faucet_tui.worker.server import ControlServer
 
 log = logging.getLogger(__name__)
@@ -19,6 +21,7 @@ class Presence:
     """A read-only or full home folder costs the run its watchers, never its rows."""
 
     def __init__(self, config: Path, run_id: str, answer: Callable[[Command], Reply]) -> None:
+        name_in_log(run_id=run_id)
         self._files = RunFiles.of(config, run_id)
         self._server: ControlServer | None = None
         self._lock: FileLock | None = None

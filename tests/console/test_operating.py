@@ -140,7 +140,7 @@ async def test_a_run_started_elsewhere_is_noticed_left_running_attached_to_and_s
         await user.sees("died without a word")
 
 
-async def test_a_failure_that_the_current_tab_shows_is_not_announced_over_it(locked_source):
+async def test_a_failure_that_the_current_tab_shows_is_announced_only_briefly(locked_source):
     path = write_config(FROM_SQLITE)
     await asyncio.to_thread(launch, path, "backfill", ONE_DAY)
     async with console(path) as user:
@@ -148,9 +148,9 @@ async def test_a_failure_that_the_current_tab_shows_is_not_announced_over_it(loc
         await user.press("f3")
         locked_source.executescript("DROP TABLE t")
         await user.sees_in_header("✗ backfill failed")
+        await user.sees("The backfill failed")
+        await user.until(lambda: "The backfill failed" not in user.screen, seconds=20)
         await user.sees("no such table")
-        await user.pilot.pause()
-        assert "The backfill failed" not in user.screen
 
 
 async def test_a_stdout_sink_says_where_its_output_goes():

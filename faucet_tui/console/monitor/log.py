@@ -2,15 +2,19 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import ClassVar, NamedTuple
 
 from rich.cells import cell_len
 from rich.text import Text
+from textual.binding import Binding, BindingType
 
+from faucet_tui.console.monitor.log_filter import LogFilter, LogFilterForm
 from faucet_tui.console.monitor.summary import time_of_day
+from faucet_tui.console.monitor.table import PartitionTable
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.lines import Lines
-from faucet_tui.control.messages import LogLine
+from faucet_tui.control.messages import LogLine, PartitionSnapshot
 from faucet_tui.core.text import printable, shorten
 
 KEPT_LINES = 1000
@@ -27,13 +31,30 @@ class _Row(NamedTuple):
 class RunLog(Lines):
     """Follows its tail, unless it has been scrolled away from there."""
 
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding(
+            "v", "level", "Level", tooltip="Show only warnings, only errors, or all", id="monitor.log_level"
+        ),
+        Binding(
+            "f", "find", "Find", tooltip="Show only lines with a text or partition", id="monitor.log_find"
+        ),
+        Binding(
+            "o", "only", "Only", tooltip="Show only the selected partition's lines", id="monitor.log_only"
+        ),
+        Binding(
+            "escape", "unfilter", "All lines", tooltip="Clear the log's filter", id="monitor.log_unfilter"
+        ),
+    ]
+
     def __init__(self) -> None:
         super().__init__()
         self._lines: deque[LogLine] = deque(maxlen=KEPT_LINES)
         self._rows: list[_Row] = []
         self._wrapped_to = 0
         self._following = True
-        self.label("Log")
+        self._filter = LogFilter()
+        self._label = ("", "")
+        self._relabel()
 
     def start_over(self) -> None:
         self._lines.clear()
@@ -54,6 +75,25 @@ class RunLog(Lines):
             self._rows = kept + [row for line in fresh for row in self._wrap(line)]
             self._settle()
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action != "unfilter" or bool(self._filter)
+
+    def action_level(self) -> None:
+        self._narrow(self._filter.stricter(has_debug=any(line.level == "DEBUG" for line in self._lines)))
+
+    def action_find(self) -> None:
+        self.app.push_screen(LogFilterForm(self._filter), self._narrow)
+
+    def action_only(self) -> None:
+        selected = self.screen.query_one(PartitionTable).at_cursor
+        name = selected.id if isinstance(selected, PartitionSnapshot) else ""
+        if not (name or self._filter.partition):
+            self.notify("Select a partition in the table first.")
+        self._narrow(replace(self._filter, partition="" if name == self._filter.partition else name))
+
+    def action_unfilter(self) -> None:
+        self._narrow(LogFilter())
+
     def on_resize(self) -> None:
         if self.row_width != self._wrapped_to:
             self._wrapped_to = self.row_width
@@ -65,11 +105,12 @@ class RunLog(Lines):
         at_tail = round(new_value) >= self.max_scroll_y
         if at_tail or new_value < old_value:
             self._following = at_tail
-            self.label("Log", "" if at_tail else "end follows")
+            self._relabel()
 
     def draw_row(self, row: int, palette: Palette) -> Text:
         if row >= len(self._rows):
-            return Text("" if row else "Nothing has been logged.", palette.muted)
+            absence = "No line passes the filter." if self._lines else "Nothing has been logged."
+            return Text("" if row else absence, palette.muted)
         line, words, first = self._rows[row]
         level = printable(line.level.upper().replace("WARNING", "WARN"))[:5]
         alarm = {"WARN": palette.warn, "ERROR": palette.bad, "CRITI": palette.bad}.get(level)
@@ -80,7 +121,24 @@ class RunLog(Lines):
             )
         return Text.assemble(margin, (words, palette.text))
 
+    def _narrow(self, wanted: LogFilter | None) -> None:
+        if wanted is not None:
+            self._filter, self._following = wanted, True
+            self._rows = [row for line in self._lines for row in self._wrap(line)]
+            self._settle()
+            self.refresh_bindings()
+
+    def _relabel(self) -> None:
+        title = "Log"
+        if self._filter:
+            title += f" · {self._filter} · {sum(row.first for row in self._rows):,} of {len(self._lines):,}"
+        if (label := (title, "" if self._following else "end follows")) != self._label:
+            self._label = label
+            self.label(*label)
+
     def _wrap(self, line: LogLine) -> Iterator[_Row]:
+        if not self._filter.passes(line):
+            return
         width = max(10, self._wrapped_to - _MARGIN)
         words = printable(shorten(line.message, _LONGEST_MESSAGE).expandtabs(4), keep="\n")
         if "\n" not in words and cell_len(words) <= width:
@@ -90,6 +148,7 @@ class RunLog(Lines):
             yield _Row(line, part.plain, index == 0)
 
     def _settle(self) -> None:
+        self._relabel()
         self.set_row_count(len(self._rows))
         if self._following:
             self.scroll_end(animate=False)

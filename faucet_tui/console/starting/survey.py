@@ -12,7 +12,7 @@ from faucet_tui.config.loading import load_config
 from faucet_tui.config.reading import MAX_BYTES
 from faucet_tui.console.config.disk import edition_of
 from faucet_tui.console.facts import Fact, Rank, config_facts, run_facts
-from faucet_tui.console.watcher import current_runs
+from faucet_tui.console.history.choosing import current_runs
 from faucet_tui.control.records import files_of_runs
 from faucet_tui.control.runs import list_runs
 from faucet_tui.core.errors import FaucetError, explain
