@@ -43,7 +43,7 @@ ACTIONS = (
     Action("f2", "tab('Config')", "Config", "Edit the config", "config"),
     Action("f3", "tab('Monitor')", "Monitor", "Watch partitions, stalls and the log", "monitor"),
     Action("f4", "tab('Backfill')", "Backfill", "Plan and follow a range of time", "backfill"),
-    Action("f10", "history", "History", "List past and live runs, and show one", "history"),
+    Action("h", "history", "History", "List past and live runs; not while typing", "history"),
     Action("f12", "configs", "All configs", "List this folder's configs; runs go on"),
     Action("f9", "next_theme", "Next theme", "Change the colours; the choice is remembered"),
     Action("ctrl+p", "command_palette", "Commands", "Search every action", "commands", general=True),

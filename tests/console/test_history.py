@@ -56,7 +56,7 @@ async def test_the_morning_after_a_failure_behind_a_crowd_of_refusals(monkeypatc
         assert "t:12" not in user.screen
         await user.press("escape", "f", *"TABLE", "enter")
         await user.sees('Log · "TABLE" · 2 of 3')
-        await user.press("escape", "f10")
+        await user.press("escape", "h")
         for words in ("5 alike", "1 repair", "last repair: retried t:1", "1.2k"):
             await user.sees(words)
         await user.press("down", "enter")
