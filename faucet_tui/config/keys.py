@@ -10,6 +10,7 @@ from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar, descend, is_
 from faucet_tui.core import secrets
 from faucet_tui.core.blocks import Block, Mark
 from faucet_tui.core.text import nearest
+from faucet_tui.data.configs import SinkConfig
 
 # Suggestions are slow, and a mapping with more unknown keys than this is not one with typos.
 _MOST_SUGGESTIONS = 50
@@ -45,11 +46,12 @@ def _known_keys(model: type[Block], node: Map, keys: Keys, findings: Findings, *
     known = shapes.fields(model)
     kept = Map(node.span, {}, node.faulty)
     hints = set()
+    lacking = {**(upstream.SINK_KEYS if issubclass(model, SinkConfig) else {}), **model.unsupported}
     for count, (name, entry) in enumerate(node.entries.items()):
-        if name in model.unsupported:
+        if name in lacking and name not in known:
             if is_null(entry.value) or (isinstance(entry.value, Items) and not entry.value.items):
                 continue
-            severity = model.unsupported[name]
+            severity = lacking[name]
             advice = "it is ignored" if severity == "warning" else "remove it to run without it"
             findings.add(
                 entry.key, (*keys, name), "unsupported", upstream.lacking(repr(name), advice), severity

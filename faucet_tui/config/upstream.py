@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from faucet_tui.core.blocks import Severity
+
 _BOTH = """
     azure-blob bigquery clickhouse csv delta duckdb elasticsearch gcs kafka kinesis mongodb mssql mysql nats
     parquet postgres pubsub redis redshift s3 sftp snowflake spanner sqlite sqs
@@ -22,6 +24,9 @@ TYPES: Mapping[str, frozenset[str]] = {
     "transform": frozenset(_TRANSFORMS.split()),
     "state": frozenset(("memory", "file", "redis", "postgres")),
 }
+
+SINK_KEYS: Mapping[str, Severity] = {"write_mode": "error", "key": "warning", "delete_marker": "warning"}
+"""Any sink may have these there. The last two mean nothing without the first."""
 
 TOKENS = frozenset(("vault", "aws-sm", "gcp-sm", "azure-kv", "partition"))
 

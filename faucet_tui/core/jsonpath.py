@@ -30,7 +30,7 @@ class JsonPath:
 
 def _advice(text: str, error: Exception) -> str:
     if not text.startswith("$"):
-        return f"; one starts with $, such as $.{text if text.isidentifier() else 'id'}"
+        return f"; one starts with $, such as $.{text if text[:1].isidentifier() else 'id'}"
     return f" ({error.args[0]}); write it like $.customer.id, or $['first name'] for an odd name"
 
 

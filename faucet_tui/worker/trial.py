@@ -1,7 +1,7 @@
 """`--dry-run` and `--limit`: a run that starts where a real one would, and moves no position."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import fields
 
 from faucet_tui.config.pipeline import Pipeline

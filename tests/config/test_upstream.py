@@ -138,3 +138,26 @@ def test_no_key_of_a_connector_is_unknown(role, name):
         found = diagnostics(f"pipeline.{role}", {"type": name, "config": {key: "x"}})
         codes = [each.code for each in found if each.code not in ("missing-key", "missing-extra")]
         assert codes == ["unsupported"], key
+
+
+@pytest.mark.parametrize("name", ["jsonl", "csv"])
+def test_a_write_mode_on_a_sink_that_has_none_is_unsupported(name):
+    sink = {"type": name, "config": {"path": "out", "write_mode": "upsert", "key": ["id"]}}
+    assert [(each.code, each.severity) for each in diagnostics("pipeline.sink", sink)] == [
+        ("unsupported", "error"),
+        ("unsupported", "warning"),
+    ]
+
+
+def rest(**keys):
+    return diagnostics("pipeline.source", {"type": "rest", "config": {"base_url": "http://api.test", **keys}})
+
+
+@pytest.mark.parametrize("key", ["discovery", "op_field", "persist_cursor", "record_ancestors", "records_multi"])
+def test_a_rest_key_that_reshapes_or_resumes_a_read_is_unsupported(key):
+    assert [(each.code, each.severity) for each in rest(**{key: "x"})] == [("unsupported", "error")]
+
+
+def test_a_path_without_its_root_is_refused_with_the_right_spelling():
+    [found] = rest(records_path="records[*]")
+    assert found.message.endswith("such as $.records[*]")

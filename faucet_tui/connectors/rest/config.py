@@ -12,7 +12,10 @@ from faucet_tui.data.configs import SourceConfig
 
 BOOKMARK = "${bookmark}"
 
-_LACKING = "async_job csv_delimiter csv_has_headers decode excel_header_row excel_sheet odata tls window"
+_LACKING = """
+    async_job csv_delimiter csv_has_headers decode discovery excel_header_row excel_sheet odata op_field
+    persist_cursor record_ancestors records_multi tls window
+"""
 
 
 class ReplicationMethod(Block):

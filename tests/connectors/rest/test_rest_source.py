@@ -371,3 +371,13 @@ def test_a_bookmark_from_the_server_is_sent_back_and_filters_nothing(api):
     keys = {"replication_bind": {"name": "s", "advance_from": "$.sync"}, **NEW, **DATA}
     assert read(api, walk(api, **keys)[-1].position, **keys) == stamped("a")
     assert [request.query for request in api.requests] == [{}, {"s": "zz"}]
+
+
+@pytest.mark.parametrize("kind", ["api_key_query", "oauth2"])
+def test_a_secret_that_a_server_quotes_back_form_encoded_is_hidden(api, kind):
+    api.script(Answer({"got": "open+sesame%2F1"}, 403))
+    config = {
+        "api_key_query": {"param": "k", "value": "open sesame/1"},
+        "oauth2": {"token_url": api.url, "client_id": "me", "client_secret": "open sesame/1"},
+    }
+    assert '"got": "***"' in refusal(api, auth={"type": kind, "config": config[kind]})
