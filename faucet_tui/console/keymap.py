@@ -104,15 +104,15 @@ def _key(id: str, written: object) -> str:
 
 
 def _clash(id: str, key: str, defaults: list[Binding], keys: Keys) -> str | None:
-    scope = id.partition(".")[0]
-    while_typing = scope in (_EVERYWHERE, "config") or defaults[0].priority
+    places = {place for place, binding in _bindings() if binding.id == id}
+    while_typing = places & {_EVERYWHERE, "config"} or defaults[0].priority
     if while_typing and _types(key) and not _types(defaults[0].key):
         return "would be typed into the text; choose a key with ctrl or alt, or a function key"
     usual = key in (each.key for each in defaults)
     if key in _FIXED and not usual:
         return f"{_FIXED[key]}; choose another key"
     for place, other in _bindings():
-        meet = scope == place or _EVERYWHERE in (scope, place)
+        meet = place in places or _EVERYWHERE in (place, *places)
         # Defaults that overlap do so on purpose.
         if meet and other.id != id and key in keys.of(other) and not (usual and key == other.key):
             if other.id:
@@ -127,7 +127,7 @@ def _types(key: str) -> bool:
 
 @cache
 def _bindings() -> list[tuple[str, Binding]]:
-    """Each with where it works: the first word of its id, or else the package of its widget."""
+    """Each with where it works: everywhere, or in the package of its widget."""
     found = [(_EVERYWHERE, action.binding()) for action in ACTIONS]
     for place, kind in _widgets():
         by_key = {
@@ -137,7 +137,7 @@ def _bindings() -> list[tuple[str, Binding]]:
         }
         for binding in by_key.values():
             if binding.id:
-                found.append((binding.id.partition(".")[0], binding))
+                found.append((_EVERYWHERE if binding.id.startswith("app.") else place, binding))
             # The editor gives TextArea's f6 and f7 up to the console.
             elif not issubclass(kind, Screen) and binding.key not in (each.key for each in ACTIONS):
                 found.append((place, binding))
@@ -152,5 +152,8 @@ def _widgets() -> Iterator[tuple[str, type[DOMNode]]]:
         if not inner:
             continue
         for kind in list(vars(importlib.import_module(module.name)).values()):
-            if isinstance(kind, type) and issubclass(kind, DOMNode):
+            if not (isinstance(kind, type) and issubclass(kind, DOMNode)):
+                continue
+            # A screen covers the one that opens it, so their keys never meet.
+            if kind.__module__ == module.name or not issubclass(kind, Screen):
                 yield place, kind
