@@ -13,6 +13,10 @@ def went_wrong(run: RunSnapshot) -> bool:
 def false_start(run: RunSnapshot) -> bool:
     """It was refused, or failed before it reached any data. A scheduler makes these by the hundred."""
     progress = run.progress
-    tried_windows = progress.backfill and progress.backfill.counts["failed"] and not progress.remedies
-    began = progress.partitions or progress.rows_read or progress.rows_written or tried_windows
-    return progress.state == "failed" and not began
+    if progress.state != "failed":
+        return False
+    if progress.remedies:
+        # A sink can refuse after the source has opened its partitions.
+        return run.kind == "backfill" or not progress.rows_written
+    tried_windows = progress.backfill and progress.backfill.counts["failed"]
+    return not (progress.partitions or progress.rows_read or progress.rows_written or tried_windows)

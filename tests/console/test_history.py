@@ -41,7 +41,7 @@ async def test_the_morning_after_a_failure_behind_a_crowd_of_refusals(monkeypatc
     failure = {"state": "failed", "error": f"disk full {HOSTILE}", "partitions": stalled("t:1")}
     store("night", 100, log=log, repairs=[Repaired(99, "retried t:1")], **failure)
     for number in range(5):
-        store(f"refused-{number}", 200 + number, **REFUSED)
+        store(f"refused-{number}", 200 + number, partitions=stalled("t:1")[: number % 2], **REFUSED)
     async with console(path, size=(100, 30)) as user:
         rung = []
         monkeypatch.setattr(user.app, "bell", lambda: rung.append(1))
