@@ -1,6 +1,6 @@
 import argparse
 
-from benchmarks import backfill, backfill_tab, editor, files
+from benchmarks import backfill, backfill_tab, console, editor, files
 from benchmarks.harness import FOLDER
 
 JOBS = {
@@ -9,6 +9,11 @@ JOBS = {
     "editor": editor.editor,
     "backfill-windows": backfill.windows,
     "backfill-concurrency": backfill.concurrency,
+    "console-first-frame": console.first_frame,
+    "console-idle": console.idle,
+    "console-busy": console.busy,
+    "console-watched": console.watched,
+    "console-memory": console.memory,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

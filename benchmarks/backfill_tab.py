@@ -1,22 +1,17 @@
 """The Backfill tab on a pseudo-terminal, with a small plan and with the largest that there can be."""
 
-import fcntl
 import itertools
 import json
-import os
 import statistics
-import struct
-import subprocess
 import sys
 import tempfile
-import termios
 import time
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from benchmarks.editor import Terminal
 from benchmarks.harness import FOLDER
+from benchmarks.terminal import on_terminal, report_load
 from faucet_tui.config.loading import require_config
 from faucet_tui.planning.plan import Request, make_plan
 from faucet_tui.planning.saved import record_of
@@ -71,17 +66,8 @@ def _console(windows):
         end = _START + timedelta(minutes=windows)
         plan = make_plan(loaded, Request(_START.isoformat(), end.isoformat(), "1m"))
         _own(Ledger(stack.enter_context(loaded.state.open())), plan)
-        ours, theirs = os.openpty()
-        stack.callback(os.close, ours)
-        stack.callback(os.close, theirs)
-        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 40, 140, 0, 0))
-        environment = {**os.environ, "FAUCET_TUI_HOME": str(folder), "TERM": "xterm-256color"}
-        environment |= {"COLUMNS": "140", "LINES": "40", "PYTHONDONTWRITEBYTECODE": ""}
-        command = [sys.executable, "-c", _OPEN, loaded.path]
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-        process = stack.enter_context(subprocess.Popen(command, cwd=folder, env=environment, **streams))
-        stack.callback(process.kill)
-        yield Terminal(ours), folder / "pauses"
+        terminal = stack.enter_context(on_terminal([sys.executable, "-c", _OPEN, loaded.path], folder))
+        yield terminal, folder / "pauses"
 
 
 def _keys(terminal, rounds):
@@ -119,4 +105,4 @@ def backfill_tab(_rows, rounds):
     print(f"  {'windows':<30}", *(f"{windows:9,}" for windows in _SIZES))
     for name in columns[0]:
         print(f"  {name:<30}", *(f"{column[name]:9.0f}" for column in columns))
-    print(f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
+    report_load()

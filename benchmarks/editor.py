@@ -1,23 +1,14 @@
 """The console on a pseudo-terminal, timed from a key going in to its effect coming out."""
 
-import fcntl
-import os
 import random
-import re
-import select
-import statistics
-import struct
-import subprocess
 import sys
 import tempfile
-import termios
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.harness import FOLDER
+from benchmarks.terminal import on_terminal, report_load, report_times
 
-_ESCAPES = re.compile(rb"\x1b\[[0-9;?<>=$ ]*[a-zA-Z]")
 _OPEN = (
     "from faucet_tui.cli.open import open_console as run; import pathlib, sys; run(pathlib.Path(sys.argv[1]))"
 )
@@ -42,53 +33,19 @@ vars:
 """
 
 
-class Terminal:
-    def __init__(self, descriptor):
-        self._descriptor = descriptor
-
-    def press(self, keys, until=None):
-        """Milliseconds until the console has drawn `until`."""
-        started, drawn = time.perf_counter(), b""
-        os.write(self._descriptor, keys.encode())
-        while until and until.encode() not in _ESCAPES.sub(b"", drawn):
-            if not select.select([self._descriptor], [], [], 30)[0]:
-                sys.exit(f"the console never drew {until!r}")
-            drawn += os.read(self._descriptor, 1 << 16)
-        return (time.perf_counter() - started) * 1000
-
-    def wait(self, seconds):
-        deadline = time.perf_counter() + seconds
-        while (left := deadline - time.perf_counter()) > 0:
-            if select.select([self._descriptor], [], [], left)[0]:
-                os.read(self._descriptor, 1 << 16)
-
-
 @contextmanager
 def _console(lines, prelude=""):
     """At 140×40, with the cursor at the end of the first line: `name: n`."""
     head = "name: n\n" + _PIPELINE
     variables = "".join(f"  name_{n}: value {n}\n" for n in range(lines - head.count("\n")))
-    ours, theirs = os.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 40, 140, 0, 0))
     with tempfile.TemporaryDirectory(dir=FOLDER) as folder:
         config = Path(folder, "orders.yaml")
         config.write_text(head + variables)
-        environment = {**os.environ, "FAUCET_TUI_HOME": folder, "TERM": "xterm-256color"}
-        environment |= {"COLUMNS": "140", "LINES": "40", "PYTHONDONTWRITEBYTECODE": ""}
-        command = [sys.executable, "-c", prelude + _OPEN, config]
-        with subprocess.Popen(
-            command, stdin=theirs, stdout=theirs, stderr=theirs, env=environment
-        ) as process:
-            try:
-                terminal = Terminal(ours)
-                terminal.press("", until="✓ valid")
-                terminal.press("\x05")
-                terminal.wait(1)
-                yield terminal
-            finally:
-                process.kill()
-                os.close(ours)
-                os.close(theirs)
+        with on_terminal([sys.executable, "-c", prelude + _OPEN, config], folder) as terminal:
+            terminal.press("", until="✓ valid")
+            terminal.press("\x05")
+            terminal.wait(1)
+            yield terminal
 
 
 def _diagnostics(count):
@@ -115,15 +72,10 @@ def _keystrokes(terminal, seed):
         terminal.wait(dice.uniform(0.5, 0.8))
 
 
-def _report(name, times):
-    p95 = statistics.quantiles(times, n=20, method="inclusive")[-1]
-    print(f"  {name:<18}median {statistics.median(times):5.0f} ms   p95 {p95:5.0f}   worst {max(times):5.0f}")
-
-
 def editor(_rows, rounds):
     diagnostics = list(_diagnostics(rounds * 4))
     print(f"\nlast key to diagnostic on screen, 200 lines ({len(diagnostics)} times; target 250 ms)")
-    _report("diagnostic", diagnostics)
+    report_times("diagnostic", diagnostics)
     on, off = [], []
     with _console(2000) as validating, _console(2000, _NO_VALIDATION) as idle:
         for seed in range(rounds):
@@ -131,6 +83,6 @@ def editor(_rows, rounds):
                 times += _keystrokes(terminal, seed)
                 terminal.wait(1)
     print(f"key to letter on screen, 2,000 lines ({len(on)} keys each, in turns)")
-    _report("validation on", on)
-    _report("validation off", off)
-    print(f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
+    report_times("validation on", on)
+    report_times("validation off", off)
+    report_load()
