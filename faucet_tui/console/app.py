@@ -99,7 +99,7 @@ class Console(ThemedApp):
         return self.is_running and self.monitor.is_attached
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for each in ACTIONS:
+        for each in map(self.keys.applied, ACTIONS):
             if each.call != "command_palette":
                 yield SystemCommand(
                     each.title, f"{each.help} ({each.key})", partial(self.run_action, each.call)
@@ -257,7 +257,8 @@ class Console(ThemedApp):
         self.push_screen(Help(self.tab, self.tabs[self.tab]))
 
     def action_help_quit(self) -> None:
-        self.notify("ctrl+q quits, and ctrl+t stops a run.")
+        leave, stop = self.keys.hint("app.quit", "ctrl+q"), self.keys.hint("app.stop", "ctrl+t")
+        self.notify(f"{leave} quits, and {stop} stops a run.")
 
     async def action_quit(self) -> None:
         self.run_worker(self._exit_door.quit())

@@ -119,9 +119,10 @@ class Footer(Bar):
         for active in self.screen.active_bindings.values():
             if active.binding.show and active.node is not self.app:
                 focused.setdefault(active.binding.action, active.binding)
-        left = [hint(Binding(each.key, each.call, each.footer)) for each in self._actions if not each.general]
+        actions = [palette.keys.applied(each) for each in self._actions]
+        left = [hint(Binding(each.key, each.call, each.footer)) for each in actions if not each.general]
         left += map(hint, focused.values())
-        right = [hint(Binding(each.key, each.call, each.footer)) for each in self._actions if each.general]
+        right = [hint(Binding(each.key, each.call, each.footer)) for each in actions if each.general]
         for dropped in range(len(right)):
             yield left, right[dropped:]
         for count in range(len(left), -1, -1):
@@ -129,7 +130,7 @@ class Footer(Bar):
 
 
 def _tab(name: str, current: bool, with_key: bool, palette: Palette) -> Piece:
-    key = next(each.key for each in ACTIONS if each.title == name)
+    key = next(palette.keys.applied(each).key for each in ACTIONS if each.title == name)
     text = Text(" ", palette.text + palette.selected + _BOLD if current else palette.muted)
     if with_key:
         text.append(f"{key} ", palette.accent if current else palette.faint)

@@ -7,7 +7,9 @@ from typing import Any
 from textual.app import App
 
 from faucet_tui.config.loading import Loaded
+from faucet_tui.console.actions import ACTIONS
 from faucet_tui.console.config.tab import ConfigTab
+from faucet_tui.console.palette import Palette
 from faucet_tui.console.questions import (
     CANCEL,
     REMEDIES,
@@ -65,13 +67,17 @@ class Operator:
             return
         async with self._launching:
             if kind == "run" and self.restarting:
-                self._app.notify("It restarts when the drain is over. ctrl+t leaves it stopped instead.")
+                self._app.notify(
+                    f"It restarts when the drain is over. {self._key('stop')} leaves it stopped instead."
+                )
                 return
             self._app.clear_notifications()
             loaded = await valid_config(self._config, "run", self._show_tab)
             if loaded and kind == "run" and loaded.needs_backfill:
                 self._show_tab("Backfill")
-                self._app.notify("This config reads a range of time. Choose one, then press ctrl+r.")
+                self._app.notify(
+                    f"This config reads a range of time. Choose one, then press {self._key('run')}."
+                )
             elif loaded and kind == "run" and self._live(kind):
                 await self._offer_restart(loaded)
             elif loaded and await self._saved_for(kind):
@@ -88,12 +94,14 @@ class Operator:
     async def save(self) -> None:
         edited = self._config.buffer.unsaved
         if await self._config.buffer.save() and edited and self._watcher.live:
-            self._app.notify("Saved. What is running keeps the config that it started with: see f7.")
+            self._app.notify(
+                f"Saved. What is running keeps the config that it started with: see {self._key('effective')}."
+            )
 
     async def stop(self, runs: Sequence[RunSnapshot]) -> None:
         """Drain one of `runs`."""
         if not runs:
-            self._app.notify("Nothing is running. ctrl+r starts a run.")
+            self._app.notify(f"Nothing is running. {self._key('run')} starts a run.")
             return
         if self.restarting:
             self._restart = None
@@ -104,6 +112,9 @@ class Operator:
             choices = [(run.id, f"Stop the {named(run)}\n{effect_of_stop(run)}") for run in runs]
             chosen = await ask(self._app, "Stop?", live_now(runs), [*choices, CANCEL])
         await self.drain([run for run in runs if run.id == chosen])
+
+    def _key(self, call: str) -> str:
+        return next(Palette.of(self._app).keys.applied(each).key for each in ACTIONS if each.call == call)
 
     def _live(self, kind: RunKind) -> list[RunSnapshot]:
         return [run for run in self._watcher.live if run.kind == kind]
