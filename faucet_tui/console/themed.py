@@ -86,14 +86,18 @@ class ThemedApp(App[Path]):
 
     async def _wear(self, name: str) -> None:
         self.register_theme(await asyncio.to_thread(self._themes.theme, name))
-        # Assigning would repaint nothing when the name is the same.
         self.set_reactive(ThemedApp.theme, name)
-        self.mutate_reactive(ThemedApp.theme)
+        self._repaint()
 
     def _take_keys(self, keys: Keys) -> None:
         before = self.keys.remapped
         self.keys = Keys(before, keys.problems) if keys.problems else keys
         if self.keys.remapped != before:
             self.set_keymap(self.keys.remapped)
-            # Hints are drawn from the palette, and everything that has one redraws for a theme.
-            self.mutate_reactive(ThemedApp.theme)
+            self._repaint()
+
+    def _repaint(self) -> None:
+        """Textual misses a change that is under the same theme's name, or only in the palette."""
+        self.mutate_reactive(ThemedApp.theme)
+        for screen in self.screen_stack:
+            self.call_next(screen.query("*").refresh)

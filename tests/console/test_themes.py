@@ -7,7 +7,7 @@ from textual.color import Color, rgb_to_lab
 
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.settings import read_entries, theme_files, themes_folder
-from faucet_tui.console.themes import load_themes
+from faucet_tui.console.themes import load_themes, remember_theme
 from faucet_tui.core.folders import config_folder
 from faucet_tui.core.loading import bundled
 from tests.support.console import console, write_config
@@ -85,6 +85,7 @@ async def test_a_theme_reloads_on_save_and_a_bad_save_keeps_the_last_good_look()
         assert not config_folder().exists()
         write_theme("dark.yaml", DARK.replace("#7fb0f5", "#123456"))
         await user.until(lambda: ink() == "#123456")
+        await user.until(lambda: next(iter(user.app.header.render_line(0))).style.color.name == "#123456")
         write_theme("dark.yaml", DARK.replace("accent:", "acent:"))
         await user.sees("acent")
         assert ink() == "#123456"
@@ -97,8 +98,9 @@ async def test_a_theme_reloads_on_save_and_a_bad_save_keeps_the_last_good_look()
 
 async def test_a_users_own_theme_can_be_chosen_and_is_remembered():
     write_theme("mine é.yaml", "\ufeff" + DARK.replace("#7fb0f5", "#123456").replace("\n", "\r\n"))
+    remember_theme(BUILT_IN[-1])
     async with console(write_config()) as user:
-        await user.press(*["f9"] * (len(BUILT_IN) - BUILT_IN.index("dark")))
+        await user.press("f9")
         await user.until(lambda: Palette.of(user.app).accent.color.triplet.hex == "#123456")
         await user.until(lambda: load_themes().chosen == "mine é")
         keys = [each for each in user.editor.render_line(1) if each.text == "name"]
