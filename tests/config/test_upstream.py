@@ -153,7 +153,9 @@ def rest(**keys):
     return diagnostics("pipeline.source", {"type": "rest", "config": {"base_url": "http://api.test", **keys}})
 
 
-@pytest.mark.parametrize("key", ["discovery", "op_field", "persist_cursor", "record_ancestors", "records_multi"])
+@pytest.mark.parametrize(
+    "key", ["discovery", "op_field", "persist_cursor", "record_ancestors", "records_multi"]
+)
 def test_a_rest_key_that_reshapes_or_resumes_a_read_is_unsupported(key):
     assert [(each.code, each.severity) for each in rest(**{key: "x"})] == [("unsupported", "error")]
 

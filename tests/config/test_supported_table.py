@@ -1,0 +1,50 @@
+"""The tables of docs/faucet-stream.md agree with the code."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from faucet_tui.config import upstream
+from faucet_tui.config.document import Document, MatrixRow, Stages
+from faucet_tui.config.kinds import model_of, type_names
+from faucet_tui.config.settings import Execution, Resilience
+
+PAGE = Path(__file__).parents[2] / "docs" / "faucet-stream.md"
+
+
+def names_in(title):
+    """The names in each further cell of the first line that has this title."""
+    line = next(line for line in PAGE.read_text().splitlines() if line.startswith(f"| {title} |"))
+    return [set(re.findall("`([^`]+)`", cell)) for cell in line.split("|")[2:-1]]
+
+
+@pytest.mark.parametrize("kind", upstream.TYPES)
+def test_every_type_is_in_its_column(kind):
+    ours = {name for name in type_names(kind) if model_of(kind, name).__module__.startswith("faucet_tui.")}
+    theirs = upstream.TYPES[kind]
+    assert names_in(kind) == [ours & theirs, ours - theirs, theirs - ours]
+
+
+@pytest.mark.parametrize(
+    ("title", "model"),
+    [
+        ("Top level", Document),
+        ("`pipeline`", Stages),
+        ("`matrix`", MatrixRow),
+        ("`resilience`", Resilience),
+        ("`execution`", Execution),
+    ],
+)
+def test_every_block_is_in_its_column(title, model):
+    supported, errors, warnings = names_in(title)
+    assert supported <= set(model.model_fields)
+    spates = {"deserializer", "metrics"}
+    listed = dict.fromkeys(errors, "error") | dict.fromkeys(warnings, "warning")
+    assert all(
+        listed.get(key) == severity for key, severity in model.unsupported.items() if key not in spates
+    )
+
+
+def test_every_token_that_we_lack_is_listed():
+    assert names_in("Tokens")[1] == upstream.TOKENS
