@@ -37,7 +37,11 @@ class Board:
         self._lock = threading.Lock()
         self._running: dict[str, _Running] = {}
         self._ended = RowProgress(
-            id=pipeline.row, source=pipeline.source.type_name, sink=pipeline.sink.type_name, state="running"
+            id=pipeline.row,
+            source=pipeline.source.type_name,
+            sink=pipeline.sink.type_name,
+            state="running",
+            dlq=pipeline.dlq.sink.type_name if pipeline.dlq else None,
         )
         self._abandoned = 0
         self._durations: deque[float] = deque(maxlen=_TIMED_UNITS)

@@ -5,6 +5,7 @@ from faucet_tui.backfill.pool import ProcessPool
 from faucet_tui.config.loading import Loaded
 from faucet_tui.core.blocks import Extra
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.lean import allow_everything
 from faucet_tui.planning.plan import Plan
 
 _DASK = Extra("dask", "distributed")
@@ -16,6 +17,7 @@ def executor_for(loaded: Loaded, plan: Plan) -> Executor:
         return ProcessPool()
     if not _DASK.installed:
         raise FaucetError(f"--scheduler needs the extra {_DASK.name!r}; {_DASK.advice}")
+    allow_everything()
     from faucet_tui.backfill.dask import DaskExecutor
 
     return DaskExecutor(plan.scheduler, loaded, plan.pipeline)

@@ -52,6 +52,7 @@ class Summary:
                 dict(zip(("unit", "start", "end"), (unit.id, *bounds_of(unit)), strict=True))
                 | {"outcome": outcome}
                 | ({"error": error} if error else {})
+                | ({"flag": self.flags[unit.id]} if unit.id in self.flags else {})
                 for unit, outcome, error in self.lines
             ],
         }

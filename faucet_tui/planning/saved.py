@@ -10,11 +10,12 @@ from faucet_tui.config.clock import UnitSpan
 from faucet_tui.config.loading import Loaded
 from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import counted
 from faucet_tui.core.windows import parse_window, parse_zone
 from faucet_tui.planning import refusals, remarks
 from faucet_tui.planning.aiming import with_aim
 from faucet_tui.planning.bookmarks import BOOKMARK_UNIT, check_bookmarks, read_bookmarks
-from faucet_tui.planning.coverage import gaps
+from faucet_tui.planning.coverage import coverage, gaps, overlaps
 from faucet_tui.planning.moments import format_moment, format_period, is_relative
 from faucet_tui.planning.oddities import odd_units
 from faucet_tui.planning.plan import Plan, assemble, destination_of, make_plan, settings_of
@@ -103,7 +104,7 @@ def plan_for(
     if not request.has_range:
         return _resumed(loaded, _latest(ledger, history, request), request)
     if not resume:
-        return make_plan(loaded, request, now=now)
+        return _noting_repeats(make_plan(loaded, request, now=now), ledger, history)
     alike = [record for record in history if _asked_alike(record, request)]
     earlier = next(_unfinished(ledger, alike), alike[0]) if ledger and alike else None
     relative = any(is_relative(bound or "") for bound in (request.start, request.end))
@@ -116,6 +117,22 @@ def plan_for(
         raise FaucetError(
             f"today that range is {format_period(plan.start, plan.end, plan.zone)}, which was never "
             "launched; pass --resume alone to continue the latest backfill, or drop it to start this one"
+        )
+    return _noting_repeats(plan, ledger, history)
+
+
+def _noting_repeats(plan: Plan, ledger: Ledger | None, history: list[BackfillRecord]) -> Plan:
+    """Another window or bound makes a new backfill, which nothing else would tell from a first load."""
+    known = any(record.id == plan.ledger_id for record in history)
+    if ledger is None or known or plan.bookmarks or plan.pipeline.replacing or plan.pipeline.sink.idempotent:
+        return plan
+    stretches = coverage(ledger.spans(plan.pipeline.key, plan.destination))
+    done = [(start, end) for start, end, state in stretches if state == "done"]
+    if repeated := [period for _, period in overlaps([(plan.periods[0][0], plan.periods[-1][1])], done)]:
+        more = f" and {counted(len(repeated) - 1, 'later period')}" if repeated[1:] else ""
+        plan.warnings.append(
+            f"earlier backfills have done {format_period(*repeated[0], plan.zone)}{more}, and those rows "
+            "will be appended again; --fill-gaps runs only the rest"
         )
     return plan
 
@@ -137,9 +154,13 @@ def _gap_plan(
         request = replace(request, window=latest.window)
     if request.timezone is None and "timezone" not in loaded.backfill.model_fields_set:
         request = replace(request, timezone=latest.timezone)
-    plan = make_plan(loaded, request, now=now, covered=ledger.spans(latest.pipeline, destination))
-    if changed := changes(latest.fingerprint, plan.pipeline.fingerprint):
-        plan.warnings.append(f"what is done was written with another config: {'; '.join(changed)}")
+    changed = changes(latest.fingerprint, loaded.fingerprint)
+    caveats = [f"what is done was written with another config: {'; '.join(changed)}"] if changed else []
+    try:
+        plan = make_plan(loaded, request, now=now, covered=ledger.spans(latest.pipeline, destination))
+    except NothingToDoError as nothing:
+        raise NothingToDoError(", but ".join([str(nothing), *caveats])) from None
+    plan.warnings.extend(caveats)
     return plan
 
 

@@ -280,6 +280,7 @@ def test_a_missing_day_is_an_empty_flagged_window_but_an_error_for_a_run(kind, n
     summary = backfill("2026-05-01", "2026-05-03", "1d")
     assert (summary.count("done"), len(loaded_ids()), summary.alarm()) == (2, 1, None)
     assert "flagged 20260501T000000Z  no rows" in summary.as_text()
+    assert [unit.get("flag") for unit in summary.as_json()["units"]] == ["no rows", None]
     backfills.command.__wrapped__(choices=Choices())
     assert "2 done, 1 flagged" in capsys.readouterr().out
     assert Engine(require_config(None).pipeline(Clock(NOW))).run().state == "failed"
@@ -329,3 +330,33 @@ def test_two_resumes_at_once_have_one_owner_who_runs_each_window_once_b9():
     assert "already running" in str(refusal)
     started = [unit for each in executors for unit in each.started]
     assert (len(started), len(set(started)), sorted(each.peak for each in executors)) == (20, 20, [0, 3])
+
+
+def test_a_new_backfill_names_the_done_period_that_it_would_append_again(orders):
+    write_config(sink=jsonl("out.jsonl", append=True))
+    backfill("2026-05-01", "2026-05-04", "1d")
+    assert "have done 2026-05-03 to 2026-05-04, and" in planned("2026-05-03", "2026-05-07", "2d").warnings[-1]
+    for request in (("2026-05-04", "2026-05-06", "1d"), ("2026-05-01", "2026-05-04", "1d")):
+        assert "have done" not in str(planned(*request).warnings)
+
+
+def test_no_gap_is_not_the_whole_answer_once_the_config_has_changed(orders):
+    write_config()
+    backfill("2026-05-01", "2026-05-03", "1d")
+    write_config(query(BETWEEN + " AND id > 1"))
+    with pytest.raises(NothingToDoError, match=r"no gap .*, but .* another config: source\.query"):
+        planned(fill_gaps=True)
+
+
+def test_a_backfills_progress_has_its_dlq_and_the_letters_of_every_unit(orders):
+    config = json.loads(write_config().read_text())
+    config["pipeline"] |= {
+        "transforms": [{"type": "cast", "config": {"fields": {"at": "int"}}}],
+        "dlq": {"sink": jsonl("dead.jsonl")},
+    }
+    Path("faucet.json").write_text(json.dumps(config))
+    plan = planned("2026-05-01", "2026-05-03", "1d")
+    coordinator = Coordinator(require_config(None), plan, "new", Inline(()))
+    coordinator.run()
+    [row] = coordinator.progress().rows
+    assert (row.dlq, row.dead_letters) == ("jsonl", 6)
