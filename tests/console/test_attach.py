@@ -60,7 +60,7 @@ async def test_each_program_shows_what_it_exports_and_no_more():
             run = full_snapshot(HOSTILE)
             run.pipeline, run.progress.backfill = HOSTILE, None
             server.page = page_of(run)
-            screen = await sees(f"faucet-tui {HOSTILE_SHOWN}", "1 stalled · run fails in 1:40")
+            screen = await sees(f"faucet-tui {HOSTILE_SHOWN}", "1 stalled · row fails in 1:40")
             assert "ctrl+r" not in screen
             await pilot.press("f1")
             assert "ctrl+r" not in await sees("Filter", "esc close")
