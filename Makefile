@@ -1,15 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# More workers than cores, as many tests wait for a process or a server.
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -n 3 --dist loadgroup
 PEERS := .bench/peers/.ready
 
-.PHONY: demo test soak lint format bench pictures servers clean
+.PHONY: demo test test-thorough soak lint format bench pictures servers clean
 
 demo: $(READY)
 	$(BIN)/faucet-tui demo .demo
 
 test: $(READY)
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+	$(PYTEST) -m 'not thorough'
+
+test-thorough: $(READY)
+	$(PYTEST) -m thorough
 
 soak: $(READY)
 	SOAK=1 $(BIN)/pytest tests/soak

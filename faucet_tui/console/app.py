@@ -197,7 +197,7 @@ class Console(ThemedApp):
         self.run_worker(self._commander.steer(message.run_id, message.command))
 
     def on_repair_requested(self, message: RepairRequested) -> None:
-        self.run_worker(self._commander.repair(message.run_id, message.command))
+        self.run_worker(self._commander.repair(message.run_id, message.command, quiet=message.quiet))
 
     def action_tab(self, name: str) -> None:
         if name == self.tab == "Monitor":

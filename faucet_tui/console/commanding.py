@@ -25,11 +25,12 @@ class Commander:
             except (FaucetError, OSError) as error:
                 self._app.notify(explain(error), title="Could not steer the backfill", severity="error")
 
-    async def repair(self, run_id: str, command: Repair) -> None:
+    async def repair(self, run_id: str, command: Repair, *, quiet: bool = False) -> None:
         try:
             done = await asyncio.to_thread(send, self._config, run_id, command)
         except (FaucetError, OSError) as error:
             title = f"Could not {command.action} {shorten(command.partition, 40)}"
             self._app.notify(explain(error), title=title, severity="error")
-        else:
+            return
+        if not quiet:
             self._app.notify(done)

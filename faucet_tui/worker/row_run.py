@@ -75,6 +75,7 @@ class RowRun:
             dead_letters=progress.dead_letters,
             error=progress.error,
             effort=progress.rows[0].effort if progress.rows else {},
+            rewind_hint=progress.rows[0].rewind_hint if progress.rows else None,
             reason=self.reason,
             described=(scrub(pipeline.source.describe()), scrub(pipeline.sink.describe())),
             dlq=pipeline.dlq.sink.type_name if pipeline.dlq else None,

@@ -16,6 +16,7 @@ def test_one_process_is_mended_paused_and_rewound_and_remembers_it(start):
     worker = start("run", config)
     committed_to(config, 20)
     [run] = list_runs(config)
+    assert run.progress.rows[0].rewind_hint == "a line's number, or start"
 
     def repair(*words):
         return send(config, run.id, Repair(words[0], "in.jsonl", *words[1:]))

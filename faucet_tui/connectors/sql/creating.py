@@ -23,7 +23,7 @@ def allow_creating(config: SqlSinkConfig, opening: Opening, place: str) -> None:
 
 
 def vanished(place: str) -> FaucetError:
-    return FaucetError(f"{place} no longer exists: it was dropped or renamed; restore it and run again")
+    return FaucetError(f"{place} no longer exists: it was dropped or renamed; restore it and retry")
 
 
 def first_values(steps: list[Step], fold: Fold, place: str) -> dict[str, list[Any]]:
