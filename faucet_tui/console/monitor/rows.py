@@ -48,7 +48,7 @@ def draw_row_heading(
         str(mark).ljust(max(_STATE_WIDTH + 1, columns.widths["STATE"] + columns.gap)), mark.style(palette)
     )
     facts = [Text(printable(f"{row.source} → {row.sink}"), palette.muted)]
-    if row.seconds is not None:
+    if row.seconds is not None or row.rows_read:
         rows = (
             counted(row.rows_written, "row")
             if row.rows_written < 100_000
@@ -71,11 +71,12 @@ def draw_row_detail(row: RowProgress, palette: Palette, width: int) -> Text:
     lines = [quoted(words, _tone(row, palette))] if (words := row.error or row.reason) else []
     source, sink = row.described or (row.source, row.sink)
     facts = {"from": source, "to": sink}
-    if row.seconds is not None:
+    if row.seconds is not None or row.rows_read:
         facts["read"] = counted(row.rows_read, "row")
         facts["written"] = counted(row.rows_written, "row")
         facts["dead letters"] = f"{row.dead_letters:,}" if row.dlq else ""
         facts["output"] = _output(row) if row.replacing else ""
+    if row.seconds is not None:
         facts["time"] = format_duration(int(row.seconds) if row.live else row.seconds)
     return stack(
         [*lines, flow([fact(label, value, palette) for label, value in facts.items() if value], width)]

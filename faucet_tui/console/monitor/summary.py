@@ -11,7 +11,7 @@ from faucet_tui.console.monitor.rows import draw_tally
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import elide, flow, press, quoted, sparkline, stack
 from faucet_tui.console.widgets.marks import MARKS, UNIT_MARKS, Mark
-from faucet_tui.control.messages import Progress, RunSnapshot
+from faucet_tui.control.messages import RunSnapshot
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.sizes import format_size
 from faucet_tui.core.text import compact, counted
@@ -62,7 +62,7 @@ def has_pace(snapshot: RunSnapshot) -> bool:
 def _headline(snapshot: RunSnapshot, letters_key: str, palette: Palette, width: int) -> Text:
     progress, mark = snapshot.progress, run_mark(snapshot)
     elapsed = format_duration(max(0, snapshot.taken_at - snapshot.started_at))
-    if not snapshot.start_known:
+    if not (snapshot.start_known and snapshot.responding):
         when = ""
     elif progress.live:
         when = format_duration(int(max(0, snapshot.taken_at - snapshot.started_at)))
@@ -120,7 +120,7 @@ def _totals(snapshot: RunSnapshot, history: History, read_only: bool, palette: P
         tiles["windows"] = _windows(progress.backfill.states, palette)
     else:
         tiles["lag"] = _lag(history.lag, (history.lag_slope or 0) if moving else 0, palette)
-        tiles["output" if progress.replacing else "last commit"] = _commit(progress, read_only, palette)
+        tiles["output" if progress.replacing else "last commit"] = _commit(snapshot, read_only, palette)
     if width < _TILES_FROM_WIDTH:
         return flow([Text.assemble((f"{k} ", palette.muted), v) for k, v in tiles.items()], width, "  ")
     labels, values = Text(), Text()
@@ -151,11 +151,14 @@ def _lag(lag: Lag, slope: float, palette: Palette) -> Text:
     )
 
 
-def _commit(progress: Progress, read_only: bool, palette: Palette) -> Text:
+def _commit(snapshot: RunSnapshot, read_only: bool, palette: Palette) -> Text:
+    progress = snapshot.progress
     if progress.replacing:
         if progress.live:
             return Text("staged", palette.info)
         return Text("replaced" if progress.state == "completed" else "not replaced", palette.text)
+    if not snapshot.responding:
+        return Text("unknown", palette.muted)
     if progress.last_commit_s is None:
         return Text("unknown" if read_only else "none yet" if progress.live else "none", palette.muted)
     since = format_duration(int(progress.last_commit_s))

@@ -161,7 +161,7 @@ class MonitorTab(Vertical):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "filter" and self.screen.focused is self._filter:
             return False
-        if action == "letters":
+        if action == "letters" or (parameters == ("log",) and self._read_only):
             return not self._read_only
         if action == "repair":
             return not self._read_only and self._snapshot is not None
@@ -220,7 +220,9 @@ class MonitorTab(Vertical):
         if has_trouble(snapshot):
             mark = trouble_title(snapshot)
             self._trouble.draw(str(mark), partial(draw_trouble, snapshot, self._read_only), mark.tone)
-        if snapshot.kind == "backfill":
+        if self._read_only:
+            absence = "The process exports no partitions."
+        elif snapshot.kind == "backfill":
             absence = "No window is being read. Press f4 to see them all."
         else:
             absence = "Waiting for the source's first partition." if progress.live else "This run read none."
@@ -278,6 +280,9 @@ class MonitorTab(Vertical):
             )
             panes = (self._summary, self._trouble, self._table, self._detail, self._run_log)
             heights = dict(zip(panes, shares, strict=True)) | {self._filter: int(self._filtering)}
+            if self._read_only:
+                # Metrics carry no log, and an empty pane would say that nothing was logged.
+                heights[self._table] += heights.pop(self._run_log)
         if (heights, self.size) == self._layout:
             return
         self._layout = heights, self.size
