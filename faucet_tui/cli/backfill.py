@@ -159,7 +159,8 @@ def _carry_out(loaded: "Loaded", plan: "Plan", mode: "Mode", *, dry_run: bool, a
     from faucet_tui.backfill.summary import of_dry_run, of_launch
     from faucet_tui.worker.host import host
 
-    warnings = list(dict.fromkeys([*(warning.message for warning in loaded.warnings), *plan.warnings]))
+    warnings = [f"{one.path}: {one.message}" for one in loaded.warnings if one.message not in plan.warnings]
+    warnings += plan.warnings
     if dry_run:
         for warning in warnings:
             _warn(warning)

@@ -131,7 +131,10 @@ def command(
         # The console compares this with the config as it opens it, whichever rows were chosen.
         replace(pipelines[0], effective=recorded_settings(loaded)),
         work,
-        notices=[*(warning.message for warning in loaded.warnings), *overrides.notices(pipelines)],
+        notices=[
+            *(f"{warning.path}: {warning.message}" for warning in loaded.warnings),
+            *overrides.notices(pipelines),
+        ],
         bar=not quiet and not any(map(prints_rows, pipelines)),
     )
     _print(run, output)

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote
 
 MASK = "***"
 
@@ -33,6 +33,7 @@ def register(secret: str) -> None:
     spellings = {
         secret,
         quote(secret, safe=""),
+        quote_plus(secret),
         unquote(secret),
         json.dumps(secret)[1:-1],
         repr(secret)[1:-1],

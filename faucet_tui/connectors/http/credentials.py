@@ -5,7 +5,6 @@ import math
 import threading
 import time
 from typing import Any
-from urllib.parse import quote_plus
 
 import httpx
 
@@ -26,8 +25,6 @@ class Credentials:
         self._renew_at = -math.inf
         self._lock = threading.Lock()
         self.params = {auth.config.param: auth.config.value} if isinstance(auth, kinds.ApiKeyQuery) else {}
-        for value in self.params.values():
-            secrets.register(quote_plus(value))  # As a server would quote the query back.
 
     def headers(self) -> dict[str, str]:
         """Fetches a token if one is due."""
@@ -86,7 +83,6 @@ def _token_request(
 ) -> tuple[httpx.Request, str, str | None]:
     """The request, and where its reply holds the token and the lifetime."""
     if isinstance(issuer, kinds.ClientCredentials):
-        secrets.register(quote_plus(issuer.client_secret))
         form = {
             "grant_type": "client_credentials",
             "client_id": issuer.client_id,
