@@ -146,7 +146,8 @@ async def test_a_failure_that_the_current_tab_shows_is_announced_only_briefly(lo
     async with console(path) as user:
         await user.until(lambda: user.app.tab == "Backfill")
         await user.press("f3")
-        locked_source.executescript("DROP TABLE t")
+        locked_source.execute("DROP TABLE t")
+        locked_source.commit()
         await user.sees("The backfill failed")
         await user.sees_in_header("✗ backfill failed")
         await user.until(lambda: "The backfill failed" not in user.screen, seconds=20)
