@@ -25,6 +25,8 @@ class Credentials:
         self._renew_at = -math.inf
         self._lock = threading.Lock()
         self.params = {auth.config.param: auth.config.value} if isinstance(auth, kinds.ApiKeyQuery) else {}
+        for value in self.params.values():
+            secrets.register(value)
 
     def headers(self) -> dict[str, str]:
         """Fetches a token if one is due."""
@@ -83,6 +85,7 @@ def _token_request(
 ) -> tuple[httpx.Request, str, str | None]:
     """The request, and where its reply holds the token and the lifetime."""
     if isinstance(issuer, kinds.ClientCredentials):
+        secrets.register(issuer.client_secret)
         form = {
             "grant_type": "client_credentials",
             "client_id": issuer.client_id,
