@@ -106,7 +106,10 @@ class Console(ThemedApp):
                 )
         for tab, commands in (("Config", COMMANDS), ("Backfill", BACKFILL_COMMANDS)):
             for command in commands:
-                yield SystemCommand(command.title, command.help, partial(self._in_tab, tab, command.action))
+                key = self.keys.hint(command.id, command.key)
+                yield SystemCommand(
+                    command.title, f"{command.help} ({key})", partial(self._in_tab, tab, command.action)
+                )
         yield from self.theme_commands()
 
     @property

@@ -26,10 +26,12 @@ _ACTIONS = (
     ("s", "shade", "Shade the grid", "By rows, by duration, or not at all"),
     ("enter", "open", "Open window", "Show it alone, with its partitions if it runs"),
 )
-_KEYS = {action: key.replace("ctrl+", "^") for key, action, *_ in _ACTIONS}
+_KEYS = {action: key for key, action, *_ in _ACTIONS}
+# Cancelling is what the console's own stop key does here.
+_IDS = {action: f"backfill.{action}" for action in _KEYS} | {"cancel": "app.stop"}
 _SPELLINGS = {"+": "plus,equals_sign", "-": "minus"}
 
-COMMANDS = tuple(Command(title, f"{text} ({key})", action) for key, action, title, text in _ACTIONS)
+COMMANDS = tuple(Command(title, text, action, key, _IDS[action]) for key, action, title, text in _ACTIONS)
 
 LINK = "backfill_action"
 """The key, in a style's meta, of the action that a click on it runs."""
@@ -38,14 +40,23 @@ LINK = "backfill_action"
 def bindings() -> list[BindingType]:
     # A field has a use of its own for ctrl+f.
     return [
-        Binding(_SPELLINGS.get(key, key), action, title, show=False, tooltip=text, priority=key == "ctrl+f")
+        Binding(
+            _SPELLINGS.get(key, key),
+            action,
+            title,
+            show=False,
+            tooltip=text,
+            id=_IDS[action],
+            priority=key == "ctrl+f",
+        )
         for key, action, title, text in _ACTIONS
     ]
 
 
 def link(action: str, words: str, palette: Palette) -> Text:
     """A key and what it does, which can also be clicked."""
-    return clickable(action, press(_KEYS[action], words, palette))
+    key = palette.keys.hint(_IDS[action], _KEYS[action])
+    return clickable(action, press(key.replace("ctrl+", "^"), words, palette))
 
 
 def clickable(action: str, text: Text) -> Text:

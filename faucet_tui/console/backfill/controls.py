@@ -8,18 +8,19 @@ from textual.content import Content
 from textual.widgets import Button, Label
 
 from faucet_tui.console.backfill.standing import Standing
+from faucet_tui.console.palette import Palette
 from faucet_tui.control.messages import RunSnapshot
 
 _BUTTONS = {
-    "launch": ("Launch", "^r"),
-    "resume": ("Resume", "^r"),
-    "restart": ("Restart", "^o"),
-    "pause": ("Pause", "p"),
-    "go_on": ("Resume", "p"),
-    "retry_all": ("Retry failed", "R"),
-    "cancel": ("Cancel", "^t"),
-    "slower": ("−", ""),
-    "faster": ("+", ""),
+    "launch": ("Launch", "app.run", "ctrl+r"),
+    "resume": ("Resume", "app.run", "ctrl+r"),
+    "restart": ("Restart", "backfill.restart", "ctrl+o"),
+    "pause": ("Pause", "backfill.pause", "p"),
+    "go_on": ("Resume", "backfill.pause", "p"),
+    "retry_all": ("Retry failed", "backfill.retry_all", "R"),
+    "cancel": ("Cancel", "app.stop", "ctrl+t"),
+    "slower": ("−", "", ""),
+    "faster": ("+", "", ""),
 }
 
 
@@ -58,12 +59,24 @@ class Controls(HorizontalGroup):
         self._offered: tuple[Collection[str], int] = ((), 0)
 
     def compose(self) -> ComposeResult:
-        for name, (label, key) in _BUTTONS.items():
-            button = Button(Content.assemble(label, (key and f" {key}", "not bold")), id=name, compact=True)
+        for name in _BUTTONS:
+            button = Button(self._label(name), id=name, compact=True)
             button.display = False
             yield button
             if name == "slower":
                 yield self._at_once
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._relabel())
+
+    def _relabel(self) -> None:
+        for name in _BUTTONS:
+            self.query_one(f"#{name}", Button).label = self._label(name)
+
+    def _label(self, name: str) -> Content:
+        label, id, usual = _BUTTONS[name]
+        key = Palette.of(self.app).keys.hint(id, usual).replace("ctrl+", "^")
+        return Content.assemble(label, (key and f" {key}", "not bold"))
 
     def offer(self, names: Collection[str], concurrency: int) -> None:
         if self._offered != (names, concurrency):

@@ -47,7 +47,8 @@ class PastBackfills(ModalScreen[str | None]):
     """
     AUTO_FOCUS = "OptionList"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape,ctrl+l", "dismiss(None)", "Close"),
+        Binding("escape", "dismiss(None)", "Close"),
+        Binding("ctrl+l", "dismiss(None)", "Close", id="backfill.past"),
         Binding("ctrl+f", f"dismiss({FILL_GAPS!r})", "Fill gaps"),
     ]
 

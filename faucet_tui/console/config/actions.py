@@ -20,14 +20,26 @@ class Command(NamedTuple):
     help: str
     action: str
     """For `ConfigTab.run_action`."""
+    key: str
+    id: str
 
 
-COMMANDS = tuple(Command(title, f"{text} ({key})", action) for key, action, title, text in _ACTIONS)
+COMMANDS = tuple(
+    Command(title, text, action, key, f"config.{action}") for key, action, title, text in _ACTIONS
+)
 
 
 def bindings() -> list[BindingType]:
     # The bar must have the focus before the next key is routed, or that key would edit the config.
     return [
-        Binding(key, action, title, show=False, tooltip=text, priority=action in ("find", "go_to_line"))
+        Binding(
+            key,
+            action,
+            title,
+            show=False,
+            tooltip=text,
+            id=f"config.{action}",
+            priority=action in ("find", "go_to_line"),
+        )
         for key, action, title, text in _ACTIONS
     ]

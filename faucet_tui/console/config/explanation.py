@@ -4,11 +4,13 @@ from textual.content import Content
 from textual.widgets import Static
 
 from faucet_tui.config.assist.help import Help
+from faucet_tui.console.config.actions import COMMANDS
 from faucet_tui.console.literal import literal
+from faucet_tui.console.palette import Palette
 from faucet_tui.core.text import shorten
 
 _MUTED = "$foreground-muted"
-_KEYS = (("ctrl+space", "suggest"), ("ctrl+f", "find"), ("ctrl+g", "go to line"), ("ctrl+o", "$EDITOR"))
+_HINTS = {"suggest": "suggest", "find": "find", "go_to_line": "go to line", "edit_outside": "$EDITOR"}
 
 
 class HelpPane(Static):
@@ -24,7 +26,9 @@ class HelpPane(Static):
     def show(self, about: Help | None) -> None:
         if about is None:
             lines = [Content.styled("Put the cursor on a key or a token to see what it means.\n", _MUTED)]
-            lines += [Content.assemble((f"{key:<12}", "$primary"), (what, _MUTED)) for key, what in _KEYS]
+            lines += [
+                Content.assemble((f"{key:<12}", "$primary"), (what, _MUTED)) for key, what in _keys(self)
+            ]
         else:
             body = Content("\n" + literal(about.body, keep="\n")) if about.body else Content()
             lines = [_title(about), _facts(about), _value(about), body]
@@ -36,13 +40,18 @@ class HelpLines(Static):
 
     def show(self, about: Help | None) -> None:
         if about is None:
-            first = [Content.assemble((key, "$primary"), " ", (what, _MUTED)) for key, what in _KEYS]
+            first = [Content.assemble((key, "$primary"), " ", (what, _MUTED)) for key, what in _keys(self)]
             second = []
         else:
             first = [_title(about), _facts(about)]
             second = [_value(about), Content(literal(" ".join(about.body.split())))]
         lines = (Content("  ").join(part for part in parts if part) for parts in (first, second))
         self.update(Content("\n").join(lines), layout=False)
+
+
+def _keys(pane: Static) -> list[tuple[str, str]]:
+    keys = Palette.of(pane.app).keys
+    return [(keys.hint(each.id, each.key), _HINTS[each.action]) for each in COMMANDS if each.action in _HINTS]
 
 
 def _title(about: Help) -> Content:

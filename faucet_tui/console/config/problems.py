@@ -90,4 +90,6 @@ class Problems(OptionList):
         if diagnostic.fix is None or not self.is_here(diagnostic):
             return Text()
         label = literal(diagnostic.fix.label)
-        return Text.assemble("  ", (FIX_KEY, palette.accent), " ", (label, palette.muted))
+        return Text.assemble(
+            "  ", (palette.keys.hint("config.fix", FIX_KEY), palette.accent), " ", (label, palette.muted)
+        )

@@ -44,7 +44,10 @@ class DoctorSheet(Sheet):
     }
     """
     AUTO_FOCUS = ""
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("f6,r", "examine", "Check again")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("f6", "examine", "Check again", id="app.doctor"),
+        Binding("r", "examine", "Check again"),
+    ]
 
     def __init__(
         self, loaded: Loaded, mark: Callable[[list[Diagnostic]], None], jump: Callable[[Diagnostic], None]
@@ -72,7 +75,11 @@ class DoctorSheet(Sheet):
         self._verdict.display = self._list.display = False
         examine = partial(doctor, self.loaded.path, self.loaded.text, self.loaded.choices)
         checks = await self.wait_for("Trying the source, the sink and the state.", examine)
-        self.offer(*(["enter go to its line"] if checks else []), "f6 again", "esc close")
+        self.offer(
+            *(["enter go to its line"] if checks else []),
+            f"{Palette.of(self.app).keys.hint('app.doctor', 'f6')} again",
+            "esc close",
+        )
         if checks is not None:
             self._places = await asyncio.to_thread(lambda: [_place(self.loaded, each) for each in checks])
             self._mark([at for each, at in zip(checks, self._places, strict=True) if each.outcome != "ok"])

@@ -27,7 +27,7 @@ class EffectiveSheet(Sheet):
     }
     """
     AUTO_FOCUS = "Page"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("f7", "dismiss(None)", "Close")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("f7", "dismiss(None)", "Close", id="app.effective")]
 
     def __init__(self, loaded: Loaded, yaml: str, live: Callable[[], Sequence[RunSnapshot]]) -> None:
         super().__init__("Effective config", loaded)

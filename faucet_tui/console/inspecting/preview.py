@@ -42,7 +42,7 @@ class PreviewSheet(Sheet):
     """
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("f5", "read", "Read again"),
+        Binding("f5", "read", "Read again", id="app.preview"),
         Binding("w", "window", "Choose a window"),
         Binding("enter", "zoom", "The whole value"),
     ]
@@ -106,7 +106,10 @@ class PreviewSheet(Sheet):
         found = await self.wait_for("Reading the first rows. Nothing is written.", read)
         window = ["w window"] if self._windowed else []
         self.offer(
-            *(["←↑↓→ move", "enter value"] if found and found.rows else []), *window, "f5 again", "esc close"
+            *(["←↑↓→ move", "enter value"] if found and found.rows else []),
+            *window,
+            f"{Palette.of(self.app).keys.hint('app.preview', 'f5')} again",
+            "esc close",
         )
         if found:
             self._show(found)

@@ -34,10 +34,10 @@ class Sheet(ModalScreen[str | None]):
     VERTICAL_BREAKPOINTS = [(0, "-short"), (20, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q", "dismiss(None)", "Close"),
-        Binding("f5", "dismiss('preview')", "Preview"),
-        Binding("f6", "dismiss('doctor')", "Doctor"),
-        Binding("f7", "dismiss('effective')", "Effective config"),
-        Binding("ctrl+r", "dismiss('run')", "Run"),
+        Binding("f5", "dismiss('preview')", "Preview", id="app.preview"),
+        Binding("f6", "dismiss('doctor')", "Doctor", id="app.doctor"),
+        Binding("f7", "dismiss('effective')", "Effective config", id="app.effective"),
+        Binding("ctrl+r", "dismiss('run')", "Run", id="app.run"),
     ]
 
     def __init__(self, title: str, loaded: Loaded) -> None:

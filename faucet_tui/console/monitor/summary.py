@@ -35,8 +35,14 @@ def draw_empty(read_only: bool, palette: Palette, width: int) -> Text:
         [
             Text("Nothing has run yet", palette.text + _BOLD),
             Text(),
-            press("ctrl+r", "runs this pipeline", palette),
-            flow([press("f2", "edits it", palette), press("f4", "plans a backfill", palette)], width),
+            press(palette.keys.hint("app.run", "ctrl+r"), "runs this pipeline", palette),
+            flow(
+                [
+                    press(palette.keys.hint("app.config", "f2"), "edits it", palette),
+                    press(palette.keys.hint("app.backfill", "f4"), "plans a backfill", palette),
+                ],
+                width,
+            ),
         ]
     )
 

@@ -44,12 +44,23 @@ class MonitorTab(Vertical):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         # With priority the focus moves before the next key is routed, so keys typed ahead reach the filter.
-        Binding("slash", "filter", "Filter", tooltip="Match partitions by name or state", priority=True),
-        Binding("s", "sort", "Sort", tooltip="Sort the partitions another way"),
         Binding(
-            "enter", "zoom('detail')", "Details", tooltip="Give the whole tab to the error and the partition"
+            "slash",
+            "filter",
+            "Filter",
+            id="monitor.filter",
+            tooltip="Match partitions by name or state",
+            priority=True,
         ),
-        Binding("l", "zoom('log')", "Log", tooltip="Give the whole tab to the log"),
+        Binding("s", "sort", "Sort", id="monitor.sort", tooltip="Sort the partitions another way"),
+        Binding(
+            "enter",
+            "zoom('detail')",
+            "Details",
+            id="monitor.details",
+            tooltip="Give the whole tab to the error and the partition",
+        ),
+        Binding("l", "zoom('log')", "Log", id="monitor.log", tooltip="Give the whole tab to the log"),
         Binding(
             "r",
             "repair('retry')",

@@ -68,7 +68,7 @@ class FolderList(ThemedApp):
     """
     VERTICAL_BREAKPOINTS = [(0, "-short"), (16, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(each.key, each.call, each.title, priority=each.call == "quit") for each in _ACTIONS),
+        *(each.binding() for each in _ACTIONS),
         Binding("q", "quit", "Quit"),
     ]
 
