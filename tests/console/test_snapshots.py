@@ -1,0 +1,152 @@
+"""Each tab, cell for cell. After a change that is meant: UPDATE_SNAPSHOTS=1 pytest, and read the diff."""
+
+import asyncio
+import itertools
+import os
+import string
+import time
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from faucet_tui.console import watcher
+from faucet_tui.control.messages import Blocker, LogLine, PartitionSnapshot, RowProgress
+from faucet_tui.planning.plan import Request, make_plan
+from tests.support.backfill_tab import CONFIG, config, record
+from tests.support.configs import CSV_TO_JSONL
+from tests.support.console import console, write_config
+from tests.support.tabs import run_snapshot
+
+SNAPSHOTS = Path(__file__).with_name("snapshots")
+SIZES = ((80, 24), (140, 40))
+NOW = 1_714_533_164.0
+REFUSAL = "table orders refused a record: CHECK constraint failed: amount >= 0"
+
+
+@pytest.fixture(autouse=True)
+def same_everywhere():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "UTC")
+        patch.delenv("NO_COLOR", raising=False)
+        patch.setattr(time, "time", lambda: NOW)
+        time.tzset()
+        yield
+    time.tzset()
+
+
+def cells(app):
+    """The screen's text, then each line's runs of style as `letter` and width, then what the letters are."""
+    strips, letters, runs = app.screen._compositor.render_strips(), {}, []
+    for strip in strips:
+        groups = itertools.groupby((each for each in strip if each.text), lambda each: look_of(each.style))
+        runs.append(
+            " ".join(
+                letters.setdefault(look, string.ascii_letters[len(letters)])
+                + str(sum(each.cell_length for each in group))
+                for look, group in groups
+            )
+        )
+    legend = [f"{letter} {look}" for look, letter in letters.items()]
+    return "\n".join([*(strip.text.rstrip() for strip in strips), "", *runs, "", *legend, ""])
+
+
+def look_of(style):
+    if not style:
+        return "plain"
+    colours = (each.get_truecolor().hex if each else "none" for each in (style.color, style.bgcolor))
+    effects = (name for name in ("bold", "dim", "italic", "underline", "reverse") if getattr(style, name))
+    return " ".join([" on ".join(colours), *effects])
+
+
+async def matches(user, name):
+    """At each size the screen must come to match, however long drawing takes."""
+    user.editor.cursor_blink = False
+    for width, height in SIZES:
+        await user.pilot.resize_terminal(width, height)
+        path = SNAPSHOTS / f"{name}-{width}x{height}.txt"
+        if os.environ.get("UPDATE_SNAPSHOTS"):
+            await user.pilot.pause(2)
+            path.write_text(cells(user.app), "utf-8")
+        expected, deadline = path.read_text("utf-8"), time.monotonic() + 20
+        while cells(user.app) != expected and time.monotonic() < deadline:
+            # A text keeps the height of a width that it had while the screen was settling.
+            user.app.screen.query("*").refresh(layout=True)
+            await asyncio.sleep(0.3)
+        assert cells(user.app) == expected
+
+
+def stalled_run():
+    flowing = PartitionSnapshot(
+        id="orders:0",
+        state="running",
+        pending=2,
+        max_pending=64,
+        position="offset 1,322,907",
+        lag=310,
+        rate=23_000,
+        rows_written=1_322_907,
+        oldest_pending_s=0.2,
+    )
+    stalled = replace(
+        flowing,
+        id="orders:3",
+        state="stalled",
+        pending=64,
+        position="offset 1,204,118",
+        lag=118_000,
+        rate=0,
+        rows_written=1_204_118,
+        oldest_pending_s=49,
+        stalled_s=47,
+        fails_in_s=73,
+        error=REFUSAL,
+        batches="fwww" + "q" * 60,
+        blocker=Blocker(
+            span="offsets 1,204,118 to 1,204,629",
+            stage="write",
+            attempts=1,
+            failed_at=NOW - 47,
+            record='{"id": 88121, "amount": -4.5}',
+        ),
+    )
+    retrying = replace(flowing, id="orders:1", state="retrying", pending=19, lag=12_000, error="it is locked")
+    idle = replace(flowing, id="orders:2", state="idle", pending=0, lag=0, rate=0, oldest_pending_s=None)
+    row = RowProgress(
+        id="row-0", source="kafka", sink="sqlite", state="running", dlq="jsonl", rewind_hint="an offset"
+    )
+    run = run_snapshot(
+        partitions=[flowing, retrying, idle, stalled],
+        rows=[row],
+        rows_read=5_216_000,
+        rows_written=5_172_839,
+        read_rate=48_200,
+        write_rate=46_000,
+        last_commit_s=2,
+    )
+    return replace(run, source="kafka orders", log=[LogLine(1, NOW - 47, "ERROR", f"orders:3: {REFUSAL}")])
+
+
+async def test_the_config_tab_with_an_error():
+    async with console(write_config(CSV_TO_JSONL.replace("path: out", "pth: out"))) as user:
+        await matches(user, "config")
+
+
+async def test_the_monitor_with_a_stall(monkeypatch):
+    run = stalled_run()
+    monkeypatch.setattr(watcher, "list_runs", lambda _, ask=True: [replace(run, log=[])])
+    monkeypatch.setattr(watcher, "look", lambda _, __, after=0: replace(run, log=run.log[after:]))
+    async with console(write_config(CONFIG)) as user:
+        await matches(user, "monitor")
+
+
+async def test_the_backfill_tab_with_a_failed_window():
+    loaded = config()
+    with loaded.state.open() as database:
+        march = make_plan(loaded, Request("2024-03-01", "2024-04-01", "1d", 2, "America/New_York"))
+        record(database, march, ["done"] * 11 + ["failed"] + ["done"] * 6)
+    async with console(Path("orders.yaml").absolute()) as user:
+        await user.press("f4")
+        await user.sees("1 failed")
+        await user.press("f4")
+        await matches(user, "backfill")
