@@ -219,7 +219,8 @@ class Editor(TextArea):
         line, (top, bottom) = self.document[row], sorted(self.selection)
         if top[0] <= row <= bottom[0] or row == self.document.line_count - 1 or _BRACKET.search(line):
             return self._draw(y, row, column)
-        key = (row, column, line, self._is_text(row), self.wrap_width, self.gutter_width)
+        breaks = tuple(self.wrapped_document.get_offsets(row))
+        key = (row, column, line, breaks, self._is_text(row), self.wrap_width, self.gutter_width)
         if (strip := self._drawn.get(key)) is None:
             strip = self._drawn[key] = self._draw(y, row, column)
         return strip
