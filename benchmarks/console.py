@@ -17,7 +17,7 @@ from benchmarks.harness import FOLDER, PEER_PYTHON
 from benchmarks.terminal import environment, on_terminal, report_load, report_times
 
 _OURS = [sys.executable, "-m", "faucet_tui"]
-_HARLEQUIN = [PEER_PYTHON.with_name("harlequin"), "--no-download-tzdata"]
+_HARLEQUIN = [PEER_PYTHON.with_name("harlequin"), "--no-download-tzdata", "--locale", "C"]
 _F3, _HOME, _DOWN = "\x1bOR", "\x1b[H", "\x1b[B"
 
 
@@ -77,11 +77,23 @@ def _report_cost(name, terminal, seconds):
     print(f"  {name:<18}{share:6.1%} of a core {_resident_mib(terminal.pid):5.0f} MiB")
 
 
+def _report_ratios(taken):
+    """From each contender's rounds of wall and CPU seconds. The first is the yardstick."""
+    medians = {name: [*map(statistics.median, zip(*each, strict=True))] for name, each in taken.items()}
+    base_wall, base_cpu = next(iter(medians.values()))
+    for name, (wall, cpu) in medians.items():
+        print(f"  {name:<18}{wall:5.2f} s {wall / base_wall:5.2f}×   CPU {cpu:5.2f} s {cpu / base_cpu:5.2f}×")
+    report_load()
+
+
 def first_frame(_rows, rounds):
-    """Each is timed until its editor is on screen. A first round warms the caches and is not counted."""
+    """Harlequin's editor comes some frames after its catalog's title; ours must show the config's text.
+
+    A first round warms the caches and is not counted.
+    """
     with _config() as config:
         contenders = {
-            "Harlequin": (_HARLEQUIN, "Query Editor"),
+            "Harlequin": (_HARLEQUIN, "Data Catalog"),
             "faucet-tui": ([*_OURS, "open", config], "type: datagen"),
         }
         taken = {name: [] for name in contenders}
@@ -91,12 +103,8 @@ def first_frame(_rows, rounds):
                 with on_terminal(command, config.parent) as terminal:
                     terminal.press("", until=text)
                     taken[name].append((time.perf_counter() - started, _cpu_seconds(terminal.pid)))
-    medians = {name: [*map(statistics.median, zip(*each[1:], strict=True))] for name, each in taken.items()}
     print(f"\nthe first frame (median of {rounds}; target 0.6×)")
-    for name, (wall, cpu) in medians.items():
-        peer_wall, peer_cpu = medians["Harlequin"]
-        print(f"  {name:<18}{wall:5.2f} s {wall / peer_wall:5.2f}×   CPU {cpu:5.2f} s {cpu / peer_cpu:5.2f}×")
-    report_load()
+    _report_ratios({name: each[1:] for name, each in taken.items()})
 
 
 def idle(_rows, rounds):
@@ -138,36 +146,37 @@ def memory(_rows, _rounds):
     report_load()
 
 
-def _unwatched(config):
-    started = time.perf_counter()
+def _timed_run(config, wait):
+    """Wall and CPU seconds."""
+    started, before = time.perf_counter(), sum(os.times()[2:4])
     with _run(config) as run:
-        run.wait()
-    return time.perf_counter() - started
+        wait(run)
+    return time.perf_counter() - started, sum(os.times()[2:4]) - before
+
+
+def _unwatched(config):
+    return _timed_run(config, subprocess.Popen.wait)
 
 
 def _watched(config):
+    def watch(run):
+        terminal.press("", until="1,000 partitions")
+        while run.poll() is None:
+            terminal.wait(0.01)
+
     with _console(config) as terminal:
         terminal.press("", until="✓ valid")
         terminal.press(_F3)
         terminal.wait(0.5)
-        started = time.perf_counter()
-        with _run(config) as run:
-            terminal.press("", until="1,000 partitions")
-            while run.poll() is None:
-                terminal.wait(0.01)
-        return time.perf_counter() - started
+        return _timed_run(config, watch)
 
 
 def watched(rows, rounds):
     ways = {"unwatched": _unwatched, "watched": _watched}
-    seconds = {name: [] for name in ways}
+    taken = {name: [] for name in ways}
     for _ in range(rounds):
         for name, way in ways.items():
             with _config(partitions=1000, tick_interval="0s", count=rows * 2) as config:
-                seconds[name].append(way(config))
+                taken[name].append(way(config))
     print(f"\n{rows * 2:,} rows from 1,000 partitions at full speed (median of {rounds}; target 1.10×)")
-    for name, times in seconds.items():
-        median = statistics.median(times)
-        ratio = median / statistics.median(seconds["unwatched"])
-        print(f"  {name:<18}{median:5.2f} s  ({min(times):.2f}–{max(times):.2f}){ratio:7.2f}×")
-    report_load()
+    _report_ratios(taken)

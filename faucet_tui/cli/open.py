@@ -9,6 +9,7 @@ import typer
 
 from faucet_tui.cli.options import with_choices
 from faucet_tui.config.choices import NO_CHOICES, Choices
+from faucet_tui.console.collection import postpone_collection
 from faucet_tui.core.errors import FaucetError
 
 _FIRST_CONFIG = "faucet.yaml"
@@ -28,6 +29,7 @@ def command(
     choices: Choices,
 ) -> None:
     """Open the console, to edit, run, watch and backfill."""
+    postpone_collection()
     open_console(what_to_open(config), choices)
 
 

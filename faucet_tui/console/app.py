@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import BindingType
+from textual.events import Event, InputEvent
 from textual.screen import Screen
 
 from faucet_tui.config.choices import NO_CHOICES, Choices
@@ -49,6 +50,7 @@ class Console(ThemedApp):
         """With `new`, it begins by offering to write the config."""
         super().__init__(themes)
         self._new = new
+        self._opened = False
         self.header = Header(f"{path.name} ({choices.profile})" if choices.profile else path.name)
         self.footer = Footer()
         self.config = ConfigTab(path, choices)
@@ -75,15 +77,26 @@ class Console(ThemedApp):
     def compose(self) -> ComposeResult:
         yield self.header
         yield self.banner
-        for tab in self.tabs.values():
-            yield tab.add_class("tab")
+        yield self.config.add_class("tab")
         yield self.footer
 
     def on_mount(self) -> None:
         self.action_tab(self.tab)
-        self.run_worker(self.watcher.watch())
         if self._new:
             self.run_worker(start_out(self.config))
+
+    async def on_event(self, event: Event) -> None:
+        if isinstance(event, InputEvent):
+            await self._finish_opening()
+        await super().on_event(event)
+
+    async def _finish_opening(self) -> None:
+        """The hidden tabs are a sixth of the start, so they wait until the text is drawn or a key comes."""
+        if self._opened or not self._showing:
+            return
+        self._opened = True
+        await self.mount(self.monitor.add_class("tab"), self.backfill.add_class("tab"), after=self.config)
+        self.run_worker(self.watcher.watch())
 
     def on_unmount(self) -> None:
         self._terminal_title.restore()
@@ -96,7 +109,7 @@ class Console(ThemedApp):
     @property
     def _showing(self) -> bool:
         """False while it closes, when messages that are still queued find the tabs gone."""
-        return self.is_running and self.monitor.is_attached
+        return self.is_running and (self.monitor if self._opened else self.config).is_attached
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for each in map(self.keys.applied, ACTIONS):
@@ -143,9 +156,12 @@ class Console(ThemedApp):
         }.get(call, True)
 
     def on_config_tab_changed(self) -> None:
+        if not self._opened:
+            self.call_after_refresh(self.call_later, self._finish_opening)
         self._show_state()
 
-    def on_config_tab_validated(self, message: ConfigTab.Validated) -> None:
+    async def on_config_tab_validated(self, message: ConfigTab.Validated) -> None:
+        await self._finish_opening()
         if self._showing:
             self.backfill.set_config(message.loaded)
         self._show_state()

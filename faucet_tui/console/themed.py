@@ -8,11 +8,14 @@ from pathlib import Path
 from textual.app import App, SystemCommand
 from textual.notifications import SeverityLevel
 
+from faucet_tui.console.collection import resume_collection
 from faucet_tui.console.keymap import Keys, load_keys
 from faucet_tui.console.literal import literal
 from faucet_tui.console.settings import changes
 from faucet_tui.console.themes import DEFAULT, Themes, load_themes, remember_theme
 from faucet_tui.core.errors import explain
+
+_SETTLED_S = 0.3
 
 
 class ThemedApp(App[Path]):
@@ -31,6 +34,11 @@ class ThemedApp(App[Path]):
     def on_ready(self) -> None:
         self.set_keymap(self.keys.remapped)
         self._warn(self._problems)
+        self.set_timer(_SETTLED_S, self._settle)
+
+    def _settle(self) -> None:
+        """What the first frames need not wait for."""
+        resume_collection()
         self.run_worker(self._follow_settings())
 
     def notify(

@@ -17,6 +17,8 @@ from faucet_tui.control.runs import NO_LOG, in_order, list_runs, look
 from faucet_tui.core.errors import FaucetError, explain
 
 _LIVE_S = 0.25
+_CROWDED_S = 1.0
+_CROWD = 1000
 _LISTING_S = 1.5
 _PATIENCE_S = 0.2
 """An answer that takes longer is picked up in a later round."""
@@ -101,8 +103,17 @@ class RunWatcher:
             self._wake.clear()
             await self._look_around(listing=time.monotonic() - self._listed_at >= _LISTING_S)
             with suppress(TimeoutError):
-                async with asyncio.timeout(_LIVE_S if self.live or self._questions else _LISTING_S):
+                async with asyncio.timeout(self._rest()):
                     await self._wake.wait()
+
+    def _rest(self) -> float:
+        """A snapshot costs the run and the console in step with its partitions, so large ones are rarer."""
+        if self._questions:
+            return _LIVE_S
+        if not (live := self.live):
+            return _LISTING_S
+        partitions = sum(len(run.progress.partitions) for run in live)
+        return max(_LIVE_S, _CROWDED_S * min(1, partitions / _CROWD))
 
     async def _look_around(self, *, listing: bool) -> None:
         async with self._turn:
@@ -128,7 +139,7 @@ class RunWatcher:
         self._post(RunsSeen(monitored, [run for run in news if run.kind == "backfill"], ended, first))
 
     async def _list(self) -> None:
-        stored = await asyncio.to_thread(list_runs, self._config, ask=False)
+        stored = await asyncio.to_thread(list_runs, self._config, ask=False, brief=True)
         # What a live run has said is newer than what it has stored.
         self._runs = {run.id: self._runs.get(run.id, run) if run.progress.live else run for run in stored}
 

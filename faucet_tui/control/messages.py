@@ -43,7 +43,8 @@ class Blocker(Struct, kw_only=True):
     """The refused record, where one is known."""
 
 
-class PartitionSnapshot(Struct, kw_only=True):
+# These come by the thousand and are in no cycle, so the garbage collector need not follow them.
+class PartitionSnapshot(Struct, kw_only=True, gc=False):
     id: str
     state: PartitionState
     pending: int | None

@@ -18,9 +18,13 @@ _REPAIR_WAIT = 120.0
 NO_LOG = 2**62
 
 
-def list_runs(config: Path, *, ask: bool = True) -> list[RunSnapshot]:
-    """In order, and without log lines. Unless it may `ask` them, live ones are as they last stored."""
-    return in_order(run for files in files_of_runs(config) if (run := _snapshot(files, NO_LOG, ask=ask)))
+def list_runs(config: Path, *, ask: bool = True, brief: bool = False) -> list[RunSnapshot]:
+    """In order, and without log lines. Unless it may `ask` them, live ones are as they last stored.
+
+    With `brief`, an ended run has one partition at most, and is not read anew each time.
+    """
+    found = (_snapshot(files, NO_LOG, ask=ask, brief=brief) for files in files_of_runs(config))
+    return in_order(filter(None, found))
 
 
 def in_order(runs: Iterable[RunSnapshot]) -> list[RunSnapshot]:
@@ -51,9 +55,11 @@ def send(config: Path, run_id: str, command: Command) -> str:
     return reply.message
 
 
-def _snapshot(files: RunFiles, log_after: int, *, ask: bool = True) -> RunSnapshot | None:
+def _snapshot(
+    files: RunFiles, log_after: int, *, ask: bool = True, brief: bool = False
+) -> RunSnapshot | None:
     record = _record(files)
-    if record and not record.snapshot.progress.live and log_after >= NO_LOG:
+    if record and not record.snapshot.progress.live and brief:
         return record.snapshot
     if record and record.snapshot.progress.live and files.alive:
         if not ask:
@@ -65,7 +71,7 @@ def _snapshot(files: RunFiles, log_after: int, *, ask: bool = True) -> RunSnapsh
             pass
     # In this order: a run stores its outcome before it lets go of its lock.
     alive = bool(record and record.snapshot.progress.live and files.alive)
-    if (record := _record(files)) is None:
+    if (record := _record(files) if brief else files.load()) is None:
         return None
     run = record.snapshot
     if log_after < NO_LOG:
@@ -105,7 +111,15 @@ def _record(files: RunFiles) -> Record | None:
 @lru_cache(maxsize=128)
 def _loader(files: RunFiles) -> Callable[[object], Record | None]:
     """Remembers one edition of each record: a live run stores another every two seconds."""
-    return lru_cache(maxsize=1)(lambda edition: files.load())
+    return lru_cache(maxsize=1)(lambda edition: _abridged(files.load()))
+
+
+def _abridged(record: Record | None) -> Record | None:
+    """Fifty past runs of a thousand partitions would take 30 MiB. One in trouble is kept, to say why."""
+    if record is None or (progress := record.snapshot.progress).live:
+        return record
+    kept = ([each for each in progress.partitions if each.error] or progress.partitions)[:1]
+    return replace(record, snapshot=replace(record.snapshot, progress=replace(progress, partitions=kept)))
 
 
 def _ask(record: Record, command: Command) -> Reply:

@@ -174,7 +174,8 @@ class ConfigTab(Vertical):
     async def _open(self) -> None:
         others = await asyncio.to_thread(self._editions)
         await self.buffer.sync()
-        self.run_worker(self._follow(others))
+        # Starting to watch imports a library, which the text need not wait for.
+        self.call_after_refresh(lambda: self.run_worker(self._follow(others)))
         await self.recovery.offer()
         self.opened.set()
 

@@ -152,10 +152,10 @@ class PartitionTable(Lines):
 
     def _pick(self, row: int) -> None:
         if self.rows:
-            self._cursor = max(0, min(row, len(self.rows) - 1))
+            before, self._cursor = self._cursor, max(0, min(row, len(self.rows) - 1))
             self._picked = identity(self.rows[self._cursor])
             self._reveal_cursor()
-            self.refresh()
+            self.refresh_rows(before, self._cursor)
             self.post_message(self.Moved())
 
     def _reveal_cursor(self) -> None:

@@ -80,7 +80,7 @@ class Survey:
             self._verdicts[path] = edition, _judge(path, self._choices)
         verdict = self._verdicts[path][1]
         try:
-            runs = current_runs(list_runs(path))
+            runs = current_runs(list_runs(path, brief=True))
         except (FaucetError, OSError) as error:
             return Standing(verdict, Fact(Rank.SILENT, "bad", "? cannot see its runs"), explain(error))
         errors = [run.progress.error for run in runs]

@@ -63,6 +63,12 @@ class Lines(ScrollView, can_focus=True):
         self.virtual_size = Size(0, count + self.heading_height)
         self.refresh()
 
+    def refresh_rows(self, *rows: int) -> None:
+        """Repaint these alone. Scrolling repaints them all."""
+        for row in rows:
+            if 0 <= row - self.scroll_offset.y < self.page:
+                self.refresh_line(row + self.heading_height)
+
     def row_at(self, y: int) -> int | None:
         """The row on line `y` of the content, or None on the heading."""
         return None if y < self.heading_height else y - self.heading_height + self.scroll_offset.y
