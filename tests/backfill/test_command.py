@@ -7,6 +7,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from faucet_tui.control.messages import Progress
 from faucet_tui.control.runs import list_runs
 from tests.support.backfills import (
@@ -70,6 +72,7 @@ def test_each_of_25_hours_gets_its_own_file_b3():
     assert len(list(Path("out").iterdir())) == 25
 
 
+@pytest.mark.thorough
 def test_failed_units_are_the_exit_code_and_do_not_stop_the_rest(monkeypatch):
     monkeypatch.setenv("FOLDER", "hunter2-folder")
     write_config(jsonl("${secret:FOLDER}/${now.date}.jsonl"))
@@ -154,6 +157,7 @@ def test_ctrl_c_drains_and_leaves_units_unfinished_rather_than_failed_b10(start)
     assert loaded_ids() == list(range(6))
 
 
+@pytest.mark.thorough
 def test_an_incremental_source_starts_from_its_beginning_and_saves_no_position():
     ids = make_orders(3)
     write_config(query("at < '${now.iso}' OR true", incremental={"column": "id"}), UPSERT)
@@ -167,6 +171,7 @@ def test_an_incremental_source_starts_from_its_beginning_and_saves_no_position()
     assert sql(".faucet-state/state.db", "SELECT * FROM faucet_positions") == positions
 
 
+@pytest.mark.thorough
 def test_a_stdout_sink_has_stdout_to_itself():
     ids = make_orders(4, each_day=2000)
     write_config(sink={"type": "stdout", "config": {}})
@@ -175,6 +180,7 @@ def test_a_stdout_sink_has_stdout_to_itself():
     assert "4 done" in ended.stderr
 
 
+@pytest.mark.thorough
 def test_a_unit_behind_a_locked_sink_says_so_and_finishes_once_it_is_free(start):
     ids = make_orders(1)
     config = write_config()

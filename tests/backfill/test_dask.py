@@ -36,6 +36,7 @@ from tests.support.servers import free_port
 pytestmark = pytest.mark.xdist_group("dask")
 
 
+@pytest.mark.thorough
 def test_units_run_on_the_workers_with_the_workers_secrets_and_dask_learns_none(cluster, monkeypatch):
     from distributed import Client
 
@@ -56,6 +57,7 @@ def test_units_run_on_the_workers_with_the_workers_secrets_and_dask_learns_none(
     assert [word for word in ("hunter2", "opensesame", "collect_news") if word in seen] == []
 
 
+@pytest.mark.thorough
 def test_a_killed_workers_unit_runs_again_on_the_other(cluster, start):
     ids = make_orders(3)
     config = write_config(gated_source(3))
@@ -71,6 +73,7 @@ def test_a_killed_workers_unit_runs_again_on_the_other(cluster, start):
     assert loaded_ids() == ids
 
 
+@pytest.mark.thorough
 def test_a_worker_that_lacks_a_variable_is_named_before_the_launch_is_recorded(cluster, monkeypatch):
     make_orders(2)
     monkeypatch.setenv("ONLY_HERE", "app.db")
@@ -101,11 +104,13 @@ def test_what_cannot_run_on_dask_is_refused_without_a_connection(monkeypatch):
         executor_of(plan)
 
 
+@pytest.mark.thorough
 def test_a_local_backfill_never_imports_dask():
     code = "import sys, faucet_tui.backfill.executors; sys.exit('distributed' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+@pytest.mark.thorough
 def test_a_worker_is_unfit_if_the_config_would_mean_something_else_there(monkeypatch, tmp_path):
     monkeypatch.setenv("REGION", "south")
     source = query(f"{BETWEEN} AND region = '${{env:REGION}}'", database_url=f"sqlite://{tmp_path}/app.db")

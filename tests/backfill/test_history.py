@@ -286,6 +286,7 @@ def test_a_missing_day_is_an_empty_flagged_window_but_an_error_for_a_run(kind, n
     assert Engine(require_config(None).pipeline(Clock(NOW))).run().state == "failed"
 
 
+@pytest.mark.thorough
 def test_the_command_says_loudly_that_a_path_is_wrong_for_every_day_and_then_has_nothing_to_do():
     write_config(dated("jsonl", "*"))
     ended = faucet("backfill", "--from", "-2d", "--to", "today", "--window", "1d", "--order", "newest")

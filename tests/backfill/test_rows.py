@@ -64,6 +64,7 @@ def test_one_of_several_rows_must_be_named_and_its_own_source_must_be_scoped():
     assert make_plan(aimed(loaded, "dated"), TEN_DAYS).request.flags()[:2] == ["--row", "dated"]
 
 
+@pytest.mark.thorough
 def test_units_get_the_row_and_the_params_and_their_letters_all_arrive():
     make_orders(4)
     sql("out.db", "CREATE TABLE orders (id INTEGER PRIMARY KEY CHECK (id % 3 <> 1), at TEXT)")

@@ -5,6 +5,8 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import pytest
+
 from faucet_tui.control.runs import list_runs
 from tests.support.backfills import BETWEEN, jsonl, loaded_ids, make_orders, query, sql, write_config
 from tests.support.processes import faucet, status, wait_until
@@ -49,6 +51,7 @@ def locked_sink():
     return closing(holder)
 
 
+@pytest.mark.thorough
 def test_pause_mend_retry_and_resume_end_in_success(start):
     ids = make_orders(5)
     sql("app.db", "CREATE TABLE broken AS SELECT 0 AS id")
@@ -75,6 +78,7 @@ def test_pause_mend_retry_and_resume_end_in_success(start):
     assert "--resume" in steer("retry", code=1)
 
 
+@pytest.mark.thorough
 def test_two_live_backfills_are_told_apart(start):
     make_orders(4)
     config = write_config(checkpoint={"drain_timeout": "100ms"})
@@ -89,6 +93,7 @@ def test_two_live_backfills_are_told_apart(start):
     assert (second.wait(), loaded_ids()) == (0, list(range(6, 12)))
 
 
+@pytest.mark.thorough
 def test_a_halted_backfill_ends_by_itself_and_status_says_why():
     make_orders(1)
     config = write_config(query(f"{BETWEEN} AND missing"), jsonl("out/${backfill.unit}.jsonl"))

@@ -12,6 +12,7 @@ from tests.support.processes import faucet
 TYPES = ("--source", "csv", "--sink", "sqlite")
 
 
+@pytest.mark.thorough
 def test_beside_a_csv_file_the_starter_runs_with_no_edit():
     Path("My people.csv").write_text("\ufeffid,name\r\n1,Zoë\r\n")
     done = faucet("init", *TYPES)
@@ -45,6 +46,7 @@ def test_it_never_overwrites_or_hides_a_config(there, arguments):
     assert {path.name: path.read_text() for path in Path().iterdir()} == {there: "mine"}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("arguments", "code", "words"),
     [

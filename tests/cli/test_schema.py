@@ -35,6 +35,7 @@ def with_sink(sink):
     return f"pipeline:\n  source: {{type: datagen}}\n  sink: {sink}\n"
 
 
+@pytest.mark.thorough
 def test_it_is_draft_7_with_nothing_beside_a_reference(schema):
     Draft7Validator.check_schema(schema)
     assert {len(each) for each in mappings(schema) if "$ref" in each} == {1}
@@ -51,6 +52,7 @@ def test_defaults_are_as_they_are_written_and_are_valid(schema):
             assert validator.evolve(schema=each).is_valid(value), each
 
 
+@pytest.mark.thorough
 def test_every_sample_and_starter_passes(schema):
     texts = [path.read_text() for path in bundled("sample_configs").glob("*.yaml")]
     texts += [starter(source, "stdout", "a", Path()) for source, _ in choices("source")]

@@ -1,9 +1,12 @@
 import json
 
+import pytest
+
 from tests.support.configs import MATRIX
 from tests.support.processes import faucet
 
 
+@pytest.mark.thorough
 def test_each_row_is_listed(tmp_path):
     config = tmp_path / "shop.yaml"
     config.write_text(MATRIX.replace("orders.csv}", "orders.csv}, status: draft"))

@@ -246,6 +246,7 @@ def assert_well_formed(text):
         assert loaded.sample_pipeline().source.describe()
 
 
+@pytest.mark.thorough
 @settings(max_examples=200)
 @given(EDITS)
 def test_random_edits_never_crash_loading(edits):
@@ -255,6 +256,7 @@ def test_random_edits_never_crash_loading(edits):
     assert_well_formed(text)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "value", ["", "true", "-1", "1.5", "''", "[]", "[[a]]", "{}", "{a: b}", "'${now.date}'"]
 )

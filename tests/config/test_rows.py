@@ -187,6 +187,7 @@ def places(value, keys=()):
             yield from places(item, (*keys, key))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("junk", [None, 7, [{}], {}])
 def test_any_value_in_any_place_is_either_valid_or_explained(junk):
     whole = YAML(typ="safe").load(MATRIX)

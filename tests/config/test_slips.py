@@ -57,6 +57,7 @@ def mistakes(slip):
                 yield name, at + 1, "".join([*lines[:at], slip(line), *lines[at + 1 :]])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("slip", SLIPS)
 def test_a_slip_on_any_line_is_one_diagnostic_there_and_its_fix_undoes_it(slip):
     wrong, told = [], 0
@@ -210,6 +211,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.thorough
 @settings(max_examples=200)
 @given(
     st.sampled_from([*SAMPLES.values(), SQL]),

@@ -346,6 +346,7 @@ def test_the_shape_of_a_half_typed_config_is_known(text, model):
     assert is_spates(text) == (model is SpateDocument)
 
 
+@pytest.mark.thorough
 @settings(max_examples=150)
 @given(st.integers(0, len(STORE)), st.integers(0, 30), st.text("${}:-?[]\n &*a1", max_size=6))
 def test_any_edit_gives_a_pipeline_or_errors_inside_the_text(at, cut, typed):

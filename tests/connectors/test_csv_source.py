@@ -180,6 +180,7 @@ def test_an_open_quote_in_a_large_file_is_refused_at_the_limit():
 CELLS = st.text(',;"\r\n a5é\0', max_size=6)
 
 
+@pytest.mark.thorough
 @settings(max_examples=250)
 @given(
     rows=st.lists(st.lists(CELLS, min_size=3, max_size=3), max_size=12),
@@ -211,6 +212,7 @@ def test_splitting_agrees_with_the_standard_library(rows, ending, last_ending, w
             assert source.label(found[-1].position) == f"line {reference.line_num}"
 
 
+@pytest.mark.thorough
 @settings(max_examples=250)
 @given(body=st.text(',"\r\nx', max_size=40), window=st.integers(1, 40))
 def test_any_text_gives_one_result_however_it_is_cut(body, window):

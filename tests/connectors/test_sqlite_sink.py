@@ -384,6 +384,7 @@ with opened_sink("sqlite", **{TABLE}, **{OVERWRITE}) as sink:
     assert [path.name for path in Path().iterdir()] == ["app.db"]
 
 
+@pytest.mark.thorough
 def test_processes_copy_within_one_file_at_once_without_pyarrow():
     run_script("CREATE TABLE origin (id, part)")
     insert("origin", [(number, number % 3) for number in range(600)])

@@ -29,6 +29,7 @@ async def attached(address):
         yield pilot, sees
 
 
+@pytest.mark.thorough
 async def test_a_run_that_is_killed_goes_stale_and_its_successor_is_picked_up(start):
     address = f"127.0.0.1:{free_port()}"
     source = {"type": "datagen", "config": {"partitions": 2}}
@@ -68,6 +69,7 @@ async def test_each_program_shows_what_it_exports_and_no_more():
             assert pilot.app.return_code == 0
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("address", "said"), [("9090", "not an address"), ("{}", "needs a terminal")])
 def test_the_command_refuses_what_it_cannot_do(address, said):
     result = faucet("attach", address.format(f"127.0.0.1:{free_port()}"))

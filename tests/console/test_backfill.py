@@ -114,6 +114,7 @@ async def test_a_failed_window_shows_its_query_and_error_literally_without_secre
         assert "tenant = '***' AND day >= '2026-03-05T00:00:00-05:00'" in screen
 
 
+@pytest.mark.thorough
 async def test_keys_and_mouse_move_over_the_calendar(app):
     async with app.run_test() as pilot:
         app.tab.set_config(interrupted(config()))
@@ -130,6 +131,7 @@ async def test_keys_and_mouse_move_over_the_calendar(app):
         await until(pilot, "2026-03-02 ✓ done")
 
 
+@pytest.mark.thorough
 async def test_the_cursor_follows_the_work_down_a_long_strip_until_a_window_fails(app):
     loaded = config()
     plan = make_plan(loaded, Request("2026-03-01", "2026-03-03", "1m"))
@@ -150,6 +152,7 @@ async def test_the_cursor_follows_the_work_down_a_long_strip_until_a_window_fail
         await until(pilot, "✓✗✓")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("text", "button", "question", "flag"),
     [
@@ -213,6 +216,7 @@ def test_every_window_has_one_place_that_fits(window):
         assert width == 1 or layout.margin + max(map(len, layout.rows)) * layout.cell <= width
 
 
+@pytest.mark.thorough
 async def test_a_backfill_launched_from_the_console_writes_each_row_once():
     with closing(sqlite3.connect("app.db")) as source, source:
         source.execute("CREATE TABLE orders (id INTEGER PRIMARY KEY, day TEXT)")

@@ -44,6 +44,7 @@ async def test_past_backfills_show_the_gap_and_filling_plans_exactly_it_b11(app)
         assert (flags[:4], flags[-1]) == (["--from", "2026-03-01", "--to", "2026-03-08"], "--fill-gaps")
 
 
+@pytest.mark.thorough
 async def test_relative_bounds_show_their_dates_and_launch_as_those_with_the_folded_options(app):
     today = datetime.now(ZoneInfo("America/New_York")).date()
     async with app.run_test() as pilot:

@@ -1,3 +1,5 @@
+import pytest
+
 from faucet_tui.console.backfill.tab import BackfillTab
 from tests.support.backfill_tab import CONFIG, config, fill
 from tests.support.tabs import Frame, screen_text, until
@@ -11,6 +13,7 @@ backfill: {""",
 )
 
 
+@pytest.mark.thorough
 async def test_a_row_and_a_sink_are_offered_only_where_there_are_several_and_are_launched():
     app = Frame(BackfillTab())
     async with app.run_test() as pilot:

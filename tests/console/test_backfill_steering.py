@@ -1,5 +1,6 @@
 import asyncio
 
+import pytest
 from msgspec.structs import replace
 
 from faucet_tui.console.backfill.tab import BackfillTab
@@ -20,6 +21,7 @@ def live(plan, states, partitions=(), **more):
     )
 
 
+@pytest.mark.thorough
 async def test_each_of_two_live_backfills_is_watched_opened_and_steered():
     loaded, app = config(), Frame(BackfillTab())
     march, april = make_plan(loaded, TEN_DAYS), make_plan(loaded, Request("2026-04-01", "2026-04-04"))
@@ -64,6 +66,7 @@ async def test_each_of_two_live_backfills_is_watched_opened_and_steered():
                 )
 
 
+@pytest.mark.thorough
 async def test_keys_and_the_palette_steer_a_real_backfill():
     sql("app.db", "CREATE TABLE orders (id INTEGER PRIMARY KEY, day TEXT)")
     path = config().path.absolute()

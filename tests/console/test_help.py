@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from faucet_tui.console.actions import ACTIONS
 from faucet_tui.console.guides import GUIDES
 from faucet_tui.control.messages import PartitionSnapshot
@@ -7,6 +9,7 @@ from tests.support.console import console, write_config
 from tests.support.tabs import run_snapshot
 
 
+@pytest.mark.thorough
 async def test_help_leads_with_the_focused_pane_then_its_keys_then_every_action():
     async with console(write_config(), size=(100, 70)) as user:
 

@@ -5,6 +5,7 @@ import socket
 import tempfile
 from pathlib import Path
 
+import pytest
 from msgspec.structs import replace
 
 from faucet_tui.config.loading import require_config
@@ -33,6 +34,7 @@ def rows(**states):
     return [RowProgress(id=id, source="csv", sink="jsonl", state=state) for id, state in states.items()]
 
 
+@pytest.mark.thorough
 async def test_the_morning_after_a_failure_behind_a_crowd_of_refusals(monkeypatch):
     path = write_config()
     store("fine", 50, log=[LogLine(1, 0, "INFO", "all was well")], state="completed", rows_written=1234)

@@ -6,6 +6,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from faucet_tui.console.config.actions import COMMANDS
 from faucet_tui.console.inspecting.sheet import Sheet
 from tests.support.configs import CSV_TO_JSONL
@@ -18,6 +20,7 @@ DAILY = CSV_TO_JSONL.replace("in.csv", "${backfill.start_date}.csv").replace(
 )
 
 
+@pytest.mark.thorough
 async def test_preview_shows_the_unsaved_texts_rows_literally_and_writes_nothing():
     wide = {f"field_{number}": number for number in range(30)}
     rows = [{"id": 1, "note": None}, {"id": 2}, {"id": 3, "note": ""}, {"id": 4, "note": HOSTILE, **wide}]
@@ -37,6 +40,7 @@ async def test_preview_shows_the_unsaved_texts_rows_literally_and_writes_nothing
     assert sorted(path.name for path in Path().iterdir()) == ["in2.jsonl", "orders.yaml"]
 
 
+@pytest.mark.thorough
 async def test_a_backfills_preview_is_of_the_chosen_window_and_a_bad_start_is_explained():
     Path("2026-03-02.csv").write_text("id\nsecond-day\n")
     async with console(write_config(DAILY + "backfill: {window: 1d}\n")) as user:
@@ -80,6 +84,7 @@ async def test_escape_ends_a_preview_that_is_waiting(monkeypatch):
             assert not isinstance(user.app.screen, Sheet)
 
 
+@pytest.mark.thorough
 async def test_doctor_marks_a_failure_on_its_line_and_clears_it_once_mended():
     async with console(write_config()) as user:
         await user.press("f3", "f6")
@@ -97,6 +102,7 @@ async def test_doctor_marks_a_failure_on_its_line_and_clears_it_once_mended():
         assert user.app.config.problems.listed == []
 
 
+@pytest.mark.thorough
 async def test_the_effective_config_has_defaults_and_no_secret_and_needs_a_valid_text(monkeypatch):
     monkeypatch.setenv("WHERE", "hunter2-folder")
     async with console(write_config(CSV_TO_JSONL.replace("in.csv", "${secret:WHERE}/in.csv"))) as user:

@@ -47,6 +47,7 @@ def append(name, lines):
         file.write(lines)
 
 
+@pytest.mark.thorough
 async def test_a_renamed_table_is_explained_and_retried_and_a_skipped_batch_is_replayed(path):
     sql("CREATE TABLE orders (id INTEGER, note TEXT)")
     append("in1.csv", "id,note\n1,a\n")

@@ -74,6 +74,7 @@ async def test_state_pending_and_timer_outlast_a_long_name_and_a_tiny_terminal_c
         assert re.search(r"n…n*_last +✗ stalled", screen)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("count", [1, 4, 40])
 async def test_no_pane_runs_off_the_screen(app, count):
     partitions = [stalled("s", error="word " * 90), *(partition(f"p{n}") for n in range(1, count))]
@@ -139,6 +140,7 @@ async def test_data_is_shown_literally_c6(app):
         assert "\x1b" not in screen
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("progress", "expected"),
     [

@@ -57,6 +57,7 @@ def states(path):
     return [run.progress.state for run in list_runs(path)]
 
 
+@pytest.mark.thorough
 async def test_unsaved_edits_are_saved_before_the_run_which_then_completes():
     async with console(write_config()) as user:
         await user.type_after("out", "2", "ctrl+r")
@@ -66,6 +67,7 @@ async def test_unsaved_edits_are_saved_before_the_run_which_then_completes():
     assert len(Path("out2.jsonl").read_text().splitlines()) == 2
 
 
+@pytest.mark.thorough
 async def test_an_edit_shows_against_the_live_run_which_is_drained_and_restarted_with_it():
     path = write_config(FOLLOWING)
     first = await asyncio.to_thread(launch, path, "run")
@@ -96,6 +98,7 @@ async def test_an_edit_shows_against_the_live_run_which_is_drained_and_restarted
     assert len(Path("out.jsonl").read_text().splitlines()) == 3
 
 
+@pytest.mark.thorough
 async def test_a_drained_run_whose_config_changed_asks_how_to_go_on():
     path = write_config(FOLLOWING)
     async with console(path) as user:
@@ -119,6 +122,7 @@ async def test_a_drained_run_whose_config_changed_asks_how_to_go_on():
     assert len(Path("other.jsonl").read_text().splitlines()) == 2
 
 
+@pytest.mark.thorough
 async def test_a_run_started_elsewhere_is_noticed_left_running_attached_to_and_seen_to_crash(start):
     path = write_config(FOLLOWING)
     async with console(path) as user:
@@ -140,6 +144,7 @@ async def test_a_run_started_elsewhere_is_noticed_left_running_attached_to_and_s
         await user.sees("died without a word")
 
 
+@pytest.mark.thorough
 async def test_a_failure_that_the_current_tab_shows_is_announced_only_briefly(locked_source):
     path = write_config(FROM_SQLITE)
     await asyncio.to_thread(launch, path, "backfill", ONE_DAY)
@@ -154,6 +159,7 @@ async def test_a_failure_that_the_current_tab_shows_is_announced_only_briefly(lo
         await user.sees("no such table")
 
 
+@pytest.mark.thorough
 async def test_a_stdout_sink_says_where_its_output_goes():
     path = write_config(CSV_TO_JSONL.split("  sink:")[0] + "  sink: {type: stdout, config: {}}\n")
     async with console(path) as user:
@@ -163,6 +169,7 @@ async def test_a_stdout_sink_says_where_its_output_goes():
     assert len(output_path(path, list_runs(path)[0].id).read_text().splitlines()) == 2
 
 
+@pytest.mark.thorough
 async def test_the_run_key_opens_the_backfill_tab_for_a_config_that_needs_a_range():
     path = write_config(BACKFILL)
     async with console(path) as user:
@@ -173,6 +180,7 @@ async def test_the_run_key_opens_the_backfill_tab_for_a_config_that_needs_a_rang
     assert states(path) == []
 
 
+@pytest.mark.thorough
 async def test_with_a_run_and_a_backfill_live_stop_asks_which_and_no_log_line_comes_twice(
     locked_source, monkeypatch
 ):

@@ -7,6 +7,7 @@ from tests.support.console import console, write_config
 from tests.support.tabs import run_snapshot
 
 
+@pytest.mark.thorough
 async def test_the_command_palette_offers_every_action():
     async with console(write_config()) as user:
         titles = {each.title for each in user.app.get_system_commands(user.app.screen)}
@@ -51,6 +52,7 @@ async def test_a_filter_longer_than_its_field_stays_readable():
         await user.until(lambda: "xxen" in user.screen, seconds=5)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("answer", "name"), [("Save and quit", "orders2"), ("Quit without", "orders")])
 async def test_quitting_asks_about_unsaved_edits(answer, name):
     path = write_config()

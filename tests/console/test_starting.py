@@ -40,6 +40,7 @@ async def test_enter_enter_and_run_take_an_empty_folder_to_rows_in_sqlite():
         assert database.execute(f"SELECT count(*) FROM {sink.table_name}").fetchone() == (5,)
 
 
+@pytest.mark.thorough
 async def test_typing_ahead_filters_each_list_and_the_example_rows_can_be_declined():
     path = Path("new.yaml").absolute()
     async with console(path, size=(40, 10), new=True) as user:

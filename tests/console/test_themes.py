@@ -76,6 +76,7 @@ def test_the_colour_blind_themes_keep_states_apart_where_red_and_green_do_not():
     assert ("deuteranopia", "good", "bad") in confusable("dark")
 
 
+@pytest.mark.thorough
 async def test_a_theme_reloads_on_save_and_a_bad_save_keeps_the_last_good_look():
     async with console(write_config(), size=(140, 24)) as user:
 
@@ -96,6 +97,7 @@ async def test_a_theme_reloads_on_save_and_a_bad_save_keeps_the_last_good_look()
         await user.until(lambda: ink() == "#7fb0f5")
 
 
+@pytest.mark.thorough
 async def test_a_users_own_theme_can_be_chosen_and_is_remembered():
     write_theme("mine é.yaml", "\ufeff" + DARK.replace("#7fb0f5", "#123456").replace("\n", "\r\n"))
     remember_theme(BUILT_IN[-1])

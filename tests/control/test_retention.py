@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from faucet_tui.control import retention
 from faucet_tui.control.messages import LogLine, Repaired
 from faucet_tui.control.records import RunFiles
@@ -43,6 +45,7 @@ def test_bytes_are_bounded_but_a_live_run_the_last_failure_and_written_rows_stay
     assert [path.name for path in rows.parent.glob("fine-2.*")] == ["fine-2.out"]
 
 
+@pytest.mark.thorough
 def test_status_tells_of_the_failure_behind_a_crowd_and_prints_one_run_in_full():
     log, repairs = [LogLine(1, 0, "ERROR", "it broke\x1b[2J")], [Repaired(0, "retried p0")]
     store("1-abc123", 1, log=log, repairs=repairs, state="failed", error="disk full", rows_read=5)

@@ -41,6 +41,7 @@ def column(values, kind=None):
     return TableBatch(pa.table({"v": values if kind is None else pa.array(values, kind)}))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("kind", "values"), COLUMNS, ids=[str(kind) for kind, _ in COLUMNS])
 @settings(max_examples=30)
 @given(data=st.data())

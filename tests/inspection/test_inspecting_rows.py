@@ -28,6 +28,7 @@ def files():
     Path("faucet.yaml").write_text(CONFIG)
 
 
+@pytest.mark.thorough
 def test_preview_names_the_row_that_it_chose_and_takes_another():
     first = faucet("preview", "--limit", 1)
     assert json.loads(first.stdout) == {"id": "1", "name": "***"}
@@ -36,6 +37,7 @@ def test_preview_names_the_row_that_it_chose_and_takes_another():
     assert "the rows are plain, strict, lenient" in faucet("preview", "--row", "other").stderr
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("row", "code", "words"), [("strict", 1, "stalls"), ("lenient", 0, "to the dlq")])
 def test_a_bad_record_fails_the_doctor_only_where_it_would_stall_a_run(row, code, words):
     ended = faucet("doctor", "--row", row)

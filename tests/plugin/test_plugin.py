@@ -26,6 +26,7 @@ def installed(tmp_path):
     return {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
 
 
+@pytest.mark.thorough
 def test_it_is_validated_and_run_like_any_other(installed):
     def run(source, sink):
         Path("p.json").write_text(json.dumps({"pipeline": {"source": source, "sink": sink}}))

@@ -51,6 +51,7 @@ def shares():
     return {run.pid: len(run.progress.partitions) for run in list_runs(CONFIG) if run.progress.live}
 
 
+@pytest.mark.thorough
 def test_no_message_is_lost_to_a_kill_a_stop_a_newcomer_and_a_restart(kafka, postgres, pipeline, start):  # noqa: F811
     topic, group, url = pipeline(12)
     total = scale(12_000, 1_000_000)
@@ -86,6 +87,7 @@ def test_no_message_is_lost_to_a_kill_a_stop_a_newcomer_and_a_restart(kafka, pos
     ]
 
 
+@pytest.mark.thorough
 def test_a_dropped_table_stalls_then_fails_and_no_offset_passes_unwritten_data(kafka, pipeline, start):
     topic, group, url = pipeline(3, stalled_fail_after="1s")
     kafka.produce(topic, ({"id": n} for n in range(30)), 3)
@@ -124,6 +126,7 @@ def test_the_sample_streams_a_topic_into_a_table_that_it_creates(kafka, postgres
     assert kafka.committed("orders-to-postgres") == {"orders:0": 5, "orders:1": 5}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("told_to_stop", [False, True])
 def test_a_member_that_wakes_after_its_session_commits_nothing(kafka, pipeline, start, told_to_stop):
     topic, group, url = pipeline(1, interval="1h")
@@ -149,6 +152,7 @@ def test_a_member_that_wakes_after_its_session_commits_nothing(kafka, pipeline, 
     assert kafka.committed(group) == {f"{topic}:0": 20 if told_to_stop else 21}
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(scale(True, False), reason="a broker takes long to start; `make soak` runs this")
 def test_a_run_outlives_a_crash_of_its_broker(kafka, pipeline, start):
     topic, group, url = pipeline(3)

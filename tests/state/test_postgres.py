@@ -147,6 +147,7 @@ def test_a_holder_that_was_replaced_meanwhile_saves_nothing_rule_7(store, monkey
         assert Positions(database, "a").load() == {"p": 9}
 
 
+@pytest.mark.thorough
 def test_a_run_resumes_from_postgres(store):
     source = {"database_url": "in.db", "query": "SELECT id FROM t", "incremental": {"column": "id"}}
     pipeline = {

@@ -108,6 +108,7 @@ def outcome(batch, steps):
         return str(error), error.record
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("first", STEPS)
 @settings(max_examples=80)
 @given(data=st.data(), batch=tables())

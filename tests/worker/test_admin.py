@@ -29,6 +29,7 @@ def samples(port):
     return [sample for family in families for sample in family.samples]
 
 
+@pytest.mark.thorough
 def test_a_run_serves_its_metrics_and_probes_read_only(start):
     port = free_port()
     start("run", configure(port, {"type": "jsonl", "config": {"path": "out.jsonl"}}))
@@ -46,6 +47,7 @@ def test_a_run_serves_its_metrics_and_probes_read_only(start):
     assert httpx.post(f"http://127.0.0.1:{port}/metrics", trust_env=False).status_code == 501
 
 
+@pytest.mark.thorough
 def test_health_fails_behind_a_hung_sink_and_readiness_during_the_drain(start):
     port = free_port()
     blocks = {
@@ -60,6 +62,7 @@ def test_health_fails_behind_a_hung_sink_and_readiness_during_the_drain(start):
     assert get(port, "/readyz").status_code == 503
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("listen", ["127.0.0.1:{port}", "9090"])
 def test_an_address_that_cannot_be_used_is_one_clear_error(listen):
     with socket.create_server(("127.0.0.1", 0)) as taken:

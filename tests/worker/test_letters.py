@@ -220,6 +220,7 @@ def test_only_one_replay_runs_at_a_time():
             replay()
 
 
+@pytest.mark.thorough
 def test_a_killed_replay_loses_no_letter_and_leaves_a_live_runs_position_alone(start):
     sql("out.db", "CREATE TABLE orders (id INTEGER PRIMARY KEY)")
     Path("in.jsonl").write_text("{cut\n")
@@ -238,6 +239,7 @@ def test_a_killed_replay_loses_no_letter_and_leaves_a_live_runs_position_alone(s
         assert list(Positions(database, "orders::row-0").load()) == ["in.jsonl"]
 
 
+@pytest.mark.thorough
 def test_the_letters_of_a_backfill_into_another_sink_go_only_to_that_sink():
     Path("2026-06-01.jsonl").write_text('{"n": "one"}\n')
     sinks = {

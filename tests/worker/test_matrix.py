@@ -177,6 +177,7 @@ def test_dead_letters_are_a_metric_of_their_row():
     assert {each.labels["row"] for each in found["faucet_transform_errors"]} == {"a", "bad"}
 
 
+@pytest.mark.thorough
 def test_the_summary_and_status_tell_of_each_chosen_row():
     sifted = row("sifted", path="bad.jsonl") | LETTERS
     config = configure(row("a"), row("bad"), row("b", "bad"), row("c"), sifted)

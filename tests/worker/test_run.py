@@ -190,6 +190,7 @@ def test_a_closed_pipe_is_one_error_at_once(start):
     assert worker.stderr.read().count("was closed by the program reading it") == 1
 
 
+@pytest.mark.thorough
 def test_a_rotated_file_is_not_read_again_under_its_new_name(start):
     append(range(3))
     config = configure({"type": "jsonl", "config": {"path": "in.jsonl*", "follow": True}}, FILE)
@@ -207,6 +208,7 @@ def test_a_rotated_file_is_not_read_again_under_its_new_name(start):
     assert written() == list(range(6))
 
 
+@pytest.mark.thorough
 def test_a_changed_pipeline_needs_restart_or_allow_changed_rule_10():
     append(range(15))
     with Path("in.jsonl").open("a") as file:
@@ -228,6 +230,7 @@ def test_a_changed_pipeline_needs_restart_or_allow_changed_rule_10():
     assert written() == list(range(10))
 
 
+@pytest.mark.thorough
 def test_a_completed_run_starts_over_rule_10():
     append(range(3))
     config = configure(WHOLE, TABLE)

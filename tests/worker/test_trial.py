@@ -109,6 +109,7 @@ def test_the_clock_keeps_its_offset_and_the_state_moves():
     assert (Path("else where/state.db").exists(), Path(".faucet-state").exists()) == (True, False)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("clock", ["01/03/2026", "2026-02-30", "2026-03-01T06:00:00"])
 def test_a_clock_that_could_mean_several_times_or_none_is_bad_usage(clock):
     result = faucet("run", "p.json", "--clock", clock)

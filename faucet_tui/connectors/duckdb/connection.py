@@ -79,15 +79,16 @@ class Connection:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         with self.working():
-            self.sql.begin()
             try:
+                self.sql.begin()
                 yield
                 # DuckDB forgets an interrupt that comes between two statements.
                 if self._interrupted:
                     raise duckdb.InterruptException
                 self.sql.commit()
             except BaseException:
-                with suppress(duckdb.Error):  # A failed commit has rolled back already.
+                # No interrupt may reach the rollback. A failed commit has rolled back already.
+                with self._closing, suppress(duckdb.Error):
                     self.sql.rollback()
                 raise
 

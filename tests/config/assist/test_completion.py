@@ -202,6 +202,7 @@ def test_a_component_is_found_wherever_a_model_puts_it():
     assert place.required == ["path"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("text", ["[" * 5000, "{a: " * 5000, "- " * 5000, "a: " + "${" * 5000, "'" * 5001])
 def test_deep_or_odd_text_is_survived(text):
     for offset in (-1, len(text) // 2, len(text) + 1):
@@ -232,6 +233,7 @@ def edited_samples(draw):
     return text, draw(st.sampled_from([at + len(piece), draw(st.integers(0, len(text)))]))
 
 
+@pytest.mark.thorough
 @settings(max_examples=300)
 @given(edited_samples())
 def test_no_edit_of_a_sample_breaks_completion_or_help(edited):
@@ -253,6 +255,7 @@ def key_completions(draw):
     return choose(*draw(st.sampled_from(options))) if options else draw(st.nothing())
 
 
+@pytest.mark.thorough
 @settings(max_examples=60)
 @given(key_completions())
 def test_an_offered_key_is_never_unknown_or_out_of_place(text):

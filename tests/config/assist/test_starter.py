@@ -13,6 +13,7 @@ from tests.support.configs import valid
 SOURCES, SINKS = (list(dict(choices(role))) for role in ("source", "sink"))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("source", "sink"), list(product(SOURCES, SINKS)))
 def test_every_pair_is_short_and_valid_with_or_without_its_optional_keys(source, sink, monkeypatch):
     monkeypatch.setenv("CLICKHOUSE_PASSWORD", "swordfish")

@@ -47,7 +47,7 @@ def test_a_run_whose_replies_are_lost_stores_each_row_once(server):
     server.faults += ["lose reply"] * 3
     done = faucet("run", config_file(server.keys()))
     assert done.returncode == 0, done.stderr
-    assert "write attempt 1 failed" in done.stderr
+    assert "failed, and is being retried" in done.stderr
     assert len({insert["insert_deduplication_token"] for insert in server.inserts}) == 1
     assert (len(server.inserts), ids(server)) == (4, list(range(100)))
 

@@ -83,6 +83,7 @@ def column(values):
     return RowBatch(["n", "v"], list(enumerate(values)))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("kind", "kept", "refused"), CASES, ids=[case[0] for case in CASES])
 def test_a_value_arrives_exactly_or_is_refused(clickhouse, kind, kept, refused):
     clickhouse.sql(f"CREATE TABLE t (n UInt8, v {kind}) ENGINE = Memory")

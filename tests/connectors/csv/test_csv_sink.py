@@ -116,6 +116,7 @@ COLUMNS = [
 ]
 
 
+@pytest.mark.thorough
 @settings(max_examples=40)
 @given(
     rows=st.lists(st.tuples(*(values | st.none() for _, values in COLUMNS)), min_size=1, max_size=4),

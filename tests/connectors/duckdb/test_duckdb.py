@@ -116,6 +116,7 @@ def test_a_long_query_can_be_interrupted():
     assert isinstance(poll.exception(), TransientError)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("kind", "values"),
     [

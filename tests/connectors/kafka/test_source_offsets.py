@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from tests.support.backfills import sql, write_config
@@ -131,6 +132,7 @@ def test_a_position_saved_for_another_range_is_not_used(kafka):
             assert offsets(records_of(polls(source, f"{topic}:0", position))) == [2, 3]
 
 
+@pytest.mark.thorough
 def test_a_backfill_resumes_after_a_kill_and_leaves_the_live_group_alone(kafka, start):
     topic = kafka.topic(3)
     produce_at(kafka, topic, [number / 10 for number in range(100)], 3)

@@ -65,6 +65,7 @@ def test_a_backfill_with_overlapping_scopes_is_refused(sample):
     assert "scopes that overlap" in done.stderr
 
 
+@pytest.mark.thorough
 def test_a_run_outlives_a_restart_of_the_server(postgres, postgres_url, run, start):
     run("CREATE TABLE a AS SELECT generate_series(1, 20000) AS id; CREATE TABLE b (id int PRIMARY KEY)")
     source = postgres_block(postgres_url, query="TABLE a", incremental={"column": "id"}, batch_size=500)
@@ -94,6 +95,7 @@ def test_a_wrong_password_is_shown_and_stored_nowhere_c5(postgres, monkeypatch):
     assert not [piece for piece in ("zebra", "otter", "heron") if piece in seen]
 
 
+@pytest.mark.thorough
 def test_a_run_that_loses_a_deadlock_writes_its_batch_again(postgres_url, run, start):
     run("CREATE TABLE b (id int PRIMARY KEY, note text); INSERT INTO b VALUES (1, 'old'), (2, 'old')")
     source = postgres_block(postgres_url, query="SELECT generate_series(1, 2) AS id, 'new' AS note")

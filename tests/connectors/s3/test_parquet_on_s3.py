@@ -18,6 +18,7 @@ def read(bucket, columns=None, **place):
     return read_all(build("source", "parquet", source=bucket.keys(type="s3", **place), columns=columns))
 
 
+@pytest.mark.thorough
 def test_one_key_or_a_folder_is_read(bucket):
     for number, key in enumerate(["t/a.parquet", "t/deep/b", "t2/c.parquet"]):
         bucket.put_parquet(key, [{"id": number, "note": key}])

@@ -53,6 +53,7 @@ def test_a_write_that_fails_midway_takes_its_objects_back(bucket):
     assert bucket.objects() == {}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "when",
     [

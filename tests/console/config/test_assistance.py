@@ -4,6 +4,7 @@ import threading
 from contextlib import nullcontext
 from pathlib import Path
 
+import pytest
 from textual.events import Key, Paste
 
 from faucet_tui.config.diagnostics import Diagnostic
@@ -21,6 +22,7 @@ def burst(user, text):
         user.app.post_message(Key(_NAMED.get(each, each), each))
 
 
+@pytest.mark.thorough
 async def test_suggestions_open_while_typing_stay_on_screen_and_are_accepted():
     async with console(write_config(CSV_TO_JSONL + "#\n" * 30)) as user:
         popup, editor = user.app.config.suggestions, user.editor
@@ -121,6 +123,7 @@ async def test_one_key_applies_a_fix_as_one_undo_step_and_checks_last_until_an_e
         await user.until(lambda: not tab.problems.listed)
 
 
+@pytest.mark.thorough
 async def test_find_is_literal_and_wraps_and_go_to_line_can_be_cancelled():
     text = CSV_TO_JSONL + "# a.* A.*\n"
     async with console(write_config(text)) as user:

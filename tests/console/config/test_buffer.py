@@ -54,6 +54,7 @@ async def test_a_file_that_changed_under_unsaved_edits_is_overwritten_only_when_
         await user.until(lambda: path.read_text() == MINE)
 
 
+@pytest.mark.thorough
 async def test_edits_given_up_for_the_file_on_disk_come_back_with_undo():
     path = write_config()
     async with console(path) as user:
@@ -76,6 +77,7 @@ async def test_a_deleted_file_is_announced_and_can_be_written_again():
     assert path.read_text() == CSV_TO_JSONL
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("content", "words"), [(b"name: caf\xe9\n", "UTF-8"), (b"#" * 2**21, "1 MiB")], ids=["latin-1", "large"]
 )
@@ -100,6 +102,7 @@ async def test_a_file_that_became_unreadable_is_overwritten_only_when_asked():
         assert path.read_bytes() == b"\xff\xff"
 
 
+@pytest.mark.thorough
 async def test_a_save_that_fails_keeps_the_edits_and_the_console_open():
     async with console(Path("gone/new.yaml").absolute()) as user:
         await user.sees("does not exist yet")

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from faucet_tui.config.choices import Choices
 from tests.support.composing import write
 from tests.support.configs import CSV_TO_JSONL
@@ -32,6 +34,7 @@ async def test_it_validates_again_when_a_base_or_the_env_file_changes():
         await user.until(lambda: user.app.config.loaded.valid)
 
 
+@pytest.mark.thorough
 async def test_preview_and_run_get_the_console_s_choices():
     base = CSV_TO_JSONL.replace("in.csv", "${env:FT_DIR}/${param.stem}.csv")
     write({"shared/base.yaml": base, "prod.env": "FT_DIR=live", "live/june.csv": "city\nNantes\n"})

@@ -4,6 +4,8 @@ import os
 import select
 import time
 
+import pytest
+
 from faucet_tui.console.config.drafts import DraftStore
 from faucet_tui.core.folders import state_folder
 from tests.support.configs import CSV_TO_JSONL
@@ -60,11 +62,13 @@ async def test_an_invalid_draft_survives_a_kill_for_its_owner_only_c3(start):
         await user.until(lambda: not list(folder.iterdir()))
 
 
+@pytest.mark.thorough
 def test_the_last_keys_before_the_terminal_closes_are_in_the_draft(start):
     type_and_kill(start, write_config(), "#", last_keys="é")
     assert stored() == ["#é" + CSV_TO_JSONL]
 
 
+@pytest.mark.thorough
 async def test_a_draft_is_kept_when_the_console_ends_and_goes_only_when_discarded():
     path = write_config()
     async with console(path) as user:

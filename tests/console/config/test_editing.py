@@ -64,12 +64,14 @@ async def test_typing_goes_on_during_a_slow_validation_whose_outcome_is_dropped(
         assert [each.text for each in shown] == [CSV_TO_JSONL]
 
 
+@pytest.mark.thorough
 async def test_enter_keeps_the_indent_and_deepens_it_after_a_key():
     async with console(write_config()) as user:
         await user.type_after("out.jsonl", "enter", "a", ":", "enter", "b")
         assert user.editor.text.endswith("      path: out.jsonl\n      a:\n        b\n")
 
 
+@pytest.mark.thorough
 async def test_indentation_typed_by_hand_replaces_the_automatic_one():
     text = "a:\n  b:\n    c: 1\n  d: 2\ne:\n  f: 3\n"
     async with console(write_config("")) as user:
@@ -113,6 +115,7 @@ async def test_a_secret_from_the_environment_is_on_no_screen_c5(monkeypatch):
         assert "nter/2" not in user.screen
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "text", ["- " * 600, "".join(" " * n + "a:\n" for n in range(300))], ids=["list", "map"]
 )
