@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, get_origin
 
 from faucet_tui.config import shapes, upstream
+from faucet_tui.config.composition.merging import merged
 from faucet_tui.config.diagnostics import Findings, Fix, Keys, Span
 from faucet_tui.config.document import Component, Document
 from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar, descend, is_null
@@ -74,7 +75,8 @@ def _known_keys(model: type[Block], node: Map, keys: Keys, findings: Findings, *
             hints.add(hint)
             if meant:
                 value = replace(entry.value, faulty=True) if isinstance(entry.value, Scalar) else entry.value
-                kept.entries[meant] = Entry(entry.key, value)
+                # It may have been meant to merge over a base's or a template's mapping.
+                kept = merged(kept, Map(node.span, {meant: Entry(entry.key, value)}))
             else:
                 kept.faulty = True
     return kept

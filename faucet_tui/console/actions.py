@@ -23,7 +23,7 @@ class Action:
     @property
     def id(self) -> str:
         """Its name in keys.yaml: `app.run`, or `app.monitor` for a tab."""
-        return "app." + re.findall(r"\w+", self.call)[-1].lower()
+        return str("app." + re.findall(r"\w+", self.call)[-1].lower())
 
     def binding(self) -> Binding:
         # Only quitting reaches through an open dialog.
