@@ -3,6 +3,7 @@
 import fcntl
 import os
 import select
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -45,6 +46,10 @@ class StagedOutput(Output):
 
     def write(self, chunks: Sequence[Bytes]) -> None:
         append_whole(self._file, chunks)
+        if sys.platform == "linux":
+            # This starts the disk on what is written, so that the sync at the end has little left to do.
+            with suppress(OSError):
+                os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def publish(self) -> None:
         if not os.fstat(self._file.fileno()).st_size:
