@@ -3,7 +3,7 @@
 import re
 import string
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,12 +76,15 @@ class Connection:
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             raise self._failure(error) from error
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def attempt(self, work: Callable[[], None]) -> None:
+        with self.working():
+            work()
+
+    def transact(self, work: Callable[[], None]) -> None:
         with self.working():
             try:
                 self.sql.begin()
-                yield
+                work()
                 # DuckDB forgets an interrupt that comes between two statements.
                 if self._interrupted:
                     raise duckdb.InterruptException

@@ -10,33 +10,30 @@ from faucet_tui.connectors.duckdb.config import DuckdbSinkConfig
 from faucet_tui.connectors.duckdb.connection import Connection, fold, words_of
 from faucet_tui.connectors.duckdb.fitting import InexactError, declared_type, fit
 from faucet_tui.connectors.duckdb.table import STAGED, Column, Table, place_of, steps_for
-from faucet_tui.connectors.sql.creating import allow_creating, first_values, vanished
+from faucet_tui.connectors.sql.creating import allow_creating, first_values
 from faucet_tui.connectors.sql.database_file import DatabaseFile, make_folder_for
+from faucet_tui.connectors.sql.embedded_sink import EmbeddedSink
 from faucet_tui.connectors.sql.regrouping import regrouped
 from faucet_tui.connectors.sql.spool import Spool
 from faucet_tui.connectors.sql.writes import Step, WritePlanner
 from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.data.batch import Batch
-from faucet_tui.data.sink import Opening, Sink, Write
+from faucet_tui.data.sink import Opening
 
 log = logging.getLogger(__name__)
 
 _REFUSALS = (duckdb.DataError, duckdb.IntegrityError, duckdb.InvalidInputException)
 
 
-class DuckdbSink(Sink[list[Step]]):
-    """Each write is one transaction. So is the whole of an overwrite, when it is published."""
+class DuckdbSink(EmbeddedSink):
+    _table: Table
 
     def __init__(self, config: DuckdbSinkConfig) -> None:
+        super().__init__(place_of(config))
         self._config = config
-        self._place = place_of(config)
         self._planner = WritePlanner(config, self._place, fold)
         self.ordered = config.idempotent
-        self._connection: Connection | None = None
-        self._spool: Spool[Step] | None = None
         self._first_columns: dict[str, Column] = {}
-        self._to_create = False
-        """True only from a start with no table until there is one: a table that goes missing stays so."""
 
     def open(self, opening: Opening) -> None:
         self.close()
@@ -44,10 +41,10 @@ class DuckdbSink(Sink[list[Step]]):
         if not path.exists():
             allow_creating(self._config, opening, self._place)
             make_folder_for(path)
-        self._connection = Connection(path, f"write {self._place}", writable=True)
+        connection = self._connection = Connection(path, f"write {self._place}", writable=True)
         self._file = DatabaseFile(path)
-        self._sql = self._connection.sql
-        with self._connection.working():
+        self._sql = connection.sql
+        with connection.working():
             self._table = Table(self._config, self._sql)
             self._to_create = not self._table.look()
         if self._to_create:
@@ -61,54 +58,10 @@ class DuckdbSink(Sink[list[Step]]):
     def prepare(self, batch: Batch) -> list[Step]:
         return steps_for(self._config, self._planner, self._first_columns, batch)
 
-    def write(self, write: Write[list[Step]]) -> None:
-        assert self._connection
-        key = self._config.key if self._config.idempotent else []
-        steps = regrouped([step for parcel in write.parcels for step in parcel], key, fold)
-        if self._spool:
-            with self._connection.working():
-                self._rehearse(steps)
-            self._spool.add(steps)
-        else:
-            with self._connection.transaction():
-                self._apply(steps)
-            self._committed()
-
-    def publish(self) -> None:
-        if self._connection and self._spool:
-            with self._connection.transaction():
-                if self._find_table():
-                    self._table.clear()
-                for steps in self._spool:
-                    self._apply(steps)
-            self._committed()
-            if self._to_create:
-                log.warning("%s was not created, as there was no row to take its columns from", self._place)
-
-    def interrupt(self, lane: int) -> None:
-        if connection := self._connection:
-            connection.interrupt()
-
-    def close(self) -> None:
-        for held in (self._spool, self._connection):
-            if held:
-                held.close()
-        self._spool = self._connection = None
-
-    def _find_table(self) -> bool:
-        """False if it is yet to be created."""
-        if self._table.look():
-            return True
-        if self._to_create:
-            return False
-        raise vanished(self._place)
-
-    def _committed(self) -> None:
-        self._to_create = self._to_create and not self._table.columns
-        self._file.require_same()
+    def _arranged(self, steps: list[Step]) -> list[Step]:
+        return regrouped(steps, self._config.key if self._config.idempotent else [], fold)
 
     def _rehearse(self, steps: list[Step]) -> None:
-        """Fail now, rather than at the end of an overwrite, on all that shows without writing."""
         if not self._find_table():
             return
         for step in steps:
