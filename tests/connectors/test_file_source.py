@@ -1,5 +1,6 @@
 import os
 import random
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -134,18 +135,27 @@ def test_a_position_from_a_later_release_is_refused():
         source.reader("a.jsonl", {"version": 2})
 
 
+def descriptors_on(files):
+    """How many this process has open on `files`. Other threads open and close others at any time."""
+    identities = {(status.st_dev, status.st_ino) for status in map(os.stat, files)}
+    count = 0
+    for entry in Path("/dev/fd").iterdir():
+        with suppress(OSError):
+            status = os.fstat(int(entry.name))
+            count += (status.st_dev, status.st_ino) in identities
+    return count
+
+
 @pytest.mark.parametrize("follow", [False, True])
 def test_many_part_read_files_hold_few_descriptors(follow):
-    def descriptors():
-        return len(list(Path("/dev/fd").iterdir()))
-
     for n in range(300):
         put(f"d/{n}.jsonl", lines(n, n + 300))
-    before, found = descriptors(), []
+    files, found, held = list(Path("d").iterdir()), [], []
     with opened_source("jsonl", path="d/*", follow=follow, batch_size=1) as (source, feed):
         readers = [source.reader(partition, None) for partition in feed.partitions]
         for _ in range(4):
             found += [poll for reader in readers if not isinstance(poll := reader.poll(), NoData)]
-            assert descriptors() <= before + KEPT_OPEN
+            held.append(descriptors_on(files))
     assert sorted(ids(records_of(found))) == list(range(600))
-    assert descriptors() <= before
+    assert max(held) == KEPT_OPEN
+    assert descriptors_on(files) == 0
