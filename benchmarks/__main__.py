@@ -1,28 +1,88 @@
 import argparse
+import os
+import shutil
+import sys
+import time
 
-from benchmarks import backfill, backfill_tab, console, editor, files
-from benchmarks.harness import FOLDER
+from benchmarks import (
+    backfill,
+    backfill_tab,
+    console,
+    editor,
+    files,
+    kafka,
+    memory,
+    partitions,
+    postgres,
+    transforms,
+)
+from benchmarks.folders import SCRATCH, WORK
+from benchmarks.harness import AGAINST
+from benchmarks.process import NotRun
 
-JOBS = {
-    "backfill-tab": backfill_tab.backfill_tab,
-    "csv-to-jsonl": files.csv_to_jsonl,
-    "editor": editor.editor,
-    "backfill-windows": backfill.windows,
-    "backfill-concurrency": backfill.concurrency,
-    "console-first-frame": console.first_frame,
-    "console-idle": console.idle,
-    "console-busy": console.busy,
-    "console-watched": console.watched,
-    "console-memory": console.memory,
+GROUPS = {
+    "races": {
+        "csv-to-jsonl": files.csv_to_jsonl,
+        "postgres-to-jsonl": postgres.postgres_to_jsonl,
+        "postgres-to-postgres": postgres.postgres_to_postgres,
+        "kafka-to-parquet": kafka.kafka_to_parquet,
+    },
+    "reports": {
+        "csv-to-sqlite": files.csv_to_sqlite,
+        "jsonl-to-parquet": files.jsonl_to_parquet,
+        "transforms": transforms.transforms,
+        "start-up": files.start_up,
+    },
+    "scale": {"memory": memory.memory, "partitions": partitions.partitions},
+    "backfill": {"backfill-windows": backfill.windows, "backfill-concurrency": backfill.concurrency},
+    "console": {
+        "console-first-frame": console.first_frame,
+        "console-idle": console.idle,
+        "console-busy": console.busy,
+        "console-watched": console.watched,
+        "console-memory": console.memory,
+        "editor": editor.editor,
+        "backfill-tab": backfill_tab.backfill_tab,
+    },
 }
+JOBS = {name: job for group in GROUPS.values() for name, job in group.items()}
+DEFAULT = ["races", "reports", "scale"]
 
-parser = argparse.ArgumentParser(prog="python -m benchmarks")
-parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"default: all of {', '.join(JOBS)}")
-parser.add_argument("--rows", type=int, default=1_000_000)
-parser.add_argument("--rounds", type=int, default=5)
-arguments = parser.parse_args()
-if unknown := set(arguments.jobs) - set(JOBS):
-    parser.error(f"no such job: {', '.join(sorted(unknown))}")
-FOLDER.mkdir(exist_ok=True)
-for job in arguments.jobs or JOBS:
-    JOBS[job](arguments.rows, arguments.rounds)
+
+def _arguments():
+    groups = "".join(f"  {group}: {', '.join(jobs)}\n" for group, jobs in GROUPS.items())
+    against = "AGAINST=limits leaves out dlt, faucet and Quix Streams. AGAINST=none runs only faucet-tui."
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        epilog=f"groups of jobs:\n{groups}\n{against}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"or a group; default: {' '.join(DEFAULT)}")
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.jobs) - {*JOBS, *GROUPS}:
+        parser.error(f"no such job: {', '.join(sorted(unknown))}")
+    if min(arguments.rows, arguments.rounds) < 1:
+        parser.error("--rows and --rounds are at least 1")
+    if os.environ.get("AGAINST", "all") not in AGAINST:
+        parser.error(f"AGAINST is one of {', '.join(AGAINST)}")
+    return arguments
+
+
+def main():
+    arguments, started = _arguments(), time.monotonic()
+    sys.stdout.reconfigure(line_buffering=True)
+    WORK.mkdir(parents=True, exist_ok=True)
+    try:
+        for name in [job for asked in arguments.jobs or DEFAULT for job in GROUPS.get(asked, [asked])]:
+            try:
+                JOBS[name](arguments.rows, arguments.rounds)
+            except NotRun as reason:
+                print(f"\n{name}: not run: {reason}")
+    finally:
+        shutil.rmtree(SCRATCH)
+    print(f"\n{(time.monotonic() - started) / 60:.1f} minutes in all")
+
+
+main()

@@ -1,20 +1,18 @@
 """What a backfill costs for each window, and what a second process gains."""
 
-import json
-import os
 import sqlite3
-import statistics
 import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from shutil import rmtree
 
-from benchmarks.harness import FOLDER, Contender, compare
+from benchmarks.contenders import Contender, block, config_file
+from benchmarks.folders import SCRATCH, WORK
+from benchmarks.harness import compare
+from benchmarks.report import report_target
 
 _START = datetime(2020, 1, 1, tzinfo=UTC)
 _ROWS_A_WINDOW = 10
-_CONFIG, _STATE = FOLDER / "windows.json", FOLDER / "windows-state"
-_SOURCE, _SINK = FOLDER / "windows.db", FOLDER / "windows-out.db"
+_SOURCE, _SINK = SCRATCH / "windows.db", WORK / "out.db"
 _WINDOW = "at >= ${backfill.start_unix} AND at < ${backfill.end_unix}"
 
 
@@ -28,36 +26,19 @@ def _make_source(hours, rows_an_hour):
         database.execute("CREATE INDEX by_time ON orders (at)")
 
 
-def _reset():
-    rmtree(_STATE, ignore_errors=True)
-    for file in FOLDER.glob(f"{_SINK.name}*"):
-        file.unlink()
-
-
 def _rows_of(path):
     with closing(sqlite3.connect(path)) as database:
         return database.execute("SELECT id, at, name, total FROM orders ORDER BY id").fetchall()
 
 
-def _digest():
-    if (rows := _rows_of(_SINK)) != _rows_of(_SOURCE):
-        sys.exit(f"{_SINK} does not hold the rows of {_SOURCE}")
-    return len(rows)
-
-
 def _backfill(name, hours, where, *flags):
-    sink = {"database_url": str(_SINK), "table_name": "orders", "write_mode": "upsert", "key": ["id"]}
-    source = {"database_url": str(_SOURCE), "query": f"SELECT * FROM orders WHERE {where}"}
-    pipeline = {
-        "source": {"type": "sqlite", "config": source},
-        "sink": {"type": "sqlite", "config": sink},
-        "state": {"type": "file", "config": {"path": str(_STATE)}},
-    }
-    _CONFIG.write_text(json.dumps({"pipeline": pipeline}))
-    span = ["--from", _START.isoformat(), "--to", (_START + timedelta(hours=hours)).isoformat()]
-    return Contender(
-        name, [sys.executable, "-m", "faucet_tui", "backfill", _CONFIG, *span, *flags], _digest, _reset
+    config = config_file(
+        block("sqlite", database_url=_SOURCE, query=f"SELECT * FROM orders WHERE {where}"),
+        block("sqlite", database_url=_SINK, table_name="orders", write_mode="upsert", key=["id"]),
     )
+    span = ["--from", _START.isoformat(), "--to", (_START + timedelta(hours=hours)).isoformat()]
+    command = [sys.executable, "-m", "faucet_tui", "backfill", config, *span, *flags]
+    return Contender(name, command, lambda: _rows_of(_SINK) == _rows_of(_SOURCE))
 
 
 def _overhead(windows, rounds):
@@ -66,8 +47,8 @@ def _overhead(windows, rounds):
     whole = _backfill("one unit", windows, _WINDOW)
     cut = _backfill(f"{windows:,} windows", windows, _WINDOW, "--window", "1h")
     compare(f"Backfill, SQLite → SQLite upsert, {windows * _ROWS_A_WINDOW:,} rows", [whole, cut], rounds)
-    overhead = 1000 * (statistics.median(cut.seconds) - statistics.median(whole.seconds)) / windows
-    print(f"  overhead a window: {overhead:.2f} ms (target: at most 10), at load {os.getloadavg()[0]:.1f}")
+    overhead = 1000 * (cut.seconds - whole.seconds) / windows
+    report_target("at most 10 ms of overhead a window", f"{overhead:.2f} ms", overhead <= 10)
     return overhead
 
 
@@ -86,6 +67,5 @@ def concurrency(_rows, rounds):
         _backfill(f"concurrency {cap}", hours, where, "--window", "1h", "--concurrency", cap) for cap in "12"
     )
     compare(f"Backfill, {hours} CPU-bound windows", [one, two], rounds)
-    gain = statistics.median(one.seconds) / statistics.median(two.seconds)
-    load = os.getloadavg()[0]
-    print(f"  concurrency 2 is {gain:.2f}× as fast as 1 (target: at least 1.5), at load {load:.1f}")
+    gain = one.seconds / two.seconds
+    report_target("concurrency 2 is 1.5× as fast as 1", f"{gain:.2f}×", gain >= 1.5)

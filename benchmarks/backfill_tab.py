@@ -10,8 +10,9 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from benchmarks.harness import FOLDER
-from benchmarks.terminal import on_terminal, report_load
+from benchmarks.folders import SCRATCH
+from benchmarks.report import report_load
+from benchmarks.terminal import on_terminal
 from faucet_tui.config.loading import require_config
 from faucet_tui.planning.plan import Request, make_plan
 from faucet_tui.planning.saved import record_of
@@ -61,7 +62,7 @@ def _own(ledger, plan):
 def _console(windows):
     """At 140×40, on the Config tab. Gives the terminal, and the file of its event loop's pauses."""
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=FOLDER)))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=SCRATCH)))
         loaded = require_config(_config(folder))
         end = _START + timedelta(minutes=windows)
         plan = make_plan(loaded, Request(_START.isoformat(), end.isoformat(), "1m"))

@@ -13,8 +13,9 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.harness import FOLDER, PEER_PYTHON
-from benchmarks.terminal import environment, on_terminal, report_load, report_times
+from benchmarks.folders import PEER_PYTHON, SCRATCH
+from benchmarks.report import report_load
+from benchmarks.terminal import environment, on_terminal, report_times
 
 _OURS = [sys.executable, "-m", "faucet_tui"]
 _HARLEQUIN = [PEER_PYTHON.with_name("harlequin"), "--no-download-tzdata", "--locale", "C"]
@@ -23,7 +24,7 @@ _F3, _HOME, _DOWN = "\x1bOR", "\x1b[H", "\x1b[B"
 
 @contextmanager
 def _config(**datagen):
-    with tempfile.TemporaryDirectory(dir=FOLDER) as folder:
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
         config = Path(folder, "orders.yaml")
         config.write_text(
             "pipeline:\n"

@@ -2,9 +2,14 @@
 
 import csv
 import json
+import os
+import shutil
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
+from itertools import islice
 from random import Random
+
+from benchmarks.folders import FOLDER, SCRATCH
 
 COLUMNS = ("id", "first_name", "country", "amount", "created_at", "active", "attributes")
 
@@ -28,14 +33,56 @@ def rows(count):
         )
 
 
-def csv_file(folder: Path, count):
-    path = folder / f"rows-{count}.csv"
+def _compact(value):
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+@contextmanager
+def _whole(path):
+    """The file gets its name only once it is complete."""
+    draft = path.with_suffix(f".{os.getpid()}.tmp")
+    with draft.open("w", encoding="utf-8", newline="") as file:
+        yield file
+    draft.rename(path)
+
+
+def csv_file(count):
+    path = FOLDER / f"rows-{count}.csv"
     if not path.exists():
-        draft = path.with_suffix(".tmp")
-        with draft.open("w", encoding="utf-8", newline="") as file:
+        with _whole(path) as file:
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(COLUMNS)
             for *plain, active, attributes in rows(count):
-                writer.writerow((*plain, json.dumps(active), json.dumps(attributes, separators=(",", ":"))))
-        draft.rename(path)
+                writer.writerow((*plain, _compact(active), _compact(attributes)))
     return path
+
+
+def jsonl_file(count):
+    path = FOLDER / f"rows-{count}.jsonl"
+    if not path.exists():
+        with _whole(path) as file:
+            file.writelines(f"{_compact(dict(zip(COLUMNS, row, strict=True)))}\n" for row in rows(count))
+    return path
+
+
+def repeated_csv_file(count, times):
+    """The same rows over and over. It is large, and quick to make, so it is not kept."""
+    path = SCRATCH / f"rows-{count}-{times}-times.csv"
+    with csv_file(count).open("rb") as source, path.open("wb") as file:
+        header = source.readline()
+        file.write(header)
+        for _ in range(times):
+            source.seek(len(header))
+            shutil.copyfileobj(source, file)
+    return path
+
+
+def csv_folder(files, rows_each):
+    """The rows of `csv_file(files * rows_each)`, dealt out."""
+    folder = SCRATCH / f"files-{files}"
+    folder.mkdir(exist_ok=True)
+    with csv_file(files * rows_each).open("rb") as source:
+        header = next(source)
+        for number in range(files):
+            (folder / f"{number:05}.csv").write_bytes(header + b"".join(islice(source, rows_each)))
+    return folder

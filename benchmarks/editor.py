@@ -6,8 +6,9 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.harness import FOLDER
-from benchmarks.terminal import on_terminal, report_load, report_times
+from benchmarks.folders import SCRATCH
+from benchmarks.report import report_load
+from benchmarks.terminal import on_terminal, report_times
 
 _OPEN = (
     "from faucet_tui.cli.open import open_console as run; import pathlib, sys; run(pathlib.Path(sys.argv[1]))"
@@ -38,7 +39,7 @@ def _console(lines, prelude=""):
     """At 140×40, with the cursor at the end of the first line: `name: n`."""
     head = "name: n\n" + _PIPELINE
     variables = "".join(f"  name_{n}: value {n}\n" for n in range(lines - head.count("\n")))
-    with tempfile.TemporaryDirectory(dir=FOLDER) as folder:
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
         config = Path(folder, "orders.yaml")
         config.write_text(head + variables)
         with on_terminal([sys.executable, "-c", prelude + _OPEN, config], folder) as terminal:

@@ -1,29 +1,77 @@
-"""Jobs that need no server."""
+"""Jobs from one kind of file to another."""
 
-import hashlib
-from functools import partial
+import csv
+import sqlite3
+from contextlib import closing
 
-from benchmarks.dataset import csv_file
-from benchmarks.harness import FOLDER, PEER_PYTHON, Contender, compare, ours
+from benchmarks.checks import holds, in_csv, in_jsonl, in_parquet
+from benchmarks.contenders import Contender, block, faucet, ours, script
+from benchmarks.dataset import COLUMNS, csv_file, jsonl_file
+from benchmarks.folders import WORK
+from benchmarks.harness import compare
 
-_POLARS = "import polars, sys; polars.read_csv(sys.argv[1], infer_schema=False).write_ndjson(sys.argv[2])"
+JSONL_SINK = block("jsonl", path="out.jsonl")
+DLT_JSONL = in_jsonl("out/bench/orders/*.jsonl")
+
+_TABLE = """CREATE TABLE orders (id INTEGER PRIMARY KEY, first_name TEXT, country TEXT, amount REAL,
+    created_at TEXT, active TEXT, attributes TEXT)"""
 
 
-def _file_digest(path):
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _csv_to_jsonl(rows, targets=(None, None, None)):
+    path, check = csv_file(rows), holds(in_jsonl("out.jsonl"), rows)
+    source, (polars, dlt, rust) = block("csv", path=path), targets
+    return [
+        Contender("one-shot polars", script("polars_csv", path), check, role="limit", target=polars),
+        Contender("faucet-tui", ours(source, JSONL_SINK), check),
+        Contender("dlt", script("dlt_csv", path), holds(DLT_JSONL, rows), role="peer", target=dlt),
+        Contender("faucet", faucet(source, JSONL_SINK), check, role="peer", target=rust),
+    ]
 
 
 def csv_to_jsonl(rows, rounds):
-    source, out = csv_file(FOLDER, rows), FOLDER / "out.jsonl"
-    checks = {"digest": partial(_file_digest, out), "reset": partial(out.unlink, missing_ok=True)}
-    pipeline = ours(
-        "csv-to-jsonl",
-        {"type": "csv", "config": {"path": str(source)}},
-        {"type": "jsonl", "config": {"path": str(out)}},
-    )
+    compare(f"CSV → JSONL, {rows:,} rows", _csv_to_jsonl(rows, (1.5, 5, 1)), rounds, most_mib=200)
+
+
+def start_up(_rows, rounds):
+    compare("Start-up: CSV → JSONL, 10 rows", _csv_to_jsonl(10), rounds)
+
+
+def jsonl_to_parquet(rows, rounds):
+    path, check = jsonl_file(rows), holds(in_parquet("out.parquet"), rows)
+    sink = block("parquet", destination={"type": "local_path", "path": "out.parquet"})
     contenders = [
-        Contender("polars, one shot", [PEER_PYTHON, "-c", _POLARS, source, out], **checks),
-        Contender("faucet-tui", pipeline, **checks),
+        Contender("one-shot polars", script("polars_parquet", path), check, role="limit"),
+        Contender("faucet-tui", ours(block("jsonl", path=path), sink), check),
     ]
-    compare(f"CSV → JSONL, {rows:,} rows", contenders, rounds)
+    compare(f"JSONL → Parquet, {rows:,} rows", contenders, rounds, most_mib=200)
+
+
+def _create_table():
+    with closing(sqlite3.connect(WORK / "out.db")) as database:
+        database.execute(_TABLE)
+
+
+def _table_holds(rows):
+    def check():
+        with (
+            closing(sqlite3.connect(WORK / "out.db")) as database,
+            (WORK / "table.csv").open("w", encoding="utf-8", newline="") as file,
+        ):
+            writer = csv.writer(file)
+            writer.writerow(COLUMNS)
+            writer.writerows(database.execute("SELECT * FROM orders"))
+        return holds(in_csv("table.csv"), rows)()
+
+    return check
+
+
+def csv_to_sqlite(rows, rounds):
+    path, table = csv_file(rows), (_table_holds(rows), _create_table)
+    upsert = {"table_name": "orders", "column_mapping": "auto_map", "write_mode": "upsert", "key": ["id"]}
+    source, sink = block("csv", path=path), block("sqlite", database_url="sqlite:out.db", **upsert)
+    contenders = [
+        Contender("one executemany", script("sqlite_upsert", path), *table, role="limit"),
+        Contender("faucet-tui", ours(source, sink), *table),
+        Contender("faucet", faucet(source, sink), *table, role="peer"),
+    ]
+    compare(f"CSV → SQLite upsert, {rows:,} rows", contenders, rounds, most_mib=200)

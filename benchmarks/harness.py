@@ -1,75 +1,45 @@
-"""Runs contenders in turn as whole processes, checks that they agree, and prints the ratios."""
+"""Runs contenders in turn as whole processes, and checks what each produced."""
 
-import json
 import os
-import statistics
-import subprocess
 import sys
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 
-FOLDER = Path(".bench").resolve()
-PEER_PYTHON = FOLDER / "peers" / "bin" / "python"
+from benchmarks.process import NotRun, empty_work, measure
+from benchmarks.report import report
 
-_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+AGAINST = {"all": ("ours", "limit", "peer"), "limits": ("ours", "limit"), "none": ("ours",)}
+"""Who runs, by the value of the environment variable of this name."""
 
-
-@dataclass
-class Contender:
-    name: str
-    command: Sequence
-    digest: Callable[[], object]
-    """What it produced, in a form that is equal for all who did the job right."""
-    reset: Callable[[], object] = lambda: None
-    seconds: list = field(default_factory=list)
-    peaks: list = field(default_factory=list)
+_SLOW_S = 5
 
 
-def ours(name, source, sink, **blocks):
-    """The command that runs this pipeline, with checkpoints and fsync as they are by default."""
-    config = FOLDER / f"{name}.json"
-    config.write_text(json.dumps({"pipeline": {"source": source, "sink": sink}, **blocks}))
-    return [sys.executable, "-m", "faucet_tui", "run", config]
+def _run(contender):
+    empty_work()
+    contender.reset()
+    return measure(contender.command, contender.read_output)
 
 
-def measure(command):
-    """Wall seconds and peak resident MiB."""
-    environment = {**os.environ, "FAUCET_TUI_HOME": str(FOLDER / "home")}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)
-    log = FOLDER / "last.log"
-    with log.open("w") as output:
-        started = time.perf_counter()
-        process = subprocess.Popen(command, cwd=FOLDER, env=environment, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"{command} failed:\n{log.read_text()}")
-    return seconds, usage.ru_maxrss * _RSS_UNIT / 2**20
+def take_turn(contender, *, warm_up=True):
+    """The first run is checked. If it was quick enough for cold caches to matter, it is not counted."""
+    try:
+        cost = _run(contender)
+        if not contender.costs:
+            if not contender.is_right():
+                raise NotRun("its output does not hold the rows that it should")
+            if warm_up and cost.seconds < _SLOW_S:
+                cost = _run(contender)
+    except NotRun as reason:
+        if contender.role == "ours":
+            sys.exit(f"{contender.name} failed: {reason}")
+        contender.why_not_run = str(reason)
+    else:
+        contender.costs.append(cost)
 
 
-def compare(title, contenders, rounds):
-    """The first contender is the yardstick. A first round warms the caches and is not counted."""
-    digests = {}
-    for round_ in range(rounds + 1):
+def compare(title, contenders, rounds, most_mib=None):
+    """The first contender is the yardstick. Targets apply to the first of ours."""
+    contenders = [each for each in contenders if each.role in AGAINST[os.environ.get("AGAINST", "all")]]
+    for _ in range(rounds):
         for contender in contenders:
-            contender.reset()
-            os.sync()
-            seconds, peak = measure(contender.command)
-            if round_:
-                contender.seconds.append(seconds)
-                contender.peaks.append(peak)
-            else:
-                digests[contender.name] = contender.digest()
-        if len(set(digests.values())) > 1:
-            sys.exit(f"{title}: the outputs differ: {digests}")
-    yardstick = statistics.median(contenders[0].seconds)
-    print(f"\n{title} (median of {rounds}; outputs agree)")
-    for contender in contenders:
-        median, spread = statistics.median(contender.seconds), contender.seconds
-        print(
-            f"  {contender.name:<22}{median:6.2f} s  ({min(spread):.2f}–{max(spread):.2f})"
-            f"{median / yardstick:7.2f}×{max(contender.peaks):7.0f} MiB"
-        )
+            if not contender.why_not_run:
+                take_turn(contender)
+    report(f"{title} (median of {rounds}; outputs checked)", contenders, most_mib)

@@ -64,7 +64,3 @@ def on_terminal(command, home):
 def report_times(name, times):
     p95 = statistics.quantiles(times, n=20, method="inclusive")[-1]
     print(f"  {name:<18}median {statistics.median(times):5.0f} ms   p95 {p95:5.0f}   worst {max(times):5.0f}")
-
-
-def report_load():
-    print(f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")

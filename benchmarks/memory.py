@@ -1,0 +1,92 @@
+"""Whether our peak memory stays put, and our time in step, at ten times the rows. One run of each."""
+
+import shutil
+import time
+from functools import partial
+
+from benchmarks import kafka, postgres
+from benchmarks.checks import holds, in_jsonl
+from benchmarks.contenders import Contender, block, ours
+from benchmarks.dataset import repeated_csv_file
+from benchmarks.files import JSONL_SINK
+from benchmarks.folders import WORK
+from benchmarks.harness import take_turn
+from benchmarks.process import NotRun
+from benchmarks.report import report_load, report_peak, report_target
+
+_TIMES = 10
+_SLOW_FOR_S = 8
+
+
+def _read_slowly(stdout):
+    """1 MiB a second, for long enough that an unchecked source would run far ahead. Then at full speed."""
+    with (WORK / "out.jsonl").open("wb") as file:
+        for _ in range(_SLOW_FOR_S * 16):
+            if not file.write(stdout.read(2**16)):
+                return
+            time.sleep(1 / 16)
+        shutil.copyfileobj(stdout, file)
+
+
+def _behind_a_slow_sink(name, source, rows, times, **more):
+    command, check = ours(source, block("stdout")), holds(in_jsonl("out.jsonl"), rows, times)
+    return Contender(f"{name} → a slow sink", command, check, read_output=_read_slowly, **more)
+
+
+def _from_csv(rows, times):
+    source = block("csv", path=repeated_csv_file(rows, times))
+    yield Contender("CSV → JSONL", ours(source, JSONL_SINK), holds(in_jsonl("out.jsonl"), rows, times))
+    yield _behind_a_slow_sink("CSV", source, rows, times)
+
+
+def _from_postgres(rows, times):
+    with postgres.databases(rows, times) as both:
+        check = holds(in_jsonl("out.jsonl"), rows, times)
+        yield Contender("Postgres → JSONL", ours(both.source, JSONL_SINK), check)
+        yield Contender(
+            "Postgres → Postgres", ours(both.source, both.sink), both.is_copied, both.empty_target
+        )
+        if times == 1:
+            yield _behind_a_slow_sink("Postgres", both.source, rows, times)
+
+
+def _from_kafka(rows, times):
+    with kafka.topic(rows, times) as orders:
+        source, reset = orders.source("ours", unwrap=True), partial(orders.forget, "ours")
+        check = holds(kafka.PARTS, rows, times)
+        yield Contender("Kafka → Parquet", ours(source, kafka.PARQUET_SINK), check, reset)
+        if times == 1:
+            yield _behind_a_slow_sink("Kafka", source, rows, times, reset=reset)
+
+
+def _measured(contenders):
+    for contender in contenders:
+        take_turn(contender, warm_up=False)
+        yield contender
+
+
+def _report(few, many, most_mib):
+    print(f"  {few.name:<26}", *(f"{each.seconds:7.2f} s{each.mib:5.0f} MiB" for each in (few, many) if each))
+    report_peak("peak", few.mib, most_mib)
+    if many:
+        growth, slowing = many.mib / few.mib - 1, many.seconds / few.seconds
+        report_target(f"peak within 20% at {_TIMES}× the rows", f"{growth:+.0%}", growth <= 0.2)
+        if many.read_output is not _read_slowly:
+            report_target(f"time linear, at most {_TIMES + 1}×", f"{slowing:.1f}×", slowing <= _TIMES + 1)
+
+
+def _job(contenders, most_mib, rows):
+    few = list(_measured(contenders(rows, 1)))
+    many = {each.name: each for each in _measured(contenders(rows, _TIMES))}
+    for each in few:
+        _report(each, many.get(each.name), most_mib)
+
+
+def memory(rows, _rounds):
+    print(f"\nfaucet-tui at {rows:,} rows and at {rows * _TIMES:,} (one run each; outputs checked)")
+    for contenders, most_mib in ((_from_csv, 200), (_from_postgres, 200), (_from_kafka, 250)):
+        try:
+            _job(contenders, most_mib, rows)
+        except NotRun as reason:
+            print(f"  not run: {reason}")
+    report_load()

@@ -1,0 +1,102 @@
+"""Jobs on a real PostgreSQL server, with fsync on."""
+
+import shutil
+from contextlib import contextmanager
+from functools import partial
+
+import psycopg
+
+from benchmarks.checks import holds, in_csv, in_jsonl
+from benchmarks.contenders import Contender, block, faucet, ours, script
+from benchmarks.dataset import COLUMNS, csv_file
+from benchmarks.files import DLT_JSONL, JSONL_SINK
+from benchmarks.folders import WORK
+from benchmarks.harness import compare
+from benchmarks.process import NotRun
+from tests.support.postgres import PostgresServer, programs, sql
+
+_TABLE = """CREATE TABLE bench.orders (id bigint, first_name text, country text, amount numeric(12, 2),
+    created_at timestamptz, active boolean, attributes jsonb)"""
+_PIPE = 'psql -X "$1" -c "COPY bench.orders TO STDOUT" | psql -X "$2" -c "COPY bench.orders FROM STDIN"'
+
+
+def _start_anew(url, table=_TABLE):
+    """Ends with a checkpoint, so that no run pays for the one before."""
+    sql(url, f"DROP SCHEMA IF EXISTS bench CASCADE; CREATE SCHEMA bench; {table}")
+    sql(url, "CHECKPOINT")
+
+
+class Databases:
+    """`origin` holds the seeded rows, `times` over, in `bench.orders`. `target` is for a copy."""
+
+    def __init__(self, server, rows, times):
+        self.origin, self.target = server.new_database(), server.new_database()
+        self.source = block("postgres", connection_url=self.origin, query="SELECT * FROM bench.orders")
+        table = {"schema": "bench", "table_name": "orders", "column_mapping": "auto_map"}
+        self.sink = block("postgres", connection_url=self.target, write_method="copy", **table)
+        self._rows, self._times = rows, times
+        self._fill()
+
+    def empty_target(self):
+        _start_anew(self.target)
+
+    def is_copied(self):
+        query = f"COPY (SELECT {', '.join(COLUMNS)} FROM bench.orders) TO STDOUT (FORMAT csv, HEADER)"
+        with psycopg.connect(self.target) as connection, (WORK / "table.csv").open("wb") as file:
+            try:
+                with connection.cursor().copy(query) as copy:
+                    file.writelines(copy)
+            except psycopg.ProgrammingError as error:
+                raise NotRun(f"its table cannot be read: {error}") from None
+        return holds(in_csv("table.csv"), self._rows, self._times)()
+
+    def _fill(self):
+        _start_anew(self.origin)
+        with (
+            psycopg.connect(self.origin) as connection,
+            connection.cursor().copy("COPY bench.orders FROM STDIN (FORMAT csv, HEADER)") as copy,
+            csv_file(self._rows).open("rb") as file,
+        ):
+            shutil.copyfileobj(file, copy)
+        again = "INSERT INTO bench.orders SELECT orders.* FROM bench.orders, generate_series(2, %s)"
+        sql(self.origin, again, [self._times])
+        sql(self.origin, "VACUUM (FREEZE, ANALYZE) bench.orders")
+        sql(self.origin, "CHECKPOINT")
+
+
+@contextmanager
+def databases(rows, times=1):
+    if programs() is None:
+        raise NotRun("PostgreSQL is not installed")
+    with PostgresServer(fsync=True, settings={"autovacuum": "off"}) as server:
+        yield Databases(server, rows, times)
+
+
+def postgres_to_jsonl(rows, rounds):
+    with databases(rows) as both:
+        check = holds(in_jsonl("out.jsonl"), rows)
+        export = "COPY bench.orders TO STDOUT (FORMAT csv, HEADER)"
+        psql = ["psql", "-X", both.origin, "-o", "out.csv", "-c", export]
+        dlt = script("dlt_postgres_to_jsonl", both.origin)
+        contenders = [
+            Contender("psql COPY to CSV", psql, holds(in_csv("out.csv"), rows), role="limit", target=1.3),
+            Contender("faucet-tui", ours(both.source, JSONL_SINK), check),
+            Contender("dlt", dlt, holds(DLT_JSONL, rows), role="peer", target=5),
+            Contender("faucet", faucet(both.source, JSONL_SINK), check, role="peer", target=1.5),
+        ]
+        compare(f"Postgres → JSONL, {rows:,} rows", contenders, rounds, most_mib=200)
+
+
+def postgres_to_postgres(rows, rounds):
+    with databases(rows) as both:
+        table = (both.is_copied, both.empty_target)
+        no_table = (both.is_copied, partial(_start_anew, both.target, table=""))
+        psql = ["bash", "-o", "pipefail", "-c", _PIPE, "bash", both.origin, both.target]
+        dlt = script("dlt_postgres_to_postgres", both.origin, both.target)
+        contenders = [
+            Contender("psql | psql", psql, *table, role="limit", target=1.3),
+            Contender("faucet-tui", ours(both.source, both.sink), *table),
+            Contender("dlt", dlt, *no_table, role="peer", target=3),
+            Contender("faucet", faucet(both.source, both.sink), *table, role="peer", target=1.5),
+        ]
+        compare(f"Postgres → Postgres, {rows:,} rows", contenders, rounds, most_mib=200)
