@@ -1,9 +1,27 @@
-"""Replacing a file so that a crash leaves either the old one or the new one."""
+"""Writing files so that a crash leaves the old or the new, and what to say when that fails."""
 
+import errno
 import os
 import secrets
 import stat
 from pathlib import Path
+
+_REMEDIES = {
+    errno.ENOSPC: "free some space",
+    errno.EDQUOT: "free some space, or raise the quota",
+    errno.EFBIG: "raise `ulimit -f`, or use a file system that takes larger files",
+    errno.EACCES: "check the permissions of the file and its folder",
+    errno.EPERM: "check the owner of the file and its folder",
+    errno.EROFS: "choose a path that can be written",
+    errno.EBUSY: "a mounted file cannot be replaced, so mount its folder instead",
+    errno.EIO: "check that the disk is healthy",
+}
+
+
+def with_remedy(error: OSError) -> str:
+    """Why a write failed, and what to do next where that is known."""
+    remedy = _REMEDIES.get(error.errno or 0)
+    return f"{error.strerror or error}; {remedy}" if remedy else f"{error.strerror or error}"
 
 
 def swap_in(staged: Path, target: Path) -> None:
@@ -16,7 +34,7 @@ def swap_in(staged: Path, target: Path) -> None:
 
 def write_atomically(path: Path, content: bytes, *, mode: int = 0o666) -> None:
     """Replace the file's content. A symlink stays a symlink; `mode` applies to a new file."""
-    target = path.resolve()
+    target = Path(os.path.realpath(path))
     staged = target.with_name(f".{secrets.token_hex(6)}.tmp")
     # Private until it takes the old file's permissions, which may be narrower than `mode`.
     descriptor = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if target.exists() else mode)
@@ -30,10 +48,24 @@ def write_atomically(path: Path, content: bytes, *, mode: int = 0o666) -> None:
         staged.unlink(missing_ok=True)
 
 
+def make_folder(folder: Path) -> None:
+    """With its parents, durably: a synced file is lost all the same if its folder's name is."""
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    for each in missing:
+        sync_folder(each.parent)
+
+
 def sync_folder(folder: Path) -> None:
-    """Make a new or renamed file's name durable."""
-    descriptor = os.open(folder, os.O_RDONLY)
+    """Make a new or renamed file's name durable, where the folder allows it."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:  # A drop box, which can be written but not read.
+        return
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network file systems sync no folder.
+            raise
     finally:
         os.close(descriptor)

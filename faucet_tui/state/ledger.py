@@ -143,13 +143,19 @@ class Ledger:
 
     def launch(self, record: BackfillRecord, *, restart: bool) -> None:
         """Save the plan, and queue what a dead owner left running. A restart forgets every outcome."""
-        values = (
-            *(record.id, record.pipeline, record.destination, record.start, record.end, record.window),
-            *(record.timezone, record.concurrency, record.planned, record.descriptor, record.launched_at),
-            *map(json.dumps, (dict(record.fingerprint), dict(record.request), record.gaps)),
-        )
         with self.together():
             execute = self._database.execute
+            # Launches are told apart by their times, so a clock that was set back must not reorder them.
+            [(last,)] = execute(
+                "SELECT max(launched_at) FROM faucet_backfills WHERE pipeline = ? AND id <> ?",
+                (record.pipeline, record.id),
+            )
+            launched_at = record.launched_at if last is None else max(record.launched_at, last + 0.001)
+            values = (
+                *(record.id, record.pipeline, record.destination, record.start, record.end, record.window),
+                *(record.timezone, record.concurrency, record.planned, record.descriptor, launched_at),
+                *map(json.dumps, (dict(record.fingerprint), dict(record.request), record.gaps)),
+            )
             execute("DELETE FROM faucet_backfills WHERE id = ?", (record.id,))
             execute(f"INSERT INTO faucet_backfills ({_PLAN_COLUMNS}) VALUES (?{', ?' * 13})", values)
             if restart:

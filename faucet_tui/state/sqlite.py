@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from faucet_tui.core.errors import FaucetError, TransientError, explain
+from faucet_tui.core.errors import FaucetError, TransientError
+from faucet_tui.core.files import make_folder, with_remedy
 from faucet_tui.core.locks import FileLock, is_held
+from faucet_tui.core.sqlite_errors import is_locked, words_of
 from faucet_tui.state.config import FileStateConfig, MemoryStateConfig
 from faucet_tui.state.database import Database
 from faucet_tui.state.schema import migrate
@@ -33,7 +35,7 @@ class _SqliteDatabase(Database):
         self._locks: dict[str, FileLock | None] = {}
         with self._using():
             if path:
-                (path.parent / "locks").mkdir(parents=True, exist_ok=True)
+                make_folder(path.parent / "locks")
             self._connection = sqlite3.connect(
                 path or ":memory:", timeout=_LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
@@ -94,9 +96,7 @@ class _SqliteDatabase(Database):
             try:
                 yield
             except sqlite3.Error as error:
-                busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-                raise (TransientError if busy else FaucetError)(
-                    f"state store {self._where}: {error}"
-                ) from error
+                kind = TransientError if is_locked(error) else FaucetError
+                raise kind(f"state store {self._where}: {words_of(error)}") from error
             except OSError as error:
-                raise FaucetError(f"state store {self._where}: {explain(error)}") from error
+                raise FaucetError(f"state store {self._where}: {with_remedy(error)}") from error

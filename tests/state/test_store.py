@@ -93,7 +93,7 @@ def test_a_store_from_a_later_release_is_refused(store):
 
 def test_a_file_that_is_no_store_is_named_and_left_alone():
     Path("state.db").write_text("notes" * 100)
-    with pytest.raises(FaucetError, match=r"state\.db: file is not a database"):
+    with pytest.raises(FaucetError, match=r"state\.db: the file is not a SQLite database"):
         FileStateConfig(path=".").open()
     assert Path("state.db").read_text() == "notes" * 100
 

@@ -24,8 +24,8 @@ from faucet_tui.connectors.files.members import (
 )
 from faucet_tui.connectors.files.output import Output, append_whole
 from faucet_tui.connectors.files.staging import make_room
-from faucet_tui.core.errors import FaucetError, TransientError
-from faucet_tui.core.files import sync_folder
+from faucet_tui.core.errors import FaucetError, HopelessError, TransientError
+from faucet_tui.core.files import sync_folder, with_remedy
 from faucet_tui.core.sizes import MIB
 from faucet_tui.core.text import counted
 
@@ -63,20 +63,21 @@ class AppendedOutput(Output):
         self._interrupted = threading.Event()
         self._checked: int | None = None
         """The length up to which the file is known to hold whole records."""
+        self._unsynced: str | None = None
+        """Why a sync failed. The kernel says so once, and then drops the pages or counts them as written."""
         self._open()
 
     @contextmanager
     def turn(self) -> Iterator[None]:
         self._lock()
-        # Rows written to a file that was rotated away or deleted would be lost.
-        while not self._in_place():
-            self.flush()
-            old = self._file
-            fcntl.flock(old, fcntl.LOCK_UN)
-            self._open()
-            old.close()
-            self._lock()
         try:
+            # Rows written to a file that was rotated away or deleted would be lost.
+            while not self._in_place():
+                self.flush()
+                old = self._file
+                self._open()
+                old.close()
+                self._lock()
             if self._size() != self._checked:
                 self._take_over()
             yield
@@ -89,12 +90,21 @@ class AppendedOutput(Output):
             self._beside("writing").touch()
         try:
             append_whole(self._file, chunks)
-        finally:
-            self._unmark()
+        except OSError:
+            # A failing disk may not even let the write be taken back.
+            if self._size() == self._checked:
+                self._unmark()
+            raise
+        self._unmark()
         self._checked = self._size()
 
     def flush(self) -> None:
-        os.fsync(self._file.fileno())
+        if self._unsynced is None:
+            try:
+                return os.fsync(self._file.fileno())
+            except OSError as error:
+                self._unsynced = with_remedy(error)
+        raise HopelessError(f"cannot sync {self._target}: {self._unsynced}")
 
     def interrupt(self) -> None:
         self._interrupted.set()

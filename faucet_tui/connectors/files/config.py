@@ -1,6 +1,7 @@
 """Keys that the text-file connectors share."""
 
 import codecs
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
@@ -73,7 +74,7 @@ class FileSinkConfig(SinkConfig):
 
     @property
     def output_file(self) -> str:
-        return str(Path(self.path).resolve())
+        return os.path.realpath(self.path)
 
     def describe(self) -> str:
         return f"{self.type_name} {self.path}"

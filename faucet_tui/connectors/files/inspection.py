@@ -20,6 +20,8 @@ def check_source(config: FileSourceConfig, exam: Examination) -> Keys:
         if not matching.is_glob(config.path):
             matching.require_file(config.path)
         paths = list(matching.matches(config.path)) if matching.is_glob(config.path) else [config.path]
+        for folder in matching.closed_folders(config.path) if matching.is_glob(config.path) else ():
+            exam.warn(f"{folder} cannot be read, so no file in it will be; check its permissions")
         if not paths and config.follow:
             exam.warn(f"no file matches {config.path} yet; a run will wait for one")
         elif not paths:

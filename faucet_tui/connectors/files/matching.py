@@ -35,6 +35,19 @@ def matches(pattern: str) -> dict[str, os.stat_result]:
     return found
 
 
+def closed_folders(pattern: str) -> list[str]:
+    """The folders on the pattern's way that may not be read. A glob passes over them without a word."""
+    path = Path(pattern)
+    searched = [each if each.name == "**" else each.parent for each in (path, *path.parents) if _wild(each)]
+    ways = {*searched, path.parent}
+    found = {folder for way in ways for folder in glob.iglob(f"{way}/", recursive=True)}  # noqa: PTH207
+    return sorted(folder for folder in found if not os.access(folder, os.R_OK | os.X_OK))
+
+
+def _wild(path: Path) -> bool:
+    return glob.escape(path.name) != path.name
+
+
 def would_match(pattern: str, file: str) -> bool:
     """Whether `file`, spelled canonically, is among those of `pattern` once it exists."""
     return _fits(Path(os.path.realpath(as_saved(pattern))).parts, Path(file).parts)

@@ -13,6 +13,7 @@ from typing import BinaryIO
 from faucet_tui.connectors.files.members import Bytes, Codec, pack
 from faucet_tui.connectors.files.staging import Staging
 from faucet_tui.core.errors import HopelessError
+from faucet_tui.core.sizes import MIB
 
 
 class Output(ABC):
@@ -43,10 +44,13 @@ class StagedOutput(Output):
         self._codec = codec
         self._staging = Staging(target)
         self._file = self._staging.path.open("ab", buffering=0)
+        self._waiting = 0
 
     def write(self, chunks: Sequence[Bytes]) -> None:
         append_whole(self._file, chunks)
-        if sys.platform == "linux":
+        self._waiting += sum(map(len, chunks))
+        if sys.platform == "linux" and self._waiting >= MIB:
+            self._waiting = 0
             # This starts the disk on what is written, so that the sync at the end has little left to do.
             with suppress(OSError):
                 os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

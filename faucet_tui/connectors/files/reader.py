@@ -32,13 +32,13 @@ class FileReader(Reader):
         position = self._cursor.position
         descriptor = self._tracker.find(self._path, position)
         if descriptor is None:
-            raise FaucetError(
-                f"{self._path} was rewritten or removed while it was being read, after {position.label()}; "
-                "run again once it is complete"
-            )
+            raise self._spoilt(position)
         try:
             self._tracker.keep(self._path, descriptor)
             poll = self._cursor.advance(descriptor, growing=False)
+            # Cut short ahead of the cursor, it would seem to end there, perhaps inside a record.
+            if os.fstat(descriptor).st_size < position.size:
+                raise self._spoilt(position)
         finally:
             os.close(descriptor)
         if poll is None or self._cursor.at_end:
@@ -48,3 +48,9 @@ class FileReader(Reader):
     def close(self) -> None:
         self._cursor = None
         self._tracker.release(self._path)
+
+    def _spoilt(self, position: FilePosition) -> FaucetError:
+        return FaucetError(
+            f"{self._path} was truncated, rewritten or removed while it was being read, "
+            f"after {position.label()}; run again once it is complete"
+        )

@@ -1,5 +1,6 @@
 """A source of text files: each file is a partition, and a subclass brings the format."""
 
+import logging
 import os
 import time
 from abc import abstractmethod
@@ -19,6 +20,8 @@ from faucet_tui.connectors.files.tracker import Tracker
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import whole_number
 from faucet_tui.data.source import Feed, Lag, Position, Reader, Source
+
+log = logging.getLogger(__name__)
 
 # A large glob is looked at less often than every refresh, so that looking never crowds out reading.
 _FILES_A_SECOND = 4000
@@ -47,6 +50,8 @@ class FileSource(Source):
         self._is_glob = matching.is_glob(path)
         optional = self._files.may_be_absent
         found = matching.matches(path) if self._is_glob else matching.one_file(path, may_be_absent=optional)
+        for folder in matching.closed_folders(path) if self._is_glob else ():
+            log.warning("%s cannot be read, so no file in it is; check its permissions", folder)
         if not (found or optional or self._files.follow):
             raise FaucetError(
                 f"no file matches {path}{matching.looked_in(path)}; "

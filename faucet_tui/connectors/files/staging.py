@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.core.files import swap_in
+from faucet_tui.core.files import make_folder, swap_in, with_remedy
 
 _PREFIX, _SUFFIX = ".faucet-", ".staged"
 
@@ -23,10 +23,12 @@ def is_stream(path: Path) -> bool:
 def make_room(target: Path) -> Path:
     """Create the folder for an output file. Returns where the file really is, past any symlink."""
     real = Path(os.path.realpath(target))
+    if real.is_symlink():
+        raise FaucetError(f"{target} is a symlink that leads back to itself; mend or remove it")
     if real.is_dir():
         raise FaucetError(f"{target} is a folder; give the path of a file")
     try:
-        real.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(real.parent)
     except (FileExistsError, NotADirectoryError):
         raise FaucetError(
             f"cannot write {target}: one of its folders is a file; choose another path"
@@ -35,7 +37,7 @@ def make_room(target: Path) -> Path:
 
 
 def write_error(target: Path | str, error: OSError) -> FaucetError:
-    return FaucetError(f"cannot write {target}: {error.strerror or error}")
+    return FaucetError(f"cannot write {target}: {with_remedy(error)}")
 
 
 class Staging:

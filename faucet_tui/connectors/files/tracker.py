@@ -50,8 +50,9 @@ class Tracker:
 
     def find_copy(self, partition: str, position: FilePosition) -> int | None:
         """A descriptor of the copy that was put aside before the file was emptied."""
+        clock_set_back = time.time_ns() < position.modified
         for path, status in self.rotations(partition):
-            recent = status.st_mtime_ns >= position.modified
+            recent = clock_set_back or status.st_mtime_ns >= position.modified
             if recent and (descriptor := open_if_there(path)) is not None:
                 if position.holds_in(descriptor):
                     return descriptor
@@ -73,7 +74,7 @@ class Tracker:
             kept = os.dup(self._kept[partition]) if partition in self._kept else None
         yield kept
         yield open_if_there(partition)
-        folder = Path(partition).resolve().parent
+        folder = Path(os.path.realpath(partition)).parent
         if name := self._names(folder).get(inode):
             yield open_if_there(str(folder / name))
 

@@ -10,21 +10,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from faucet_tui.core.errors import FaucetError, TransientError
+from faucet_tui.core.sqlite_errors import code_of, is_locked, words_of
 
 T = TypeVar("T")
 
 LOCK_PATIENCE = 3.0
 """Seconds to wait for a lock before the engine is told, and shows that it is retrying."""
 
-_LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
-_ADVICE = {
-    sqlite3.SQLITE_READONLY: "the database is read-only; check the permissions of the file and its folder",
-    sqlite3.SQLITE_FULL: "the disk is full; free some space",
-    sqlite3.SQLITE_NOTADB: "the file is not a SQLite database, or is encrypted",
-    sqlite3.SQLITE_CORRUPT: "the database is damaged; check it with PRAGMA integrity_check",
-    sqlite3.SQLITE_CANTOPEN: "the database cannot be opened; check the path and its permissions",
-    sqlite3.SQLITE_IOERR: "the disk reported an error; check that it has space and is healthy",
-}
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
@@ -37,6 +29,7 @@ class Connection:
     def __init__(self, path: Path, doing: str, *, create: bool = False) -> None:
         """`doing` completes "cannot ...", such as `read app.db`."""
         self._doing = doing
+        self._reading = False
         self._interrupted = False
         # A run that has timed out closes while a call is still blocked, which the driver does not survive.
         self._in_use = threading.Lock()
@@ -56,6 +49,7 @@ class Connection:
         connection = cls(path, f"read {path}")
         # Rather than mode=ro, which leaves -wal and -shm files behind. A read-only file still opens.
         connection.sql.execute("PRAGMA query_only = ON")
+        connection._reading = True
         return connection
 
     def attempt(self, work: Callable[[], T], *, repeat: bool = True) -> T:
@@ -67,7 +61,7 @@ class Connection:
                 with self._in_use:
                     return work()
             except sqlite3.Error as error:
-                if _code(error) not in _LOCKED or self._interrupted or time.monotonic() >= deadline:
+                if not is_locked(error) or self._interrupted or time.monotonic() >= deadline:
                     raise self._failure(error) from error
             time.sleep(0.002)
 
@@ -76,16 +70,18 @@ class Connection:
             self.sql.execute("BEGIN IMMEDIATE")
             with self.sql:
                 work()
+                # SQLite forgets an interrupt that comes between two statements, or two rows of a write.
+                if self._interrupted:
+                    raise TransientError(f"cannot {self._doing}: interrupted")
 
         self.attempt(whole)
 
     def _failure(self, error: sqlite3.Error) -> FaucetError:
-        code = _code(error)
-        if code in _LOCKED:
-            return TransientError(f"cannot {self._doing}: another connection has the database locked")
-        if code == sqlite3.SQLITE_INTERRUPT:
-            return TransientError(f"cannot {self._doing}: interrupted")
-        return FaucetError(f"cannot {self._doing}: {_ADVICE.get(code, error)}")
+        words = words_of(error)
+        if code_of(error) == sqlite3.SQLITE_FULL and self._reading:
+            words = "the disk for temporary files is full; free some space, or set SQLITE_TMPDIR"
+        passing = is_locked(error) or code_of(error) == sqlite3.SQLITE_INTERRUPT
+        return (TransientError if passing else FaucetError)(f"cannot {self._doing}: {words}")
 
     def interrupt(self) -> None:
         self._interrupted = True
@@ -98,8 +94,3 @@ class Connection:
         with self._closing:
             self.sql.close()
         self._in_use.release()
-
-
-def _code(error: sqlite3.Error) -> int:
-    # The low byte is the primary code. Errors that Python's module raises itself have none.
-    return (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF

@@ -4,8 +4,9 @@ import sqlite3
 from collections.abc import Sequence
 from typing import Any
 
-from faucet_tui.connectors.sql.creating import allow_creating, first_values, vanished
+from faucet_tui.connectors.sql.creating import allow_creating, first_values
 from faucet_tui.connectors.sql.database_file import DatabaseFile, make_folder_for
+from faucet_tui.connectors.sql.embedded_sink import EmbeddedSink
 from faucet_tui.connectors.sql.spool import Spool
 from faucet_tui.connectors.sql.writes import Action, Step, WritePlanner
 from faucet_tui.connectors.sqlite.affinity import InexactError, declared_type, fit
@@ -13,24 +14,20 @@ from faucet_tui.connectors.sqlite.config import SqliteSinkConfig
 from faucet_tui.connectors.sqlite.connection import Connection, fold
 from faucet_tui.connectors.sqlite.table import Table
 from faucet_tui.data.batch import Batch
-from faucet_tui.data.sink import Opening, Sink, Write
+from faucet_tui.data.sink import Opening
 
 log = logging.getLogger(__name__)
 
 
-class SqliteSink(Sink[list[Step]]):
-    """Each write is one transaction. So is the whole of an overwrite, when it is published."""
+class SqliteSink(EmbeddedSink):
+    _table: Table
 
     def __init__(self, config: SqliteSinkConfig) -> None:
+        super().__init__(f"table {config.table_name} in {config.path}")
         self._config = config
         self._path = config.path
-        self._place = f"table {config.table_name} in {self._path}"
         self._planner = WritePlanner(config, self._place, fold)
         self.ordered = config.idempotent
-        self._connection: Connection | None = None
-        self._spool: Spool[Step] | None = None
-        self._to_create = False
-        """True only from a start with no table until there is one: a table that goes missing stays so."""
 
     def open(self, opening: Opening) -> None:
         self.close()
@@ -56,58 +53,11 @@ class SqliteSink(Sink[list[Step]]):
     def prepare(self, batch: Batch) -> list[Step]:
         return self._planner.steps(batch)
 
-    def write(self, write: Write[list[Step]]) -> None:
-        assert self._connection
-        steps = [step for parcel in write.parcels for step in parcel]
-        if self._spool:
-            self._connection.attempt(lambda: self._rehearse(steps))
-            self._spool.add(steps)
-        else:
-            self._connection.transact(lambda: self._apply(steps))
-            self._committed()
-
-    def publish(self) -> None:
-        if self._connection and (spool := self._spool):
-            self._connection.transact(lambda: self._replace(spool))
-            self._committed()
-            if self._to_create:
-                log.warning("%s was not created, as there was no row to take its columns from", self._place)
-
-    def interrupt(self, lane: int) -> None:
-        if connection := self._connection:
-            connection.interrupt()
-
-    def close(self) -> None:
-        for held in (self._spool, self._connection):
-            if held:
-                held.close()
-        self._spool = self._connection = None
-
-    def _find_table(self) -> bool:
-        """False if it is yet to be created."""
-        if self._table.look():
-            self._table.check()
-            return True
-        if self._to_create:
-            return False
-        raise vanished(self._place)
-
-    def _committed(self) -> None:
-        self._to_create = self._to_create and not self._table.columns
-        self._file.require_same()
-
     def _rehearse(self, steps: list[Step]) -> None:
-        """Fail now, rather than at the end of an overwrite, on all that shows without writing."""
         if self._find_table():
             self._to_create = False
             for step in steps:
                 self._values(step.without(self._planner.unknown_fields(step, self._table.names)))
-
-    def _replace(self, spool: Spool[Step]) -> None:
-        if self._find_table():
-            self._table.clear()
-        for steps in spool:
-            self._apply(steps)
 
     def _apply(self, steps: list[Step]) -> None:
         if not self._find_table():

@@ -69,6 +69,7 @@ class Table:
 
     def create(self, columns: dict[str, str]) -> None:
         """`columns` gives each name's declared type."""
+        self._require_room(len(columns))
         parts = [f"{quote(name)} {declared}".rstrip() for name, declared in columns.items()]
         if self._config.key and not self._config.json_column:
             for name in self._config.key:
@@ -79,6 +80,7 @@ class Table:
         self.look()
 
     def add(self, name: str, declared: str) -> None:
+        self._require_room(len(self.columns) + 1)
         self._sql.execute(f"ALTER TABLE {self._name} ADD COLUMN {quote(name)} {declared}")
         self.look()
 
@@ -96,6 +98,13 @@ class Table:
         if action == "delete":
             return f"DELETE FROM {self._name} AS old WHERE {same_key} AND {self._not_older(slots)}"
         return self._upsert(names, slots, same_key)
+
+    def _require_room(self, columns: int) -> None:
+        if columns > (most := self._sql.getlimit(sqlite3.SQLITE_LIMIT_COLUMN)):
+            raise FaucetError(
+                f"{self._place} would have {columns:,} columns, and SQLite allows {most:,}; "
+                "select fewer fields, or set column_mapping to json"
+            )
 
     def _upsert(self, names: Sequence[str], slots: dict[str, str], same_key: str) -> str:
         key = self._config.key
