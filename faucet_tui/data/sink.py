@@ -68,6 +68,13 @@ class Sink(ABC, Generic[Parcel]):
     def publish(self) -> None:
         """A replacing run has succeeded: swap the staged output in, even if it has no rows."""
 
+    def progress(self, lane: int) -> int:
+        """For a write that is delivered piece by piece: changes with each piece that a retry would leave out.
+
+        No I/O; comes from another thread.
+        """
+        return 0
+
     def interrupt(self, lane: int) -> None:
         """Make the lane's blocked write raise TransientError soon. Comes from another thread."""
 

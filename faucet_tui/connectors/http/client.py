@@ -23,6 +23,8 @@ class Call:
     body: bytes | None = None
     """JSON."""
     headers: Mapping[str, str] = field(default_factory=dict)
+    needs_body: bool = True
+    """False where the reply's status says all."""
 
 
 class Client:
@@ -61,7 +63,8 @@ class Client:
         for name, value in self.credentials.params.items():
             if url.params.get(name) != value:
                 url = url.copy_set_param(name, value)
-        return self.wire.exchange(httpx.Request(call.method, url, headers=headers, content=call.body))
+        request = httpx.Request(call.method, url, headers=headers, content=call.body)
+        return self.wire.exchange(request, needs_body=call.needs_body)
 
     def _send_elsewhere(self, call: Call) -> Reply:
         """With nothing from the config: any header, and the body, may hold a credential."""

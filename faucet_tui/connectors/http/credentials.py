@@ -5,11 +5,13 @@ import math
 import threading
 import time
 from typing import Any
+from urllib.parse import quote_plus
 
 import httpx
 
 from faucet_tui.connectors.http import auth_config as kinds
 from faucet_tui.connectors.http.fields import header_value
+from faucet_tui.connectors.http.replies import Reply
 from faucet_tui.connectors.http.wire import Wire
 from faucet_tui.core import secrets
 from faucet_tui.core.errors import FaucetError
@@ -50,9 +52,7 @@ def _fixed_headers(auth: kinds.Auth) -> dict[str, str]:
         case kinds.Bearer(config=config):
             return {"Authorization": f"Bearer {config.token}"}
         case kinds.Basic(config=login):
-            encoded = base64.b64encode(f"{login.username}:{login.password}".encode()).decode()
-            secrets.register(encoded)
-            return {"Authorization": f"Basic {encoded}"}
+            return _basic(login.username, login.password)
         case kinds.ApiKey(config=key):
             return {key.header: key.value}
         case kinds.Custom(config=custom):
@@ -60,10 +60,19 @@ def _fixed_headers(auth: kinds.Auth) -> dict[str, str]:
     return {}
 
 
+def _basic(username: str, password: str) -> dict[str, str]:
+    encoded = base64.b64encode(f"{username}:{password}".encode()).decode()
+    secrets.register(encoded)
+    return {"Authorization": f"Basic {encoded}"}
+
+
 def _fetch(issuer: kinds.ClientCredentials | kinds.TokenRequest, wire: Wire) -> tuple[str, float]:
     """A token, and the seconds that it lasts."""
-    request, token_path, expiry_path = _token_request(issuer)
-    reply = wire.exchange(request)
+    expiry_path: str | None
+    if isinstance(issuer, kinds.ClientCredentials):
+        reply, token_path, expiry_path = _grant(issuer, wire), "$.access_token", "$.expires_in"
+    else:
+        reply, token_path, expiry_path = _ask(issuer, wire), issuer.token_path, issuer.expiry_path
     reply.require_success("no token was issued, so check the address and the credentials in `auth`")
     # Such a reply is never quoted: it may hold a token where none was looked for.
     try:
@@ -80,23 +89,26 @@ def _fetch(issuer: kinds.ClientCredentials | kinds.TokenRequest, wire: Wire) -> 
         raise FaucetError(f"the token from {reply.origin} {error}") from None
 
 
-def _token_request(
-    issuer: kinds.ClientCredentials | kinds.TokenRequest,
-) -> tuple[httpx.Request, str, str | None]:
-    """The request, and where its reply holds the token and the lifetime."""
-    if isinstance(issuer, kinds.ClientCredentials):
-        secrets.register(issuer.client_secret)
-        form = {
-            "grant_type": "client_credentials",
-            "client_id": issuer.client_id,
-            "client_secret": issuer.client_secret,
-        } | ({"scope": " ".join(issuer.scopes)} if issuer.scopes else {})
-        return httpx.Request("POST", issuer.token_url, data=form), "$.access_token", "$.expires_in"
+def _grant(issuer: kinds.ClientCredentials, wire: Wire) -> Reply:
+    """An issuer need not take the client's secret in the form, but must take it as Basic (RFC 6749)."""
+    secrets.register(issuer.client_secret)
+    form = {"grant_type": "client_credentials"} | (
+        {"scope": " ".join(issuer.scopes)} if issuer.scopes else {}
+    )
+    client = {"client_id": issuer.client_id, "client_secret": issuer.client_secret}
+    reply = wire.exchange(httpx.Request("POST", issuer.token_url, data=form | client))
+    if reply.status == 401 and "basic" in reply.response.headers.get("www-authenticate", "").lower():
+        proof = _basic(*map(quote_plus, client.values()))
+        return wire.exchange(httpx.Request("POST", issuer.token_url, data=form, headers=proof))
+    return reply
+
+
+def _ask(issuer: kinds.TokenRequest, wire: Wire) -> Reply:
     content = None if issuer.body is None else json_text(issuer.body)
     request = httpx.Request(issuer.method, issuer.url, headers=issuer.headers, content=content)
     if content:
         request.headers.setdefault("Content-Type", "application/json")
-    return request, issuer.token_path, issuer.expiry_path
+    return wire.exchange(request)
 
 
 def _first(path: str, value: Any) -> Any:

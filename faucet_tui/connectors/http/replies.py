@@ -60,6 +60,15 @@ class Reply:
         answer = f"{self.origin} answered {self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()
         return f"{answer}: {self.excerpt}" if self.excerpt else answer
 
+    @property
+    def may_pass(self) -> bool:
+        if self.status in (403, 413):  # Limits on the rate are sent as these too.
+            return "retry-after" in self.response.headers
+        return self.status in (408, 425, 429) or (self.status >= 500 and self.status not in (501, 505))
+
+    def busy(self) -> BusyError:
+        return BusyError(self.summary, self.status, _seconds(self.response.headers.get("retry-after", "")))
+
     def json(self) -> Any:
         """None for an empty body."""
         if not (text := self.body.removeprefix(codecs.BOM_UTF8).strip()):
@@ -75,15 +84,15 @@ class Reply:
     def require_success(self, advice: str = "") -> None:
         if self.response.is_success:
             return
-        if self.status in (408, 429) or self.status >= 500:
-            raise BusyError(self.summary, self.status, _seconds(self.response.headers.get("retry-after", "")))
+        if self.may_pass:
+            raise self.busy()
         raise StatusError(f"{self.summary}; {advice or self._advice}", self.status)
 
     @property
     def _advice(self) -> str:
         if self.status in (401, 403):
             return "check `auth`, and what those credentials may do"
-        if self.status < 400:
+        if self.response.has_redirect_location:
             target = printable(self.response.headers.get("location", "").partition("?")[0])
             return f"a redirect is not followed here, so give the final address {target}".strip()
         return "check the address, the method and the parameters"

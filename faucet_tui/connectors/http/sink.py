@@ -29,6 +29,8 @@ class HttpSink(Sink[Lines]):
         self._config = config
         self._client: Client | None = None
         self._not_before = 0.0
+        self._acceptances = itertools.count(1)
+        self._progress = 0
         self._delivered: Counter[bytes] = Counter()
         """By content, since the engine may split a failed write into new parcels."""
 
@@ -51,6 +53,9 @@ class HttpSink(Sink[Lines]):
         except Exception:
             self._delivered.update(sha256(line).digest() for line in accepted)
             raise
+
+    def progress(self, lane: int) -> int:
+        return self._progress
 
     def interrupt(self, lane: int) -> None:
         if self._client:
@@ -88,6 +93,7 @@ class HttpSink(Sink[Lines]):
                     failed.set()
                     raise
                 accepted.extend(records)
+                self._progress = next(self._acceptances)
 
         with ThreadPoolExecutor(config.concurrency) as pool:
             others = [pool.submit(work) for _ in range(min(config.concurrency, len(waiting)) - 1)]
@@ -101,8 +107,8 @@ class HttpSink(Sink[Lines]):
         for failures in itertools.count(1):
             self._client.wire.pause(self._not_before - time.monotonic())
             try:
-                reply = self._client.send(Call(self._config.method, self._url, body))
-                if reply.status in _BLAMES_THE_RECORD:
+                reply = self._client.send(Call(self._config.method, self._url, body, needs_body=False))
+                if reply.status in _BLAMES_THE_RECORD and not reply.may_pass:
                     raise RecordError(reply.summary, records[0].decode() if len(records) == 1 else None)
                 reply.require_success()
                 return

@@ -5,8 +5,10 @@ import ssl
 import threading
 import time
 import zlib
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import cache
+from io import BytesIO
 from typing import Any
 from weakref import WeakSet
 
@@ -32,7 +34,8 @@ class Wire:
         self._lock = threading.Lock()
         self._interrupted = threading.Event()
 
-    def exchange(self, request: httpx.Request) -> Reply:
+    def exchange(self, request: httpx.Request, *, needs_body: bool = True) -> Reply:
+        """A body that cannot be had counts as empty, unless it is needed and the status is a success."""
         self.pause(0)
         request.headers["Accept-Encoding"] = "gzip"
         request.headers.setdefault("Accept", "application/json, */*;q=0.5")
@@ -41,7 +44,12 @@ class Wire:
         deadline = time.monotonic() + self._timeout
         try:
             with closing(self._client.send(request, stream=True)) as response:
-                return Reply(response, _body(response, deadline))
+                try:
+                    return Reply(response, _body(response, deadline))
+                except (httpx.RequestError, zlib.error, FaucetError):
+                    if needs_body and response.is_success:
+                        raise
+                    return Reply(response, b"")
         except httpx.TimeoutException:
             within = format_duration(self._timeout)
             raise TransientError(f"{describe(request)} took longer than its `timeout` of {within}") from None
@@ -87,19 +95,33 @@ def _trusted() -> ssl.SSLContext:
 
 
 def _body(response: httpx.Response, deadline: float) -> bytes:
-    """httpx would inflate a chunk whole, to a thousand times its size, before it could be measured."""
     compressed = response.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate")
-    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if compressed else None
-    body = bytearray()
-    for chunk in response.iter_raw():
-        body += inflater.decompress(chunk, MOST_REPLY_BYTES + 1 - len(body)) if inflater else chunk
-        if max(len(body), response.num_bytes_downloaded) > MOST_REPLY_BYTES:
-            raise FaucetError(
-                f"{describe(response.request)} answered with more than {format_size(MOST_REPLY_BYTES)}; "
-                "ask for smaller pages"
-            )
+    _require_room(response, int(response.headers.get("content-length", "0")))
+    body = BytesIO()
+    for chunk in _inflated(response.iter_raw()) if compressed else response.iter_raw():
+        _require_room(response, max(body.tell() + len(chunk), response.num_bytes_downloaded))
+        body.write(chunk)
         if time.monotonic() > deadline:
             raise httpx.ReadTimeout("")
-    if inflater and response.num_bytes_downloaded and (not inflater.eof or inflater.unused_data):
-        raise zlib.error("its compressed reply is damaged")
-    return bytes(body)
+    return body.getvalue()
+
+
+def _require_room(response: httpx.Response, size: int) -> None:
+    if size > MOST_REPLY_BYTES:
+        raise FaucetError(
+            f"{describe(response.request)} answered with more than {format_size(MOST_REPLY_BYTES)}; "
+            "ask for smaller pages"
+        )
+
+
+def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """httpx would inflate a chunk whole, to a thousand times its size, before it could be measured."""
+    member = None
+    for chunk in chunks:
+        while chunk:
+            if member is None or member.eof:
+                member = zlib.decompressobj(zlib.MAX_WBITS | 32)
+            yield member.decompress(chunk, MIB)
+            chunk = member.unused_data if member.eof else member.unconsumed_tail
+    if member and not member.eof:
+        raise zlib.error("its compressed reply is cut short")

@@ -56,7 +56,7 @@ class Pages:
             log.warning("%s; that is tolerated, as no records", reply.summary)
             self.ended = True
             return Page([], [])
-        if pager.ends_with(reply.status):
+        if pager.ends_with(reply.status) or (not pager.pages and reply.status == 304):
             self.ended = self.complete = True
             return Page([], [])
         reply.require_success()
@@ -64,30 +64,26 @@ class Pages:
         found = self._matches(reply, body)
         self._bookmark.note_page(body)
         page = self._sorted(found if pager.advance(reply, body, found) else [])
-        self.complete = pager.turn is None
-        self.ended = self.complete or pager.pages == config.max_pages
+        self.ended = pager.turn is None or pager.pages == config.max_pages
+        self.complete = pager.turn is None and not pager.doubt
         if self.ended and not self.complete:
             kept = ", and the bookmark stays where it was" if config.continues else ""
-            log.warning(
-                "%s: max_pages ends the read after %s%s", reply.origin, counted(pager.pages, "page"), kept
-            )
+            why = pager.doubt or f"max_pages ends the read after {counted(pager.pages, 'page')}"
+            log.warning("%s: %s%s", reply.origin, why, kept)
         return page
 
     def _matches(self, reply: Reply, body: Any) -> list[Any]:
         path = self._config.records_path
         if body is None:
-            return []
-        if path is None:
-            return body if isinstance(body, list) else [body]
-        found = JsonPath(path).find(body)
-        if not found and body and not self._config.allow_missing_records_path:
-            # Otherwise a slip in the path, or an error sent as 200, would pass for the end of the data.
-            holder = re.match(r"\$(\.[\w-]+|\['[^'\\]*'\]|\[\"[^\"\\]*\"\])*", path)
-            if holder and not JsonPath(holder[0]).find(body):
-                raise NoRecordsError(
-                    f"{reply.origin} answered with nothing at {holder[0]}: {reply.excerpt}; correct "
-                    "`records_path`, or set `allow_missing_records_path` if that is how an empty page looks"
-                )
+            found = []
+        elif path is None:
+            found = body if isinstance(body, list) else [body]
+        else:
+            found = JsonPath(path).find(body)
+        if reply.status == 202 and not any(found):  # The page is still being made.
+            raise reply.busy()
+        if path and body and not found and not self._config.allow_missing_records_path:
+            _require_empty_list(reply, body, path)
         return found
 
     def _sorted(self, found: list[Any]) -> Page:
@@ -107,3 +103,18 @@ class Pages:
         if isinstance(value, list) and (path := self._config.records_path):
             return f"it is a list, not a JSON object; for its items, set `records_path` to {path}[*]"
         return "it is not a JSON object; check `records_path`"
+
+
+def _require_empty_list(reply: Reply, body: Any, path: str) -> None:
+    """Otherwise a slip in the path, or an error sent as 200, would pass for the end of the data."""
+    holder = re.match(r"\$(\.[\w-]+|\['[^'\\]*'\]|\[\"[^\"\\]*\"\])*", path)
+    if_empty = "set `allow_missing_records_path` if that is how an empty page looks"
+    if holder and not JsonPath(holder[0]).find(body):
+        raise NoRecordsError(
+            f"{reply.origin} answered with nothing at {holder[0]}: {reply.excerpt}; "
+            f"correct `records_path`, or {if_empty}"
+        )
+    if isinstance(body, dict) and (body.get("error") or body.get("errors")):
+        raise FaucetError(
+            f"{reply.origin} answered with an error and no records: {reply.excerpt}; retry, or {if_empty}"
+        )

@@ -8,6 +8,7 @@ from faucet_tui.connectors.http.client import link_from
 from faucet_tui.connectors.http.replies import Reply
 from faucet_tui.connectors.rest import paging_config as styles
 from faucet_tui.connectors.rest.calls import Turn
+from faucet_tui.connectors.rest.links import next_link
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.jsonpath import JsonPath
 from faucet_tui.data.values import cell_text, json_text
@@ -27,24 +28,27 @@ class Pager:
         self._followed: set[bytes] = set()
         self.turn: Turn | None = self._counted_turn()
         """None after the last page."""
+        self.doubt: str | None = None
+        """Why there may be records past the last page."""
 
     def advance(self, reply: Reply, body: Any, records: list[Any]) -> bool:
         """Go past this page. False if it is only the page before it again."""
-        style = self._style
-        if isinstance(style, styles.PageNumber | styles.Offset):
-            return self._advance_counting(body, records)
-        self.turn = self._led_turn(reply, body)
-        self.pages += 1
-        return True
+        digest = sha256(json_text(records).encode()).digest()
+        repeated = bool(records) and digest == self._last_page
+        if isinstance(self._style, styles.PageNumber | styles.Offset):
+            self._advance_counting(body, records, repeated)
+        else:
+            self._advance_led(reply, body, records)
+            repeated = repeated and self.doubt is not None
+        self._last_page = digest
+        return not repeated
 
     def ends_with(self, status: int) -> bool:
         """Whether that is how the API says that the short page before was its last."""
         return self._was_short and self.total is None and status in (400, 404, 416)
 
-    def _advance_counting(self, body: Any, records: list[Any]) -> bool:
-        # Some APIs answer with their last page, or their first, whatever is asked for.
-        digest = sha256(json_text(records).encode()).digest()
-        repeated = bool(records) and digest == self._last_page
+    def _advance_counting(self, body: Any, records: list[Any], repeated: bool) -> None:
+        """Some APIs answer with their last page, or their first, whatever is asked for."""
         if isinstance(self._style, styles.Offset) and self._style.total_path:
             total = cell_text(next(iter(JsonPath(self._style.total_path).find(body)), None))
             self.total = int(total) if total.isdecimal() and len(total) < 19 else None
@@ -55,7 +59,6 @@ class Pager:
             )
         if repeated:
             log.warning("page %s repeats the one before it, so the read ends there", self.pages + 1)
-        self._last_page = digest
         self.pages += 1
         self._records += len(records)
         if isinstance(self._style, styles.Offset):
@@ -65,7 +68,8 @@ class Pager:
         # A short page is no end: the server may give fewer than `limit` each time.
         ended = repeated or not records or (self.total is not None and self._records >= self.total)
         self.turn = None if ended else self._counted_turn()
-        return not repeated
+        if ended and self.total is not None and self._records < self.total:
+            self.doubt = f"the pages end after {self._records:,} of {self.total:,} records"
 
     def _counted_turn(self) -> Turn:
         match self._style:
@@ -78,7 +82,7 @@ class Pager:
                 return Turn({style.offset_param: str(self._records), style.limit_param: str(style.limit)})
         return Turn()
 
-    def _led_turn(self, reply: Reply, body: Any) -> Turn | None:
+    def _advance_led(self, reply: Reply, body: Any, records: list[Any]) -> None:
         lead, turn = None, None
         match self._style:
             case styles.Cursor() as cursor if (
@@ -93,14 +97,15 @@ class Pager:
                 lead := _lead(link.next_link_path, reply, body)
             ) is not None:
                 turn = Turn(link=link_from(reply, cell_text(lead)))
-            case styles.LinkHeader() if lead := _next_link(reply):
+            case styles.LinkHeader() if lead := next_link(reply.response.headers.get("link", "")):
                 turn = Turn(link=link_from(reply, lead))
         digest = sha256(cell_text(turn and (str(turn.link) if turn.link else lead)).encode()).digest()
-        if turn and digest in self._followed:
-            log.warning("page %s leads to one that was read, so the read ends there", self.pages + 1)
-            return None
+        self.pages += 1
+        self.turn = None if digest in self._followed else turn
         self._followed.add(digest)
-        return turn
+        # An empty page that gives its own token back is how some APIs end.
+        if turn and not self.turn and records:
+            self.doubt = f"page {self.pages:,} leads to one that was read, so the read ends there"
 
 
 def _lead(path: str, reply: Reply, body: Any) -> Any:
@@ -112,8 +117,3 @@ def _lead(path: str, reply: Reply, body: Any) -> Any:
             "of the token or the link itself"
         )
     return None if found is False or found == "" else found
-
-
-def _next_link(reply: Reply) -> str | None:
-    links = reply.response.links.values()
-    return next((link["url"] for link in links if "next" in link.get("rel", "").lower().split()), None)

@@ -73,7 +73,7 @@ class Walk(Reader):
 
     def _plan_retry(self, error: TransientError) -> None:
         asked = error.retry_after if isinstance(error, BusyError) else None
-        if isinstance(error, BusyError) and error.status == 429:
+        if isinstance(error, BusyError) and error.status in (403, 429):
             self._throttles += 1
             tries, most, advice = self._throttles, _MOST_THROTTLES, "raise `request_delay`"
         else:

@@ -47,9 +47,9 @@ def test_requests_overlap_up_to_concurrency(api):
 @pytest.mark.parametrize(
     ("kind", "statuses"),
     [
-        (TransientError, [408, 429, 500, 503]),
+        (TransientError, [408, 425, 429, 500, 503]),
         (RecordError, [400, 409, 413, 422]),
-        (FaucetError, [401, 404, 307]),
+        (FaucetError, [401, 403, 404, 307, 501]),
     ],
 )
 def test_a_status_decides_the_kind_of_failure(api, other_api, kind, statuses):
@@ -121,3 +121,32 @@ def test_the_doctor_sends_no_record(api):
     assert "401" in having("warning", examined(*parts))["sink.auth"]
     assert "server is up" in failure(examined(*parts), "sink.url")
     assert {(request.method, request.body) for request in api.requests} == {("OPTIONS", b"")}
+
+
+@pytest.mark.parametrize("status", [403, 413])
+def test_a_refusal_with_retry_after_is_not_the_records_fault(api, status):
+    api.script(Answer(status=status, headers={"Retry-After": 0}), Answer())
+    write_all("http", batch(1), url=api.url)
+    assert sent(api) == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Content-Length": 9, "Connection": "close"},
+        {"Content-Length": 2**40, "Connection": "close"},
+        {"Content-Encoding": "gzip"},
+    ],
+)
+def test_the_status_decides_though_the_rest_of_the_reply_is_spoilt(api, headers):
+    api.script(Answer(b"ok", 503, headers), Answer(b"ok", 200, headers))
+    write_all("http", batch(1), url=api.url)
+    assert sent(api) == [1, 1]
+
+
+def test_progress_shows_while_a_write_is_under_way(api):
+    with opened_sink("http", url=api.url) as sink:
+        seen = []
+        api.answer = lambda request: seen.append(sink.progress(0))
+        write(sink, batch(1, 2, 3))
+    assert len(set(seen)) == 3

@@ -1,3 +1,4 @@
+import base64
 import gzip
 import json
 import threading
@@ -182,7 +183,7 @@ def test_only_the_page_that_failed_is_asked_for_again(api):
     assert [request.path for request in api.requests] == ["/", "/2", "/2", "/2", "/2"]
 
 
-@pytest.mark.parametrize(("status", "requests"), [(500, 3), (429, 11), (404, 1)])
+@pytest.mark.parametrize(("status", "requests"), [(500, 3), (429, 11), (404, 1), (501, 1)])
 def test_retries_run_out(api, status, requests):
     api.script(Answer(status=status))
     assert str(status) in refusal(api, max_retries=2)
@@ -381,3 +382,90 @@ def test_a_secret_that_a_server_quotes_back_form_encoded_is_hidden(api, kind):
         "oauth2": {"token_url": api.url, "client_id": "me", "client_secret": "open sesame/1"},
     }
     assert '"got": "***"' in refusal(api, auth={"type": kind, "config": config[kind]})
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        '</2;v=1,2>; rel="next"',
+        '</2;v=1,2>; title="a=b; c, <d>; rel=prev"; rel="next"',
+        '</0>; title="rel=next, </0>; rel=next", </2;v=1,2>; crossorigin; REL = "last Next"',
+        "</2;v=1,2>;rel=next,</0>;rel=next",
+        "</0>; rel=prev; rel=next, </2;v=1,2>; rel='next'",
+    ],
+)
+def test_a_link_header_is_read_as_rfc_8288_spells_it(api, header):
+    api.script(Answer(ROWS[:3], headers={"Link": header}), ROWS[3:])
+    assert read(api, **LINKED) == ROWS
+    assert api.requests[-1].target == "/2;v=1,2"
+
+
+@pytest.mark.parametrize(("second", "read_at"), [(2, [2]), (1, [2, 1])], ids=["ignored", "stuck"])
+def test_a_cursor_that_leads_nowhere_repeats_no_row_and_leaves_the_bookmark(api, caplog, second, read_at):
+    api.script({"data": stamped(2), "next": "a"}, {"data": stamped(second), "next": "a"})
+    cursor = {"type": "Cursor", "next_token_path": "$.next", "param_name": "c"}
+    polls = walk(api, pagination=cursor, **NEW, **DATA)
+    assert (records_of(polls), polls[-1].position.get("bookmark")) == (stamped(*read_at), None)
+    assert "leads to one that was read" in caplog.text
+
+
+def test_an_empty_page_that_gives_its_own_cursor_back_is_a_plain_end(api, caplog):
+    api.script({"data": stamped(2), "next": "a"}, {"data": [], "next": "a"})
+    cursor = {"type": "Cursor", "next_token_path": "$.next", "param_name": "c"}
+    assert walk(api, pagination=cursor, **NEW, **DATA)[-1].position["bookmark"] == 2
+    assert not caplog.records
+
+
+def test_pages_that_end_short_of_the_total_are_told_and_leave_the_bookmark(api, caplog):
+    api.script({"data": stamped(2), "total": 7}, {"data": [], "total": 7})
+    polls = walk(api, pagination={"type": "Offset", "limit": 1, "total_path": "$.total"}, **NEW, **DATA)
+    assert "bookmark" not in polls[-1].position
+    assert "1 of 7 records" in caplog.text
+
+
+@pytest.mark.parametrize("data", [None, []])
+def test_an_error_beside_no_records_is_not_taken_for_the_end(api, data):
+    api.script({"data": data, "errors": [{"message": "quota"}]}, {"data": data, "errors": []})
+    assert "quota" in refusal(api, **DATA)
+    assert read(api, **DATA) == []
+
+
+def test_not_modified_means_nothing_new_on_the_first_page_only(api):
+    keys = {"replication_bind": {"name": "If-None-Match", "into": "header"}, **NEW, **LINKED}
+    api.script(stamped(5), Answer(status=304), next_at("/2", []), Answer(status=304))
+    [poll] = walk(api, walk(api, **keys)[-1].position, **keys)
+    assert (poll.batch, poll.position["bookmark"]) == (None, 5)
+    assert "304" in refusal(api, **keys)
+
+
+@pytest.mark.parametrize(
+    "first",
+    [Answer(status=202), Answer({}, 202), Answer(status=425), Answer(status=403, headers={"Retry-After": 0})],
+)
+def test_a_page_that_is_not_to_be_had_yet_is_asked_for_again(api, first):
+    api.script(first, ROWS)
+    assert read(api) == ROWS
+
+
+def test_a_compressed_reply_may_have_several_members(api):
+    api.script(
+        Answer(gzip.compress(b'[{"id"') + gzip.compress(b":0}]"), headers={"Content-Encoding": "gzip"})
+    )
+    assert read(api, max_retries=0) == ROWS[:1]
+
+
+def test_a_reply_that_declares_too_much_is_refused_unread(api):
+    api.script(Answer(b"[", headers={"Content-Length": wire.MOST_REPLY_BYTES + 1, "Connection": "close"}))
+    assert "more than 64MiB" in refusal(api, max_retries=0)
+
+
+def test_an_issuer_that_asks_for_basic_authentication_is_given_it(api, other_api):
+    auth = oauth2(other_api, 3600)
+    challenge = Answer({"error": "invalid_client"}, 401, {"WWW-Authenticate": 'Basic realm="x"'})
+    other_api.script(challenge, {"access_token": "fetched"}, challenge)
+    read(api, auth=auth)
+    again = other_api.requests[1]
+    assert again.headers["Authorization"] == f"Basic {base64.b64encode(b'me:a%26b').decode()}"
+    assert again.body == b"grant_type=client_credentials&scope=x+y"
+    assert "invalid_client" in refusal(api, auth=auth)
+    assert len(other_api.requests) == 4

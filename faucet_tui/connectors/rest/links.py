@@ -1,0 +1,19 @@
+"""The `Link` header (RFC 8288). httpx loses a link whose address has a `;`, or whose title has a `=`."""
+
+import re
+
+_PART = re.compile(
+    r"""<(?P<target>[^<>]*)>|;\s*(?P<name>[^\s=;,]+)\s*(?:=\s*(?P<value>"(?:\\.|[^"\\])*"|[^;,]*))?"""
+)
+
+
+def next_link(header: str) -> str | None:
+    target = None
+    for part in _PART.finditer(header):
+        if part["target"] is not None:
+            target = part["target"].strip()
+        elif target is not None and part["name"].lower() == "rel":
+            if "next" in (part["value"] or "").strip("\"' ").lower().split():
+                return target
+            target = None  # Only a link's first `rel` counts.
+    return None
