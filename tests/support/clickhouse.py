@@ -22,6 +22,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
+from tests.support.api import Answer
 from tests.support.servers import missing
 
 USER = "loader"
@@ -107,7 +108,7 @@ class Clickhouse:
         self.inserts = []
         """The settings of each insert that arrived."""
         self.faults = []
-        """For the next inserts: "lose reply", "hang", or the (status, code) of a refusal."""
+        """For the next inserts: "lose reply", "hang", a refusal's (status, code), or an Answer."""
         self.closing = threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._http.owner = self
@@ -165,6 +166,8 @@ class _Handler(BaseHTTPRequestHandler):
             server.closing.wait()
         elif isinstance(fault, tuple):
             self._reply(fault[0], b"Refused", fault[1])
+        elif isinstance(fault, Answer):
+            self._reply(fault.status, fault.body, headers=fault.headers)
         else:
             statement, _, data = body.partition(_NATIVE)
             _engine().run(statement.decode(), options, data)
@@ -178,8 +181,10 @@ class _Handler(BaseHTTPRequestHandler):
         method = self.headers["Content-Encoding"]
         return pa.input_stream(pa.py_buffer(body), compression=method).read() if method else body
 
-    def _reply(self, status, body, code=None):
+    def _reply(self, status, body, code=None, headers=None):
         self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         if code:
             self.send_header("X-ClickHouse-Exception-Code", code)
         self.send_header("Content-Length", len(body))

@@ -1,7 +1,7 @@
 """Requests to ClickHouse, to whichever replica answers, and what its errors mean."""
 
 import json
-import re
+import logging
 from collections.abc import Callable, Mapping
 from functools import partial
 from math import ceil
@@ -11,27 +11,18 @@ from urllib.parse import urlsplit
 import clickhouse_connect
 from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.compression import get_compressor
-from clickhouse_connect.driver.exceptions import Error, OperationalError
+from clickhouse_connect.driver.exceptions import Error
 
 from faucet_tui.connectors.clickhouse.config import ClickhouseSinkConfig
+from faucet_tui.connectors.clickhouse.errors import failure, require_silence
 from faucet_tui.connectors.clickhouse.table import Definition, quote
 from faucet_tui.core import secrets
-from faucet_tui.core.errors import FaucetError, TransientError
-from faucet_tui.core.text import shorten
+from faucet_tui.core.errors import TransientError
 
 T = TypeVar("T")
 
-# ClickHouse has hundreds of ways to be busy, so it is the lasting errors that are listed.
-_LASTING = {
-    *(6, 26, 27, 38, 41, 53, 69, 70, 72, 117, 349, 395, 469, 691),  # a value, a type or a constraint
-    *(8, 10, 16, 20, 44, 47, 60, 81),  # no such column, table or database
-    *(36, 48, 62, 73, 115, 452),  # a request or a setting
-    *(164, 192, 193, 194, 195, 291, 497, 516),  # who may do what
-}
-_NO_TABLE = (60, 81)
-_PASSING_STATUS = re.compile(r"HTTP status (408|5[0-9][0-9])")
-_PREAMBLE = re.compile(r".*?server response: Code: [0-9]+\. DB::Exception: ", re.DOTALL)
-_TRAILER = re.compile(r"\s*\((version|for url) .*", re.DOTALL)
+# It warns of each failed request, without saying why, and then raises what we report.
+logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)
 
 _ENGINE = "SELECT engine_full FROM system.tables WHERE database = {database:String} AND name = {name:String}"
 
@@ -49,12 +40,16 @@ class Servers:
         return self._in_turn(self._read_definition)
 
     def insert(self, body: bytes, settings: Mapping[str, Any]) -> None:
-        """`body` is a statement and its data. The driver is given no table, as it trusts quoted names."""
+        """`body` is a statement and its data.
+
+        The driver's own inserts are repeated unannounced after a lost reply, and ignore what a 200 says.
+        """
         method = None if self._config.compression == "none" else self._config.compression
         packed = bytes(get_compressor(method).compress_block(body))
+        headers = {"Content-Encoding": method} if method else {}
         self._in_turn(
-            lambda client: client.raw_insert(
-                "", insert_block=packed, settings=dict(settings), compression=method
+            lambda client: require_silence(
+                client.command("", data=packed, settings=dict(settings), transport_settings=headers)
             )
         )
 
@@ -80,17 +75,17 @@ class Servers:
             try:
                 return request(self._client(urls[at]))
             except Error as error:
-                words = f"clickhouse {urls[at]}: {_words(error)}"
-                if not _may_pass(error):
-                    raise FaucetError(words) from error
-                troubles.append(words)
+                trouble = failure(urls[at], error)
+                if not isinstance(trouble, TransientError):
+                    raise trouble from error
+                troubles.append(str(trouble))
                 self._first = (at + 1) % len(urls)
         raise TransientError("; ".join(troubles))
 
     def _client(self, url: str) -> Client:
         if url not in self._clients:
             config, parts = self._config, urlsplit(url)
-            self._clients[url] = clickhouse_connect.get_client(
+            client: Any = clickhouse_connect.get_client(
                 interface=parts.scheme,
                 host=parts.hostname,
                 port=parts.port or (443 if parts.scheme == "https" else 80),
@@ -104,6 +99,9 @@ class Servers:
                 query_retries=0,
                 compress=False,
             )
+            # Nor does urllib3 then follow a redirect, where a 303 would turn an insert into a GET.
+            client.http_retries = False
+            self._clients[url] = client
         return self._clients[url]
 
 
@@ -111,22 +109,3 @@ def _rows(client: Client, query: str, parameters: dict[str, str] | None = None) 
     settings = {"print_pretty_type_names": 0} if "print_pretty_type_names" in client.server_settings else {}
     reply = client.raw_query(query, parameters, settings, fmt="JSONCompactEachRow")
     return [json.loads(line) for line in reply.splitlines()]
-
-
-def _may_pass(error: Error) -> bool:
-    if error.code is not None:
-        return error.code not in _LASTING
-    return isinstance(error, OperationalError) or bool(_PASSING_STATUS.search(str(error)))
-
-
-def _words(error: Error) -> str:
-    # A failure to connect comes wrapped several times over, and the innermost says it best.
-    cause: BaseException = error
-    while not isinstance(cause, OSError) and (inner := cause.__cause__ or cause.__context__):
-        cause = inner
-    if error.code is None and isinstance(cause, OSError):
-        return cause.strerror or str(cause)
-    words = " ".join(_TRAILER.sub("", _PREAMBLE.sub("", str(error), count=1)).split())
-    code = "" if error.code is None else f" (code {error.code})"
-    advice = "; create it, as this sink never does" if error.code in _NO_TABLE else ""
-    return shorten(secrets.scrub(words), 500) + code + advice

@@ -17,7 +17,8 @@ from faucet_tui.data.sink import Opening, Sink, Write
 
 log = logging.getLogger(__name__)
 
-_LOCAL_MERGE_TREE = re.compile(r"(?!Replicated|Shared)\w*MergeTree")
+_SERVER_DEDUPLICATES = re.compile(r"$|Replicated|Shared|Distributed|Null")
+"""These engines honour a token, or hand it on. A view has no engine."""
 _WINDOW = re.compile(r"non_replicated_deduplication_window = [1-9]")
 
 
@@ -42,11 +43,13 @@ class ClickhouseSink(Sink[Parcel]):
     def open(self, opening: Opening) -> None:
         self._table = Table(self._config, self._servers.definition())
         engine = self._table.definition.engine
-        if _LOCAL_MERGE_TREE.match(engine) and not _WINDOW.search(engine):
+        if not _SERVER_DEDUPLICATES.match(engine) and not _WINDOW.search(engine):
             log.warning(
-                "table %s does not set non_replicated_deduplication_window, "
-                "so an insert that is retried may be stored twice",
+                "table %s %s, so an insert that is retried may be stored twice",
                 ".".join(self._config.target),
+                "does not set non_replicated_deduplication_window"
+                if "MergeTree" in engine
+                else "is no MergeTree",
             )
 
     def prepare(self, batch: Batch) -> Parcel:
@@ -107,5 +110,6 @@ class ClickhouseSink(Sink[Parcel]):
             "wait_end_of_query": 1,
             "distributed_foreground_insert": 1,
             "input_format_defaults_for_omitted_fields": 1,
+            "input_format_null_as_default": 0,
             "input_format_native_allow_types_conversion": 0,
         }

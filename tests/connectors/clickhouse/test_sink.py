@@ -10,9 +10,11 @@ from faucet_tui.config.loading import load_config
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.sink import Write
+from tests.support.api import Answer, started
 from tests.support.clickhouse import PASSWORD, USER, Clickhouse, clickhouse
 from tests.support.connectors import opened_sink, write, write_all
 from tests.support.processes import faucet, wait_until
+from tests.support.untrusted import untrusted_server
 
 __all__ = ["clickhouse"]
 
@@ -60,17 +62,18 @@ def test_equal_rows_are_dropped_only_under_the_same_token(server, keys):
     assert ids(server) == [1] * 4
 
 
-def test_a_table_that_cannot_deduplicate_draws_a_warning(server, caplog):
+@pytest.mark.parametrize("engine", ["MergeTree ORDER BY id", "Log"])
+def test_a_table_that_cannot_deduplicate_draws_a_warning(server, caplog, engine):
     write_all("clickhouse", **server.keys())
     assert not caplog.records
-    server.sql("CREATE TABLE plain (id UInt32) ENGINE = MergeTree ORDER BY id")
+    server.sql(f"CREATE TABLE plain (id UInt32) ENGINE = {engine}")
     write_all("clickhouse", **server.keys("plain"))
     assert "may be stored twice" in caplog.text
 
 
 def test_the_next_replica_takes_over_and_is_kept(server):
     with Clickhouse(server.database) as replica:
-        server.faults += ["lose reply"] * 2
+        server.faults.append("lose reply")
         write_all("clickhouse", batch({"id": 1}), batch({"id": 2}), **server.keys(replicas=[replica.url]))
         assert (len(replica.inserts), ids(server)) == (2, [1, 2])
 
@@ -79,6 +82,8 @@ def test_the_next_replica_takes_over_and_is_kept(server):
     ("fault", "kind"),
     [
         ((500, 252), TransientError),
+        ((200, 209), TransientError),
+        ((500, 190), FaucetError),
         ((502, None), TransientError),
         ((403, 497), FaucetError),
         ((413, None), FaucetError),
@@ -120,7 +125,7 @@ def test_a_constraint_fails_the_whole_write(server):
     server.sql("ALTER TABLE t ADD CONSTRAINT small CHECK id < 5")
     with opened_sink("clickhouse", **server.keys()) as sink, pytest.raises(FaucetError) as caught:
         write(sink, batch({"id": 1}), batch({"id": 9}))
-    assert (type(caught.value), "(code 469)" in str(caught.value), ids(server)) == (FaucetError, True, [])
+    assert (type(caught.value), "(code 469)" in str(caught.value), ids(server)) == (RecordError, True, [])
 
 
 def test_a_hung_insert_can_be_interrupted(server):
@@ -214,3 +219,64 @@ def test_the_sample_loads_the_table_that_its_comment_makes(clickhouse):
     done = faucet("run", config, env={**os.environ, "CLICKHOUSE_PASSWORD": PASSWORD})
     assert done.returncode == 0, done.stderr
     assert clickhouse.rows("SELECT toUInt32(count()) FROM customers") == [[60_000]]
+
+
+def test_the_driver_repeats_no_insert_unannounced(server, caplog):
+    server.faults.append("lose reply")
+    with pytest.raises(TransientError):
+        write_all("clickhouse", batch({"id": 1}), **server.keys())
+    assert (len(server.inserts), caplog.text) == (1, "")
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind", "words"),
+    [
+        (b"<html>Sign in</html>\n", TransientError, "Sign in"),
+        (b"Code: 241. DB::Exception: No memory.\n", TransientError, r"No memory. \(code 241\)"),
+        (b"Code: 497. DB::Exception: Denied.\n", FaucetError, r"Denied. \(code 497\)"),
+    ],
+)
+def test_a_200_that_says_anything_is_no_receipt(server, reply, kind, words):
+    server.faults.append(Answer(reply))
+    with pytest.raises(FaucetError, match=words) as caught:
+        write_all("clickhouse", batch({"id": 1}), **server.keys())
+    assert type(caught.value) is kind
+
+
+@pytest.mark.parametrize("status", [302, 303])
+def test_a_redirect_is_not_followed(request, server, status):
+    elsewhere = started(request)
+    server.faults.append(Answer(status=status, headers={"Location": elsewhere.url}))
+    with pytest.raises(FaucetError, match=str(status)):
+        write_all("clickhouse", batch({"id": 1}), **server.keys())
+    assert elsewhere.requests == []
+
+
+def test_a_column_that_stopped_being_nullable_takes_no_default_for_null(clickhouse):
+    clickhouse.sql(f"CREATE TABLE t (id UInt32, n Nullable(UInt32)) {DEDUPLICATING}")
+    with opened_sink("clickhouse", **clickhouse.keys()) as sink:
+        clickhouse.sql("ALTER TABLE t MODIFY COLUMN n UInt32 DEFAULT 7")
+        with pytest.raises(RecordError, match="cannot hold null"):
+            write(sink, batch({"id": 1, "n": None}))
+
+
+def test_an_insert_into_too_many_partitions_is_not_waited_out(clickhouse):
+    clickhouse.sql(f"CREATE TABLE t (id UInt32) {DEDUPLICATING.replace('ORDER', 'PARTITION BY id ORDER')}")
+    keys = clickhouse.keys(settings={"max_partitions_per_insert_block": 1})
+    with pytest.raises(FaucetError, match="Too many partitions") as caught:
+        write_all("clickhouse", batch({"id": 1}, {"id": 2}), **keys)
+    assert type(caught.value) is FaucetError
+
+
+def test_a_views_constraint_blames_no_record_as_the_table_has_them_all(server):
+    server.sql(f"CREATE TABLE fed (id UInt32, CONSTRAINT small CHECK id < 5) {DEDUPLICATING}")
+    server.sql("CREATE MATERIALIZED VIEW feeding TO fed AS SELECT id FROM t")
+    with pytest.raises(FaucetError, match="code 469") as caught:
+        write_all("clickhouse", batch({"id": 1}, {"id": 9}), **server.keys())
+    assert type(caught.value) is FaucetError
+
+
+def test_a_certificate_that_is_not_trusted_is_not_waited_out():
+    with untrusted_server() as url, pytest.raises(FaucetError, match="certificate") as caught:
+        write_all("clickhouse", url=url, table="t")
+    assert type(caught.value) is FaucetError
