@@ -8,7 +8,7 @@ from pyarrow import fs
 
 from faucet_tui.connectors.s3.clients import clients_for
 from faucet_tui.connectors.s3.config import Address
-from faucet_tui.connectors.s3.errors import explained
+from faucet_tui.connectors.s3.errors import DeniedError, explained
 from faucet_tui.connectors.s3.stored import StoredObject
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.sizes import MIB
@@ -37,7 +37,9 @@ class Bucket:
         with explained("list", self.url(prefix)):
             found = dict(sorted(self._under(prefix)))
         if not found:
-            self.require()  # A wrong name must not pass for a day with no rows.
+            # A wrong name must not pass for a day with no rows. Only a bucket that exists denies access.
+            with suppress(DeniedError):
+                self.require()
         return found
 
     def size(self, key: str) -> int | None:
@@ -49,16 +51,17 @@ class Bucket:
         return None
 
     def open(self, key: str) -> StoredObject:
+        # In a URL, such a key would name another object.
+        if not {"", ".", ".."}.isdisjoint(key.split("/")):
+            raise FaucetError(
+                f"{self.url(key)} cannot be read, as its key has a leading or double slash, or a folder "
+                "named . or ..; rename it, or narrow `prefix`"
+            )
         try:
             with explained("read", self.url(key)):
                 return StoredObject(self._store.open_input_file(self._path(key)), self.url(key))
         except FileNotFoundError:
             raise FaucetError(f"{self.url(key)} was removed during the run; run again") from None
-        except pa.ArrowInvalid:
-            raise FaucetError(
-                f"{self.url(key)} cannot be read, as its key has a leading or double slash; "
-                "rename it, or narrow `prefix`"
-            ) from None
 
     def require_unchanged(self, key: str, tag: str) -> None:
         """Each range is a request of its own, so an overwritten object could give rows of both contents."""

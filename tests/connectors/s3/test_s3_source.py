@@ -17,6 +17,7 @@ from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.core.secrets import scrub
 from tests.support.connectors import build, opened_source, polls, read_all, records_of
 from tests.support.inspection import silent_server
+from tests.support.untrusted import untrusted_server
 
 pytestmark = pytest.mark.xdist_group("s3")
 
@@ -220,3 +221,49 @@ def test_credentials_come_from_the_environment_and_are_hidden(bucket):
 def test_a_misspelled_place_is_refused(keys):
     with pytest.raises(ValidationError, match=next(iter(keys))):
         S3SourceConfig(**{"bucket": "lake", **keys})
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "passing", "words"),
+    [
+        (400, "IncompleteBody", True, r"IncompleteBody \(Not now\)"),
+        (400, "KMS.ThrottlingException", True, "Throttling"),
+        (409, "OperationAborted", True, "OperationAborted"),
+        (403, "RequestTimeTooSkewed", True, "clock"),
+        (200, "InternalError", True, "internal failure"),
+        (501, "NotImplemented", False, "NotImplemented"),
+        (400, "ExpiredToken", False, "renew"),
+        (400, "AuthorizationHeaderMalformed", False, "`region`"),
+        (403, "InvalidObjectState", False, "restore"),
+    ],
+)
+def test_each_error_of_the_api_is_sorted_and_explained(bucket, status, code, passing, words):
+    bucket.fail(status=status, code=code)
+    with pytest.raises(FaucetError, match=f"cannot list s3://{bucket.name}/: .*{words}") as caught:
+        read(bucket)
+    assert isinstance(caught.value, TransientError) == passing
+
+
+def test_a_listing_that_is_cut_short_is_retried(bucket):
+    bucket.intercept = lambda request: Response("<ListBucketResult><Contents><Key>a</Key></Contents><Cont")
+    with pytest.raises(TransientError, match="cannot list"):
+        read(bucket)
+
+
+def test_an_empty_window_needs_no_right_to_the_whole_bucket(bucket):
+    bucket.fail(lambda request: request.method == "HEAD", 403, "AccessDenied")
+    assert read_all(source_for(S3SourceConfig(**bucket.keys(prefix="raw/")).for_unit(None))) == []
+
+
+def test_a_certificate_that_is_not_trusted_is_not_waited_out(bucket):
+    with untrusted_server() as url, pytest.raises(FaucetError, match="certificate") as caught:
+        read(bucket, endpoint_url=url)
+    assert type(caught.value) is FaucetError
+
+
+@pytest.mark.parametrize("key", ["raw/./a", "raw/b/../a", "raw//a"])
+def test_a_key_that_a_url_would_turn_into_another_is_refused(bucket, key):
+    bucket.put("raw/a", TWO)
+    bucket.put(key, "{}")
+    with pytest.raises(FaucetError, match="rename it"):
+        read(bucket)
