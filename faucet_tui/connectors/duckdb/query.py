@@ -17,6 +17,7 @@ from faucet_tui.connectors.sql.incremental import Cursor, Value
 from faucet_tui.connectors.sql.ordering import instant
 from faucet_tui.connectors.sql.text import bare_statement, quote, suggest
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.data.arrow_types import Array
 from faucet_tui.data.from_arrow import converting, values_of
 
 _TOKEN = re.compile(
@@ -58,12 +59,12 @@ class Query:
             rows = rows.order(f"{f'encode({column})' if is_text else column} ASC NULLS FIRST")
         columns = [f"{selected(self._column(at), kind)} AS c{at}" for at, kind in enumerate(self._kinds)]
         rows = rows.project(", ".join(columns))
-        # The method was renamed in DuckDB 1.5.
-        stream = getattr(rows, "to_arrow_reader", None) or getattr(rows, "fetch_arrow_reader")  # noqa: B009
-        reader: pa.RecordBatchReader = stream(rows_at_once)
+        reader: pa.RecordBatchReader = rows.to_arrow_reader(rows_at_once)
         return reader
 
     def values(self, fetched: pa.Table) -> pa.Table:
+        for name, column in zip(self._names, fetched.columns, strict=True):
+            _require_times_of_day(name, column)
         return pa.table(list(map(received, fetched.columns, self._kinds)), names=self._names)
 
     def advance(self, cursor: Cursor, table: pa.Table) -> None:
@@ -135,6 +136,15 @@ class Query:
         if number is not None:
             return f"CAST({column} AS DECIMAL(38, 12)) > {number:f}"
         return f"encode({column}) > encode({literal(str(bound))})"
+
+
+def _require_times_of_day(name: str, column: Array) -> None:
+    """Arrow has no 24:00:00, and would turn it into 00:00:00."""
+    try:
+        if "time64[" in str(column.type):
+            column.validate(full=True)
+    except pa.ArrowInvalid:
+        raise FaucetError(f"the column {name!r} holds the time 24:00:00; CAST it AS VARCHAR") from None
 
 
 def _number(number: float | Decimal, kind: str) -> str:

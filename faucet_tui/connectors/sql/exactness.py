@@ -38,7 +38,7 @@ def check_scale(scale: int, text: str) -> str | None:
 
 
 def check_double(text: str) -> str | None:
-    if len(text) <= 15 or (number := finite_number(text)) is None:
+    if (len(text) <= 15 and "e" not in text.lower()) or (number := finite_number(text)) is None:
         return None
     near = float(number)
     # 17 digits are how many programs print a float in full.
@@ -48,8 +48,9 @@ def check_double(text: str) -> str | None:
 
 
 def check_real(text: str) -> str | None:
-    if (number := finite_number(text)) is None or not math.isfinite(near := _narrowed(float(number))):
+    if (number := finite_number(text)) is None:
         return None
+    near = _narrowed(float(number))
     spellings = (f"{near:.{digits}g}" for digits in range(6, 10))
     shortest = next(spelling for spelling in spellings if _narrowed(float(spelling)) == near)
     return None if number in (Decimal(shortest), Decimal(repr(near))) else f"would round it to {shortest}"

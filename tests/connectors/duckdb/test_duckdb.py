@@ -293,3 +293,27 @@ def test_an_interrupted_write_leaves_nothing_and_can_be_tried_again():
         assert isinstance(writing.exception(), TransientError)
         write(sink, batch([{"id": 0}]))
     assert sql("FROM t") == [(0,)]
+
+
+@pytest.mark.parametrize(("kind", "value"), [("DOUBLE", "1e400"), ("DOUBLE", "1E-400"), ("FLOAT", 1e39)])
+def test_a_number_out_of_a_floats_range_is_refused(kind, value):
+    sql(f"CREATE TABLE t (a {kind})")
+    with pytest.raises(RecordError, match=r"would round it to (inf|0\.0)"):
+        write_all("duckdb", batch([{"a": value}]), **TABLE)
+
+
+@pytest.mark.parametrize("value", ["TIME '24:00:00'", "[{'b': TIME '24:00:00'}]"])
+def test_the_end_of_a_day_is_not_read_as_its_start(value):
+    with pytest.raises(FaucetError, match="'a' holds the time 24:00:00"):
+        read(f"SELECT {value} AS a", ":memory:")
+
+
+@pytest.mark.parametrize(
+    ("kind", "one", "same"),
+    [("INTEGER", 1, "01.0"), ("TIMESTAMPTZ", "2026-01-01T00:00:00Z", "2026-01-01 02:00:00+02:00")],
+)
+def test_the_last_record_of_a_key_wins_however_the_key_is_spelt(kind, one, same):
+    sql(f"CREATE TABLE t (id {kind}, a INTEGER, b INTEGER)")
+    records = [{"id": one, "a": 1}, {"id": same, "a": 2, "b": 2}, {"id": one, "a": 3}]
+    write_all("duckdb", batch(records), write_mode="upsert", key=["id"], **TABLE)
+    assert sql("SELECT a, b FROM t") == [(3, 2)]
