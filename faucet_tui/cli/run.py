@@ -21,6 +21,7 @@ from faucet_tui.cli.options import (
 )
 from faucet_tui.config.choices import Choices
 from faucet_tui.core.durations import format_duration
+from faucet_tui.core.garbage import collect_by_the_clock
 from faucet_tui.core.text import counted, printable, shorten
 
 if TYPE_CHECKING:
@@ -92,6 +93,7 @@ def command(
     choices: Choices,
 ) -> None:
     """Run the pipeline until its source ends or it is stopped."""
+    collect_by_the_clock()
     from dataclasses import replace
 
     from faucet_tui.config import selection
