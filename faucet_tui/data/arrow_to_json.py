@@ -4,6 +4,7 @@ The bytes are those that `values.json_lines` gives for the same records, except 
 its own spelling.
 """
 
+from collections.abc import Mapping
 from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ import pyarrow.compute
 
 from faucet_tui.data.arrow_types import Array, is_json, plain
 from faucet_tui.data.from_arrow import converting, values_of
-from faucet_tui.data.values import ENCODER, json_value
+from faucet_tui.data.values import ENCODER, json_values
 
 pc: Any = pyarrow.compute
 
@@ -34,13 +35,18 @@ class _Cells(NamedTuple):
 
 
 def encode_table(table: pa.Table) -> bytes | memoryview:
-    if not table.num_rows or not table.num_columns:
-        return b"{}\n" * table.num_rows
+    return encode_columns(dict(zip(table.column_names, table.columns, strict=True)), table.num_rows)
+
+
+def encode_columns(columns: Mapping[str, Array | list[Any]], rows: int) -> bytes | memoryview:
+    """A column is an Arrow array, or a list of Record values."""
+    if not rows or not columns:
+        return b"{}\n" * rows
     pieces: list[Any] = []
     between = "{"
-    for name, column in zip(table.column_names, table.columns, strict=True):
+    for name, column in columns.items():
         with converting(name):
-            cells = _cells(name, plain(column))
+            cells = _of_values(name, column) if isinstance(column, list) else _cells(name, plain(column))
         if cells.texts.null_count and cells.before:
             cells = _Cells(pc.binary_join_element_wise(cells.before, cells.texts, cells.after, ""))
         pieces += [f"{between}{ENCODER.encode(name).decode()}:{cells.before}", cells.texts]
@@ -63,11 +69,13 @@ def _cells(name: str, array: Array) -> _Cells:
         return _Cells(array.cast(pa.string()), '"', '"')
     if pa.types.is_timestamp(kind):
         return _Cells(_timestamps(array), '"', 'Z"' if kind.tz else '"')
-    if pa.types.is_floating(kind):
-        # Arrow would write 1.0 as 1. No number holds a comma, so one list of them all can be split.
-        numbers = json_value(name, values_of(array))[1:-1]
-        return _Cells(pc.split_pattern(pa.array([numbers], pa.string()), ",").values)
-    return _Cells(pa.array([json_value(name, value) for value in values_of(array)], pa.string()))
+    # Floats too, as Arrow would write 1.0 as 1.
+    return _of_values(name, values_of(array))
+
+
+def _of_values(name: str, values: list[Any]) -> _Cells:
+    lines = json_values(name, values)[:-1]
+    return _Cells(pc.split_pattern(pa.array([lines], pa.binary()), "\n").values.view(pa.string()))
 
 
 def _content(texts: Array) -> Any:

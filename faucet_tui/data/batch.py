@@ -1,8 +1,8 @@
 """Some records that move together."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -15,6 +15,16 @@ Record = dict[str, Any]
 
 A number that a float cannot hold digit for digit is a Decimal.
 """
+
+
+Item = TypeVar("Item")
+_MEASURED_ITEMS = 64
+
+
+def estimated_bytes(items: Sequence[Item], size_of: Callable[[Item], int]) -> int:
+    """The memory that Python objects hold, judged by a sample."""
+    sample = items[:: max(1, len(items) // _MEASURED_ITEMS)]
+    return sum(map(size_of, sample)) * len(items) // max(1, len(sample))
 
 
 class Rows(NamedTuple):

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from faucet_tui.data.batch import Batch, Record, Rows
+from faucet_tui.data.batch import Batch, Record, Rows, estimated_bytes
 from faucet_tui.data.values import json_lines, require_distinct
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-_MEASURED_ROWS = 64
 
 
 class RowBatch(Batch):
@@ -32,9 +30,7 @@ class RowBatch(Batch):
 
     @cached_property
     def _estimated_bytes(self) -> int:
-        sample = self._values[:: max(1, self.rows // _MEASURED_ROWS)]
-        measured = sum(sys.getsizeof(row) + sum(map(sys.getsizeof, row)) for row in sample)
-        return measured * self.rows // max(1, len(sample))
+        return estimated_bytes(self._values, lambda row: sys.getsizeof(row) + sum(map(sys.getsizeof, row)))
 
     def json_lines(self) -> bytes:
         return json_lines(self.records())

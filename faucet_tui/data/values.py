@@ -66,17 +66,22 @@ def json_value(name: str, value: Any) -> bytes:
         raise field_error(name, error) from None
 
 
+def json_values(name: str, values: Sequence[Any]) -> bytes:
+    """As `json_value`, with a line for each."""
+    try:
+        return _encode_lines(values)
+    except _UNWRITABLE as error:
+        raise field_error(name, error) from None
+
+
 def json_lines(records: Sequence[Record]) -> bytes:
     try:
-        lines = ENCODER.encode_lines(records)
-        if b"null" in lines:
-            _require_finite(records)
+        return _encode_lines(records)
     except _UNWRITABLE as error:
         for record in records:
             for name, value in record.items():
                 json_value(name, value)
         raise RecordError(f"a record cannot be written as JSON: {error}") from None
-    return lines
 
 
 def cell_text(value: Any) -> str:
@@ -102,6 +107,13 @@ def _encode(value: Any) -> bytes:
     if b"null" in text:
         _require_finite([value])
     return text
+
+
+def _encode_lines(values: Sequence[Any]) -> bytes:
+    lines = ENCODER.encode_lines(values)
+    if b"null" in lines:
+        _require_finite(values)
+    return lines
 
 
 def _require_finite(values: Collection[Any]) -> None:

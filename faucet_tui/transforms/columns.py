@@ -1,16 +1,18 @@
 """Tabular records between transforms. A column that no transform touches is passed on as it came."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from faucet_tui.data.arrow_to_json import encode_columns
 from faucet_tui.data.arrow_types import Array, Type, is_json, plain, without_columns
-from faucet_tui.data.batch import Batch, Record, Rows
+from faucet_tui.data.batch import Batch, Record, Rows, estimated_bytes
 from faucet_tui.data.from_arrow import converting, values_of
-from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.table_batch import TableBatch
 from faucet_tui.data.to_arrow import array_of
@@ -40,6 +42,11 @@ class Column(NamedTuple):
     def repeating(cls, value: Any, rows: int) -> "Column":
         one = cls.of([value]).cells
         return cls(one * rows if isinstance(one, list) else pa.repeat(one[0], rows))
+
+    def nbytes(self) -> int:
+        if isinstance(self.cells, list):
+            return estimated_bytes(self.cells, sys.getsizeof)
+        return int(self.cells.get_total_buffer_size())
 
     def array(self) -> Array | None:
         return None if isinstance(self.cells, list) else plain(self.cells)
@@ -93,7 +100,10 @@ class ColumnBatch(Batch):
         if isinstance(batch, TableBatch):
             table = batch.table()
             return cls(dict(zip(table.column_names, map(Column, table.columns), strict=True)), batch.rows)
-        if isinstance(batch, JsonBatch | RecordList) or len(groups := batch.tuples()) != 1:
+        if isinstance(batch, RecordList):
+            columns = columns_of(batch.held)
+            return None if columns is None else cls(columns, batch.rows)
+        if len(groups := batch.tuples()) != 1:
             return None
         names, values = groups[0]
         source = None if isinstance(batch, RowBatch) else batch
@@ -124,10 +134,10 @@ class ColumnBatch(Batch):
 
     @property
     def nbytes(self) -> int:
-        return self._as_rows().nbytes
+        return sum(column.nbytes() for column in self.columns.values())
 
-    def json_lines(self) -> bytes:
-        return self._as_rows().json_lines()
+    def json_lines(self) -> bytes | memoryview:
+        return encode_columns({name: column.cells for name, column in self.columns.items()}, self.count)
 
     def records(self) -> list[Record]:
         return self._as_rows().records()
@@ -163,7 +173,6 @@ def indices_of(rows: Iterable[int]) -> Array:
 
 def columns_of(records: Sequence[Record]) -> dict[str, Column] | None:
     """None unless there are records, and all have the same fields in the same order."""
-    shapes = set(map(tuple, records))
-    if len(shapes) != 1:
+    if not records or not all(map(tuple(records[0]).__eq__, map(tuple, records))):
         return None
-    return {name: Column.of([record[name] for record in records]) for name in shapes.pop()}
+    return {name: Column.of(list(map(itemgetter(name), records))) for name in records[0]}

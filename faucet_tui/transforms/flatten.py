@@ -26,6 +26,8 @@ class Flatten(Step[FlattenConfig]):
                 waiting += reversed(list(zip(names, map(Column, array.flatten()), strict=True)))
             elif not _holds_objects(name, column):
                 leaves.append((name, column))
+            elif (inner := _fields(column.values(name))) is not None:
+                waiting += reversed([(self._joined(name, key), field) for key, field in inner.items()])
             else:
                 flat = columns_of([distinct(self._leaves(name, one), _ADVICE) for one in column.values(name)])
                 if flat is None:
@@ -45,6 +47,10 @@ class Flatten(Step[FlattenConfig]):
 
     def _joined(self, name: str, key: str) -> str:
         return f"{name}{self.config.separator}{key}" if name else key
+
+
+def _fields(values: list[Any]) -> dict[str, Column] | None:
+    return columns_of(values) if set(map(type, values)) == {dict} else None
 
 
 def _holds_objects(name: str, column: Column) -> bool:

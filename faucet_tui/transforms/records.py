@@ -4,14 +4,12 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from faucet_tui.data.batch import Batch, Record, Rows
+from faucet_tui.data.batch import Batch, Record, Rows, estimated_bytes
 from faucet_tui.data.json_batch import rows_of
 from faucet_tui.data.values import json_lines
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-_MEASURED_RECORDS = 64
 
 
 class RecordList(Batch):
@@ -25,9 +23,9 @@ class RecordList(Batch):
 
     @property
     def nbytes(self) -> int:
-        sample = self.held[:: max(1, self.rows // _MEASURED_RECORDS)]
-        measured = sum(sys.getsizeof(one) + sum(map(sys.getsizeof, one.values())) for one in sample)
-        return measured * self.rows // max(1, len(sample))
+        return estimated_bytes(
+            self.held, lambda one: sys.getsizeof(one) + sum(map(sys.getsizeof, one.values()))
+        )
 
     def json_lines(self) -> bytes:
         return json_lines(self.held)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from faucet_tui.core.errors import RecordError
 from faucet_tui.core.text import shorten
 from faucet_tui.data.batch import Batch, Record
+from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.values import json_text
 from faucet_tui.transforms.columns import ColumnBatch
 from faucet_tui.transforms.config import TransformConfig
@@ -34,10 +35,15 @@ class Step(ABC, Generic[Config]):
         """None if the records that come out would differ in their fields."""
 
     def __call__(self, batch: Batch) -> Batch:
-        # Going record by record finds the one at fault, and takes the types that no kernel does.
+        if isinstance(batch, JsonBatch):
+            batch = RecordList(batch.records())
         with suppress(RecordError, RecursionError, pa.ArrowException):
             if (columns := ColumnBatch.of(batch)) and (changed := self.on_columns(columns)):
                 return changed.settled()
+        return self.record_by_record(batch)
+
+    def record_by_record(self, batch: Batch) -> RecordList:
+        """Slower, but it finds the record at fault, and takes the types that no kernel does."""
         made: list[Record] = []
         for record in batch.held if isinstance(batch, RecordList) else batch.records():
             try:

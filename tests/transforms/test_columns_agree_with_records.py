@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faucet_tui.core.errors import RecordError
+from faucet_tui.core.loading import load
 from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.table_batch import TableBatch
+from faucet_tui.data.values import json_lines
 from faucet_tui.transforms.records import RecordList
 from tests.support.transforms import apply, step
 
@@ -101,11 +103,21 @@ def tables(draw):
     return TableBatch(pa.concat_tables([table, table]) if random.random() < 0.2 else table).slice(1, 99)
 
 
-def outcome(batch, steps):
+def one_at_a_time(batch, *steps):
+    for config in steps:
+        batch = load(config.implementation)(config).record_by_record(batch)
+    return batch
+
+
+def outcome(batch, steps, transformed=apply):
     try:
-        return repr(apply(batch, *steps).records())
+        batch = transformed(batch, *steps)
+        records = batch.records()
     except RecordError as error:
         return str(error), error.record
+    if "nan" not in repr(records):
+        assert bytes(batch.json_lines()) == json_lines(records)
+    return repr(records)
 
 
 @pytest.mark.thorough
@@ -115,7 +127,8 @@ def outcome(batch, steps):
 def test_columns_and_records_give_the_same(first, data, batch):
     steps = [data.draw(STEPS[first]), *data.draw(st.lists(st.one_of(*STEPS.values()), max_size=2))]
     records = RecordList(batch.records())
-    expected = outcome(records, steps)
+    expected = outcome(records, steps, one_at_a_time)
+    assert outcome(records, steps) == expected
     assert outcome(batch, steps) == expected
     assert outcome(RowBatch(*batch.tuples()[0]), steps) == expected
     assert repr(records.records()) == repr(batch.records())
