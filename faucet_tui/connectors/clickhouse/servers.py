@@ -46,7 +46,7 @@ class Servers:
         """
         method = None if self._config.compression == "none" else self._config.compression
         packed = bytes(get_compressor(method).compress_block(body))
-        headers = {"Content-Encoding": method} if method else {}
+        headers: dict[str, str] = {"Content-Encoding": method} if method else {}
         self._in_turn(
             lambda client: require_silence(
                 client.command("", data=packed, settings=dict(settings), transport_settings=headers)
