@@ -1,5 +1,7 @@
 import os
 import shlex
+import shutil
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -23,8 +25,10 @@ def command(
 
     write_samples(folder)
     require_terminal()
+    # `make demo` runs it from an environment that is not activated.
+    program = "faucet-tui" if shutil.which("faucet-tui") else f"{shlex.quote(sys.executable)} -m faucet_tui"
     os.chdir(folder)
     if not any(run.progress.live for run in list_runs(_FIRST_SAMPLE)):
         launch(_FIRST_SAMPLE, "run")
     open_console(_FIRST_SAMPLE)
-    print(printable(f"There are more samples: cd {shlex.quote(str(folder))} && faucet-tui open ."))
+    print(printable(f"There are more samples: cd {shlex.quote(str(folder))} && {program} open ."))
