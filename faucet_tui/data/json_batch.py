@@ -2,9 +2,10 @@
 
 import codecs
 import re
+from collections import deque
 from collections.abc import Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -64,6 +65,22 @@ class JsonBatch(Batch):
         return cls(b"".join(good), len(good)), bad
 
     @classmethod
+    def from_objects(cls, texts: Sequence[Any]) -> "JsonBatch | None":
+        """A record for each of `texts`. None unless each is the bytes of one JSON object and nothing else."""
+        try:
+            deque(map(_CHECKER.decode, texts), maxlen=0)
+            lines = [*map(bytes.strip, texts), b""]
+            joined = b"".join(lines)
+            if not joined.isascii():
+                joined.decode()
+        except (TypeError, *UNREADABLE):
+            return None
+        if b"\n" in joined or b"\r" in joined:
+            # In valid JSON a line end can only be white space.
+            lines = [line.replace(b"\n", b" ").replace(b"\r", b" ") for line in lines]
+        return cls(b"\n".join(lines), len(texts))
+
+    @classmethod
     def from_records(cls, records: Sequence[Record]) -> "JsonBatch":
         """Dates and bytes become the text that JSON has for them."""
         return cls(json_lines(records), len(records))
@@ -80,10 +97,11 @@ class JsonBatch(Batch):
         return self._lines
 
     def records(self) -> list[Record]:
+        lines = self.json_lines()
         try:
-            return DECODER.decode_lines(self._lines)
+            return DECODER.decode_lines(lines)
         except UNREADABLE:
-            return [_record(line) for line in self._lines.splitlines()]
+            return [_record(line) for line in lines.splitlines()]
 
     def tuples(self) -> list[Rows]:
         return rows_of(self.records())
@@ -92,21 +110,19 @@ class JsonBatch(Batch):
         from faucet_tui.data.json_to_arrow import parse_like
         from faucet_tui.data.to_arrow import table_of_records
 
-        sample = self._head().records()
+        lines = self.json_lines()
+        # Enough of the first records to show the usual fields and types, at little cost.
+        head = lines[: lines.find(b"\n", len(lines) // 64) + 1]
+        sample = JsonBatch(head, head.count(b"\n")).records()
         table = table_of_records(sample)
         if len(sample) == self._rows:
             return table
-        parsed = parse_like(self._lines, table.schema)
+        parsed = parse_like(lines, table.schema)
         return table_of_records(self.records()) if parsed is None else parsed
 
     def slice(self, start: int, stop: int) -> "JsonBatch":
-        lines = self._lines.splitlines(keepends=True)[start:stop]
+        lines = self.json_lines().splitlines(keepends=True)[start:stop]
         return JsonBatch(b"".join(lines), len(lines))
-
-    def _head(self) -> "JsonBatch":
-        """Enough of the first records to show the usual fields and types, at little cost."""
-        lines = self._lines[: self._lines.find(b"\n", len(self._lines) // 64) + 1]
-        return JsonBatch(lines, lines.count(b"\n"))
 
 
 def rows_of(records: Sequence[Record]) -> list[Rows]:

@@ -3,6 +3,7 @@
 Left to infer types, it makes timestamps of text and floats of big integers. So it is told the types.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
-from faucet_tui.data.arrow_types import leaves
+from faucet_tui.data.arrow_types import Array, leaves
 from faucet_tui.data.to_arrow import array_of
 from faucet_tui.data.values import UNREADABLE, exact_number
 
@@ -32,9 +33,39 @@ def parse_like(lines: bytes, schema: pa.Schema) -> pa.Table | None:
     except pa.ArrowException:
         return None
     floats = [field.name for field in schema if any(map(pa.types.is_floating, leaves(field.type)))]
-    if floats and pc.match_substring_regex(pa.scalar(lines), _LONG_NUMBER).as_py():
+    if floats and _may_have_rounded(table.select(floats), lines):
         return _with_exact(table, floats, lines)
     return table
+
+
+def _may_have_rounded(floats: pa.Table, lines: bytes) -> bool:
+    """Looks first for signs that begin with one fixed character, which are found many times as fast.
+
+    Without a negative exponent, a number has no more digits before its point than its value has. So to have
+    16 in all, it needs a long fraction.
+    """
+    text = pa.scalar(lines)
+
+    def has(pattern: str) -> bool:
+        return bool(pc.match_substring_regex(text, pattern).as_py())
+
+    ends = [end for column in floats.columns for chunk in column.chunks for end in _extremes(chunk)]
+    largest = max(map(abs, ends), default=0.0)
+    if largest >= 1e14:
+        return has(_LONG_NUMBER)
+    fraction = 16 - len(str(int(largest)))
+    return any(map(has, (rf"\.[0-9]{{{fraction}}}", "e-[0-9]", "E-[0-9]"))) and has(_LONG_NUMBER)
+
+
+def _extremes(array: Array) -> Iterator[float]:
+    """The least and the greatest of each kind of float within `array`."""
+    if pa.types.is_floating(array.type):
+        yield from filter(None, pc.min_max(array).as_py().values())
+    elif pa.types.is_struct(array.type):
+        for child in array.flatten():
+            yield from _extremes(child)
+    elif pa.types.is_list(array.type):
+        yield from _extremes(array.values)
 
 
 def _with_exact(table: pa.Table, names: list[str], lines: bytes) -> pa.Table | None:

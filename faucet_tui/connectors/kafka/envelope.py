@@ -1,22 +1,29 @@
 """Messages as records: in faucet-stream's envelope, or their values alone."""
 
+from base64 import b64encode
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-from confluent_kafka import Message
 
 from faucet_tui.connectors.kafka import formats
+from faucet_tui.connectors.kafka.cluster import Place
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
 from faucet_tui.connectors.kafka.format_config import RawStringFormat
+from faucet_tui.connectors.kafka.received import Headers, Received, Unreadable
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.escaping import escaped, unescaped
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.source import BadRecord
 from faucet_tui.data.values import ENCODER
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _NULL = b"null"
+_ENVELOPE_BYTES = 120
 
 
 class _Envelope(msgspec.Struct, gc=False):
@@ -26,7 +33,7 @@ class _Envelope(msgspec.Struct, gc=False):
     partition: int | None
     offset: int | None
     timestamp: int
-    headers: dict[str, str | bytes | None]
+    headers: dict[str, str | None]
 
 
 class _Undecoded(msgspec.Struct):
@@ -41,6 +48,70 @@ class _Undecoded(msgspec.Struct):
     headers: dict[str, Any] | None
 
 
+class _Envelopes(JsonBatch):
+    """Its lines are written only if they are asked for. A table needs only the values parsed."""
+
+    def __init__(
+        self,
+        place: Place,
+        run: Received,
+        keys: Sequence[msgspec.Raw | str | None],
+        values: bytes,
+        *,
+        objects: bool,
+    ) -> None:
+        """`values` has a line of JSON for each message; `objects` says that all are known to be objects."""
+        super().__init__(b"", len(run))
+        self._place, self._offsets, self._keys = place, run.offsets, keys
+        self._values, self._objects = values, objects
+        self._timestamps = (
+            run.timestamps if min(run.timestamps) >= 0 else [max(0, at) for at in run.timestamps]
+        )
+        self._headers = list(map(_as_object, run.headers)) if any(run.headers) else None
+        self._nbytes = max(run.nbytes, len(values) + len(run) * _ENVELOPE_BYTES)
+
+    @property
+    def nbytes(self) -> int:
+        return self._nbytes
+
+    def json_lines(self) -> bytes:
+        envelopes = map(
+            _Envelope,
+            self._keys,
+            map(msgspec.Raw, self._values.split(b"\n")),
+            repeat(self._place.topic),
+            repeat(self._place.number),
+            self._offsets,
+            self._timestamps,
+            self._headers or repeat({}),
+        )
+        return ENCODER.encode_lines(envelopes)
+
+    def table(self) -> "pa.Table":
+        if self._objects:
+            # An error is raised again below, where it names the field as it stands in the envelope.
+            with suppress(RecordError):
+                return self._table_around(JsonBatch(self._values, self.rows).table())
+        return super().table()
+
+    def _table_around(self, values: "pa.Table") -> "pa.Table":
+        import pyarrow as pa
+
+        from faucet_tui.data.to_arrow import array_of
+
+        empty = pa.repeat(pa.scalar({}, pa.struct([])), self.rows)
+        columns: dict[str, Any] = {
+            "key": array_of("key", self._keys),
+            "value": values.to_struct_array() if values.num_columns else empty,
+            "topic": pa.repeat(pa.scalar(self._place.topic, pa.string()), self.rows),
+            "partition": pa.repeat(pa.scalar(self._place.number, pa.int64()), self.rows),
+            "offset": pa.array(self._offsets, pa.int64()),
+            "timestamp": pa.array(self._timestamps, pa.int64()),
+            "headers": array_of("headers", self._headers) if self._headers else empty,
+        }
+        return pa.table(columns)
+
+
 class Unpacker:
     def __init__(self, config: KafkaSourceConfig) -> None:
         self._unwrap = config.unwrap
@@ -49,19 +120,18 @@ class Unpacker:
         self._values = formats.decoder(config.value_format)
         self._keys = formats.decoder(config.key_format or RawStringFormat())
 
-    def unpack(self, messages: list[Message]) -> tuple[JsonBatch, list[BadRecord]]:
-        """`messages` are of one partition. Raises TransientError if a schema registry is away."""
-        try:
-            return self._batch(messages), []
-        except RecordError:
-            pass
+    def unpack(self, place: Place, run: Received) -> tuple[JsonBatch, list[BadRecord]]:
+        """Raises TransientError if a schema registry is away."""
+        with suppress(RecordError):
+            return self._batch(place, run), []
         lines, bad = [], []
-        for message in messages:
+        for index, offset in enumerate(run.offsets):
+            one = run.slice(index, index + 1)
             try:
-                lines.append(self._batch([message]).json_lines())
+                lines.append(self._batch(place, one).json_lines())
             except RecordError as error:
-                text = escaped(message.value() or b"") if self._unwrap else _undecoded(message)
-                bad.append(BadRecord(f"offset {message.offset()}", str(error), text))
+                text = escaped(one.values[0] or b"") if self._unwrap else _undecoded(place, one)
+                bad.append(BadRecord(f"offset {offset}", str(error), text))
         return JsonBatch(b"".join(lines), len(lines)), bad
 
     def unpack_text(self, text: str) -> JsonBatch:
@@ -82,23 +152,13 @@ class Unpacker:
         self._values.close()
         self._keys.close()
 
-    def _batch(self, messages: list[Message]) -> JsonBatch:
-        payloads = list(map(Message.value, messages))
-        objects = _as_objects(payloads) if self._values_are_json else None
+    def _batch(self, place: Place, run: Received) -> JsonBatch:
+        objects = JsonBatch.from_objects(run.values) if self._values_are_json else None
         if self._unwrap:
-            return objects or JsonBatch(b"\n".join(map(self._object, payloads)) + b"\n", len(messages))
-        values = objects.json_lines().split(b"\n") if objects else map(self._value, payloads)
-        envelopes = map(
-            _Envelope,
-            self._keys_of(map(Message.key, messages)),
-            map(msgspec.Raw, values),
-            repeat(messages[0].topic()),
-            repeat(messages[0].partition()),
-            map(Message.offset, messages),
-            [stamp if stamp > 0 else 0 for _, stamp in map(Message.timestamp, messages)],
-            _headers_of(messages),
-        )
-        return JsonBatch(ENCODER.encode_lines(envelopes), len(messages))
+            return objects or JsonBatch(b"\n".join(map(self._object, run.values)) + b"\n", len(run))
+        values = objects.json_lines() if objects else b"\n".join(map(self._value, run.values)) + b"\n"
+        plain = objects is not None and self._keys_are_text
+        return _Envelopes(place, run, self._keys_of(run.keys), values, objects=plain)
 
     def _value(self, payload: bytes | None) -> bytes:
         try:
@@ -127,40 +187,21 @@ class Unpacker:
             raise RecordError(f"its key cannot be decoded: {error}") from None
 
 
-def _undecoded(message: Message) -> str:
-    key, value = (None if part is None else escaped(part) for part in (message.key(), message.value()))
+def _undecoded(place: Place, one: Received) -> str:
+    key, value = (None if part is None else escaped(part) for part in (one.keys[0], one.values[0]))
+    headers = None if one.headers[0] is Unreadable.HEADERS else _as_object(one.headers[0])
+    kept = _Undecoded(key, value, *place, one.offsets[0], max(0, one.timestamps[0]), headers)
+    return ENCODER.encode(kept).decode()
+
+
+def _as_object(headers: Headers) -> dict[str, str | None]:
+    if headers is Unreadable.HEADERS:
+        raise RecordError("the name of one of its headers is not UTF-8 text")
+    return {name: None if value is None else _text(value) for name, value in headers or ()}
+
+
+def _text(value: bytes) -> str:
     try:
-        headers = _headers_of([message])[0]
-    except RecordError:
-        headers = None
-    place = (message.topic(), message.partition(), message.offset())
-    return ENCODER.encode(_Undecoded(key, value, *place, max(0, message.timestamp()[1]), headers)).decode()
-
-
-def _as_objects(payloads: list[Any]) -> JsonBatch | None:
-    """The usual case, checked in one pass: each payload is one JSON object on one line."""
-    if None in payloads:
-        return None
-    block = b"\n".join(payloads)
-    if not block.startswith(b"{") or block.count(b"\n") != len(payloads) - 1:
-        return None
-    batch, _ = JsonBatch.from_block(block)
-    return batch if batch.rows == len(payloads) else None
-
-
-def _headers_of(messages: list[Message]) -> list[dict[str, str | bytes | None]]:
-    try:
-        return [
-            {name: _text(value) for name, value in dict(headers).items()} if headers else {}
-            for headers in map(Message.headers, messages)
-        ]
-    except (UnicodeError, SystemError):
-        raise RecordError("the name of one of its headers is not UTF-8 text") from None
-
-
-def _text(value: str | bytes | None) -> str | bytes | None:
-    """What is not text stays bytes, which JSON holds as base64."""
-    try:
-        return value.decode() if isinstance(value, bytes) else value
+        return value.decode()
     except UnicodeError:
-        return value
+        return b64encode(value).decode()

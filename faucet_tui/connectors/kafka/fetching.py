@@ -1,16 +1,18 @@
 """Moves messages from the consumer to the inboxes, in bounded memory, without ever ceasing to poll."""
 
 import logging
+import re
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from itertools import compress, groupby
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from faucet_tui.connectors.kafka.cluster import Cluster, Place, sorted_error
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
-from faucet_tui.connectors.kafka.inbox import Inbox, memory_of, offset_of
+from faucet_tui.connectors.kafka.inbox import Inbox
+from faucet_tui.connectors.kafka.received import Received, offset_of
 from faucet_tui.core.errors import FaucetError, TransientError
 
 log = logging.getLogger(__name__)
@@ -21,6 +23,8 @@ _ONE_CALL = 2**20
 _GATHER = 0.05
 _PATIENCE = 0.2
 """How long a full inbox may hold up the others. Pausing it throws away what was fetched ahead."""
+_CUT_AT = re.compile(r"log truncation detected .* broker end offset is (\d+)")
+"""The client says only in these words that a new leader lacks messages which the old one had."""
 
 
 class Fetching:
@@ -32,6 +36,8 @@ class Fetching:
         self._wake = wake
         self.consumer = cluster.consumer
         self.changed = threading.Condition()
+        self.errand = threading.Event()
+        """Any thread sets it to cut short the rest that follows the last message."""
         self.inboxes: dict[Place, Inbox] = {}
         """Replaced, never changed, so that any thread may look through it."""
         self.allowance = None if config.by_time else config.max_messages
@@ -39,7 +45,8 @@ class Fetching:
         self.notice: tuple[float, FaucetError] | None = None
         self._assigned: set[Place] = set()
         self._paused: set[Place] = set()
-        self._out_of_range: set[Place] = set()
+        self._out_of_range: dict[Place, int | None] = {}
+        """With the offset that its log was cut at, if it was."""
         self._released: set[Place] = set()
         self._call_size = 16
 
@@ -60,8 +67,10 @@ class Fetching:
         self.inboxes = {place: inbox for place, inbox in self.inboxes.items() if place not in places}
         # The client would remember the pause when the partition comes back.
         self.consumer.resume([place.whole for place in self._paused.intersection(places)])
-        for known in (self._assigned, self._paused, self._out_of_range):
+        for known in (self._assigned, self._paused):
             known.difference_update(places)
+        for place in places:
+            self._out_of_range.pop(place, None)
         self._released.update(places)
 
     def step(self) -> None:
@@ -70,11 +79,19 @@ class Fetching:
         except TransientError as error:
             self.notice = time.monotonic(), error
         self._released.clear()
-        messages = self.consumer.consume(self._call_size, _GATHER)
-        if messages:
-            self._deliver(messages)
-            fitting = min(_ONE_CALL, self._share) * len(messages) // memory_of(messages)
+        if self._has_read_all:
+            self.errand.wait(_GATHER)
+            self.errand.clear()
+            messages = self.consumer.consume(self._call_size, 0)
+        else:
+            messages = self.consumer.consume(min(self._call_size, self.allowance or self._call_size), _GATHER)
+        if nbytes := self._deliver(messages):
+            fitting = min(_ONE_CALL, self._share) * len(messages) // nbytes
             self._call_size = max(1, min(fitting, self._call_size * 4))
+
+    @property
+    def _has_read_all(self) -> bool:
+        return bool(self.inboxes) and all(inbox.sealed for inbox in self.inboxes.values())
 
     @property
     def _share(self) -> int:
@@ -126,46 +143,67 @@ class Fetching:
         """The broker has said that it does not have `inbox.next`."""
         place, wanted = inbox.place, inbox.next
         earliest, end = self._cluster.earliest([place])[place], self._cluster.ends([place])[place]
-        if not earliest <= wanted <= end:
-            loss = (
-                f"{place}: offsets {wanted}–{earliest - 1} are gone, deleted before they were read"
-                if wanted < earliest
-                else f"{place}: offset {wanted} is past the end, {end}, so the topic was cut or made anew"
+        cut = self._out_of_range[place]
+        if wanted < earliest:
+            self._lose(
+                inbox, f"offsets {wanted}–{earliest - 1} are gone, deleted before they were read", earliest
             )
-            if self._config.on_missing_offsets == "fail":
-                raise FaucetError(
-                    f"{loss}; to go on from {earliest}, set on_missing_offsets: skip, "
-                    "or use --restart to read every partition from its earliest"
-                )
-            log.warning("%s; going on from %d", loss, earliest)
-            inbox.skip_to(earliest)
+        elif cut is not None and cut < wanted:
+            loss = f"the brokers lost offsets {cut}–{wanted - 1} after they were read, and will reuse them"
+            self._lose(inbox, loss, max(cut, earliest))
+        elif wanted > end:
+            self._lose(
+                inbox, f"offset {wanted} is past the end, {end}, so the topic was cut or made anew", earliest
+            )
         # The client has stopped fetching it, and only a new assignment starts that again.
         self.consumer.incremental_unassign([place.whole])
         self._assigned.remove(place)
-        self._out_of_range.remove(place)
+        del self._out_of_range[place]
         inbox.misplaced = True
 
-    def _deliver(self, messages: list[Message]) -> None:
-        for topic, of_topic in groupby(messages, Message.topic):
-            for number, group in groupby(of_topic, Message.partition):
-                inbox = self.inboxes.get(Place(topic or "", -1 if number is None else number))
-                run, start = list(group), 0
+    def _lose(self, inbox: Inbox, loss: str, offset: int) -> None:
+        if self._config.on_missing_offsets == "fail":
+            raise FaucetError(
+                f"{inbox.place}: {loss}; to go on from {offset}, set on_missing_offsets: skip, "
+                "or use --restart to read every partition from its earliest"
+            )
+        log.warning("%s: %s; going on from %d", inbox.place, loss, offset)
+        inbox.skip_to(offset)
+
+    def _deliver(self, messages: list[Message]) -> int:
+        """Returns about how much memory they take."""
+        nbytes = 0
+        for place, run in self._by_place(messages):
+            inbox, start = self.inboxes.get(place), 0
+            if any(map(Message.error, run)):
                 for index in compress(range(len(run)), map(Message.error, run)):
-                    self._put(inbox, run[start:index])
+                    nbytes += self._put(inbox, run[start:index])
                     self._handle(run[index], inbox)
                     start = index + 1
-                self._put(inbox, run[start:])
-                if inbox:
-                    self._wake(str(inbox.place))
+            nbytes += self._put(inbox, run[start:] if start else run)
+            if inbox:
+                self._wake(str(place))
+        return nbytes
 
-    def _put(self, inbox: Inbox | None, messages: list[Message]) -> None:
-        if inbox is None or not messages:
-            return
-        self.active_at = time.monotonic()
-        if self.allowance is None:
-            inbox.put(messages)
-        elif self.allowance:
-            self.allowance -= inbox.put(messages[: self.allowance])
+    def _by_place(self, messages: list[Message]) -> Iterator[tuple[Place, list[Message]]]:
+        topics = self._config.topics
+        for topic, of_topic in groupby(messages, Message.topic) if topics[1:] else [(topics[0], messages)]:
+            for number, run in groupby(of_topic, Message.partition):
+                yield Place(topic or "", -1 if number is None else number), list(run)
+
+    def _put(self, inbox: Inbox | None, messages: list[Message]) -> int:
+        if not messages:
+            return 0
+        run = Received.of(messages, envelopes=not self._config.unwrap)
+        if inbox:
+            self.active_at = time.monotonic()
+            if self.allowance is None:
+                inbox.put(run)
+            elif self.allowance:
+                self.allowance -= inbox.put(
+                    run if len(run) <= self.allowance else run.slice(0, self.allowance)
+                )
+        return run.nbytes
 
     def _handle(self, event: Message, inbox: Inbox | None) -> None:
         error = event.error()
@@ -177,7 +215,8 @@ class Fetching:
                 inbox.reach_end(offset_of(event))
         elif code == KafkaError._AUTO_OFFSET_RESET:
             if inbox:
-                self._out_of_range.add(inbox.place)
+                cut = _CUT_AT.search(error.str())
+                self._out_of_range[inbox.place] = int(cut[1]) if cut else None
         elif not (self._config.by_time and code == KafkaError.GROUP_AUTHORIZATION_FAILED):
             failure = sorted_error(f"read {inbox.place if inbox else ', '.join(self._config.topics)}", error)
             if not isinstance(failure, TransientError):

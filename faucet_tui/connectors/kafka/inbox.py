@@ -4,31 +4,10 @@ import threading
 import time
 from bisect import bisect_left
 from collections import deque
-from typing import NamedTuple
-
-from confluent_kafka import Message
 
 from faucet_tui.connectors.kafka.cluster import Place
+from faucet_tui.connectors.kafka.received import Received
 from faucet_tui.data.batch import BATCH_BYTES
-
-_MESSAGE_OVERHEAD = 200
-
-
-def offset_of(message: Message) -> int:
-    return message.offset() or 0
-
-
-def memory_of(messages: list[Message]) -> int:
-    """An estimate: every key is taken to be the size of the first."""
-    first = messages[0]
-    return sum(map(len, messages)) + len(messages) * (_MESSAGE_OVERHEAD + len(first.key() or b""))
-
-
-class Run(NamedTuple):
-    """Consecutive messages."""
-
-    messages: list[Message]
-    nbytes: int
 
 
 class Inbox:
@@ -54,7 +33,7 @@ class Inbox:
         """It takes no more, and its partition ends when it is empty."""
         self.misplaced = False
         """The consumer is somewhere other than `next`, so what it delivers is dropped."""
-        self._runs: deque[Run] = deque()
+        self._runs: deque[Received] = deque()
         self._changed = changed
 
     @property
@@ -63,28 +42,27 @@ class Inbox:
 
     @property
     def count(self) -> int:
-        return sum(len(run.messages) for run in self._runs)
+        return sum(map(len, self._runs))
 
     def gave(self, offset: int) -> bool:
         """False for a watermark from an earlier time that the partition was ours (rule 7)."""
         return self.start <= offset <= (self.start if self.given is None else self.given)
 
-    def put(self, messages: list[Message]) -> int:
-        """Returns how many it took."""
+    def put(self, run: Received) -> int:
+        """Returns how many messages it took."""
         with self._changed:
             if self.sealed or self.misplaced:
                 return 0
-            last = offset_of(messages[-1])
-            if self.stop is not None and last >= self.stop:
-                messages = messages[: bisect_left(messages, self.stop, key=offset_of)]
-            if messages:
+            end = run.end
+            count = len(run) if self.stop is None else bisect_left(run.offsets, self.stop)
+            if count:
                 if not self._runs:
                     self.touched_at = time.monotonic()
-                self._runs.append(Run(messages, memory_of(messages)))
+                self._runs.append(run if count == len(run) else run.slice(0, count))
                 self.nbytes += self._runs[-1].nbytes
             self.caught_up = False
-            self._advance(last + 1)
-            return len(messages)
+            self._advance(end)
+            return count
 
     def reach_end(self, offset: int) -> None:
         """The end can lie past the last message: after a transaction's marker, or after compaction."""
@@ -98,30 +76,29 @@ class Inbox:
             self.start = min(self.start, offset)
             self._advance(offset)
 
-    def peek(self, most: int | None) -> tuple[list[Message], int]:
+    def peek(self, most: int | None) -> tuple[Received | None, int]:
         """The next batch, and the position after it. They stay here until `drop`, as decoding may fail."""
+        runs: list[Received] = []
+        count = nbytes = 0
         with self._changed:
-            messages: list[Message] = []
-            nbytes = 0
             for run in self._runs:
-                if nbytes >= BATCH_BYTES or (most and len(messages) >= most):
-                    return messages, offset_of(messages[-1]) + 1
-                if most and len(messages) + len(run.messages) > most:
-                    messages += run.messages[: most - len(messages)]
-                    return messages, offset_of(messages[-1]) + 1
-                messages += run.messages
+                if count == most or (runs and nbytes + run.nbytes // 2 > BATCH_BYTES):
+                    break
+                runs.append(run.slice(0, most - count) if most and count + len(run) > most else run)
+                count += len(runs[-1])
                 nbytes += run.nbytes
-            return messages, self.next
+            position = self.next if count == self.count else runs[-1].end
+        return Received.joined(runs) if runs else None, position
 
     def drop(self, count: int, position: int) -> None:
         with self._changed:
-            while count:
+            while count > 0:
                 run = self._runs.popleft()
                 self.nbytes -= run.nbytes
-                if rest := run.messages[count:]:
-                    self._runs.appendleft(Run(rest, run.nbytes * len(rest) // len(run.messages)))
+                if count < len(run):
+                    self._runs.appendleft(run.slice(count, len(run)))
                     self.nbytes += self._runs[0].nbytes
-                count -= len(run.messages) - len(rest)
+                count -= len(run)
             self.given, self.touched_at = position, time.monotonic()
             self._changed.notify_all()
 

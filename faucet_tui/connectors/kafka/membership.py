@@ -54,6 +54,7 @@ class Membership:
     def commit(self, positions: Mapping[str, int]) -> None:
         done: Future[None] = Future()
         self._requests.put((positions, done))
+        self._fetching.errand.set()
         try:
             done.result(_COMMIT_WAIT)
         except TimeoutError:

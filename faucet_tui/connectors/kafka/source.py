@@ -143,6 +143,7 @@ class KafkaSource(Source):
     def interrupt(self) -> None:
         self._closing.set()
         if self._fetching:
+            self._fetching.errand.set()
             with self._fetching.changed:
                 self._fetching.changed.notify_all()
 
@@ -201,8 +202,8 @@ class KafkaSource(Source):
                 while not self._closing.is_set():
                     fetching.step()
                     if membership:
-                        membership.serve_commits()
                         membership.finish_if_due()
+                        membership.serve_commits()
         except Exception as error:
             log.debug("the consumer stopped", exc_info=True)
             # Messages may have been dropped with the error, so nothing more is fetched, whatever its kind.
@@ -225,10 +226,10 @@ class _Reader(Reader):
         self._wait(inbox)
         sealed = inbox.sealed
         messages, position = inbox.peek(self._config.batch_size)
-        if not messages and position == inbox.given:
+        if messages is None and position == inbox.given:
             return NoData.END if sealed else NoData.IDLE
-        batch, bad = self._unpacker.unpack(messages) if messages else (None, [])
-        inbox.drop(len(messages), position)
+        batch, bad = self._unpacker.unpack(inbox.place, messages) if messages else (None, [])
+        inbox.drop(len(messages or ()), position)
         if bad and self._config.on_decode_error == "skip":
             skipped = counted(len(bad), "message")
             log.warning(

@@ -5,6 +5,7 @@ from decimal import Decimal
 from itertools import accumulate
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.arrow_types import Array, Type, is_json, is_list, is_text, plain
@@ -108,7 +109,7 @@ def _fit(name: str, array: Array, kind: Type) -> Array:
         offsets: Array = pa.array([0, *accumulate(sizes)], pa.int32())
         return pa.ListArray.from_arrays(offsets, items, mask=array.is_null()).cast(kind)
     if is_json(kind):
-        return pa.array(["{}" if valid else None for valid in array.is_valid().to_pylist()]).cast(kind)
+        return pc.if_else(array.is_valid(), "{}", pa.scalar(None, pa.string())).cast(kind)
     try:
         return _converted(array, kind)
     except (pa.ArrowException, TypeError) as error:
