@@ -7,7 +7,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -15,8 +15,9 @@ import psycopg
 from faucet_tui.core.errors import FaucetError, HopelessError, TransientError
 from faucet_tui.state.config import PostgresStateConfig
 from faucet_tui.state.database import Database
-from faucet_tui.state.postgres_link import Connection, connect, translating
+from faucet_tui.state.postgres_link import Connection, connect, set_up_session, translating
 from faucet_tui.state.postgres_url import describe
+from faucet_tui.state.postgres_watch import watched
 from faucet_tui.state.schema import VERSION, migrate, stored_version
 
 log = logging.getLogger(__name__)
@@ -29,11 +30,9 @@ HEARTBEAT = 1.0
 
 _TABLE = re.compile(r"\bfaucet_(\w+)")
 
-# The server must notice a machine that has vanished, or its locks would last for hours.
+_FAREWELL_SECONDS = 1
+_STAMP = "faucet_tui.owner"
 _SETTINGS = {
-    "tcp_keepalives_idle": "10",
-    "tcp_keepalives_interval": "5",
-    "tcp_keepalives_count": "3",
     "lock_timeout": "10s",
     "idle_in_transaction_session_timeout": "60s",
     "default_transaction_isolation": "read committed",
@@ -45,7 +44,11 @@ _IS_LOCKED = """SELECT 1 FROM pg_locks
 
 
 def exists(config: PostgresStateConfig) -> bool:
-    with translating(f"state store {_where(config)}"), connect(config.url) as connection:
+    with (
+        translating(f"state store {_where(config)}"),
+        closing(connect(config.url)) as connection,
+        watched(connection),
+    ):
         return _schema_of(connection, config) is not None
 
 
@@ -62,9 +65,12 @@ class PostgresDatabase(Database):
         self._closed = threading.Event()
         self._locks: set[str] = set()
         self._in_transaction = False
-        self._ousted = False
-        self._connection = connect(config.url, settings=_SETTINGS)
+        self._hopeless: str | None = None
+        """Why this process may save nothing more."""
+        self._connection = connect(config.url)
         try:
+            with translating(f"state store {self._where}"), watched(self._connection):
+                self._set_up()
             with self._using():
                 found = _schema_of(self._connection, config)
                 self._schema = found or self._run("SELECT current_schema()")[0][0]
@@ -114,12 +120,12 @@ class PostgresDatabase(Database):
     def close(self) -> None:
         self._closed.set()
         # A statement that hangs must not hold up the end of a drain (rule 6).
-        if not self._turn.acquire(timeout=1):
+        if not self._turn.acquire(timeout=_FAREWELL_SECONDS):
             return
         try:
             if self._locks:
                 # The session's end would free them too, but only after this has returned.
-                with suppress(psycopg.Error):
+                with suppress(psycopg.Error), watched(self._connection, deadline=_FAREWELL_SECONDS):
                     self._run("SELECT pg_advisory_unlock_all()")
             self._connection.close()
         finally:
@@ -138,9 +144,18 @@ class PostgresDatabase(Database):
     @contextmanager
     def _using(self) -> Iterator[None]:
         with self._turn, translating(f"state store {self._where}"):
-            if not self._in_transaction:
-                self._await_connection()
-            yield
+            if self._in_transaction:
+                yield
+                return
+            self._await_connection()
+            try:
+                with watched(self._connection):
+                    yield
+            except (psycopg.Error, TransientError) as error:
+                if isinstance(error.__cause__ or error, psycopg.errors.ReadOnlySqlTransaction):
+                    # After a failover, the address may by now lead to the new primary.
+                    self._connection.close()
+                raise
 
     def _await_connection(self) -> None:
         deadline = time.monotonic() + PATIENCE
@@ -153,7 +168,7 @@ class PostgresDatabase(Database):
 
     def _keep_locks(self) -> None:
         """An idle run must get its locks back after a restart too, before another run starts."""
-        while not self._closed.wait(HEARTBEAT) and not self._ousted:
+        while not self._closed.wait(HEARTBEAT) and not self._hopeless:
             with self._turn, suppress(FaucetError):
                 self._mend()
 
@@ -161,35 +176,45 @@ class PostgresDatabase(Database):
         """Leaves a live connection that holds every lock, or raises."""
         if self._closed.is_set():
             raise FaucetError(f"state store {self._where} is closed")
-        if not self._ousted and not self._answers():
+        if not self._hopeless and not self._answers():
             self._reconnect()
-        if self._ousted:
-            raise HopelessError(
-                f"another process took over while the state store {self._where} was out of reach, "
-                "so this one saves nothing more; stop it"
-            )
+        if self._hopeless:
+            raise HopelessError(self._hopeless)
+
+    def _set_up(self) -> None:
+        set_up_session(self._connection, {**_SETTINGS, _STAMP: self._owner})
 
     def _answers(self) -> bool:
         try:
-            self._connection.execute("")
+            with watched(self._connection):
+                if self._run("SELECT current_setting(?, true)", (_STAMP,)) != [(self._owner,)]:
+                    self._hopeless = (
+                        f"state store {self._where}: a pooler shares its session with others, so it cannot "
+                        "hold a lock; connect directly, or to a pool in session mode"
+                    )
         except psycopg.Error:
             self._connection.close()
         return not self._connection.closed
 
     def _reconnect(self) -> None:
-        self._connection = connect(self._config.url, settings=_SETTINGS)
+        self._connection = connect(self._config.url)
         held = False
         try:
-            with translating(f"state store {self._where}"):
+            with translating(f"state store {self._where}"), watched(self._connection):
+                self._set_up()
                 taken = all(map(self._take, self._locks))
-                self._ousted = any(map(self._has_another_owner, self._locks))
-            held = taken and not self._ousted
+                if any(map(self._has_another_owner, self._locks)):
+                    self._hopeless = (
+                        f"another process took over while the state store {self._where} was out of reach, "
+                        "so this one saves nothing more; stop it"
+                    )
+            held = taken and not self._hopeless
         finally:
             if not held:
                 self._connection.close()
         if held:
             log.info("connected to the state store %s again", self._where)
-        elif not self._ousted:
+        elif not self._hopeless:
             raise TransientError(f"state store {self._where}: the lost connection still holds its locks")
 
     def _take(self, name: str) -> bool:

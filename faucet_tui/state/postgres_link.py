@@ -23,17 +23,24 @@ _DEFAULTS = {
     "keepalives_count": 3,
 }
 
-# Values travel as text, so their spelling must not depend on how a server or a role is set up.
 _SETTINGS = {
-    "DateStyle": "ISO, YMD",
+    # Values travel as text, so their spelling must not depend on how a server or a role is set up.
+    "TimeZone": "UTC",
+    "DateStyle": "ISO",
     "IntervalStyle": "postgres",
     "extra_float_digits": "3",
     "bytea_output": "hex",
+    "array_nulls": "on",
+    "xmloption": "content",
     "standard_conforming_strings": "on",
+    # The server must notice a machine that has vanished, or its locks would last for hours.
+    "tcp_keepalives_idle": "10",
+    "tcp_keepalives_interval": "5",
+    "tcp_keepalives_count": "3",
 }
 
 # With it off, a crash takes back commits that a watermark has already passed (rule 1).
-_COMMIT_DURABLY = """SELECT set_config('synchronous_commit', 'local', false)
+_COMMIT_DURABLY = """SELECT set_config('synchronous_commit', 'local', {})
     WHERE current_setting('synchronous_commit') = 'off'"""
 
 # SQLSTATEs, or their classes, that may pass.
@@ -42,7 +49,7 @@ _PASSING = (
     "25006",  # read-only, as a demoted primary is during a failover
     "25P03",  # idle in a transaction for too long
     "40",  # deadlock, serialization
-    "53",  # too many connections, out of memory or disk
+    *("53000", "53100", "53200", "53300"),  # out of disk, memory or connections
     "55006",  # object in use
     "55P03",  # lock not available
     "57014",  # cancelled
@@ -54,27 +61,32 @@ _PASSING = (
 _REFUSAL = re.compile(
     r"authentication failed|no password supplied|does not exist|pg_hba\.conf|permission denied for"
     r"|not permitted to log in|certificate verify failed|does not match host name|does not support SSL"
-    r"|invalid \S+ value|invalid port number"
+    r"|invalid \S+ value|invalid port number|invalid value for parameter|unrecognized configuration parameter"
+    r"|no such database|no such user|unsupported startup parameter"  # PgBouncer's
 )
 
 
-def connect(url: str, *, autocommit: bool = True, settings: Mapping[str, str] | None = None) -> Connection:
-    """Raises FaucetError. `settings` are more server settings for the session, such as `TimeZone`."""
-    session = {**_SETTINGS, **(settings or {})}
+def connect(url: str) -> Connection:
+    """In autocommit, and still with the server's own settings. Raises FaucetError."""
     with translating(f"connecting to postgres {describe(url)}"):
         options: dict[str, Any] = {**_DEFAULTS, **conninfo_to_dict(escaped(url)), "client_encoding": "UTF8"}
-        connection = psycopg.connect(autocommit=True, **options)
-        try:
-            connection.execute(
-                "SELECT set_config(k, v, false) FROM unnest(%s::text[], %s::text[]) AS setting (k, v)",
-                (list(session), list(session.values())),
-            )
-            connection.execute(_COMMIT_DURABLY)
-            connection.autocommit = autocommit
-        except BaseException:
-            connection.close()
-            raise
-    return connection
+        # A prepared statement fails once its table's columns change, or a pooler hands out another session.
+        return psycopg.connect(autocommit=True, prepare_threshold=None, **options)
+
+
+def begin(connection: Connection, mode: str) -> None:
+    """Our settings last only for the transaction, so a pooler may hand the session on after it."""
+    connection.execute(f"BEGIN {mode}; {_setting(_SETTINGS, local=True)}")
+
+
+def set_up_session(connection: Connection, settings: Mapping[str, str]) -> None:
+    """Our settings, and these, for as long as the connection lasts."""
+    connection.execute(_setting({**_SETTINGS, **settings}, local=False))
+
+
+def _setting(settings: Mapping[str, str], *, local: bool) -> str:
+    calls = ", ".join(f"set_config('{name}', '{value}', {local})" for name, value in settings.items())
+    return f"SELECT {calls}; {_COMMIT_DURABLY.format(local)}"
 
 
 def translate(error: psycopg.Error, doing: str) -> FaucetError:

@@ -69,7 +69,7 @@ def test_an_unescaped_password_works_and_a_wrong_one_is_not_shown_c5(postgres, p
     ("codes", "kind"),
     [
         ("40P01 40001 55P03 53300 57P01 08006", TransientError),
-        ("42P01 42501 28P01 23505 22003", FaucetError),
+        ("42P01 42501 28P01 23505 22003 53400 54011", FaucetError),
     ],
 )
 def test_errors_are_sorted_by_sqlstate(postgres_url, codes, kind):
@@ -145,6 +145,29 @@ def test_a_holder_that_was_replaced_meanwhile_saves_nothing_rule_7(store, monkey
                 Positions(old, "a").save({"p": 1})
     with store.open() as database:
         assert Positions(database, "a").load() == {"p": 9}
+
+
+def test_a_setting_that_the_server_lacks_is_permanent(postgres):
+    with pytest.raises(FaucetError, match="unrecognized configuration") as caught:
+        connect(postgres.url() + "?options=-c%20absent%3D1")
+    assert type(caught.value) is FaucetError
+
+
+def test_a_session_that_a_pooler_shares_saves_nothing_rule_7(store):
+    with store.open() as database:
+        # What another run does to the session, on being handed it between two transactions.
+        database.execute("SELECT set_config(?, 'another', false)", ("faucet_tui.owner",))
+        with pytest.raises(HopelessError, match="session mode"):
+            Positions(database, "a").save({"p": 1})
+
+
+def test_a_connection_that_has_become_read_only_is_given_up(store):
+    with store.open() as database:
+        database.execute("SET default_transaction_read_only = on")
+        with pytest.raises(TransientError, match="read-only"):
+            Positions(database, "a").save({"p": 1})
+        Positions(database, "a").save({"p": 2})
+        assert Positions(database, "a").load() == {"p": 2}
 
 
 @pytest.mark.thorough

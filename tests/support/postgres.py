@@ -11,10 +11,12 @@ import pwd
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
+import psutil
 import pytest
 
 from tests.support.servers import free_port, missing
@@ -99,6 +101,22 @@ class PostgresServer:
     def restart(self, mode="fast"):
         self.stop(mode)
         self.start()
+
+    @contextmanager
+    def frozen(self):
+        """Every process of the server is stopped, while the kernel keeps their connections open."""
+        parent = psutil.Process(int((self._data / "postmaster.pid").read_text().split()[0]))
+        parent.suspend()
+        children = parent.children()
+        try:
+            for child in children:
+                with suppress(psutil.NoSuchProcess):
+                    child.suspend()
+            yield
+        finally:
+            for process in (*children, parent):
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def close(self):
         if self._watchdog.poll() is None:

@@ -69,7 +69,9 @@ class CopyBatch(Batch):
         return Rows(tuple(self.kinds), CopyRows(self.kinds, self._text, self._rows))
 
     def json_lines(self) -> bytes | memoryview:
-        return self._spelled().json_lines()
+        from faucet_tui.connectors.postgres.json_lines import encode_copy
+
+        return encode_copy(self._text, self.kinds) if self._rows else b""
 
     def records(self) -> list[Record]:
         return self._spelled().records()

@@ -1,5 +1,6 @@
 """The text of COPY as Arrow columns."""
 
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -32,25 +33,32 @@ _TYPED = {
 
 def split_columns(text: bytes, count: int, wanted: Sequence[int] = ()) -> list[Array]:
     """Each column's values as Postgres spells them. Only those `wanted`, if any are named."""
+    return list(map(unescaped, escaped_columns(text, count, wanted)))
+
+
+def escaped_columns(text: bytes, count: int, wanted: Sequence[int] = ()) -> list[Array]:
+    """As `split_columns`, but the values still have COPY's escapes."""
     names = list(map(str, range(count)))
-    # With a header in front, a first value that starts with a byte order mark keeps it.
-    content = "\t".join(names).encode() + b"\n" + text
+    # Arrow drops a byte order mark at the very start, and refuses text with no line at all.
+    lead = b"\n" if not text or text.startswith(BOM_UTF8) else b""
     table = arrow_csv.read_csv(
-        pa.BufferReader(content),  # type: ignore[arg-type]
-        arrow_csv.ReadOptions(use_threads=False, block_size=len(content) + 1),
+        pa.BufferReader(lead + text),  # type: ignore[arg-type]
+        arrow_csv.ReadOptions(
+            use_threads=False, block_size=len(text) + 2, column_names=names, skip_rows=len(lead)
+        ),
         arrow_csv.ParseOptions(delimiter="\t", quote_char=False, ignore_empty_lines=False),
         arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
             null_values=[r"\N"],
-            strings_can_be_null=True,
+            strings_can_be_null=b"\\" in text,
             include_columns=list(map(str, wanted)),
         ),
     )
-    return [_unescaped(plain(column)) for column in table.columns]
+    return list(map(plain, table.columns))
 
 
-def _unescaped(texts: Array) -> Array:
-    content = _characters(texts)
+def unescaped(texts: Array) -> Array:
+    content = characters(texts)
     if b"\\" in content:
         for escape, character in _UNESCAPES:
             if ("\\\\" if escape == "\0" else escape).encode() in content:
@@ -58,7 +66,7 @@ def _unescaped(texts: Array) -> Array:
     return texts
 
 
-def _characters(texts: Array) -> bytes:
+def characters(texts: Array) -> bytes:
     return bytes(texts.buffers()[2] or b"")
 
 
@@ -121,7 +129,7 @@ def _padded(times: Array, whole: int) -> Array:
 
 
 def _arrays(texts: Array, kind: Kind) -> Array:
-    content = _characters(texts)
+    content = characters(texts)
     if any(sign in content for sign in (b'"', b"{{", b"]=")):
         return _intricate_arrays(texts.to_pylist(), kind)
     lists = pc.split_pattern(

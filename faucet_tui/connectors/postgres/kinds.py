@@ -19,7 +19,10 @@ class Kind(NamedTuple):
     declared: str
     """As CREATE TABLE would have it, such as `numeric(10,2)[]`."""
     base: str
-    """The catalog's name for the type of a single value, beneath any domains and arrays."""
+    """The catalog's name for the type of a single value, beneath any domains and arrays.
+
+    Empty for an enum, a range or a row, whose name may be that of a built-in type, as a table `time`'s is.
+    """
     modifier: int = -1
     """That type's length or precision, in the catalog's coding. -1 if it has none."""
     delimiter: str = ""
@@ -41,7 +44,8 @@ WITH RECURSIVE layer (place, declared, type, modifier, is_array, depth) AS (
     WHERE typtype = 'd' OR typinput = 'array_in'::regproc
 )
 SELECT DISTINCT ON (place)
-    CASE typtype WHEN 'p' THEN 'text' ELSE declared END, typname::text, modifier,
+    CASE typtype WHEN 'p' THEN 'text' ELSE declared END,
+    CASE WHEN typtype = 'b' THEN typname::text ELSE '' END, modifier,
     CASE WHEN is_array THEN typdelim::text ELSE '' END
 FROM layer JOIN pg_type ON oid = type ORDER BY place, depth DESC
 """

@@ -9,6 +9,7 @@ import psycopg
 
 from faucet_tui.connectors.postgres.config import PostgresSinkConfig
 from faucet_tui.connectors.postgres.encoding import Load, column_texts, copy_text
+from faucet_tui.connectors.postgres.hints import TypeHints
 from faucet_tui.connectors.postgres.kinds import declared_for, declared_like
 from faucet_tui.connectors.postgres.merging import Merge
 from faucet_tui.connectors.postgres.statement import literal
@@ -22,13 +23,25 @@ from faucet_tui.state.postgres_link import Connection, translate
 log = logging.getLogger(__name__)
 
 _COPY_LINE = re.compile(r"^COPY .*?, \w+ (\d+)", re.MULTILINE)
-_RECORD_FAULTS = (psycopg.DataError, psycopg.IntegrityError, psycopg.errors.RaiseException)
+_RECORD_FAULTS = (
+    psycopg.DataError,
+    psycopg.IntegrityError,
+    psycopg.errors.RaiseException,
+    psycopg.errors.ProgramLimitExceeded,  # A value too long for its index, or a row for its page.
+    psycopg.errors.WithCheckOptionViolation,
+)
 
 
 class Loading:
     def __init__(
-        self, config: PostgresSinkConfig, table: Table, planner: WritePlanner, connection: Connection
+        self,
+        config: PostgresSinkConfig,
+        table: Table,
+        planner: WritePlanner,
+        connection: Connection,
+        hints: TypeHints,
     ) -> None:
+        self._hints = hints
         self._config = config
         self._table = table
         self._planner = planner
@@ -120,7 +133,8 @@ class Loading:
                 if origins:
                     return declared_like(self._connection, origins[name])
                 values += step.column(step.names.index(name))
-        return declared_for(values)
+        declared = declared_for(values)
+        return self._hints.declared(name) if declared == "text" else declared
 
     def _inside(self, window: ScopeWindow, value: str) -> str:
         start, end = (literal(self._connection, str(bound)) for bound in (window.start, window.end))

@@ -12,7 +12,7 @@ from faucet_tui.connectors.sql.text import quote, suggest
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.source import Position
 from faucet_tui.data.values import require_distinct
-from faucet_tui.state.postgres_link import Connection
+from faucet_tui.state.postgres_link import Connection, begin
 
 
 class Query:
@@ -22,7 +22,7 @@ class Query:
         self._connection = connection
         self._text = bound_statement(connection, config.query, config.params)
         self._from = f"FROM ({self._text}) AS q"
-        connection.execute("BEGIN READ ONLY")
+        begin(connection, "READ ONLY")
         self.kinds = self._describe()
         self._column = (
             self._find(config.incremental.column, "incremental.column") if config.incremental else ""

@@ -1,16 +1,14 @@
 """One connection, made again after any trouble."""
 
-import os
-import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import psycopg
 
-from faucet_tui.state.postgres_link import Connection, connect, translate
+from faucet_tui.state.postgres_link import Connection, begin, connect, translate
+from faucet_tui.state.postgres_watch import cut, line_of, watched
 
-_SETTINGS = {"TimeZone": "UTC"}
 _CANCEL_SECONDS = 2
 
 
@@ -26,11 +24,10 @@ class Session:
         """Any error closes the connection, which rolls its transaction back."""
         connection = self._connection
         if connection is None:
-            connection = self._connection = connect(self._url, settings=_SETTINGS)
-            # A statement that was prepared once would fail after its table's columns changed.
-            connection.prepare_threshold = None
+            connection = self._connection = connect(self._url)
         try:
-            yield connection
+            with watched(connection):
+                yield connection
         except BaseException as error:
             self.close()
             if isinstance(error, psycopg.Error):
@@ -41,7 +38,7 @@ class Session:
     def transaction(self) -> Iterator[Connection]:
         with self.using() as connection:
             # At a stricter level, what another run committed while we waited for a lock would stay unseen.
-            connection.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+            begin(connection, "ISOLATION LEVEL READ COMMITTED")
             yield connection
             connection.execute("COMMIT")
 
@@ -51,11 +48,8 @@ class Session:
             if connection := self._connection:
                 with suppress(psycopg.Error):
                     connection.cancel_safe(timeout=_CANCEL_SECONDS)
-                with (
-                    suppress(psycopg.Error, OSError),
-                    socket.socket(fileno=os.dup(connection.fileno())) as line,
-                ):
-                    line.shutdown(socket.SHUT_RDWR)
+                with suppress(psycopg.Error, OSError), line_of(connection) as line:
+                    cut(line)
 
     def close(self) -> None:
         with self._lock:

@@ -7,6 +7,7 @@ from pathlib import Path
 from faucet_tui.connectors.postgres.batch import CopyBatch
 from faucet_tui.connectors.postgres.config import PostgresSinkConfig
 from faucet_tui.connectors.postgres.encoding import Load
+from faucet_tui.connectors.postgres.hints import TypeHints
 from faucet_tui.connectors.postgres.kinds import JSON, JSONS
 from faucet_tui.connectors.postgres.loading import Loading
 from faucet_tui.connectors.postgres.session import Session
@@ -39,6 +40,7 @@ class PostgresSink(Sink[list[Load]]):
         ]
         self._spool: Spool[Load] | None = None
         self._first_columns: Columns = {}
+        self._hints = TypeHints()
         self._to_create = False
         """True only from a start with no table until there is one: a table that goes missing stays so."""
 
@@ -59,7 +61,10 @@ class PostgresSink(Sink[list[Load]]):
             return [Load(whole_records(batch, column), {column: JSON})]
         origins = batch.kinds if isinstance(batch, CopyBatch) else None
         groups = [batch.native()] if isinstance(batch, CopyBatch) else batch.tuples()
-        if self._is_for_whole_records({name for rows in groups for name in rows.names}):
+        fields = {name for rows in groups for name in rows.names}
+        if not origins and (self._to_create or self._config.on_unknown_field == "add"):
+            self._hints.learn(batch, fields - self._first_columns.keys())
+        if self._is_for_whole_records(fields):
             return [Load(whole_records(batch, _FAUCET_COLUMN), {_FAUCET_COLUMN: JSON})]
         steps = [step for rows in groups for step in self._planner.steps_of(rows)]
         key = self._config.key if self._config.idempotent else []
@@ -103,7 +108,7 @@ class PostgresSink(Sink[list[Load]]):
         with self._sessions[lane].transaction() as connection:
             for purpose in filter(None, ("create" * to_create, turn)):
                 self._table.take_turn(connection, purpose)
-            loading = Loading(self._config, self._table, self._planner, connection)
+            loading = Loading(self._config, self._table, self._planner, connection, self._hints)
             if not loading.columns and not to_create:
                 raise vanished(self._table.place)
             if loading.columns and to_create:

@@ -7,9 +7,9 @@ from faucet_tui.connectors.postgres.batch import CopyBatch
 from faucet_tui.connectors.postgres.config import PostgresSourceConfig
 from faucet_tui.connectors.postgres.query import Query
 from faucet_tui.connectors.postgres.session import Session
-from faucet_tui.connectors.postgres.stream import CopyStream
+from faucet_tui.connectors.postgres.stream import CopyStream, start_copy
 from faucet_tui.connectors.sql.partitions import REWIND_HINT, earlier_position, label_of, partitions_of
-from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.data.source import Feed, NoData, Poll, Position, Reader, Source
 
 
@@ -106,6 +106,11 @@ class _Reader(Reader):
             if isinstance(error.__cause__, ReadOnlySqlTransaction):
                 # For a sink this may be a failover, which passes. Here it is the query's own doing.
                 raise FaucetError(f"{error}; a source's query may only read") from error
+            if isinstance(error, TransientError) and self._count and not self._config.continues:
+                raise TransientError(
+                    f"{error}; without `incremental` a read cannot go on from the middle, "
+                    "so the next run starts over"
+                ) from error
             raise
 
     def close(self) -> None:
@@ -118,8 +123,9 @@ class _Reader(Reader):
             if self._stream is None:
                 self._query = Query(self._config, connection)
                 self._cursor = self._query.cursor(self._position)
-                self._stream = CopyStream(connection, self._query.copy_statement(self._shard, self._cursor))
-            text, rows = self._stream.read(self._config.batch_size or None)
+                statement = self._query.copy_statement(self._shard, self._cursor)
+                self._stream = start_copy(connection, statement, self._config.batch_size or None)
+            text, rows = self._stream.read()
         if self._stream.ended:
             self.close()
         if not rows:

@@ -13,6 +13,7 @@ from faucet_tui.connectors.sql.text import quote, quote_all, suggest
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.state.postgres_link import Connection
 
+_MOST_COLUMNS = 1600
 _COLUMNS = """
 SELECT attname::text, atttypid, atttypmod, attgenerated <> '', attidentity = 'a',
     attnotnull AND NOT atthasdef AND attidentity = ''
@@ -68,6 +69,11 @@ class Table:
         for setting, name in named:
             if name and fold(name) not in columns:
                 raise FaucetError(f"{setting}: {self.place} has no column {name!r}; {suggest(name, columns)}")
+        if config.idempotent and len(columns) >= _MOST_COLUMNS:
+            raise FaucetError(
+                f"{config.write_mode} stages rows with one column more than {self.place} has, "
+                f"and Postgres allows only {_MOST_COLUMNS:,}; use append or overwrite"
+            )
         if config.write_mode == "upsert":
             self._require_unique_key(connection)
         if config.write_mode == "overwrite" and (
