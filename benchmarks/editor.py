@@ -61,16 +61,13 @@ def _diagnostics(count):
             terminal.wait(0.3)
 
 
-def _keystrokes(terminal, seed):
-    """The gaps are long enough for validation to start, so that many keys arrive in the middle of it."""
+def _keystrokes(terminal, seed, pause):
     dice = random.Random(seed)
-    for _ in range(20):
+    for _ in range(12):
         letter = dice.choice("QWXZJK")
-        typed = f"n{letter}"
-        yield terminal.press(letter, until=typed)
-        terminal.wait(dice.uniform(0.03, 0.3))
+        terminal.wait(pause + dice.uniform(0, 0.3))
+        yield terminal.press(letter, until=f"n{letter}")
         terminal.press("\x7f")
-        terminal.wait(dice.uniform(0.5, 0.8))
 
 
 def editor(_rows, rounds):
@@ -80,9 +77,10 @@ def editor(_rows, rounds):
     on, off = [], []
     with _console(2000) as validating, _console(2000, _NO_VALIDATION) as idle:
         for seed in range(rounds):
-            for terminal, times in ((validating, on), (idle, off)):
-                times += _keystrokes(terminal, seed)
-                terminal.wait(1)
+            # Validation starts after half a second's pause, so these keys arrive in the middle of it.
+            on += _keystrokes(validating, seed, pause=0.5)
+            validating.wait(1)
+            off += _keystrokes(idle, seed, pause=0.1)
     print(f"key to letter on screen, 2,000 lines ({len(on)} keys each, in turns)")
     report_times("validation on", on)
     report_times("validation off", off)

@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 
 from benchmarks.checks import holds, in_csv, in_jsonl, in_parquet
-from benchmarks.contenders import Contender, block, faucet, ours, script
+from benchmarks.contenders import Contender, block, dlt, faucet, ours, script
 from benchmarks.dataset import COLUMNS, csv_file, jsonl_file
 from benchmarks.folders import WORK
 from benchmarks.harness import compare
@@ -19,12 +19,12 @@ _TABLE = """CREATE TABLE orders (id INTEGER PRIMARY KEY, first_name TEXT, countr
 
 def _csv_to_jsonl(rows, targets=(None, None, None)):
     path, check = csv_file(rows), holds(in_jsonl("out.jsonl"), rows)
-    source, (polars, dlt, rust) = block("csv", path=path), targets
+    source, (for_polars, for_dlt, for_faucet) = block("csv", path=path), targets
     return [
-        Contender("one-shot polars", script("polars_csv", path), check, role="limit", target=polars),
+        Contender("one-shot polars", script("polars_csv", path), check, role="limit", target=for_polars),
         Contender("faucet-tui", ours(source, JSONL_SINK), check),
-        Contender("dlt", script("dlt_csv", path), holds(DLT_JSONL, rows), role="peer", target=dlt),
-        Contender("faucet", faucet(source, JSONL_SINK), check, role="peer", target=rust),
+        dlt(script("dlt_csv", path), holds(DLT_JSONL, rows), target=for_dlt),
+        faucet(source, JSONL_SINK, check, target=for_faucet),
     ]
 
 
@@ -72,6 +72,6 @@ def csv_to_sqlite(rows, rounds):
     contenders = [
         Contender("one executemany", script("sqlite_upsert", path), *table, role="limit"),
         Contender("faucet-tui", ours(source, sink), *table),
-        Contender("faucet", faucet(source, sink), *table, role="peer"),
+        faucet(source, sink, *table),
     ]
     compare(f"CSV → SQLite upsert, {rows:,} rows", contenders, rounds, most_mib=200)

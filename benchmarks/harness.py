@@ -12,21 +12,41 @@ AGAINST = {"all": ("ours", "limit", "peer"), "limits": ("ours", "limit"), "none"
 _SLOW_S = 5
 
 
-def _run(contender):
+def _run(contender, setting):
     empty_work()
     contender.reset()
-    return measure(contender.command, contender.read_output)
+    return measure([*contender.command, *contender.settings[setting]], contender.read_output)
+
+
+def _checked_run(contender, setting):
+    cost = _run(contender, setting)
+    if not contender.is_right():
+        raise NotRun("its output does not hold the rows that it should")
+    return cost
+
+
+def _first_turn(contender, warm_up):
+    """A run so quick that cold caches could matter is made again."""
+    costs, reasons = {}, []
+    for setting in contender.settings:
+        try:
+            costs[setting] = _checked_run(contender, setting)
+        except NotRun as reason:
+            reasons.append((setting, reason))
+    if not costs:
+        raise reasons[0][1]
+    for setting, reason in reasons:
+        print(f"\n{contender.name} with {setting}: not run: {reason}")
+    fastest = min(costs, key=lambda setting: costs[setting].seconds)
+    if fastest:
+        contender.name += f" ({fastest})"
+        contender.settings = {fastest: contender.settings[fastest]}
+    return _run(contender, fastest) if warm_up and costs[fastest].seconds < _SLOW_S else costs[fastest]
 
 
 def take_turn(contender, *, warm_up=True):
-    """The first run is checked. If it was quick enough for cold caches to matter, it is not counted."""
     try:
-        cost = _run(contender)
-        if not contender.costs:
-            if not contender.is_right():
-                raise NotRun("its output does not hold the rows that it should")
-            if warm_up and cost.seconds < _SLOW_S:
-                cost = _run(contender)
+        cost = _run(contender, *contender.settings) if contender.costs else _first_turn(contender, warm_up)
     except NotRun as reason:
         if contender.role == "ours":
             sys.exit(f"{contender.name} failed: {reason}")

@@ -82,10 +82,11 @@ def kafka_to_parquet(rows, rounds):
         values, envelopes = holds(PARTS, rows), holds(f"(SELECT value.* FROM {PARTS})", rows)
         loop, quix = orders.script("consume"), orders.script("quix_parquet")
         unwrapped = ours(orders.source("ours", unwrap=True), PARQUET_SINK)
+        batches = {f"commit_every={size}": [str(size)] for size in (2_000, 20_000)}
         contenders = [
             contender("a bare consume loop", loop, "consume", counted_all, role="limit", target=2),
             contender("faucet-tui", unwrapped, "ours", values),
             contender("faucet-tui, envelopes", ours(orders.source("ours"), PARQUET_SINK), "ours", envelopes),
-            contender("Quix Streams", quix, "quix_parquet", values, role="peer", target=3),
+            contender("Quix Streams", quix, "quix_parquet", values, role="peer", target=3, settings=batches),
         ]
         compare(f"Kafka JSON → Parquet, {rows:,} messages", contenders, rounds, most_mib=250)

@@ -7,7 +7,7 @@ from functools import partial
 import psycopg
 
 from benchmarks.checks import holds, in_csv, in_jsonl
-from benchmarks.contenders import Contender, block, faucet, ours, script
+from benchmarks.contenders import Contender, block, dlt, faucet, ours, script
 from benchmarks.dataset import COLUMNS, csv_file
 from benchmarks.files import DLT_JSONL, JSONL_SINK
 from benchmarks.folders import WORK
@@ -77,12 +77,11 @@ def postgres_to_jsonl(rows, rounds):
         check = holds(in_jsonl("out.jsonl"), rows)
         export = "COPY bench.orders TO STDOUT (FORMAT csv, HEADER)"
         psql = ["psql", "-X", both.origin, "-o", "out.csv", "-c", export]
-        dlt = script("dlt_postgres_to_jsonl", both.origin)
         contenders = [
             Contender("psql COPY to CSV", psql, holds(in_csv("out.csv"), rows), role="limit", target=1.3),
             Contender("faucet-tui", ours(both.source, JSONL_SINK), check),
-            Contender("dlt", dlt, holds(DLT_JSONL, rows), role="peer", target=5),
-            Contender("faucet", faucet(both.source, JSONL_SINK), check, role="peer", target=1.5),
+            dlt(script("dlt_postgres", both.origin, "out"), holds(DLT_JSONL, rows), target=5),
+            faucet(both.source, JSONL_SINK, check, target=1.5),
         ]
         compare(f"Postgres → JSONL, {rows:,} rows", contenders, rounds, most_mib=200)
 
@@ -92,11 +91,15 @@ def postgres_to_postgres(rows, rounds):
         table = (both.is_copied, both.empty_target)
         no_table = (both.is_copied, partial(_start_anew, both.target, table=""))
         psql = ["bash", "-o", "pipefail", "-c", _PIPE, "bash", both.origin, both.target]
-        dlt = script("dlt_postgres_to_postgres", both.origin, both.target)
         contenders = [
             Contender("psql | psql", psql, *table, role="limit", target=1.3),
             Contender("faucet-tui", ours(both.source, both.sink), *table),
-            Contender("dlt", dlt, *no_table, role="peer", target=3),
-            Contender("faucet", faucet(both.source, both.sink), *table, role="peer", target=1.5),
+            dlt(
+                script("dlt_postgres", both.origin, both.target),
+                *no_table,
+                target=3,
+                formats=("csv", "parquet"),
+            ),
+            faucet(both.source, both.sink, *table, target=1.5),
         ]
         compare(f"Postgres → Postgres, {rows:,} rows", contenders, rounds, most_mib=200)

@@ -18,12 +18,12 @@ def report_peak(name, mib, most_mib):
 def _report_figures(contender, yardstick):
     if contender.why_not_run:
         reason = contender.why_not_run.replace("\n", "\n      ")
-        print(f"  {contender.name:<26}not run: {reason}")
+        print(f"  {contender.name:<34}not run: {reason}")
         return
     times = [cost.seconds for cost in contender.costs]
     spread = f"({min(times):.2f}–{max(times):.2f})"
     print(
-        f"  {contender.name:<26}{contender.seconds:6.2f} s {spread:<15}"
+        f"  {contender.name:<34}{contender.seconds:6.2f} s {spread:<15}"
         f"{contender.seconds / yardstick.seconds:6.2f}×   CPU {contender.cpu_seconds:6.2f} s"
         f"{contender.mib:7.0f} MiB"
     )

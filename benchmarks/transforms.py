@@ -44,5 +44,5 @@ def transforms(rows, rounds):
             Contender("faucet-tui", ours(*ends, transforms=_CHAIN), check),
         ]
         if kind == "csv":  # faucet has no JSONL source.
-            contenders.append(Contender("faucet", faucet(*ends, transforms=_CHAIN), check, role="peer"))
+            contenders.append(faucet(*ends, check, transforms=_CHAIN))
         compare(f"{kind.upper()} → five transforms → JSONL, {rows:,} rows", contenders, rounds, most_mib=200)

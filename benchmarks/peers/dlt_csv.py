@@ -1,13 +1,11 @@
-"""CSV → JSONL with dlt, fed Arrow batches. Every cell stays text."""
+"""CSV → JSONL with dlt, fed Arrow batches, which is faster than its own readers. Every cell stays text."""
 
-import os
 import sys
 from pathlib import Path
 
 import dlt
+from dlt_setup import load
 from pyarrow import csv, string
-
-os.environ["DATA_WRITER__DISABLE_COMPRESSION"] = "true"
 
 
 @dlt.resource
@@ -17,5 +15,6 @@ def orders(path):
     yield from csv.open_csv(path, convert_options=csv.ConvertOptions(column_types=as_text))
 
 
-pipeline = dlt.pipeline("bench", destination=dlt.destinations.filesystem("out"), dataset_name="bench")
-pipeline.run(orders(sys.argv[1]), loader_file_format="jsonl")
+if __name__ == "__main__":
+    path, file_format, workers = sys.argv[1:]
+    load(orders(path), dlt.destinations.filesystem("out"), file_format, workers)
