@@ -11,12 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
+from faucet_tui.core.sizes import KIB
 from faucet_tui.data.arrow_types import Array, leaves
 from faucet_tui.data.to_arrow import array_of
 from faucet_tui.data.values import UNREADABLE, exact_number
 
 # A float keeps any number of up to 15 digits whose exponent has at most two.
 _LONG_NUMBER = r"[:,\[][ \t]*-?(?:[0-9.]{16}|[0-9.]+[eE][-+]?[0-9]{3})"
+_BLOCK = 256 * KIB
 
 
 def parse_like(lines: bytes, schema: pa.Schema) -> pa.Table | None:
@@ -24,11 +26,7 @@ def parse_like(lines: bytes, schema: pa.Schema) -> pa.Table | None:
     if not schema.names or any(map(pa.types.is_decimal, leaves(pa.struct(list(schema))))):
         return None
     try:
-        table = arrow_json.read_json(
-            pa.BufferReader(lines),  # type: ignore[arg-type]
-            arrow_json.ReadOptions(use_threads=False, block_size=len(lines)),
-            arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
-        )
+        table = _parsed(lines, schema)
         table.validate(full=True)
     except pa.ArrowException:
         return None
@@ -36,6 +34,17 @@ def parse_like(lines: bytes, schema: pa.Schema) -> pa.Table | None:
     if floats and _may_have_rounded(table.select(floats), lines):
         return _with_exact(table, floats, lines)
     return table
+
+
+def _parsed(lines: bytes, schema: pa.Schema) -> pa.Table:
+    # The parser works in several times the memory of a block. A block must be longer than any line.
+    short = all(lines.find(b"\n", at, at + _BLOCK // 2) >= 0 for at in range(0, len(lines), _BLOCK // 2))
+    table = arrow_json.read_json(
+        pa.BufferReader(lines),  # type: ignore[arg-type]
+        arrow_json.ReadOptions(use_threads=False, block_size=_BLOCK if short else len(lines)),
+        arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+    )
+    return table.combine_chunks()
 
 
 def _may_have_rounded(floats: pa.Table, lines: bytes) -> bool:

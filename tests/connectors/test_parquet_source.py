@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from faucet_tui.connectors.parquet import reading
 from faucet_tui.connectors.parquet.config import ParquetDestination, ParquetFiles
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.batch import BATCH_BYTES
@@ -62,6 +63,35 @@ def test_batches_stay_small_when_a_small_file_holds_much():
     pq.write_table(pa.table({"text": ["x" * 100_000] * 200}), NAME)
     with opened_source("parquet", source=ONE) as (source, _):
         assert max(poll.batch.nbytes for poll in polls(source, NAME)) <= BATCH_BYTES
+
+
+@pytest.mark.parametrize("nest", [lambda text: text, lambda text: {"in": [text]}], ids=["flat", "nested"])
+def test_batches_are_bounded_when_long_values_repeat_after_short_ones(nest):
+    pq.write_table(pa.table({"a.b": [nest("")] * 100 + [nest("x" * 100_000)] * 700}), NAME)
+    with opened_source("parquet", source=ONE) as (source, _):
+        batches = [poll.batch for poll in polls(source, NAME)]
+    assert sum(batch.rows for batch in batches) == 800
+    assert max(batch.nbytes for batch in batches) <= 32 * 2**20
+
+
+@pytest.mark.parametrize(
+    "items", [[0] * 200_000, ["x" * 2000] * 1000, ["x" * 2**21]], ids=["runs", "repeats", "long"]
+)
+def test_a_row_that_would_fill_the_memory_is_refused_unless_its_column_is_left_out(items, monkeypatch):
+    monkeypatch.setattr(reading, "LARGEST_ROW", 2**20)
+    monkeypatch.setattr(reading, "_LARGEST_BATCH", 2**17)
+    pq.write_table(pa.table({"id": [1], "items": [items]}), NAME, compression="zstd")
+    assert Path(NAME).stat().st_size < 10_000
+    with pytest.raises(FaucetError, match=r"parquet: a row of row group 0 can take .*`columns`"):
+        read_all(build("source", "parquet", source=ONE))
+    assert read_all(build("source", "parquet", source=ONE, columns=["id"])) == [{"id": 1}]
+
+
+def test_a_column_that_inflates_beyond_reason_is_announced_before_it_is_read(monkeypatch, caplog):
+    monkeypatch.setattr("faucet_tui.connectors.parquet.source.LARGEST_ROW", 2**20)
+    pq.write_table(pa.table({"text": ["x" * 2**21]}), NAME, compression="zstd")
+    with opened_source("parquet", source=ONE):
+        assert "to 2MiB; if that is one page" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,18 @@
 import json
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.batch import Rows
 from faucet_tui.data.json_batch import JsonBatch
+from faucet_tui.data.json_to_arrow import parse_like
 from faucet_tui.data.table_batch import TableBatch
 from faucet_tui.data.to_arrow import table_of_records
+from faucet_tui.data.values import json_lines
 
 
 def batch_of(*lines):
@@ -102,6 +105,17 @@ def test_what_no_table_holds_is_refused(records, words):
         JsonBatch.from_records(records).table()
 
 
+def test_lines_longer_than_a_block_of_the_parser_are_read():
+    records = [{"a": "x"}] * 2000 + [{"a": "y" * 600_000}, {"a": "z"}]
+    assert parse_like(json_lines(records), pa.schema({"a": pa.string()})).to_pylist() == records
+
+
+def test_a_batch_of_many_blocks_is_read_whole():
+    records = [{"a": [str(number) * 30], "b": None, "c": {}} for number in range(5000)]
+    exact = table_of_records(records)
+    assert parse_like(json_lines(records), exact.schema).equals(exact)
+
+
 def test_empty_records_are_still_rows():
     batch = TableBatch(batch_of(*["{}"] * 100).table())
     assert (batch.rows, batch.slice(98, 200).json_lines()) == (100, b"{}\n{}\n")
@@ -128,6 +142,27 @@ def test_the_fast_parser_agrees_with_the_exact_one(data):
     record = st.fixed_dictionaries({}, optional={"a": value, "é": value})
     usual, odd = data.draw(st.lists(record, min_size=1, max_size=4)), data.draw(record)
     batch = JsonBatch.from_records(usual * 70 + [odd])
+    try:
+        exact = table_of_records(batch.records())
+    except RecordError:
+        with pytest.raises(RecordError):
+            batch.table()
+    else:
+        assert batch.table().equals(exact)
+
+
+SPELLED = st.from_regex(r"-?(0|[1-9][0-9]{0,18})(\.[0-9]{1,19})?([eE][-+]?[0-9]{1,3})?", fullmatch=True)
+
+
+@given(SPELLED, st.sampled_from(["%s", "[%s]", '{"x":[null,%s]}']))
+@example("9007199254740993", "%s")
+@example("-9007199254740.993", "[%s]")
+@example("900719925474099.3", "%s")
+@example("9.007199254740993", '{"x":[null,%s]}')
+@example("9007199254740993e-15", "%s")
+@example("1E-400", "%s")
+def test_the_fast_parser_keeps_every_digit_however_a_number_is_spelled(number, shape):
+    batch = batch_of(*[f'{{"n":{shape % "0.5"}}}'] * 100, f'{{"n":{shape % number}}}')
     try:
         exact = table_of_records(batch.records())
     except RecordError:

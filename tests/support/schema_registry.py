@@ -3,6 +3,7 @@
 import base64
 import json
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
@@ -95,7 +96,8 @@ class _Handler(BaseHTTPRequestHandler):
         if status == 307:
             self.send_header("Location", f"{registry.url}/elsewhere")
         self.end_headers()
-        self.wfile.write(body)
+        with suppress(ConnectionError):  # A client hangs up on a reply that is too long.
+            self.wfile.write(body)
 
 
 @pytest.fixture(name="registry")

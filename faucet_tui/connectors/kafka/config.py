@@ -131,6 +131,8 @@ class KafkaSourceConfig(KafkaConnection, SourceConfig):
             "enable.partition.eof": "true",
             "allow.auto.create.topics": "false",
             "isolation.level": "read_committed",
+            # A broker serves its files unchecked, so only the client can see that one has been damaged.
+            "check.crcs": "true",
             "session.timeout.ms": str(session_ms),
             "heartbeat.interval.ms": str(min(1000, session_ms // 4)),
             "max.poll.interval.ms": str(max(300_000, session_ms)),

@@ -1,5 +1,6 @@
 """A client for the little of Confluent's schema registry API that Avro needs."""
 
+import time
 from typing import TypeVar
 from urllib.parse import quote
 
@@ -8,12 +9,15 @@ import msgspec
 
 from faucet_tui.connectors.kafka.format_config import SchemaRegistry
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
+from faucet_tui.core.sizes import MIB, format_size
 from faucet_tui.core.text import shorten
 
 Answer = TypeVar("Answer")
 
 _MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 _NOT_REGISTERED = (40401, 40402, 40403)
+_LARGEST_REPLY = 16 * MIB
+_MOST_REFERENCES = 200
 
 
 class _Reference(msgspec.Struct, frozen=True):
@@ -24,7 +28,7 @@ class _Reference(msgspec.Struct, frozen=True):
 class _Schema(msgspec.Struct, rename="camel"):
     schema: str
     schema_type: str = "AVRO"
-    references: list[_Reference] = []
+    references: list[_Reference] | None = None
 
 
 class _Registered(msgspec.Struct):
@@ -43,6 +47,7 @@ class _NotRegisteredError(FaucetError):
 class Registry:
     def __init__(self, config: SchemaRegistry) -> None:
         self._name = f"the schema registry at {config.url}"
+        self._timeout = config.request_timeout
         try:
             # A redirect is not followed: it could lead to a host that the config never named.
             self._client = httpx.Client(
@@ -50,7 +55,7 @@ class Registry:
                 auth=(config.auth.username, config.auth.password) if config.auth else None,
                 timeout=config.request_timeout,
                 follow_redirects=False,
-                headers={"Accept": _MEDIA_TYPE, "Content-Type": _MEDIA_TYPE},
+                headers={"Accept": _MEDIA_TYPE, "Content-Type": _MEDIA_TYPE, "Accept-Encoding": "identity"},
             )
         except (httpx.InvalidURL, OSError) as error:
             raise FaucetError(f"{self._name} cannot be used: {error}") from None
@@ -78,30 +83,47 @@ class Registry:
 
     def _with_references(self, found: _Schema, seen: set[_Reference]) -> list[str]:
         texts = []
-        for reference in found.references:
+        for reference in found.references or []:
             if reference not in seen:
                 seen.add(reference)
+                if len(seen) > _MOST_REFERENCES:
+                    raise FaucetError(
+                        f"a schema in {self._name} refers to more than {_MOST_REFERENCES} others"
+                    )
                 path = f"subjects/{quote(reference.subject, safe='')}/versions/{reference.version}"
                 texts += self._with_references(self._ask(_Schema, path), seen)
         return [*texts, found.schema]
 
     def _ask(self, answer: type[Answer], path: str, body: bytes | None = None) -> Answer:
         try:
-            response = self._client.request("POST" if body else "GET", path, content=body)
+            with self._client.stream("POST" if body else "GET", path, content=body) as response:
+                content = self._content(response)
         except httpx.TimeoutException:
             raise TransientError(f"{self._name} did not answer within request_timeout") from None
         except httpx.HTTPError as error:
             raise TransientError(f"cannot reach {self._name}: {error}") from None
         if not response.is_success:
-            raise self._error(response, path)
+            raise self._error(response, content, path)
         try:
-            return msgspec.json.decode(response.content, type=answer)
+            return msgspec.json.decode(content, type=answer)
         except (msgspec.DecodeError, UnicodeError):
             raise FaucetError(f"{self._name} does not answer as a registry does; check its url") from None
 
-    def _error(self, response: httpx.Response, path: str) -> FaucetError:
+    def _content(self, response: httpx.Response) -> bytes:
+        """The client's timeout is for each read, so it would let a reply trickle in for ever."""
+        content, deadline = bytearray(), time.monotonic() + self._timeout
+        for chunk in response.iter_raw():
+            content += chunk
+            if len(content) > _LARGEST_REPLY:
+                limit = format_size(_LARGEST_REPLY)
+                raise FaucetError(f"{self._name} answered with more than {limit}; check its url")
+            if time.monotonic() > deadline:
+                raise httpx.ReadTimeout("")
+        return bytes(content)
+
+    def _error(self, response: httpx.Response, content: bytes, path: str) -> FaucetError:
         try:
-            refusal = msgspec.json.decode(response.content, type=_Refusal)
+            refusal = msgspec.json.decode(content, type=_Refusal)
         except (msgspec.DecodeError, UnicodeError):
             refusal = _Refusal()
         status, reason = response.status_code, shorten(refusal.message or response.reason_phrase, 300)

@@ -135,7 +135,7 @@ class ParquetSinkConfig(SinkConfig):
     """How the file's pages are compressed."""
 
     row_group_size: Annotated[int, Field(ge=1), Mark.TUNING] = 1_048_576
-    """The most rows in a row group. A group also ends at 32 MiB, to bound memory."""
+    """The most rows in a row group. A group also ends at 8 MiB, to bound memory."""
 
     max_rows_per_file: Annotated[int | None, Field(ge=1), Mark.TUNING] = None
     """Write part files of at most this many rows."""

@@ -1,43 +1,129 @@
 """A Parquet file's rows, a little at a time, however large its row groups are."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from faucet_tui.core.sizes import KIB
-from faucet_tui.data.arrow_types import plain
+from faucet_tui.core.errors import RecordError
+from faucet_tui.core.sizes import KIB, MIB, format_size
+from faucet_tui.data.arrow_types import Array, plain
 from faucet_tui.data.batch import BATCH_BYTES
 
+LARGEST_ROW = 256 * MIB
+_LARGEST_BATCH = 32 * MIB
+"""If every row of a batch were to repeat the longest values of its row group."""
 _MEASURED_ROWS = 32
 _MOST_ROWS = 65_536
 
 
-def open_parquet(file: pa.NativeFile, buffer_size: int = 64 * KIB) -> pq.ParquetFile:
-    # With no buffer size, or with pre-buffering, Arrow reads a whole row group into memory.
-    return pq.ParquetFile(file, buffer_size=buffer_size, pre_buffer=False, page_checksum_verification=True)
+class ParquetRows:
+    def __init__(self, file: pa.NativeFile, buffer_size: int = 64 * KIB) -> None:
+        self._file = file
+        # With no buffer size, or with pre-buffering, Arrow reads a whole row group into memory.
+        self._options: dict[str, Any] = {
+            "buffer_size": buffer_size,
+            "pre_buffer": False,
+            "page_checksum_verification": True,
+        }
+        self._parquet = pq.ParquetFile(file, **self._options)
+        self._metadata = self._parquet.metadata
+        self.schema = self._parquet.schema_arrow
+        self.rows = self._metadata.num_rows
+
+    def batches(
+        self, columns: list[str] | None = None, *, skip: int = 0, most_rows: int | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """The rows after the first `skip`, about BATCH_BYTES at a time, or `most_rows` if that is less."""
+        for group in range(self._metadata.num_row_groups):
+            rows = self._metadata.row_group(group).num_rows
+            if skip >= rows:
+                skip -= rows
+                continue
+            size = min(most_rows or _MOST_ROWS, self._rows_that_fit(group, columns))
+            for batch in self._parquet.iter_batches(size, [group], columns, use_threads=False):
+                if skip < batch.num_rows:
+                    yield batch.slice(skip).select(columns) if columns else batch.slice(skip)
+                skip = max(0, skip - batch.num_rows)
+
+    def most_inflated(self, columns: list[str] | None) -> tuple[int, int]:
+        """The stored and the decompressed size of the column chunk that grows by the most."""
+        sizes = [
+            (chunk.total_compressed_size, chunk.total_uncompressed_size)
+            for group in range(self._metadata.num_row_groups)
+            for chunk in self._chunks(group, columns).values()
+        ]
+        return max(sizes, key=lambda pair: pair[1] - pair[0], default=(0, 0))
+
+    def _chunks(self, group: int, columns: list[str] | None) -> dict[int, Any]:
+        facts = self._metadata.row_group(group)
+        chunks = {index: facts.column(index) for index in range(facts.num_columns)}
+        starts = tuple(f"{name}." for name in columns or [])
+        return {
+            index: chunk
+            for index, chunk in chunks.items()
+            if not starts or f"{chunk.path_in_schema}.".startswith(starts)
+        }
+
+    def _rows_that_fit(self, group: int, columns: list[str] | None) -> int:
+        """The footer misses values that repeat, and the first rows miss what follows: take the worst."""
+        rows, chunks = self._metadata.row_group(group).num_rows, self._chunks(group, columns)
+        stored = sum(self._unpacked_size(index, chunk) for index, chunk in chunks.items()) / rows
+        _require_room(stored, group)
+        worst = stored + self._repeated_size(group, list(chunks.values())) / rows
+        safe = max(1, int(_LARGEST_BATCH / max(1, worst)))
+        probe = self._parquet.iter_batches(min(safe, _MEASURED_ROWS), [group], columns, use_threads=False)
+        first = _first(probe)
+        measured = sum(plain(column).nbytes for column in first.columns) / first.num_rows
+        return max(1, min(safe, int(BATCH_BYTES / max(1, measured, stored))))
+
+    def _unpacked_size(self, index: int, chunk: Any) -> int:
+        """A run of equal or null values is stored in a few bytes, but each takes its width in memory."""
+        widths = {"BOOLEAN": 1, "INT64": 8, "DOUBLE": 8, "INT96": 8}
+        width = self._metadata.schema.column(index).length or widths.get(chunk.physical_type, 4)
+        return int(max(chunk.total_uncompressed_size, chunk.num_values * width))
+
+    def _repeated_size(self, group: int, chunks: list[Any]) -> int:
+        """What the group would take if each value were the longest in its column's dictionary."""
+        size = 0
+        for chunk in chunks:
+            if chunk.physical_type == "BYTE_ARRAY" and any("DICTIONARY" in each for each in chunk.encodings):
+                longest = chunk.total_uncompressed_size
+                if longest * chunk.num_values > _LARGEST_BATCH / len(chunks):
+                    longest = self._longest_in_dictionary(group, chunk.path_in_schema)
+                    # One row is read whole, and a list in it can hold the longest value any number of times.
+                    _require_room(
+                        longest * chunk.num_values / self._metadata.row_group(group).num_rows, group
+                    )
+                size += longest * chunk.num_values
+        return size
+
+    def _longest_in_dictionary(self, group: int, path: str) -> int:
+        """One row, left encoded, comes with the whole dictionary."""
+        encoded = pq.ParquetFile(self._file, metadata=self._metadata, read_dictionary=[path], **self._options)
+        first = _first(encoded.iter_batches(1, [group], [path], use_threads=False))
+        return max(map(_longest, first.columns), default=0)
 
 
-def batches(
-    file: pq.ParquetFile, columns: list[str] | None = None, *, skip: int = 0, most_rows: int | None = None
-) -> Iterator[pa.RecordBatch]:
-    """The rows after the first `skip`, in batches of about BATCH_BYTES or of `most_rows` if that is less."""
-    for group in range(file.metadata.num_row_groups):
-        rows = file.metadata.row_group(group).num_rows
-        if skip >= rows:
-            skip -= rows
-            continue
-        size = min(most_rows or _MOST_ROWS, _rows_that_fit(file, group, columns))
-        for batch in file.iter_batches(size, [group], columns, use_threads=False):
-            if skip < batch.num_rows:
-                yield batch.slice(skip).select(columns) if columns else batch.slice(skip)
-            skip = max(0, skip - batch.num_rows)
+def _first(batches: Iterator[pa.RecordBatch]) -> pa.RecordBatch:
+    if (first := next(batches, None)) is None:
+        raise pa.ArrowInvalid("a row group lacks the rows that the footer counts")
+    return first
 
 
-def _rows_that_fit(file: pq.ParquetFile, group: int, columns: list[str] | None) -> int:
-    """The stored size misses values that repeat, and the first rows miss what follows: take the worse."""
-    facts = file.metadata.row_group(group)
-    first = next(file.iter_batches(_MEASURED_ROWS, [group], columns, use_threads=False))
-    measured = sum(plain(column).nbytes for column in first.columns) / first.num_rows
-    stored = facts.total_byte_size / facts.num_rows * first.num_columns / len(file.schema_arrow)
-    return max(1, int(BATCH_BYTES / max(1, measured, stored)))
+def _longest(array: Array) -> int:
+    if pa.types.is_dictionary(array.type):
+        return int(pc.max(pc.binary_length(array.dictionary)).as_py() or 0)
+    if pa.types.is_struct(array.type):
+        return max((_longest(array.field(index)) for index in range(array.type.num_fields)), default=0)
+    return _longest(array.values) if pa.types.is_nested(array.type) else 0
+
+
+def _require_room(row_size: float, group: int) -> None:
+    if row_size > LARGEST_ROW:
+        raise RecordError(
+            f"a row of row group {group} can take {format_size(row_size)} in memory, and the limit is "
+            f"{format_size(LARGEST_ROW)}; leave the large column out with `columns`"
+        )

@@ -1,5 +1,6 @@
 """Reads Parquet files, each as one partition."""
 
+import logging
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,15 +10,19 @@ import pyarrow as pa
 
 from faucet_tui.connectors.parquet.columns import common_type
 from faucet_tui.connectors.parquet.config import ParquetSourceConfig
-from faucet_tui.connectors.parquet.reading import batches, open_parquet
+from faucet_tui.connectors.parquet.reading import LARGEST_ROW, ParquetRows
 from faucet_tui.connectors.parquet.shelves import Shelf, shelf_for
 from faucet_tui.core.errors import FaucetError, RecordError
+from faucet_tui.core.sizes import format_size
 from faucet_tui.core.text import nearest
 from faucet_tui.data.source import Feed, Lag, NoData, Poll, Position, Reader, Source
 from faucet_tui.data.table_batch import TableBatch
 from faucet_tui.data.values import require_distinct
 
+log = logging.getLogger(__name__)
+
 _POSITION_VERSION = 1
+_ODD_RATIO = 100
 
 Types = dict[str, pa.DataType]
 
@@ -57,9 +62,10 @@ class ShelfSource(Source):
         with _reading(self._shelf.shown(name)):
             file, tag = self._shelf.open(name)
             with file:
-                parquet = open_parquet(file)
-                self._ends[name] = _position(tag, parquet.metadata.num_rows)
-                return self._chosen(self._shelf.shown(name), parquet.schema_arrow)
+                parquet = ParquetRows(file)
+                self._ends[name] = _position(tag, parquet.rows)
+                _warn_if_inflated(self._shelf.shown(name), *parquet.most_inflated(self._columns))
+                return self._chosen(self._shelf.shown(name), parquet.schema)
 
     def _chosen(self, path: str, schema: pa.Schema) -> Types:
         names = self._columns or schema.names
@@ -97,10 +103,10 @@ class _FileReader(Reader):
         self._name = name
         with _reading(shelf.shown(name)):
             self._file, self._tag = shelf.open(name)
-            parquet = open_parquet(self._file, shelf.buffer_size)
-        self.end = _position(self._tag, parquet.metadata.num_rows)
+            parquet = ParquetRows(self._file, shelf.buffer_size)
+        self.end = _position(self._tag, parquet.rows)
         self._row = _rows_done(position, self.end)
-        self._batches = batches(parquet, columns, skip=self._row, most_rows=most)
+        self._batches = parquet.batches(columns, skip=self._row, most_rows=most)
 
     def poll(self) -> Poll | NoData:
         if self._row == self.end["row"]:
@@ -119,6 +125,13 @@ class _FileReader(Reader):
         self._file.close()
 
 
+def _warn_if_inflated(path: str, stored: int, inflated: int) -> None:
+    """Arrow decompresses a page whole, and the footer does not say how large the pages are."""
+    if inflated > max(LARGEST_ROW, stored * _ODD_RATIO):
+        message = "%s has a column that grows from %s to %s; if that is one page, it needs as much memory"
+        log.warning(message, path, format_size(stored), format_size(inflated))
+
+
 def _position(tag: str, row: int) -> Position:
     return {"version": _POSITION_VERSION, "file": tag, "row": row}
 
@@ -134,6 +147,8 @@ def _reading(path: str) -> Iterator[None]:
         yield
     except RecordError as error:
         raise FaucetError(f"{path}: {error}") from None
+    except MemoryError:
+        raise FaucetError(f"{path} has a page or a row that does not fit in memory") from None
     except (OSError, UnicodeError, pa.ArrowException) as error:
         if number := getattr(error, "errno", None):
             raise FaucetError(f"cannot read {path}: {os.strerror(number)}") from None

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from faucet_tui.connectors.parquet.columns import fit, storable
 from faucet_tui.connectors.parquet.config import ParquetSinkConfig
 from faucet_tui.connectors.parquet.destinations import Destination
-from faucet_tui.connectors.parquet.reading import batches, open_parquet
+from faucet_tui.connectors.parquet.reading import ParquetRows
 from faucet_tui.core.sizes import MIB
 
 GROUP_BYTES = 8 * MIB
@@ -79,7 +79,7 @@ class StagedFile:
         copy = StagedFile(self._destination, schema, self._config)
         try:
             with pa.OSFile(str(self._staging.path), "rb") as file:
-                for batch in batches(open_parquet(file)):
+                for batch in ParquetRows(file).batches():
                     copy.add(pa.Table.from_batches([batch]))
         except BaseException:
             copy.discard()

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from faucet_tui.connectors.kafka import formats
+from faucet_tui.connectors.kafka import formats, schema_registry
 from faucet_tui.connectors.kafka.format_config import Format
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data.values import DECODER
@@ -312,6 +312,22 @@ def test_a_registrys_failure_is_never_the_records_and_is_not_remembered(registry
         assert (failure.type, len(registry.requests)) == (kind, 1)
         registry.forced = None
         assert reading.to_json(payload) == b"1"
+
+
+def test_a_registrys_reply_and_its_references_have_limits(registry, monkeypatch):
+    monkeypatch.setattr(schema_registry, "_MOST_REFERENCES", 2)
+    registry.register("s0", "int")
+    for depth in range(3):
+        references = [{"name": "n", "subject": f"s{depth}", "version": 1}]
+        last = registry.register(f"s{depth + 1}", "int", references=references)
+    with closing(decoder(registry.format())) as reading:
+        with pytest.raises(FaucetError, match="refers to more than 2 others"):
+            reading.to_json(framed(last, b"\x02"))
+        registry.forced = (200, {"schema": " " * 2**24})
+        with pytest.raises(FaucetError, match="more than 16MiB"):
+            reading.to_json(framed(1, b"\x02"))
+        registry.forced = (200, {"schema": '"int"', "references": None})
+        assert reading.to_json(framed(1, b"\x02")) == b"1"
 
 
 def test_a_silent_or_stopped_registry_is_a_passing_error(registry):
