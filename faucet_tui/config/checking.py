@@ -6,7 +6,6 @@ from pathlib import Path
 
 from faucet_tui.config.advice.credentials import check_passwords
 from faucet_tui.config.advice.pipelines import about_letters, about_row, about_timers
-from faucet_tui.config.advice.queries import check_bounds
 from faucet_tui.config.assembly import AssembledRow, Assembly
 from faucet_tui.config.checked import Checked, CheckedRow, checked_row
 from faucet_tui.config.components import Components, RowParts
@@ -82,7 +81,10 @@ def _advise(document: Document, parts: RowParts, outputs: set[str | None], value
     if parts.dlq_sink:
         for problem in about_letters(parts.dlq_sink, parts.source.block, outputs):
             parts.dlq_sink.report(problem)
-    check_bounds(parts.source)
+    if parts.source.clock_tokens:
+        from faucet_tui.config.advice.queries import check_bounds
+
+        check_bounds(parts.source)
 
 
 def _check_outputs(rows: list[CheckedRow]) -> None:

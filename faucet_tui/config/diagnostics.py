@@ -3,6 +3,7 @@
 import os
 import re
 from bisect import bisect_right
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,8 @@ from faucet_tui.core.text import printable, shorten
 
 Keys = tuple[str | int, ...]
 """The way from the top of a config to one of its values."""
+
+_OF_LAYOUT = {"syntax", "unknown-key", "duplicate-key", "missing-key", "invalid-value"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,11 +118,29 @@ class Span(NamedTuple):
 
     def respelled(self, wrong: str, meant: str | None) -> Fix | None:
         """None unless `wrong` is written here, rather than coming from a token. Quotes are left alone."""
+        if not meant or meant == wrong:
+            return None
         file, start, _ = written = self.written
         found = re.fullmatch(rf"""(?:&\S+\s+)?(["']?)({re.escape(wrong)})\1""", written.text)
-        if not found or not meant or meant == wrong:
+        if not found:
             return None
         return Span(file, start + found.start(2), start + found.end(2)).fix(f"Change to {meant}", meant)
+
+
+class Reading(NamedTuple):
+    """What came of loading one text."""
+
+    diagnostics: list[Diagnostic]
+    parsed: bool
+    known_keys: Mapping[tuple[Path, int], Keys]
+
+    @property
+    def faults(self) -> list[Diagnostic]:
+        """The errors that a slip of layout may cause."""
+        return [each for each in self.diagnostics if each.severity == "error" and each.code in _OF_LAYOUT]
+
+    def faults_in(self, file: ConfigFile) -> list[Diagnostic]:
+        return [each for each in self.faults if each.file == str(file.path)]
 
 
 class _Finding(NamedTuple):

@@ -4,13 +4,14 @@ import io
 import os
 from collections import ChainMap
 from functools import cached_property
-
-from dotenv.main import resolve_variables
-from dotenv.parser import Binding, parse_stream
+from typing import TYPE_CHECKING
 
 from faucet_tui.config.choices import NO_CHOICES, Choices
 from faucet_tui.config.reading import read_text
 from faucet_tui.core.errors import FaucetError
+
+if TYPE_CHECKING:
+    from dotenv.parser import Binding
 
 
 class Environment:
@@ -35,13 +36,17 @@ class Environment:
         raise FaucetError(f"the variable {name} is not set; {hint}")
 
     @cached_property
-    def _bindings(self) -> list[Binding]:
+    def _bindings(self) -> list["Binding"]:
         if self._file is None or not self._file.is_file():
             return []
+        from dotenv.parser import parse_stream
+
         text = read_text(self._file).removeprefix("\ufeff")
         return list(parse_stream(io.StringIO(text, newline=None)))
 
     @cached_property
     def _from_file(self) -> dict[str, str | None]:
+        from dotenv.main import resolve_variables
+
         pairs = [(binding.key, binding.value) for binding in self._bindings if binding.key]
         return dict(resolve_variables(pairs, override=False))

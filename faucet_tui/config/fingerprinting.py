@@ -1,11 +1,13 @@
 """Takes the fingerprint of a source or a sink."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from faucet_tui.config import shapes
 from faucet_tui.config.passwords import mask_passwords
+from faucet_tui.config.templates import Secret, Template
 from faucet_tui.config.tree import Node, child, plain, templates
 from faucet_tui.core.blocks import Block, Mark
 
@@ -20,7 +22,10 @@ def fingerprint(prefix: str, block: Block, node: Node | None) -> Iterator[tuple[
         written = child(node, key)
         by_field = isinstance(value, Block) and not shapes.is_reshaped(annotation)
         if written is not None and not by_field and templates(written):
-            yield f"{prefix}.{key}", _text(plain(written))
+            yield (
+                f"{prefix}.{key}",
+                _text(plain(written)) + (_edition(plain(written)) if key == "query" else ""),
+            )
         elif not field.is_required() and value == field.get_default(call_default_factory=True):
             continue
         elif isinstance(value, Block):
@@ -32,6 +37,20 @@ def fingerprint(prefix: str, block: Block, node: Node | None) -> Iterator[tuple[
             yield from inner.items() or [(f"{prefix}.{key}", "{}")]
         else:
             yield f"{prefix}.{key}", _text(values[name])
+
+
+def _edition(query: Any) -> str:
+    """Tells apart the texts of a query that is all one `${file:}`, which is kept as a secret is.
+
+    A file that gives only a part of a query may be a password, and gets no digest.
+    """
+    parts = query.parts if isinstance(query, Template) else ()
+    match [part for part in parts if not isinstance(part, str) or part.strip()]:
+        case [Secret(token, text)] if token.startswith("file:"):
+            # So short that an edit shows, but countless texts share it.
+            lines = _text("\n".join(text.splitlines()))
+            return f" (digest {hashlib.sha256(lines.encode()).hexdigest()[:6]})"
+    return ""
 
 
 def _text(value: Any) -> str:

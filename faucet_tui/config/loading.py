@@ -9,13 +9,12 @@ from faucet_tui.config.checking import check, takes_clock
 from faucet_tui.config.choices import NO_CHOICES, Choices
 from faucet_tui.config.composition.files import Composition
 from faucet_tui.config.composition.profiles import no_such_profile, with_profile
-from faucet_tui.config.diagnostics import ConfigFile, Diagnostic, Findings, Span, diagnostic
+from faucet_tui.config.diagnostics import ConfigFile, Diagnostic, Findings, Reading, Span, diagnostic
 from faucet_tui.config.document import Document
 from faucet_tui.config.environment import Environment
 from faucet_tui.config.keys import check_keys
 from faucet_tui.config.loaded import Loaded
 from faucet_tui.config.reading import MAX_BYTES, TooLargeError, read_text
-from faucet_tui.config.slips import Reading, explain_slip
 from faucet_tui.config.spate.recognition import is_spates
 from faucet_tui.config.syntax import Unreadable
 from faucet_tui.config.tokens import resolve_tokens
@@ -98,6 +97,8 @@ def _with_slip_explained(loaded: Loaded, reading: Reading) -> list[Diagnostic]:
     file = next((each for each in files if reading.faults_in(each)), None)
     if file is None:
         return reading.diagnostics
+    from faucet_tui.config.slips import explain_slip
+
     return explain_slip(
         file,
         reading,

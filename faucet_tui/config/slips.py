@@ -5,38 +5,22 @@ The repair that leaves the fewest errors tells what the author meant.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from itertools import islice, takewhile
-from pathlib import Path
 from typing import NamedTuple
 
-from faucet_tui.config.diagnostics import ConfigFile, Diagnostic, Fix, Keys, Span, diagnostic, in_order
+from faucet_tui.config.diagnostics import ConfigFile, Diagnostic, Fix, Reading, Span, diagnostic, in_order
 from faucet_tui.config.layout import Layout, Line
 from faucet_tui.core.sizes import KIB
 from faucet_tui.core.text import counted
 
-_OF_LAYOUT = {"syntax", "unknown-key", "duplicate-key", "missing-key", "invalid-value"}
 _NO_COLON = re.compile(r"([A-Za-z_][\w.-]*)(:(?=\S)| *[=;] *| +(?!#)|(?= +#|$))")
 # Each trial is a whole load, so a long config gets fewer.
 _MOST_TRIALS, _FEWEST_TRIALS, _LINES_TRIED = 24, 3, 1600
 _LONGEST_TEXT = 256 * KIB
 _REACH = 60
-
-
-class Reading(NamedTuple):
-    """What came of loading one text."""
-
-    diagnostics: list[Diagnostic]
-    parsed: bool
-    known_keys: Mapping[tuple[Path, int], Keys]
-
-    @property
-    def faults(self) -> list[Diagnostic]:
-        """The errors that a slip of layout may cause."""
-        return [each for each in self.diagnostics if each.severity == "error" and each.code in _OF_LAYOUT]
-
-    def faults_in(self, file: ConfigFile) -> list[Diagnostic]:
-        return [each for each in self.faults if each.file == str(file.path)]
+# No one slip is behind more errors than this.
+_MOST_FAULTS = 500
 
 
 class _Repair(NamedTuple):
@@ -48,7 +32,7 @@ class _Repair(NamedTuple):
 
 def explain_slip(file: ConfigFile, written: Reading, read: Callable[[str], Reading]) -> list[Diagnostic]:
     """The diagnostics of `written`, with one for the slip, if there is one, in the place of all it caused."""
-    if not written.faults_in(file) or len(file.text) > _LONGEST_TEXT:
+    if not 0 < len(written.faults_in(file)) <= _MOST_FAULTS or len(file.text) > _LONGEST_TEXT:
         return written.diagnostics
     layout = Layout(file)
     trials = max(_FEWEST_TRIALS, min(_MOST_TRIALS, _LINES_TRIED // (len(layout.lines) + 1)))

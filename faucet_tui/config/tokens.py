@@ -40,6 +40,8 @@ _PREFIXES = {
 _WHOLE_PARAM = re.compile(r"\$\{param\.([^}]*)\}")
 # These keys have a `${...}` of their own: the rest source's bookmark, and a pattern's group.
 _OWN_SYNTAX = (("replication_bind", "template"), ("config", "replacement"))
+# Each is given a suggestion, which is slow.
+MAX_BAD_TOKENS = 10_000
 
 
 class _BadToken(Exception):
@@ -78,7 +80,7 @@ class _Resolver:
         self._vars = child(root, "vars")
         self._known: dict[Keys, list[Part] | None] = {}
         self._open: list[Keys] = []
-        self._size = 0
+        self._size = self._bad = 0
         self.params = Params(root, choices.params, findings, self._written, stand_ins=stand_ins)
 
     def node(self, node: Node, keys: Keys) -> Node:
@@ -131,6 +133,7 @@ class _Resolver:
                 value = self._value(found, takes_clock)
             except _BadToken as bad:
                 if bad.severity == "error" or keys[-2:] not in _OWN_SYNTAX:
+                    self._count_bad(where)
                     fix = where.respelled(found[0], bad.meant)
                     self._findings.add(where, keys, bad.code, str(bad), bad.severity, fix)
                 value = [found[0]] if bad.severity == "warning" else None
@@ -139,6 +142,12 @@ class _Resolver:
             parts += [text[done : found.start()], *(value or [])]
             done = found.end()
         return [part for part in (*parts, text[done:]) if part] if sound else None
+
+    def _count_bad(self, where: Span) -> None:
+        self._bad += 1
+        if self._bad > MAX_BAD_TOKENS:
+            message = f"more than {MAX_BAD_TOKENS:,} tokens have no value; for plain text write $${{"
+            raise Unreadable(where, "limit", message)
 
     def _grow(self, parts: list[Part], where: Span) -> None:
         for part in parts:

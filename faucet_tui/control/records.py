@@ -22,6 +22,8 @@ from faucet_tui.core.locks import is_held
 RUN_ID_VARIABLE = "FAUCET_TUI_RUN_ID"
 """Set by whoever launches a worker, to know it again."""
 
+UNDECODABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+
 
 class Record(msgspec.Struct, kw_only=True):
     format: int = 1
@@ -63,13 +65,13 @@ class RunFiles:
     def load(self) -> Record | None:
         try:
             return msgspec.json.decode(self.path("json").read_bytes(), type=Record)
-        except (OSError, msgspec.DecodeError):
+        except (OSError, *UNDECODABLE):
             return None
 
     def load_log(self) -> list[LogLine]:
         try:
             return msgspec.json.decode(self.path("log").read_bytes(), type=list[LogLine])
-        except (OSError, msgspec.DecodeError):
+        except (OSError, *UNDECODABLE):
             return []
 
 

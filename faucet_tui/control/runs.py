@@ -9,13 +9,15 @@ import msgspec
 from msgspec.structs import replace
 
 from faucet_tui.control.messages import UNIT_LETTERS, Command, Look, Repair, Reply, RunSnapshot
-from faucet_tui.control.records import Record, RunFiles, files_of_runs
+from faucet_tui.control.records import UNDECODABLE, Record, RunFiles, files_of_runs
 from faucet_tui.core.errors import FaucetError, explain
+from faucet_tui.core.sizes import MIB, format_size
 
 _ANSWER_WAIT = 3.0
 _REPAIR_WAIT = 120.0
 """A rewind may have to read a file, or ask a broker."""
 NO_LOG = 2**62
+MOST_REPLY_BYTES = 256 * MIB
 
 
 def list_runs(config: Path, *, ask: bool = True, brief: bool = False) -> list[RunSnapshot]:
@@ -47,7 +49,7 @@ def send(config: Path, run_id: str, command: Command) -> str:
         raise FaucetError(f"run {run_id} has ended")
     try:
         reply = _ask(record, command)
-    except (OSError, msgspec.DecodeError) as error:
+    except (OSError, FaucetError) as error:
         pid = record.snapshot.pid
         raise FaucetError(f"run {run_id} does not answer ({explain(error)}); its process is {pid}") from error
     if reply.error:
@@ -67,7 +69,7 @@ def _snapshot(
         try:
             if answer := _ask(record, Look(log_after)).snapshot:
                 return answer
-        except (OSError, msgspec.DecodeError):
+        except (OSError, FaucetError):
             pass
     # In this order: a run stores its outcome before it lets go of its lock.
     alive = bool(record and record.snapshot.progress.live and files.alive)
@@ -128,4 +130,10 @@ def _ask(record: Record, command: Command) -> Reply:
         link.connect(record.socket)
         link.sendall(msgspec.json.encode(command) + b"\n")
         with link.makefile("rb") as lines:
-            return msgspec.json.decode(lines.readline(), type=Reply)
+            line = lines.readline(MOST_REPLY_BYTES + 1)
+    if len(line) > MOST_REPLY_BYTES:
+        raise FaucetError(f"its reply is longer than {format_size(MOST_REPLY_BYTES)}, the limit")
+    try:
+        return msgspec.json.decode(line, type=Reply)
+    except UNDECODABLE as error:
+        raise FaucetError(f"its reply cannot be read: {error}" if line else "it hung up") from None

@@ -17,13 +17,13 @@ MASK = "***"
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]+@")
 _SHORT = 6
 
-_lock = threading.Lock()
+# Reentrant, as a signal's handler may log while its thread is scrubbing.
+_lock = threading.RLock()
 _known: set[str] = set()
 _drafts: dict[object, set[str]] = {}
 """The secrets of the last draft, and of each that is being checked."""
 _draft: ContextVar[object | None] = ContextVar("draft", default=None)
 _LAST = "last"
-_pattern: re.Pattern[str] | None = None
 
 
 def register(secret: str) -> None:
@@ -39,10 +39,7 @@ def register(secret: str) -> None:
         repr(secret)[1:-1],
     }
     with _lock:
-        kept = _drafts.get(_draft.get(), _known)
-        if not spellings <= kept:
-            kept.update(spellings)
-            _compile()
+        _drafts.get(_draft.get(), _known).update(spellings)
 
 
 @contextmanager
@@ -61,14 +58,18 @@ def drafting() -> Iterator[None]:
         _draft.reset(outer)
         with _lock:
             _drafts[_LAST] = _drafts.pop(draft, set())
-            _compile()
 
 
 def scrub(text: str) -> str:
     """`text` without any registered secret, and without any password inside a URL."""
-    if (pattern := _pattern) is not None:
-        text = pattern.sub(MASK, text)
-    return _URL_PASSWORD.sub(rf"\1{MASK}@", text)
+    with _lock:
+        known = _known.union(*_drafts.values())
+    pieces, done = [], 0
+    for start, end in sorted(place for secret in known if secret in text for place in _places(secret, text)):
+        if start >= done:
+            pieces += [text[done:start], MASK]
+        done = max(done, end)
+    return _URL_PASSWORD.sub(rf"\1{MASK}@", "".join(pieces) + text[done:])
 
 
 def forget() -> None:
@@ -76,16 +77,14 @@ def forget() -> None:
     with _lock:
         _known.clear()
         _drafts.clear()
-        _compile()
 
 
-def _compile() -> None:
-    global _pattern
-    longest_first = sorted(_known.union(*_drafts.values()), key=lambda text: (-len(text), text))
-    _pattern = re.compile("|".join(map(_matcher, longest_first))) if longest_first else None
-
-
-def _matcher(secret: str) -> str:
-    # Hiding a very short secret inside other words would garble the text and so give it away.
-    escaped = re.escape(secret)
-    return rf"(?<![^\W_]){escaped}(?![^\W_])" if len(secret) < _SHORT else escaped
+def _places(secret: str, text: str) -> Iterator[tuple[int, int]]:
+    """Not by a regular expression, which takes seconds to compile for a long secret or for many."""
+    start = text.find(secret)
+    while start >= 0:
+        end = start + len(secret)
+        # Hiding a very short secret inside other words would garble the text and so give it away.
+        if len(secret) >= _SHORT or not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()):
+            yield start, end
+        start = text.find(secret, start + 1)

@@ -17,7 +17,7 @@ _UNITS = {"": 1, "b": 1} | {
 
 def parse_size(text: str) -> int:
     """`256MiB` (binary), `10MB` (decimal) or a bare count, as bytes. Raises ValueError."""
-    found = re.fullmatch(r"\s*([0-9]{1,18}(?:\.[0-9]{1,9})?)\s*([A-Za-z]*)\s*", text)
+    found = re.fullmatch(r"\s*([0-9]{1,18}(?:\.[0-9]{1,9})?)\s*+([A-Za-z]*)\s*", text)
     if found and found[2].lower() in ("ki", "mi", "gi", "ti"):  # As Kubernetes writes it.
         meant = f"{found[1]}{found[2].title()}B"
         raise SlipError(f"{text!r} is not a size; did you mean {meant}?", meant)

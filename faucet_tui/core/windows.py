@@ -46,7 +46,7 @@ class Window:
 
 def parse_window(text: str) -> Window:
     """`6h`, `1d` or `1mo`; a bare number is seconds. Raises ValueError."""
-    found = re.fullmatch(r"\s*([0-9]{1,9})\s*([A-Za-z]*)\s*", text)
+    found = re.fullmatch(r"\s*([0-9]{1,9})\s*+([A-Za-z]*)\s*", text)
     if found is None or int(found[1]) == 0:
         raise ValueError(f"{text!r} is not a window; write a whole number above 0 and s, m, h, d, w or mo")
     count, unit = int(found[1]), found[2] or "s"

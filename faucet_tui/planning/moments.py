@@ -15,9 +15,9 @@ from faucet_tui.core.windows import parse_window
 _ISO = re.compile(
     r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[+-]\d\d(:?\d\d(:\d\d)?)?)?)?", re.ASCII
 )
-
-
 _RELATIVE = re.compile(r"now|today|yesterday|-[0-9]+ *[a-z]+", re.IGNORECASE)
+# Converting between zones needs a day of room at each end of Python's calendar.
+_FIRST, _LAST = datetime(1, 1, 3), datetime(9999, 12, 29)
 
 
 def is_relative(text: str) -> bool:
@@ -39,9 +39,8 @@ def parse_moment(text: str, zone: ZoneInfo, now: datetime | None = None) -> date
         moment = datetime.fromisoformat(written)
     except ValueError as error:
         raise ValueError(f"{written} does not exist: {error}") from None
-    # Converting between zones needs a day of room at each end of Python's calendar.
-    if not datetime(1, 1, 3) <= moment.replace(tzinfo=None) <= datetime(9999, 12, 29):
-        raise ValueError(f"{written} is too far away; use a date from 0001-01-03 to 9999-12-29")
+    if not _FIRST <= moment.replace(tzinfo=None) <= _LAST:
+        raise _too_far(written)
     return moment.astimezone(UTC) if moment.tzinfo else first_instant(moment, zone)
 
 
@@ -54,11 +53,18 @@ def _relative(text: str, zone: ZoneInfo, now: datetime) -> datetime:
     back = parse_window("1d" if text.lower() == "yesterday" else text[1:])
     try:
         if back.unit == "mo":
-            return first_instant(add_months(today, -back.count), zone)
-        length = timedelta(seconds=back.nominal_seconds)
-        return first_instant(today - length, zone) if back.calendar else now - length
+            moment = add_months(today, -back.count)
+        else:
+            moment = (today if back.calendar else now) - timedelta(seconds=back.nominal_seconds)
     except (OverflowError, ValueError):
-        raise ValueError(f"{text} is too far away; use a date from 0001-01-03 on") from None
+        raise _too_far(text) from None
+    if moment.replace(tzinfo=None) < _FIRST:
+        raise _too_far(text)
+    return first_instant(moment, zone) if back.calendar else moment
+
+
+def _too_far(text: str) -> ValueError:
+    return ValueError(f"{text} is too far away; use a date from {_FIRST.date()} to {_LAST.date()}")
 
 
 def add_months(wall: datetime, months: int) -> datetime:

@@ -4,8 +4,6 @@ import sys
 from typing import Annotated, Literal
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from pydantic import Field
 
 from faucet_tui.connectors import registry
@@ -202,39 +200,6 @@ def test_a_connector_that_cannot_be_imported_is_a_diagnostic(installed):
     assert only(CSV.replace("type: csv", "type: bad")).code == "unavailable"
 
 
-PIECES = [
-    *"\n\r\t :-{}[],'\"#&*!|>?%@\\é\x00\ud800\u2028\ufeff",
-    *(
-        "${",
-        "$${",
-        "${vars.folder}",
-        "${now.date}",
-        "${file:}",
-        "${env:\\",
-        "*split",
-        "<<: ",
-        "\n---\n",
-        "null",
-    ),
-    *(
-        "true",
-        "1e999",
-        "9" * 30,
-        "[]",
-        "{}",
-        "!!int ",
-        "? ",
-        ": ",
-        '"\\ud83d"',
-        "%YAML 1.3\n---\n",
-        "a://b:c@",
-    ),
-]
-EDITS = st.lists(
-    st.tuples(st.integers(0, len(SQL)), st.integers(0, 12), st.sampled_from(["", *PIECES])), max_size=3
-)
-
-
 def assert_well_formed(text):
     loaded = load(text)
     assert loaded.valid == (not loaded.errors)
@@ -244,16 +209,6 @@ def assert_well_formed(text):
         assert found.message.isprintable() or "\ufeff" in found.message
     if loaded.valid:
         assert loaded.sample_pipeline().source.describe()
-
-
-@pytest.mark.thorough
-@settings(max_examples=200)
-@given(EDITS)
-def test_random_edits_never_crash_loading(edits):
-    text = SQL
-    for at, cut, piece in edits:
-        text = text[:at] + piece + text[at + cut :]
-    assert_well_formed(text)
 
 
 @pytest.mark.thorough

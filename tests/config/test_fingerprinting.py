@@ -1,3 +1,7 @@
+import json
+import re
+from pathlib import Path
+
 import pytest
 
 from faucet_tui.state.fingerprint import changes
@@ -57,3 +61,21 @@ def test_a_secret_stays_out_of_a_block_that_is_respelled(monkeypatch):
     sink = "{database_url: a.db, table_name: t, column_mapping: {type: json, column: '${secret:FT_V}'}}"
     text = CSV.replace("jsonl\n    config:\n      path: out.jsonl", f"sqlite\n    config: {sink}")
     assert "${secret:FT_V}" in valid(text).fingerprint["sink.column_mapping"]
+
+
+def query_print(query, file):
+    Path("q.sql").write_text(file, newline="")
+    source = f"sqlite\n    config: {{database_url: a.db, query: {json.dumps(query)}}}"
+    return valid(CSV.replace("csv\n    config:\n      path: in.csv", source)).fingerprint["source.query"]
+
+
+def test_an_edit_to_a_query_kept_in_a_file_is_a_change_but_its_text_is_not_stored():
+    first = query_print("${file:q.sql}", "SELECT a\nFROM t")
+    assert re.fullmatch(r"\$\{file:q.sql} \(digest \w{6}\)", first)
+    assert query_print("${file:q.sql}", "SELECT a\r\nFROM t\r\n") == first
+    assert query_print("${file:q.sql}", "SELECT b\nFROM t") != first
+
+
+def test_a_file_that_gives_part_of_a_query_may_be_a_password_and_leaves_no_digest():
+    query = "SELECT * FROM t WHERE key = '${file:q.sql}'"
+    assert query_print(query, "hunter22") == query

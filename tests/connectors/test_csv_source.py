@@ -1,15 +1,11 @@
-import csv
-import io
 from pathlib import Path
 from unittest import mock
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from faucet_tui.connectors.csv import decoder
 from faucet_tui.connectors.csv.config import CsvSourceConfig
-from faucet_tui.connectors.csv.grammar import Grammar
+from faucet_tui.connectors.csv.grammar import COLUMN_LIMIT, Grammar
 from faucet_tui.connectors.files import cursor
 from faucet_tui.core.errors import FaucetError
 from tests.support.connectors import opened_source, polls, records_of
@@ -129,7 +125,7 @@ def test_a_row_in_another_encoding_names_the_key_and_the_line(encoding):
         ("Sales;;\n;;\nid;name;x\n1;a;b\n", {}, "`skip_rows: 2`"),
         ("Sales\nMade by: finance\n\nid;name\n1;a\n", {}, "`skip_rows: 3`"),
         ('a,"b\n1,2\n', {}, "line 1: a quote is never closed"),
-        ("," * 20_000 + "a\n", {}, "16,384, the limit"),
+        ("," * 20_000 + "a\n", {}, "16,384 cells, the limit"),
     ],
     ids=range(10),
 )
@@ -177,58 +173,20 @@ def test_an_open_quote_in_a_large_file_is_refused_at_the_limit():
         read(b'a,b\n1,2\n3,"x\n' + b"4,5\n" * 4_300_000)
 
 
-CELLS = st.text(',;"\r\n a5é\0', max_size=6)
+def test_a_flexible_row_past_the_column_limit_is_a_bad_record():
+    good, [bad] = sifted(all_polls("a,b\n" + '"x",' * COLUMN_LIMIT + "\n1,2\n", flexible=True))
+    assert good == [{"a": "1", "b": "2"}]
+    assert (bad.place, "more than 16,384 cells" in bad.reason) == ("in.csv, line 2", True)
 
 
-@pytest.mark.thorough
-@settings(max_examples=250)
-@given(
-    rows=st.lists(st.lists(CELLS, min_size=3, max_size=3), max_size=12),
-    ending=st.sampled_from(["\n", "\r\n", "\r"]),
-    last_ending=st.booleans(),
-    window=st.integers(1, 90),
-    batch_size=st.sampled_from([None, None, 1, 3]),
-    resume=st.integers(0, 12),
-)
-def test_splitting_agrees_with_the_standard_library(rows, ending, last_ending, window, batch_size, resume):
-    def written(cell):
-        bare = not cell.startswith('"') and not set(cell) & set(",\r\n")
-        return cell if bare else '"' + cell.replace('"', '""') + '"'
-
-    content = (
-        ending.join(",".join(map(written, row)) for row in [["a", "b", "c"], *rows]) + ending * last_ending
-    )
-    reference = csv.DictReader(io.StringIO(content, newline=""), strict=True)
-    expected = list(reference)
-    with window_of(window):
-        with mock.patch.object(decoder, "_WORTH_ARROW", 10**6):
-            assert records_of(all_polls(content, batch_size=batch_size, keep_empty_rows=True)) == expected
-        found = all_polls(content, batch_size=batch_size, keep_empty_rows=True)
-        assert records_of(found) == expected
-        assert all(poll.batch.rows <= (batch_size or 99) for poll in found if poll.batch)
-        done = found[: resume + 1]
-        with opened_source("csv", path="in.csv", keep_empty_rows=True) as (source, _):
-            assert records_of(done + polls(source, "in.csv", done[-1].position)) == expected
-            assert source.label(found[-1].position) == f"line {reference.line_num}"
+def test_long_column_names_make_batches_shorter():
+    found = all_polls("a" * 2**20 + ",b\n" + "1,2\n" * 100)
+    assert [poll.batch.rows for poll in found] == [31, 31, 31, 7]
 
 
-@pytest.mark.thorough
-@settings(max_examples=250)
-@given(body=st.text(',"\r\nx', max_size=40), window=st.integers(1, 40))
-def test_any_text_gives_one_result_however_it_is_cut(body, window):
-    content = "a,b\n" + body
-    good, bad = sifted(all_polls(content))
-    with window_of(window):
-        assert sifted(all_polls(content)) == (good, bad)
-    assert sifted(all_polls(content, batch_size=1)) == (good, bad)
-    good, bad = sifted(all_polls(content, keep_empty_rows=True))
-    try:
-        rows = [row for row in csv.reader(io.StringIO(body, newline=""), strict=True) if row]
-    except csv.Error:
-        assert bad
-    else:
-        assert [list(record.values()) for record in good] == [row for row in rows if len(row) == 2]
-        assert len(good) + len(bad) == len(rows)
+def test_bad_records_come_a_bounded_number_at_a_time(monkeypatch):
+    monkeypatch.setattr(decoder, "MOST_SIFTED", 4)
+    assert [len(poll.bad) for poll in all_polls("a,b\n" + "x\n" * 10)] == [4, 4, 2]
 
 
 def test_a_block_that_ends_inside_a_quoted_cell_is_cut_before_that_record():

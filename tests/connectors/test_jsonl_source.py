@@ -50,3 +50,13 @@ def test_a_record_larger_than_a_batch_is_read():
 def test_a_record_past_the_limit_is_refused():
     with pytest.raises(FaucetError, match=r"in\.jsonl, line 2: .* longer than 16MiB"):
         all_polls(b'{}\n{"a":"%b"}\n' % (b"x" * 17_000_000))
+
+
+def test_text_that_is_not_json_is_refused_a_bounded_number_of_lines_at_a_time(monkeypatch):
+    monkeypatch.setattr("faucet_tui.connectors.jsonl.source.MOST_SIFTED", 4)
+    assert [len(poll.bad) for poll in all_polls(b"x\n" * 10)] == [4, 4, 2]
+
+
+def test_a_repeated_key_passes_through_as_json_and_keeps_its_last_value_as_a_record():
+    [poll] = all_polls(b'{"a":1,"a":2}\n')
+    assert (poll.batch.json_lines(), poll.batch.records()) == (b'{"a":1,"a":2}\n', [{"a": 2}])

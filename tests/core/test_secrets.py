@@ -37,3 +37,9 @@ def test_errors_are_explained_without_secrets():
     register("hunter22")
     errors = (FaucetError("no hunter22"), OSError(2, "Gone", "hunter22.db"), KeyError("hunter22"))
     assert [explain(error) for error in errors] == ["no ***", "***.db: Gone", "KeyError: '***'"]
+
+
+def test_secrets_that_overlap_are_both_hidden():
+    register("abcdef12")
+    register("12uvwxyz")
+    assert scrub("<abcdef12uvwxyz>") == "<***>"

@@ -113,3 +113,9 @@ def test_windows_tile_the_range(zone, start, from_midnight, window, windows):
     assert parse_moment(format_moment(end, zone), zone) == end
     if from_midnight and window.calendar:
         assert {len(format_moment(unit.start, zone)) for unit in units} == {len("2026-01-01")}
+
+
+@pytest.mark.parametrize("text", ["-17750761h", "-739615d"])
+def test_a_relative_bound_keeps_clear_of_the_start_of_the_calendar(text):
+    with pytest.raises(ValueError, match="too far away"):
+        parse_moment(text, ZoneInfo("UTC"), datetime(2026, 1, 1, tzinfo=UTC))

@@ -1,21 +1,25 @@
-"""Settings that are each valid but go badly together."""
+"""Settings that are each valid but go badly together.
+
+Connectors are told apart by name, since importing their models would slow the start of every run.
+"""
 
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, cast
 
-from faucet_tui.config.advice.queries import reads_table
 from faucet_tui.config.clock import Clock, UnitSpan
 from faucet_tui.config.components import Part
 from faucet_tui.config.diagnostics import Keys
 from faucet_tui.config.document import Document
 from faucet_tui.config.settings import Checkpoint
 from faucet_tui.config.tree import Scalar, child
-from faucet_tui.connectors.parquet.config import ParquetSinkConfig
-from faucet_tui.connectors.sql.config import SqlSourceConfig
-from faucet_tui.connectors.sqlite.config import SqliteSinkConfig, SqliteSourceConfig
 from faucet_tui.core.blocks import Problem
 from faucet_tui.core.durations import format_duration
 from faucet_tui.data.configs import SinkConfig, SourceConfig
+
+if TYPE_CHECKING:
+    from faucet_tui.connectors.parquet.config import ParquetSinkConfig
+    from faucet_tui.connectors.sqlite.config import SqliteSinkConfig, SqliteSourceConfig
 
 BACKFILL_APPENDS = (
     "the sink appends, so a unit that runs again repeats its rows; to make that safe, "
@@ -77,11 +81,11 @@ def _repeats(document: Document, source: Part, sink: Part) -> Iterator[Problem]:
     )
     if backfills and source.clock_tokens and (source.block.continues or not sink.block.replaces):
         yield Problem(keys, BACKFILL_APPENDS, "warning", "backfill-appends")
-    elif isinstance(source.block, SqlSourceConfig) and source.block.incremental:
+    elif column := getattr(getattr(source.block, "incremental", None), "column", None):
         if getattr(sink.block, "write_mode", None) == "overwrite":
             return  # That is an error of its own.
         message = (
-            f"each run reads again the rows that tie on the greatest {source.block.incremental.column}, "
+            f"each run reads again the rows that tie on the greatest {column}, "
             "and the sink appends, so they repeat; upsert on a key"
         )
         yield Problem(keys, message, "warning", "incremental-appends")
@@ -113,31 +117,34 @@ def _only_dates(tokens: frozenset[str]) -> bool:
 
 def _own_output(source: SourceConfig, sink: SinkConfig, keys: Keys) -> Iterator[Problem]:
     harm = "so the pipeline would feed on its output; write elsewhere"
+    parquet = cast("ParquetSinkConfig", sink) if sink.type_name == "parquet" else None
     if (output := sink.output_file or sink.replaces) and source.reads(output):
         # Written in place, it would be read as it grows. Replaced, it is at least whole each time.
         endless = source.continues or not sink.replaces
-        where = ("destination", "path") if isinstance(sink, ParquetSinkConfig) else ("path",)
+        where = ("destination", "path") if parquet else ("path",)
         message = f"the source reads this file too, {harm}"
         yield Problem((*keys, *where), message, "error" if endless else "warning", "own-output")
-    elif isinstance(sink, ParquetSinkConfig) and not sink.replaces and source.reads(_a_part(sink)):
+    elif parquet and not sink.replaces and source.reads(_a_part(parquet)):
         message = f"the source reads these parts too, {harm}"
         yield Problem((*keys, "destination", "path"), message, "warning", "own-output")
-    elif _appends_to_own_table(source, sink):
+    elif source.type_name == sink.type_name == "sqlite" and _appends_to_own_table(
+        cast("SqliteSourceConfig", source), cast("SqliteSinkConfig", sink)
+    ):
         message = f"the source reads this table too, {harm}"
         yield Problem((*keys, "table_name"), message, "warning", "own-output")
 
 
-def _a_part(sink: ParquetSinkConfig) -> str:
+def _a_part(sink: "ParquetSinkConfig") -> str:
     path = sink.path.resolve()
     return str(path.with_name(f"{path.stem}-2.parquet") if sink.names_a_file else path / "2.parquet")
 
 
-def _appends_to_own_table(source: SourceConfig, sink: SinkConfig) -> bool:
+def _appends_to_own_table(source: "SqliteSourceConfig", sink: "SqliteSinkConfig") -> bool:
     """Updating or replacing a table from its own rows is a usual thing to want; adding to it is not."""
+    from faucet_tui.config.advice.queries import reads_table
+
     return (
-        isinstance(source, SqliteSourceConfig)
-        and isinstance(sink, SqliteSinkConfig)
-        and sink.write_mode == "append"
+        sink.write_mode == "append"
         and source.path.resolve() == sink.path.resolve()
         and reads_table(source.query, sink.table_name)
     )

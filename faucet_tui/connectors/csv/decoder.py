@@ -9,10 +9,17 @@ import pyarrow.compute
 import pyarrow.csv
 
 from faucet_tui.connectors.csv.config import CsvSourceConfig
-from faucet_tui.connectors.csv.grammar import line_end
-from faucet_tui.connectors.csv.header import STRAY, UNCLOSED, Header, HeaderReader, unnamed
-from faucet_tui.connectors.files.decoder import Decoder, Piece, count_lines, whole_lines, wrong_encoding
-from faucet_tui.core.sizes import KIB
+from faucet_tui.connectors.csv.grammar import COLUMN_LIMIT, line_end
+from faucet_tui.connectors.csv.header import STRAY, TOO_WIDE, UNCLOSED, Header, HeaderReader, unnamed
+from faucet_tui.connectors.files.decoder import (
+    MOST_SIFTED,
+    Decoder,
+    Piece,
+    count_lines,
+    whole_lines,
+    wrong_encoding,
+)
+from faucet_tui.core.sizes import KIB, MIB
 from faucet_tui.core.text import counted
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.escaping import escaped
@@ -25,6 +32,10 @@ pc: Any = pyarrow.compute
 
 # Below this, setting Arrow up costs more than it saves: that tells on many small files, and in following.
 _WORTH_ARROW = 4 * KIB
+# Arrow reserves address space of the whole block's size for each column.
+_WIDEST_FOR_ARROW = 2000
+# As records, the rows of a batch each repeat the columns' names.
+_NAMES_IN_A_BATCH = 32 * MIB
 
 
 class CsvDecoder(Decoder):
@@ -49,12 +60,22 @@ class CsvDecoder(Decoder):
     def cut(self, text: bytes, line: int, *, final: bool) -> Piece | None:
         grammar = self._header.grammar
         end = whole_lines(text, final=final)
-        size = grammar.sound_length(text, end, self._batch_size) if end >= _WORTH_ARROW else 0
+        most = self._most_rows(text, end)
+        worthwhile = end >= _WORTH_ARROW and len(self._header.names) <= _WIDEST_FOR_ARROW
+        size = grammar.sound_length(text, end, most) if worthwhile else 0
         # Arrow would drop a BOM that starts a cell at the front of its input.
         for_arrow = size >= _WORTH_ARROW and not text.startswith(BOM_UTF8)
         if for_arrow and (table := self._parse(text, size)) is not None:
             return Piece(size, TableBatch(table))
-        return self._sift(text, end, line, final)
+        return self._sift(text, end, line, final, min(most or MOST_SIFTED, MOST_SIFTED))
+
+    def _most_rows(self, text: bytes, end: int) -> int | None:
+        names = self._header.names
+        fitting = max(1, _NAMES_IN_A_BATCH // sum(map(len, names)))
+        # A row takes a byte for each column at least, which usually saves counting.
+        if end <= fitting * len(names) or count_lines(text, end) <= fitting:
+            return self._batch_size
+        return min(fitting, self._batch_size or fitting)
 
     def _parse(self, text: bytes, size: int) -> pa.Table | None:
         """None if any record is at fault, or needs a closer look."""
@@ -77,13 +98,13 @@ class CsvDecoder(Decoder):
             return None
         return table.select(range(named))
 
-    def _sift(self, text: bytes, end: int, line: int, final: bool) -> Piece | None:
+    def _sift(self, text: bytes, end: int, line: int, final: bool, most: int) -> Piece | None:
         """Sort the good records from the bad. A bad quote costs only the line that its record starts on."""
         grammar = self._header.grammar
         rows: list[list[str]] = []
         bad: list[BadRecord] = []
         start = 0
-        while start < end and len(rows) + len(bad) != self._batch_size:
+        while start < end and len(rows) + len(bad) < most:
             outcome: list[str] | str | None = None
             if text[start] in b"\r\n":
                 stop = line_end(text, start, end)
@@ -113,6 +134,8 @@ class CsvDecoder(Decoder):
         _, _, grammar, names, spare = self._header
         if not self._config.keep_empty_rows and not record.strip(grammar.delimiter.encode()):
             return None
+        if len(cells) > COLUMN_LIMIT:
+            return TOO_WIDE
         if len(names) - spare <= len(cells) <= len(names):
             while len(cells) > len(names) - spare and not cells[-1]:
                 cells.pop()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute
 
+from faucet_tui.connectors.csv.grammar import COLUMN_LIMIT
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.arrow_to_json import encode_table
 from faucet_tui.data.arrow_types import Array, plain
@@ -75,9 +76,10 @@ def cells_of(batch: Batch) -> Cells:
     # Not by way of a table, where a column could not mix types.
     records = batch.records()
     names = dict.fromkeys(name for record in records for name in record)
-    if len(names) > MAX_FIELDS and any(len(record) < len(names) for record in records):
+    most = MAX_FIELDS if any(len(record) < len(names) for record in records) else COLUMN_LIMIT
+    if len(names) > most:
         raise RecordError(
-            f"the records have {len(names):,} different keys, and at most {MAX_FIELDS:,} can be columns; "
+            f"the records have {len(names):,} different keys, and at most {most:,} can be columns; "
             "write them as JSON lines"
         )
     return {name: _texts(name, [record.get(name) for record in records]) for name in names}

@@ -8,11 +8,23 @@ that is sound by these rules.
 import re
 import struct
 from functools import cache
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+COLUMN_LIMIT = 16_384
+
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n|\Z)")
+
+
+def many(pattern: str) -> str:
+    """`pattern` any number of times, with no going back.
+
+    A repeat keeps some memory for each turn until its atomic group ends, so the turns go in runs. A
+    possessive group would keep none, but before Python 3.11.5 it can mismatch.
+    """
+    return rf"(?>(?:(?>(?:{pattern}){{1,1000}}))*)"
 
 
 class Grammar:
@@ -22,12 +34,11 @@ class Grammar:
         self._quote = quote.encode()
         d, q = (f"\\x{ord(character):02x}" for character in (delimiter, quote))
         # Possessive, so that matching is linear and keeps no stack.
-        # Groups repeat inside atomic ones: before Python 3.11.5, a possessive group can mismatch.
-        inside = rf"[^{q}]*+(?>(?:{q}{q}[^{q}]*+)*)"
+        inside = rf"[^{q}]*+" + many(rf"{q}{q}[^{q}]*+")
         cell = rf"(?:{q}{inside}{q}|(?!{q})[^{d}\r\n]*+)"
-        self._record = rf"[\r\n]*+{cell}(?>(?:{d}{cell})*)(?:\r\n?|\n|\Z)".encode()
+        self._record = rf"[\r\n]*+{cell}{many(d + cell)}(?:\r\n?|\n|\Z)".encode()
         self._one = re.compile(self._record)
-        self._unclosed = re.compile(rf"(?>(?:{cell}{d})*){q}{inside}\Z".encode())
+        self._unclosed = re.compile(rf"{many(cell + d)}{q}{inside}\Z".encode())
         self._cells = re.compile(rf"{d}(?:{q}({inside}){q}|([^{d}]*+))")
         # The same rules for RE2, which checks a whole block in one pass and without the GIL.
         cell = rf"(?:{q}(?:[^{q}]|{q}{q})*{q}|[^{q}{d}\r\n][^{d}\r\n]*)?"
@@ -55,11 +66,15 @@ class Grammar:
         return self._unclosed.match(text, start, end) is not None
 
     def cells(self, record: str) -> list[str]:
-        """Of a sound record, without its line end."""
+        """Of a sound record, without its line end. It stops at the first cell past COLUMN_LIMIT."""
         if self.quote not in record:
-            return record.split(self.delimiter)
+            return record.split(self.delimiter, COLUMN_LIMIT)
         # With a delimiter before each cell, no match is empty and none is skipped.
-        found = self._cells.findall(self.delimiter + record)
+        record = self.delimiter + record
+        if len(record) <= COLUMN_LIMIT:
+            found = self._cells.findall(record)
+        else:
+            found = [each.groups("") for each in islice(self._cells.finditer(record), COLUMN_LIMIT + 1)]
         return [plain or quoted.replace(self.quote * 2, self.quote) for quoted, plain in found]
 
     def _is_sound(self, text: bytes, end: int) -> bool:

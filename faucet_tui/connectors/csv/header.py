@@ -7,20 +7,20 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from faucet_tui.connectors.csv.config import CsvSourceConfig
-from faucet_tui.connectors.csv.grammar import Grammar, grammar_for, line_end
+from faucet_tui.connectors.csv.grammar import COLUMN_LIMIT, Grammar, grammar_for, line_end, many
 from faucet_tui.connectors.files.decoder import count_lines, whole_lines, wrong_encoding
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import shorten
 
-COLUMN_LIMIT = 16_384
+TOO_WIDE = f"this row has more than {COLUMN_LIMIT:,} cells, the limit; look for missing line breaks"
 UNCLOSED = "a quote is never closed; close it, or set `quote` to a character that the file does not use"
 STRAY = "a quote is not closed, or text follows the closing one; inside a quoted cell, write a quote twice"
 
 _TITLE_ROWS = 10
 _DELIMITERS = ",;\t|"
 _SEP_LINE = re.compile(rb'("?)sep=([^\r\n\x00\x80-\xff])\1[,;\t]*(?:\r\n?|\n|\Z)', re.IGNORECASE)
-_BLANK_LINES = re.compile(rb"(?>(?:[ \t]*+(?:\r\n?|\n|\Z))*)")
-_EMPTY_ROWS = re.compile(rb"(?>(?:[ \t,;|]*+(?:\r\n?|\n|\Z))*)")
+_BLANK_LINES = re.compile(many(r"[ \t]*+(?:[\r\n]++|\Z)").encode())
+_EMPTY_ROWS = re.compile(many(r"[ \t,;|]*+(?:[\r\n]++|\Z)").encode())
 
 
 class Header(NamedTuple):
@@ -105,10 +105,12 @@ class HeaderReader:
 
     def _delimiters_at(self, start: int) -> list[str]:
         """The usual delimiters that the row at `start` has outside quoted cells."""
-        quote = re.escape(self._config.quote).encode()
-        quoted = rb"(?<![^,;\t|\r\n\xbf])(?>(?:%b[^%b]*+%b)+)" % (quote, quote, quote)
-        row = re.compile(rb"(?>(?:%b|[^\r\n])*)" % quoted).match(self._text, start, self._end)
-        bare = re.sub(quoted, b"", row[0]) if row else b""
+        quote = re.escape(self._config.quote)
+        enclosed = f"{quote}[^{quote}]*+{quote}"
+        quoted = rf"(?<![^,;\t|\r\n\xbf]){enclosed}{many(enclosed)}"
+        pattern = many(rf"{quoted}|[^{quote}\r\n]++|[^\r\n]")
+        row = re.compile(pattern.encode()).match(self._text, start, self._end)
+        bare = re.sub(quoted.encode(), b"", row[0], count=COLUMN_LIMIT + 1) if row else b""
         return [each for each in _DELIMITERS if each != self._config.quote and each.encode() in bare]
 
     def _cells(self, grammar: Grammar, stop: int) -> list[str]:
@@ -117,7 +119,7 @@ class HeaderReader:
         except UnicodeDecodeError:
             raise self._error(wrong_encoding(self._config.encoding)) from None
         if len(cells) > COLUMN_LIMIT:
-            raise self._error(f"{len(cells):,} columns are more than {COLUMN_LIMIT:,}, the limit")
+            raise self._error(TOO_WIDE)
         return cells
 
     def _refuse_title(self, grammar: Grammar, cells: list[str], stop: int, *, guessed: bool) -> None:

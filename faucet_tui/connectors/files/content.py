@@ -11,7 +11,10 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.core.sizes import KIB
+from faucet_tui.core.sizes import KIB, MIB, format_size
+
+ZSTD_WINDOW_LIMIT = 128 * MIB
+"""libzstd's own, which Arrow leaves as it is."""
 
 _CHUNK = 256 * KIB
 
@@ -102,6 +105,11 @@ class ConvertedContent(Content):
             self._archive = None
             if error.errno is not None:
                 raise
+            if "too much memory" in str(error):
+                raise FaucetError(
+                    f"{self._path} needs a zstd window of more than {format_size(ZSTD_WINDOW_LIMIT)}, "
+                    "the limit; compress it again without --long"
+                ) from None
             if "truncated" not in str(error).lower():
                 raise FaucetError(
                     f"{self._path} is not a sound {self._codec} file ({error}); "

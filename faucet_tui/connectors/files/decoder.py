@@ -10,6 +10,8 @@ from faucet_tui.data.batch import Batch
 from faucet_tui.data.source import BadRecord
 
 RECORD_LIMIT = 16 * MIB
+MOST_SIFTED = 20_000
+"""The most records that one piece looks at singly: a bad one takes far more memory than its text."""
 
 
 class Piece(NamedTuple):

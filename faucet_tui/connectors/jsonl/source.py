@@ -3,7 +3,7 @@
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 
-from faucet_tui.connectors.files.decoder import Decoder, Piece, whole_lines, wrong_encoding
+from faucet_tui.connectors.files.decoder import MOST_SIFTED, Decoder, Piece, whole_lines, wrong_encoding
 from faucet_tui.connectors.files.source import FileSource
 from faucet_tui.connectors.jsonl.config import JsonlSourceConfig
 from faucet_tui.core.errors import FaucetError
@@ -33,7 +33,8 @@ class JsonlDecoder(Decoder):
 
     def cut(self, text: bytes, line: int, *, final: bool) -> Piece | None:
         size = whole_lines(text, final=final)
-        if self._batch_size and (full := re.match(rb"(?>(?:[^\r\n]*+\r?\n?){%d})" % self._batch_size, text)):
+        most = self._batch_size or (None if _looks_like_json(text) else MOST_SIFTED)
+        if most and (full := re.match(rb"(?>(?:[^\r\n]*+\r?\n?){%d})" % most, text)):
             size = min(size, full.end())
         if not size:
             return None
@@ -46,3 +47,7 @@ class JsonlDecoder(Decoder):
 
     def _reason(self, fault: str) -> str:
         return self._advice if "not UTF-8" in fault else fault
+
+
+def _looks_like_json(text: bytes) -> bool:
+    return text[:100].lstrip().startswith(b"{")
