@@ -30,7 +30,7 @@ class AdminServer(ThreadingTCPServer):
         self._look = look
         self._patience = patience
         self._registry = CollectorRegistry()
-        self._registry.register(RunCollector(look))
+        self._registry.register(RunCollector(look, patience))
         self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         try:
             super().__init__(address, partial(_Handler, self._answer))

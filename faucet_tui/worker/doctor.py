@@ -1,9 +1,10 @@
-"""`doctor`: examines source, sink and state side by side, each check under a time-out."""
+"""`doctor`: examines source, sinks and state side by side, each check under a time-out."""
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 from faucet_tui.config.loaded import Loaded
@@ -12,6 +13,7 @@ from faucet_tui.core.durations import format_duration
 from faucet_tui.core.loading import load
 from faucet_tui.core.text import counted
 from faucet_tui.data.batch import Batch
+from faucet_tui.data.configs import SinkConfig
 from faucet_tui.data.inspection import CheckFailedError, Examination, Keys, Outlook, offered
 from faucet_tui.data.sink import Opening
 from faucet_tui.worker.doctor_state import check_state
@@ -34,7 +36,9 @@ def examine(loaded: Loaded, patience: float = PATIENCE) -> list[Check]:
 class _Part:
     """One examination on its own thread. `result` is `fallback` if that ends or is given up without one."""
 
-    def __init__(self, name: Part, base: Keys, work: Callable[[Examination], Any], fallback: Any) -> None:
+    def __init__(
+        self, name: Part, base: Keys, work: Callable[[Examination], Any], fallback: Any, prefix: str = ""
+    ) -> None:
         self.name = name
         self.exam = Examination()
         self.result: Future[Any] = Future()
@@ -42,6 +46,7 @@ class _Part:
         self._base = base
         self._work = work
         self._fallback = fallback
+        self._prefix = prefix
 
     def give_up(self, patience: float) -> None:
         self.exam.give_up(format_duration(patience))
@@ -49,7 +54,13 @@ class _Part:
 
     def checks(self) -> list[Check]:
         return [
-            Check(self.name, found.title, found.outcome, safe(found.message), [*self._base, *found.keys])
+            Check(
+                self.name,
+                self._prefix + found.title,
+                found.outcome,
+                safe(found.message),
+                [*self._base, *found.keys],
+            )
             for found in self.exam.findings
         ]
 
@@ -73,9 +84,14 @@ class _Doctor:
         self._sink = _Part("sink", ("pipeline", "sink", "config"), self._check_sink, None)
         resumes = not loaded.needs_backfill
         self._state = _Part("state", ("pipeline",), lambda exam: check_state(pipeline, exam, resumes), 0)
+        self._parts = [self._source, self._sink, self._state]
+        if pipeline.dlq:
+            # Letters are appended, and have fields of their own rather than the source's.
+            check = partial(_check_destination, pipeline.dlq.sink, Outlook(list, Opening))
+            self._parts.insert(2, _Part("sink", ("pipeline", "dlq", "sink", "config"), check, None, "dlq "))
 
     def examine(self) -> list[Check]:
-        parts = [self._source, self._sink, self._state]
+        parts = self._parts
         self._load_connectors()
         for part in parts:
             part.thread.start()
@@ -94,7 +110,8 @@ class _Doctor:
 
     def _load_connectors(self) -> None:
         """On a busy machine this is slow, and no fault of a server. A failure comes again as a check."""
-        for config in (self._pipeline.source, self._pipeline.sink):
+        pipeline = self._pipeline
+        for config in (pipeline.source, pipeline.sink, *([pipeline.dlq.sink] if pipeline.dlq else [])):
             with suppress(Exception):
                 offered(config, "check_source")
                 load(config.implementation)
@@ -133,14 +150,17 @@ class _Doctor:
             exam.warn(f"there are none{within or ' now'}, so their fields were not checked against the sink")
 
     def _check_sink(self, exam: Examination) -> None:
-        config = self._pipeline.sink
-        if check := offered(config, "check_sink"):
-            outlook = Outlook(
-                lambda: exam.await_result(self._source.result),
-                lambda: Opening(self._pipeline.replacing, not exam.await_result(self._state.result)),
-            )
-            check(config, exam, outlook)
-            return
-        # Opening a sink may create its destination.
-        load(config.implementation)(config)
-        exam.warn(f"{config.describe()} loads, but offers no way to check it without writing")
+        outlook = Outlook(
+            lambda: exam.await_result(self._source.result),
+            lambda: Opening(self._pipeline.replacing, not exam.await_result(self._state.result)),
+        )
+        _check_destination(self._pipeline.sink, outlook, exam)
+
+
+def _check_destination(config: SinkConfig, outlook: Outlook, exam: Examination) -> None:
+    if check := offered(config, "check_sink"):
+        check(config, exam, outlook)
+        return
+    # Opening a sink may create its destination.
+    load(config.implementation)(config)
+    exam.warn(f"{config.describe()} loads, but offers no way to check it without writing")

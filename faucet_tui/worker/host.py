@@ -32,7 +32,9 @@ from faucet_tui.control.records import RUN_ID_VARIABLE, new_run_id
 from faucet_tui.core.errors import FaucetError, RefusedError, explain
 from faucet_tui.core.secrets import scrub
 from faucet_tui.worker.journal import Journal
+from faucet_tui.worker.pace import Pace
 from faucet_tui.worker.presence import Presence
+from faucet_tui.worker.stopwatch import Stopwatch
 from faucet_tui.worker.terminal import Terminal
 
 log = logging.getLogger(__name__)
@@ -100,6 +102,8 @@ class _Host:
         logging.basicConfig(handlers=[self._journal], format="%(message)s", force=True)
         own_log = logging.getLogger("faucet_tui")
         own_log.setLevel(own_log.level or logging.INFO)
+        self._stopwatch = Stopwatch()
+        started_at, now = self._stopwatch.read()
         self._first = RunSnapshot(
             id=launched_as or new_run_id(),
             kind=kind,
@@ -107,8 +111,8 @@ class _Host:
             pid=os.getpid(),
             source=scrub(pipeline.source.describe()),
             sink=scrub(pipeline.sink.describe()),
-            started_at=time.time(),
-            taken_at=time.time(),
+            started_at=started_at,
+            taken_at=now,
             progress=Progress(),
             config=dict(pipeline.effective),
         )
@@ -120,7 +124,7 @@ class _Host:
     def run(self) -> RunSnapshot:
         self._presence.store(self._first)
         threading.Thread(target=self._do_work, name="work", daemon=True).start()
-        store_at, stopping = time.monotonic() + _STORE_EVERY, False
+        showing, storing, stopping = Pace(0, share=0.05), Pace(_STORE_EVERY, share=0.01), False
         while not self._ended.wait(_BEAT):
             if self._signals and not stopping:
                 stopping = True
@@ -131,11 +135,12 @@ class _Host:
                 )
                 self._outcome = replace(self._work.progress(), state="failed", error=error)
                 break
-            if self._terminal.has_bar:
-                self._terminal.show(self._work.progress())
-            if time.monotonic() >= store_at or self._units_moved():
-                self._presence.store(self._snapshot())
-                store_at = time.monotonic() + _STORE_EVERY
+            if self._terminal.has_bar and showing.due:
+                with showing.doing():
+                    self._terminal.show(self._work.progress())
+            if storing.due or self._units_moved():
+                with storing.doing():
+                    self._presence.store(self._snapshot())
         self._terminal.close()
         last = self._snapshot()
         self._presence.store(last)
@@ -173,9 +178,11 @@ class _Host:
         if not progress.live and progress is not self._outcome:
             # Until the work has let go of its locks, a run that started now would be refused.
             progress = replace(progress, state="draining", error=None)
+        started_at, now = self._stopwatch.read()
         return replace(
             self._first,
-            taken_at=time.time(),
+            started_at=started_at,
+            taken_at=now,
             progress=progress,
             log=self._journal.after(log_after),
             repairs=list(self._repairs),

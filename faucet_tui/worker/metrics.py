@@ -18,7 +18,6 @@ from faucet_tui.control.messages import (
     Stage,
     StageEffort,
 )
-from faucet_tui.core.durations import parse_duration
 
 _PER_PARTITION: dict[str, tuple[str, Callable[[PartitionSnapshot], float | None]]] = {
     "checkpoint_pending_batches": ("Batches past the watermark.", lambda one: one.pending),
@@ -35,13 +34,14 @@ _PER_PARTITION: dict[str, tuple[str, Callable[[PartitionSnapshot], float | None]
 
 
 class RunCollector(Collector):
-    def __init__(self, look: Callable[[], RunSnapshot]) -> None:
+    def __init__(self, look: Callable[[], RunSnapshot], stalled_fail_after: float) -> None:
         self._look = look
+        self._stalled_fail_after = stalled_fail_after
 
     def collect(self) -> Iterator[Metric]:
         run = self._look()
         families = _Families(run.pipeline)
-        _add_run(families, run)
+        _add_run(families, run, self._stalled_fail_after)
         for row in run.progress.rows:
             _add_row(families, run, row)
         for partition in run.progress.partitions:
@@ -82,26 +82,18 @@ class _Families:
         return {"pipeline": self._pipeline, **labels}
 
 
-def _add_run(families: _Families, run: RunSnapshot) -> None:
+def _add_run(families: _Families, run: RunSnapshot, stalled_fail_after: float) -> None:
     progress = run.progress
     labels = {"version": __version__, "run": run.id, "dry_run": "true" if progress.dry_run else "false"}
     families.gauge("pipeline_info", "1, labelled with what this run is.", 1, **labels)
     for state in get_args(RunState):
         families.gauge("pipeline_state", "1 for the run's state.", state == progress.state, state=state)
     for name, meaning, seconds in (
-        ("stalled_fail_after", "How long a stall may last.", _stall_limit(run)),
+        ("stalled_fail_after", "How long a stall may last.", stalled_fail_after),
         ("unacknowledged", "Time with batches pending and none written.", progress.unacknowledged_s or 0),
         ("last_commit_age", "Time since watermarks were last committed.", progress.last_commit_s),
     ):
         families.gauge(f"checkpoint_{name}_seconds", meaning, seconds)
-
-
-def _stall_limit(run: RunSnapshot) -> float | None:
-    try:
-        return parse_duration(run.config.get("checkpoint.stalled_fail_after", ""))
-    except ValueError:
-        # A value that came from a secret is masked.
-        return None
 
 
 def _add_backfill(families: _Families, backfill: BackfillSnapshot) -> None:

@@ -18,15 +18,22 @@ _LONGEST_PATH = 100
 """The kernel's limit on a socket's path is 104 bytes on macOS."""
 _LONGEST_COMMAND = 64 * 1024
 _CLIENT_WAIT = 30.0
+MOST_CLIENTS = 32
 
 _decoder: msgspec.json.Decoder[Command] = msgspec.json.Decoder(Command)
 
 
 class ControlServer:
-    """Each client has its own thread, so one that stops reading holds up nothing else."""
+    """Each client has its own thread, so one that stops reading holds up nothing else.
+
+    Each also holds a descriptor and a reply. Past MOST_CLIENTS, the one silent for longest is cut off.
+    """
 
     def __init__(self, run_id: str, answer: Callable[[Command], Reply]) -> None:
         self._answer = answer
+        self._turn = threading.Lock()
+        self._awaited: dict[socket.socket, None] = {}
+        """The clients whose turn it is to speak or to read, the longest silent first."""
         self.path = state_folder().absolute() / "sockets" / run_id
         self._own_folder = len(os.fsencode(self.path)) > _LONGEST_PATH
         if self._own_folder:
@@ -52,13 +59,32 @@ class ControlServer:
             except OSError:
                 threading.Event().wait(0.1)
             else:
+                self._await(link)
                 threading.Thread(target=self._serve, args=(link,), daemon=True).start()
 
     def _serve(self, link: socket.socket) -> None:
         link.settimeout(_CLIENT_WAIT)
-        with suppress(OSError), link, link.makefile("rb") as lines:
-            while line := lines.readline(_LONGEST_COMMAND):
-                link.sendall(self._reply(line) + b"\n")
+        with link, link.makefile("rb") as lines:
+            with suppress(OSError):
+                while line := lines.readline(_LONGEST_COMMAND):
+                    self._stop_awaiting(link)
+                    reply = self._reply(line) + b"\n"
+                    self._await(link)
+                    link.sendall(reply)
+            self._stop_awaiting(link)
+
+    def _await(self, link: socket.socket) -> None:
+        with self._turn:
+            self._awaited[link] = None
+            if len(self._awaited) > MOST_CLIENTS:
+                silent = next(iter(self._awaited))
+                del self._awaited[silent]
+                with suppress(OSError):
+                    silent.shutdown(socket.SHUT_RDWR)
+
+    def _stop_awaiting(self, link: socket.socket) -> None:
+        with self._turn:
+            self._awaited.pop(link, None)
 
     def _reply(self, line: bytes) -> bytes:
         try:

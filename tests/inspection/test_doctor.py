@@ -9,6 +9,7 @@ from faucet_tui.connectors.jsonl.config import JsonlSinkConfig
 from faucet_tui.control import inspection
 from faucet_tui.state.config import FileStateConfig
 from faucet_tui.state.positions import Positions
+from faucet_tui.worker.doctor import examine
 from tests.support.configs import valid
 from tests.support.inspection import STDOUT, config, csv_source, examined, failure, having, untouched
 from tests.support.processes import faucet
@@ -179,3 +180,13 @@ def test_the_command_quotes_the_line_at_fault_and_exits_1():
 def test_the_console_gets_the_checks_of_text_that_is_not_saved():
     checks = asyncio.run(inspection.doctor(Path("new.yaml"), config(("csv", {"path": "gone.csv"}), STDOUT)))
     assert "does not exist" in failure(checks, "source.path")
+
+
+def test_the_sink_of_the_dlq_is_checked():
+    document = json.loads(config(csv_source()))
+    document["pipeline"]["dlq"] = {"sink": {"type": "jsonl", "config": {"path": "dead/letters.jsonl"}}}
+    loaded = valid(json.dumps(document))
+    with untouched():
+        assert "dlq file" in [check.title for check in examine(loaded, 30) if check.outcome == "ok"]
+    Path("dead").touch()
+    assert "dead is not a folder" in failure(examine(loaded, 30), "dlq.sink.path")

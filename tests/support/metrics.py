@@ -82,7 +82,7 @@ def full_snapshot(partition="p0"):
 
 def page_of(run):
     registry = CollectorRegistry()
-    registry.register(RunCollector(lambda: run))
+    registry.register(RunCollector(lambda: run, 120.0))
     return generate_latest(registry).decode()
 
 

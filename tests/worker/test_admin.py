@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 from pathlib import Path
 
@@ -57,6 +58,7 @@ def test_health_fails_behind_a_hung_sink_and_readiness_during_the_drain(start):
     worker = start("run", configure(port, {"type": "stdout"}, **blocks))
     wait_until(lambda: get(port, "/healthz").status_code == 503)
     assert "none was written for" in get(port, "/healthz").text
+    assert re.search(r"stalled_fail_after_seconds\S* 0\.5\n", get(port, "/metrics").text)
     worker.terminate()
     wait_until(lambda: get(port, "/readyz").text == "draining\n")
     assert get(port, "/readyz").status_code == 503

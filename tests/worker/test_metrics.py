@@ -40,6 +40,6 @@ def test_the_example_alerts_use_only_metrics_and_labels_that_exist():
 
 def test_what_is_unknown_has_no_series():
     run = full_snapshot()
-    assert 'faucet_checkpoint_stalled_fail_after_seconds{pipeline="orders"} 120.0' in page_of(run)
-    run.config["checkpoint.stalled_fail_after"], run.progress.last_commit_s = "***", None
-    assert not re.search("stalled_fail_after_seconds|last_commit_age", page_of(run))
+    assert 'faucet_checkpoint_last_commit_age_seconds{pipeline="orders"} 2.0' in page_of(run)
+    run.progress.last_commit_s = None
+    assert "last_commit_age" not in page_of(run)
