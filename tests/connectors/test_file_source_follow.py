@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -221,3 +222,16 @@ def test_each_rotated_csv_file_has_its_own_header(follow):
     rotate()
     append("app.log", raw=b"b;id\ny;2\n")
     assert source.read() == [2]
+
+
+def test_the_copy_is_found_after_the_clock_was_set_back(follow):
+    append("app.log", 1)
+    tomorrow = time.time() + 86_400
+    os.utime("app.log", (tomorrow, tomorrow))
+    source = follow("app.log")
+    source.read()
+    append("app.log", 2)
+    shutil.copy("app.log", "app.log.1")
+    os.truncate("app.log", 0)
+    append("app.log", 3)
+    assert source.read() == [2, 3]

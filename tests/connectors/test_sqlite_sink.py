@@ -402,3 +402,19 @@ assert "pyarrow" not in sys.modules
     ]
     assert [copy.wait() for copy in copies] == [0, 0, 0]
     assert sorted(rows()) == select("SELECT * FROM origin")
+
+
+def test_a_write_that_is_interrupted_between_two_statements_is_rolled_back():
+    with closing(connection.Connection(Path("app.db"), "write", create=True)) as link:
+        with pytest.raises(TransientError, match="interrupted"):
+            link.transact(lambda: (link.sql.execute("CREATE TABLE t (v)"), link.interrupt()))
+        assert link.sql.execute("SELECT * FROM sqlite_master").fetchall() == []
+
+
+@pytest.mark.parametrize("at_first", [True, False])
+def test_more_columns_than_sqlite_allows_are_refused_with_a_way_out(at_first):
+    with closing(sqlite3.connect(":memory:")) as any_database:
+        most = any_database.getlimit(sqlite3.SQLITE_LIMIT_COLUMN)
+    wide = [JsonBatch.from_records([{f"c{n}": n for n in range(width)}]) for width in (most, most + 1)]
+    with pytest.raises(FaucetError, match=f"would have {most + 1:,} columns.*column_mapping"):
+        write_all("sqlite", *wide[1 if at_first else 0 :], **TABLE, on_unknown_field="add")

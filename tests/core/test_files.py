@@ -1,8 +1,10 @@
+import errno
+import os
 from pathlib import Path
 
 import pytest
 
-from faucet_tui.core.files import write_atomically
+from faucet_tui.core.files import sync_folder, write_atomically
 
 
 def test_a_replaced_file_keeps_its_permissions_and_its_symlink():
@@ -24,3 +26,15 @@ def test_a_failed_write_leaves_nothing_behind():
     with pytest.raises(IsADirectoryError):
         write_atomically(Path("folder"), b"text")
     assert list(Path().iterdir()) == [Path("folder")]
+
+
+def test_a_folder_that_cannot_be_synced_is_no_failure_but_a_failing_disk_is(monkeypatch):
+    codes = [errno.EINVAL, errno.EIO]
+
+    def refusing(descriptor):
+        raise OSError(codes.pop(0), "refused")
+
+    monkeypatch.setattr(os, "fsync", refusing)
+    sync_folder(Path())
+    with pytest.raises(OSError, match="refused"):
+        sync_folder(Path())

@@ -81,3 +81,11 @@ def test_an_error_that_holds_a_nul_is_recorded(store):
         ledger = launched(database)
         ledger.end_unit("one", "f", "failed", 0, 1.0, "bad \0 byte, 100% sure?")
         assert ledger.unit("one", "f").error.endswith(" byte, 100% sure?")
+
+
+def test_launches_keep_their_order_when_the_clock_is_set_back(store):
+    with store.open() as database:
+        ledger = Ledger(database)
+        for name, at in (("first", 1.8e9), ("second", 1.7e9), ("third", 1.75e9)):
+            ledger.launch(replace(RECORD, id=name, launched_at=at), restart=False)
+        assert [record.id for record in ledger.history(RECORD.pipeline)] == ["third", "second", "first"]

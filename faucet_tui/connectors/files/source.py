@@ -74,7 +74,7 @@ class FileSource(Source):
         file = self._seen.get(partition)
         at = None if position is None else FilePosition.load(position)
         left = max(0, at.size - at.read) if at else 0
-        if file is None:
+        if file is None or (at and not self._files.follow):
             return Lag(bytes=left) if at else Lag()
         if at and at.inode == file.inode:
             if file.modified < at.modified:
@@ -109,13 +109,12 @@ class FileSource(Source):
         return found.stored()
 
     def refresh(self) -> None:
-        if time.monotonic() < self._next_look:
+        if not self._files.follow or time.monotonic() < self._next_look:
             return
-        discovering = self._is_glob and self._files.follow
-        found = matching.matches(self._path) if discovering else {}
+        found = matching.matches(self._path) if self._is_glob else {}
         new = [path for path in found if path not in self._seen]
         for path in [*self._seen, *new]:
-            status = found.get(path) if discovering else matching.status_of(path)
+            status = found.get(path) if self._is_glob else matching.status_of(path)
             self._seen[path] = None if status is None else FilePosition.start(status)
         if new:
             self._feed.assign(new, last=False)

@@ -1,14 +1,15 @@
 import csv
+import errno
 import fcntl
 import gzip
 import io
 import json
 import os
 import random
-import resource
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,12 +59,19 @@ def read(path):
 
 @contextmanager
 def files_limited_to(size):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
+    """Writes come up short, and then fail. A real limit would bind every thread of this process."""
+    real_write, here = os.write, threading.current_thread()
+
+    def limited(descriptor, content):
+        if threading.current_thread() is not here:
+            return real_write(descriptor, content)
+        if (room := size - os.fstat(descriptor).st_size) <= 0:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return real_write(descriptor, content[:room])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "write", limited)
         yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @every_kind
@@ -265,3 +273,31 @@ def test_flush_syncs_the_file(synced):
         assert synced == [Path().stat().st_ino]
         sink.flush()
         assert synced[-1] == Path("out").stat().st_ino
+
+
+def test_a_sync_that_failed_is_never_made_good_by_a_later_one(monkeypatch):
+    def failing(descriptor):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    with opened_sink("jsonl", path="out.jsonl") as sink:
+        write(sink, batch(1))
+        Path("out.jsonl").rename("out.jsonl.1")
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", failing)
+            with pytest.raises(FaucetError, match=r"cannot sync out\.jsonl: Input/output error"):
+                write(sink, batch(2))
+        with pytest.raises(FaucetError, match="cannot sync"):
+            sink.flush()
+
+
+@pytest.mark.parametrize("replacing", [True, False])
+def test_each_folder_made_for_the_output_is_synced(replacing, synced):
+    write_all("jsonl", batch(1), path="a/b/out.jsonl", replacing=replacing)
+    assert {Path(each).stat().st_ino for each in (".", "a", "a/b", "a/b/out.jsonl")} <= set(synced)
+
+
+@pytest.mark.parametrize("replacing", [True, False])
+def test_a_symlink_that_loops_is_named(replacing):
+    Path("out.jsonl").symlink_to("out.jsonl")
+    with pytest.raises(FaucetError, match=r"out\.jsonl is a symlink that leads back to itself"):
+        write_all("jsonl", batch(1), path="out.jsonl", replacing=replacing)
