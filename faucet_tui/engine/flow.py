@@ -139,6 +139,9 @@ class Flow:
             yield from self.steps.jobs(now)
 
     def _move_batches(self, now: float) -> Iterator[Job]:
+        if self.committing.error:
+            # A long interval must not use up the time that the store has to recover.
+            self._commit_at = min(self._commit_at, now + self.pipeline.checkpoint.stalled_fail_after / 4)
         if now >= self._commit_at:
             self._commit_at, self._commit_due = now + self.pipeline.checkpoint.interval, True
             self.flushing.want()

@@ -1,6 +1,7 @@
 """The real flow on a fake clock, between a scripted source and sink.
 
 Record n of a partition is `(partition, n)`, and a position is the number of the next record.
+On its way it also carries the number of the poll that gave it, since it may be read more than once.
 """
 
 import heapq
@@ -27,9 +28,11 @@ RECORD_BYTES = 1000
 
 
 class Records(RowBatch):
+    record_bytes = RECORD_BYTES
+
     @property
     def nbytes(self):
-        return self.rows * RECORD_BYTES
+        return self.rows * self.record_bytes
 
 
 class ScriptedSource(Source):
@@ -57,18 +60,22 @@ class ScriptedReader(Reader):
 
     def poll(self):
         world, record = self.world, (self.partition, self.at)
+        world.call.kind, world.call.subject = "poll", record
         world.on_poll(record)
         if self.at >= world.sizes[self.partition]:
             return NoData.IDLE if world.endless else NoData.END
         stop = min(self.at + world.batch_size, world.sizes[self.partition])
         records, self.at = [(self.partition, n) for n in range(self.at, stop)], stop
+        poll = world.call.number
         bad = [
-            BadRecord(f"offset {one[1]}", "not JSON", repr(one))
+            BadRecord(f"offset {one[1]}", "not JSON", repr((*one, poll)))
             for one in records
             if one in world.undecodable
         ]
-        good = [one for one in records if one not in world.undecodable and one not in world.filtered]
-        return Poll(Records(("p", "n"), good) if good else None, self.at, bad)
+        good = [(*one, poll) for one in records if one not in world.undecodable and one not in world.filtered]
+        batch = Records(("p", "n", "poll"), good)
+        batch.record_bytes = world.record_bytes
+        return Poll(batch if good else None, self.at, bad)
 
 
 class ScriptedSink(Sink):
@@ -78,6 +85,7 @@ class ScriptedSink(Sink):
         self.world = world
         self.buffer = []
         self.running = {}
+        self.held = 0
 
     def open(self, opening):
         pass
@@ -90,32 +98,33 @@ class ScriptedSink(Sink):
         assert write.lane not in self.running, "two calls on one lane"
         self.running[write.lane] = world.call
         world.call.finally_ = partial(self.running.pop, write.lane)
-        records = [record for parcel in write.parcels for record in parcel]
+        rows = [row for parcel in write.parcels for row in parcel]
+        world.call.kind, world.call.subject, world.call.token = "write", rows, write.token
+        records = [row[:2] for row in rows]
         world.writes.append((world.now, Write(records, write.lane, write.token)))
         world.on_write(records)
+        self.held = len(self.buffer) + len(records) if self.buffered else 0
         world.call.effect = partial((self.buffer if self.buffered else world.durable).extend, records)
 
     @property
     def held_bytes(self):
-        return (len(self.buffer) + 1) * RECORD_BYTES if self.buffered and not self.flushing else 0
-
-    flushing = False
+        return self.held * self.world.record_bytes
 
     def flush(self):
+        self.world.call.kind = "flush"
         self.world.on_flush()
         self.world.flushes += 1
         self.world.call.effect = partial(self.world.durable.extend, self.buffer)
-        self.buffer, self.flushing = [], True
-        self.world.call.soon = partial(setattr, self, "flushing", False)
+        self.buffer, self.held = [], 0
 
     def publish(self):
         self.world.published = True
 
     def interrupt(self, lane):
-        if self.world.interruptible and lane in self.running:
-            self.world.finish_at(
-                self.running[lane], self.world.now, Result(error=TransientError("interrupted"))
-            )
+        if call := self.running.get(lane):
+            call.interrupted = True
+            if self.world.interruptible:
+                self.world.finish_at(call, self.world.now, Result(error=TransientError("interrupted")))
 
 
 class LetterBox(Sink):
@@ -129,6 +138,7 @@ class LetterBox(Sink):
         return batch.records()
 
     def write(self, write):
+        self.world.call.kind, self.world.call.subject = "letters", list(map(row_of, write.parcels[0]))
         self.world.on_letters()
         self.world.call.effect = partial(self.world.letters.extend, write.parcels[0])
 
@@ -138,6 +148,7 @@ class Store:
         self.world = world
 
     def save(self, positions):
+        self.world.call.kind, self.world.call.subject = "commit", dict(positions)
         self.world.on_commit()
         self.world.commits.append((self.world.now, dict(positions)))
         self.world.call.effect = partial(self.world.committed.update, positions)
@@ -146,17 +157,29 @@ class Store:
         self.world.cleared = True
 
 
+def row_of(letter):
+    payload = letter["payload"]
+    return literal_eval(payload) if isinstance(payload, str) else tuple(payload.values())
+
+
 def nothing(*_):
     pass
 
 
 @dataclass(eq=False)
 class Call:
+    """One job, as the system that it went to saw it."""
+
     job: object
+    number: int
+    began_at: float
     seconds: float
+    kind: str = "other"
+    subject: object = None
+    token: str = ""
+    interrupted: bool = False
     result: Result | None = None
     effect: object = nothing
-    soon: object = nothing
     finally_: object = nothing
     returned: bool = False
 
@@ -181,6 +204,8 @@ class World:
     on_write: object = nothing
     on_flush: object = nothing
     on_commit: object = nothing
+    on_calls: object = nothing
+    on_return: object = nothing
     on_step: object = nothing
     latency: object = lambda: 0.001
     transform: object = lambda batch: batch
@@ -188,6 +213,8 @@ class World:
     dlq: dict | None = None
     limit: int | None = None
     batch_size: int = 1
+    record_bytes: int = RECORD_BYTES
+    tick: float = 0.05
     seed: int = 0
 
     def __post_init__(self):
@@ -214,8 +241,12 @@ class World:
             dict(self.committed),
         )
         self.flow = Flow(
-            pipeline, ends, self.transform, [partial(source.open, None)], saved, Random(self.seed), self.now
+            pipeline, ends, self._transform, [partial(source.open, None)], saved, Random(self.seed), self.now
         )
+
+    def _transform(self, batch):
+        self.call.kind, self.call.subject = "transform", list(batch.tuples()[0].values)
+        return self.transform(batch)
 
     def takes(self, seconds):
         """Said by a script: how long the call that it is in lasts."""
@@ -225,15 +256,18 @@ class World:
         if at < NEVER:
             heapq.heappush(self._agenda, (at, next(self._numbers), call, result or call.result))
 
-    def step(self, tick=0.05):
+    def step(self):
+        """Start what the flow asks for. Then one call returns, or a tick passes."""
+        calls = []
         for job in self.flow.advance(self.now):
-            self.call = call = Call(job, self.latency())
+            self.call = call = Call(job, next(self._numbers), self.now, self.latency())
+            calls.append(call)
             call.result = job.attempt()
             if isinstance(call.result.error, AssertionError):
                 raise call.result.error
-            call.soon()
             self.finish_at(call, self.now + call.seconds)
-        if self._agenda and self._agenda[0][0] <= self.now + tick:
+        self.on_calls(calls)
+        if self._agenda and self._agenda[0][0] <= self.now + self.tick:
             self.now, _, call, result = heapq.heappop(self._agenda)
             if not call.returned:
                 call.returned = True
@@ -241,8 +275,9 @@ class World:
                 if result.error is None:
                     call.effect()
                 call.job.then(result, self.now)
+                self.on_return(call, result)
         elif not self.ended:
-            self.now += tick
+            self.now += self.tick
         self.on_step()
 
     @property
@@ -267,8 +302,7 @@ class World:
     @property
     def lettered(self):
         """The records in the dead-letter queue."""
-        payloads = [letter["payload"] for letter in self.letters]
-        return [literal_eval(one) if isinstance(one, str) else (one["p"], one["n"]) for one in payloads]
+        return [row_of(letter)[:2] for letter in self.letters]
 
     def delivered(self, id_):
         return [number for partition, number in self.durable if partition == id_]

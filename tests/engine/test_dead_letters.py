@@ -14,7 +14,7 @@ from tests.engine.test_rules import failing, refusing
 
 def choking_on(number):
     def transform(batch):
-        if number in [n for _, n in batch.tuples()[0].values]:
+        if number in [row[1] for row in batch.tuples()[0].values]:
             raise RecordError("cannot cast")
         return batch
 

@@ -287,6 +287,12 @@ def test_a_commit_that_failed_once_is_made_at_the_next_interval():
     assert world.committed == {"p": 1}
 
 
+def test_a_failed_commit_is_tried_again_in_time_however_long_the_interval_rule_1():
+    on_commit = failing(1, TransientError("locked"))
+    world = World({"p": 1}, endless=True, checkpoint={"interval": "5m"}, on_commit=on_commit, tick=1)
+    assert (world.run(500).error, world.committed) == (None, {"p": 1})
+
+
 @pytest.mark.parametrize(("script", "published"), [(refusing(), True), (refusing(("p", 3)), False)])
 def test_a_replacing_run_publishes_only_on_success_and_saves_no_position_rule_10(script, published):
     world = World(

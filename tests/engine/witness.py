@@ -1,0 +1,295 @@
+"""How a simulated run stands, worked out from the calls that it made and the answers that it got.
+
+It shares no code with the engine. It asks the flow only which partitions it owns, and whether it still runs.
+"""
+
+from dataclasses import dataclass, field
+
+from faucet_tui.core.errors import RecordError, TransientError
+from faucet_tui.data.source import NoData
+from faucet_tui.engine.flow import Phase
+from tests.engine.simulation import row_of
+
+MINUTE = 60.0
+SLOW = 1.0
+
+
+@dataclass
+class Attempts:
+    """The passing errors of one piece of work, which is to be tried again."""
+
+    count: int = 0
+    first_at: float | None = None
+    last_at: float | None = None
+
+    def forgive(self, error, world):
+        """Count the error, if it is one to retry and the budget allows."""
+        first_at = world.now if self.first_at is None else self.first_at
+        most = world.retry and world.retry["max_attempts"]
+        left = self.count + 1 < most if most else world.now < first_at + MINUTE
+        if forgiven := left and isinstance(error, TransientError):
+            self.count, self.first_at, self.last_at = self.count + 1, first_at, world.now
+        return forgiven
+
+
+@dataclass(eq=False)
+class Batch:
+    tenure: "Tenure"
+    end: int
+    nbytes: int = 0
+    unsettled: set = field(default_factory=set)
+    """Records that neither the sink nor the dead-letter queue has taken."""
+    in_buffer: bool = False
+    durable: bool = False
+    failure: str | None = None
+    unreadable: bool = False
+    attempts: Attempts = field(default_factory=Attempts)
+    retry_of: str | None = None
+    """The token of the write that is to be retried."""
+    alone: bool = False
+
+
+@dataclass(eq=False)
+class Tenure:
+    """A partition, from its assignment or rewind until the next."""
+
+    partition: object
+    id: str
+    watermark: int
+    read_to: int
+    pending: list = field(default_factory=list)
+    reads: Attempts = field(default_factory=Attempts)
+    ended: bool = False
+    paused: bool = False
+    leaving_since: float | None = None
+    gone: bool = False
+    stall: tuple | None = None
+    """The batch, and since when."""
+    uncommitted_since: float | None = None
+    accepted: list = field(default_factory=list)
+
+    @property
+    def unwritten(self):
+        return [batch for batch in self.pending if batch.unsettled or batch.failure]
+
+    @property
+    def failed(self):
+        return [batch for batch in self.pending if batch.failure]
+
+
+class Witness:
+    def __init__(self, world, check):
+        self.world, self._check = world, check
+        self.checkpoint = world.flow.pipeline.checkpoint
+        self.tenures, self.everyone, self.batches = {}, [], {}
+        self.begun, self.running, self._about = [], [], {}
+        """The calls of this step, and those of earlier steps that have not returned."""
+        self.letters, self.flushes = Attempts(), Attempts()
+        self.flush_failed = False
+        self.spent_tokens, self.safe = set(), set(world.filtered)
+        self.stopped_at = self.drained_at = self.commit_trouble_since = None
+        self.commit_returned_at, self.failed_commits = 0.0, 0
+        self.phase = self.phase_before = Phase.OPENING
+        self.notes = {}
+        """For a rule that must remember something from one step to the next."""
+        world.on_calls, world.on_return = self._calls_began, self._call_returned
+
+    def calls(self, *kinds):
+        return [call for call in (*self.running, *self.begun) if call.kind in kinds]
+
+    def new(self, *kinds):
+        return [call for call in self.begun if call.kind in kinds]
+
+    def batches_of(self, call):
+        return self._about[call]
+
+    def tenure_of(self, call):
+        return self._about[call] if call.kind == "poll" else self._about[call][0].tenure
+
+    def writes_of(self, tenure):
+        return [
+            call for call in self.calls("write") if any(one.tenure is tenure for one in self._about[call])
+        ]
+
+    def blocked(self, tenure):
+        patience = SLOW if self.world.writers > 1 else MINUTE
+        return any(batch.failure or batch.retry_of for batch in tenure.pending) or any(
+            self.world.now - call.began_at >= patience for call in self.writes_of(tenure)
+        )
+
+    def stopped(self):
+        if self.stopped_at is None:
+            self.stopped_at = self.world.now
+
+    def leaving(self, id_):
+        self.tenures[id_].leaving_since = self.world.now
+
+    def repaired(self, id_, action):
+        """The run has accepted an operator's repair."""
+        tenure = self.tenures[id_]
+        failed = tenure.failed
+        if action in ("pause", "resume"):
+            tenure.paused = action == "pause"
+        elif action == "rewind" or (failed and failed[0].unreadable):
+            self.leaving(id_)
+        else:
+            held = [batch for call in self.calls("write") for batch in self._about[call]]
+            for batch in failed[:1] if action == "skip" else failed:
+                if not batch.unreadable and batch not in held:
+                    batch.failure, batch.attempts = None, Attempts()
+            self._advance(tenure)
+
+    def _calls_began(self, calls):
+        flow, now = self.world.flow, self.world.now
+        self.phase_before, self.phase = self.phase, flow.phase
+        self._follow_ownership()
+        for call in calls:
+            self._about[call] = self._subject_of(call)
+        if self.phase_before in (Phase.FLOWING, Phase.DRAINING):
+            for call in self.calls("write"):
+                if now - call.began_at >= 2 * MINUTE:
+                    self._fail(self._about[call], "the sink has not answered a write")
+        if self.drained_at is None and self.phase not in (Phase.OPENING, Phase.FLOWING, Phase.DRAINING):
+            self.drained_at = now
+        self.begun = [call for call in calls if call.kind != "other"]
+        self._check(self)
+        for call in self.new("commit"):
+            if self.commit_trouble_since is None:
+                self.commit_trouble_since = now
+            for id_ in call.subject.keys() & self.tenures.keys():
+                self.tenures[id_].uncommitted_since = None
+        self.running, self.begun = self.running + self.begun, []
+        if flow.deadline is not None:
+            self.stopped()
+
+    def _subject_of(self, call):
+        if call.kind == "poll":
+            return self.tenures[call.subject[0]]
+        if call.kind == "flush":
+            return [batch for batch in self.batches.values() if batch.in_buffer and not batch.unsettled]
+        if call.kind in ("transform", "write", "letters"):
+            return [self.batches[poll] for poll in dict.fromkeys(row[2] for row in call.subject)]
+        return None
+
+    def _follow_ownership(self):
+        owned = self.world.flow.board.partitions
+        for id_, tenure in list(self.tenures.items()):
+            tenure.gone = owned.get(id_) is not tenure.partition
+            if tenure.gone:
+                del self.tenures[id_]
+        for id_ in [id_ for id_ in owned if id_ not in self.tenures]:
+            start = owned[id_].read_to or 0
+            self.tenures[id_] = Tenure(owned[id_], id_, start, start, paused=owned[id_].paused)
+            self.everyone.append(self.tenures[id_])
+
+    def _call_returned(self, call, result):
+        self._follow_ownership()
+        if call.kind != "other":
+            self.running.remove(call)
+            getattr(self, f"_after_{call.kind}")(call, self._about[call], result)
+        if self.world.flow.deadline is not None:
+            self.stopped()
+
+    def _after_poll(self, call, tenure, result):
+        if tenure.leaving_since is not None or self.stopped_at is not None or self.drained_at is not None:
+            return
+        if result.error:
+            if not tenure.reads.forgive(result.error, self.world):
+                tenure.reads, tenure.ended = Attempts(), True
+                tenure.pending.append(Batch(tenure, tenure.read_to, unreadable=True))
+                self._fail(tenure.pending[-1:], str(result.error))
+            return
+        tenure.reads, tenure.ended, poll = Attempts(), result.value is NoData.END, result.value
+        if isinstance(poll, NoData):
+            return
+        numbers = range(tenure.read_to, poll.position)
+        wanted = {n for n in numbers if (tenure.id, n) not in self.world.filtered}
+        batch = Batch(tenure, poll.position, poll.batch.nbytes if poll.batch else 0, wanted)
+        self.batches[call.number], tenure.read_to = batch, poll.position
+        tenure.pending.append(batch)
+        if poll.bad and self.world.dlq is None:
+            batch.unreadable, batch.failure = True, "not JSON"
+        self._settle(batch, [])
+
+    def _after_transform(self, call, batches, result):
+        if result.error:
+            self._fail(batches, str(result.error))
+
+    def _after_write(self, call, batches, result):
+        world, error = self.world, result.error
+        if error is None:
+            self.spent_tokens.add(call.token)
+            self.safe.update(world.durable)
+            for batch in batches:
+                rows = [row for row in call.subject if self.batches[row[2]] is batch]
+                batch.failure, batch.retry_of, batch.attempts = None, None, Attempts()
+                batch.in_buffer = world.buffered
+                batch.tenure.accepted += [row[1] for row in rows]
+                self._settle(batch, rows)
+            return
+        given_up = any(batch.failure for batch in batches)
+        retried = not given_up and all([batch.attempts.forgive(error, world) for batch in batches])  # noqa: C419
+        for batch in batches:
+            batch.retry_of = call.token if retried else None
+        if retried:
+            return
+        self.spent_tokens.add(call.token)
+        if len(batches) > 1 and not given_up:
+            for batch in batches:
+                batch.alone = True
+        elif not given_up and world.dlq is not None and (world.dlq or isinstance(error, RecordError)):
+            batches[0].attempts = Attempts()
+        else:
+            self._fail(batches, str(error))
+
+    def _after_letters(self, call, batches, result):
+        if result.error and self.letters.forgive(result.error, self.world):
+            return
+        self.letters = Attempts()
+        if result.error:
+            self._fail(batches, str(result.error))
+        else:
+            self.safe.update(row_of(letter)[:2] for letter in self.world.letters)
+            self._settle(batches[0], call.subject)
+
+    def _after_flush(self, call, batches, result):
+        if result.error:
+            self.flush_failed |= not self.flushes.forgive(result.error, self.world)
+            return
+        self.flushes = Attempts()
+        self.safe.update(self.world.durable)
+        for batch in batches:
+            batch.in_buffer = False
+            self._settle(batch, [])
+
+    def _after_commit(self, call, _, result):
+        self.commit_returned_at = self.world.now
+        if result.error is None:
+            self.commit_trouble_since, self.failed_commits = None, 0
+            return
+        self.failed_commits += 1
+        for id_ in call.subject.keys() & self.tenures.keys():
+            self.tenures[id_].uncommitted_since = self.world.now
+
+    def _fail(self, batches, cause):
+        for batch in batches:
+            batch.failure, batch.retry_of = cause, None
+            self._advance(batch.tenure)
+
+    def _settle(self, batch, rows):
+        batch.unsettled -= {row[1] for row in rows}
+        batch.durable = not (batch.unsettled or batch.in_buffer or batch.failure)
+        self._advance(batch.tenure)
+
+    def _advance(self, tenure):
+        if tenure.gone:
+            return
+        while tenure.pending and tenure.pending[0].durable:
+            tenure.watermark = tenure.pending.pop(0).end
+            if tenure.uncommitted_since is None:
+                tenure.uncommitted_since = self.world.now
+        oldest = tenure.pending[0] if tenure.pending else None
+        if not (oldest and oldest.failure):
+            tenure.stall = None
+        elif not tenure.stall or tenure.stall[0] is not oldest:
+            tenure.stall = (oldest, self.world.now)
