@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from faucet_tui.backfill.executor import Report, Task
 from faucet_tui.backfill.unit import engine_for
-from faucet_tui.backfill.wire import Cancel, Logged, Retire
+from faucet_tui.backfill.wire import Cancel, Lease, Logged, Retire
 from faucet_tui.control.messages import Progress
 from faucet_tui.core.errors import explain
 from faucet_tui.core.lean import stay_lean
@@ -61,16 +61,19 @@ class _Child(logging.Handler):
             self._running = None
 
     def _listen(self) -> NoReturn:
+        until = None
         with contextlib.suppress(EOFError, OSError):
-            while True:
+            while self._connection.poll(None if until is None else max(0, until - time.monotonic())):
                 message = self._connection.recv()
-                if isinstance(message, Cancel):
+                if isinstance(message, Lease):
+                    until = message.until
+                elif isinstance(message, Cancel):
                     self._cancelled = True
                     if running := self._running:
                         running[1].stop()
                 else:
                     self._tasks.put(message)
-        # The coordinator is gone and a resume may begin at once, so there must be no further write.
+        # Its parent is gone or frozen, and the unit may run again at once, so there must be no further write.
         os._exit(0)
 
     def _report(self) -> NoReturn:

@@ -92,14 +92,17 @@ class _Post:
         if self.draining:
             return Report(task.unit.id, Progress(state="stopped"))
         self.news.append(Report(task.unit.id, Progress()))
+        process.lease(self.lapses_at)
         process.start(task)
         cancelled = False
         while self.open and wanted():
+            process.lease(self.lapses_at)
             if self.draining and not cancelled:
                 cancelled = True
                 process.cancel()
             for report in process.reports(_TICK_SECONDS):
                 if not report.progress.live:
+                    process.lease(None)
                     return report
                 self.news.append(report)
         return None

@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 from faucet_tui.backfill.executor import Executor, Report, Task
-from faucet_tui.backfill.wire import Cancel, Logged, Retire
+from faucet_tui.backfill.wire import Cancel, Lease, Logged, Retire
 from faucet_tui.control.messages import Progress
 from faucet_tui.core.errors import explain
 
@@ -21,6 +21,14 @@ class ProcessPool(Executor):
         self._folder = folder
         self._processes: list[_Process] = []
         self._unstarted: list[Report] = []
+        self._lease = Lease(None)
+
+    def lease(self, until: float | None) -> None:
+        """Its processes end themselves then, by the monotonic clock, even if this one is frozen."""
+        if until != self._lease.until:
+            self._lease = Lease(until)
+            for process in self._processes:
+                process.send(self._lease)
 
     def start(self, task: Task) -> None:
         idle = next((each for each in self._processes if each.unit_id is None and each.alive), None)
@@ -31,6 +39,7 @@ class ProcessPool(Executor):
                 cause = f"cannot start its process: {explain(error)}; lower the concurrency"
                 self._unstarted.append(Report(task.unit.id, Progress(state="failed", error=cause)))
                 return
+            idle.send(self._lease)
         idle.unit_id = task.unit.id
         idle.send(task)
 
@@ -79,7 +88,7 @@ class _Process:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def send(self, message: Task | Cancel) -> None:
+    def send(self, message: Task | Cancel | Lease) -> None:
         # If it has died, the next read says so.
         with contextlib.suppress(OSError):
             self.connection.send(message)

@@ -7,6 +7,13 @@ class Cancel:
     """To a process: drain the unit at hand."""
 
 
+@dataclass(frozen=True, slots=True)
+class Lease:
+    """To a process: end yourself at this time on the monotonic clock, unless another lease comes first."""
+
+    until: float | None
+
+
 class Retire:
     """From a process: its unit left a thread hanging, which might still write. Do not reuse it."""
 

@@ -13,9 +13,11 @@ from faucet_tui.config.loading import require_config
 from faucet_tui.core.errors import FaucetError
 from tests.support.backfills import (
     gated_source,
+    loaded_ids,
     make_orders,
     parents,
     plan_of,
+    sql,
     wait_for_states,
     write_config,
 )
@@ -28,12 +30,8 @@ from tests.support.dask_backfills import (  # noqa: F401
     unit_processes,
 )
 from tests.support.processes import wait_until
-from tests.support.soak import scale
 
-pytestmark = [
-    pytest.mark.xdist_group("dask"),
-    pytest.mark.skipif(scale(True, False), reason="slow: make soak runs it"),
-]
+pytestmark = [pytest.mark.xdist_group("dask"), pytest.mark.soak]
 
 
 def test_the_cap_holds_a_cancel_drains_and_kill_9_leaves_no_unit_running(cluster, start):
@@ -89,6 +87,22 @@ def test_a_unit_that_keeps_losing_workers_waits_for_one_and_fails_in_the_end(clu
         [last] = until(lambda progress: not progress.live)
     assert last.progress.state == "failed"
     assert "lost 3 times" in last.progress.error
+
+
+def test_a_frozen_workers_unit_has_ended_before_it_runs_again(cluster, start):
+    make_orders(1)
+    config = write_config(gated_source(0))
+    backfill = start(*days_on(1, cluster))
+    wait_for_states(config, "r")
+    [(first, worker)] = unit_processes(cluster).items()
+    cluster.workers[worker].send_signal(signal.SIGSTOP)
+    try:
+        wait_until(lambda: set(unit_processes(cluster)) - {first})
+        assert first not in parents()
+    finally:
+        cluster.kill_worker(worker)
+    sql("app.db", "DELETE FROM gate")
+    assert (backfill.wait(), loaded_ids()) == (0, [0, 1, 2])
 
 
 def test_losing_the_scheduler_ends_the_units_and_says_so(cluster, start):
