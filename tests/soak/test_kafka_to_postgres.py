@@ -152,8 +152,7 @@ def test_a_member_that_wakes_after_its_session_commits_nothing(kafka, pipeline, 
     assert kafka.committed(group) == {f"{topic}:0": 20 if told_to_stop else 21}
 
 
-@pytest.mark.thorough
-@pytest.mark.skipif(scale(True, False), reason="a broker takes long to start; `make soak` runs this")
+@pytest.mark.soak
 def test_a_run_outlives_a_crash_of_its_broker(kafka, pipeline, start):
     topic, group, url = pipeline(3)
     produce(kafka, topic, range(300_000), 3)
