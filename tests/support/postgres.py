@@ -45,7 +45,7 @@ def programs():
 class PostgresServer:
     """Running once it is made. Every role needs its password; `ADMIN` is a superuser."""
 
-    def __init__(self, *, fsync=False, settings=None):
+    def __init__(self, *, fsync=False, tls=False, settings=None):
         self.port = free_port()
         self._names = itertools.count(1)
         self._folder = Path(tempfile.mkdtemp(prefix="ft-pg-"))
@@ -63,7 +63,9 @@ class PostgresServer:
             **self._options,
         )
         try:
-            self._create({"fsync": "on" if fsync else "off", **(settings or {})})
+            self._create({"fsync": "on" if fsync else "off", "ssl": tls, **(settings or {})})
+            if tls:
+                self._certify()
             self.start()
         except BaseException:
             self.close()
@@ -139,6 +141,14 @@ class PostgresServer:
         settings |= {"listen_addresses": "127.0.0.1", "port": self.port, "unix_socket_directories": ""}
         with (self._data / "postgresql.conf").open("a") as file:
             file.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
+
+    def _certify(self):
+        command = (
+            "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=localhost -keyout server.key -out server.crt"
+        )
+        subprocess.run(
+            command.split(), check=True, capture_output=True, **{**self._options, "cwd": self._data}
+        )
 
     def _run(self, program, *arguments):
         command = [programs() / program, *arguments, "-D", self._data]

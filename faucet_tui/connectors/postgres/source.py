@@ -1,5 +1,4 @@
 import threading
-from contextlib import closing
 
 from psycopg.errors import ReadOnlySqlTransaction
 
@@ -24,8 +23,9 @@ class PostgresSource(Source):
         self.readers = min(len(self._partitions), config.max_connections)
 
     def open(self, feed: Feed) -> None:
-        with closing(_Reader(self._config, self._sessions, 0, None)) as reader:
-            reader.check()
+        with self._sessions.first.using() as connection:
+            Query(self._config, connection).cursor(None)
+            connection.execute("ROLLBACK")
         feed.assign(self._partitions, last=True)
 
     def reader(self, partition: str, position: Position | None) -> Reader:
@@ -38,11 +38,11 @@ class PostgresSource(Source):
         return earlier_position(target, watermark)
 
     def interrupt(self) -> None:
-        for session in self._sessions.taken():
+        for session in self._sessions.opened():
             session.interrupt()
 
     def close(self) -> None:
-        for session in self._sessions.taken():
+        for session in self._sessions.opened():
             self._sessions.release(session)
 
 
@@ -53,23 +53,28 @@ class _Sessions:
         self._config = config
         self._lock = threading.Lock()
         self._taken: set[Session] = set()
+        self.first = self._new()
+        """The query is checked on this one, and its first reader is spared a login."""
 
     def take(self) -> Session | None:
         with self._lock:
             if len(self._taken) >= self._config.max_connections:
                 return None
-            session = Session(self._config.connection_url, f"reading {self._config.describe()}")
+            session = self._new() if self.first in self._taken else self.first
             self._taken.add(session)
             return session
 
-    def taken(self) -> list[Session]:
+    def opened(self) -> set[Session]:
         with self._lock:
-            return list(self._taken)
+            return {self.first, *self._taken}
 
     def release(self, session: Session) -> None:
         session.close()
         with self._lock:
             self._taken.discard(session)
+
+    def _new(self) -> Session:
+        return Session(self._config.connection_url, f"reading {self._config.describe()}")
 
 
 class _Reader(Reader):
@@ -85,13 +90,6 @@ class _Reader(Reader):
         self._session: Session | None = None
         self._stream: CopyStream | None = None
         self._count = 0
-
-    def check(self) -> None:
-        """Try the query, reading no rows."""
-        self._session = self._sessions.take()
-        assert self._session
-        with self._session.using() as connection:
-            Query(self._config, connection).cursor(None)
 
     def poll(self) -> Poll | NoData:
         if self._stream and self._stream.ended:
