@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import BindingType
-from textual.events import Event, InputEvent
+from textual.events import Event, InputEvent, Key
 from textual.screen import Screen
 
 from faucet_tui.config.choices import NO_CHOICES, Choices
@@ -86,6 +86,8 @@ class Console(ThemedApp):
             self.run_worker(start_out(self.config))
 
     async def on_event(self, event: Event) -> None:
+        if isinstance(event, Key):
+            self.config.right_of_way.claim()
         if isinstance(event, InputEvent):
             await self._finish_opening()
         await super().on_event(event)
@@ -170,7 +172,8 @@ class Console(ThemedApp):
         if not self._showing:
             return
         if message.monitored:
-            self.monitor.show(message.monitored)
+            usual = self.watcher.usual
+            self.monitor.show(message.monitored, past=bool(usual and usual.id != message.monitored.id))
         if message.backfills:
             self.backfill.show(*message.backfills)
         if message.first and not self.config.buffer.unsaved and (tab := self._opening_tab()):
@@ -276,7 +279,7 @@ class Console(ThemedApp):
         self.push_screen(Help(self.tab, self.tabs[self.tab]))
 
     def action_help_quit(self) -> None:
-        leave, stop = self.keys.hint("app.quit", "ctrl+q"), self.keys.hint("app.stop", "ctrl+t")
+        leave, stop = self.keys.hint("app.quit"), self.keys.hint("app.stop")
         self.notify(f"{leave} quits, and {stop} stops a run.")
 
     async def action_quit(self) -> None:

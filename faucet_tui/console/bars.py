@@ -9,7 +9,7 @@ from textual.binding import Binding
 from textual.events import Click
 from textual.widget import Widget
 
-from faucet_tui.console.actions import ACTIONS, TABS, Action
+from faucet_tui.console.actions import TABS, Action
 from faucet_tui.console.facts import Fact
 from faucet_tui.console.literal import literal
 from faucet_tui.console.palette import Palette
@@ -130,7 +130,7 @@ class Footer(Bar):
 
 
 def _tab(name: str, current: bool, with_key: bool, palette: Palette) -> Piece:
-    key = next(palette.keys.applied(each).key for each in ACTIONS if each.title == name)
+    key = palette.keys.hint(f"app.{name.lower()}")
     text = Text(" ", palette.text + palette.selected + _BOLD if current else palette.muted)
     if with_key:
         text.append(f"{key} ", palette.accent if current else palette.faint)

@@ -33,4 +33,6 @@ class Commander:
             self._app.notify(explain(error), title=title, severity="error")
             return
         if not quiet:
+            # Or a few repairs would bury the table that shows their effect.
+            self._app.clear_notifications()
             self._app.notify(done)

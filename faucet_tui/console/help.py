@@ -1,10 +1,11 @@
-"""The help: the focused pane first, then its keys, then those that work everywhere."""
+"""The help: the focused pane, its keys and its symbols, then the keys that work everywhere."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
 from rich.table import Table
 from rich.text import Text
+from textual.actions import parse
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
@@ -36,29 +37,31 @@ class Help(ModalScreen[None]):
         Binding("f1", "dismiss", "Close", id="app.help"),
     ]
 
-    def __init__(self, name: str, tab: Widget, actions: Sequence[Action] = ACTIONS) -> None:
+    def __init__(
+        self, name: str, tab: Widget, actions: Sequence[Action] = ACTIONS, *, for_good: bool = False
+    ) -> None:
+        """With `for_good`, a key that the tab refuses now will never work, so it is left out."""
         super().__init__()
         focused = tab.screen.focused
         pane = focused if focused and tab in focused.ancestors else tab
         self._guide = guide_of(pane) or Guide(name, "")
         around = pane.ancestors_with_self
-        self._sections = {
-            "Keys": list(_explained(around[: around.index(tab) + 1])),
-            "Everywhere": [each.binding() for each in actions],
-        }
+        keys = _explained(around[: around.index(tab) + 1])
+        self._own = [each for each in keys if not for_good or tab.check_action(*parse(each.action)[1:])]
+        self._general = [each.binding() for each in actions]
 
     def compose(self) -> ComposeResult:
         palette = Palette.of(self.app)
         with Dialog(f"Help · {self._guide.title}", "↑↓ scroll · esc close"), VerticalScroll():
             yield Static(Text(self._guide.shows))
+            if self._own:
+                yield Static(_keys("Keys", self._own, palette))
             if symbols := self._guide.symbols:
                 table = _table(palette, _KEY_WIDTH)
                 for mark, meaning in symbols.items():
                     table.add_row(mark.draw(palette), Text(meaning))
                 yield Static(table)
-            for title, bindings in self._sections.items():
-                if bindings:
-                    yield Static(_keys(title, bindings, palette))
+            yield Static(_keys("Everywhere", self._general, palette))
 
 
 def _explained(nodes: Iterable[DOMNode]) -> Iterator[Binding]:

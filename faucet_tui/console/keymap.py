@@ -35,9 +35,11 @@ class Keys:
     def of(self, binding: Binding) -> list[str]:
         return self.remapped.get(binding.id or "", binding.key).split(",")
 
-    def hint(self, id: str, default: str) -> str:
-        """The one key to name in a hint."""
-        return spelled(self.remapped[id].split(",")[0]) if id in self.remapped else default
+    def hint(self, id: str, default: str = "") -> str:
+        """The one key to name in a hint. The console's own actions need no `default`."""
+        if id in self.remapped:
+            return spelled(self.remapped[id].split(",")[0])
+        return default or next(each.key for each in ACTIONS if each.id == id)
 
     def applied(self, action: Action) -> Action:
         return replace(action, key=self.hint(action.id, action.key))

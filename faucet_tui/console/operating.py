@@ -7,9 +7,7 @@ from typing import Any
 from textual.app import App
 
 from faucet_tui.config.loading import Loaded
-from faucet_tui.console.actions import ACTIONS
 from faucet_tui.console.config.tab import ConfigTab
-from faucet_tui.console.palette import Palette
 from faucet_tui.console.questions import (
     CANCEL,
     REMEDIES,
@@ -22,6 +20,7 @@ from faucet_tui.console.questions import (
 )
 from faucet_tui.console.validity import valid_config
 from faucet_tui.console.watcher import RunWatcher
+from faucet_tui.console.widgets.hints import key_for
 from faucet_tui.control.launch import launch, output_path
 from faucet_tui.control.messages import RunKind, RunSnapshot, Stop
 from faucet_tui.control.runs import send
@@ -114,7 +113,7 @@ class Operator:
         await self.drain([run for run in runs if run.id == chosen])
 
     def _key(self, call: str) -> str:
-        return next(Palette.of(self._app).keys.applied(each).key for each in ACTIONS if each.call == call)
+        return key_for(self._app, f"app.{call}")
 
     def _live(self, kind: RunKind) -> list[RunSnapshot]:
         return [run for run in self._watcher.live if run.kind == kind]
@@ -123,7 +122,7 @@ class Operator:
         runs, unsaved = self._live("run"), self._config.buffer.unsaved
         label = "Save, drain and restart" if unsaved else "Drain and restart"
         effect = f"{effect_of_stop(runs[0])}\nThen it starts with this config, and with no flags."
-        body = f"{live_now(runs)} {what_changed(runs[0], loaded)}"
+        body = f"{live_now(runs)} {what_changed(runs[0], loaded, self._key('effective'))}"
         if await ask(self._app, "Restart?", body, [("restart", f"{label}\n{effect}"), CANCEL]) != "restart":
             return
         if self._config.buffer.unsaved and not await self._config.buffer.save():

@@ -36,12 +36,15 @@ def live_now(runs: Sequence[RunSnapshot]) -> str:
     return f"A {' and a '.join(map(named, runs))} {'is' if len(runs) == 1 else 'are'} live."
 
 
-def what_changed(run: RunSnapshot, loaded: Loaded) -> str:
+def what_changed(run: RunSnapshot, loaded: Loaded, list_key: str) -> str:
     differences = drift(run, loaded)
     if not differences:
         return "It started with this same config, secrets aside." if run.config else ""
     more = len(differences) - _MOST_CHANGES
-    lines = [*differences[:_MOST_CHANGES], *([f"and {more} more, which f7 lists"] if more > 0 else [])]
+    lines = [
+        *differences[:_MOST_CHANGES],
+        *([f"and {more} more, which {list_key} lists"] if more > 0 else []),
+    ]
     return "Since it started:\n" + "\n".join(f"  {line}" for line in lines)
 
 

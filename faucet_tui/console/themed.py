@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from textual.app import App, SystemCommand
+from textual.events import Event, Key
 from textual.notifications import SeverityLevel
 
 from faucet_tui.console.collection import resume_collection
@@ -13,6 +14,7 @@ from faucet_tui.console.keymap import Keys, load_keys
 from faucet_tui.console.literal import literal
 from faucet_tui.console.settings import changes
 from faucet_tui.console.themes import DEFAULT, Themes, load_themes, remember_theme
+from faucet_tui.console.type_ahead import act_at_once
 from faucet_tui.core.errors import explain
 
 _SETTLED_S = 0.3
@@ -35,6 +37,10 @@ class ThemedApp(App[Path]):
         self.set_keymap(self.keys.remapped)
         self._warn(self._problems)
         self.set_timer(_SETTLED_S, self._settle)
+
+    async def on_event(self, event: Event) -> None:
+        if not (isinstance(event, Key) and await act_at_once(self, event)):
+            await super().on_event(event)
 
     def _settle(self) -> None:
         """What the first frames need not wait for."""

@@ -64,7 +64,8 @@ async def test_each_program_shows_what_it_exports_and_no_more():
             screen = await sees(f"faucet-tui {HOSTILE_SHOWN}", "1 stalled · row fails in 1:40")
             assert "ctrl+r" not in screen
             await pilot.press("f1")
-            assert "ctrl+r" not in await sees("Filter", "esc close")
+            screen = await sees("Filter", "Sort", "Everywhere", "esc close")
+            assert not [key for key in ("ctrl+r", "Retry", "Rewind", "Dead letters") if key in screen]
             await pilot.press("escape", "q")
             assert pilot.app.return_code == 0
 

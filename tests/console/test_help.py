@@ -22,12 +22,12 @@ async def test_help_leads_with_the_focused_pane_then_its_keys_then_every_action(
             assert user.app.query(name), f"there is a guide for {name}, but no such pane"
         everywhere = (f"{action.key} {action.title} {action.help}" for action in ACTIONS)
         await reads(
-            "Help · Editor", "checked as you type", "✗ error", "ctrl+z Undo", "ctrl+f Find", *everywhere
+            "Help · Editor", "checked as you type", "ctrl+z Undo", "ctrl+f Find", "✗ error", *everywhere
         )
 
         idle = PartitionSnapshot(id="a", state="idle", pending=0, max_pending=1)
         user.app.monitor.show(run_snapshot(partitions=[idle]))
         await user.press("f3")
-        await reads("Help · Partitions", "▲ at limit Too many", "/ Filter", "Everywhere")
+        await reads("Help · Partitions", "/ Filter", "r Retry", "▲ at limit Too many", "Everywhere")
         await user.press("l")
         await reads("Help · Log", "scroll up")

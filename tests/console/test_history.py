@@ -154,3 +154,15 @@ def test_drift_covers_every_row_and_a_backfill_only_its_own():
     assert drift(run, before) == []
     assert drift(run, loaded("c.jsonl")) == ["pipeline.sink.config.path of row b: b.jsonl → c.jsonl"]
     assert drift(replace(run_snapshot("backfill"), config=dict(before.row("b").effective)), before) == []
+
+
+def test_a_backfill_into_another_sink_has_not_drifted():
+    def loaded(source="in.csv", copy="copy.jsonl"):
+        sinks = f"  sinks:\n    copy: {{type: jsonl, config: {{path: {copy}}}}}\n"
+        return require_config(write_config(CSV_TO_JSONL.replace("in.csv", source) + sinks))
+
+    before = loaded()
+    run = replace(run_snapshot("backfill"), config=dict(before.row(before.row_id, "copy").effective))
+    assert drift(run, before) == []
+    assert drift(run, loaded(source="new.csv")) == ["pipeline.source.config.path: in.csv → new.csv"]
+    assert len(drift(run, loaded(copy="moved.jsonl"))) == 1

@@ -32,7 +32,8 @@ async def test_remapped_keys_work_are_shown_everywhere_and_outlive_a_bad_save():
         await user.press("f10")
         await user.sees("f11 runs this pipeline")
         idle = PartitionSnapshot(id="a", state="idle", pending=0, max_pending=1)
-        user.app.monitor.show(run_snapshot(partitions=[idle]))
+        user.app.monitor.show(run_snapshot(partitions=[idle], state="failed", error="no table"))
+        await user.sees("Fix the cause, then press f11 to run")
         await user.press("f1")
         assert "f11 alt+r Run" in user.screen
         assert "? Filter" in user.screen

@@ -198,3 +198,20 @@ async def test_the_last_of_ten_thousand_partitions_is_a_key_away(app):
         await pilot.press("end")
         await pilot.pause()
         assert "▸ p9999" in screen_text(app)
+
+
+async def test_keys_typed_ahead_follow_the_focus_into_the_log_and_its_form(app):
+    lines = [LogLine(1, 0, "ERROR", "east failed"), LogLine(2, 0, "ERROR", "west failed")]
+    async with app.run_test() as pilot:
+        await show(pilot, replace(run_snapshot(partitions=[partition("p0")]), log=lines))
+        type_ahead(app, "l", "v", "f", *"east", "enter")
+        await until(pilot, 'Log · warnings and errors · "east" · 1 of 2')
+
+
+async def test_a_past_run_does_not_say_to_run_again(app):
+    failed = run_snapshot(state="failed", error="no table")
+    async with app.run_test() as pilot:
+        assert "ctrl+r" in await show(pilot, failed)
+        app.tab.show(failed, past=True)
+        await until(pilot, lambda: "ctrl+r" not in screen_text(app))
+        assert "no table" in screen_text(app)

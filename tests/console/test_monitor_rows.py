@@ -54,7 +54,7 @@ async def test_each_row_heads_its_partitions_and_the_worst_comes_first(app):
             "never – skipped csv → sqlite · it depends on broken, which failed",
             "later · queued csv → sqlite · waits for live",
             "done ✓ completed csv → sqlite · 1,200 rows",
-            "3 dead letters x lists ✗ 1 failed – 1 skipped ● 1 running · 1 queued ✓ 1 completed",
+            "3 dead letters x shows them ✗ 1 failed – 1 skipped ● 1 running · 1 queued ✓ 1 completed",
             "1 of 5 rows failed; the run goes on",
         ):
             assert line in words(screen)

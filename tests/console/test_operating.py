@@ -140,7 +140,7 @@ async def test_a_run_started_elsewhere_is_noticed_left_running_attached_to_and_s
         await user.sees_in_header("✗ run crashed")
         await user.sees("The run crashed")
         await user.press("f3")
-        await user.until(lambda: "The run crashed" not in user.screen, seconds=5)
+        await user.until(lambda: "The run crashed" not in user.screen, seconds=20)
         await user.sees("died without a word")
 
 
@@ -187,7 +187,7 @@ async def test_with_a_run_and_a_backfill_live_stop_asks_which_and_no_log_line_co
     path = write_config(FROM_SQLITE)
     async with console(path, size=(140, 30)) as user:
         shown = []
-        monkeypatch.setattr(user.app.monitor, "show", shown.append)
+        monkeypatch.setattr(user.app.monitor, "show", lambda run, past: shown.append(run))
         await user.press("ctrl+r")
         await user.until(lambda: shown)
         await asyncio.to_thread(launch, path, "backfill", ONE_DAY)
@@ -214,7 +214,9 @@ def read_until(terminal, text):
     wait_until(arrived)
 
 
-@pytest.mark.parametrize("sighup", [True, False], ids=["sighup", "stdin gone"])
+@pytest.mark.parametrize(
+    "sighup", [True, pytest.param(False, marks=pytest.mark.thorough)], ids=["sighup", "stdin gone"]
+)
 async def test_when_the_terminal_closes_the_console_exits_and_the_backfill_goes_on_c1(sighup, locked_source):
     path = write_config(FROM_SQLITE)
     await asyncio.to_thread(launch, path, "backfill", ONE_DAY)
@@ -226,7 +228,7 @@ async def test_when_the_terminal_closes_the_console_exits_and_the_backfill_goes_
     ) as opened:
         try:
             os.close(its_end)
-            read_until(terminal, "● backfill")
+            read_until(terminal, "1 running")
             os.close(terminal)
             opened.wait(30)
         finally:

@@ -4,7 +4,7 @@ from faucet_tui.console.actions import ACTIONS
 from faucet_tui.control.messages import PartitionSnapshot
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config
-from tests.support.tabs import run_snapshot
+from tests.support.tabs import run_snapshot, type_ahead
 
 
 @pytest.mark.thorough
@@ -70,3 +70,11 @@ async def test_without_colour_the_current_tab_and_the_cursor_still_stand_out(mon
             "Config"
         ]
         assert [each.text for each in user.editor.render_line(0) if each.style.reverse] == ["v"]
+
+
+async def test_keys_typed_ahead_of_a_change_of_tab_stay_out_of_the_config():
+    async with console(write_config()) as user:
+        text = user.editor.text
+        type_ahead(user.app, "#", "f3", "h")
+        await user.sees("This config has not run yet")
+        assert user.editor.text == "#" + text

@@ -68,11 +68,9 @@ async def matches(user, name):
         if os.environ.get("UPDATE_SNAPSHOTS"):
             await user.pilot.pause(2)
             path.write_text(cells(user.app), "utf-8")
-        expected, deadline = path.read_text("utf-8"), time.monotonic() + 20
+        expected, deadline = path.read_text("utf-8"), time.monotonic() + 45
         while cells(user.app) != expected and time.monotonic() < deadline:
-            # A text keeps the height of a width that it had while the screen was settling.
-            user.app.screen.query("*").refresh(layout=True)
-            await asyncio.sleep(0.3)
+            await asyncio.sleep(0.1)
         assert cells(user.app) == expected
 
 

@@ -39,7 +39,7 @@ class User:
         deadline = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < deadline, self.screen
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(0.05)
 
     async def sees(self, text):
         await self.until(lambda: text in self.screen)

@@ -7,6 +7,7 @@ import time
 from textual.app import App
 from textual.events import Key
 
+from faucet_tui.console.type_ahead import act_at_once
 from faucet_tui.control.messages import Progress, RunSnapshot
 
 HOSTILE = "[/x][red]\x1b[2J"
@@ -28,6 +29,10 @@ class Frame(App):
 
     def on_mount(self):
         self.tab.focus_main()
+
+    async def on_event(self, event):
+        if not (isinstance(event, Key) and await act_at_once(self, event)):
+            await super().on_event(event)
 
     def on_launch_requested(self, request):
         self.requests.append(request)
@@ -70,7 +75,7 @@ def line_with(screen, pattern):
 def type_ahead(app, *keys):
     """Keys that arrive in one burst, as over a slow link. The pilot would wait between them."""
     for key in keys:
-        app.post_message(Key(key, {"slash": "/", "tab": "\t"}.get(key, key)))
+        app.post_message(Key(key, key if len(key) == 1 else {"slash": "/", "tab": "\t"}.get(key)))
 
 
 async def until(pilot, condition, seconds=45):

@@ -69,7 +69,7 @@ class Attached(ThemedApp):
         self.run_worker(self._follow())
 
     def action_help(self) -> None:
-        self.push_screen(Help("Monitor", self.monitor, _ACTIONS))
+        self.push_screen(Help("Monitor", self.monitor, _ACTIONS, for_good=True))
 
     async def _follow(self) -> None:
         while True:

@@ -53,10 +53,13 @@ def bindings() -> list[BindingType]:
     ]
 
 
+def key_of(action: str, palette: Palette) -> str:
+    return palette.keys.hint(_IDS[action], _KEYS[action])
+
+
 def link(action: str, words: str, palette: Palette) -> Text:
     """A key and what it does, which can also be clicked."""
-    key = palette.keys.hint(_IDS[action], _KEYS[action])
-    return clickable(action, press(key.replace("ctrl+", "^"), words, palette))
+    return clickable(action, press(key_of(action, palette).replace("ctrl+", "^"), words, palette))
 
 
 def clickable(action: str, text: Text) -> Text:

@@ -75,7 +75,7 @@ class Controls(HorizontalGroup):
 
     def _label(self, name: str) -> Content:
         label, id, usual = _BUTTONS[name]
-        key = Palette.of(self.app).keys.hint(id, usual).replace("ctrl+", "^")
+        key = id and Palette.of(self.app).keys.hint(id, usual).replace("ctrl+", "^")
         return Content.assemble(label, (key and f" {key}", "not bold"))
 
     def offer(self, names: Collection[str], concurrency: int) -> None:

@@ -10,11 +10,14 @@ from rich.text import Text
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.marks import FILLS, UNIT_MARKS
 from faucet_tui.core.text import counted
-from faucet_tui.planning.coverage import Stretch
+from faucet_tui.planning.coverage import Stretch, coverage
 from faucet_tui.planning.moments import format_moment, midnight
+from faucet_tui.planning.plan import Plan
+from faucet_tui.state.ledger import Outcome, UnitSpanRecord
 
 # Where several stretches share a cell the last of these shows, so one lost minute in a year does.
 _LETTERS = {"done": "d", "running": "r", "partial": "p", "missing": "q", "failed": "f"}
+_OUTCOMES: dict[str, Outcome] = {"d": "done", "r": "running", "p": "partial", "q": "queued", "f": "failed"}
 _SHORTEST_LINE = 10
 
 
@@ -29,6 +32,15 @@ class Coverage:
     def of(stretches: Sequence[Stretch], zone: ZoneInfo) -> "Coverage | None":
         gaps = [each for each in stretches if each.state not in ("done", "running")]
         return Coverage(stretches, zone, gaps) if stretches else None
+
+    @staticmethod
+    def of_one(plan: Plan, states: str) -> "Coverage | None":
+        """Of a pipeline's only backfill, without reading its units a second time."""
+        spans: list[UnitSpanRecord] = []
+        for (start, end), letter in zip(plan.periods, states, strict=False):
+            joins = spans and spans[-1].end == start and spans[-1].state == _OUTCOMES[letter]
+            spans.append(UnitSpanRecord(spans.pop().start if joins else start, end, _OUTCOMES[letter]))
+        return Coverage.of(coverage(spans), plan.zone)
 
     @property
     def bounds(self) -> tuple[str, str]:

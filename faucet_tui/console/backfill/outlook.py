@@ -12,6 +12,7 @@ from faucet_tui.console.backfill.coverage import Coverage
 from faucet_tui.console.backfill.fields import Fields, fields_of, request_of
 from faucet_tui.console.backfill.history import read_coverage
 from faucet_tui.console.backfill.standing import NO_STANDING, Standing, read_standing
+from faucet_tui.console.collection import collection_postponed
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.windows import parse_zone
 from faucet_tui.planning import refusals
@@ -54,7 +55,7 @@ def look_ahead(loaded: Loaded, fields: Fields, ledger_id: str | None) -> Outlook
     """The saved plan of `ledger_id` if there is one, and else the plan that `fields` ask for."""
     if not loaded.valid:
         problem = loaded.errors[0]
-        words = f"the config has an error on line {problem.line}: {problem.message}\nPress f2 to fix it."
+        words = f"the config has an error on line {problem.line}: {problem.message}"
         return Outlook(refusal=explain(FaucetError(words)))
     outlook = Outlook(loaded, _name(loaded.path))
     try:
@@ -76,12 +77,14 @@ def look_again(outlook: Outlook) -> Outlook:
     if (loaded := outlook.loaded) is None:
         return outlook
     try:
-        with reading_ledger(loaded) as ledger:
+        with reading_ledger(loaded) as ledger, collection_postponed():
             records = ledger.history(loaded.sample_pipeline().key) if ledger else []
             standing = read_standing(ledger, records, outlook.plan) if outlook.plan else NO_STANDING
             coverage = outlook.coverage
+            if outlook.plan and standing.known and len(records) == 1:
+                coverage = Coverage.of_one(outlook.plan, standing.states)
             # It is not drawn beside a live backfill, whose ledger is read over and over.
-            if ledger and not (coverage and standing.live):
+            elif ledger and not (coverage and standing.live):
                 coverage = read_coverage(ledger, records, destination_of(loaded))
             return replace(outlook, standing=standing, past=len(records), coverage=coverage)
     except FaucetError as error:

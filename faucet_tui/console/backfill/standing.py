@@ -66,17 +66,17 @@ def read_standing(ledger: Ledger | None, history: Sequence[BackfillRecord], plan
     if ledger is None or backfill is None:
         return Standing("q" * len(plan.units), ledger_id, changes=changed)
     records = ledger.units(ledger_id)
-    letters, lengths = [], []
+    letters = []
     rows: list[int | None] = []
     seconds: list[float | None] = []
     for unit in plan.units:
         record = records.get(unit.id)
         done = record if record and record.state == "done" else None
         letters.append(UNIT_LETTERS[record.state] if record else "q")
-        lengths.append(unit.end.timestamp() - unit.start.timestamp())
         rows.append(done.rows if done else None)
         seconds.append(done.seconds if done else None)
     states = "".join(letters)
+    lengths = [(end - start).total_seconds() for start, end in plan.periods] or [0.0]
     timed = [each for each in seconds if each is not None]
     rounds = math.ceil((len(states) - states.count("d")) / plan.concurrency)
     return Standing(

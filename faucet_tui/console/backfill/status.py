@@ -8,6 +8,7 @@ from textual.containers import HorizontalGroup, VerticalGroup
 from faucet_tui.console.backfill import words
 from faucet_tui.console.backfill.controls import Controls, buttons_for
 from faucet_tui.console.backfill.standing import Standing
+from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import quoted
 from faucet_tui.console.widgets.picture import Picture
 from faucet_tui.control.messages import RunSnapshot
@@ -44,7 +45,7 @@ class Status(VerticalGroup):
         if standing.states:
             self._bar.draw(partial(words.draw_bar, standing))
             self._counts.draw(partial(words.draw_counts, standing, backfill is not None))
-        outcome = words.outcome(worker) if worker else ""
+        outcome = words.outcome(worker, Palette.of(self.app)) if worker else ""
         tone = "bad" if outcome.startswith("✗") else "warn"
         self._outcome.display = bool(outcome)
         self._outcome.draw(lambda palette, _: quoted(outcome, getattr(palette, tone)))

@@ -26,6 +26,7 @@ from faucet_tui.console.backfill.steering import Steering
 from faucet_tui.console.backfill.windows import Windows
 from faucet_tui.console.backfill.workers import Workers, ledger_id_of
 from faucet_tui.console.requests import LaunchRequested, SteerRequested, StopRequested
+from faucet_tui.console.widgets.hints import key_for
 from faucet_tui.control.messages import BackfillSnapshot, RunSnapshot, Steer
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.state.config import MemoryStateConfig
@@ -134,7 +135,8 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         if plan is not None and self._standing.states[at] == "f":
             self._retry(plan.units[at].id)
         else:
-            self.notify("The selected window has not failed. n goes to the next that has.")
+            key = key_for(self.app, "backfill.next_failed", "n")
+            self.notify(f"The selected window has not failed. {key} goes to the next that has.")
 
     def action_retry_all(self) -> None:
         if "f" in self._standing.states:
@@ -251,7 +253,7 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         elif self._standing.live:
             self.notify("It was started from another config file or machine. Steer it from there.")
         else:
-            self.notify("This backfill is not running. ctrl+r starts it.")
+            self.notify(f"This backfill is not running. {key_for(self.app, 'app.run')} starts it.")
 
     def _retry(self, unit: str | None) -> None:
         if self._standing.live:

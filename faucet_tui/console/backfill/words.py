@@ -3,7 +3,7 @@
 from rich.style import Style
 from rich.text import Text
 
-from faucet_tui.console.backfill.actions import clickable
+from faucet_tui.console.backfill.actions import clickable, key_of
 from faucet_tui.console.backfill.consent import repeats_rows
 from faucet_tui.console.backfill.coverage import draw_gaps, draw_line
 from faucet_tui.console.backfill.outlook import Outlook
@@ -31,9 +31,11 @@ def draw_plan(outlook: Outlook, standing: Standing, palette: Palette, width: int
 
 def _plan_lines(outlook: Outlook, standing: Standing, palette: Palette, width: int) -> list[Text]:
     if outlook.refusal is not None:
-        return [quoted(f"✗ {outlook.refusal}", palette.bad)]
+        remedy = "" if outlook.loaded else f"\nPress {palette.keys.hint('app.config')} to fix it."
+        return [quoted(f"✗ {outlook.refusal}{remedy}", palette.bad)]
     if (plan := outlook.plan) is None:
-        idle = outlook.idle or "Type the dates to see the plan, then press ctrl+r to launch it."
+        run = palette.keys.hint("app.run")
+        idle = outlook.idle or f"Type the dates to see the plan, then press {run} to launch it."
         return [quoted(idle, palette.muted)]
     items = [Text(counted(len(plan.units), "window"), palette.text + _BOLD)]
     items += [quoted(each, palette.info) for each in outlook.resolved]
@@ -67,9 +69,8 @@ def draw_counts(standing: Standing, this_run: bool, palette: Palette, width: int
         if counts[letter]
     ]
     if standing.odd:
-        items.append(
-            clickable("next_odd", Text(f"{ODD.symbol} {len(standing.odd):,} {ODD.word} (w)", palette.warn))
-        )
+        flagged = f"{ODD.symbol} {len(standing.odd):,} {ODD.word} ({key_of('next_odd', palette)})"
+        items.append(clickable("next_odd", Text(flagged, palette.warn)))
     if standing.known:
         rows = counted(standing.rows, "row") if standing.rows < 100_000 else f"{compact(standing.rows)} rows"
         items.append(Text(f"{rows} in this run" if this_run else rows, palette.text))
@@ -101,22 +102,22 @@ def _bar(counts: dict[str, int], width: int, palette: Palette) -> Text:
     return bar
 
 
-def outcome(snapshot: RunSnapshot) -> str:
+def outcome(snapshot: RunSnapshot, palette: Palette) -> str:
     """What the progress bar cannot tell of a backfill's worker. Empty when all is well."""
-    progress = snapshot.progress
+    progress, run, pause = snapshot.progress, palette.keys.hint("app.run"), key_of("pause", palette)
     if not snapshot.responding:
         return f"? Process {snapshot.pid} is alive but does not answer, so these figures are old."
     if progress.state == "draining":
         return "◐ Cancelling: waiting for the running windows to stop."
     if progress.state == "crashed":
-        return "✗ Its worker crashed. Done windows stay done: ctrl+r resumes the rest."
+        return f"✗ Its worker crashed. Done windows stay done: {run} resumes the rest."
     if (backfill := progress.backfill) and backfill.halted:
-        key = "p" if progress.live else "ctrl+r"
+        key = pause if progress.live else run
         advice = f"No more windows start. Mend the cause, then {key} resumes."
         return f"✗ Halted: {shorten(backfill.halted, 200)}\n  {advice}"
     if progress.live and backfill and backfill.paused:
         finishing = "; those that are running will finish" if "r" in backfill.states else ""
-        return f"‖ Paused: no window starts{finishing}. p resumes."
+        return f"‖ Paused: no window starts{finishing}. {pause} resumes."
     if progress.live:
         return f"! {progress.error}" if progress.error else ""
     # The error of a failed window is beside the grid already.

@@ -8,6 +8,7 @@ from faucet_tui.console.config.disk import OnDisk, is_protected, read_disk
 from faucet_tui.console.config.editor import Editor
 from faucet_tui.console.config.spelling import Spelling
 from faucet_tui.console.dialogs import Ask
+from faucet_tui.console.widgets.hints import key_for
 from faucet_tui.core.errors import explain
 from faucet_tui.core.files import write_atomically
 
@@ -45,15 +46,15 @@ class Buffer:
     @property
     def notice(self) -> str | None:
         """How the file differs from the one that was opened."""
-        seen, name = self._seen, self._path.name
+        seen, name, save = self._seen, self._path.name, key_for(self._editor.app, "app.save")
         if seen is None:
             return None
         if seen.trouble:
             return seen.trouble
         if seen.missing:
             gone = "does not exist yet" if self._base.missing else "was deleted from disk"
-            return f"{name} {gone}. ctrl+s writes it."
-        return None if seen == self._base else f"{name} has changed on disk. ctrl+s asks which text to keep."
+            return f"{name} {gone}. {save} writes it."
+        return None if seen == self._base else f"{name} has changed on disk. {save} asks which text to keep."
 
     async def sync(self) -> None:
         """Take up what is on disk now."""

@@ -11,7 +11,7 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.cache import LRUCache
 from textual.events import Key
-from textual.geometry import Offset
+from textual.geometry import Offset, Region
 from textual.strip import Strip
 from textual.widgets import TextArea
 from textual.widgets.text_area import Edit, EditResult, Selection, TextAreaTheme
@@ -58,6 +58,7 @@ class Editor(TextArea):
         self._sought: re.Pattern[str] | None = None
         self._text_rows: set[int] | None = None
         self._drawn: LRUCache[tuple[object, ...], Strip] = LRUCache(512)
+        self._widths = (0, 0)
         self._just_entered: tuple[int, int] | None = None
         """Where enter left the cursor, if that was the last key."""
         self._indented_by_hand: int | None = None
@@ -113,7 +114,9 @@ class Editor(TextArea):
             marks[min(each.line, self.document.line_count) - 1].append(each)
         if marks != self._marks:
             self._marks = dict(marks)
-            self._redraw()
+            # Only TextArea's own cache has the marked rows.
+            super().notify_style_update()
+            self.refresh()
 
     def light_up(self, sought: re.Pattern[str] | None) -> None:
         self._sought = sought
@@ -128,16 +131,26 @@ class Editor(TextArea):
         self._text_rows = None
 
     async def on_key(self, event: Key) -> None:
+        if not all(node.display for node in self.ancestors):
+            # It came in one burst with the key that left this tab.
+            event.stop().prevent_default()
+            self.app.post_message(Key(event.key, event.character))
+            return
         entered, self._just_entered = self._just_entered, None
         if event.key == "space" and entered and self.selection == Selection.cursor(entered):
             # Whoever types their own indentation means all of it, here and on the next line.
             self._indented_by_hand = entered[0]
             self.delete((entered[0], 0), entered)
         used = self.first_refusal is not None and await self.first_refusal(event)
-        # Left to its binding, a key acts only after the letters that arrived with it, as over a slow link.
-        if used or (event.key in _ACTIONS and await self.app.run_action(_ACTIONS[event.key], self)):
-            event.stop()
-            event.prevent_default()
+        if used or await self._act(event):
+            event.stop().prevent_default()
+
+    async def _act(self, event: Key) -> bool:
+        """Left to its binding, a key acts only after the letters that came with it over a slow link."""
+        if event.key in _ACTIONS and await self.app.run_action(_ACTIONS[event.key], self):
+            return True
+        active = None if event.is_printable else self.screen.active_bindings.get(event.key)
+        return bool(active and active.node is self.app and await self.app.run_action(active.binding.action))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         # The first two are TextArea's f6 and f7, which the console has other uses for.
@@ -213,14 +226,19 @@ class Editor(TextArea):
         self._drawn.clear()
         super().notify_style_update()
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._widths = self.wrap_width, self.gutter_width
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
         # TextArea draws every row again at each key, and each at a cost that grows with the file.
         row, column = self.wrapped_document.offset_to_location(Offset(0, y + self.scroll_offset.y))
         line, (top, bottom) = self.document[row], sorted(self.selection)
-        if top[0] <= row <= bottom[0] or row == self.document.line_count - 1 or _BRACKET.search(line):
+        selected, last = top[0] <= row <= bottom[0], row == self.document.line_count - 1
+        if selected or last or row in self._marks or _BRACKET.search(line):
             return self._draw(y, row, column)
         breaks = tuple(self.wrapped_document.get_offsets(row))
-        key = (row, column, line, breaks, self._is_text(row), self.wrap_width, self.gutter_width)
+        key = (row, column, line, breaks, self._is_text(row), self._widths)
         if (strip := self._drawn.get(key)) is None:
             strip = self._drawn[key] = self._draw(y, row, column)
         return strip

@@ -12,6 +12,7 @@ from faucet_tui.console.config.drafts import DraftStore, Left, digest
 from faucet_tui.console.config.editor import Editor
 from faucet_tui.console.config.spelling import Spelling
 from faucet_tui.console.dialogs import Ask
+from faucet_tui.console.widgets.hints import key_for
 from faucet_tui.core.errors import explain
 from faucet_tui.core.text import counted
 
@@ -83,7 +84,8 @@ class Recovery:
             await asyncio.to_thread(self._keep)
         except OSError as error:
             if not self._failing:
-                message = f"{explain(error)}. Unsaved edits would not survive a crash; ctrl+s saves them."
+                save = key_for(self._editor.app, "app.save")
+                message = f"{explain(error)}. Unsaved edits would not survive a crash; {save} saves them."
                 self._editor.notify(message, title="No draft is being kept", severity="warning")
             self._failing = True
         else:

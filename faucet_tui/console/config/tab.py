@@ -24,7 +24,7 @@ from faucet_tui.console.config.editor import Editor
 from faucet_tui.console.config.explanation import HelpLines, HelpPane
 from faucet_tui.console.config.external import editor_command, run_editor
 from faucet_tui.console.config.finding import FindBar
-from faucet_tui.console.config.pacing import Pause
+from faucet_tui.console.config.pacing import Pause, RightOfWay
 from faucet_tui.console.config.problems import Problems
 from faucet_tui.console.config.recovery import Recovery
 from faucet_tui.console.config.spelling import Spelling
@@ -71,6 +71,7 @@ class ConfigTab(Vertical):
         self.loaded: Loaded | None = None
         self.opened = asyncio.Event()
         """Set once the file is read, and any draft was offered."""
+        self.right_of_way = RightOfWay()
         self._notice = Static(id="notice")
         self._bar = FindBar(self.editor)
         self._helps = (HelpPane(), HelpLines())
@@ -120,7 +121,7 @@ class ConfigTab(Vertical):
         self.jump(self.problems.listed[event.option_index])
 
     def focus_main(self) -> None:
-        self.editor.focus()
+        self.screen.set_focus(self.editor)
 
     def current_text(self) -> str:
         """The editor's text as it would be saved."""
@@ -148,7 +149,7 @@ class ConfigTab(Vertical):
     async def validate(self) -> Loaded:
         """Judge the editor's text now. The outcome is shown unless more was typed meanwhile."""
         text, spelling = self.editor.text, self.buffer.spelling
-        loaded, notes = await asyncio.to_thread(_judge, self.path, spelling, text, self._choices)
+        loaded, notes = await asyncio.to_thread(self._judge, spelling, text)
         if text == self.editor.text:
             self._judged = text
             self._show(loaded, notes)
@@ -170,6 +171,10 @@ class ConfigTab(Vertical):
 
     def action_edit_outside(self) -> None:
         self.run_worker(self._edit_outside())
+
+    def _judge(self, spelling: Spelling, text: str) -> tuple[Loaded, list[Note]]:
+        with self.right_of_way.given(text):
+            return _judge(self.path, spelling.restore(text), self._choices)
 
     async def _open(self) -> None:
         others = await asyncio.to_thread(self._editions)
@@ -261,8 +266,7 @@ class ConfigTab(Vertical):
         self.editor.mark([each for each in diagnostics if self.problems.is_here(each)])
 
 
-def _judge(path: Path, spelling: Spelling, text: str, choices: Choices) -> tuple[Loaded, list[Note]]:
-    exact = spelling.restore(text)
+def _judge(path: Path, exact: str, choices: Choices) -> tuple[Loaded, list[Note]]:
     try:
         with drafting():
             loaded = load_config(path, exact, choices)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from rich.style import Style
 from rich.text import Text
 
-from faucet_tui.console.actions import ACTIONS
 from faucet_tui.console.bars import Bar, Piece, Sides
 from faucet_tui.console.history.entries import started
 from faucet_tui.console.palette import Palette
@@ -49,7 +48,7 @@ class Banner(Bar):
 
     def layouts(self, palette: Palette) -> Iterator[Sides]:
         def hint(id: str, words: str) -> Piece:
-            key = next(palette.keys.applied(each).key for each in ACTIONS if each.id == id)
+            key = palette.keys.hint(id)
             return Piece(Text.assemble((f" {key}", palette.accent), (f" {words} ", palette.text)), key)
 
         if place := self._place:

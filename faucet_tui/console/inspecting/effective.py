@@ -12,6 +12,7 @@ from faucet_tui.console.drift import drift
 from faucet_tui.console.inspecting.sheet import Sheet
 from faucet_tui.console.literal import literal
 from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.hints import key_for
 from faucet_tui.console.widgets.yaml import Page, highlighted
 from faucet_tui.control.messages import RunSnapshot
 from faucet_tui.core.text import counted
@@ -49,7 +50,8 @@ class EffectiveSheet(Sheet):
 
     def _show(self) -> None:
         self._runs = self._live()
-        restart = ["ctrl+r drain and restart"] if any(run.kind == "run" for run in self._runs) else []
+        key = key_for(self.app, "app.run")
+        restart = [f"{key} drain and restart"] if any(run.kind == "run" for run in self._runs) else []
         self.offer("↑↓ scroll", *restart, "esc close")
         self._page.draw(self._lines)
 

@@ -36,14 +36,7 @@ class Letters(Sheet):
     """
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(
-            "slash",
-            "filter",
-            "Filter",
-            id="letters.filter",
-            tooltip="Match letters by any text",
-            priority=True,
-        ),
+        Binding("slash", "filter", "Filter", id="letters.filter", tooltip="Match letters by any text"),
         Binding("r", "replay", "Replay", id="letters.replay", tooltip="Send this letter to the sink"),
         Binding(
             "R",
@@ -73,7 +66,7 @@ class Letters(Sheet):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in ("filter", "replay", "replay_all"):
-            return not self._busy and self._list.display and self.focused is not self._filter
+            return not self._busy and self._list.display
         return True
 
     def action_filter(self) -> None:

@@ -2,19 +2,17 @@
 
 import json
 import time
-from typing import ClassVar
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 from textual import events
-from textual.binding import BindingType
 from textual.message import Message
 from textual.strip import Strip
 
 from faucet_tui.console.literal import literal
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.drawing import elide, fact, flow, quoted, stack
-from faucet_tui.console.widgets.lines import CURSOR_KEYS, Lines
+from faucet_tui.console.widgets.drawing import elide, fact, flow, labelled_data, quoted, stack
+from faucet_tui.console.widgets.lines import CursorLines
 from faucet_tui.console.widgets.marks import Mark
 from faucet_tui.control.letters import Letter
 from faucet_tui.core.secrets import scrub
@@ -26,6 +24,7 @@ LETTER_MARKS = {
     "replayed": Mark("✓", "replayed", "good"),
 }
 _LONGEST_PAYLOAD = 20_000
+_PAYLOADS_FROM_WIDTH = 110
 
 
 def payload_text(letter: Letter) -> str:
@@ -44,7 +43,7 @@ def draw_letter(letter: Letter, palette: Palette, width: int) -> Text:
         lines.append(Text.assemble(("replay ", palette.muted), quoted(letter.replay_error, palette.bad)))
     # Scrubbed first: a secret that is cut short would no longer be recognised.
     payload = shorten(scrub(payload_text(letter)), _LONGEST_PAYLOAD)
-    lines.append(Text.assemble(("payload ", palette.muted), quoted(payload, palette.info)))
+    lines.append(labelled_data("payload", payload, palette, width))
     facts = {
         "partition": letter.partition,
         "position": str(letter.position) if isinstance(letter.position, int | str) else None,
@@ -63,18 +62,13 @@ def _when(ms: int) -> str:
         return "unknown"
 
 
-class LetterList(Lines):
-    BINDINGS: ClassVar[list[BindingType]] = [*CURSOR_KEYS]
-
-    heading_height = 1
-
+class LetterList(CursorLines):
     class Moved(Message):
         """The cursor may be on another letter."""
 
     def __init__(self) -> None:
         super().__init__()
         self.letters: list[Letter] = []
-        self._cursor = 0
         self._widths = (0, 0)
 
     @property
@@ -89,32 +83,19 @@ class LetterList(Lines):
             min(12, max([len("REASON"), *(len(each.reason) for each in letters)])),
         )
         self.set_row_count(len(letters))
-        self._pick(next((at for at, each in enumerate(letters) if picked and each.id == picked.id), 0))
-
-    def action_move(self, rows: int) -> None:
-        self._pick(self._cursor + rows)
-
-    def action_turn(self, pages: int) -> None:
-        self._pick(self._cursor + pages * self.page)
-
-    def action_first(self) -> None:
-        self._pick(0)
-
-    def action_last(self) -> None:
-        self._pick(len(self.letters) - 1)
+        self.pick(next((at for at, each in enumerate(letters) if picked and each.id == picked.id), 0))
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
         if offset and (row := self.row_at(offset.y)) is not None and row < len(self.letters):
-            self._pick(row)
+            self.pick(row)
 
     def render_line(self, y: int) -> Strip:
         palette, row = Palette.of(self.app), self.row_at(y)
         selected = bool(self.letters) and row == self._cursor
         if row is None:
-            line = Text(
-                "  " + "".join(self._cells("TIME", "STATE", "PARTITION", "REASON")) + "ERROR", palette.muted
-            )
+            titles = [*self._cells("TIME", "STATE", "PARTITION", "REASON"), self._payload("PAYLOAD"), "ERROR"]
+            line = Text("  " + "".join(titles), palette.muted)
         elif row < len(self.letters):
             line = self._line(self.letters[row], selected, palette)
         else:
@@ -128,15 +109,21 @@ class LetterList(Lines):
         return Text.assemble(
             ("▸ " if selected else "  ", palette.accent),
             *zip(cells, (palette.muted, mark.style(palette), palette.text, palette.muted), strict=True),
+            (self._payload(payload_text(letter)), palette.info),
             (literal(" ".join(letter.error.split())), palette.text),
         )
+
+    def _payload(self, words: str) -> str:
+        """Where there is room: the letters of one batch differ in nothing else."""
+        if self.row_width < _PAYLOADS_FROM_WIDTH:
+            return ""
+        width = self.row_width // 4
+        return set_cell_size(shorten(literal(shorten(scrub(words), 4 * width)), width), width + 2)
 
     def _cells(self, *words: str) -> list[str]:
         widths = zip(words, (15, 10, *self._widths), strict=True)
         return [set_cell_size(elide(scrub(each), width), width + 2) for each, width in widths]
 
-    def _pick(self, row: int) -> None:
-        self._cursor = max(0, min(row, len(self.letters) - 1))
-        self.reveal(self._cursor)
-        self.refresh()
+    def pick(self, row: int) -> None:
+        super().pick(row)
         self.post_message(self.Moved())

@@ -7,7 +7,7 @@ from faucet_tui.console.monitor.figures import is_slow
 from faucet_tui.console.monitor.repairing import sharing_cause
 from faucet_tui.console.monitor.summary import time_of_day
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.drawing import fact, flow, quoted, stack
+from faucet_tui.console.widgets.drawing import fact, flow, labelled_data, quoted, stack
 from faucet_tui.console.widgets.marks import BATCH_MARKS, Mark
 from faucet_tui.control.messages import Blocker, PartitionSnapshot, RunSnapshot
 from faucet_tui.core.durations import format_duration, format_timer
@@ -41,16 +41,14 @@ def draw_detail(
     if partition.blocker is not None:
         lines.append(Text(_failure(partition.blocker, moving), palette.text))
         if partition.blocker.record:
-            lines.append(
-                Text.assemble(("record ", palette.muted), quoted(partition.blocker.record, palette.info))
-            )
+            lines.append(labelled_data("record", partition.blocker.record, palette, width))
     if moving and (advice := _advice(partition, mark, run, read_only)):
         lines.append(Text(advice, palette.text))
     if partition.batches or partition.pending == 0:
         lines.append(_strip(partition, palette, width))
     else:
         limit = "" if partition.max_pending is None else f" of {partition.max_pending:,}"
-        pending = "unknown" if partition.pending is None else f"{partition.pending:,} pending{limit}"
+        pending = "unknown" if partition.pending is None else f"{partition.pending:,}{limit} pending"
         lines.append(fact("batches", pending, palette))
     lines.append(flow(_facts(partition, moving, palette, width), width))
     return stack([*lines, *_repairs(partition, run, palette)])

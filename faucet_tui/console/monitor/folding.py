@@ -22,10 +22,9 @@ def share_out(
     height: int,
     *,
     partitions: int,
-    trouble: bool,
+    trouble_height: int,
     detail: Literal["error", "figures"] | None,
     zoom: Zoom | None,
-    trouble_lines: int | None,
     summary_height: int,
     detail_height: int,
 ) -> Shares:
@@ -37,11 +36,11 @@ def share_out(
     if zoom == "log":
         return Shares(summary, 0, 0, 0, room)
     if zoom == "detail":
-        first = (room // 2 if detail else room) if trouble else 0
+        first = min(room // 2 if detail else room, trouble_height)
         return Shares(summary, first, 0, room - first if detail else 0, 0)
     error = min(12, height * 2 // 5)
-    first = min(error, (trouble_lines or error) + 2) if trouble else 0
-    if trouble and room - first < _LEAST_PANE + 1:
+    first = min(error, trouble_height)
+    if trouble_height and room - first < _LEAST_PANE + 1:
         return Shares(summary, room, 0, 0, 0)
     room -= first
     wanted = max(1, partitions) + 3

@@ -35,11 +35,11 @@ def draw_empty(read_only: bool, palette: Palette, width: int) -> Text:
         [
             Text("Nothing has run yet", palette.text + _BOLD),
             Text(),
-            press(palette.keys.hint("app.run", "ctrl+r"), "runs this pipeline", palette),
+            press(palette.keys.hint("app.run"), "runs this pipeline", palette),
             flow(
                 [
-                    press(palette.keys.hint("app.config", "f2"), "edits it", palette),
-                    press(palette.keys.hint("app.backfill", "f4"), "plans a backfill", palette),
+                    press(palette.keys.hint("app.config"), "edits it", palette),
+                    press(palette.keys.hint("app.backfill"), "plans a backfill", palette),
                 ],
                 width,
             ),
@@ -48,10 +48,10 @@ def draw_empty(read_only: bool, palette: Palette, width: int) -> Text:
 
 
 def draw_summary(
-    snapshot: RunSnapshot, history: History, read_only: bool, letters_key: str, palette: Palette, width: int
+    snapshot: RunSnapshot, history: History, read_only: bool, palette: Palette, width: int
 ) -> Text:
     lines = [
-        _headline(snapshot, "" if read_only else letters_key, palette, width),
+        _headline(snapshot, "" if read_only else palette.keys.hint("monitor.letters", "x"), palette, width),
         _totals(snapshot, history, read_only, palette, width),
     ]
     if has_pace(snapshot):
@@ -85,7 +85,7 @@ def _headline(snapshot: RunSnapshot, letters_key: str, palette: Palette, width: 
     if progress.dead_letters:
         items.append(Text(f"! {counted(progress.dead_letters, 'dead letter')}", palette.warn))
         if letters_key:
-            items[-1].append(" ").append_text(press(letters_key, "lists", palette))
+            items[-1].append(" ").append_text(press(letters_key, "shows them", palette))
     if snapshot.repairs:
         items.append(Text(counted(len(snapshot.repairs), "repair"), palette.info))
     if progress.trial:
@@ -188,7 +188,7 @@ def trouble_title(snapshot: RunSnapshot) -> Mark:
     return Mark("!", "in the way", "warn")
 
 
-def draw_trouble(snapshot: RunSnapshot, read_only: bool, palette: Palette, width: int) -> Text:
+def draw_trouble(snapshot: RunSnapshot, advising: bool, palette: Palette, width: int) -> Text:
     """The run's error in full, and what to do about it."""
     error = snapshot.progress.error
     lines = [quoted(error, palette.text)] if error else []
@@ -197,13 +197,13 @@ def draw_trouble(snapshot: RunSnapshot, read_only: bool, palette: Palette, width
         if snapshot.responding
         else f"These figures are stale: they are from {time_of_day(snapshot.taken_at)}."
     )
-    if advice := stale if read_only else _advice(snapshot):
+    if advice := _advice(snapshot, palette) if advising else stale:
         lines.append(Text(advice, palette.muted))
     return stack(lines)
 
 
-def _advice(snapshot: RunSnapshot) -> str:
-    progress = snapshot.progress
+def _advice(snapshot: RunSnapshot, palette: Palette) -> str:
+    progress, run = snapshot.progress, palette.keys.hint("app.run")
     if not snapshot.responding:
         return (
             f"Process {snapshot.pid} is alive but does not answer: it may be suspended or short of memory. "
@@ -212,10 +212,10 @@ def _advice(snapshot: RunSnapshot) -> str:
     if progress.live:
         return ""
     if snapshot.kind == "backfill":
-        return "Press f4 to see its windows, and to resume it."
+        return f"Press {palette.keys.hint('app.backfill')} to see its windows, and to resume it."
     if progress.remedies:
-        return "Nothing was read or written. Press ctrl+r to choose how to go on."
+        return f"Nothing was read or written. Press {run} to choose how to go on."
     again = "the output is as it was" if progress.replacing else "what was not committed is read again"
     if progress.state == "crashed":
-        return f"These are the last figures that process {snapshot.pid} gave. Press ctrl+r to run: {again}."
-    return f"Fix the cause, then press ctrl+r to run: {again}."
+        return f"These are its last figures. Press {run} to run: {again}."
+    return f"Fix the cause, then press {run} to run: {again}."

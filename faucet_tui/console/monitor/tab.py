@@ -3,7 +3,6 @@
 from functools import partial
 from typing import ClassVar
 
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
@@ -27,7 +26,7 @@ from faucet_tui.console.monitor.summary import (
 from faucet_tui.console.monitor.table import PartitionTable
 from faucet_tui.console.widgets.hints import key_for
 from faucet_tui.console.widgets.picture import Pane, Picture
-from faucet_tui.control.messages import Progress, RowProgress, RunSnapshot
+from faucet_tui.control.messages import RowProgress, RunSnapshot
 from faucet_tui.core.text import printable
 
 
@@ -43,14 +42,8 @@ class MonitorTab(Vertical):
     """
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        # With priority the focus moves before the next key is routed, so keys typed ahead reach the filter.
         Binding(
-            "slash",
-            "filter",
-            "Filter",
-            id="monitor.filter",
-            tooltip="Match partitions by name or state",
-            priority=True,
+            "slash", "filter", "Filter", id="monitor.filter", tooltip="Match partitions by name or state"
         ),
         Binding("s", "sort", "Sort", id="monitor.sort", tooltip="Sort the partitions another way"),
         Binding(
@@ -115,7 +108,7 @@ class MonitorTab(Vertical):
         self._snapshot: RunSnapshot | None = None
         self._history = History()
         self._zoom: Zoom | None = None
-        self._filtering = False
+        self._filtering = self._past = False
         self._empty = Picture(id="empty")
         self._empty.can_focus = True
         self._summary = Picture(id="summary")
@@ -148,11 +141,12 @@ class MonitorTab(Vertical):
 
     def focus_main(self) -> None:
         panes = (self._empty, self._table, self._detail, self._trouble, self._run_log)
-        next((pane for pane in panes if pane.display), self._table).focus()
+        # At once: the next key may have arrived already.
+        self.screen.set_focus(next((pane for pane in panes if pane.display), self._table))
 
-    def show(self, snapshot: RunSnapshot | None) -> None:
-        """The current or last run. Its `log` holds only new lines."""
-        before = self._snapshot
+    def show(self, snapshot: RunSnapshot | None, *, past: bool = False) -> None:
+        """Its `log` holds only new lines. With `past` it is not the current or last run."""
+        before, self._past = self._snapshot, past
         if not self.is_attached:  # A snapshot can arrive while the console closes.
             return
         if snapshot is not None:
@@ -170,13 +164,9 @@ class MonitorTab(Vertical):
         self._fold()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action == "filter" and self.screen.focused is self._filter:
+        if self._read_only and (action in ("letters", "repair") or parameters == ("log",)):
             return False
-        if action == "letters" or (parameters == ("log",) and self._read_only):
-            return not self._read_only
-        if action == "repair":
-            return not self._read_only and self._snapshot is not None
-        return self._snapshot is not None or action not in ("filter", "sort", "zoom", "back")
+        return self._snapshot is not None or action == "letters"
 
     def action_filter(self) -> None:
         self._zoom, self._filtering = None, True
@@ -226,15 +216,15 @@ class MonitorTab(Vertical):
 
     def _draw(self, snapshot: RunSnapshot) -> None:
         progress = snapshot.progress
-        letters_key = key_for(self.app, "monitor.letters", "x")
-        self._summary.draw(partial(draw_summary, snapshot, self._history, self._read_only, letters_key))
+        self._summary.draw(partial(draw_summary, snapshot, self._history, self._read_only))
         if has_trouble(snapshot):
             mark = trouble_title(snapshot)
-            self._trouble.draw(str(mark), partial(draw_trouble, snapshot, self._read_only), mark.tone)
+            advising = not (self._read_only or self._past)
+            self._trouble.draw(str(mark), partial(draw_trouble, snapshot, advising), mark.tone)
         if self._read_only:
             absence = "The process exports no partitions."
         elif snapshot.kind == "backfill":
-            absence = "No window is being read. Press f4 to see them all."
+            absence = f"No window is being read. Press {key_for(self.app, 'app.backfill')} to see them all."
         else:
             absence = "Waiting for the source's first partition." if progress.live else "This run read none."
         self._table.show(
@@ -264,12 +254,6 @@ class MonitorTab(Vertical):
         self._detail.offer(draw_keys(keys, self.app, self.size.width - 6))
         self._detail.draw(f"{mark} · {printable(name)}", draw, mark.tone)
 
-    def _trouble_lines(self, run: Progress) -> int | None:
-        """A failed row's error stays while the others run, so it must take no more room than it needs."""
-        if not (run.live and run.error and len(run.rows) > 1):
-            return None
-        return len(Text(run.error).wrap(self.app.console, max(1, self.size.width - 4)))
-
     def _fold(self) -> None:
         """Show the panes that there is room for. Those that fold away are a key away."""
         snapshot, selected, focused = self._snapshot, self._table.at_cursor, self.screen.focused
@@ -282,10 +266,9 @@ class MonitorTab(Vertical):
             shares = share_out(
                 self.size.height,
                 partitions=max(len(self._table.rows), backfill.concurrency if backfill else 0),
-                trouble=has_trouble(snapshot),
+                trouble_height=self._trouble.wanted_height if has_trouble(snapshot) else 0,
                 detail=None if selected is None else "error" if selected.error else "figures",
                 zoom=self._zoom,
-                trouble_lines=self._trouble_lines(snapshot.progress),
                 summary_height=max(3, self._summary.line_count),
                 detail_height=self._detail.wanted_height,
             )
@@ -293,13 +276,13 @@ class MonitorTab(Vertical):
             heights = dict(zip(panes, shares, strict=True)) | {self._filter: int(self._filtering)}
             if self._read_only:
                 # Metrics carry no log, and an empty pane would say that nothing was logged.
-                heights[self._table] += heights.pop(self._run_log)
+                del heights[self._run_log]
         if (heights, self.size) == self._layout:
             return
         self._layout = heights, self.size
         for pane in self.children:
             pane.display = bool(heights.get(pane))
-        for pane in (self._summary, self._trouble, self._table, self._detail):
+        for pane in (self._summary, self._trouble, self._detail):
             pane.styles.max_height = heights.get(pane) or None
         self._table.styles.height = heights[self._table] if self._run_log.display else "1fr"
         self.set_class(self.size.height >= ROOMY_HEIGHT, "-roomy")

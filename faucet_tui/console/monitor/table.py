@@ -1,11 +1,9 @@
 """The partitions of a run, by row, with a cursor that stays on the one that was picked."""
 
 from collections.abc import Sequence, Set
-from typing import ClassVar
 
 from rich.segment import Segment
 from textual import events
-from textual.binding import BindingType
 from textual.message import Message
 from textual.strip import Strip
 
@@ -14,7 +12,7 @@ from faucet_tui.console.monitor.figures import ORDERS, Key, is_shown_slow
 from faucet_tui.console.monitor.grouping import Entry, entries, identity
 from faucet_tui.console.monitor.rows import draw_row_heading
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.lines import CURSOR_KEYS, Lines
+from faucet_tui.console.widgets.lines import CursorLines
 from faucet_tui.console.widgets.marks import Mark
 from faucet_tui.control.messages import PartitionSnapshot, RowProgress
 from faucet_tui.core.text import counted, printable
@@ -29,11 +27,7 @@ _ORDER_OF_COLUMN = {
 }
 
 
-class PartitionTable(Lines):
-    BINDINGS: ClassVar[list[BindingType]] = [*CURSOR_KEYS]
-
-    heading_height = 1
-
+class PartitionTable(CursorLines):
     class Moved(Message):
         """The cursor may be on another partition."""
 
@@ -48,7 +42,6 @@ class PartitionTable(Lines):
         self._order = next(iter(ORDERS))
         self._wanted = ""
         self._needs = Needs()
-        self._cursor = 0
         # Until one is picked the cursor rides the top row, so that a stall shows its error unasked.
         self._picked: tuple[str, str | None] | None = None
 
@@ -70,7 +63,7 @@ class PartitionTable(Lines):
         return partition_mark(partition, live=self.is_live(partition), slow=slow, stale=self._stale)
 
     def hold_cursor(self) -> None:
-        self._pick(self._cursor)
+        self.pick(self._cursor)
 
     def start_over(self) -> None:
         self._needs, self._picked = Needs(), None
@@ -101,18 +94,6 @@ class PartitionTable(Lines):
         self._order = orders[(orders.index(self._order) + 1) % len(orders)]
         self._rearrange()
 
-    def action_move(self, rows: int) -> None:
-        self._pick(self._cursor + rows)
-
-    def action_turn(self, pages: int) -> None:
-        self._pick(self._cursor + pages * self.page)
-
-    def action_first(self) -> None:
-        self._pick(0)
-
-    def action_last(self) -> None:
-        self._pick(len(self.rows) - 1)
-
     def on_resize(self) -> None:
         self._reveal_cursor()
 
@@ -124,7 +105,7 @@ class PartitionTable(Lines):
             self._order = _ORDER_OF_COLUMN.get(title or "", self._order)
             self._rearrange()
         elif row < len(self.rows):
-            self._pick(row)
+            self.pick(row)
 
     def render_line(self, y: int) -> Strip:
         row = self.row_at(y)
@@ -150,12 +131,11 @@ class PartitionTable(Lines):
     def _has_any(self) -> bool:
         return bool(self._partitions or self._headings)
 
-    def _pick(self, row: int) -> None:
+    def pick(self, row: int) -> None:
         if self.rows:
-            before, self._cursor = self._cursor, max(0, min(row, len(self.rows) - 1))
+            super().pick(row)
             self._picked = identity(self.rows[self._cursor])
             self._reveal_cursor()
-            self.refresh_rows(before, self._cursor)
             self.post_message(self.Moved())
 
     def _reveal_cursor(self) -> None:

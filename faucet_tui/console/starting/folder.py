@@ -123,7 +123,8 @@ class FolderList(ThemedApp):
             self._nothing_listed = f"✗ {explain(error)}"
             self.configs.show([])
         else:
-            self._nothing_listed = "There is no pipeline config here. Press n to start one."
+            key = self.keys.hint("app.new", "n")
+            self._nothing_listed = f"There is no pipeline config here. Press {key} to start one."
             self.configs.show(listing.configs)
             title = counted(len(listing.configs), "config")
             cut = "" if listing.whole else f" · the folder is too large: at most {MOST_FILES} files are read"

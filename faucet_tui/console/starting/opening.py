@@ -2,6 +2,7 @@
 
 from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.console.starting.starter import Starter
+from faucet_tui.console.widgets.hints import key_for
 
 
 async def start_out(config: ConfigTab) -> None:
@@ -17,4 +18,5 @@ async def _choose(config: ConfigTab) -> None:
         config.editor.move_cursor(written.cursor)
         # After the news that the file changed on disk, which is no news here.
         config.app.call_later(config.app.clear_notifications)
-        config.notify("ctrl+r runs it, f5 previews its rows.", title=f"Wrote {config.path.name}")
+        run, preview = key_for(config.app, "app.run"), key_for(config.app, "app.preview")
+        config.notify(f"{run} runs it, {preview} previews its rows.", title=f"Wrote {config.path.name}")

@@ -60,7 +60,8 @@ class StarterFooter(Bar):
             return Piece(Text.assemble((f" {keys}", palette.accent), (f" {words} ", palette.muted)), key)
 
         left = [hint("enter", self.next_step, "enter"), hint("↑↓", "choose"), hint("a-z", "filter")]
-        right = [hint("esc", "back", "escape"), hint("^q", "quit", "ctrl+q")]
+        leave = palette.keys.hint("app.quit")
+        right = [hint("esc", "back", "escape"), hint(leave.replace("ctrl+", "^"), "quit", leave)]
         yield left, right
         yield left, right[:1]
         yield left[:1], right[:1]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.style import Style
 from rich.text import Text
 
@@ -16,6 +16,16 @@ _LEVELS = "▁▂▃▄▅▆▇"
 def quoted(words: str, style: Style) -> Text:
     """Words that came from data. They keep their lines, and a terminal cannot act on them."""
     return Text(literal(words.expandtabs(4), keep="\n"), style)
+
+
+def labelled_data(label: str, data: str, palette: Palette, width: int) -> Text:
+    """Data that is one long word starts beside its label, where wrapping would move it below."""
+    words = quoted(data, palette.info).plain
+    first, room = words.split(" ", 1)[0].split("\n", 1)[0], width - len(label) - 1
+    if 0 < room < cell_len(first):
+        cut = len(chop_cells(first, room)[0])
+        words = f"{words[:cut]}\n{words[cut:]}"
+    return Text.assemble((f"{label} ", palette.muted), (words, palette.info))
 
 
 def elide(words: str, width: int) -> str:

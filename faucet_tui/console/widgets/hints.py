@@ -4,9 +4,9 @@ from typing import Any
 
 from textual.app import App
 
-from faucet_tui.console.themed import ThemedApp
+from faucet_tui.console.palette import Palette
 
 
-def key_for(app: App[Any], id: str, default: str) -> str:
+def key_for(app: App[Any], id: str, default: str = "") -> str:
     """The user's own, if they have remapped the binding."""
-    return app.keys.hint(id, default) if isinstance(app, ThemedApp) else default
+    return Palette.of(app).keys.hint(id, default)

@@ -1,11 +1,12 @@
 """The base of the live views: only the lines on screen are ever drawn."""
 
 from collections.abc import Iterable
+from typing import ClassVar
 
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
-from textual.binding import Binding
+from textual.binding import Binding, BindingType
 from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -101,3 +102,31 @@ class Lines(ScrollView, can_focus=True):
             over = palette.selected + palette.text if palette.selected.reverse else palette.selected
             line = Segment.apply_style(Strip(line).adjust_cell_length(self.row_width), post_style=over)
         return Strip(Segment.apply_style(line, background)).adjust_cell_length(self.size.width, background)
+
+
+class CursorLines(Lines):
+    """Lines whose cursor is a row."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [*CURSOR_KEYS]
+
+    heading_height = 1
+    _cursor = 0
+
+    def pick(self, row: int) -> None:
+        """Move the cursor to `row`, or as near as there are rows."""
+        before, last = self._cursor, self.virtual_size.height - self.heading_height - 1
+        self._cursor = max(0, min(row, last))
+        self.reveal(self._cursor)
+        self.refresh_rows(before, self._cursor)
+
+    def action_move(self, rows: int) -> None:
+        self.pick(self._cursor + rows)
+
+    def action_turn(self, pages: int) -> None:
+        self.pick(self._cursor + pages * self.page)
+
+    def action_first(self) -> None:
+        self.pick(0)
+
+    def action_last(self) -> None:
+        self.pick(self.virtual_size.height)

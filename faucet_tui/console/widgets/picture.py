@@ -44,7 +44,8 @@ class Picture(Static):
         if before != self._drawn or before.style != self._drawn.style or width != self._width:
             # Laying the screen out costs far more than painting, and figures change four times a second.
             height = Content(self._drawn.plain).get_height(self.styles.get_rules(), width)
-            self.update(self._drawn, layout=height != self._height)
+            # At a new width the layout has measured the text that was drawn for the old one.
+            self.update(self._drawn, layout=(width, height) != (self._width, self._height))
             if height != self._height:
                 self.post_message(self.Reflowed())
             self._width, self._height = width, height

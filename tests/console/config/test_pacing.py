@@ -1,7 +1,9 @@
 import asyncio
+import sys
 import time
 
-from faucet_tui.console.config.pacing import Pause
+from faucet_tui.console.config import pacing
+from faucet_tui.console.config.pacing import Pause, RightOfWay
 
 
 async def test_keys_in_a_long_text_lead_to_one_piece_of_work_after_a_break():
@@ -14,3 +16,23 @@ async def test_keys_in_a_long_text_lead_to_one_piece_of_work_after_a_break():
     assert await worked.get() >= last_key + 0.5
     assert worked.empty()
     following.cancel()
+
+
+def test_work_on_a_long_text_stands_still_after_a_key_and_work_on_a_short_one_does_not(monkeypatch):
+    class Clock:
+        now = 0.0
+
+        def monotonic(self):
+            return self.now
+
+        def sleep(self, seconds):
+            self.now += seconds
+
+    monkeypatch.setattr(pacing, "time", clock := Clock())
+    way, tracer = RightOfWay(), sys.gettrace()
+    way.claim()
+    with way.given("x"):
+        assert clock.monotonic() == 0
+    with way.given("x" * 100_000):
+        assert clock.monotonic() > 0
+    assert sys.gettrace() is tracer
