@@ -2,10 +2,12 @@
 
 import itertools
 import json
+import os
 import shutil
+import signal
 import socket
 import subprocess
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -27,7 +29,7 @@ _JAVA = (
     f"{_JARS}/*",
 )
 # The shell's input closes however pytest ends, even by SIGKILL, and the broker goes with it.
-_TIED_TO_INPUT = ("sh", "-c", '"$@" & read _; kill -9 $!; wait', "sh")
+_TIED_TO_INPUT = ("sh", "-c", '"$@" & echo $! > "$0"; read _; kill -9 $!; wait')
 _LISTENERS = ("PLAINTEXT", "SASL_PLAINTEXT", "SSL", "SASL_SSL", "CONTROLLER")
 _RUNNING = pytest.StashKey()
 _LOGIN = "org.apache.kafka.common.security"
@@ -77,8 +79,12 @@ class Broker:
         from confluent_kafka.admin import AdminClient
 
         with (self._folder / "broker.log").open("a") as log:
-            command = [*_TIED_TO_INPUT, *_JAVA, "kafka.Kafka", self._folder / "server.properties"]
-            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log)
+            server = [*_JAVA, "kafka.Kafka", self._folder / "server.properties"]
+            command = [*_TIED_TO_INPUT, self._folder / "pid", *server]
+            # A session of its own: a group with a stopped member is sent SIGHUP when its shell goes.
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
+            )
         try:
             wait_until(self._listening, 120)
             self.admin = AdminClient(self.settings)
@@ -92,6 +98,29 @@ class Broker:
         self.admin = None
         if self._process.returncode is None:
             self._process.communicate()
+
+    @contextmanager
+    def down(self):
+        self.kill()
+        try:
+            yield
+        finally:
+            self.revive()
+
+    @contextmanager
+    def frozen(self):
+        """Connections stay open and new ones are accepted, but nothing is answered."""
+        pid = int((self._folder / "pid").read_text())
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+            wait_until(self._coordinating, 120)
+
+    def segment(self, topic):
+        """The file that holds the messages of a topic's first partition."""
+        return self._folder / "data" / f"{topic}-0" / f"{0:020}.log"
 
     def stop(self):
         self.kill()
@@ -169,10 +198,10 @@ class Broker:
         from confluent_kafka import KafkaException, TopicPartition
         from confluent_kafka.admin import OffsetSpec
 
-        if len(self.admin.list_topics(topic, 30).topics[topic].partitions) < partitions:
-            return False
         asked = {TopicPartition(topic, number): OffsetSpec.latest() for number in range(partitions)}
         try:
+            if len(self.admin.list_topics(topic, 30).topics[topic].partitions) < partitions:
+                return False
             return all(future.result() for future in self.admin.list_offsets(asked).values())
         except KafkaException:
             return False

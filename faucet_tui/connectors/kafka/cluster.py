@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,7 +15,7 @@ from confluent_kafka import (
     KafkaException,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient, OffsetSpec, TopicMetadata  # type: ignore[attr-defined]
 
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
 from faucet_tui.core.durations import format_duration, format_timer
@@ -103,15 +103,19 @@ class Cluster:
         places = []
         for name in self._config.topics:
             try:
-                topic = self._admin.list_topics(name, timeout=_CONNECT_ATTEMPT).topics[name]
+                topic = self._topic(name)
             except KafkaException as error:
                 raise self._unreachable(error.args[0]) from None
-            if topic.error and topic.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                raise FaucetError(f"{self._config.brokers} has no topic {name}; check its name, or create it")
             if topic.error:
                 raise sorted_error(f"read the topic {name} at {self._config.brokers}", topic.error)
             places += [Place(name, number) for number in sorted(topic.partitions)]
         return places
+
+    def require_topics(self) -> None:
+        """Raises FaucetError if a broker says that one is gone."""
+        with suppress(KafkaException):
+            for name in self._config.topics:
+                self._topic(name, REQUEST_TIMEOUT)
 
     def earliest(self, places: Collection[Place]) -> dict[Place, int]:
         return self._offsets(places, _EARLIEST, IsolationLevel.READ_UNCOMMITTED)
@@ -154,6 +158,12 @@ class Cluster:
             self.consumer.close()
         # It has no `close`, and its callback keeps it alive until it is let go of.
         del self._admin
+
+    def _topic(self, name: str, timeout: float = _CONNECT_ATTEMPT) -> TopicMetadata:
+        topic: TopicMetadata = self._admin.list_topics(name, timeout=timeout).topics[name]
+        if topic.error and topic.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+            raise FaucetError(f"{self._config.brokers} has no topic {name}; check its name, or create it")
+        return topic
 
     def _offsets(self, places: Collection[Place], spec: Any, isolation: IsolationLevel) -> dict[Place, int]:
         if not places:

@@ -138,6 +138,8 @@ class KafkaSourceConfig(KafkaConnection, SourceConfig):
             "max.poll.interval.ms": str(max(300_000, session_ms)),
             "fetch.wait.max.ms": str(round(min(self.poll_timeout, _LONGEST_FETCH) * 1000)),
             "fetch.queue.backoff.ms": "10",
+            # Half of this is also the pause between the first connections. It doubles with each failure.
+            "reconnect.backoff.ms": "20",
             "queued.max.messages.kbytes": "2048",
             "queued.min.messages": "10000",
             "topic.metadata.refresh.interval.ms": "30000",

@@ -218,6 +218,9 @@ class Fetching:
                 cut = _CUT_AT.search(error.str())
                 self._out_of_range[inbox.place] = int(cut[1]) if cut else None
         elif not (self._config.by_time and code == KafkaError.GROUP_AUTHORIZATION_FAILED):
+            if code == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                # The client says so once, and then waits in silence with no partitions.
+                self._cluster.require_topics()
             failure = sorted_error(f"read {inbox.place if inbox else ', '.join(self._config.topics)}", error)
             if not isinstance(failure, TransientError):
                 raise failure

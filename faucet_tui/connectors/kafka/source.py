@@ -37,6 +37,7 @@ class KafkaSource(Source):
         self._fetching: Fetching | None = None
         self._membership: Membership | None = None
         self._unpacker: Unpacker | None = None
+        self._places: list[Place] = []
         self._spans: dict[Place, Span] = {}
         self._thread = threading.Thread(target=self._consume, name="kafka consumer", daemon=True)
         self._failure: FaucetError | None = None
@@ -61,13 +62,15 @@ class KafkaSource(Source):
     def open(self, feed: Feed) -> None:
         config = self._config
         self._unpacker = self._unpacker or Unpacker(config)
-        places = self._cluster.partitions()
+        # Made first, so that its consumer connects while the partitions are asked for.
+        fetching = Fetching(config, self._cluster, feed.wake)
+        self._places = places = self._cluster.partitions()
         if config.by_time:
             self._spans = spans(config, self._cluster, places)
         else:
             saved = self._cluster.committed(config.group_id or "", places)
             self.resumed = bool(saved)
-        self._fetching = fetching = Fetching(config, self._cluster, feed.wake)
+        self._fetching = fetching
         if config.by_time:
             fetching.add(
                 [Inbox(at, span.start, fetching.changed, span.stop) for at, span in self._spans.items()]
@@ -124,16 +127,16 @@ class KafkaSource(Source):
             self._joined_at = time.monotonic()
             self._thread.start()
         inboxes = self._fetching.inboxes
-        # A read between times knows its ends, but this is also how a broker is found to be away.
+        # This is also how a broker is found to be away, so it is asked even with no end to learn.
         try:
-            ends = self._cluster.stable_ends(inboxes)
+            ends = self._cluster.stable_ends(inboxes or self._places[:1])
         except TransientError as error:
             self._outage = str(error)
             raise
         self._outage = None
-        for place, end in ends.items():
-            if inboxes[place].stop is None:
-                inboxes[place].end = end
+        for place, inbox in inboxes.items():
+            if inbox.stop is None:
+                inbox.end = ends[place]
         self._raise_notice(self._fetching)
 
     def commit(self, positions: Mapping[str, Position]) -> None:

@@ -169,3 +169,29 @@ def test_envelopes_go_into_parquet(kafka):
     assert pyarrow.parquet.read_table(Path("out.parquet"))["value"].to_pylist() == [
         {"id": n} for n in range(3)
     ]
+
+
+def test_a_message_damaged_on_the_brokers_disk_is_not_passed_on(kafka):
+    topic = kafka.topic()
+    for amount in (1111, 2222, 3333):
+        kafka.produce(topic, [{"amount": amount}])
+    with kafka.segment(topic).open("r+b") as file:
+        file.seek(file.read().index(b"2222"))
+        file.write(b"9")
+    outcome, records = finished(source_keys(kafka, topic, unwrap=True, max_messages=3))
+    assert (outcome.state, records) in [("failed", []), ("failed", [{"amount": 1111}])]
+    assert f"cannot read {topic}:0" in outcome.error
+    assert "CRC" in outcome.error
+    assert kafka.committed(topic).get(f"{topic}:0", 0) <= 1
+
+
+def test_a_topic_that_is_deleted_under_a_run_is_named(kafka):
+    topic = kafka.topic()
+    kafka.produce(topic, [{}])
+    quick = {"topic.metadata.refresh.interval.ms": 100, "topic.metadata.propagation.max.ms": 100}
+    with running(source_keys(kafka, topic, extra_client_config=quick)) as run:
+        wait_until(lambda: kafka.committed(topic))
+        kafka.admin.delete_topics([topic])[topic].result()
+        outcome = run.outcome()
+    assert outcome.state == "failed"
+    assert f"has no topic {topic}" in outcome.error

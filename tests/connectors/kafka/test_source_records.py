@@ -114,3 +114,32 @@ def test_several_topics_are_read_side_by_side(kafka):
     with opened_source("kafka", **source_keys(kafka, topics[0], topics=topics, **ALL)) as (source, feed):
         found = [record["topic"] for each in feed.partitions for record in records_of(polls(source, each))]
     assert found == [topics[0]] * 3 + [topics[1]] * 3
+
+
+def test_a_message_larger_than_a_fetch_and_than_an_inbox_is_read(kafka):
+    limit = 8_000_000
+    topic, producer = (
+        kafka.topic(config={"max.message.bytes": limit}),
+        kafka.producer(**{"message.max.bytes": limit}),
+    )
+    for size in (1, 6_000_000, 2):
+        producer.produce(topic, b'{"a":"%s"}' % (b"x" * size))
+    assert producer.flush(30) == 0
+    _, records = finished(source_keys(kafka, topic, unwrap=True, max_messages=3))
+    assert [len(record["a"]) for record in records] == [1, 6_000_000, 2]
+
+
+def test_a_header_whose_name_is_not_text_is_the_fault_of_its_message_alone(kafka):
+    topic = kafka.topic()
+    for name in ("good", "odd!", "good"):
+        kafka.produce(topic, [{}], headers=[(name, b"x")])
+    # The client will not send such a name.
+    with kafka.segment(topic).open("r+b") as file:
+        file.seek(file.read().index(b"odd!"))
+        file.write(b"\xff")
+    keys = source_keys(kafka, topic, **ALL, extra_client_config={"check.crcs": False})
+    with opened_source("kafka", **keys) as (source, _):
+        found = polls(source, f"{topic}:0")
+    assert [record["headers"] for poll in found for record in poll.batch.records()] == [{"good": "x"}] * 2
+    [bad] = [bad for poll in found for bad in poll.bad]
+    assert (bad.place, bad.reason) == ("offset 1", "the name of one of its headers is not UTF-8 text")
