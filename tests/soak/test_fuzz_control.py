@@ -17,7 +17,7 @@ from faucet_tui.control.messages import Look, PartitionSnapshot, Reply, Stop
 from faucet_tui.control.records import Record, RunFiles
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.locks import FileLock
-from tests.support.fuzz import examples
+from tests.support.fuzz import examples, outcome
 from tests.support.processes import wait_until
 from tests.support.tabs import run_snapshot
 
@@ -154,10 +154,11 @@ def test_the_client_takes_a_reply_as_sent_or_says_that_the_run_does_not_answer(a
         assert run.progress == STORED.progress or sent["snapshot"]["responding"] is False
         assert sent != msgspec.to_builtins(Reply(snapshot=STORED, message="done"))
     with answering(line + ending):
-        try:
-            assert runs.send(CONFIG, STORED.id, Stop()) == sent.get("message", "")
-        except FaucetError as error:
-            assert str(error) == sent.get("error") or "does not answer (it" in str(error)
+        said = outcome(FaucetError, runs.send, CONFIG, STORED.id, Stop())
+    if isinstance(said, FaucetError):
+        assert str(said) == sent.get("error") or "does not answer (it" in str(said)
+    else:
+        assert said == sent.get("message", "")
 
 
 def test_a_reply_is_read_only_up_to_the_limit(answering, monkeypatch):

@@ -18,7 +18,7 @@ from faucet_tui.connectors.csv import decoder
 from faucet_tui.connectors.files import content, cursor
 from faucet_tui.core.errors import FaucetError
 from tests.support.connectors import opened_source, polls, records_of
-from tests.support.fuzz import examples
+from tests.support.fuzz import examples, outcome
 
 PACKERS = {
     "none": bytes,
@@ -105,7 +105,8 @@ def test_any_csv_text_gives_one_result_however_it_is_cut(body, keys, blocks, at)
     store("a,b\n" + body, keys, at)
     good, bad = sifted(read("csv", keys | {"batch_size": None}))
     with in_blocks(*blocks):
-        assert sifted(found := read("csv", keys)) == (good, bad)
+        found = read("csv", keys)
+        assert sifted(found) == (good, bad)
         assert_resumes("csv", keys, found, at)
     reader = csv.reader(io.StringIO(body, newline=""), strict=True)
     try:
@@ -165,7 +166,7 @@ def test_a_file_that_grows_by_any_bytes_gives_each_record_once(kind, ending, key
         in_blocks(*blocks),
         opened_source(kind, path="in", follow=True, **keys) as (source, _),
         closing(source.reader("in", None)) as reader,
-        open("in", "ab", buffering=0) as file,
+        Path("in").open("ab", buffering=0) as file,
     ):
         for step in [*steps, len(whole)]:
             file.write(whole[file.tell() :][:step])
@@ -185,10 +186,9 @@ def test_a_damaged_archive_is_an_error_and_never_fewer_records(codec, at, flip, 
     else:
         del packed[at:]
     Path("in").write_bytes(packed)
-    try:
-        with in_blocks(*blocks):
-            found = read("jsonl", {"compression": codec})
-    except FaucetError as error:
-        assert re.match(f"in (is a truncated {codec}|is not a sound {codec}|looks like)", str(error))
+    with in_blocks(*blocks):
+        found = outcome(FaucetError, read, "jsonl", {"compression": codec})
+    if isinstance(found, FaucetError):
+        assert re.match(f"in (is a truncated {codec}|is not a sound {codec}|looks like)", str(found))
     else:
         assert records_of(found) == records

@@ -15,7 +15,7 @@ from faucet_tui.core.text import SlipError
 from faucet_tui.core.windows import Window, parse_window
 from faucet_tui.planning.moments import format_moment, parse_moment
 from faucet_tui.planning.units import cut
-from tests.support.fuzz import examples
+from tests.support.fuzz import examples, outcome
 
 SECONDS = {"ms": Fraction(1, 1000), "s": 1, "m": 60, "min": 60, "h": 3600, "hours": 3600, "d": 86400}
 BYTES = {"": 1, "B": 1, "kB": 10**3, "KiB": 2**10, "mb": 10**6, "MiB": 2**20, "GB": 10**9, "TiB": 2**40}
@@ -63,14 +63,13 @@ def test_what_is_shown_reads_back_nearly_the_same(seconds, size):
 @examples(40, 5000)
 @given(text=SCRAPS)
 def test_only_the_documented_shape_is_taken_and_a_suggestion_is_progress(parse, shape, text):
-    try:
-        parse(text)
-    except SlipError as slip:
-        assert slip.meant != text
-        if slip.meant and parse is not parse_duration:  # Which may have several parts to mend.
-            parse(slip.meant)
-    except ValueError as error:
-        assert repr(text) in str(error)
+    found = outcome(ValueError, parse, text)
+    if isinstance(found, SlipError):
+        assert found.meant != text
+        if found.meant and parse is not parse_duration:  # Which may have several parts to mend.
+            parse(found.meant)
+    elif isinstance(found, ValueError):
+        assert repr(text) in str(found)
     else:
         assert re.fullmatch(shape, text)
 
@@ -109,10 +108,9 @@ WINDOWS = st.builds(Window, st.sampled_from([1, 7, 10**5, 10**9 - 1]), st.sample
 @examples(40, 3000)
 @given(BOUNDS, WINDOWS, ZONES)
 def test_any_bound_is_refused_or_starts_a_range_that_its_units_tile(text, window, zone):
-    try:
-        start = parse_moment(text, zone, datetime(2026, 1, 1, tzinfo=UTC))
-    except ValueError as error:
-        assert re.search("; |does not exist", str(error))
+    start = outcome(ValueError, parse_moment, text, zone, datetime(2026, 1, 1, tzinfo=UTC))
+    if isinstance(start, ValueError):
+        assert re.search("; |does not exist", str(start))
         return
     assert date(1, 1, 2) <= start.date() <= date(9999, 12, 30)
     end = (
