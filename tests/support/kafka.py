@@ -202,7 +202,7 @@ class Broker:
         try:
             if len(self.admin.list_topics(topic, 30).topics[topic].partitions) < partitions:
                 return False
-            return all(future.result() for future in self.admin.list_offsets(asked).values())
+            return all(future.result().offset >= 0 for future in self.admin.list_offsets(asked).values())
         except KafkaException:
             return False
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from confluent_kafka import (
+    OFFSET_INVALID,
     Consumer,
     ConsumerGroupTopicPartitions,
     IsolationLevel,
@@ -173,7 +174,11 @@ class Cluster:
             answer = self._admin.list_offsets(
                 asked, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT
             )
-            return {Place.of(partition): future.result().offset for partition, future in answer.items()}
+            found = {Place.of(partition): future.result().offset for partition, future in answer.items()}
+            # The client reports a request that got no answer as a success, with this for each offset.
+            if OFFSET_INVALID in found.values():
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the broker does not answer"))
+            return found
 
     @contextmanager
     def _asking(self, doing: str) -> Iterator[None]:

@@ -85,6 +85,8 @@ class Sender:
         self._reports = _Reports()
         settings: dict[str, Any] = {
             "allow.auto.create.topics": may_create,
+            # An outage is reported once, by the write that it fails, and not for each try to connect.
+            "log_level": 2,
             **config.client_settings(),
             "on_delivery": self._reports.on_delivery,
             "error_cb": self._reports.on_error,

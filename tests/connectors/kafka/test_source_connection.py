@@ -1,10 +1,13 @@
 """Reaching a broker, or failing to."""
 
+from contextlib import closing
+
 import pytest
 from confluent_kafka import KafkaError
 
 from faucet_tui.config.settings import Retry
 from faucet_tui.connectors.kafka import cluster, source
+from faucet_tui.connectors.kafka.config import KafkaSourceConfig
 from faucet_tui.core.errors import FaucetError, TransientError
 from tests.support.connectors import build, read_all
 from tests.support.kafka import ON_BROKER, PASSWORD, USER, kafka_fixture  # noqa: F401
@@ -86,6 +89,18 @@ def test_a_read_between_times_fails_in_one_error_when_its_broker_vanishes(monkey
         outcome = run.outcome()
     assert outcome.state == "failed"
     assert f"no answer from {broker.brokers}" in outcome.error
+
+
+def test_a_frozen_broker_is_not_taken_to_have_no_messages_in_a_range(kafka, monkeypatch):
+    config = KafkaSourceConfig.model_validate(source_keys(kafka, kafka.topic()))
+    with closing(cluster.Cluster(config)) as asked:
+        places = [cluster.Place(config.topics[0], 0)]
+        assert asked.ends(places) == {places[0]: 0}
+        monkeypatch.setattr(cluster, "REQUEST_TIMEOUT", 0.2)
+        with kafka.frozen():
+            for ask in (asked.ends, lambda places: asked.first_at(places, 1)):
+                with pytest.raises(TransientError, match=f"cannot read the offsets .*{kafka.brokers}"):
+                    ask(places)
 
 
 def test_a_coordinator_that_moves_as_offsets_are_read_is_asked_again(request):
