@@ -17,8 +17,8 @@ from tests.support.kafka import running_broker
 from tests.support.soak import scale
 
 DAYS = 6
-COUNT = scale(3_000, 18_000)
-BATCH = {"batch_size": scale(15, 60)}
+COUNT = scale(3_000, 6_000)
+BATCH = {"batch_size": scale(15, 12)}
 ROWS = [(n, f"2026-05-{1 + n * DAYS // COUNT:02}", f'a "b",\nc {n}') for n in range(COUNT)]
 OLD_ROWS = [(-1, "2026-04-30", "from the run before")]
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from tests.support.processes import COMMAND
 
 _TRACER = Path(__file__).with_name("tracer")
-_LATEST = {"connecting": 2, "writing": 12, "flushing": 2, "committing": 2}
+_LATEST = {"connecting": 2, "writing": 12, "committing": 2}
 """A kill is aimed at one of the first so many times that its phase begins."""
 
 
@@ -31,7 +31,7 @@ class Trace:
 
     def __init__(self, pipe, lengths):
         self.under_way = Counter()
-        self.rows_moved = False
+        self.ended = set()
         self._pipe, self._lengths, self._began = pipe, lengths, {}
 
     def read(self, seconds):
@@ -49,14 +49,14 @@ class Trace:
             elif self.under_way[key]:
                 self.under_way[key] -= 1
                 self._lengths[phase] = float(at) - self._began[key]
-                self.rows_moved |= phase == "writing"
+                self.ended.add(phase)
         return begun
 
     def landing(self, aim, pid=None):
         """Asked after a kill of that process, or of the whole launch."""
         self.read(0)
         doing = [phase for one, phase in +self.under_way if pid in (one, None)]
-        return Kill(aim if aim in doing else doing[-1] if doing else "between calls", self.rows_moved)
+        return Kill(aim if aim in doing else doing[-1] if doing else "between calls", "writing" in self.ended)
 
 
 class Killer:
@@ -96,11 +96,11 @@ class Killer:
 
     def _await_moment(self, process, trace, spared):
         """The phase aimed at, and the process that is now in it, unless the command has ended."""
-        aim = self._random.choice(self._phases)
+        aim, _, after = self._random.choice(self._phases).partition(" after ")
         left, share = self._random.randint(1, _LATEST.get(aim, 1)), self._random.random()
         while process.poll() is None:
             for pid, phase in trace.read(0.05):
-                left -= phase == aim and pid not in spared
+                left -= phase == aim and (not after or after in trace.ended) and pid not in spared
                 if not left:
                     time.sleep(share * self._lengths.get(aim, 0.3 if aim == "starting" else 0))
                     return aim, pid

@@ -19,12 +19,12 @@ from tests.support.processes import faucet
 from tests.support.soak import scale
 
 KILLS = scale(1, 25)
-KILLS_A_ROUND = 3
+KILLS_A_ROUND = 5
 CONFIG = Path("faucet.json")
 
 # A phase is listed as often as it is to be aimed at. The short trial aims only where rows have moved.
 _EARLY = scale((), ("starting", "connecting"))
-TABLE = (*_EARLY, *["writing"] * 3, *scale((), ["committing"] * 3))
+TABLE = (*_EARLY, *["writing"] * 2, *scale((), ["writing after committing", "committing"] * 2))
 FILE = (*TABLE, *scale((), ["flushing"] * 2))
 SWAP = (*_EARLY, *["writing"] * 2, *["publishing"] * 3)
 CLEARING = scale((), ("publishing",))
