@@ -29,8 +29,8 @@ from faucet_tui.control.messages import (
     Stop,
 )
 from faucet_tui.control.records import RUN_ID_VARIABLE, new_run_id
-from faucet_tui.core.errors import FaucetError, RefusedError, explain
 from faucet_tui.core.secrets import scrub
+from faucet_tui.worker.failing import failed
 from faucet_tui.worker.journal import Journal
 from faucet_tui.worker.pace import Pace
 from faucet_tui.worker.presence import Presence
@@ -162,14 +162,7 @@ class _Host:
                 log.info("serving metrics on http://%s/metrics", address)
             self._outcome = self._work.run()
         except BaseException as error:
-            if not isinstance(error, FaucetError | OSError):
-                log.exception("internal error")
-            remedies = list(error.remedies) if isinstance(error, RefusedError) else []
-            self._outcome = Progress(state="failed", error=explain(error), remedies=remedies)
-            with suppress(Exception):
-                self._outcome = replace(
-                    self._work.progress(), state="failed", error=explain(error), remedies=remedies
-                )
+            self._outcome = failed(error, self._work.progress)
         finally:
             self._ended.set()
 

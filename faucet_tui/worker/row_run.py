@@ -1,17 +1,14 @@
 """The life of one row: queued, then skipped or run."""
 
-import logging
 import time
 
 from msgspec.structs import replace
 
 from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.control.messages import Progress, RowProgress, RowState
-from faucet_tui.core.errors import FaucetError, RefusedError, explain
 from faucet_tui.core.secrets import scrub
+from faucet_tui.worker.failing import failed
 from faucet_tui.worker.live_run import LiveRun
-
-log = logging.getLogger(__name__)
 
 
 class RowRun:
@@ -35,17 +32,10 @@ class RowRun:
         try:
             return self._end(self.work.run())
         except BaseException as error:
-            if not isinstance(error, FaucetError | OSError):
-                log.exception("internal error")
             return self.fail(error)
 
     def fail(self, error: BaseException) -> Progress:
-        remedies = list(error.remedies) if isinstance(error, RefusedError) else []
-        try:
-            so_far = self.work.progress()
-        except Exception:
-            so_far = Progress()
-        return self._end(replace(so_far, state="failed", error=explain(error), remedies=remedies))
+        return self._end(failed(error, self.work.progress))
 
     def progress(self) -> Progress:
         """That of a run of this row alone."""

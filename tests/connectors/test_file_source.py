@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from faucet_tui.connectors.files.matching import closed_folders
 from faucet_tui.connectors.files.tracker import KEPT_OPEN
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.batch import BATCH_BYTES
@@ -159,3 +160,21 @@ def test_many_part_read_files_hold_few_descriptors(follow):
     assert sorted(ids(records_of(found))) == list(range(600))
     assert max(held) == KEPT_OPEN
     assert descriptors_on(files) == 0
+
+
+@pytest.mark.parametrize(
+    ("pattern", "closed"),
+    [
+        ("d/*/in/*", ["d/b/"]),
+        ("d/**", ["d/b/"]),
+        ("d/*/x", ["d/b/"]),
+        ("d/b/*", ["d/b/"]),
+        ("d/a/**/x", []),
+        ("d/*", []),
+    ],
+)
+def test_the_closed_folders_on_a_globs_way_are_found(pattern, closed, monkeypatch):
+    put("d/a/in/x", b"")
+    Path("d/b").mkdir()
+    monkeypatch.setattr(os, "access", lambda path, _: path != "d/b/")
+    assert closed_folders(pattern) == closed

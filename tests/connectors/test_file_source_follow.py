@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from faucet_tui.connectors.files.cursor import Cursor
 from faucet_tui.data.source import NoData
 from tests.support.connectors import opened_source, records_of
 
@@ -235,3 +236,21 @@ def test_the_copy_is_found_after_the_clock_was_set_back(follow):
     os.truncate("app.log", 0)
     append("app.log", 3)
     assert source.read() == [2, 3]
+
+
+def test_a_file_that_is_emptied_and_refilled_in_the_middle_of_a_poll_loses_no_row(follow, monkeypatch):
+    append("app.log", 1)
+    source = follow("app.log")
+    source.read()
+    append("app.log", 2)
+
+    def rotating_first(cursor, descriptor, *, growing):
+        patch.undo()
+        shutil.copy("app.log", "app.log.1")
+        os.truncate("app.log", 0)
+        append("app.log", 3, 4, 5)
+        return cursor.advance(descriptor, growing=growing)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Cursor, "advance", rotating_first)
+        assert source.read() == [2, 3, 4, 5]

@@ -94,7 +94,12 @@ class Follower(Reader):
         # A writer goes on with a renamed file until it reopens the name, which the first byte there shows.
         succeeded = named is not None and named.st_ino != status.st_ino and named.st_size > 0
         finished = succeeded or status.st_nlink == 0
+        before = cursor.position
         poll = cursor.advance(descriptor, growing=not finished)
+        if poll is not None and not before.holds_in(descriptor):
+            # It was emptied during this very read, which may have come from the middle of its new content.
+            self._cursor = self._cursor_at(self._path, before)
+            return None
         if poll is not None:
             self._tracker.keep(self._path, descriptor)
             self._claims.record(cursor.position, self._path)

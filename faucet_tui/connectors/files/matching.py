@@ -37,15 +37,14 @@ def matches(pattern: str) -> dict[str, os.stat_result]:
 
 def closed_folders(pattern: str) -> list[str]:
     """The folders on the pattern's way that may not be read. A glob passes over them without a word."""
-    path = Path(pattern)
-    searched = [each if each.name == "**" else each.parent for each in (path, *path.parents) if _wild(each)]
-    ways = {*searched, path.parent}
-    found = {folder for way in ways for folder in glob.iglob(f"{way}/", recursive=True)}  # noqa: PTH207
-    return sorted(folder for folder in found if not os.access(folder, os.R_OK | os.X_OK))
-
-
-def _wild(path: Path) -> bool:
-    return glob.escape(path.name) != path.name
+    closed = set()
+    for step in (Path(pattern), *Path(pattern).parents):
+        folders = step if step.name == "**" else step.parent
+        # To follow a plain name, a folder need not be listed.
+        needed = os.X_OK if glob.escape(step.name) == step.name else os.R_OK | os.X_OK
+        found = glob.iglob(f"{folders}/", recursive=True)  # noqa: PTH207
+        closed |= {folder for folder in found if not os.access(folder, needed)}
+    return sorted(closed)
 
 
 def would_match(pattern: str, file: str) -> bool:

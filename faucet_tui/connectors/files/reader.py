@@ -37,7 +37,7 @@ class FileReader(Reader):
             self._tracker.keep(self._path, descriptor)
             poll = self._cursor.advance(descriptor, growing=False)
             # Cut short ahead of the cursor, it would seem to end there, perhaps inside a record.
-            if os.fstat(descriptor).st_size < position.size:
+            if os.fstat(descriptor).st_size < position.size or not position.holds_in(descriptor):
                 raise self._spoilt(position)
         finally:
             os.close(descriptor)
