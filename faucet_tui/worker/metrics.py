@@ -34,7 +34,7 @@ _PER_PARTITION: dict[str, tuple[str, Callable[[PartitionSnapshot], float | None]
 
 
 class RunCollector(Collector):
-    def __init__(self, look: Callable[[], RunSnapshot], stalled_fail_after: float) -> None:
+    def __init__(self, look: Callable[[], RunSnapshot], stalled_fail_after: float | None = None) -> None:
         self._look = look
         self._stalled_fail_after = stalled_fail_after
 
@@ -82,7 +82,7 @@ class _Families:
         return {"pipeline": self._pipeline, **labels}
 
 
-def _add_run(families: _Families, run: RunSnapshot, stalled_fail_after: float) -> None:
+def _add_run(families: _Families, run: RunSnapshot, stalled_fail_after: float | None) -> None:
     progress = run.progress
     labels = {"version": __version__, "run": run.id, "dry_run": "true" if progress.dry_run else "false"}
     families.gauge("pipeline_info", "1, labelled with what this run is.", 1, **labels)

@@ -171,7 +171,7 @@ def test_log_lines_say_their_row_where_there_are_several(rows, start, caplog, mo
 def test_dead_letters_are_a_metric_of_their_row():
     configure(row("a"), row("bad") | LETTERS)
     snapshot = run_snapshot(rows=matrix().run().rows)
-    found = {family.name: family.samples for family in RunCollector(lambda: snapshot, 1).collect()}
+    found = {family.name: family.samples for family in RunCollector(lambda: snapshot).collect()}
     [letters] = found["faucet_sink_dlq_records"]
     assert (letters.value, letters.labels["row"], letters.labels["dlq_connector"]) == (1, "bad", "jsonl")
     assert {each.labels["row"] for each in found["faucet_transform_errors"]} == {"a", "bad"}
