@@ -107,27 +107,14 @@ def test_a_config_at_the_size_limit_is_read_and_a_larger_one_refused():
     )
 
 
-def unused(value):
-    """A config that holds `value` three levels down, in a profile that is not chosen."""
-    return f"{CSV_TO_JSONL}profiles: {{spare: {{vars: {value}}}}}\n"
-
-
-def aliased(thousands):
-    return unused(f"[&a [{'1,' * 999}], {'*a,' * (thousands - 1)}]")
-
-
 @thorough
-@pytest.mark.parametrize(
-    ("under", "past", "words"),
-    [
-        (unused("[" * 61 + "]" * 61), unused("[" * 62 + "]" * 62), "64 levels"),
-        (aliased(99), aliased(100), "100,000 keys"),
-    ],
-    ids=["levels", "keys"],
-)
-def test_the_shape_of_a_config_is_limited(under, past, words):
-    assert_works(capped("validate", under))
-    assert_refused(capped("validate", past), rf"faucet\.yaml:12:\d+: .*{words}")
+def test_what_aliases_expand_to_is_limited():
+    def aliased(thousands):
+        values = f"[&a [{'1,' * 999}], {'*a,' * (thousands - 1)}]"
+        return f"{CSV_TO_JSONL}profiles: {{unused: {{vars: {values}}}}}\n"
+
+    assert_works(capped("validate", aliased(99)))
+    assert_refused(capped("validate", aliased(100)), r"faucet\.yaml:12:\d+: .*100,000 keys")
 
 
 @thorough

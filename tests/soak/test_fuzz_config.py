@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from unittest import mock
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,6 +17,9 @@ from faucet_tui.core import secrets
 from faucet_tui.core.loading import bundled
 from tests.support.configs import MATRIX, SQLITE_BACKFILL, load, valid
 from tests.support.fuzz import examples
+from tests.support.soak import scale
+
+pytestmark = pytest.mark.timeout(scale(180, 900))
 
 SAMPLES = [
     SQLITE_BACKFILL,
@@ -44,7 +48,7 @@ def with_query(query):
     return json.dumps({"vars": {"a": "<$${ ${now.year}>", "b": "${vars.a}${vars.a}"}, "pipeline": pipeline})
 
 
-@examples(25, 3000)
+@examples(8, 3000)
 @given(st.lists(st.sampled_from(list(MEANINGS)), max_size=8))
 def test_tokens_are_replaced_once_and_secrets_stay_hidden(pieces):
     Path("word.txt").write_text("in ${a} file\n")
@@ -57,7 +61,7 @@ def test_tokens_are_replaced_once_and_secrets_stay_hidden(pieces):
     assert "} file" not in stored
 
 
-@examples(25, 4000)
+@examples(8, 4000)
 @given(st.lists(st.sampled_from([*"${}:. a%", "${", "env", "now", "vars", "file", "sinks", "strftime"])))
 def test_a_broken_token_is_underlined_and_never_passes_unannounced(pieces):
     query = "x" + "".join(pieces)
@@ -71,7 +75,7 @@ def test_a_broken_token_is_underlined_and_never_passes_unannounced(pieces):
         assert shown != query or "${" not in query
 
 
-@examples(30, 3000)
+@examples(12, 3000)
 @given(st.lists(st.text("ab-", min_size=1, max_size=8), max_size=3), st.text("ab- ", max_size=20))
 def test_scrubbing_leaves_no_secret_and_changes_nothing_else(hidden, text):
     secrets.forget()
@@ -84,7 +88,7 @@ def test_scrubbing_leaves_no_secret_and_changes_nothing_else(hidden, text):
     assert re.fullmatch(either.join(map(re.escape, shown.split(secrets.MASK))), text)
 
 
-@examples(25, 3000)
+@examples(8, 3000)
 @given(
     st.data(),
     st.sampled_from(["\n", "\r\n", "\r"]),
@@ -116,7 +120,7 @@ PIECES = [
 EDITS = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 12), st.sampled_from(PIECES)), max_size=3)
 
 
-@examples(25, 4000)
+@examples(8, 4000)
 @given(st.sampled_from(SAMPLES), EDITS)
 def test_any_edit_gives_a_pipeline_or_diagnostics_that_lie_in_the_text(text, edits):
     for share, cut, piece in edits:

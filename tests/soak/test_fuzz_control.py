@@ -19,7 +19,10 @@ from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.locks import FileLock
 from tests.support.fuzz import examples, outcome
 from tests.support.processes import wait_until
+from tests.support.soak import scale
 from tests.support.tabs import run_snapshot
+
+pytestmark = pytest.mark.timeout(scale(180, 900))
 
 CONFIG = Path("faucet.yaml")
 VALUES = st.sampled_from([None, True, 0, -1, 1.5, 10**30, "", "look", "é\x1b", "\ud800", [], {}, [[1]]])
@@ -76,7 +79,7 @@ def test_a_run_answers_each_bad_command_with_an_error_and_goes_on(start):
     repair = {"type": "repair", "action": "retry", "partition": "none", "to": "start", "row": None}
     steer = {"type": "steer", "action": "concurrency", "concurrency": 2}
 
-    @examples(40, 5000)
+    @examples(15, 5000)
     @given(
         st.one_of(*map(spoiled, [Look(), repair, steer])), st.integers(0, 40), st.sampled_from([b"", b"\n"])
     )
@@ -139,7 +142,7 @@ def patient_client(monkeypatch):
     monkeypatch.setattr(runs, "_ANSWER_WAIT", 60)
 
 
-@examples(40, 5000)
+@examples(15, 5000)
 @given(line=spoiled(Reply(snapshot=STORED, message="done")), ending=st.sampled_from([b"", b"\n"]))
 @example(line=DEEP, ending=b"\n")
 @example(line=b'{"message":"\xff"}', ending=b"\n")

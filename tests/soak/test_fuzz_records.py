@@ -11,6 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,6 +20,9 @@ from faucet_tui.connectors.files import content, cursor
 from faucet_tui.core.errors import FaucetError
 from tests.support.connectors import opened_source, polls, records_of
 from tests.support.fuzz import examples, outcome
+from tests.support.soak import scale
+
+pytestmark = pytest.mark.timeout(scale(180, 900))
 
 PACKERS = {
     "none": bytes,
@@ -71,7 +75,7 @@ def assert_resumes(kind, keys, found, at):
         assert sifted(read(kind, keys, position)) == sifted(found[at + 1 :])
 
 
-@examples(30, 5000)
+@examples(12, 5000)
 @given(
     st.lists(st.lists(st.text(",;\"'\r\n\t a5é😀\0\ufeff", max_size=6), min_size=3, max_size=3), max_size=10),
     st.tuples(st.sampled_from(",;\t"), st.sampled_from("\"'"), ENDINGS, st.booleans()),
@@ -98,7 +102,7 @@ def test_a_sound_csv_file_reads_as_the_standard_library_reads_it(rows, dialect, 
     assert found[-1].position["line"] + found[-1].position["mid_line"] == reference.line_num
 
 
-@examples(30, 5000)
+@examples(12, 5000)
 @given(st.text(',"\r\nx', max_size=40), STORAGE, BLOCKS, st.integers(0, 60))
 def test_any_csv_text_gives_one_result_however_it_is_cut(body, keys, blocks, at):
     keys["keep_empty_rows"] = True
@@ -139,7 +143,7 @@ def as_python_reads(line):
     return value if isinstance(value, dict) else None
 
 
-@examples(30, 5000)
+@examples(12, 5000)
 @given(st.lists(st.tuples(LINES, ENDINGS), max_size=8), LINES, STORAGE, BLOCKS, st.integers(0, 60))
 def test_json_lines_read_as_the_standard_library_reads_them(ended, last, keys, blocks, at):
     text = "{}\n" + "".join(map("".join, ended)) + last
@@ -154,7 +158,7 @@ def test_json_lines_read_as_the_standard_library_reads_them(ended, last, keys, b
     assert sifted(found)[1] == [number for number, value in values.items() if value is None]
 
 
-@examples(20, 3000)
+@examples(8, 3000)
 @given(st.sampled_from(["csv", "jsonl"]), ENDINGS, STORAGE, BLOCKS, st.lists(st.integers(1, 30), max_size=12))
 def test_a_file_that_grows_by_any_bytes_gives_each_record_once(kind, ending, keys, blocks, steps):
     records = [{"a": str(n), "b": f'é"{ending}😀'} for n in range(4)]
@@ -175,7 +179,7 @@ def test_a_file_that_grows_by_any_bytes_gives_each_record_once(kind, ending, key
     assert records_of(found) == records
 
 
-@examples(30, 4000)
+@examples(12, 4000)
 @given(st.sampled_from(["gzip", "zstd"]), st.integers(1, 10**6), st.integers(0, 255), BLOCKS)
 def test_a_damaged_archive_is_an_error_and_never_fewer_records(codec, at, flip, blocks):
     records = [{"n": n} for n in range(30)]

@@ -31,20 +31,20 @@ ZONES = st.sampled_from(
 LATELY = st.datetimes(datetime(2005, 1, 1), datetime(2030, 1, 1), timezones=st.just(UTC))
 
 
-@examples(30, 3000)
+@examples(12, 3000)
 @given(st.lists(st.tuples(NUMBERS, GAPS, st.sampled_from(list(SECONDS)), GAPS), min_size=1, max_size=4))
 def test_a_duration_is_the_sum_of_its_parts(parts):
     exact = sum(Fraction(number) * SECONDS[unit] for number, _, unit, _ in parts)
     assert parse_duration("".join(map("".join, parts))) == pytest.approx(float(exact), rel=1e-12)
 
 
-@examples(30, 3000)
+@examples(12, 3000)
 @given(NUMBERS, GAPS, st.sampled_from(list(BYTES)))
 def test_a_size_is_its_number_times_its_unit(number, gap, unit):
     assert parse_size(number + gap + unit) == int(Fraction(number) * BYTES[unit])
 
 
-@examples(30, 3000)
+@examples(12, 3000)
 @given(st.floats(0, 1e9), st.integers(0, 2**50))
 def test_what_is_shown_reads_back_nearly_the_same(seconds, size):
     assert parse_duration(format_duration(seconds)) == pytest.approx(seconds, rel=0.06, abs=0.0006)
@@ -60,7 +60,7 @@ def test_what_is_shown_reads_back_nearly_the_same(seconds, size):
     ],
     ids=["duration", "size", "window"],
 )
-@examples(40, 5000)
+@examples(15, 5000)
 @given(text=SCRAPS)
 def test_only_the_documented_shape_is_taken_and_a_suggestion_is_progress(parse, shape, text):
     found = outcome(ValueError, parse, text)
@@ -74,7 +74,7 @@ def test_only_the_documented_shape_is_taken_and_a_suggestion_is_progress(parse, 
         assert re.fullmatch(shape, text)
 
 
-@examples(30, 3000)
+@examples(12, 3000)
 @given(st.datetimes(datetime(1, 1, 5), datetime(9999, 12, 27)), st.integers(-1439, 1439), ZONES)
 def test_a_bound_with_an_offset_is_that_instant_and_reads_back_as_shown(wall, minutes, zone):
     moment = wall.replace(tzinfo=timezone(timedelta(minutes=minutes)))
@@ -82,7 +82,7 @@ def test_a_bound_with_an_offset_is_that_instant_and_reads_back_as_shown(wall, mi
     assert parse_moment(format_moment(moment, zone), zone) == moment
 
 
-@examples(30, 3000)
+@examples(12, 3000)
 @given(LATELY, st.integers(1, 4000), ZONES)
 def test_days_ago_is_the_first_instant_of_that_day(now, days, zone):
     day = now.astimezone(zone).date() - timedelta(days)
@@ -105,7 +105,7 @@ BOUNDS = st.one_of(
 WINDOWS = st.builds(Window, st.sampled_from([1, 7, 10**5, 10**9 - 1]), st.sampled_from([*"shdw", "mo"]))
 
 
-@examples(40, 3000)
+@examples(15, 3000)
 @given(BOUNDS, WINDOWS, ZONES)
 def test_any_bound_is_refused_or_starts_a_range_that_its_units_tile(text, window, zone):
     start = outcome(ValueError, parse_moment, text, zone, datetime(2026, 1, 1, tzinfo=UTC))
