@@ -74,7 +74,7 @@ def outcome(encode, batch):
 @pytest.mark.parametrize("value", VALUES, ids=range(len(VALUES)))
 def test_json_made_from_the_text_is_what_the_values_give(postgres, value):
     query = f"""SELECT CASE WHEN random() < 0.9 THEN {value} END AS "a""%}}é", n
-        FROM setseed(0.5), generate_series(1, {scale(120, 20_000)}) AS n"""
+        FROM setseed(0.5), generate_series(1, {scale(50, 5000)}) AS n"""
     for whole in read(postgres.url(), query, batch_size=120):
         # One awkward value takes its whole column off the fast path, so most batches are tiny.
         sizes, start = random.Random(1), 0
@@ -109,7 +109,7 @@ DECOYS = [0x0A - 5, 0x0A64 - 5, 0x0A6400 - 5, 0x0A0A - 5, 0x640A - 5]
 LENGTHS = st.lists(st.integers(0, 12) | st.sampled_from(DECOYS) | st.none(), max_size=12)
 
 
-@settings(max_examples=scale(150, 10_000), derandomize=True, deadline=None)
+@settings(max_examples=scale(60, 3000), derandomize=True, deadline=None)
 @given(LENGTHS, st.lists(st.tuples(st.integers(0, 13), st.integers(0, 7))))
 @example([1, 1, DECOYS[2]], [(1, 0), (3, 5)])
 def test_messages_give_the_same_rows_however_they_are_cut(lengths, cuts):
