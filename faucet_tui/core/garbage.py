@@ -9,6 +9,8 @@ import threading
 import time
 
 _PERIOD = 1.0
+_SHARE = 0.03
+"""Of a core. A collection takes longer with thousands of partitions, and then comes less often."""
 
 
 def collect_by_the_clock() -> None:
@@ -20,6 +22,9 @@ def collect_by_the_clock() -> None:
 def _collect() -> None:
     time.sleep(_PERIOD)
     gc.freeze()  # What starting up made is there to stay, and need not be walked each time.
+    cost = 0.0
     while True:
-        time.sleep(_PERIOD)
+        time.sleep(max(_PERIOD, cost / _SHARE))
+        began = time.thread_time()
         gc.collect()
+        cost = time.thread_time() - began

@@ -250,3 +250,12 @@ def test_a_glob_names_the_folders_that_it_may_not_read_and_a_drop_box_is_written
     assert code == 0, said
     assert said.count("cannot be read") == said.count("WARNING in/closed/ cannot be read") == 1
     assert delivered() == Counter(OLD)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="this system has no /dev/full")
+def test_a_log_that_cannot_be_written_does_not_fail_the_run(start):
+    configure(REPLACING[0])
+    add_rows(OLD)
+    with Path("/dev/full").open("w") as full:
+        assert start("run", CONFIG, stderr=full).wait(60) == 0
+    assert delivered() == Counter(OLD)

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.files import make_folder
 
 
 def make_folder_for(path: Path) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
     except OSError as error:
         raise FaucetError(f"cannot make the folder of {path}: {error.strerror}") from error
 
