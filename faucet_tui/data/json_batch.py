@@ -70,15 +70,15 @@ class JsonBatch(Batch):
         try:
             deque(map(_CHECKER.decode, texts), maxlen=0)
             lines = [*map(bytes.strip, texts), b""]
-            joined = b"".join(lines)
-            if not joined.isascii():
-                joined.decode()
+            block = b"\n".join(lines)
+            if not block.isascii():
+                block.decode()
         except (TypeError, *UNREADABLE):
             return None
-        if b"\n" in joined or b"\r" in joined:
+        if block.count(b"\n") > len(texts) or b"\r" in block:
             # In valid JSON a line end can only be white space.
-            lines = [line.replace(b"\n", b" ").replace(b"\r", b" ") for line in lines]
-        return cls(b"\n".join(lines), len(texts))
+            block = b"\n".join([line.replace(b"\n", b" ").replace(b"\r", b" ") for line in lines])
+        return cls(block, len(texts))
 
     @classmethod
     def from_records(cls, records: Sequence[Record]) -> "JsonBatch":

@@ -3,6 +3,7 @@
 Left to infer types, it makes timestamps of text and floats of big integers. So it is told the types.
 """
 
+import struct
 from collections.abc import Iterator
 from typing import Any
 
@@ -53,10 +54,12 @@ def _may_have_rounded(floats: pa.Table, lines: bytes) -> bool:
     Without a negative exponent, a number has no more digits before its point than its value has. So to have
     16 in all, it needs a long fraction.
     """
-    text = pa.scalar(lines)
+    buffers: list[Any] = [None, pa.py_buffer(struct.pack("=qq", 0, len(lines))), pa.py_buffer(lines)]
+    text: Array = pa.Array.from_buffers(pa.large_binary(), 1, buffers)  # One value, with no copy.
 
     def has(pattern: str) -> bool:
-        return bool(pc.match_substring_regex(text, pattern).as_py())
+        found: Array = pc.match_substring_regex(text, pattern)
+        return bool(found[0].as_py())
 
     ends = [end for column in floats.columns for chunk in column.chunks for end in _extremes(chunk)]
     largest = max(map(abs, ends), default=0.0)
@@ -69,7 +72,8 @@ def _may_have_rounded(floats: pa.Table, lines: bytes) -> bool:
 def _extremes(array: Array) -> Iterator[float]:
     """The least and the greatest of each kind of float within `array`."""
     if pa.types.is_floating(array.type):
-        yield from filter(None, pc.min_max(array).as_py().values())
+        ends: Any = pc.min_max(array).as_py()
+        yield from filter(None, ends.values())
     elif pa.types.is_struct(array.type):
         for child in array.flatten():
             yield from _extremes(child)
