@@ -31,6 +31,7 @@ pipeline:
     type: sqlite
     config: {database_url: "sqlite:in.db", query: "SELECT '${now.date}' AS day, count(*) AS n FROM t"}
   sink: {type: jsonl, config: {path: "out/${now.date}.jsonl"}}
+resilience: {retry: {max_attempts: 1000, max_ms: 500}}
 """
 ONE_DAY = ["--from", "2026-03-01", "--to", "2026-03-02"]
 

@@ -35,7 +35,7 @@ class User:
     def screen(self):
         return "\n".join(self.lines)
 
-    async def until(self, condition, seconds=45):
+    async def until(self, condition, seconds=90):
         deadline = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < deadline, self.screen

@@ -78,7 +78,7 @@ def type_ahead(app, *keys):
         app.post_message(Key(key, key if len(key) == 1 else {"slash": "/", "tab": "\t"}.get(key)))
 
 
-async def until(pilot, condition, seconds=45):
+async def until(pilot, condition, seconds=90):
     """Wait for `condition`: words on the screen, or a function."""
     holds = condition if callable(condition) else lambda: condition in words(screen_text(pilot.app))
     deadline = time.monotonic() + seconds

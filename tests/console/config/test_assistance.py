@@ -30,10 +30,15 @@ async def test_suggestions_open_while_typing_stay_on_screen_and_are_accepted():
         burst(user, "checkp")
         await user.sees("tab or enter accepts")
         await user.sees("Problems")
-        await user.until(lambda: editor.content_region.contains_point(editor.cursor_screen_offset))
-        await user.pilot.pause()
-        assert user.app.config.region.contains_region(popup.region)
-        assert not popup.region.contains_point(editor.cursor_screen_offset)
+        await user.until(
+            lambda: (
+                editor.text.endswith("checkp")
+                and popup.display
+                and editor.content_region.contains_point(editor.cursor_screen_offset)
+                and user.app.config.region.contains_region(popup.region)
+                and not popup.region.contains_point(editor.cursor_screen_offset)
+            )
+        )
         await user.press("escape", "escape")
         assert (popup.display, editor.has_focus) == (False, True)
 
