@@ -13,10 +13,12 @@ import msgspec
 from faucet_tui.control.messages import Command, Reply
 from faucet_tui.core.errors import explain
 from faucet_tui.core.folders import state_folder
+from faucet_tui.core.sizes import format_size
 
 _LONGEST_PATH = 100
 """The kernel's limit on a socket's path is 104 bytes on macOS."""
 _LONGEST_COMMAND = 64 * 1024
+_TOO_LONG = msgspec.json.encode(Reply(error=f"a command is at most {format_size(_LONGEST_COMMAND)}")) + b"\n"
 _CLIENT_WAIT = 30.0
 MOST_CLIENTS = 32
 
@@ -66,7 +68,10 @@ class ControlServer:
         link.settimeout(_CLIENT_WAIT)
         with link, link.makefile("rb") as lines:
             with suppress(OSError):
-                while line := lines.readline(_LONGEST_COMMAND):
+                while line := lines.readline(_LONGEST_COMMAND + 1):
+                    if len(line) > _LONGEST_COMMAND:  # Its rest must not pass for a command.
+                        link.sendall(_TOO_LONG)
+                        break
                     self._stop_awaiting(link)
                     reply = self._reply(line) + b"\n"
                     self._await(link)
