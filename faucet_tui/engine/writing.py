@@ -31,6 +31,8 @@ class _Delivery:
     trouble: Trouble | None
     lane: int = 0
     started_at: float = 0.0
+    """Or when it last made progress."""
+    progress: int = 0
     slow: bool = False
     interrupted: bool = False
     given_up: bool = False
@@ -71,6 +73,7 @@ class Writing:
             yield from self._watch(delivery, now)
         while self._lanes.free and (chosen := self._due_retry(now) or self._gather()):
             chosen.lane, chosen.started_at, chosen.interrupted = self._lanes.take(), now, False
+            chosen.progress = self._sink.progress(chosen.lane)
             self._running.append(chosen)
             call = partial(self._write, chosen.parts, chosen.lane, chosen.token)
             yield Job("write", call, partial(self._returned, chosen))
@@ -148,6 +151,7 @@ class Writing:
 
     def _watch(self, delivery: _Delivery, now: float) -> Iterator[Job]:
         """A late write is interrupted but keeps its lane: a second try beside it could land out of order."""
+        self._note_progress(delivery, now)
         age = now - delivery.started_at
         if age >= _SLOW and self._lanes.count > 1:
             self._set_slow(delivery, True)
@@ -160,7 +164,16 @@ class Writing:
             self._set_retrying(delivery, None)
             self._fail(delivery, self._retry.after(delivery.trouble, _late(age), now), now)
 
+    def _note_progress(self, delivery: _Delivery, now: float) -> None:
+        """A write that moves is neither late nor failing: its deadline and its retries start anew."""
+        if not delivery.interrupted and (progress := self._sink.progress(delivery.lane)) != delivery.progress:
+            delivery.progress, delivery.started_at = progress, now
+            if delivery.trouble:
+                delivery.trouble = None
+                self._set_retrying(delivery, None)
+
     def _returned(self, delivery: _Delivery, result: Result, now: float) -> None:
+        self._note_progress(delivery, now)
         self._running.remove(delivery)
         self._lanes.give_back(delivery.lane)
         self._set_slow(delivery, False)
