@@ -17,7 +17,7 @@ test-thorough: $(READY)
 	$(PYTEST) -m thorough
 
 soak: $(READY)
-	SOAK=1 $(BIN)/pytest tests/soak
+	SOAK=1 $(PYTEST) tests/soak
 
 lint: $(READY)
 	$(BIN)/ruff check .

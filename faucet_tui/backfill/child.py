@@ -16,6 +16,7 @@ from faucet_tui.backfill.unit import engine_for
 from faucet_tui.backfill.wire import Cancel, Lease, Logged, Retire
 from faucet_tui.control.messages import Progress
 from faucet_tui.core.errors import explain
+from faucet_tui.core.garbage import collect_by_the_clock
 from faucet_tui.core.lean import stay_lean
 from faucet_tui.core.secrets import scrub
 from faucet_tui.engine.crew import CALLING
@@ -89,6 +90,7 @@ class _Child(logging.Handler):
 
 def main(descriptor: int, log_level: int) -> NoReturn:
     stay_lean()
+    collect_by_the_clock()
     # A service manager signals every process at once. The coordinator alone decides on a drain.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
