@@ -66,6 +66,8 @@ class PartitionSnapshot(Struct, kw_only=True, gc=False):
     row: str = "row-0"
     batches: str = ""
     """One of BATCH_LETTERS for each of its oldest pending batches, oldest first."""
+    paused: bool = False
+    """Also while its state says something more urgent."""
 
 
 DURATION_BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0)

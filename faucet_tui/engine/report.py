@@ -106,6 +106,7 @@ def _partition(flow: Flow, partition: Partition, now: float) -> PartitionSnapsho
         rate=partition.written.rate(now),
         row=flow.pipeline.row,
         batches="".join(_letter(flow, one) for one in islice(partition.pending, _SHOWN_BATCHES)),
+        paused=partition.paused,
     )
 
 

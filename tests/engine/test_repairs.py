@@ -94,6 +94,7 @@ def test_a_paused_partition_is_not_read_and_keeps_a_bounded_run_open():
     repair(world, "pause")
     read = world.run(1).rows_read
     assert (world.run(60).rows_written, world.partition("p").state) == (read, "paused")
+    assert world.partition("p").paused
     repair(world, "resume")
     assert (world.run().state, world.delivered("p")) == ("completed", list(range(1000)))
 

@@ -59,7 +59,7 @@ def offered(run: RunSnapshot, partition: PartitionSnapshot | None) -> dict[Key, 
     if row and row.dlq and _can_skip(partition):
         keys["skip"] = "dead-letter and go on"
     if partition.state != "done":
-        keys["pause"] = "resume" if partition.state == "paused" else "pause"
+        keys["pause"] = "resume" if partition.paused else "pause"
     if row and row.rewind_hint:
         keys["rewind"] = "rewind"
     return keys
@@ -86,7 +86,7 @@ def repair(tab: Widget, key: Key, run: RunSnapshot, partition: PartitionSnapshot
     elif partition is None:
         tab.notify("Pick a partition first.")
     elif key == "pause":
-        action: Literal["resume", "pause"] = "resume" if partition.state == "paused" else "pause"
+        action: Literal["resume", "pause"] = "resume" if partition.paused else "pause"
         tab.post_message(RepairRequested(run.id, Repair(action, partition.id, row=partition.row)))
     elif key == "skip":
         _skip(tab, run, partition, row.dlq if row else None)
