@@ -1,4 +1,4 @@
-"""Rules 1 to 8 of docs/engine.md. Each is asked at every step, once the flow has started its calls."""
+"""Rules 1 to 8 of docs/architecture.md. Each is asked at every step, once the flow has started its calls."""
 
 import re
 
