@@ -58,7 +58,7 @@ def list_letters(
     choices: Choices,
 ) -> None:
     """Show the dead letters, and which of them are replayed."""
-    from faucet_tui.worker.letters import Pick, listing
+    from faucet_tui.worker.letters.listing import Pick, listing
 
     rows = _rows(config, row, into, choices)
     found = listing(rows, Pick(ids or (), reasons or ()), min(limit, sys.maxsize))
@@ -81,8 +81,8 @@ def replay(
     choices: Choices,
 ) -> None:
     """Add the letters that are not yet replayed to the sink. Exits with 1 if any remain."""
-    from faucet_tui.worker.letters import Pick
-    from faucet_tui.worker.letters_replay import Replaying
+    from faucet_tui.worker.letters.listing import Pick
+    from faucet_tui.worker.letters.replay import Replaying
 
     rows = _rows(config, row, into, choices)
     replaying = Replaying(rows, Pick(ids or (), reasons or ()), dry_run=dry_run)
@@ -98,7 +98,7 @@ def replay(
 
 def _rows(config: ConfigArgument, row: str | None, into: str | None, choices: Choices) -> "list[Loaded]":
     from faucet_tui.config.loading import require_config
-    from faucet_tui.worker.letters import rows_with_letters
+    from faucet_tui.worker.letters.listing import rows_with_letters
 
     return rows_with_letters(require_config(config, choices), row, into)
 

@@ -35,8 +35,8 @@ def command(
     """
     import msgspec
 
-    from faucet_tui.worker.doctor import examine
     from faucet_tui.worker.host import leave
+    from faucet_tui.worker.inspection.doctor import examine
 
     loaded = config_to_inspect(config, choices, row, for_console)
     # What matters becomes a check. A driver's own log lines would not be scrubbed.

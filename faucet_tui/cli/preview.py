@@ -16,7 +16,7 @@ from faucet_tui.core.text import printable
 if TYPE_CHECKING:
     from faucet_tui.config.loaded import Loaded
     from faucet_tui.control.inspection import Preview
-    from faucet_tui.worker.preview import FirstRows
+    from faucet_tui.worker.inspection.preview import FirstRows
 
 ForConsole = Annotated[bool, typer.Option("--for-console", hidden=True)]
 RowOption = Annotated[
@@ -50,9 +50,9 @@ def command(
     """Show the first rows, after the transforms. Nothing is written or committed."""
     import msgspec
 
-    from faucet_tui.worker.preview import first_rows
-    from faucet_tui.worker.preview_cells import as_table
-    from faucet_tui.worker.preview_window import chosen_clock
+    from faucet_tui.worker.inspection.cells import as_table
+    from faucet_tui.worker.inspection.preview import first_rows
+    from faucet_tui.worker.inspection.window import chosen_clock
 
     loaded = config_to_inspect(config, choices, row, for_console)
     clock, span = chosen_clock(loaded, start, window, timezone)
@@ -87,7 +87,7 @@ def config_to_inspect(config: Path | None, choices: Choices, row: str | None, fo
 
 
 def _print_lines(found: "FirstRows") -> None:
-    from faucet_tui.worker.preview_cells import as_json_line
+    from faucet_tui.worker.inspection.cells import as_json_line
 
     for number, record in enumerate(found.records, start=1):
         try:

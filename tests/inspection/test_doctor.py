@@ -9,7 +9,7 @@ from faucet_tui.connectors.jsonl.config import JsonlSinkConfig
 from faucet_tui.control import inspection
 from faucet_tui.state.config import FileStateConfig
 from faucet_tui.state.positions import Positions
-from faucet_tui.worker.doctor import examine
+from faucet_tui.worker.inspection.doctor import examine
 from tests.support.configs import valid
 from tests.support.inspection import STDOUT, config, csv_source, examined, failure, having, untouched
 from tests.support.processes import faucet

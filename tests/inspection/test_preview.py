@@ -14,9 +14,9 @@ from faucet_tui.control import inspection
 from faucet_tui.control.inspection import MISSING, Column
 from faucet_tui.core import secrets
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.worker import preview_sampling
-from faucet_tui.worker.preview_cells import as_json_line, as_table
-from faucet_tui.worker.preview_window import chosen_clock
+from faucet_tui.worker.inspection import sampling as preview_sampling
+from faucet_tui.worker.inspection.cells import as_json_line, as_table
+from faucet_tui.worker.inspection.window import chosen_clock
 from tests.support.configs import valid
 from tests.support.inspection import config, csv_source, previewed, untouched
 from tests.support.processes import COMMAND, faucet

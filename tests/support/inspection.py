@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from faucet_tui.config.diagnostics import dotted
-from faucet_tui.worker.doctor import examine
-from faucet_tui.worker.preview import first_rows
+from faucet_tui.worker.inspection.doctor import examine
+from faucet_tui.worker.inspection.preview import first_rows
 from tests.support.configs import valid
 
 STDOUT = ("stdout", {})

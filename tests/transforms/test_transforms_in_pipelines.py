@@ -10,8 +10,8 @@ from faucet_tui.config.loading import load_config
 from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.connectors.datagen.config import DatagenSourceConfig
 from faucet_tui.core.secrets import scrub
-from faucet_tui.worker import preview_sampling
-from faucet_tui.worker.preview_sampling import Sampler
+from faucet_tui.worker.inspection import sampling as preview_sampling
+from faucet_tui.worker.inspection.sampling import Sampler
 from tests.support.processes import faucet
 from tests.support.transforms import step
 

@@ -17,8 +17,8 @@ from faucet_tui.data.escaping import escaped, unescaped
 from faucet_tui.engine.engine import Engine
 from faucet_tui.state.positions import Positions
 from faucet_tui.state.replays import Replays
-from faucet_tui.worker.letters import Pick, listing, rows_with_letters
-from faucet_tui.worker.letters_replay import Replaying
+from faucet_tui.worker.letters.listing import Pick, listing, rows_with_letters
+from faucet_tui.worker.letters.replay import Replaying
 from tests.support.backfills import jsonl, loaded_ids, sql
 from tests.support.processes import faucet, wait_until
 

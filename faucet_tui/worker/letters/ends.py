@@ -21,7 +21,7 @@ from faucet_tui.data.sink import Opening, Sink, Write
 from faucet_tui.data.source import Feed, NoData, Poll, Position, Reader, Source
 from faucet_tui.state.replays import Replays
 from faucet_tui.transforms.chain import chain
-from faucet_tui.worker.letters_decoding import Decoding
+from faucet_tui.worker.letters.decoding import Decoding
 
 
 @dataclass(slots=True)

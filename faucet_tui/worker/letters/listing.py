@@ -17,7 +17,7 @@ from faucet_tui.core.text import counted
 from faucet_tui.data.letters import FORMAT, Form
 from faucet_tui.data.values import json_text
 from faucet_tui.state.replays import Replay, Replays
-from faucet_tui.worker.letters_stores import stored_in
+from faucet_tui.worker.letters.stores import stored_in
 
 _ID_LENGTH = 16
 

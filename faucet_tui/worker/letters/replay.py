@@ -16,8 +16,8 @@ from faucet_tui.data.source import NoData
 from faucet_tui.engine.engine import Engine
 from faucet_tui.state.config import MemoryStateConfig
 from faucet_tui.state.replays import Replays
-from faucet_tui.worker.letters import Pick, letters_of
-from faucet_tui.worker.letters_ends import LettersConfig, RefusalsConfig, Round
+from faucet_tui.worker.letters.ends import LettersConfig, RefusalsConfig, Round
+from faucet_tui.worker.letters.listing import Pick, letters_of
 
 _COMMIT_SECONDS = 0.5
 """What a kill can make it send twice."""

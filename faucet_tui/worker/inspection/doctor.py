@@ -16,10 +16,10 @@ from faucet_tui.data.batch import Batch
 from faucet_tui.data.configs import SinkConfig
 from faucet_tui.data.inspection import CheckFailedError, Examination, Keys, Outlook, offered
 from faucet_tui.data.sink import Opening
-from faucet_tui.worker.doctor_state import check_state
-from faucet_tui.worker.preview import safe
-from faucet_tui.worker.preview_sampling import Sample, Sampler
-from faucet_tui.worker.preview_window import chosen_clock
+from faucet_tui.worker.inspection.preview import safe
+from faucet_tui.worker.inspection.sampling import Sample, Sampler
+from faucet_tui.worker.inspection.state import check_state
+from faucet_tui.worker.inspection.window import chosen_clock
 
 PATIENCE = 8.0
 """Seconds for each check: less than the drivers' own time-outs, so that silence is reported as such."""

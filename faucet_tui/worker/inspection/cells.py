@@ -13,7 +13,7 @@ from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import printable, shorten
 from faucet_tui.data.batch import Record
 from faucet_tui.data.values import cell_text, json_lines
-from faucet_tui.worker.preview import FirstRows, safe
+from faucet_tui.worker.inspection.preview import FirstRows, safe
 
 _LONGEST_CELL = 500
 _TYPE_NAMES: Mapping[type, str] = {

@@ -13,7 +13,7 @@ from faucet_tui.core.text import counted, printable, shorten
 from faucet_tui.data.batch import Record
 from faucet_tui.data.configs import SourceConfig
 from faucet_tui.transforms.config import TransformConfig
-from faucet_tui.worker.preview_sampling import IDLE_WAIT, MOST_BAD, Sample, Sampler
+from faucet_tui.worker.inspection.sampling import IDLE_WAIT, MOST_BAD, Sample, Sampler
 
 PATIENCE = 30.0
 

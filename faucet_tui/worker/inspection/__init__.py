@@ -1,0 +1,1 @@
+"""`preview` and `doctor`: looking at a pipeline's ends without changing them."""
