@@ -26,7 +26,7 @@ _DAYS = range((date.min - _EPOCH.date()).days, (date.max - _EPOCH.date()).days +
 _MICROSECONDS_A_DAY = timedelta(days=1) // timedelta(microseconds=1)
 
 
-class _Cells(NamedTuple):
+class Cells(NamedTuple):
     """A column's JSON, less the text that goes before and after each value that is not null."""
 
     texts: Array
@@ -42,13 +42,21 @@ def encode_columns(columns: Mapping[str, Array | list[Any]], rows: int) -> bytes
     """A column is an Arrow array, or a list of Record values."""
     if not rows or not columns:
         return b"{}\n" * rows
+    return joined({name: cells_of(name, column) for name, column in columns.items()})
+
+
+def cells_of(name: str, column: Array | list[Any]) -> Cells:
+    with converting(name):
+        return _of_values(name, column) if isinstance(column, list) else _of_array(name, plain(column))
+
+
+def joined(columns: Mapping[str, Cells]) -> memoryview:
+    """A line for each row. There must be a row, and a column."""
     pieces: list[Any] = []
     between = "{"
-    for name, column in columns.items():
-        with converting(name):
-            cells = _of_values(name, column) if isinstance(column, list) else _cells(name, plain(column))
+    for name, cells in columns.items():
         if cells.texts.null_count and cells.before:
-            cells = _Cells(pc.binary_join_element_wise(cells.before, cells.texts, cells.after, ""))
+            cells = Cells(pc.binary_join_element_wise(cells.before, cells.texts, cells.after, ""))
         pieces += [f"{between}{ENCODER.encode(name).decode()}:{cells.before}", cells.texts]
         between = f"{cells.after},"
     pieces.append(between[:-1] + "}\n")
@@ -56,26 +64,26 @@ def encode_columns(columns: Mapping[str, Array | list[Any]], rows: int) -> bytes
     return memoryview(_content(lines)).cast("B")
 
 
-def _cells(name: str, array: Array) -> _Cells:
+def _of_array(name: str, array: Array) -> Cells:
     kind = array.type
     if kind == pa.string():
-        return _Cells(_escaped(array), '"', '"')
+        return Cells(_escaped(array), '"', '"')
     if is_json(kind):
-        return _Cells(_embedded(plain(array.storage)))
+        return Cells(_embedded(plain(array.storage)))
     if pa.types.is_integer(kind) or pa.types.is_decimal(kind) or kind in (pa.bool_(), pa.null()):
-        return _Cells(array.cast(pa.string()))
+        return Cells(array.cast(pa.string()))
     if kind == pa.date32():
         _require_writable_days(array.view(pa.int32()), 1)
-        return _Cells(array.cast(pa.string()), '"', '"')
+        return Cells(array.cast(pa.string()), '"', '"')
     if pa.types.is_timestamp(kind):
-        return _Cells(_timestamps(array), '"', 'Z"' if kind.tz else '"')
+        return Cells(_timestamps(array), '"', 'Z"' if kind.tz else '"')
     # Floats too, as Arrow would write 1.0 as 1.
     return _of_values(name, values_of(array))
 
 
-def _of_values(name: str, values: list[Any]) -> _Cells:
+def _of_values(name: str, values: list[Any]) -> Cells:
     lines = json_values(name, values)[:-1]
-    return _Cells(pc.split_pattern(pa.array([lines], pa.binary()), "\n").values.view(pa.string()))
+    return Cells(pc.split_pattern(pa.array([lines], pa.binary()), "\n").values.view(pa.string()))
 
 
 def _content(texts: Array) -> Any:

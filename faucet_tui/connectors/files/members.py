@@ -6,8 +6,6 @@ import zlib
 from codecs import BOM_UTF8
 from typing import BinaryIO, Literal, cast
 
-import pyarrow as pa
-
 from faucet_tui.core.sizes import KIB, MIB
 
 Codec = Literal["gzip", "zstd"]
@@ -22,9 +20,13 @@ class DamagedError(Exception):
 
 
 def pack(content: Bytes, codec: Codec | None) -> Bytes:
+    if codec is None:
+        return content
     if codec == "gzip":
         return gzip.compress(content, compresslevel=6, mtime=0)
-    return content if codec is None else memoryview(pa.compress(content, "zstd", asbytes=True))
+    import pyarrow as pa
+
+    return memoryview(pa.compress(content, "zstd", asbytes=True))
 
 
 def unpacked(file: BinaryIO, start: int, codec: Codec | None) -> BinaryIO:
@@ -33,6 +35,8 @@ def unpacked(file: BinaryIO, start: int, codec: Codec | None) -> BinaryIO:
     own.seek(start)
     if codec is None:
         return own
+    import pyarrow as pa
+
     return io.BufferedReader(cast(io.RawIOBase, pa.CompressedInputStream(own, codec)))
 
 
