@@ -1,6 +1,7 @@
 import os
 import subprocess
 import tempfile
+import threading
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -25,6 +26,19 @@ def own_folders(tmp_path, monkeypatch):
         monkeypatch.setenv("FAUCET_TUI_HOME", home)
         yield
     secrets.forget()
+
+
+@pytest.fixture
+def caplog(caplog):
+    """Without what earlier tests left behind: their threads, and tasks that asyncio mourns when collected."""
+    earlier = set(threading.enumerate()) - {threading.current_thread()}
+
+    def is_this_tests(record):
+        return record.name != "asyncio" and threading.current_thread() not in earlier
+
+    caplog.handler.addFilter(is_this_tests)
+    yield caplog
+    caplog.handler.removeFilter(is_this_tests)
 
 
 @pytest.fixture

@@ -1,29 +1,8 @@
-import asyncio
 import gc
-import time
 
 import pytest
-from textual._context import active_app
 
-_BUSY_S = 10
-
-
-async def settled(*_):
-    """Until the event loop has nothing left to do, and the screen is laid out and drawn."""
-    app, loop, deadline = active_app.get(), asyncio.get_running_loop(), time.monotonic() + _BUSY_S
-    while time.monotonic() < deadline:
-        await asyncio.sleep(0)
-        if loop._ready:
-            continue
-        if not (app.is_running and app.screen_stack):
-            return
-        screen = app.screen
-        if app._resize_event is not None:
-            app._check_resize()
-        elif screen._layout_required or screen._scroll_required or screen._callbacks:
-            screen._on_timer_update()
-        else:
-            return
+from tests.support.console import settled
 
 
 @pytest.fixture(autouse=True)

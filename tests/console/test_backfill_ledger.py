@@ -46,9 +46,11 @@ async def test_past_backfills_show_the_gap_and_filling_plans_exactly_it_b11(app)
 
 @pytest.mark.thorough
 async def test_relative_bounds_show_their_dates_and_launch_as_those_with_the_folded_options(app):
-    today = datetime.now(ZoneInfo("America/New_York")).date()
+    # It is about noon there, so the day does not change under the test.
+    zone = f"Etc/GMT{datetime.now(ZoneInfo('UTC')).hour - 12:+}"
+    today = datetime.now(ZoneInfo(zone)).date()
     async with app.run_test() as pilot:
-        app.tab.set_config(config())
+        app.tab.set_config(config(CONFIG.replace("America/New_York", zone)))
         fill(app, start="-3d", end="today")
         await until(pilot, f"-3d is {today - timedelta(days=3)} · today is {today}")
         assert "Order" not in screen_text(app)
@@ -58,7 +60,9 @@ async def test_relative_bounds_show_their_dates_and_launch_as_those_with_the_fol
         await until(pilot, "more (1 set)")
         app.tab.launch()
         await until(pilot, lambda: app.requests)
-        frozen = replace(TEN_DAYS, start=str(today - timedelta(days=3)), end=str(today), order="newest")
+        frozen = replace(
+            TEN_DAYS, start=str(today - timedelta(days=3)), end=str(today), timezone=zone, order="newest"
+        )
         assert app.requests[0].flags == frozen.flags()
         fill(app, start="", end="", from_bookmark="5")
         await until(pilot, "✗")

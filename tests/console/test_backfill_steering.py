@@ -22,7 +22,8 @@ def live(plan, states, partitions=(), **more):
 
 
 @pytest.mark.thorough
-async def test_each_of_two_live_backfills_is_watched_opened_and_steered():
+async def test_each_of_two_live_backfills_is_watched_opened_and_steered(monkeypatch):
+    monkeypatch.setattr("faucet_tui.console.backfill.steering._ECHO_S", 3600)
     loaded, app = config(), Frame(BackfillTab())
     march, april = make_plan(loaded, TEN_DAYS), make_plan(loaded, Request("2026-04-01", "2026-04-04"))
     partitions = [

@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -68,20 +66,20 @@ async def test_escape_ends_a_preview_that_is_waiting(monkeypatch):
         return children[-1]
 
     monkeypatch.setattr(asyncio, "create_subprocess_exec", remembered)
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n"
     config = CSV_TO_JSONL.replace("type: csv", "type: sqlite").replace(
-        "path: in.csv", "database_url: in.db\n      query: SELECT * FROM t"
+        "path: in.csv", f"database_url: in.db\n      query: {endless}"
     )
-    with closing(sqlite3.connect("in.db", isolation_level=None)) as source:
-        source.executescript("CREATE TABLE t (id); BEGIN EXCLUSIVE")
-        async with console(write_config(config)) as user:
-            assert children == []
-            await user.press("f5")
-            await user.sees("esc cancel")
-            await user.until(lambda: children)
-            await user.press("escape")
-            await user.until(lambda: children[0].returncode is not None)
-            assert children[0].returncode < 0
-            assert not isinstance(user.app.screen, Sheet)
+    Path("in.db").touch()
+    async with console(write_config(config)) as user:
+        assert children == []
+        await user.press("f5")
+        await user.sees("esc cancel")
+        await user.until(lambda: children)
+        await user.press("escape")
+        await user.until(lambda: children[0].returncode is not None)
+        assert children[0].returncode < 0
+        assert not isinstance(user.app.screen, Sheet)
 
 
 @pytest.mark.thorough

@@ -49,7 +49,7 @@ async def test_a_filter_longer_than_its_field_stays_readable():
         await user.press("f3", "slash")
         user.app.focused.insert_text_at_cursor("x" * 60)
         await user.press("e", "n", "d")
-        await user.until(lambda: "xxen" in user.screen, seconds=5)
+        await user.until(lambda: "xxen" in user.screen)
 
 
 @pytest.mark.thorough

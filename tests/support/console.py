@@ -5,12 +5,34 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from textual._context import active_app
+
 from faucet_tui.config.choices import NO_CHOICES
 from faucet_tui.console.app import Console
 from faucet_tui.console.dialogs import Ask
 from faucet_tui.console.themes import load_themes
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.tabs import screen_text
+
+_BUSY_S = 10
+
+
+async def settled(*_):
+    """Until the event loop has nothing left to do, and the screen is laid out and drawn."""
+    app, loop, deadline = active_app.get(), asyncio.get_running_loop(), time.monotonic() + _BUSY_S
+    while time.monotonic() < deadline:
+        await asyncio.sleep(0)
+        if loop._ready:
+            continue
+        if not (app.is_running and app.screen_stack):
+            return
+        screen = app.screen
+        if app._resize_event is not None:
+            app._check_resize()
+        elif screen._layout_required or screen._scroll_required or screen._callbacks:
+            screen._on_timer_update()
+        else:
+            return
 
 
 def write_config(content=CSV_TO_JSONL, name="orders.yaml"):
@@ -40,6 +62,8 @@ class User:
         while not condition():
             assert time.monotonic() < deadline, self.screen
             await asyncio.sleep(0.05)
+        # What made it true may not have reached the rest of the screen yet.
+        await settled()
 
     async def sees(self, text):
         await self.until(lambda: text in self.screen)

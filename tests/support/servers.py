@@ -5,11 +5,24 @@ import socket
 
 import pytest
 
+# Below those that the system hands to any other socket, which could take one before its server starts.
+_PORTS = range(21_000, 32_000)
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A TCP port that stays this process's own: holding its UDP twin tells other test processes so."""
+    for port in _PORTS:
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            claim.bind(("127.0.0.1", port))
+            with socket.socket() as probe:
+                probe.bind(("127.0.0.1", port))
+        except OSError:
+            claim.close()
+        else:
+            claim.detach()
+            return port
+    raise OSError(f"no port is free in {_PORTS}")
 
 
 def missing(reason):

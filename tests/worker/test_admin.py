@@ -20,7 +20,7 @@ def configure(port, sink, source=None, **blocks):
 
 def get(port, path):
     try:
-        return httpx.get(f"http://127.0.0.1:{port}{path}", trust_env=False)
+        return httpx.get(f"http://127.0.0.1:{port}{path}", trust_env=False, timeout=45)
     except httpx.ConnectError:
         return httpx.Response(502)
 

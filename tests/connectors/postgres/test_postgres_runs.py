@@ -1,5 +1,6 @@
 """The real command against the real server."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psycopg
@@ -53,7 +54,7 @@ def test_the_sample_backfill_resumes_after_a_kill(sample, postgres_url, run, sta
         )
         worker.kill()
         worker.wait()
-    wait_until(lambda: faucet("backfill", config, *RANGE, "--resume").returncode == 0, 15)
+    wait_until(lambda: faucet("backfill", config, *RANGE, "--resume").returncode == 0)
     assert sql(warehouse, "SELECT * FROM orders ORDER BY id") == run("SELECT * FROM orders ORDER BY id")
 
 
@@ -100,12 +101,22 @@ def test_a_run_that_loses_a_deadlock_writes_its_batch_again(postgres_url, run, s
     run("CREATE TABLE b (id int PRIMARY KEY, note text); INSERT INTO b VALUES (1, 'old'), (2, 'old')")
     source = postgres_block(postgres_url, query="SELECT generate_series(1, 2) AS id, 'new' AS note")
     sink = postgres_block(postgres_url, table_name="b", write_mode="upsert", key=["id"])
-    with psycopg.connect(postgres_url) as rival:
+    # A session looks for a deadlock only once in a wait, so the run is held on row 1 until it comes last.
+    run("""CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            PERFORM pg_advisory_xact_lock_shared(1); RETURN new; END $$;
+        CREATE TRIGGER gate BEFORE UPDATE ON b FOR EACH ROW WHEN (new.note = 'new')
+            EXECUTE FUNCTION gate()""")
+    waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
+    with psycopg.connect(postgres_url) as rival, ThreadPoolExecutor(1) as pool:
         # Whoever looks for the deadlock first is the one that is ended.
         rival.execute("SET deadlock_timeout = '1h'; UPDATE b SET note = 'rival' WHERE id = 2")
-        worker = start("run", write_config(source, sink))
-        wait_until(lambda: run("SELECT 1 FROM pg_locks WHERE NOT granted"))
-        rival.execute("UPDATE b SET note = 'rival' WHERE id = 1")
+        with psycopg.connect(postgres_url) as holder:
+            holder.execute("SELECT pg_advisory_lock(1)")
+            worker = start("run", write_config(source, sink))
+            wait_until(lambda: run(waiting))
+            crossing = pool.submit(rival.execute, "UPDATE b SET note = 'rival' WHERE id = 1")
+            wait_until(lambda: len(run(waiting)) == 2)
+        crossing.result()
     _, log = worker.communicate()
     assert worker.returncode == 0, log
     assert "deadlock detected" in log

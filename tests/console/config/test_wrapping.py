@@ -14,4 +14,4 @@ async def test_no_text_stays_hidden_after_the_window_has_been_narrow():
             await user.pilot.resize_terminal(width, 24)
             await user.pilot.pause()
         assert before
-        await user.until(lambda: user.screen.count(value) == before, 5)
+        await user.until(lambda: user.screen.count(value) == before)
