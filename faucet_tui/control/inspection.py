@@ -1,17 +1,16 @@
 """Preview and doctor, asked of a child process so that no driver ever loads or hangs in the console."""
 
 import asyncio
-import os
-import sys
-from contextlib import suppress
+import signal
 from pathlib import Path
 from typing import Literal, TypeVar
 
 import msgspec
 
 from faucet_tui.config.choices import NO_CHOICES, Choices
+from faucet_tui.control.child import ask
 from faucet_tui.core.durations import format_duration
-from faucet_tui.core.errors import FaucetError, explain
+from faucet_tui.core.errors import FaucetError
 
 Answer = TypeVar("Answer")
 
@@ -72,32 +71,10 @@ async def doctor(config: Path, text: str, choices: Choices = NO_CHOICES) -> list
 async def _ask(
     answer: type[Answer], command: str, flags: list[str], config: Path, text: str, choices: Choices
 ) -> Answer:
-    # -P: a file in the working directory must not stand in for one of our modules.
-    arguments = ["-P", "-m", "faucet_tui", command, CONSOLE_FLAG, *choices.flags(), *flags, "--", str(config)]
-    pipe = asyncio.subprocess.PIPE
     try:
-        child = await asyncio.create_subprocess_exec(
-            sys.executable,
-            *arguments,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            env={**os.environ, **choices.environment()},
-            start_new_session=True,
-        )
-    except (OSError, ValueError) as error:
-        raise FaucetError(f"cannot start {command}: {explain(error)}") from error
-    try:
-        out, err = await asyncio.wait_for(child.communicate(text.encode(errors="replace")), PATIENCE)
+        async with asyncio.timeout(PATIENCE):
+            return await ask(
+                answer, command, [CONSOLE_FLAG, *flags], config, choices, text=text, ended_by=signal.SIGKILL
+            )
     except TimeoutError:
         raise FaucetError(f"{command} did not end within {format_duration(PATIENCE)}") from None
-    finally:
-        if child.returncode is None:
-            with suppress(ProcessLookupError):
-                child.kill()
-            await child.communicate()
-    with suppress(msgspec.DecodeError):
-        # The last line, in case a connector has printed something of its own.
-        return msgspec.json.decode(out.rstrip().rpartition(b"\n")[2], type=answer)
-    words = err.decode(errors="replace").strip().removeprefix("error: ")
-    raise FaucetError(words or f"{command} ended with status {child.returncode} and no answer")

@@ -2,12 +2,12 @@
 
 import os
 import subprocess
-import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 
 from faucet_tui.config.choices import NO_CHOICES, Choices
+from faucet_tui.control.child import command_line, complaint
 from faucet_tui.control.messages import RunKind
 from faucet_tui.control.records import RUN_ID_VARIABLE, RunFiles, new_run_id
 from faucet_tui.core.errors import FaucetError, explain
@@ -19,13 +19,11 @@ _GLANCE = 0.02
 def launch(config: Path, kind: RunKind, flags: Sequence[str] = (), choices: Choices = NO_CHOICES) -> str:
     """Start the command that a person would type, detached, and return its run's id once it has one."""
     files = RunFiles.of(config, new_run_id())
-    # -P: a file in the working directory must not stand in for one of our modules.
-    command = [sys.executable, "-P", "-m", "faucet_tui", kind, *choices.flags(), *flags, "--", str(config)]
     try:
         files.make_folder()
         with files.path("out").open("wb") as out, files.path("err").open("wb") as err:
             worker = subprocess.Popen(
-                command,
+                command_line(kind, flags, config, choices),
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
@@ -42,7 +40,7 @@ def launch(config: Path, kind: RunKind, flags: Sequence[str] = (), choices: Choi
         if files.path("json").exists():
             return files.id
         if ended:
-            words = files.path("err").read_text(errors="replace").strip().removeprefix("error: ")
+            words = complaint(files.path("err").read_bytes())
             files.path("err").unlink()
             files.path("out").unlink()
             raise FaucetError(words or f"the worker ended at once, with status {worker.returncode}")

@@ -1,17 +1,14 @@
 """Dead letters as `dlq --json` gives them, asked of a child process so that the console loads no driver."""
 
-import asyncio
-import os
-import sys
+import signal
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from faucet_tui.config.choices import Choices
-from faucet_tui.core.errors import FaucetError, explain
+from faucet_tui.control.child import ask
 
 _Answer = TypeVar("_Answer")
 
@@ -68,43 +65,19 @@ async def list_letters(
     config: Path, choices: Choices, row: str | None = None, *, limit: int = DEFAULT_LIMIT
 ) -> Listing:
     """Raises FaucetError."""
-    return await _ask(Listing, ["list", f"--limit={limit}"], config, choices, row)
+    return await _ask(Listing, "dlq list", [f"--limit={limit}"], config, choices, row)
 
 
 async def replay(
     config: Path, choices: Choices, row: str | None = None, *, ids: Sequence[str] = (), dry_run: bool = False
 ) -> Replayed:
     """Raises FaucetError if it is refused. Cancelling it drains the replay."""
-    words = ["replay", *(f"--id={each}" for each in ids), *(["--dry-run"] if dry_run else [])]
-    return await _ask(Replayed, words, config, choices, row)
+    flags = [*(f"--id={each}" for each in ids), *(["--dry-run"] if dry_run else [])]
+    return await _ask(Replayed, "dlq replay", flags, config, choices, row)
 
 
 async def _ask(
-    answer: type[_Answer], words: list[str], config: Path, choices: Choices, row: str | None
+    answer: type[_Answer], command: str, flags: list[str], config: Path, choices: Choices, row: str | None
 ) -> _Answer:
-    flags = ["--json", *choices.flags(), *([f"--row={row}"] if row else [])]
-    # -P: a file in the working directory must not stand in for one of our modules.
-    command = [sys.executable, "-P", "-m", "faucet_tui", "dlq", *words, *flags, "--", str(config)]
-    try:
-        child = await asyncio.create_subprocess_exec(
-            *command,
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            env={**os.environ, **choices.environment()},
-            start_new_session=True,
-        )
-    except (OSError, ValueError) as error:
-        raise FaucetError(f"cannot start dlq {words[0]}: {explain(error)}") from error
-    try:
-        out, err = await child.communicate()
-    finally:
-        if child.returncode is None:
-            with suppress(ProcessLookupError):
-                child.terminate()
-            await child.communicate()
-    with suppress(msgspec.DecodeError):
-        # The last line, since a stdout sink prints its rows first.
-        return msgspec.json.decode(out.rstrip().rpartition(b"\n")[2], type=answer)
-    said = err.decode(errors="replace").strip().removeprefix("error: ")
-    raise FaucetError(said or f"dlq {words[0]} ended with status {child.returncode} and no answer")
+    flags = [*flags, "--json", *([f"--row={row}"] if row else [])]
+    return await ask(answer, command, flags, config, choices, ended_by=signal.SIGTERM)

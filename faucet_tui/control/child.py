@@ -1,0 +1,67 @@
+"""This program as a child process: the command that a person would type, and the answer that it prints."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from faucet_tui.config.choices import Choices
+from faucet_tui.core.errors import FaucetError, explain
+
+_Answer = TypeVar("_Answer")
+
+
+def command_line(command: str, flags: Sequence[str], config: Path, choices: Choices) -> list[str]:
+    """`command` is one word, or two such as `dlq list`. The child also needs `choices.environment()`."""
+    # -P: a file in the working directory must not stand in for one of our modules.
+    program = [sys.executable, "-P", "-m", "faucet_tui"]
+    return [*program, *command.split(), *choices.flags(), *flags, "--", str(config)]
+
+
+def complaint(stderr: bytes) -> str:
+    return stderr.decode(errors="replace").strip().removeprefix("error: ")
+
+
+async def ask(
+    answer: type[_Answer],
+    command: str,
+    flags: Sequence[str],
+    config: Path,
+    choices: Choices,
+    *,
+    text: str = "",
+    ended_by: signal.Signals,
+) -> _Answer:
+    """Give the command `text` on standard input, and read its JSON. Raises FaucetError if it prints none.
+
+    When this is cancelled, the child is sent `ended_by` and waited for.
+    """
+    pipe = asyncio.subprocess.PIPE
+    try:
+        child = await asyncio.create_subprocess_exec(
+            *command_line(command, flags, config, choices),
+            stdin=pipe if text else asyncio.subprocess.DEVNULL,
+            stdout=pipe,
+            stderr=pipe,
+            env={**os.environ, **choices.environment()},
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        raise FaucetError(f"cannot start {command}: {explain(error)}") from error
+    try:
+        out, err = await child.communicate(text.encode(errors="replace") or None)
+    finally:
+        if child.returncode is None:
+            with suppress(ProcessLookupError):
+                child.send_signal(ended_by)
+            await child.communicate()
+    with suppress(msgspec.DecodeError):
+        # The last line, since a stdout sink or a connector may have printed before it.
+        return msgspec.json.decode(out.rstrip().rpartition(b"\n")[2], type=answer)
+    raise FaucetError(complaint(err) or f"{command} ended with status {child.returncode} and no answer")
