@@ -7,15 +7,41 @@ from faucet_tui.config import shapes, upstream
 from faucet_tui.config.composition.merging import merged
 from faucet_tui.config.diagnostics import Findings, Fix, Keys, Span
 from faucet_tui.config.document import Component, Document
+from faucet_tui.config.syntax import Unreadable
 from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar, descend, is_null
 from faucet_tui.core import secrets
-from faucet_tui.core.blocks import Block, Mark
+from faucet_tui.core.blocks import Block, Mark, Severity
 from faucet_tui.core.text import nearest
 from faucet_tui.data.configs import SinkConfig
 
 # Suggestions are slow, and a mapping with more unknown keys than this is not one with typos.
 _MOST_SUGGESTIONS = 50
 _UNDER_CONFIG = "a type's own keys belong under 'config'"
+MAX_UNKNOWN_KEYS = 1000
+
+
+class BoundedFindings(Findings):
+    """Ends the load, by raising Unreadable, at more unknown keys than anyone would mend one by one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._unknown: set[Span] = set()
+
+    def add(
+        self,
+        span: Span,
+        keys: Keys,
+        code: str,
+        message: str,
+        severity: Severity = "error",
+        fix: Fix | None = None,
+    ) -> None:
+        if code == "unknown-key" and severity == "error":
+            self._unknown.add(span)
+            if len(self._unknown) > MAX_UNKNOWN_KEYS:
+                excess = f"more than {MAX_UNKNOWN_KEYS:,} keys are unknown, so the rest is not checked"
+                raise Unreadable(span, "limit", f"{excess}; is this file a pipeline's config?")
+        super().add(span, keys, code, message, severity, fix)
 
 
 def check_keys(annotation: Any, node: Node, keys: Keys, findings: Findings) -> Node:

@@ -12,7 +12,7 @@ from faucet_tui.config.composition.profiles import no_such_profile, with_profile
 from faucet_tui.config.diagnostics import ConfigFile, Diagnostic, Findings, Reading, Span, diagnostic
 from faucet_tui.config.document import Document
 from faucet_tui.config.environment import Environment
-from faucet_tui.config.keys import check_keys
+from faucet_tui.config.keys import BoundedFindings, check_keys
 from faucet_tui.config.loaded import Loaded
 from faucet_tui.config.reading import MAX_BYTES, TooLargeError, read_text
 from faucet_tui.config.spate.recognition import is_spates
@@ -76,7 +76,8 @@ def load_config(
         whole = diagnostic(Span(ConfigFile(path, ""), 0, 0), (), code, str(error))
         return Loaded(path, text or "", [whole], choices=choices)
     loaded, reading = _load(path, texts | {path: text}, choices, stand_ins)
-    if stand_ins and not loaded.valid:  # The stand-ins may be what is wrong.
+    stood_in = stand_ins and any(each.code == "unresolved" for each in loaded.warnings)
+    if stood_in and not loaded.valid:  # The stand-ins may be what is wrong.
         return load_config(path, text, choices, loaded.files)
     return replace(loaded, diagnostics=_with_slip_explained(loaded, reading))
 
@@ -109,7 +110,7 @@ def _with_slip_explained(loaded: Loaded, reading: Reading) -> list[Diagnostic]:
 def _load(
     path: Path, texts: Mapping[Path, str], choices: Choices, stand_ins: bool = False
 ) -> tuple[Loaded, Reading]:
-    file, findings = ConfigFile(path, texts[path]), Findings()
+    file, findings = ConfigFile(path, texts[path]), BoundedFindings()
     composition = Composition(file, texts, findings)
     checked = values = None
     parsed = True
