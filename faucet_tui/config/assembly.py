@@ -6,11 +6,12 @@ It works on the tree and bears any shape, so a mistake in one row does not hide 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from faucet_tui.config.composition.merging import merged
 from faucet_tui.config.diagnostics import Keys
 from faucet_tui.config.document import MAX_ROWS
 from faucet_tui.config.origins import Assembled, borrowed
 from faucet_tui.config.shared_auth import with_shared_auth
-from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar, child, find, is_null, place, trail
+from faucet_tui.config.tree import Items, Map, Node, Scalar, child, find, is_null, place, trail
 from faucet_tui.config.values import Values
 from faucet_tui.connectors.registry import Role
 from faucet_tui.core.text import nearest
@@ -117,7 +118,7 @@ class Assembly:
         if not (row and isinstance(own, Map) and isinstance(base, Map)):
             return self._with_auth(Assembled(template, base)), template
         entries = {name: entry for name, entry in own.entries.items() if not is_null(entry.value)}
-        node = _merged(base, replace(own, entries=entries))
+        node = merged(base, replace(own, entries=entries))
         if entries.keys() & {"type", "config"}:
             return self._with_auth(Assembled((*row, role), node, (borrowed((), template, base),))), template
         return self._with_auth(Assembled(template, node)), template
@@ -152,12 +153,3 @@ class Assembly:
 def _is_false(flag: Scalar) -> bool:
     """As the model reads it: a token's value is text."""
     return str(flag.value).lower() in ("false", "f", "no", "n", "off", "0")
-
-
-def _merged(base: Node, over: Node) -> Node:
-    if not (isinstance(base, Map) and isinstance(over, Map)):
-        return over
-    entries = dict(base.entries)
-    for name, (key, value) in over.entries.items():
-        entries[name] = Entry(key, _merged(entries[name].value, value) if name in entries else value)
-    return Map(over.span, entries, base.faulty or over.faulty)

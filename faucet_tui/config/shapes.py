@@ -1,6 +1,7 @@
 """What a model's annotations say may be written at each place."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -11,13 +12,19 @@ from faucet_tui.config.tree import Map, Node, Scalar, child
 from faucet_tui.core.blocks import Block
 
 
-def fields(model: type[Block]) -> dict[str, FieldInfo]:
+@cache
+def fields(model: type[Block]) -> Mapping[str, FieldInfo]:
     """By the key that a config writes."""
     return {field.alias or name: field for name, field in model.model_fields.items()}
 
 
 def annotation_of(field: FieldInfo) -> Any:
     return Annotated[(field.annotation, *field.metadata)] if field.metadata else field.annotation
+
+
+@cache
+def _annotations(model: type[Block]) -> Mapping[str, Any]:
+    return {key: annotation_of(field) for key, field in fields(model).items()}
 
 
 def _unwrapped(annotation: Any) -> Iterator[tuple[bool, Any]]:
@@ -75,8 +82,7 @@ def _tags(model: type[Block]) -> tuple[Any, ...]:
 def below(annotation: Any, node: Node | None, key: str | int) -> Any:
     """The annotation of `node[key]`."""
     if isinstance(node, Map) and (model := block_for(annotation, node)):
-        field = fields(model).get(str(key))
-        return annotation_of(field) if field else Any
+        return _annotations(model).get(str(key), Any)
     for each in alternatives(annotation):
         if get_origin(each) is not Literal and (
             arguments := [part for part in get_args(each) if part is not ...]

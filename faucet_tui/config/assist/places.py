@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any
@@ -66,7 +67,7 @@ class Place:
         return {tag: model for model in models for tag in facts.words(model, "type") if len(models) > 1}
 
     @property
-    def keys(self) -> dict[str, FieldInfo]:
+    def keys(self) -> Mapping[str, FieldInfo]:
         if self.model:
             return shapes.fields(self.model)
         first = next(iter(self.types.values()), None)
