@@ -2,10 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 from faucet_tui.config.clock import Clock, UnitSpan
@@ -23,12 +22,10 @@ from faucet_tui.planning.bookmarks import BOOKMARK_UNIT, check_bookmarks
 from faucet_tui.planning.coverage import gaps
 from faucet_tui.planning.filling import Filling
 from faucet_tui.planning.moments import format_moment, format_period, parse_moment
-from faucet_tui.planning.request import NothingToDoError, Order
+from faucet_tui.planning.request import NothingToDoError, Order, parsed
 from faucet_tui.planning.request import Request as Request
 from faucet_tui.planning.units import Period, Units, cut, pipeline_of, unit_of
 from faucet_tui.state.ledger import UnitSpanRecord
-
-_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,8 +138,8 @@ def settings_of(loaded: Loaded, request: Request) -> tuple[ZoneInfo, Window | No
     if not loaded.valid:
         raise FaucetError("the config has errors; fix them first")
     defaults = loaded.backfill
-    zone = defaults.timezone if request.timezone is None else _read("timezone", parse_zone, request.timezone)
-    window = defaults.window if request.window is None else _read("window", parse_window, request.window)
+    zone = defaults.timezone if request.timezone is None else parsed("timezone", parse_zone, request.timezone)
+    window = defaults.window if request.window is None else parsed("window", parse_window, request.window)
     return zone, None if request.by_bookmark else window
 
 
@@ -162,7 +159,7 @@ def assemble(loaded: Loaded, request: Request, units: Sequence[UnitSpan]) -> Pla
 def _range(request: Request, zone: ZoneInfo, now: datetime, covered: Sequence[UnitSpanRecord]) -> Period:
     def read(name: str, text: str | None, known: datetime | None) -> datetime:
         if text is not None or not request.fill_gaps:
-            return _read(name, lambda text: parse_moment(text, zone, now), text or "")
+            return parsed(name, lambda text: parse_moment(text, zone, now), text or "")
         if known is None:
             raise FaucetError("no backfill into this destination is known yet; pass --from and --to")
         return known
@@ -197,10 +194,3 @@ def _filling(loaded: Loaded, whole: Plan, windows: Units, covered: Sequence[Unit
     return replace(
         plan, asked=whole.asked, gaps=missing, notes=[f"{counted(len(missing), 'gap')} from {within}"]
     )
-
-
-def _read(name: str, parse: Callable[[str], _Value], text: str) -> _Value:
-    try:
-        return parse(text.strip())
-    except ValueError as error:
-        raise FaucetError(f"{name}: {error}") from None

@@ -1,11 +1,14 @@
 """What someone asks of a backfill, before it is planned."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from faucet_tui.core.errors import FaucetError
 
 Order = Literal["oldest", "newest"]
+
+_Value = TypeVar("_Value")
 
 
 class NothingToDoError(FaucetError):
@@ -57,3 +60,11 @@ class Request:
         switches = {"--fill-gaps": self.fill_gaps, "--allow-changed": self.allow_changed}
         words = [word for flag, value in values.items() if value is not None for word in (flag, str(value))]
         return words + [flag for flag, is_on in switches.items() if is_on]
+
+
+def parsed(name: str, parse: Callable[[str], _Value], text: str) -> _Value:
+    """What was typed for the flag or field `name`. Raises a FaucetError that names it."""
+    try:
+        return parse(text.strip())
+    except ValueError as error:
+        raise FaucetError(f"{name}: {error}") from None

@@ -20,7 +20,7 @@ from faucet_tui.planning.moments import format_moment, format_period, is_relativ
 from faucet_tui.planning.oddities import odd_units
 from faucet_tui.planning.plan import Plan, assemble, destination_of, make_plan, settings_of
 from faucet_tui.planning.request import NothingToDoError, Request
-from faucet_tui.planning.units import Units, cut
+from faucet_tui.planning.units import Units, cut, ids_of
 from faucet_tui.state.fingerprint import changes
 from faucet_tui.state.ledger import BackfillRecord, Ledger, UnitRecord
 
@@ -76,7 +76,7 @@ def range_of(record: BackfillRecord) -> str:
 
 def flags_of(units: Sequence[UnitSpan], records: Mapping[str, UnitRecord]) -> dict[str, str]:
     """Why each done unit that looks wrong does so, by id."""
-    names = [unit.id for unit in units]
+    names = ids_of(units)
     rows = [found.rows if (found := records.get(name)) and found.state == "done" else None for name in names]
     lengths = [length.total_seconds() for length in units.lengths()] if isinstance(units, Units) else [0.0]
     return {names[at]: why for at, why in odd_units(rows, lengths).items()}

@@ -48,8 +48,18 @@ class Units(Sequence[UnitSpan]):
 
 def unit_of(period: Period, zone: ZoneInfo) -> UnitSpan:
     start, end = period
-    name = start.isoformat()[:19].replace("-", "").replace(":", "") + "Z"
-    return UnitSpan(name, start.astimezone(zone), end.astimezone(zone))
+    return UnitSpan(_id_of(start), start.astimezone(zone), end.astimezone(zone))
+
+
+def ids_of(units: Sequence[UnitSpan]) -> list[str]:
+    """Without making each unit, which is most of the time that a large plan takes to read."""
+    if isinstance(units, Units):
+        return [_id_of(start) for start, _ in units.periods]
+    return [unit.id for unit in units]
+
+
+def _id_of(start: datetime) -> str:
+    return start.isoformat()[:19].replace("-", "").replace(":", "") + "Z"
 
 
 def pipeline_of(loaded: Loaded, unit: UnitSpan) -> Pipeline:

@@ -14,7 +14,7 @@ from faucet_tui.core.secrets import scrub
 from faucet_tui.planning.oddities import odd_units
 from faucet_tui.planning.plan import Plan
 from faucet_tui.planning.saved import reading_ledger
-from faucet_tui.planning.units import clock_of
+from faucet_tui.planning.units import clock_of, ids_of
 from faucet_tui.state.fingerprint import changes
 from faucet_tui.state.ledger import BackfillRecord, Ledger, UnitRecord
 
@@ -69,8 +69,7 @@ def read_standing(ledger: Ledger | None, history: Sequence[BackfillRecord], plan
     letters = []
     rows: list[int | None] = []
     seconds: list[float | None] = []
-    for unit in plan.units:
-        record = records.get(unit.id)
+    for record in map(records.get, ids_of(plan.units)):
         done = record if record and record.state == "done" else None
         letters.append(UNIT_LETTERS[record.state] if record else "q")
         rows.append(done.rows if done else None)

@@ -1,17 +1,14 @@
 """The time that a config is rendered for when it is only looked at."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import TypeVar
 
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.loaded import Loaded
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.windows import Window, parse_window, parse_zone
 from faucet_tui.planning.moments import format_moment, parse_moment
+from faucet_tui.planning.request import parsed
 from faucet_tui.planning.units import clock_of, cut
-
-T = TypeVar("T")
 
 
 def chosen_clock(
@@ -27,10 +24,10 @@ def chosen_clock(
             "choose none"
         )
     defaults = loaded.backfill
-    zone = defaults.timezone if timezone is None else _flag("timezone", parse_zone, timezone)
-    length = (defaults.window or Window(1, "d")) if window is None else _flag("window", parse_window, window)
+    zone = defaults.timezone if timezone is None else parsed("timezone", parse_zone, timezone)
+    length = (defaults.window or Window(1, "d")) if window is None else parsed("window", parse_window, window)
     yesterday = (datetime.now(zone).date() - timedelta(days=1)).isoformat()
-    first = _flag("from", lambda text: parse_moment(text, zone), yesterday if start is None else start)
+    first = parsed("from", lambda text: parse_moment(text, zone), yesterday if start is None else start)
     try:
         # Far enough that no long day or month is clipped.
         unit = cut(first, first + timedelta(seconds=2 * length.nominal_seconds), length, zone)[0]
@@ -38,10 +35,3 @@ def chosen_clock(
         raise FaucetError(f"window: {length} would end after the year 9999; use a shorter one") from None
     words = f"window {format_moment(unit.start, zone)} to {format_moment(unit.end, zone)} ({zone.key})"
     return clock_of(unit), words
-
-
-def _flag(name: str, parse: Callable[[str], T], text: str) -> T:
-    try:
-        return parse(text.strip())
-    except ValueError as error:
-        raise FaucetError(f"{name}: {error}") from None
