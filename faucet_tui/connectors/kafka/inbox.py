@@ -82,7 +82,7 @@ class Inbox:
         count = nbytes = 0
         with self._changed:
             for run in self._runs:
-                if count == most or (runs and nbytes + run.nbytes // 2 > BATCH_BYTES):
+                if runs and (count == most or nbytes + run.nbytes // 2 > BATCH_BYTES):
                     break
                 runs.append(run.slice(0, most - count) if most and count + len(run) > most else run)
                 count += len(runs[-1])
