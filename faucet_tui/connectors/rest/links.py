@@ -3,15 +3,17 @@
 import re
 
 _PART = re.compile(
-    r"""<(?P<target>[^<>]*)>|;\s*(?P<name>[^\s=;,]+)\s*(?:=\s*(?P<value>"(?:\\.|[^"\\])*"|[^;,]*))?"""
+    r"<(?P<target>[^<>]*)>"
+    r"|(?:^|,)\s*(?P<bare>[^\s<>;,][^\s<>;]*)"  # Some APIs leave the brackets out.
+    r"""|;\s*(?P<name>[^\s=;,]+)\s*(?:=\s*(?P<value>"(?:\\.|[^"\\])*"|[^;,]*))?"""
 )
 
 
 def next_link(header: str) -> str | None:
     target = None
     for part in _PART.finditer(header):
-        if part["target"] is not None:
-            target = part["target"].strip()
+        if part["name"] is None:
+            target = part["bare"] or part["target"].strip()
         elif target is not None and part["name"].lower() == "rel":
             if "next" in (part["value"] or "").strip("\"' ").lower().split():
                 return target

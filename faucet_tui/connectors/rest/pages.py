@@ -39,6 +39,8 @@ class Pages:
         self._partition = partition
         self._bookmark = bookmark
         self._pager = Pager(config.pagination)
+        self._usual_error: Any = None
+        """What came beside the last records: some APIs say `"error": "OK"` on every page."""
         self.ended = False
         self.complete = False
         """Whether it ended because there is no more."""
@@ -82,8 +84,10 @@ class Pages:
             found = JsonPath(path).find(body)
         if reply.status == 202 and not any(found):  # The page is still being made.
             raise reply.busy()
-        if path and body and not found and not self._config.allow_missing_records_path:
-            _require_empty_list(reply, body, path)
+        if found:
+            self._usual_error = _error_in(body)
+        elif path and body and not self._config.allow_missing_records_path:
+            _require_empty_list(reply, body, path, self._usual_error)
         return found
 
     def _sorted(self, found: list[Any]) -> Page:
@@ -105,7 +109,11 @@ class Pages:
         return "it is not a JSON object; check `records_path`"
 
 
-def _require_empty_list(reply: Reply, body: Any, path: str) -> None:
+def _error_in(body: Any) -> Any:
+    return (body.get("error") or body.get("errors")) if isinstance(body, dict) else None
+
+
+def _require_empty_list(reply: Reply, body: Any, path: str, usual_error: Any) -> None:
     """Otherwise a slip in the path, or an error sent as 200, would pass for the end of the data."""
     holder = re.match(r"\$(\.[\w-]+|\['[^'\\]*'\]|\[\"[^\"\\]*\"\])*", path)
     if_empty = "set `allow_missing_records_path` if that is how an empty page looks"
@@ -114,7 +122,7 @@ def _require_empty_list(reply: Reply, body: Any, path: str) -> None:
             f"{reply.origin} answered with nothing at {holder[0]}: {reply.excerpt}; "
             f"correct `records_path`, or {if_empty}"
         )
-    if isinstance(body, dict) and (body.get("error") or body.get("errors")):
+    if (error := _error_in(body)) and error != usual_error:
         raise FaucetError(
             f"{reply.origin} answered with an error and no records: {reply.excerpt}; retry, or {if_empty}"
         )
