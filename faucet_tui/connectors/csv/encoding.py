@@ -72,16 +72,13 @@ def cells_of(batch: Batch) -> Cells:
     """A column for every field that any record has, in the order that they first appear."""
     if isinstance(batch, TableBatch):
         table = batch.table()
+        _require_room(table.num_columns, COLUMN_LIMIT)
         return {name: _column_texts(name, table.column(name)) for name in table.column_names}
     # Not by way of a table, where a column could not mix types.
     records = batch.records()
     names = dict.fromkeys(name for record in records for name in record)
-    most = MAX_FIELDS if any(len(record) < len(names) for record in records) else COLUMN_LIMIT
-    if len(names) > most:
-        raise RecordError(
-            f"the records have {len(names):,} different keys, and at most {most:,} can be columns; "
-            "write them as JSON lines"
-        )
+    sparse = any(len(record) < len(names) for record in records)
+    _require_room(len(names), MAX_FIELDS if sparse else COLUMN_LIMIT)
     return {name: _texts(name, [record.get(name) for record in records]) for name in names}
 
 
@@ -92,6 +89,14 @@ def runs_of_cells(batch: Batch) -> Iterator[tuple[Cells, int]]:
         return
     for names, values in batch.tuples():
         yield dict(zip(names, map(_texts, names, zip(*values, strict=True)), strict=True)), len(values)
+
+
+def _require_room(columns: int, most: int) -> None:
+    if columns > most:
+        raise RecordError(
+            f"the records have {columns:,} different keys, and at most {most:,} can be columns; "
+            "write them as JSON lines"
+        )
 
 
 def _texts(name: str, values: Collection[Any]) -> Array:
