@@ -6,7 +6,7 @@ import threading
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from io import BytesIO
 from typing import Any
@@ -43,7 +43,7 @@ class Wire:
         request.extensions["trace"] = self._note_socket
         deadline = time.monotonic() + self._timeout
         try:
-            with closing(self._client.send(request, stream=True)) as response:
+            with _released(self._client.send(request, stream=True)) as response:
                 try:
                     return Reply(response, _body(response, deadline))
                 except (httpx.RequestError, zlib.error, FaucetError):
@@ -92,6 +92,16 @@ class Wire:
 @cache
 def _trusted() -> ssl.SSLContext:
     return httpx.create_ssl_context()
+
+
+@contextmanager
+def _released(response: httpx.Response) -> Iterator[httpx.Response]:
+    try:
+        yield response
+    finally:
+        response.close()
+        # Its own stream refers back to it, which would keep the request's body until a garbage collection.
+        response.stream = httpx.ByteStream(b"")
 
 
 def _body(response: httpx.Response, deadline: float) -> bytes:
