@@ -30,6 +30,24 @@ def _spoil(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error(_SPOIL, _spoil)
 
 
+def archive_error(place: str, codec: str | None, error: OSError, remedy: str) -> FaucetError:
+    """What a decompressor's failure means. `remedy` says how to get a sound copy."""
+    if "too much memory" in str(error):
+        return FaucetError(
+            f"{place} needs a zstd window of more than {format_size(ZSTD_WINDOW_LIMIT)}, "
+            "the limit; compress it again without --long"
+        )
+    if _is_truncation(error):
+        return FaucetError(f"{place} is a truncated {codec} file; {remedy}, or wait until it is written")
+    return FaucetError(
+        f"{place} is not a sound {codec} file ({error}); {remedy}, or set `compression` to what it is"
+    )
+
+
+def _is_truncation(error: OSError) -> bool:
+    return "truncated" in str(error).lower()
+
+
 class Window(NamedTuple):
     text: bytes
     at_end: bool
@@ -105,21 +123,8 @@ class ConvertedContent(Content):
             self._archive = None
             if error.errno is not None:
                 raise
-            if "too much memory" in str(error):
-                raise FaucetError(
-                    f"{self._path} needs a zstd window of more than {format_size(ZSTD_WINDOW_LIMIT)}, "
-                    "the limit; compress it again without --long"
-                ) from None
-            if "truncated" not in str(error).lower():
-                raise FaucetError(
-                    f"{self._path} is not a sound {self._codec} file ({error}); "
-                    "fetch it again, or set `compression` to what it is"
-                ) from None
-            if not growing:
-                raise FaucetError(
-                    f"{self._path} is a truncated {self._codec} file; "
-                    "fetch it again, or wait until it is written"
-                ) from None
+            if not (growing and _is_truncation(error)):
+                raise archive_error(self._path, self._codec, error, "fetch it again") from None
             return b""
         self._unpacked += len(chunk)
         if not chunk:

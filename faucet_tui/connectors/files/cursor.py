@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from faucet_tui.connectors.files.content import Content, Window
@@ -17,6 +18,50 @@ _SMALLEST_WINDOW = 64 * KIB
 T = TypeVar("T")
 
 
+class Windows:
+    """Offers a decoder more and more text, until it has enough or there is no more.
+
+    `read` gives up to so many bytes, always from the same place.
+    """
+
+    def __init__(self, decoder: Decoder, limit: int, advice: str) -> None:
+        """`advice` is for a record that is longer than `limit`."""
+        self._decoder = decoder
+        self._limit = limit
+        self._advice = advice
+        self._size = BATCH_BYTES
+
+    def begin(self, read: Callable[[int], Window], *, growing: bool) -> tuple[Window, int | None]:
+        return self._widen(read, _SMALLEST_WINDOW, 1, growing, self._decoder.begin)
+
+    def cut(self, read: Callable[[int], Window], line: int, *, growing: bool) -> tuple[Window, Piece | None]:
+        window, piece = self._widen(read, self._size, line, growing, partial(self._decoder.cut, line=line))
+        if piece is not None:
+            # A small `batch_size` would otherwise read the same megabytes again for every batch.
+            self._size = min(BATCH_BYTES, max(_SMALLEST_WINDOW, 2 * piece.size))
+        return window, piece
+
+    def _widen(
+        self,
+        read: Callable[[int], Window],
+        size: int,
+        line: int,
+        growing: bool,
+        decode: Callable[..., T | None],
+    ) -> tuple[Window, T | None]:
+        while True:
+            window = read(size)
+            found = decode(window.text, final=window.at_end and not growing) if window.text else None
+            if found is not None or window.at_end:
+                return window, found
+            if size >= self._limit:
+                raise FaucetError(
+                    f"{self._decoder.place(line)}: this record is longer than "
+                    f"{format_size(self._limit)}, the limit; {self._advice}"
+                )
+            size = min(self._limit, 4 * size)
+
+
 class Cursor:
     def __init__(self, content: Content, decoder: Decoder, position: FilePosition) -> None:
         self.position = position
@@ -25,9 +70,10 @@ class Cursor:
         self.at_end = False
         """Whether the last call left nothing."""
         self._content = content
-        self._decoder = decoder
+        self._windows = Windows(
+            decoder, RECORD_LIMIT, "look for a quote that is never closed, or for missing line breaks"
+        )
         self._first_record: int | None = None
-        self._window = BATCH_BYTES
 
     def advance(self, descriptor: int, *, growing: bool) -> Poll | None:
         """The next records, or None if no whole one is left."""
@@ -47,51 +93,21 @@ class Cursor:
         )
 
     def _next_piece(self, descriptor: int, growing: bool) -> Piece | None:
+        read = partial(self._content.window, descriptor, growing=growing)
         if self._first_record is None:
-            (text, _), self._first_record = self._widen(descriptor, 0, _SMALLEST_WINDOW, growing, self._begin)
+            (text, _), self._first_record = self._windows.begin(partial(read, 0), growing=growing)
             if self._first_record is None:
                 return None
             if self.position.offset == 0 and self._first_record:
                 self._pass(text, self._first_record)
-        (text, at_end), piece = self._widen(
-            descriptor, self.position.offset, self._window, growing, self._cut
+        (text, at_end), piece = self._windows.cut(
+            partial(read, self.position.offset), self.position.line + 1, growing=growing
         )
         self.unfinished_lines = 0 if piece else count_lines(text, len(text) - text.endswith(b"\r"))
         self.at_end = at_end and len(text) == (piece.size if piece else 0)
         if piece is not None:
             self._pass(text, piece.size)
-            # A small `batch_size` would otherwise read the same megabytes again for every batch.
-            self._window = min(BATCH_BYTES, max(_SMALLEST_WINDOW, 2 * piece.size))
         return piece
-
-    def _begin(self, text: bytes, final: bool) -> int | None:
-        return self._decoder.begin(text, final=final)
-
-    def _cut(self, text: bytes, final: bool) -> Piece | None:
-        return self._decoder.cut(text, self.position.line + 1, final=final)
-
-    def _widen(
-        self,
-        descriptor: int,
-        offset: int,
-        size: int,
-        growing: bool,
-        decode: Callable[[bytes, bool], T | None],
-    ) -> tuple[Window, T | None]:
-        """Offer `decode` more and more text, until it has enough or there is no more."""
-        while True:
-            text, at_end = self._content.window(descriptor, offset, size, growing=growing)
-            found = decode(text, at_end and not growing) if text else None
-            if found is not None or at_end:
-                return Window(text, at_end), found
-            if size >= RECORD_LIMIT:
-                line = self.position.line + 1 if offset else 1
-                raise FaucetError(
-                    f"{self._decoder.place(line)}: this record is longer than "
-                    f"{format_size(RECORD_LIMIT)}, the limit; look for a quote that is never closed, "
-                    "or for missing line breaks"
-                )
-            size = min(RECORD_LIMIT, 4 * size)
 
     def _pass(self, text: bytes, size: int) -> None:
         self.position = self.position._replace(

@@ -5,8 +5,8 @@ from typing import Literal
 
 import pyarrow as pa
 
+from faucet_tui.connectors.files.content import archive_error
 from faucet_tui.connectors.s3.bucket import Bucket
-from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.sizes import MIB
 
 RANGE_BYTES = 8 * MIB
@@ -75,9 +75,4 @@ class Content:
         try:
             return self._stream.read(size)
         except OSError as error:
-            if "truncated" in str(error).lower():
-                raise FaucetError(f"{self.url} is a truncated {self._codec} file; upload it again") from None
-            raise FaucetError(
-                f"{self.url} is not a sound {self._codec} file ({error}); "
-                "upload it again, or set `compression` to what it is"
-            ) from None
+            raise archive_error(self.url, self._codec, error, "upload it again") from None

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import msgspec
 
+from faucet_tui.connectors.files.content import Window
+from faucet_tui.connectors.files.cursor import Windows
 from faucet_tui.connectors.files.decoder import RECORD_LIMIT, count_lines
 from faucet_tui.connectors.jsonl.source import JsonlDecoder
 from faucet_tui.connectors.s3.content import Content
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.core.sizes import KIB, MIB, format_size
+from faucet_tui.core.sizes import MIB, format_size
 from faucet_tui.data.batch import BATCH_BYTES, Batch
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.source import BadRecord
 from faucet_tui.data.values import UNREADABLE, why_unreadable
 
 ARRAY_LIMIT = 64 * MIB
-
-_SMALLEST_WINDOW = 64 * KIB
 
 
 class Place(NamedTuple):
@@ -34,33 +34,24 @@ Step = tuple[Batch | None, Sequence[BadRecord], Place]
 
 
 def _json_lines(content: Content, start: Place, batch_size: int | None) -> Iterator[Step]:
-    decoder = JsonlDecoder(content.url, batch_size)
-    line, offset = start.done, start.offset
+    advice = "look for missing line breaks, or set `file_format` to what it is"
+    windows = Windows(JsonlDecoder(content.url, batch_size), RECORD_LIMIT, advice)
+    line, offset, text = start.done, start.offset, b""
+
+    def read(size: int) -> Window:
+        nonlocal text
+        text += content.read(size + 1 - len(text))
+        return Window(text[:size], len(text) <= size)
+
     content.skip(offset)
-    text = content.read(_SMALLEST_WINDOW)
     if offset == 0:
-        offset = decoder.begin(text, final=True) or 0
+        offset = windows.begin(read, growing=False)[1] or 0
         text = text[offset:]
-    window = BATCH_BYTES
-    while True:
-        text += content.read(window + 1 - len(text))
-        if not text:
-            return
-        final = len(text) <= window
-        if piece := decoder.cut(text[:window], line + 1, final=final):
-            line += count_lines(text, piece.size) + (text[piece.size - 1] not in b"\r\n")
-            offset += piece.size
-            text = text[piece.size :]
-            yield piece.batch, piece.bad, Place(line, offset, content.size - content.stored_before(offset))
-            # A small `batch_size` would otherwise copy the same megabytes again for every batch.
-            window = min(BATCH_BYTES, max(_SMALLEST_WINDOW, 2 * piece.size))
-        elif window < RECORD_LIMIT:
-            window = min(RECORD_LIMIT, 4 * window)
-        else:
-            raise FaucetError(
-                f"{decoder.place(line + 1)}: this record is longer than {format_size(RECORD_LIMIT)}, "
-                "the limit; look for missing line breaks, or set `file_format` to what it is"
-            )
+    while piece := windows.cut(read, line + 1, growing=False)[1]:
+        line += count_lines(text, piece.size) + (text[piece.size - 1] not in b"\r\n")
+        offset += piece.size
+        text = text[piece.size :]
+        yield piece.batch, piece.bad, Place(line, offset, content.size - content.stored_before(offset))
 
 
 def _json_array(content: Content, start: Place, batch_size: int | None) -> Iterator[Step]:
