@@ -55,7 +55,8 @@ def look_ahead(loaded: Loaded, fields: Fields, ledger_id: str | None) -> Outlook
     """The saved plan of `ledger_id` if there is one, and else the plan that `fields` ask for."""
     if not loaded.valid:
         problem = loaded.errors[0]
-        words = f"the config has an error on line {problem.line}: {problem.message}"
+        elsewhere = f" of {file}" if (file := problem.file_from(loaded.path)) else ""
+        words = f"the config has an error on line {problem.line}{elsewhere}: {problem.message}"
         return Outlook(refusal=explain(FaucetError(words)))
     outlook = Outlook(loaded, _name(loaded.path))
     try:
