@@ -43,8 +43,8 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
 
     BINDINGS: ClassVar[list[BindingType]] = bindings()
 
-    def __init__(self, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self) -> None:
+        super().__init__()
         self._form = RangeForm()
         self._frame, self._status, self._windows = RangeFrame(self._form), Status(), Windows()
         self._planner = Planner(self._form, lambda: self.display, self._planned)

@@ -100,9 +100,9 @@ class MonitorTab(Vertical):
         Binding("escape", "back", "Back", show=False, tooltip="Show every pane and every partition again"),
     ]
 
-    def __init__(self, id: str | None = None, *, read_only: bool = False) -> None:
+    def __init__(self, *, read_only: bool = False) -> None:
         """With `read_only` the run is another's: nothing here acts on it, or says to."""
-        super().__init__(id=id)
+        super().__init__()
         self._read_only = read_only
         self._layout: object = None
         self._snapshot: RunSnapshot | None = None

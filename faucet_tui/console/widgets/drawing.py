@@ -45,11 +45,6 @@ def filled_cells(fraction: float, width: int) -> int:
     return max(0, min(width - 1, max(1, round(fraction * width))))
 
 
-def bar(fraction: float, width: int, style: Style, palette: Palette) -> Text:
-    filled = filled_cells(fraction, width)
-    return Text.assemble(("━" * filled, style), ("┄" * (width - filled), palette.faint))
-
-
 def sparkline(values: Sequence[float], width: int) -> str:
     """The latest `width` values, from zero to their largest."""
     latest = values[max(0, len(values) - width) :]
