@@ -18,6 +18,15 @@ from tests.support.schema_registry import registry_fixture  # noqa: F401
 ORDER = {"type": "record", "name": "Order", "fields": [{"name": "id", "type": "long"}]}
 
 
+# Long enough for a busy broker to give its refusal. The tests that use it wait all of it out.
+REFUSED_WITHIN = 5
+
+
+@pytest.fixture(autouse=True)
+def patient_connecting(monkeypatch):
+    monkeypatch.setattr("faucet_tui.connectors.kafka.producing._CONNECT_WITHIN", 30)
+
+
 @pytest.fixture
 def cluster():
     cluster = MockCluster()
@@ -147,7 +156,7 @@ def test_a_setting_that_the_client_lacks_is_named(cluster):
 
 
 def test_an_unreachable_broker_is_a_passing_error_that_names_it_and_the_topic(cluster):
-    keys = to(cluster, message_timeout="300ms")
+    keys = to(cluster, message_timeout="2s")
     place = f"topic orders at {cluster.brokers}"
     with opened_sink("kafka", **keys) as sink:
         cluster.stop()
@@ -187,7 +196,7 @@ def test_a_run_sends_a_file_with_each_key_in_order(kafka, start):
 )
 def test_an_unknown_topic_is_a_lasting_error(kafka, topic):
     with pytest.raises(FaucetError, match=r"topic absent.*create the topic") as error:
-        write_all("kafka", batch({"to": "absent"}), **to(kafka, topic=topic, message_timeout=1))
+        write_all("kafka", batch({"to": "absent"}), **to(kafka, topic=topic, message_timeout=REFUSED_WITHIN))
     assert error.type is FaucetError
 
 
@@ -209,7 +218,10 @@ def test_a_wrong_password_is_a_lasting_error_and_the_right_one_works(kafka):
         auth = {"type": "sasl_plain", "config": {"username": USER, "password": password}}
         return to(kafka, topic, brokers=kafka.addresses["SASL_PLAINTEXT"], auth=auth, message_timeout=timeout)
 
-    with closing(build("sink", "kafka", **keys("wrong", 1))) as sink, pytest.raises(FaucetError) as error:
+    with (
+        closing(build("sink", "kafka", **keys("wrong", REFUSED_WITHIN))) as sink,
+        pytest.raises(FaucetError) as error,
+    ):
         sink.open(Opening())
     assert error.type is FaucetError
     assert "check auth" in str(error.value)
@@ -219,7 +231,7 @@ def test_a_wrong_password_is_a_lasting_error_and_the_right_one_works(kafka):
 
 @ON_BROKER
 def test_an_untrusted_certificate_is_a_lasting_error(kafka):
-    keys = to(kafka, brokers=kafka.addresses["SSL"], auth={"type": "ssl"}, message_timeout=1)
+    keys = to(kafka, brokers=kafka.addresses["SSL"], auth={"type": "ssl"}, message_timeout=REFUSED_WITHIN)
     with pytest.raises(FaucetError, match="check the certificates") as error:
         write_all("kafka", **keys)
     assert error.type is FaucetError

@@ -30,12 +30,12 @@ def read(kafka, topic, **keys):
 
 def test_with_no_broker_it_is_connecting_and_then_names_broker_and_topic_s13():
     nobody = f"127.0.0.1:{free_port()}"
-    with running({"brokers": nobody, "topics": ["orders"], "group_id": "g", "startup_timeout": 2}) as run:
+    with running({"brokers": nobody, "topics": ["orders"], "group_id": "g", "startup_timeout": 5}) as run:
         connecting = wait_until(lambda: run.engine.progress().error)
         outcome = run.outcome()
     assert connecting.startswith(f"connecting to {nobody} for orders (0:0")
     assert outcome.state == "failed"
-    assert f"no broker answered at {nobody} for orders within 2s" in outcome.error
+    assert f"no broker answered at {nobody} for orders within 5s" in outcome.error
     assert "Connection refused" in outcome.error
 
 
@@ -76,7 +76,6 @@ def test_a_property_that_the_client_lacks_is_named(kafka):
 
 
 def test_a_read_between_times_fails_in_one_error_when_its_broker_vanishes(monkeypatch):
-    monkeypatch.setattr(cluster, "REQUEST_TIMEOUT", 0.5)
     monkeypatch.setattr(source, "_FETCH_WAIT", 0.1)
     broker = MockCluster()
     broker.produce("orders", [b"{}"] * 10)
@@ -85,6 +84,7 @@ def test_a_read_between_times_fails_in_one_error_when_its_broker_vanishes(monkey
     keys = {"brokers": broker.brokers, "topics": ["orders"], "end_time": "2100-01-01T00:00:00Z"}
     with running(keys, retry=Retry(max_attempts=2, base_ms=1)) as run:
         wait_until(lambda: len(run.records) == 10)
+        monkeypatch.setattr(cluster, "REQUEST_TIMEOUT", 0.5)
         broker.stop()
         outcome = run.outcome()
     assert outcome.state == "failed"

@@ -58,7 +58,7 @@ def test_a_write_that_outlasts_the_drain_of_its_partition_is_not_committed_s2(ka
             wait_until(lambda number=number: len(held) == 5 * (number + 1))
         with running(source_keys(kafka, topic), gate=refuse) as second:
             (moved,) = wait_until(second.partitions)
-            (kept,) = first.partitions()
+            (kept,) = wait_until(lambda: first.partitions().keys() - {moved})
             release.set()
             wait_until(lambda: len(first.records) == 10 and kafka.committed(topic).get(kept) == 5)
             first.stop()
@@ -88,11 +88,11 @@ def test_every_partition_advances_at_a_ceiling_of_one_while_a_member_joins_s3(ka
 def test_a_blocked_sink_costs_neither_membership_nor_messages_and_lag_goes_on_growing_s4(kafka):
     topic, release = kafka.topic(2), threading.Event()
     kafka.produce(topic, numbered(3000, pad="x" * 10_000), 2)
-    keys = source_keys(kafka, topic, session_timeout=1.5, extra_client_config={"max.poll.interval.ms": 1500})
+    keys = source_keys(kafka, topic, session_timeout=5, extra_client_config={"max.poll.interval.ms": 5000})
     with running(keys, gate=lambda records: release.wait(45), max_pending_batches=1) as run:
         wait_until(lambda: sum(filter(None, run.lags().values())) == 3000)
         members = kafka.members(topic)
-        time.sleep(2 * 1.5)
+        time.sleep(5 + 2)
         kafka.produce(topic, numbered(10, 3000), 2)
         wait_until(lambda: sum(run.lags().values()) == 3010)
         assert kafka.members(topic) == members

@@ -140,6 +140,10 @@ def test_a_backfill_resumes_after_a_kill_and_leaves_the_live_group_alone(kafka, 
     times = {"start_time": "${backfill.start}", "end_time": "${backfill.end}"}
     source = {"type": "kafka", "config": source_keys(kafka, topic, unwrap=True, **times)}
     sql("out.db", "CREATE TABLE orders (id INTEGER PRIMARY KEY)")
+    sql("out.db", "PRAGMA journal_mode = WAL")
+    # The fifth window's write never ends, so the backfill is still there to be killed.
+    spin = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n"
+    sql("out.db", f"CREATE TRIGGER gate BEFORE INSERT ON orders WHEN new.id = 50 BEGIN SELECT ({spin}); END")
     command = ("backfill", write_config(source), "--window", "1h")
     command += ("--from", "2026-05-01T01:00:00Z", "--to", "2026-05-01T09:00:00Z")
 
@@ -147,6 +151,7 @@ def test_a_backfill_resumes_after_a_kill_and_leaves_the_live_group_alone(kafka, 
     wait_until(lambda: len(sql("out.db", "SELECT id FROM orders")) >= 21)
     process.kill()
     process.communicate()
+    sql("out.db", "DROP TRIGGER gate")
     assert len(sql("out.db", "SELECT id FROM orders")) < 80
     # A window that is done is not read again, so what is taken from it stays away.
     sql("out.db", "DELETE FROM orders WHERE id = 10")
