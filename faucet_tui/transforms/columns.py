@@ -26,6 +26,8 @@ class Column(NamedTuple):
     """An Arrow array, or a list of Record values, which may mix types."""
     origin: str | None = None
     """Its name in `ColumnBatch.source`, while its values are unchanged."""
+    inferred: bool = False
+    """Whether only its values gave it a type, which it then loses with the last of them."""
 
     @classmethod
     def of(cls, values: list[Any], if_all_null: Type = None) -> "Column":
@@ -80,7 +82,9 @@ class Column(NamedTuple):
         if isinstance(self.cells, list):
             return Column(list(map(self.cells.__getitem__, indices.to_pylist())), self.origin)
         viewed = self.cells.type == pa.string_view()  # Arrow takes no rows from a view.
-        return Column((plain(self.cells) if viewed else self.cells).take(indices), self.origin)
+        taken = (plain(self.cells) if viewed else self.cells).take(indices)
+        emptied = self.inferred and taken.null_count == len(taken)
+        return self._replace(cells=pa.nulls(len(taken)) if emptied else taken)
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,8 @@ class ColumnBatch(Batch):
         """None unless all of its records have the same fields, in the same order."""
         if isinstance(batch, ColumnBatch):
             return batch
+        if isinstance(batch, _Settled):
+            return cls(batch.columns, batch.rows)
         if isinstance(batch, TableBatch):
             table = batch.table()
             return cls(dict(zip(table.column_names, map(Column, table.columns), strict=True)), batch.rows)
@@ -126,7 +132,7 @@ class ColumnBatch(Batch):
         """As a TableBatch if it can be one, since sinks write those fastest."""
         if any(isinstance(column.cells, list) for column in self.columns.values()):
             return self
-        return TableBatch(self.table())
+        return _Settled(self)
 
     @property
     def rows(self) -> int:
@@ -152,7 +158,7 @@ class ColumnBatch(Batch):
         if self.picked is not None:
             typed = typed.take(self.picked)
         arrays: dict[str, Array] = {}
-        for name, (cells, origin) in self.columns.items():
+        for name, (cells, origin, _) in self.columns.items():
             if origin is not None:
                 arrays[name] = typed.column(origin)
             else:
@@ -167,6 +173,14 @@ class ColumnBatch(Batch):
         return RowBatch(list(self.columns), list(zip(*values, strict=True)) if values else [()] * self.count)
 
 
+class _Settled(TableBatch):
+    """A table that keeps, for the next transform, what is known of its columns."""
+
+    def __init__(self, batch: ColumnBatch) -> None:
+        super().__init__(batch.table())
+        self.columns = batch.columns
+
+
 def indices_of(rows: Iterable[int]) -> Array:
     return pa.array(list(rows), pa.int64())
 
@@ -175,4 +189,6 @@ def columns_of(records: Sequence[Record]) -> dict[str, Column] | None:
     """None unless there are records, and all have the same fields in the same order."""
     if not records or not all(map(tuple(records[0]).__eq__, map(tuple, records))):
         return None
-    return {name: Column.of(list(map(itemgetter(name), records))) for name in records[0]}
+    return {
+        name: Column.of(list(map(itemgetter(name), records)))._replace(inferred=True) for name in records[0]
+    }
