@@ -165,7 +165,8 @@ def _print(run: "RunSnapshot", output: Output) -> None:
     if output is Output.text:
         # Standard output may be carrying the rows. A log that cannot be written does not fail the run.
         with suppress(OSError):
-            print(printable("\n".join(_lines(run)), keep="\n"), file=sys.stderr)
+            for line in _lines(run):
+                print(printable(line, keep="\n"), file=sys.stderr)
     elif output is Output.json:
         print(json.dumps(_summary(run), indent=2))
     else:

@@ -8,7 +8,7 @@ import gc
 import threading
 import time
 
-_PERIOD = 1.0
+_PERIOD, _LONGEST_PERIOD = 1.0, 10.0
 _SHARE = 0.03
 """Of a core. A collection takes longer with thousands of partitions, and then comes less often."""
 
@@ -24,7 +24,7 @@ def _collect() -> None:
     gc.freeze()  # What starting up made is there to stay, and need not be walked each time.
     cost = 0.0
     while True:
-        time.sleep(max(_PERIOD, cost / _SHARE))
+        time.sleep(min(_LONGEST_PERIOD, max(_PERIOD, cost / _SHARE)))
         began = time.thread_time()
         gc.collect()
         cost = time.thread_time() - began
