@@ -16,9 +16,9 @@ from faucet_tui.backfill.unit import engine_for
 from faucet_tui.backfill.wire import Cancel, Lease, Logged, Retire
 from faucet_tui.control.messages import Progress
 from faucet_tui.core.errors import explain
-from faucet_tui.core.garbage import collect_by_the_clock
 from faucet_tui.core.lean import stay_lean
 from faucet_tui.core.secrets import scrub
+from faucet_tui.core.tuning import tune_for_moving_rows
 from faucet_tui.engine.crew import CALLING
 from faucet_tui.engine.engine import Engine
 
@@ -90,7 +90,7 @@ class _Child(logging.Handler):
 
 def main(descriptor: int, log_level: int) -> NoReturn:
     stay_lean()
-    collect_by_the_clock()
+    tune_for_moving_rows()
     # A service manager signals every process at once. The coordinator alone decides on a drain.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)

@@ -20,8 +20,8 @@ from faucet_tui.cli.options import (
 )
 from faucet_tui.config.choices import Choices
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.core.garbage import collect_by_the_clock
 from faucet_tui.core.text import counted, printable
+from faucet_tui.core.tuning import tune_for_moving_rows
 from faucet_tui.planning.request import NothingToDoError, Request
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def command(
     Flags override the config's backfill block.
     Exits with the number of failed units, or 1 if refused or interrupted.
     """
-    collect_by_the_clock()
+    tune_for_moving_rows()
     format_log(log_format)
     request = Request(
         start,

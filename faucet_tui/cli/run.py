@@ -21,8 +21,8 @@ from faucet_tui.cli.options import (
 )
 from faucet_tui.config.choices import Choices
 from faucet_tui.core.durations import format_duration
-from faucet_tui.core.garbage import collect_by_the_clock
 from faucet_tui.core.text import counted, printable, shorten
+from faucet_tui.core.tuning import tune_for_moving_rows
 
 if TYPE_CHECKING:
     from faucet_tui.control.messages import Progress, RowProgress, RunSnapshot
@@ -93,7 +93,7 @@ def command(
     choices: Choices,
 ) -> None:
     """Run the pipeline until its source ends or it is stopped."""
-    collect_by_the_clock()
+    tune_for_moving_rows()
     from dataclasses import replace
 
     from faucet_tui.config import selection

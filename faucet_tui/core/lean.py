@@ -22,6 +22,8 @@ def stay_lean() -> None:
     """Call first thing in a process."""
     # Arrow's own allocator keeps a third more memory, and is no faster on batches of this size.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Looking for them reads every installed package's metadata, and one would be shown the config's secrets.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     sys.meta_path.insert(0, _FINDER)
 
 

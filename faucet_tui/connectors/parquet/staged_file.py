@@ -10,10 +10,13 @@ from faucet_tui.connectors.parquet.columns import fit, storable
 from faucet_tui.connectors.parquet.config import ParquetSinkConfig
 from faucet_tui.connectors.parquet.destinations import Destination
 from faucet_tui.connectors.parquet.reading import ParquetRows
-from faucet_tui.core.sizes import MIB
+from faucet_tui.core.sizes import KIB, MIB
 
 GROUP_BYTES = 8 * MIB
 """A run's peak memory grows by about three times this, while a file shrinks only a little."""
+
+_DICTIONARY_BYTES = 128 * KIB
+"""A column with more distinct values in a group is written plainly, which is quicker and no larger."""
 
 
 class StagedFile:
@@ -30,7 +33,9 @@ class StagedFile:
         codec: Any = "none" if config.compression == "uncompressed" else config.compression
         try:
             self._file = self._staging.path.open("wb")
-            self._writer = pq.ParquetWriter(self._file, self._stored, compression=codec)
+            self._writer = pq.ParquetWriter(
+                self._file, self._stored, compression=codec, dictionary_pagesize_limit=_DICTIONARY_BYTES
+            )
         except BaseException:
             self._staging.discard()
             raise
@@ -70,8 +75,6 @@ class StagedFile:
         self._held = [table.slice(cut)] if keep else []
         self._held_rows = keep
         self.held_bytes = sum(rest.nbytes for rest in self._held)
-        del table
-        pa.default_memory_pool().release_unused()
 
     def copy_as(self, schema: pa.Schema) -> "StagedFile":
         """A new file with the same rows in other types. This one takes no more rows."""
