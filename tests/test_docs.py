@@ -15,5 +15,20 @@ def test_every_link_leads_somewhere():
     assert [(page.name, target.name) for page in PAGES for target in links(page) if not target.exists()] == []
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_anchor_names_a_heading():
+    found = [
+        (page.parent / target if target else page, anchor)
+        for page in PAGES
+        for target, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#([^)]+)", page.read_text())
+    ]
+    assert found
+    assert [(page.name, anchor) for page, anchor in found if anchor not in anchors(page)] == []
+
+
 def test_the_readme_lists_every_page():
     assert set(PAGES[1:]) - set(links(PAGES[0])) == set()

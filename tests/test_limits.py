@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from faucet_tui.config import parsing, reading, tokens
+from faucet_tui.config import keys, parsing, reading, tokens
 from faucet_tui.config.composition import files
 from faucet_tui.config.document import MAX_ROWS
 from faucet_tui.connectors.csv.grammar import COLUMN_LIMIT
@@ -81,6 +81,7 @@ STATED = {
     "Keys and values in a config, expanded": f"{parsing.MAX_NODES:,}",
     "Text that aliases, or tokens, expand to": in_mib(parsing.MAX_EXPANDED_TEXT),
     "Tokens that have no value": f"{tokens.MAX_BAD_TOKENS:,}",
+    "Unknown keys in a config": f"{keys.MAX_UNKNOWN_KEYS:,}",
     "Files that extend or include each other": f"{files.MAX_DEPTH} deep",
     "Rows of a matrix": f"{MAX_ROWS:,}",
     "Units of a backfill": f"{MAX_UNITS:,}",

@@ -62,7 +62,7 @@ def envelopes(rejected: Rejected, origin: Origin, at_ms: int) -> Iterator[Record
             "position": origin.position,
             "payload_form": rejected.form,
             "into": origin.into,
-            "id": uuid4().hex,
+            "nonce": uuid4().hex,
             "format": FORMAT,
         }
 

@@ -151,7 +151,7 @@ def test_a_table_that_earlier_runs_wrote_is_missed():
     run_script("CREATE TABLE t (id); INSERT INTO t VALUES (1)")
     parts = query(incremental={"column": "id"}), table(table_name="u")
     save_a_position(*parts)
-    assert "earlier runs wrote to it" in failure(examined(*parts), "sink.table_name")
+    assert "earlier runs have written rows" in failure(examined(*parts), "sink.table_name")
 
 
 def test_state_that_this_release_cannot_read_fails():

@@ -24,7 +24,7 @@ def choose(marked, label, name="faucet.yaml"):
 
 
 def helped(marked):
-    return help_at(*split(marked), Path("faucet.yaml"))
+    return help_at(*split(marked))
 
 
 def connector(role, type_name, *lines):

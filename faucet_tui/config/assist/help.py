@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 from faucet_tui.config import upstream
 from faucet_tui.config.assist import tokens
@@ -26,8 +25,8 @@ class Help:
     """What a token renders to now, with secrets masked."""
 
 
-def help_at(text: str, offset: int, path: Path, choices: Choices = NO_CHOICES) -> Help | None:
-    """For a config at `path`, which may be YAML or JSON."""
+def help_at(text: str, offset: int, choices: Choices = NO_CHOICES) -> Help | None:
+    """The text may be YAML or JSON."""
     offset = max(0, min(offset, len(text)))
     line = max(text.rfind(end, 0, offset) for end in "\r\n") + 1
     first = _BEFORE_KEY.match(text, line)

@@ -17,7 +17,8 @@ def allow_creating(config: SqlSinkConfig, opening: Opening, place: str) -> None:
         raise FaucetError(f"{missing}; create it, or set create_table: true")
     if not opening.may_create:
         raise RefusedError(
-            f"{missing}, but earlier runs wrote to it; restore it, or start over with --restart",
+            f"{missing}, but earlier runs have written rows that would not be read again; "
+            "restore it, or start over with --restart",
             ["--restart"],
         )
 

@@ -233,7 +233,7 @@ class ConfigTab(Vertical):
 
     async def _explain(self) -> None:
         text, index = self.editor.text, self.editor.cursor_index
-        about = await asyncio.to_thread(help_at, text, index, self.path, self._choices)
+        about = await asyncio.to_thread(help_at, text, index, self._choices)
         if about != self._explained:
             self._explained = about
             for each in self._helps:

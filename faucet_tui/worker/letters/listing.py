@@ -40,7 +40,7 @@ class _Envelope(msgspec.Struct):
     position: Any = None
     payload_form: Form = "transformed"
     into: str | None = None
-    id: str | int | None = None
+    nonce: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,7 +131,7 @@ def _understood(place: str, content: Any) -> _Envelope:
 
 def _id_of(envelope: _Envelope, twins: Counter[str]) -> str:
     """Neither mending the payload nor removing other letters changes it. Stored, so it is fixed for ever."""
-    facts = [envelope.id, envelope.ts_ms, envelope.row, envelope.partition, envelope.record_index]
+    facts = [envelope.nonce, envelope.ts_ms, envelope.row, envelope.partition, envelope.record_index]
     digest = _digest(json_text([*facts, envelope.error.message]))
     twins[digest] += 1
     return digest if twins[digest] == 1 else _digest(f"{digest} {twins[digest]}")

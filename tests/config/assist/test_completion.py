@@ -207,7 +207,7 @@ def test_a_component_is_found_wherever_a_model_puts_it():
 def test_deep_or_odd_text_is_survived(text):
     for offset in (-1, len(text) // 2, len(text) + 1):
         assert complete(text, offset, Path("faucet.yaml")).end <= len(text)
-        assert help_at(text, offset, Path("faucet.yaml")) is None
+        assert help_at(text, offset) is None
 
 
 PIECES = [
@@ -241,7 +241,7 @@ def test_no_edit_of_a_sample_breaks_completion_or_help(edited):
     found = complete(text, offset, Path("faucet.yaml"))
     assert 0 <= found.start <= offset <= found.end <= len(text)
     assert all((item.cursor or 0) <= len(item.insert) for item in found.items)
-    explained = help_at(text, offset, Path("faucet.yaml"))
+    explained = help_at(text, offset)
     assert explained is None or explained.title.isprintable()
 
 
