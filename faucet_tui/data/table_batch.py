@@ -33,14 +33,14 @@ class TableBatch(Batch):
     def json_lines(self) -> bytes | memoryview:
         from faucet_tui.data.arrow_to_json import encode_table
 
-        return encode_table(self._table)
+        return encode_table(self.table())
 
     def records(self) -> list[Record]:
-        names = self._table.column_names
+        names = self.table().column_names
         return [dict(zip(names, row, strict=True)) for row in self._values()]
 
     def tuples(self) -> list[Rows]:
-        return [Rows(tuple(self._table.column_names), self._values())] if self.rows else []
+        return [Rows(tuple(self.table().column_names), self._values())] if self.rows else []
 
     def table(self) -> pa.Table:
         return self._table
@@ -48,12 +48,12 @@ class TableBatch(Batch):
     def slice(self, start: int, stop: int) -> "TableBatch":
         rows = len(range(self.rows)[start:stop])
         return TableBatch(
-            self._table.slice(start, rows) if self._table.num_columns else without_columns(rows)
+            self.table().slice(start, rows) if self.table().num_columns else without_columns(rows)
         )
 
     def _values(self) -> list[tuple[Any, ...]]:
         columns = []
-        for name, column in zip(self._table.column_names, self._table.columns, strict=True):
+        for name, column in zip(self.table().column_names, self.table().columns, strict=True):
             with converting(name):
                 columns.append(values_of(column))
         return list(zip(*columns, strict=True)) if columns else [()] * self.rows

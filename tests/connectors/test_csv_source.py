@@ -6,6 +6,7 @@ import pytest
 from faucet_tui.connectors.csv import decoder
 from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.connectors.csv.grammar import COLUMN_LIMIT, Grammar
+from faucet_tui.connectors.csv.parsing import RegularBatch
 from faucet_tui.connectors.files import cursor
 from faucet_tui.core.errors import FaucetError
 from tests.support.connectors import opened_source, polls, records_of
@@ -192,3 +193,27 @@ def test_bad_records_come_a_bounded_number_at_a_time(monkeypatch):
 def test_a_block_that_ends_inside_a_quoted_cell_is_cut_before_that_record():
     text = b'1,"a\nb"\n2,"c\nd\n'
     assert Grammar(",", '"').sound_length(text, len(text), None) == 8
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        b'2,"x"\n',
+        b"\n",
+        b",\n",
+        b',"x"\n',
+        b"2\n",
+        b'2,"x",3\n',
+        b'2,"x\ny"\n',
+        b'2,"x"y\n',
+        b"2,\xff\n",
+        b"2,x\r",
+    ],
+)
+def test_a_block_is_parsed_late_only_if_every_line_is_a_good_row(odd, monkeypatch):
+    content = b'a,b\n1,"""\xc3\xa9"",1"\r\n' + odd + b'"",\n'
+    found = all_polls(content)
+    assert any(isinstance(poll.batch, RegularBatch) for poll in found) == (odd == b'2,"x"\n')
+    assert all(poll.batch.rows == len(poll.batch.records()) for poll in found if poll.batch)
+    monkeypatch.setattr(decoder, "_WORTH_ARROW", 10**6)
+    assert sifted(found) == sifted(all_polls(content))

@@ -63,6 +63,7 @@ def read(kind, keys, position=None):
 
 def sifted(some_polls):
     """The records, and the line of each bad one."""
+    assert all(poll.batch.rows == len(poll.batch.records()) for poll in some_polls if poll.batch)
     good = [record for poll in some_polls if poll.batch for record in poll.batch.records()]
     return good, [int(bad.place.rpartition(" ")[2]) for poll in some_polls for bad in poll.bad]
 

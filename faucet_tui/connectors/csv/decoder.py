@@ -6,11 +6,11 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute
-import pyarrow.csv
 
 from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.connectors.csv.grammar import COLUMN_LIMIT, line_end
 from faucet_tui.connectors.csv.header import STRAY, TOO_WIDE, UNCLOSED, Header, HeaderReader, unnamed
+from faucet_tui.connectors.csv.parsing import RegularBatch, parse
 from faucet_tui.connectors.files.decoder import (
     MOST_SIFTED,
     Decoder,
@@ -58,14 +58,16 @@ class CsvDecoder(Decoder):
         return header.size
 
     def cut(self, text: bytes, line: int, *, final: bool) -> Piece | None:
-        grammar = self._header.grammar
+        _, _, grammar, names, spare = self._header
         end = whole_lines(text, final=final)
         most = self._most_rows(text, end)
-        worthwhile = end >= _WORTH_ARROW and len(self._header.names) <= _WIDEST_FOR_ARROW
-        size = grammar.sound_length(text, end, most) if worthwhile else 0
         # Arrow would drop a BOM that starts a cell at the front of its input.
-        for_arrow = size >= _WORTH_ARROW and not text.startswith(BOM_UTF8)
-        if for_arrow and (table := self._parse(text, size)) is not None:
+        for_arrow = end >= _WORTH_ARROW and len(names) <= _WIDEST_FOR_ARROW and not text.startswith(BOM_UTF8)
+        if for_arrow and not (most or spare) and grammar.is_regular(text, end, len(names)):
+            rows = count_lines(text, end)
+            return Piece(end, RegularBatch(pa.py_buffer(text).slice(0, end), rows, grammar, names))
+        size = grammar.sound_length(text, end, most) if for_arrow else 0
+        if size >= _WORTH_ARROW and (table := self._parse(text, size)) is not None:
             return Piece(size, TableBatch(table))
         return self._sift(text, end, line, final, min(most or MOST_SIFTED, MOST_SIFTED))
 
@@ -81,14 +83,7 @@ class CsvDecoder(Decoder):
         """None if any record is at fault, or needs a closer look."""
         _, _, grammar, names, spare = self._header
         try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(pa.py_buffer(text).slice(0, size)),  # type: ignore[arg-type]
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=size + 1),
-                pyarrow.csv.ParseOptions(
-                    delimiter=grammar.delimiter, quote_char=grammar.quote, newlines_in_values=True
-                ),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
+            table = parse(pa.py_buffer(text).slice(0, size), grammar, names)
         except pa.ArrowInvalid:
             return None
         named = len(names) - spare

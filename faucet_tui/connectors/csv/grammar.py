@@ -13,8 +13,12 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from faucet_tui.data.arrow_types import Array
+
 COLUMN_LIMIT = 16_384
 
+_WIDEST_REGULAR = 100
+"""RE2 builds states for each column, anew for each block."""
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n|\Z)")
 
 
@@ -43,6 +47,23 @@ class Grammar:
         # The same rules for RE2, which checks a whole block in one pass and without the GIL.
         cell = rf"(?:{q}(?:[^{q}]|{q}{q})*{q}|[^{q}{d}\r\n][^{d}\r\n]*)?"
         self._sound = pc.MatchSubstringOptions(rf"\A{cell}(?:[{d}\r\n]{cell})*\z")
+        quoted = rf"{q}(?:[^{q}\r\n]|{q}{q})*{q}"
+        self._one_line_cell, self._delimiter = rf"(?:{quoted}|[^{q}{d}\r\n][^{d}\r\n]*)", d
+
+    def is_regular(self, text: bytes, end: int, width: int) -> bool:
+        """Whether each line before `end` is a sound record of `width` cells in UTF-8, its first not blank.
+
+        False for text with no quote, which needs no such pass to be known sound.
+        """
+        if width > _WIDEST_REGULAR or text.find(self._quote, 0, end) < 0:
+            return False
+        cell, block = self._one_line_cell, _as_one_value(text, end)
+        row = rf"{cell}(?:{self._delimiter}{cell}?){{{width - 1}}}\r?\n"
+        try:
+            block.view(pa.string()).validate(full=True)
+        except pa.ArrowInvalid:
+            return False
+        return _matches(block, pc.MatchSubstringOptions(rf"\A(?:{row})*\z"))
 
     def sound_length(self, text: bytes, end: int, most: int | None) -> int:
         """The length of the sound records, at `most` so many, that start `text` and end by `end`."""
@@ -78,11 +99,7 @@ class Grammar:
         return [plain or quoted.replace(self.quote * 2, self.quote) for quoted, plain in found]
 
     def _is_sound(self, text: bytes, end: int) -> bool:
-        if text.find(self._quote, 0, end) < 0:
-            return True
-        offsets = pa.py_buffer(struct.pack("=2i", 0, end))
-        block = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(text)])
-        return bool(pc.call_function("match_substring_regex", [block], self._sound)[0].as_py())
+        return text.find(self._quote, 0, end) < 0 or _matches(_as_one_value(text, end), self._sound)
 
     def _before_open_quote(self, text: bytes, end: int) -> int:
         """A guess at the last line end outside quotes: the last with an even number of them before it."""
@@ -95,6 +112,15 @@ class Grammar:
 
 
 grammar_for = cache(Grammar)
+
+
+def _as_one_value(text: bytes, end: int) -> Array:
+    offsets = pa.py_buffer(struct.pack("=2i", 0, end))
+    return pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(text)])
+
+
+def _matches(value: Array, pattern: pc.MatchSubstringOptions) -> bool:
+    return bool(pc.call_function("match_substring_regex", [value], pattern)[0].as_py())
 
 
 def line_end(text: bytes, start: int, end: int) -> int:
