@@ -1,4 +1,4 @@
-"""A chain of five transforms, by column on CSV and by record on JSONL."""
+"""A chain of five transforms, on CSV and on JSONL."""
 
 from functools import partial
 

@@ -80,6 +80,8 @@ def _usual_values(array: Array, target: Target) -> Array | None:
         array.type == kind == pa.bool_()
     ):
         return array.cast(kind)
+    if array.type == kind == pa.float64():
+        return pc.if_else(pc.is_finite(array), array, None)
     if array.type != pa.string() or target.type not in _USUAL or target.format:
         return None
     pointed = target.decimal != "," and target.thousands != "."

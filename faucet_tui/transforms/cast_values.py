@@ -1,5 +1,6 @@
 """One value as another type. Each function raises ValueError with what to say after the value."""
 
+import math
 import re
 from collections.abc import Callable
 from decimal import Decimal
@@ -29,6 +30,8 @@ def cast_value(value: Any, target: Target) -> Any:
             return int(value)
         if target.type == "float" and target.decimal != "," and _POINTED.fullmatch(value):
             return float(value)
+    if type(value) is float and target.type == "float" and math.isfinite(value):
+        return value
     if value is None:
         raise ValueError("is no value to cast; set on_error: skip to let nulls through")
     if isinstance(value, dict | list):

@@ -1,5 +1,5 @@
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -55,10 +55,12 @@ class DuckdbSink(EmbeddedSink):
         if self._config.write_mode == "overwrite":
             self._spool = Spool(path.resolve().parent)
 
-    def prepare(self, batch: Batch) -> list[Step]:
-        return steps_for(self._config, self._planner, self._first_columns, batch)
-
-    def _arranged(self, steps: list[Step]) -> list[Step]:
+    def _steps(self, batches: Sequence[Batch]) -> list[Step]:
+        steps = [
+            step
+            for batch in batches
+            for step in steps_for(self._config, self._planner, self._first_columns, batch)
+        ]
         return regrouped(steps, self._config.key if self._config.idempotent else [], fold)
 
     def _rehearse(self, steps: list[Step]) -> None:

@@ -63,7 +63,7 @@ def check_sink(config: PostgresSinkConfig, exam: Examination, outlook: Outlook) 
         sink.open(Opening())  # It writes nothing, and learns whether the table takes whole records.
         required = {name: column.required for name, column in columns.items()}
         fields = sql.FieldCheck(config, exam, table.place, fold)
-        fields.run(batches, required, lambda batch: [load.step for load in sink.prepare(batch)])
+        fields.run(batches, required, lambda batch: [load.step for load in sink.loads_of(batch)])
 
 
 @contextmanager

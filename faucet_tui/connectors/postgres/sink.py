@@ -26,7 +26,7 @@ _FAUCET_COLUMN = "data"
 """Where faucet-stream puts each whole record, unless told otherwise."""
 
 
-class PostgresSink(Sink[list[Load]]):
+class PostgresSink(Sink[Batch]):
     """Each write is one transaction. So is the whole of an overwrite, when it is published."""
 
     def __init__(self, config: PostgresSinkConfig) -> None:
@@ -56,7 +56,11 @@ class PostgresSink(Sink[list[Load]]):
         if self._config.write_mode == "overwrite":
             self._spool = Spool(Path(tempfile.gettempdir()))
 
-    def prepare(self, batch: Batch) -> list[Load]:
+    def prepare(self, batch: Batch) -> Batch:
+        """It waits as it is: as Python's tuples it would take several times the memory."""
+        return batch
+
+    def loads_of(self, batch: Batch) -> list[Load]:
         if column := self._config.json_column:
             return [Load(whole_records(batch, column), {column: JSON})]
         origins = batch.kinds if isinstance(batch, CopyBatch) else None
@@ -70,8 +74,8 @@ class PostgresSink(Sink[list[Load]]):
         key = self._config.key if self._config.idempotent else []
         return [Load(step, origins) for step in regrouped(steps, key, fold)]
 
-    def write(self, write: Write[list[Load]]) -> None:
-        loads = [load for parcel in write.parcels for load in parcel]
+    def write(self, write: Write[Batch]) -> None:
+        loads = [load for batch in write.parcels for load in self.loads_of(batch)]
         with self._loading(write.lane) as loading:
             if self._spool is None:
                 self._apply(loading, loads)

@@ -2,13 +2,14 @@
 
 import logging
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from faucet_tui.connectors.sql.creating import vanished
 from faucet_tui.connectors.sql.database_file import DatabaseFile
 from faucet_tui.connectors.sql.spool import Spool
 from faucet_tui.connectors.sql.writes import Step
+from faucet_tui.data.batch import Batch
 from faucet_tui.data.sink import Sink, Write
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ class Table(Protocol):
     def clear(self) -> None: ...
 
 
-class EmbeddedSink(Sink[list[Step]]):
+class EmbeddedSink(Sink[Batch]):
     """Each write is one transaction. So is the whole of an overwrite, when it is published.
 
     A subclass's `open` sets `_connection`, `_file`, `_table` and `_to_create`, and for an overwrite `_spool`.
@@ -55,9 +56,13 @@ class EmbeddedSink(Sink[list[Step]]):
         self._to_create = False
         """True only from a start with no table until there is one: a table that goes missing stays so."""
 
-    def write(self, write: Write[list[Step]]) -> None:
+    def prepare(self, batch: Batch) -> Batch:
+        """It waits as it is: as Python's tuples it would take several times the memory."""
+        return batch
+
+    def write(self, write: Write[Batch]) -> None:
         assert self._connection
-        steps = self._arranged([step for parcel in write.parcels for step in parcel])
+        steps = self._steps(write.parcels)
         if self._spool:
             self._connection.attempt(lambda: self._rehearse(steps))
             self._spool.add(steps)
@@ -82,9 +87,9 @@ class EmbeddedSink(Sink[list[Step]]):
                 held.close()
         self._spool = self._connection = None
 
-    def _arranged(self, steps: list[Step]) -> list[Step]:
+    @abstractmethod
+    def _steps(self, batches: Sequence[Batch]) -> list[Step]:
         """The steps of a write, as the database takes them fastest."""
-        return steps
 
     @abstractmethod
     def _rehearse(self, steps: list[Step]) -> None:

@@ -50,8 +50,8 @@ class SqliteSink(EmbeddedSink):
         if self._config.write_mode == "overwrite":
             self._spool = Spool(self._path.resolve().parent)
 
-    def prepare(self, batch: Batch) -> list[Step]:
-        return self._planner.steps(batch)
+    def _steps(self, batches: Sequence[Batch]) -> list[Step]:
+        return [step for batch in batches for step in self._planner.steps(batch)]
 
     def _rehearse(self, steps: list[Step]) -> None:
         if self._find_table():
