@@ -1,7 +1,5 @@
 """Sound CSV text as Arrow columns: at once, or on whichever thread first needs them."""
 
-from collections.abc import Sequence
-
 import pyarrow as pa
 import pyarrow.csv
 
@@ -11,7 +9,7 @@ from faucet_tui.data.table_batch import TableBatch
 _OFFSET_BYTES = 4
 
 
-def parse(text: pa.Buffer, grammar: Grammar, names: Sequence[str], *, check_utf8: bool = True) -> pa.Table:
+def parse(text: pa.Buffer, grammar: Grammar, names: list[str], *, check_utf8: bool = True) -> pa.Table:
     """Raises ArrowInvalid if a row is not as wide as `names`, or is not UTF-8."""
     return pyarrow.csv.read_csv(
         pa.BufferReader(text),  # type: ignore[arg-type]
@@ -26,7 +24,7 @@ def parse(text: pa.Buffer, grammar: Grammar, names: Sequence[str], *, check_utf8
 class RegularBatch(TableBatch):
     """Text that is known to parse. A file has one reader, so this leaves the work to the encoders."""
 
-    def __init__(self, text: pa.Buffer, rows: int, grammar: Grammar, names: Sequence[str]) -> None:
+    def __init__(self, text: pa.Buffer, rows: int, grammar: Grammar, names: list[str]) -> None:
         self._content: pa.Buffer | pa.Table = text
         self._rows, self._grammar, self._names = rows, grammar, names
         self._nbytes = text.size + rows * len(names) * _OFFSET_BYTES
