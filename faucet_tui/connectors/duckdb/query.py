@@ -15,7 +15,7 @@ from faucet_tui.connectors.duckdb.kinds import MOMENTS, NUMBERS, received, selec
 from faucet_tui.connectors.sql.exactness import finite_number
 from faucet_tui.connectors.sql.incremental import Cursor, Value
 from faucet_tui.connectors.sql.ordering import instant
-from faucet_tui.connectors.sql.text import bare_statement, quote, suggest
+from faucet_tui.connectors.sql.text import bare_statement, column_at, quote
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.arrow_types import Array
 from faucet_tui.data.from_arrow import converting, values_of
@@ -78,10 +78,7 @@ class Query:
             cursor.advance(_storable(value))
 
     def _find(self, name: str, key: str) -> int:
-        folded = list(map(fold, self._names))
-        if fold(name) not in folded:
-            raise FaucetError(f"{key}: the query has no column {name!r}; {suggest(name, self._names)}")
-        return folded.index(fold(name))
+        return column_at(self._names, name, key, fold)
 
     def _column(self, at: int) -> str:
         return quote(self._names[at])

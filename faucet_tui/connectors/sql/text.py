@@ -1,7 +1,7 @@
 """Putting users' names and queries into SQL."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import nearest
@@ -30,6 +30,14 @@ def bare_statement(query: str, split: Callable[[str], Iterable[re.Match[str]]] =
     if not tokens or any(token[0] == ";" for token in tokens):
         raise FaucetError("`query` must be exactly one SELECT statement")
     return query[: tokens[-1].end()]
+
+
+def column_at(columns: Sequence[str], name: str, key: str, fold: Callable[[str], str]) -> int:
+    """Where a query has the column that the config's `key` names."""
+    folded = list(map(fold, columns))
+    if fold(name) not in folded:
+        raise FaucetError(f"{key}: the query has no column {name!r}; {suggest(name, columns)}")
+    return folded.index(fold(name))
 
 
 def suggest(name: str, columns: Iterable[str]) -> str:

@@ -8,7 +8,7 @@ from datetime import date
 
 from faucet_tui.connectors.sql.incremental import Cursor, Value
 from faucet_tui.connectors.sql.ordering import instant, is_above
-from faucet_tui.connectors.sql.text import bare_statement, quote, suggest
+from faucet_tui.connectors.sql.text import bare_statement, column_at, quote
 from faucet_tui.connectors.sqlite.config import SqliteSourceConfig
 from faucet_tui.connectors.sqlite.connection import fold
 from faucet_tui.core.errors import FaucetError
@@ -62,10 +62,7 @@ class Query:
         return names
 
     def _find(self, name: str, key: str) -> int:
-        folded = list(map(fold, self._names))
-        if fold(name) not in folded:
-            raise FaucetError(f"{key}: the query has no column {name!r}; {suggest(name, self._names)}")
-        return folded.index(fold(name))
+        return column_at(self._names, name, key, fold)
 
     def _column(self, at: int) -> str:
         return f"q.{quote(self._names[at])}"
