@@ -10,7 +10,7 @@ import pytest
 
 from faucet_tui.connectors.parquet.config import ParquetSinkConfig
 from faucet_tui.connectors.parquet.staged_file import GROUP_BYTES
-from faucet_tui.core.errors import FaucetError, RecordError
+from faucet_tui.core.errors import FaucetError, RecordError, RefusedError
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.sink import Opening
 from faucet_tui.data.table_batch import TableBatch
@@ -72,8 +72,9 @@ def test_behind_a_continuing_source_parts_go_beside_the_named_file():
 
 
 def test_a_folder_that_once_held_parts_is_not_made_anew():
-    with pytest.raises(FaucetError, match="--restart"):
+    with pytest.raises(RefusedError, match="restore or create it") as refusal:
         build("sink", "parquet", destination=FOLDER).open(Opening(may_create=False))
+    assert refusal.value.remedies == ("--restart",)
 
 
 def test_parts_and_row_groups_keep_to_their_row_limits():

@@ -11,7 +11,7 @@ from faucet_tui.connectors.files.staging import Staging
 from faucet_tui.connectors.parquet.config import ParquetSinkConfig
 from faucet_tui.connectors.s3.bucket import Bucket
 from faucet_tui.connectors.s3.errors import DeniedError
-from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.errors import RefusedError
 from faucet_tui.core.folders import state_folder
 from faucet_tui.data.sink import Opening
 
@@ -33,8 +33,10 @@ class LocalDestination:
     def open(self, opening: Opening) -> None:
         folder = self._path.parent if self._names_a_file else self._path
         if not self._replacing and not opening.may_create and not folder.exists():
-            raise FaucetError(
-                f"{folder} is gone, but earlier runs wrote to it; restore it, or start over with --restart"
+            raise RefusedError(
+                f"{folder} does not exist, but earlier runs have written rows that would not be read again; "
+                "restore or create it, or start over with --restart",
+                ["--restart"],
             )
         self.stage().discard()
 
