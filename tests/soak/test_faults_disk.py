@@ -26,7 +26,6 @@ from tests.support.faults import (
     run_here,
     seen,
     small_disk,
-    soak_only,
     stopped,
     the_error,
     thorough,
@@ -223,8 +222,7 @@ def test_a_read_only_home_costs_no_row(start, read_only):
     assert delivered() == Counter(ALL)
 
 
-@thorough
-@soak_only
+@pytest.mark.soak
 def test_a_source_in_wal_mode_in_a_read_only_folder_is_explained(start, read_only):
     Path("in").mkdir()
     sql("in/app.db", "PRAGMA journal_mode = WAL")

@@ -20,10 +20,8 @@ from tests.support.faults import (
     logged,
     run_here,
     seen,
-    soak_only,
     stopped,
     the_error,
-    thorough,
 )
 
 LOCKED = "another connection has the database locked"
@@ -73,8 +71,7 @@ def test_a_lock_taken_during_a_run_is_waited_out(which, start):
     assert delivered() == Counter(range(20))
 
 
-@thorough
-@soak_only
+@pytest.mark.soak
 def test_a_backfill_whose_ledger_is_locked_under_it_resumes(start):
     ids = make_orders(3)
     configure("upsert", tuple(query().values()))

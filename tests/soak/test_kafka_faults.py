@@ -11,10 +11,8 @@ from faucet_tui.control.runs import list_runs
 from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
 from tests.support.kafka_runs import source_keys
 from tests.support.processes import wait_until
-from tests.support.soak import scale
 
 pytestmark = [ON_BROKER, pytest.mark.timeout(600)]
-SOAK_ONLY = pytest.mark.skipif(scale(True, False), reason="slow, so only `make soak` runs it")
 
 
 class Ends:
@@ -86,7 +84,7 @@ def ending(process):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("fault", ["frozen", pytest.param("down", marks=SOAK_ONLY)])
+@pytest.mark.parametrize("fault", ["frozen", pytest.param("down", marks=pytest.mark.soak)])
 def test_both_ends_say_that_the_broker_is_away_and_go_on_when_it_is_back(kafka, ends, fault):
     patient = {"retry": {"max_attempts": 1000, "base_ms": 100, "max_ms": 1000}}
     reader, sender = ends.reader(), ends.sender(resilience=patient)
@@ -105,7 +103,7 @@ def test_both_ends_say_that_the_broker_is_away_and_go_on_when_it_is_back(kafka, 
         assert ending(process)[0] == 0
 
 
-@SOAK_ONLY
+@pytest.mark.soak
 @pytest.mark.thorough
 @pytest.mark.parametrize("fault", ["frozen", "down"])
 def test_a_broker_that_stays_away_is_reported_and_the_next_runs_miss_nothing(kafka, ends, fault):
@@ -126,7 +124,7 @@ def test_a_broker_that_stays_away_is_reported_and_the_next_runs_miss_nothing(kaf
     ends.await_all(200)
 
 
-@SOAK_ONLY
+@pytest.mark.soak
 @pytest.mark.thorough
 def test_offsets_that_a_broker_lost_and_gave_out_again_are_not_passed_over(kafka, start):
     ends = Ends(kafka, start)

@@ -18,12 +18,10 @@ from faucet_tui.control.runs import list_runs, look
 from faucet_tui.worker.live_run import LiveRun
 from tests.support.backfills import sql
 from tests.support.processes import wait_until
-from tests.support.soak import scale
 
 CONFIG = Path("p.json")
 
 thorough = pytest.mark.thorough
-soak_only = pytest.mark.skipif(scale(True, False), reason="`make soak` runs it")
 
 _TABLE = {"database_url": "out/t.db", "table_name": "t"}
 SINKS = {
@@ -43,7 +41,7 @@ FOLLOWED = ("jsonl", {"path": "in.jsonl", "follow": True})
 def cases(everything, *, quick=(), in_ci=()):
     """`make test` runs those that are `quick`, CI those `in_ci` as well, and `make soak` everything."""
     marks = dict.fromkeys(quick, ()) | dict.fromkeys(in_ci, (thorough,))
-    return [pytest.param(each, marks=marks.get(each, (thorough, soak_only))) for each in everything]
+    return [pytest.param(each, marks=marks.get(each, (pytest.mark.soak,))) for each in everything]
 
 
 def configure(sink="appended jsonl", source=("jsonl", {"path": "in.jsonl", "batch_size": 100}), **blocks):
