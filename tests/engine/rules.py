@@ -147,7 +147,7 @@ def a_drain_has_a_deadline(seen):
         check_what_is_left(seen)
     if world.ended and seen.commit_trouble_since is None:
         for tenure in seen.tenures.values():
-            assert not tenure.uncommitted_since, "what was safe was not committed"
+            assert tenure.uncommitted_since is None, "what was safe was not committed"
 
 
 def check_what_is_left(seen):

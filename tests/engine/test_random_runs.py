@@ -23,6 +23,11 @@ def test_the_rules_hold_whatever_happens():
         play(seed)
 
 
+@pytest.mark.parametrize("seed", [4282, 7783])
+def test_a_failed_commit_is_not_owed_by_the_partitions_next_owner(seed):
+    play(seed)
+
+
 def stuck_at(value):
     return property(lambda _: value, nothing)
 

@@ -156,8 +156,8 @@ class Witness:
         for call in self.new("commit"):
             if self.commit_trouble_since is None:
                 self.commit_trouble_since = now
-            for id_ in call.subject.keys() & self.tenures.keys():
-                self.tenures[id_].uncommitted_since = None
+            for tenure in self._about[call]:
+                tenure.uncommitted_since = None
         self.running, self.begun = self.running + self.begun, []
         if flow.deadline is not None:
             self.stopped()
@@ -165,6 +165,8 @@ class Witness:
     def _subject_of(self, call):
         if call.kind == "poll":
             return self.tenures[call.subject[0]]
+        if call.kind == "commit":
+            return [self.tenures[id_] for id_ in call.subject if id_ in self.tenures]
         if call.kind == "flush":
             return [batch for batch in self.batches.values() if batch.in_buffer and not batch.unsettled]
         if call.kind in ("transform", "write", "letters"):
@@ -262,14 +264,14 @@ class Witness:
             batch.in_buffer = False
             self._settle(batch, [])
 
-    def _after_commit(self, call, _, result):
+    def _after_commit(self, call, tenures, result):
         self.commit_returned_at = self.world.now
         if result.error is None:
             self.commit_trouble_since, self.failed_commits = None, 0
             return
         self.failed_commits += 1
-        for id_ in call.subject.keys() & self.tenures.keys():
-            self.tenures[id_].uncommitted_since = self.world.now
+        for tenure in tenures:
+            tenure.uncommitted_since = self.world.now
 
     def _fail(self, batches, cause):
         for batch in batches:
