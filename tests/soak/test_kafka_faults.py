@@ -49,6 +49,9 @@ class Ends:
         wait_until(lambda: self.read() == set(range(count)), 120)
         wait_until(lambda: self.sent() == set(range(count)), 120)
 
+    def await_commit(self, count):
+        wait_until(lambda: sum(self._kafka.committed(self.read_from).values()) == count, 120)
+
     def partitions(self, name):
         return [each for run in list_runs(Path(f"{name}.json")) for each in run.progress.partitions]
 
@@ -89,6 +92,7 @@ def test_both_ends_say_that_the_broker_is_away_and_go_on_when_it_is_back(kafka, 
     patient = {"retry": {"max_attempts": 1000, "base_ms": 100, "max_ms": 1000}}
     reader, sender = ends.reader(), ends.sender(resilience=patient)
     ends.await_all(100)
+    ends.await_commit(100)  # The client would hold on to a commit, and its partitions, until it is answered.
     with getattr(kafka, fault)():
         ends.append(range(100, 200))
         wait_until(lambda: ends.complains("sender"), 120)
@@ -97,10 +101,25 @@ def test_both_ends_say_that_the_broker_is_away_and_go_on_when_it_is_back(kafka, 
     wait_until(lambda: kafka.is_ready(ends.read_from, 2), 120)
     ends.produce(range(100, 200))
     ends.await_all(200)
-    wait_until(lambda: sum(kafka.committed(ends.read_from).values()) == 200, 120)
+    ends.await_commit(200)
     for process in (reader, sender):
         process.terminate()
         assert ending(process)[0] == 0
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("fault", ["frozen", "down"])
+def test_a_commit_that_falls_due_while_the_broker_is_away_is_made_up_for(kafka, ends, fault):
+    reader = ends.reader(checkpoint={"interval": "3s"})
+    wait_until(lambda: ends.read() == set(range(100)), 120)
+    with getattr(kafka, fault)():
+        wait_until(lambda: ends.complains("reader"), 120)
+    wait_until(lambda: kafka.is_ready(ends.read_from, 2), 120)
+    ends.produce(range(100, 200))
+    ends.await_commit(200)
+    assert ends.read() == set(range(200))
+    reader.terminate()
+    assert ending(reader)[0] == 0
 
 
 @pytest.mark.soak
