@@ -19,12 +19,14 @@ class Opening:
     """Stage everything privately, and swap it in on `publish` (rule 10). Otherwise write in place."""
     may_create: bool = True
     """False when the destination is known to have held rows: if it is gone, that is no fresh start."""
+    sifting: bool = False
+    """Refused records become dead letters. That costs least for those that `prepare` refuses."""
 
 
 @dataclass(frozen=True, slots=True)
 class Write(Generic[Parcel]):
     parcels: Sequence[Parcel]
-    """In order."""
+    """In order. Until one has succeeded, a write holds one batch, or what is left of it."""
     lane: int = 0
     """Below the sink's `writers`. Writes on one lane never overlap, so a lane can own a connection."""
     token: str = ""

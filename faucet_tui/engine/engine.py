@@ -52,7 +52,8 @@ class Engine:
         saved = positions.load() if positions and source.resumable and not pipeline.replacing else {}
 
         def open_sink() -> None:
-            sink.open(Opening(pipeline.replacing, may_create and (restart or not source.resumed)))
+            fresh = may_create and (restart or not source.resumed)
+            sink.open(Opening(pipeline.replacing, fresh, sifting=letters is not None))
 
         opening = [*([source.restart] if restart else []), partial(source.open, self), open_sink]
         if letters:

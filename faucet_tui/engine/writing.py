@@ -67,6 +67,8 @@ class Writing:
         self._tokens = (f"{run_token}-{number}" for number in itertools.count())
         self._running: list[_Delivery] = []
         self._waiting: list[_Delivery] = []
+        self._most_bytes = 0
+        """Of batches that go together. The first goes alone, as a sink may take its columns from it."""
 
     def jobs(self, now: float) -> Iterator[Job]:
         for delivery in self._running:
@@ -122,7 +124,7 @@ class Writing:
                 break
             batches.append(head.partition.queue.popleft())
             self._keep_to_limit(head)
-            if sum(pending.nbytes for pending in batches) >= BATCH_BYTES:
+            if sum(pending.nbytes for pending in batches) >= self._most_bytes:
                 break
             if several:
                 open_ = [head.partition]
@@ -179,7 +181,7 @@ class Writing:
         self._set_slow(delivery, False)
         if result.error is None:
             self._end(delivery)
-            self._board.budget.sink_bytes = result.value
+            self._board.budget.sink_bytes, self._most_bytes = result.value, BATCH_BYTES
             for pending in delivery.batches:
                 self._count_written(pending, now)
             return

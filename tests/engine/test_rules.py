@@ -151,6 +151,14 @@ def test_resilience_sets_the_attempts_and_waits_rule_4():
     assert [round(at) for at, _ in world.writes] == [0, 1, 3, 7]
 
 
+def test_the_first_batch_is_written_alone_and_later_ones_together():
+    world = World({"a": 9})
+    world.transform = lambda batch: world.takes(0.5 * (batch.tuples()[0].values[0][1] == 0)) or batch
+    world.run()
+    first, second, *_ = (len(write.parcels) for _, write in world.writes)
+    assert first == 1 < second
+
+
 def test_a_shared_write_that_fails_is_tried_batch_by_batch_rule_4():
     world = World({"a": 30, "b": 30}, endless=True)
     refuse = refusing(("a", 2))

@@ -31,5 +31,7 @@ def check_sink(config: CsvSinkConfig, exam: Examination, outlook: Outlook) -> No
         except DamagedError as error:
             raise FaucetError(f"cannot append to {path}: {error}; mend it, or choose another file") from None
         if batches := outlook.first_rows():
-            sink.chunks([sink.prepare(batch) for batch in batches])
+            for batch in batches:
+                sink.chunks([sink.prepare(batch)])
+                sink.written()
             exam.ok("the first rows can go under its header")

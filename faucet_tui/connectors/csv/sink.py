@@ -49,7 +49,8 @@ class CsvSink(FileSink[Encoded]):
         return self._encode(cells, batch.rows, self._layout or Layout(tuple(cells), self._dialect))
 
     def chunks(self, parcels: Sequence[Encoded]) -> Sequence[Bytes]:
-        layout = self._attempted = self._layout or Layout(tuple(parcels[0].cells), self._dialect)
+        fields = dict.fromkeys(name for parcel in parcels for name in parcel.cells)
+        layout = self._attempted = self._layout or Layout(tuple(fields), self._dialect)
         if not layout.columns:
             raise RecordError(f"the first records for {self._path} have no fields to make its columns of")
         chunks = []

@@ -35,8 +35,7 @@ class DuckdbSink(EmbeddedSink):
         self.ordered = config.idempotent
         self._first_columns: dict[str, Column] = {}
 
-    def open(self, opening: Opening) -> None:
-        self.close()
+    def _open(self, opening: Opening) -> None:
         path = self._config.path
         if not path.exists():
             allow_creating(self._config, opening, self._place)
@@ -72,12 +71,11 @@ class DuckdbSink(EmbeddedSink):
                 counts = [f"count({cast})" for cast in self._table.casts(written.names)]
                 self._sql.execute(f"SELECT {', '.join(['count(*)', *counts])} FROM {STAGED}").fetchall()
 
-    def _apply(self, steps: list[Step]) -> None:
-        if not self._find_table():
-            if all(step.action == "delete" for step in steps):
-                return
-            fields = first_values(steps, fold, self._place)
-            self._table.create({name: self._declared(name, values) for name, values in fields.items()})
+    def _create(self, steps: list[Step]) -> None:
+        fields = first_values(steps, fold, self._place)
+        self._table.create({name: self._declared(name, values) for name, values in fields.items()})
+
+    def _fill(self, steps: list[Step]) -> None:
         # DuckDB cannot always alter a table whose rows the same transaction has changed.
         left_out = [self._settle_unknown(step) for step in steps]
         for step, fields_at in zip(steps, left_out, strict=True):

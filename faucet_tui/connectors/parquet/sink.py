@@ -28,6 +28,8 @@ class ParquetSink(Sink[pa.Table]):
         self._config = config
         self._replacing = False
         self._schema = pa.schema([])
+        self._first_fields: dict[str, None] = {}
+        """Kept through a refusal, after which the first batch comes again in fragments."""
         self._file: StagedFile | None = None
         self._unpublished: deque[StagedFile] = deque()
         self._left_out: set[str] = set()
@@ -82,7 +84,9 @@ class ParquetSink(Sink[pa.Table]):
 
     def _schema_with(self, tables: Sequence[pa.Table]) -> pa.Schema:
         """The first batch names the columns. Later ones can only widen their types."""
-        names = self._schema.names or tables[0].column_names
+        if not self._schema.names:
+            self._first_fields |= dict.fromkeys(name for table in tables for name in table.column_names)
+        names = self._first_fields
         if not names:
             raise RecordError("the first records have no fields, and a Parquet file needs a column")
         types = dict.fromkeys(names, pa.null()) | {field.name: field.type for field in self._schema}

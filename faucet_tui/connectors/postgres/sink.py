@@ -12,7 +12,7 @@ from faucet_tui.connectors.postgres.kinds import JSON, JSONS
 from faucet_tui.connectors.postgres.loading import Loading
 from faucet_tui.connectors.postgres.session import Session
 from faucet_tui.connectors.postgres.table import Columns, Table, fold
-from faucet_tui.connectors.sql.creating import allow_creating, vanished
+from faucet_tui.connectors.sql.creating import FirstRows, allow_creating, vanished
 from faucet_tui.connectors.sql.regrouping import regrouped
 from faucet_tui.connectors.sql.spool import Spool
 from faucet_tui.connectors.sql.writes import WritePlanner, whole_records
@@ -43,9 +43,12 @@ class PostgresSink(Sink[Batch]):
         self._hints = TypeHints()
         self._to_create = False
         """True only from a start with no table until there is one: a table that goes missing stays so."""
+        self._first_rows = FirstRows[Load]()
+        self._sifting = False
 
     def open(self, opening: Opening) -> None:
         self.close()
+        self._sifting = opening.sifting
         with self._sessions[0].transaction() as connection:
             self._first_columns = self._table.look(connection)
             self._to_create = not self._first_columns
@@ -58,6 +61,8 @@ class PostgresSink(Sink[Batch]):
 
     def prepare(self, batch: Batch) -> Batch:
         """It waits as it is: as Python's tuples it would take several times the memory."""
+        if self._sifting:
+            self.loads_of(batch)
         return batch
 
     def loads_of(self, batch: Batch) -> list[Load]:
@@ -120,12 +125,13 @@ class PostgresSink(Sink[Batch]):
             yield loading
         if loading.columns:
             self._to_create = False
+            self._first_rows.forget()
 
     def _apply(self, loading: Loading, loads: list[Load]) -> None:
         if not loading.columns:
             if all(load.step.action == "delete" for load in loads):
                 return
-            loading.create(loads)
+            self._first_rows.create(loads, loading.create)
         for load in loads:
             loading.apply(load)
 

@@ -1,11 +1,14 @@
 """When a sink may create its table."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
 
 from faucet_tui.connectors.sql.config import SqlSinkConfig
 from faucet_tui.connectors.sql.writes import Fold, Step
 from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.data.sink import Opening
+
+_Rows = TypeVar("_Rows")
 
 
 def allow_creating(config: SqlSinkConfig, opening: Opening, place: str) -> None:
@@ -36,3 +39,21 @@ def first_values(steps: list[Step], fold: Fold, place: str) -> dict[str, list[An
     if not fields:
         raise FaucetError(f"cannot create {place}: the first records have no fields")
     return dict(fields.values())
+
+
+class FirstRows(Generic[_Rows]):
+    """What a new table takes its columns from.
+
+    A refused record undoes the table with its write. The rest of its batch then comes in fragments, and
+    the first of those alone may lack fields.
+    """
+
+    def __init__(self) -> None:
+        self._undone: Sequence[_Rows] = ()
+
+    def create(self, rows: Sequence[_Rows], make_table: Callable[[list[_Rows]], None]) -> None:
+        make_table([*self._undone, *rows])
+        self._undone = self._undone or rows
+
+    def forget(self) -> None:
+        self._undone = ()

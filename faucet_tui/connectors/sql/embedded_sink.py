@@ -5,12 +5,12 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
-from faucet_tui.connectors.sql.creating import vanished
+from faucet_tui.connectors.sql.creating import FirstRows, vanished
 from faucet_tui.connectors.sql.database_file import DatabaseFile
 from faucet_tui.connectors.sql.spool import Spool
 from faucet_tui.connectors.sql.writes import Step
 from faucet_tui.data.batch import Batch
-from faucet_tui.data.sink import Sink, Write
+from faucet_tui.data.sink import Opening, Sink, Write
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Table(Protocol):
 class EmbeddedSink(Sink[Batch]):
     """Each write is one transaction. So is the whole of an overwrite, when it is published.
 
-    A subclass's `open` sets `_connection`, `_file`, `_table` and `_to_create`, and for an overwrite `_spool`.
+    `_open` sets `_connection`, `_file`, `_table` and `_to_create`, and for an overwrite `_spool`.
     """
 
     _file: DatabaseFile
@@ -55,9 +55,18 @@ class EmbeddedSink(Sink[Batch]):
         self._spool: Spool[Step] | None = None
         self._to_create = False
         """True only from a start with no table until there is one: a table that goes missing stays so."""
+        self._first_rows = FirstRows[Step]()
+        self._sifting = False
+
+    def open(self, opening: Opening) -> None:
+        self.close()
+        self._sifting = opening.sifting
+        self._open(opening)
 
     def prepare(self, batch: Batch) -> Batch:
         """It waits as it is: as Python's tuples it would take several times the memory."""
+        if self._sifting:
+            self._steps([batch])
         return batch
 
     def write(self, write: Write[Batch]) -> None:
@@ -88,6 +97,9 @@ class EmbeddedSink(Sink[Batch]):
         self._spool = self._connection = None
 
     @abstractmethod
+    def _open(self, opening: Opening) -> None: ...
+
+    @abstractmethod
     def _steps(self, batches: Sequence[Batch]) -> list[Step]:
         """The steps of a write, as the database takes them fastest."""
 
@@ -96,8 +108,19 @@ class EmbeddedSink(Sink[Batch]):
         """Fail now, rather than at the end of an overwrite, on all that shows without writing."""
 
     @abstractmethod
+    def _create(self, steps: list[Step]) -> None:
+        """Make a table that has their fields."""
+
+    @abstractmethod
+    def _fill(self, steps: list[Step]) -> None:
+        """Write the steps to the table, within a transaction."""
+
     def _apply(self, steps: list[Step]) -> None:
-        """Write the steps, within a transaction. Creates the table if `_find_table` finds none."""
+        if not self._find_table():
+            if all(step.action == "delete" for step in steps):
+                return
+            self._first_rows.create(steps, self._create)
+        self._fill(steps)
 
     def _find_table(self) -> bool:
         """False if it is yet to be created."""
@@ -116,4 +139,5 @@ class EmbeddedSink(Sink[Batch]):
 
     def _committed(self) -> None:
         self._to_create = self._to_create and not self._table.columns
+        self._first_rows.forget()
         self._file.require_same()

@@ -29,8 +29,7 @@ class SqliteSink(EmbeddedSink):
         self._planner = WritePlanner(config, self._place, fold)
         self.ordered = config.idempotent
 
-    def open(self, opening: Opening) -> None:
-        self.close()
+    def _open(self, opening: Opening) -> None:
         create = not self._path.exists()
         if create:
             allow_creating(self._config, opening, self._place)
@@ -59,11 +58,7 @@ class SqliteSink(EmbeddedSink):
             for step in steps:
                 self._values(step.without(self._planner.unknown_fields(step, self._table.names)))
 
-    def _apply(self, steps: list[Step]) -> None:
-        if not self._find_table():
-            if all(step.action == "delete" for step in steps):
-                return
-            self._create(steps)
+    def _fill(self, steps: list[Step]) -> None:
         # Records with optional fields make many short steps of a few shapes.
         shapes: dict[tuple[Action, tuple[str, ...]], tuple[list[int], str]] = {}
         for step in steps:

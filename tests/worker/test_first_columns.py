@@ -1,0 +1,92 @@
+"""A new destination takes its columns from the whole first batch, whichever of its records are refused."""
+
+import csv
+import json
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from faucet_tui.config.clock import Clock
+from faucet_tui.config.loading import require_config
+from faucet_tui.engine.engine import Engine
+from tests.support import postgres
+from tests.support.backfills import jsonl, sql
+
+UPSERT = {"write_mode": "upsert", "key": ["id"]}
+CAST = [{"type": "cast", "config": {"fields": {"id": "int"}}}]
+
+
+def in_sqlite(**keys):
+    return {"database_url": "out.db", "table_name": "t", **keys}, lambda query: sql("out.db", query)
+
+
+def in_duckdb(**keys):
+    import duckdb
+
+    def ask(query):
+        with closing(duckdb.connect("out.duckdb")) as database:
+            return database.sql(query).fetchall()
+
+    return {"database": "out.duckdb", "table_name": "t", **keys}, ask
+
+
+def in_postgres(**keys):
+    url = postgres.shared_server().url()
+    postgres.sql(url, "DROP SCHEMA IF EXISTS first_columns CASCADE; CREATE SCHEMA first_columns")
+    url += "?options=-csearch_path%3Dfirst_columns"
+    return {"connection_url": url, "table_name": "t", **keys}, lambda query: postgres.sql(url, query)
+
+
+TABLES = {"sqlite": in_sqlite, "duckdb": in_duckdb, "postgres": in_postgres}
+each_table = pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=pytest.mark.xdist_group(kind)) for kind in TABLES]
+)
+
+
+def refused(kind, keys, bad, transforms=(), limit=None):
+    """Runs a bare record, then `bad`, then six with a note. Returns how many became dead letters."""
+    records = [{"id": 0}, bad, *({"id": at, "note": "kept"} for at in range(2, 8))]
+    Path("in.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    ends = {"source": jsonl("in.jsonl"), "sink": {"type": kind, "config": keys}, "transforms": transforms}
+    pipeline = {**ends, "dlq": {"sink": jsonl("dead.jsonl", append=True)}}
+    Path("p.json").write_text(json.dumps({"pipeline": pipeline}))
+    pipeline = require_config(Path("p.json")).pipeline(Clock.sample())
+    assert Engine(replace(pipeline, limit=limit)).run().error is None
+    return len(Path("dead.jsonl").read_text().splitlines())
+
+
+@each_table
+def test_a_null_key_costs_a_new_table_no_column(kind):
+    keys, ask = TABLES[kind](**UPSERT)
+    assert refused(kind, keys, {"id": None}) == 1
+    assert ask("SELECT count(*), count(note) FROM t") == [(7, 6)]
+
+
+@each_table
+def test_a_null_key_does_not_count_towards_a_limit(kind):
+    keys, ask = TABLES[kind](**UPSERT)
+    assert refused(kind, keys, {"id": None}, limit=3) == 1
+    assert ask("SELECT id FROM t ORDER BY id") == [(0,), (2,), (3,)]
+
+
+@pytest.mark.xdist_group("postgres")
+def test_a_record_that_the_server_refuses_costs_a_new_table_no_column():
+    keys, ask = in_postgres()
+    assert refused("postgres", keys, {"id": 1, "note": "a\0b"}) == 1
+    assert ask("SELECT count(*), count(note) FROM t") == [(7, 6)]
+
+
+def test_a_record_that_a_transform_refuses_costs_a_csv_file_no_column():
+    assert refused("csv", {"path": "out.csv"}, {"id": "one"}, CAST) == 1
+    rows = csv.DictReader(Path("out.csv").read_text().splitlines())
+    assert [row["note"] for row in rows] == ["", *["kept"] * 6]
+
+
+@pytest.mark.parametrize("transforms", [CAST, []], ids=["by a transform", "by the sink"])
+def test_a_refused_record_costs_a_parquet_file_no_column(transforms):
+    keys = {"destination": {"type": "local_path", "path": "out.parquet"}}
+    assert refused("parquet", keys, {"id": "one"}, transforms) == 1
+    assert pq.read_table("out.parquet")["note"].to_pylist() == [None, *["kept"] * 6]
