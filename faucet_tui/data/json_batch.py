@@ -12,6 +12,7 @@ import msgspec
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.batch import Batch, Record, Rows
 from faucet_tui.data.escaping import escaped
+from faucet_tui.data.lines import count_feeds
 from faucet_tui.data.values import DECODER, UNREADABLE, field_error, json_lines, why_unreadable
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ class JsonBatch(Batch):
                 block.decode()
         except (TypeError, *UNREADABLE):
             return None
-        if block.count(b"\n") > len(texts) or b"\r" in block:
+        if count_feeds(block) > len(texts) or b"\r" in block:
             # In valid JSON a line end can only be white space.
             block = b"\n".join([line.replace(b"\n", b" ").replace(b"\r", b" ") for line in lines])
         return cls(block, len(texts))
@@ -146,7 +147,7 @@ def _count_if_clean(block: bytes) -> int:
         return 0
     # The decoder ignores line ends. But `}` then `{` cannot occur inside an object, so these counts agree
     # only if every line end parts two objects, and no two share a line.
-    return objects if objects == block.count(b"\n") == block.count(b"}\n{") + 1 else 0
+    return objects if objects == count_feeds(block) == block.count(b"}\n{") + 1 else 0
 
 
 def _fault(line: bytes) -> str | None:

@@ -21,6 +21,8 @@ UNREADABLE = (msgspec.DecodeError, ValueError, ArithmeticError, RecursionError)
 def exact_number(text: str) -> float | Decimal:
     """A float where that keeps every digit of `text`, else a Decimal."""
     number = float(text)
+    if len(text) <= 15 and 1e-300 < abs(number) < 1e300:
+        return number  # A float keeps any 15 digits, and this spares spelling it.
     shortest = repr(number)
     if shortest == text:
         return number

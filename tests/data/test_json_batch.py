@@ -69,6 +69,14 @@ def test_a_number_is_a_float_only_if_no_digit_is_lost():
     assert type(record["a"]) is float
 
 
+@given(st.from_regex(r"-?(0|[1-9][0-9]{0,9})\.[0-9]{1,9}(e-?[0-9]{1,3})?", fullmatch=True))
+@example("1.234567e-320")
+@example("9007199254740993.0")
+def test_a_number_of_any_length_or_size_keeps_its_value(text):
+    [record] = batch_of(f'{{"a":{text}}}').records()
+    assert Decimal(str(record["a"])) == Decimal(text)
+
+
 @pytest.mark.parametrize("number", ["1" * 5000, "1e" + "9" * 30], ids=["digits", "exponent"])
 def test_a_number_too_large_to_read_is_named(number):
     with pytest.raises(RecordError, match=r"field 'n'.*too large"):

@@ -15,7 +15,6 @@ from faucet_tui.connectors.files.decoder import (
     MOST_SIFTED,
     Decoder,
     Piece,
-    count_lines,
     whole_lines,
     wrong_encoding,
 )
@@ -24,6 +23,7 @@ from faucet_tui.core.text import counted
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.escaping import escaped
 from faucet_tui.data.json_batch import JsonBatch
+from faucet_tui.data.lines import count_lines
 from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.source import BadRecord
 from faucet_tui.data.table_batch import TableBatch

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.connectors.csv.grammar import COLUMN_LIMIT, Grammar, grammar_for, line_end, many
-from faucet_tui.connectors.files.decoder import count_lines, whole_lines, wrong_encoding
+from faucet_tui.connectors.files.decoder import whole_lines, wrong_encoding
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import shorten
+from faucet_tui.data.lines import count_lines
 
 TOO_WIDE = f"this row has more than {COLUMN_LIMIT:,} cells, the limit; look for missing line breaks"
 UNCLOSED = "a quote is never closed; close it, or set `quote` to a character that the file does not use"

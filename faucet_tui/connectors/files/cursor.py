@@ -6,11 +6,12 @@ from functools import partial
 from typing import TypeVar
 
 from faucet_tui.connectors.files.content import Content, Window
-from faucet_tui.connectors.files.decoder import RECORD_LIMIT, Decoder, Piece, count_lines
+from faucet_tui.connectors.files.decoder import RECORD_LIMIT, Decoder, Piece
 from faucet_tui.connectors.files.position import FilePosition, checksum
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.sizes import KIB, format_size
 from faucet_tui.data.batch import BATCH_BYTES
+from faucet_tui.data.lines import count_lines
 from faucet_tui.data.source import Poll
 
 _SMALLEST_WINDOW = 64 * KIB

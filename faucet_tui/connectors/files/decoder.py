@@ -59,11 +59,3 @@ def whole_lines(text: bytes, *, final: bool) -> int:
         return len(text)
     after_feed = text.rfind(b"\n") + 1
     return max(after_feed, text.rfind(b"\r", after_feed, len(text) - 1) + 1)
-
-
-def count_lines(text: bytes, end: int) -> int:
-    """How many lines end before `end`, by LF, CRLF or CR."""
-    count = text.count(b"\n", 0, end)
-    if text.find(b"\r", 0, end) >= 0:
-        count += text.count(b"\r", 0, end) - text.count(b"\r\n", 0, end)
-    return count

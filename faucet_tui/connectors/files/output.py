@@ -13,7 +13,10 @@ from typing import BinaryIO
 from faucet_tui.connectors.files.members import Bytes, Codec, pack
 from faucet_tui.connectors.files.staging import Staging
 from faucet_tui.core.errors import HopelessError
+from faucet_tui.core.files import with_remedy
 from faucet_tui.core.sizes import MIB
+
+_SYNC_EVERY = 16 * MIB
 
 
 class Output(ABC):
@@ -41,19 +44,14 @@ class Output(ABC):
 
 class StagedOutput(Output):
     def __init__(self, target: Path, codec: Codec | None) -> None:
-        self._codec = codec
+        self._target, self._codec = target, codec
         self._staging = Staging(target)
         self._file = self._staging.path.open("ab", buffering=0)
-        self._waiting = 0
+        self._size = 0
 
     def write(self, chunks: Sequence[Bytes]) -> None:
         append_whole(self._file, chunks)
-        self._waiting += sum(map(len, chunks))
-        if sys.platform == "linux" and self._waiting >= MIB:
-            self._waiting = 0
-            # This starts the disk on what is written, so that the sync at the end has little left to do.
-            with suppress(OSError):
-                os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        self._keep_the_disk_busy(sum(map(len, chunks)))
 
     def publish(self) -> None:
         if not os.fstat(self._file.fileno()).st_size:
@@ -63,6 +61,21 @@ class StagedOutput(Output):
     def close(self) -> None:
         self._file.close()
         self._staging.discard()
+
+    def _keep_the_disk_busy(self, written: int) -> None:
+        """So that the sync at the end has little left to do."""
+        if sys.platform != "linux":
+            return
+        before, self._size = self._size, self._size + written
+        if before // _SYNC_EVERY < self._size // _SYNC_EVERY:
+            try:
+                os.fdatasync(self._file.fileno())
+            except OSError as error:
+                # Earlier writes may be gone, and a later sync would not say so.
+                raise HopelessError(f"cannot sync {self._target}: {with_remedy(error)}") from None
+        elif before // MIB < self._size // MIB:
+            with suppress(OSError):
+                os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 class StreamOutput(Output):

@@ -8,13 +8,14 @@ import msgspec
 
 from faucet_tui.connectors.files.content import Window
 from faucet_tui.connectors.files.cursor import Windows
-from faucet_tui.connectors.files.decoder import RECORD_LIMIT, count_lines
+from faucet_tui.connectors.files.decoder import RECORD_LIMIT
 from faucet_tui.connectors.jsonl.source import JsonlDecoder
 from faucet_tui.connectors.s3.content import Content
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.sizes import MIB, format_size
 from faucet_tui.data.batch import BATCH_BYTES, Batch
 from faucet_tui.data.json_batch import JsonBatch
+from faucet_tui.data.lines import count_lines
 from faucet_tui.data.source import BadRecord
 from faucet_tui.data.values import UNREADABLE, why_unreadable
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from faucet_tui.core.errors import FaucetError, TransientError
+from faucet_tui.core.errors import FaucetError, HopelessError, TransientError
 from faucet_tui.data.json_batch import JsonBatch
 from tests.support.connectors import opened_sink, write, write_all
 from tests.support.processes import wait_until
@@ -275,10 +275,20 @@ def test_flush_syncs_the_file(synced):
         assert synced[-1] == Path("out").stat().st_ino
 
 
-def test_a_sync_that_failed_is_never_made_good_by_a_later_one(monkeypatch):
-    def failing(descriptor):
-        raise OSError(errno.EIO, os.strerror(errno.EIO))
+def failing(descriptor):
+    raise OSError(errno.EIO, os.strerror(errno.EIO))
 
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is staged output synced early")
+def test_an_early_sync_that_fails_ends_the_run(monkeypatch):
+    monkeypatch.setattr(os, "fdatasync", failing)
+    large = JsonBatch.from_records([{"text": "x" * 2**20}] * 16)
+    with pytest.raises(HopelessError, match=r"cannot sync out\.jsonl: Input/output error"):
+        write_all("jsonl", large, path="out.jsonl", replacing=True)
+    assert not list(Path().glob("*out.jsonl")) + list(Path().glob("*.staged"))
+
+
+def test_a_sync_that_failed_is_never_made_good_by_a_later_one(monkeypatch):
     with opened_sink("jsonl", path="out.jsonl") as sink:
         write(sink, batch(1))
         Path("out.jsonl").rename("out.jsonl.1")
