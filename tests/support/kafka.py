@@ -139,6 +139,15 @@ class Broker:
         wait_until(lambda: self.is_ready(name, partitions))
         return name
 
+    def allow_only(self, operation, resource, name):
+        """Leave USER one operation on a TOPIC or a GROUP. Clients with no login may still do anything."""
+        from confluent_kafka.admin import AclBinding, AclBindingFilter
+
+        rule = (resource, name, "LITERAL", f"User:{USER}", "*", operation, "ALLOW")
+        for created in self.admin.create_acls([AclBinding(*rule)]).values():
+            created.result()
+        wait_until(lambda: self.admin.describe_acls(AclBindingFilter(*rule)).result())
+
     def producer(self, **settings):
         from confluent_kafka import Producer
 
@@ -240,6 +249,9 @@ class Broker:
             "ssl.truststore.type": "PEM",
             "ssl.truststore.location": self.certificate,
             "listener.name.ssl.ssl.client.auth": "required",
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "allow.everyone.if.no.acl.found": "true",
+            "super.users": "User:ANONYMOUS",
             "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
         }
         for listener in ("listener.name.sasl_plaintext", "listener.name.sasl_ssl"):
