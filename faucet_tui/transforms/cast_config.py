@@ -1,6 +1,5 @@
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -8,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from faucet_tui.core.blocks import Block, Problem
 from faucet_tui.core.windows import parse_zone
 from faucet_tui.transforms.config import TransformConfig
+from faucet_tui.transforms.time_format import CODES
 
 CastType = Literal["int", "float", "bool", "string", "timestamp"]
 
@@ -21,17 +21,16 @@ _EXAMPLE = "such as %d/%m/%Y %H:%M"
 
 
 def _format(text: str) -> str:
-    codes = set(re.findall("%(.?)", text))
-    if unknown := codes - set("YymbBdjHIpMSfzaA%"):
+    used = [code for code in re.findall("%(.?)", text) if code != "%"]
+    codes = set(used)
+    if unknown := codes - CODES:
         raise ValueError(f"%{min(unknown)} is not supported; write a format {_EXAMPLE}")
     if not (codes & set("Yy") and ("j" in codes or ("d" in codes and codes & set("mbB")))):
         raise ValueError(f"must give the year, the month and the day, {_EXAMPLE}")
     if ("I" in codes) != ("p" in codes):
         raise ValueError("%I and %p go together; write %H for a 24-hour clock")
-    try:
-        datetime.strptime(datetime(2024, 2, 1, tzinfo=UTC).strftime(text), text)
-    except (ValueError, re.error):
-        raise ValueError(f"cannot be used to read a date; name each part once, {_EXAMPLE}") from None
+    if len(codes) < len(used):
+        raise ValueError(f"cannot be used to read a date; name each part once, {_EXAMPLE}")
     return text
 
 

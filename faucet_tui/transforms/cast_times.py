@@ -2,16 +2,19 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any
 
 from faucet_tui.core.windows import parse_zone
 from faucet_tui.data.values import cell_text
 from faucet_tui.transforms.cast_config import Target
+from faucet_tui.transforms.time_format import TimeFormat
 
 _RFC_3339 = re.compile(
     r"(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d):(\d\d)(?:\.(\d+))?([Zz]|[-+]\d\d:[0-5]\d)?", re.ASCII
 )
 _SECONDS = slice(17, 19)
+_time_format = cache(TimeFormat)
 
 
 def to_timestamp(value: Any, target: Target) -> str | datetime:
@@ -21,10 +24,7 @@ def to_timestamp(value: Any, target: Target) -> str | datetime:
     text = cell_text(value).strip()
     if target.format is None or isinstance(value, datetime):
         return _from_rfc_3339(text, target)
-    try:
-        moment = datetime.strptime(text, target.format)
-    except ValueError:
-        raise ValueError(f"is not a date in the format {target.format}") from None
+    moment = _time_format(target.format).read(text)
     return _written(_zoned(moment, target), f"{moment.microsecond:06}")
 
 

@@ -98,6 +98,54 @@ def test_on_error_decides_for_the_one_value(on_error, left):
     assert [one["v"] for one in made.records()] == [1, left, 2, None]
 
 
+@pytest.mark.parametrize(
+    ("text", "written", "expected"),
+    [
+        ("3/4/2026", "%d/%m/%Y", "2026-04-03T00:00:00"),
+        ("20241101", "%Y%m%d", "2024-11-01T00:00:00"),
+        ("20241101 9:05", "%Y%m%d %H:%M", "2024-11-01T09:05:00"),
+        ("202411010930075", "%Y%m%d%H%M%S%f", "2024-11-01T09:30:07.500"),
+        ("2024-366", "%Y-%j", "2024-12-31T00:00:00"),
+        ("2024-32", "%Y-%j", "2024-02-01T00:00:00"),
+        ("THU 1feb24", "%a %d%b%y", "2024-02-01T00:00:00"),
+        ("Thursday, February  1 69%", "Thursday, %B %d %y%%", "1969-02-01T00:00:00"),
+        ("2/ 1/2024 12:05\u202fam", "%m/%d/%Y %I:%M %p", "2024-02-01T00:05:00"),
+        ("2024-02-01 1 PM -0530", "%Y-%m-%d %I %p %z", "2024-02-01T13:00:00-05:30"),
+        ("2024-02-01t10Z", "%Y-%m-%dT%H%z", "2024-02-01T10:00:00Z"),
+    ],
+)
+def test_a_format_reads_what_has_one_meaning(text, written, expected):
+    cast = step("cast", fields={"v": {"type": "timestamp", "format": written}})
+    assert apply({"v": [text]}, cast).records() == [{"v": expected}]
+
+
+@pytest.mark.parametrize(
+    ("text", "written", "words"),
+    [
+        ("202411", "%Y%m%d", "leading zeros"),
+        ("2024111", "%Y%m%d", "leading zeros"),
+        ("1122024", "%d%m%Y", "leading zeros"),
+        ("2024-02-01 115", "%Y-%m-%d %H%M", "leading zeros"),
+        ("2023-366", "%Y-%j", "no day 366"),
+        ("2023-000", "%Y-%j", "no day 0"),
+        ("9999-366", "%Y-%j", ""),
+        ("Mon 2024-02-01", "%a %Y-%m-%d", "Mon for %a"),
+        ("Friday 2024-02-01", "%A %Y-%m-%d", "Friday for %A"),
+        ("2024-02-01 033", "%Y-%m-%d %j", "01 for %d"),
+        ("2024-02-01 Mar", "%Y-%m-%d %b", "Mar for %b"),
+        ("2024-02-01 23", "%Y-%m-%d %y", "23 for %y"),
+        ("2024-02-01 13 PM", "%Y-%m-%d %I %p", "13 for %I"),
+        ("2024-02-01 14 3 PM", "%Y-%m-%d %H %I %p", "14 for %H"),
+        ("2024-02-01 +2400", "%Y-%m-%d %z", ""),
+        ("30/2/2024", "%d/%m/%Y", ""),
+        ("3/4/26", "%d/%m/%Y", ""),
+    ],
+)
+def test_a_format_refuses_what_is_ambiguous_or_impossible(text, written, words):
+    with pytest.raises(RecordError, match=f"field 'v': .*is not a date in the format .*{words}"):
+        apply({"v": [text]}, step("cast", fields={"v": {"type": "timestamp", "format": written}}))
+
+
 def test_a_column_of_nulls_still_gets_its_type():
     made = apply({"v": [""], "w": [None]}, step("cast", fields={"v": "float", "w": "bool"}, on_error="null"))
     assert made.table().schema.types == [pa.float64(), pa.bool_()]
