@@ -16,6 +16,7 @@ from typing import NoReturn, Protocol
 from msgspec.structs import replace
 
 from faucet_tui.config.pipeline import Pipeline
+from faucet_tui.config.settings import Address
 from faucet_tui.control.messages import (
     Command,
     Look,
@@ -29,6 +30,8 @@ from faucet_tui.control.messages import (
     Stop,
 )
 from faucet_tui.control.records import RUN_ID_VARIABLE, new_run_id
+from faucet_tui.control.runs import list_runs
+from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.secrets import scrub
 from faucet_tui.worker.failing import failed
 from faucet_tui.worker.journal import Journal
@@ -90,6 +93,7 @@ def leave(code: int) -> NoReturn:
 class _Host:
     def __init__(self, config: Path, kind: RunKind, pipeline: Pipeline, work: Work, *, bar: bool) -> None:
         launched_as = os.environ.pop(RUN_ID_VARIABLE, None)
+        self._config = config
         self._work = work
         self._pipeline = pipeline
         self._outcome: Progress | None = None
@@ -156,15 +160,28 @@ class _Host:
     def _do_work(self) -> None:
         try:
             if address := self._pipeline.admin:
-                from faucet_tui.worker.admin import AdminServer
-
-                AdminServer(address, self._snapshot, self._pipeline.checkpoint.stalled_fail_after)
-                log.info("serving metrics on http://%s/metrics", address)
+                self._serve_metrics(address)
             self._outcome = self._work.run()
         except BaseException as error:
             self._outcome = failed(error, self._work.progress)
         finally:
             self._ended.set()
+
+    def _serve_metrics(self, address: Address) -> None:
+        from faucet_tui.worker.admin import AdminServer
+
+        try:
+            AdminServer(address, self._snapshot, self._pipeline.checkpoint.stalled_fail_after)
+        except FaucetError:
+            # Whether the two may run together is for the work's own locks to say.
+            others = (run for run in list_runs(self._config) if run.progress.live)
+            if (other := next((run for run in others if run.id != self._first.id), None)) is None:
+                raise
+            log.warning(
+                "serving no metrics: %s is in use, and run %s of this config is live", address, other.id
+            )
+        else:
+            log.info("serving metrics on http://%s/metrics", address)
 
     def _snapshot(self, log_after: int = 0) -> RunSnapshot:
         progress = self._outcome or self._work.progress()

@@ -73,3 +73,15 @@ def test_an_address_that_cannot_be_used_is_one_clear_error(listen):
     assert (result.returncode, result.stdout) == (1, "")
     assert "listen" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.thorough
+def test_a_second_run_is_refused_for_the_first_and_not_for_its_port(start):
+    port = free_port()
+    config = configure(port, {"type": "jsonl", "config": {"path": "out.jsonl"}})
+    start("run", config)
+    wait_until(lambda: get(port, "/readyz").status_code == 200)
+    result = faucet("run", config)
+    assert result.returncode == 1
+    assert "serving no metrics" in result.stderr
+    assert "already running" in result.stderr
