@@ -20,8 +20,9 @@ from faucet_tui.control.messages import Progress, Repair, RunState, Steer, UnitS
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import counted
+from faucet_tui.planning.outputs import span_of
 from faucet_tui.planning.plan import Plan
-from faucet_tui.planning.refusals import rendering
+from faucet_tui.planning.refusals import rendering, replaces_whole
 from faucet_tui.state.ledger import Ledger
 
 _log = logging.getLogger(__name__)
@@ -105,9 +106,9 @@ class Coordinator:
         known = ledger.units(self._ledger_id)
         done = {unit_id: record for unit_id, record in known.items() if record.state == "done"}
         self._schedule.fill(done)
-        for unit in self._plan.units:
-            if unit.id in done:
-                self._note_rows(unit, done[unit.id].rows)
+        if self._mode != "restart" and not replaces_whole(self._plan.pipeline):
+            for written in ledger.written(self._plan.pipeline.key, self._plan.destination):
+                self._note_rows(span_of(written))
         if self._mode == "resume" and not known:
             _log.warning("nothing is known of this range, window and zone, so every unit runs")
         left = len(self._plan.units) - self.skipped
@@ -166,19 +167,18 @@ class Coordinator:
         else:
             attempt.state = "queued"
             _log.info("%s was cancelled", report.unit_id)
-        if attempt.state == "done":
-            self._note_rows(attempt.unit, rows)
-        elif attempt.state != "partial" and self._plan.pipeline.replacing:
+        if attempt.state == "done" and rows:
+            self._note_rows(attempt.unit)
+        elif attempt.state not in ("done", "partial") and self._plan.pipeline.replacing:
             rows = 0  # What it had staged was discarded.
         ledger.end_unit(self._ledger_id, report.unit_id, attempt.state, rows, seconds, attempt.error)
         self._board.end(report.unit_id, attempt.state, replace(progress, rows_written=rows))
         if self._schedule.end(attempt.unit, attempt.state, attempt.error):
             _log.error("halted, so no more units start: %s", self._schedule.halted)
 
-    def _note_rows(self, unit: UnitSpan, rows: int | None) -> None:
+    def _note_rows(self, unit: UnitSpan) -> None:
         """A done unit's rows prove that its table once existed, so a missing one is not made anew."""
-        if rows:
-            self._filled_sinks.add(self._sink_of(unit))
+        self._filled_sinks.add(self._sink_of(unit))
 
     def _sink_of(self, unit: UnitSpan) -> bytes:
         # Most sinks are the same for every unit, and a resume would render one for each that is done.

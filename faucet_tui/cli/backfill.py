@@ -131,7 +131,7 @@ def command(
     loaded = aimed(require_config(config, choices), row, into)
     try:
         with reading_ledger(loaded) as ledger:
-            plan = plan_for(loaded, request, ledger, resume=resume)
+            plan = plan_for(loaded, request, ledger, resume=resume, restart=restart)
     except NothingToDoError as nothing:
         if restart:
             raise FaucetError("no backfill is unfinished; to run one again, pass its range") from None

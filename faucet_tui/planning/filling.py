@@ -12,7 +12,7 @@ from faucet_tui.connectors.registry import Role
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.planning.coverage import overlaps
 from faucet_tui.planning.moments import format_period
-from faucet_tui.planning.refusals import rendering, scope_of
+from faucet_tui.planning.refusals import rendering, replaces_whole
 from faucet_tui.planning.units import Period, Units, unit_of
 from faucet_tui.state.ledger import UnitSpanRecord
 
@@ -29,9 +29,9 @@ class Filling:
         self._loaded = loaded
         self._pipeline = pipeline
         self._zone = zone
-        self._scoped = pipeline.replacing and scope_of(pipeline.sink) is not None
-        replaces_whole = pipeline.replacing and not self._scoped
-        self._written = [span for span in covered if replaces_whole and span.state in ("done", "partial")]
+        whole = replaces_whole(pipeline)
+        self._scoped = pipeline.replacing and not whole
+        self._written = [span for span in covered if whole and span.state in ("done", "partial")]
         self._done_in: Mapping[bytes, list[Period]] = defaultdict(list)
         for start, end, state in self._written:
             if state == "done":

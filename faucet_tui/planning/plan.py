@@ -25,7 +25,7 @@ from faucet_tui.planning.moments import format_moment, format_period, parse_mome
 from faucet_tui.planning.request import NothingToDoError, Order, parsed
 from faucet_tui.planning.request import Request as Request
 from faucet_tui.planning.units import Period, Units, cut, pipeline_of, unit_of
-from faucet_tui.state.ledger import UnitSpanRecord
+from faucet_tui.state.ledger import UnitSpanRecord, Written
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,8 @@ class Plan:
     notes: list[str]
     gaps: Sequence[Period] = ()
     """What was missing when it was made to fill gaps. Empty for any other plan, and for a saved one."""
+    supersedes: Sequence[Written] = ()
+    """Earlier units whose outputs it replaces with less than they hold."""
 
     @property
     def start(self) -> datetime:
@@ -150,7 +152,7 @@ def assemble(loaded: Loaded, request: Request, units: Sequence[UnitSpan]) -> Pla
     if not 1 <= concurrency <= MAX_CONCURRENCY:
         raise FaucetError(f"concurrency: {concurrency} is out of range; use 1 to {MAX_CONCURRENCY:,}")
     pipeline = pipeline_of(loaded, units[0])
-    warnings = list(remarks.warnings(pipeline, units))
+    warnings = list(remarks.warnings(pipeline, units, zone, loaded.source_tokens))
     return Plan(
         window, zone, concurrency, units, pipeline, destination_of(loaded), request, request, warnings, []
     )

@@ -113,6 +113,11 @@ def scope_of(sink: SinkConfig) -> ScopeWindow | None:
     return sink.window if isinstance(sink, SqlSinkConfig) else None
 
 
+def replaces_whole(pipeline: Pipeline) -> bool:
+    """Whether a unit replaces its whole file or table, rather than add to it or replace a scope."""
+    return pipeline.replacing and scope_of(pipeline.sink) is None
+
+
 def _rendered_alike(loaded: Loaded, role: Role, units: Units) -> tuple[UnitSpan, UnitSpan] | None:
     if _START_TOKENS & (loaded.source_tokens if role == "source" else loaded.sink_tokens):
         return None  # No two units start in the same second.

@@ -1,6 +1,6 @@
 """What someone should know of a plan before launching it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from zoneinfo import ZoneInfo
 
 from faucet_tui.config.advice.pipelines import BACKFILL_APPENDS
@@ -8,15 +8,24 @@ from faucet_tui.config.clock import UnitSpan
 from faucet_tui.config.pipeline import Pipeline
 from faucet_tui.core.text import counted
 from faucet_tui.core.windows import Window
-from faucet_tui.planning.moments import format_moment
+from faucet_tui.planning.moments import format_moment, midnight
 from faucet_tui.planning.units import Units
 from faucet_tui.state.config import MemoryStateConfig
 
 _MANY_UNITS = 1000
 _NAMED = 3
+_END_TOKENS = {"backfill.end", "backfill.end_date", "backfill.end_unix"}
 
 
-def warnings(pipeline: Pipeline, units: Sequence[UnitSpan]) -> Iterator[str]:
+def warnings(
+    pipeline: Pipeline, units: Sequence[UnitSpan], zone: ZoneInfo, source_tokens: Set[str]
+) -> Iterator[str]:
+    end = units[-1].end
+    if source_tokens & _END_TOKENS == {"backfill.end_date"} and midnight(end, zone) is None:
+        yield (
+            f"the source's ${{backfill.end_date}} cannot name {end:%H:%M}, so {end.date()} is read whole "
+            "or not at all; end the range at a midnight, or use ${backfill.end}"
+        )
     if len(units) > _MANY_UNITS:
         yield f"{len(units):,} units is a lot, and each reads the source anew; a longer window makes fewer"
     if not (pipeline.replacing or pipeline.sink.idempotent):

@@ -18,6 +18,7 @@ from faucet_tui.planning.bookmarks import BOOKMARK_UNIT, check_bookmarks, read_b
 from faucet_tui.planning.coverage import coverage, gaps, overlaps
 from faucet_tui.planning.moments import format_moment, format_period, is_relative
 from faucet_tui.planning.oddities import odd_units
+from faucet_tui.planning.outputs import minding_outputs
 from faucet_tui.planning.plan import Plan, assemble, destination_of, make_plan, settings_of
 from faucet_tui.planning.request import NothingToDoError, Request
 from faucet_tui.planning.units import Units, cut, ids_of
@@ -93,9 +94,17 @@ def plan_for(
     ledger: Ledger | None,
     *,
     resume: bool = False,
+    restart: bool = False,
     now: datetime | None = None,
 ) -> Plan:
     """With no range, the latest unfinished backfill. Raises NothingToDoError if all is done."""
+    plan = _meant(loaded, request, ledger, resume=resume, now=now)
+    return minding_outputs(loaded, plan, ledger, restart=restart) if ledger else plan
+
+
+def _meant(
+    loaded: Loaded, request: Request, ledger: Ledger | None, *, resume: bool, now: datetime | None
+) -> Plan:
     settings_of(loaded, request)
     history = ledger.history(loaded.sample_pipeline().key) if ledger else []
     if request.fill_gaps:

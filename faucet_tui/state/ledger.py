@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from faucet_tui.core.errors import HopelessError
+from faucet_tui.core.windows import parse_zone
 from faucet_tui.state.database import Database
 from faucet_tui.state.fingerprint import Fingerprint
 
@@ -64,6 +65,16 @@ class UnitSpanRecord(NamedTuple):
     state: Outcome
 
 
+class Written(NamedTuple):
+    """A done unit whose rows should still be in the destination."""
+
+    backfill: str
+    unit: str
+    start: datetime
+    """In its backfill's zone, as `end` is."""
+    end: datetime
+
+
 @dataclass(frozen=True, slots=True)
 class UnitRecord:
     """A unit's latest attempt. One that was cancelled or killed is `queued` again."""
@@ -104,13 +115,26 @@ class Ledger:
                 continue
             spans += [UnitSpanRecord(start, end, "queued") for start, end in record.periods]
             rows = self._database.execute(
-                "SELECT start_unix, end_unix, state FROM faucet_units WHERE backfill = ?", (record.id,)
+                "SELECT start_unix, end_unix, state FROM faucet_units WHERE backfill = ? AND superseded = 0",
+                (record.id,),
             )
             spans += [
                 UnitSpanRecord(_moment(start), _moment(end), _standing(state, live=record.live))
                 for start, end, state in rows
             ]
         return spans
+
+    def written(self, pipeline_key: str, destination: str) -> Iterator[Written]:
+        for record in self.history(pipeline_key):
+            if record.destination != destination:
+                continue
+            zone = parse_zone(record.timezone)
+            for unit, *bounds in self._database.execute(
+                """SELECT unit, start_unix, end_unix FROM faucet_units
+                WHERE backfill = ? AND state = 'done' AND rows_written > 0 AND superseded = 0""",
+                (record.id,),
+            ):
+                yield Written(record.id, unit, *(datetime.fromtimestamp(at, zone) for at in bounds))
 
     def totals(self, record: BackfillRecord) -> tuple[dict[Outcome, int], int]:
         """How many of its units are in each state, and the rows of those that succeeded."""
@@ -140,6 +164,13 @@ class Ledger:
     def displace(self, ledger_id: str) -> None:
         """Its claim has lapsed. Should its owner only be cut off, it starts no unit when it is back."""
         self._database.execute("UPDATE faucet_backfills SET displaced = 1 WHERE id = ?", (ledger_id,))
+
+    def supersede(self, written: Written) -> None:
+        """Its output is about to be replaced. It covers nothing, but stays done, so no resume runs it."""
+        self._database.execute(
+            "UPDATE faucet_units SET superseded = 1 WHERE backfill = ? AND unit = ?",
+            (written.backfill, written.unit),
+        )
 
     def launch(self, record: BackfillRecord, *, restart: bool) -> None:
         """Save the plan, and queue what a dead owner left running. A restart forgets every outcome."""

@@ -58,14 +58,14 @@ class Inline(Executor):
         _loaded.cache_clear()
 
 
-def planned(*request, resume=False, now=NOW, **fields):
+def planned(*request, resume=False, restart=False, now=NOW, **fields):
     loaded = require_config(None)
     with reading_ledger(loaded) as ledger:
-        return plan_for(loaded, Request(*request, **fields), ledger, resume=resume, now=now)
+        return plan_for(loaded, Request(*request, **fields), ledger, resume=resume, restart=restart, now=now)
 
 
 def backfill(*request, mode="new", failing=(), **fields):
-    plan = planned(*request, resume=mode == "resume", **fields)
+    plan = planned(*request, resume=mode == "resume", restart=mode == "restart", **fields)
     coordinator = Coordinator(require_config(None), plan, mode, Inline(failing))
     coordinator.run()
     return of_launch(plan, coordinator)
@@ -339,6 +339,95 @@ def test_a_new_backfill_names_the_done_period_that_it_would_append_again(orders)
     assert "have done 2026-05-03 to 2026-05-04, and" in planned("2026-05-03", "2026-05-07", "2d").warnings[-1]
     for request in (("2026-05-04", "2026-05-06", "1d"), ("2026-05-01", "2026-05-04", "1d")):
         assert "have done" not in str(planned(*request).warnings)
+
+
+def ids_in(pattern):
+    lines = [line for path in Path().glob(pattern) for line in path.read_text().splitlines()]
+    return sorted(json.loads(line)["id"] for line in lines)
+
+
+def covered(capsys):
+    return [(each["start"][8:10], each["end"][8:10], each["state"]) for each in listed(capsys)["coverage"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "later"),
+    [
+        ("${backfill.unit}", ("2026-05-01", "2026-05-02", "1d")),
+        ("${backfill.start_date}", ("2026-05-01T06:00", "2026-05-09", None)),
+        ("${now.month}", ("2026-05-08", "2026-05-09", None)),
+    ],
+)
+def test_a_backfill_does_not_replace_an_output_with_less_than_it_holds(orders, name, later):
+    write_config(sink=jsonl(f"out/{name}.jsonl"))
+    backfill("2026-05-01", "2026-05-08", "1w")
+    for mode in ("new", "resume", "restart"):
+        with pytest.raises(FaucetError, match=r"jsonl holds 2026-05-01 to 2026-05-08, and this backfill"):
+            backfill(*later, mode=mode)
+    assert ids_in("out/*") == orders[:21]
+
+
+def test_an_earlier_output_is_known_by_the_zone_that_named_it(orders):
+    write_config(sink=jsonl("out/${backfill.start_date}.jsonl"))
+    backfill("2026-05-02", "2026-05-03", timezone="Asia/Tokyo")
+    with pytest.raises(FaucetError, match=r"2026-05-02\.jsonl holds"):
+        planned("2026-05-02", "2026-05-03")
+
+
+def test_a_day_whose_file_now_holds_its_week_can_be_resumed_but_not_restarted(orders):
+    write_config(sink=jsonl("out/${backfill.unit}.jsonl"))
+    backfill("2026-05-01", "2026-05-02")
+    assert not backfill("2026-05-01", "2026-05-08").plan.warnings
+    assert not backfill("2026-05-01", "2026-05-02", mode="resume").lines
+    with pytest.raises(FaucetError, match="without the rows of 2026-05-02 to 2026-05-08"):
+        backfill("2026-05-01", "2026-05-02", mode="restart")
+
+
+def test_a_week_that_is_cut_into_days_covers_only_the_days_that_were_written_again(orders, capsys):
+    write_config(sink=jsonl("out/${backfill.unit}.jsonl"))
+    backfill("2026-05-01", "2026-05-08", "1w")
+    assert not backfill("2026-05-01", "2026-05-08", "1d", failing={3}).plan.warnings
+    assert covered(capsys) == [("01", "03", "done"), ("03", "04", "failed"), ("04", "08", "done")]
+    backfill(fill_gaps=True)
+    assert ids_in("out/*") == orders[:21]
+
+
+def test_a_backfill_names_the_earlier_outputs_whose_rows_it_writes_a_second_time(orders):
+    write_config(sink=jsonl("out/${backfill.unit}.jsonl"))
+    backfill("2026-05-01", "2026-05-04", "1d")
+    assert not planned("2026-05-02", "2026-05-06", "1d").warnings
+    [warning] = planned("2026-05-01", "2026-05-08", "1w").warnings
+    assert warning.startswith("2026-05-02 to 2026-05-04 will be in the destination twice")
+    assert warning.endswith("out/20260502T000000Z.jsonl")
+
+
+def test_the_one_output_of_every_backfill_is_replaced_with_a_warning_and_coverage_follows(orders, capsys):
+    write_config(sink=jsonl("all.jsonl"))
+    backfill("2026-05-01", "2026-05-02")
+    [warning] = backfill("2026-05-02", "2026-05-03").plan.warnings
+    assert "the rows of 2026-05-01 to 2026-05-02 will be gone" in warning
+    assert covered(capsys) == [("01", "02", "missing"), ("02", "03", "done")]
+    with pytest.raises(NothingToDoError):
+        planned(resume=True)
+    backfill(fill_gaps=True)
+    assert ids_in("all.jsonl") == orders[:6]
+
+
+@pytest.mark.parametrize("fill_gaps", [False, True])
+def test_a_table_that_another_backfill_filled_is_not_made_anew(orders, fill_gaps):
+    backfill("2026-05-01", "2026-05-02")
+    sql("out.db", "DROP TABLE orders")
+    [line] = backfill("2026-05-02", "2026-05-03", fill_gaps=fill_gaps).lines
+    assert "does not exist, but earlier runs have written rows" in line.error
+    backfill("2026-05-01", "2026-05-03", mode="restart")
+    assert loaded_ids() == orders[:6]
+
+
+def test_a_range_that_ends_within_a_day_is_warned_of_where_the_source_names_dates():
+    write_config(query("at >= '${backfill.start_date}' AND at < '${backfill.end_date}'"))
+    assert not planned("-2d", "today", "1d").warnings
+    [warning] = planned("-2d", "now", "1d").warnings
+    assert "cannot name 15:30, so 2026-05-05 is read whole or not at all" in warning
 
 
 def test_no_gap_is_not_the_whole_answer_once_the_config_has_changed(orders):
