@@ -62,7 +62,7 @@ def list_letters(
 
     rows = _rows(config, row, into, choices)
     found = listing(rows, Pick(ids or (), reasons or ()), min(limit, sys.maxsize))
-    _print(found, _listed(found, several_rows=len(rows) > 1), as_json)
+    _print(found, _listed(found, several_rows=len(rows) > 1, picked=bool(ids or reasons)), as_json)
 
 
 @command.command()
@@ -124,7 +124,7 @@ def _print(found: Listing | Replayed, lines: Iterator[str], as_json: bool, *, as
         print(*map(printable, lines), sep="\n", file=sys.stderr if aside else sys.stdout)
 
 
-def _listed(found: Listing, *, several_rows: bool) -> Iterator[str]:
+def _listed(found: Listing, *, several_rows: bool, picked: bool) -> Iterator[str]:
     for letter in found.letters:
         where = [letter.row] * several_rows + [letter.partition or ""]
         yield "  ".join([letter.id, _when(letter), f"{letter.state:8}", letter.reason, *where]).rstrip()
@@ -134,7 +134,9 @@ def _listed(found: Listing, *, several_rows: bool) -> Iterator[str]:
         yield f"  payload  {shorten(cell_text(letter.payload), _PAYLOAD_WIDTH)}"
         yield ""
     if not found.total:
-        yield "no dead letters"
+        yield (
+            "no dead letter matches; drop --id and --reason to list them all" if picked else "no dead letters"
+        )
         return
     hidden = f"; these are the last {len(found.letters):,}, and --limit 0 shows all"
     yield (

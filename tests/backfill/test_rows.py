@@ -78,6 +78,7 @@ def test_units_get_the_row_and_the_params_and_their_letters_all_arrive():
     assert sorted((each["row"], each["payload"]["id"]) for each in letters) == [
         ("some", at) for at in (1, 4, 7, 10)
     ]
+    assert faucet("dlq", "list", "--reason", "other").stdout.startswith("no dead letter matches")
 
 
 def test_a_unit_loads_every_file_as_it_was_at_the_launch():
