@@ -26,7 +26,7 @@ class Opening:
 @dataclass(frozen=True, slots=True)
 class Write(Generic[Parcel]):
     parcels: Sequence[Parcel]
-    """In order. Until one has succeeded, a write holds one batch, or what is left of it."""
+    """In order. Until one has succeeded, and while `needs_columns`, a write holds at most one batch."""
     lane: int = 0
     """Below the sink's `writers`. Writes on one lane never overlap, so a lane can own a connection."""
     token: str = ""
@@ -58,6 +58,11 @@ class Sink(ABC, Generic[Parcel]):
     @abstractmethod
     def write(self, write: Write[Parcel]) -> None:
         """Write all of it, or raise and leave none of it."""
+
+    @property
+    def needs_columns(self) -> bool:
+        """Whether the next write gives the destination its columns. Then the oldest batch goes alone."""
+        return False
 
     @property
     def held_bytes(self) -> int:

@@ -112,8 +112,12 @@ class Writing:
         """The oldest batches that may be written.
 
         With several writers a write holds one partition's batches, so that a hang stays in its partition.
+        A sink that needs columns gets the oldest batch, and no other until that is written or has failed.
         """
-        several = self._lanes.count > 1
+        founding = self._sink.needs_columns
+        if founding and not all(delivery.given_up for delivery in (*self._running, *self._waiting)):
+            return None
+        several = self._lanes.count > 1 and not founding
         open_ = [partition for partition in self._board.moving if self._may_write(partition)]
         batches: list[Pending] = []
         while heads := [
@@ -124,7 +128,7 @@ class Writing:
                 break
             batches.append(head.partition.queue.popleft())
             self._keep_to_limit(head)
-            if sum(pending.nbytes for pending in batches) >= self._most_bytes:
+            if founding or sum(pending.nbytes for pending in batches) >= self._most_bytes:
                 break
             if several:
                 open_ = [head.partition]

@@ -107,6 +107,10 @@ class ScriptedSink(Sink):
         world.call.effect = partial((self.buffer if self.buffered else world.durable).extend, records)
 
     @property
+    def needs_columns(self):
+        return self.world.new_table and not self.world.durable
+
+    @property
     def held_bytes(self):
         return self.held * self.world.record_bytes
 
@@ -192,6 +196,7 @@ class World:
     writers: int = 1
     ordered: bool = True
     buffered: bool = False
+    new_table: bool = False
     resumable: bool = True
     interruptible: bool = True
     checkpoint: dict = field(default_factory=dict)

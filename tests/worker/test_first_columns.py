@@ -90,3 +90,17 @@ def test_a_refused_record_costs_a_parquet_file_no_column(transforms):
     keys = {"destination": {"type": "local_path", "path": "out.parquet"}}
     assert refused("parquet", keys, {"id": "one"}, transforms) == 1
     assert pq.read_table("out.parquet")["note"].to_pylist() == [None, *["kept"] * 6]
+
+
+@pytest.mark.xdist_group("postgres")
+@pytest.mark.parametrize("existing", [False, True], ids=["a new table", "an added column"])
+def test_a_short_second_batch_does_not_overtake_the_first_to_make_the_columns(existing):
+    keys, ask = in_postgres(on_unknown_field="add" if existing else "error")
+    if existing:
+        ask("CREATE TABLE t (id bigint)")
+    records = [*({"id": at, "zip": "02134"} for at in range(20_000)), {"id": -1, "zip": 7}]
+    Path("in.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    ends = {"source": jsonl("in.jsonl", batch_size=20_000), "sink": {"type": "postgres", "config": keys}}
+    Path("p.json").write_text(json.dumps({"pipeline": ends}))
+    assert Engine(require_config(Path("p.json")).pipeline(Clock.sample())).run().error is None
+    assert ask("SELECT DISTINCT zip FROM t ORDER BY 1") == [("02134",), ("7",)]

@@ -33,7 +33,8 @@ class PostgresSink(Sink[Batch]):
         self._config = config
         self._table = Table(config)
         self._planner = WritePlanner(config, self._table.place, fold)
-        self.ordered = config.idempotent
+        # An added column takes its type from the first batch that has the field.
+        self.ordered = config.idempotent or config.on_unknown_field == "add"
         self.writers = 1 if config.write_mode == "overwrite" else min(_MOST_WRITERS, config.max_connections)
         self._sessions = [
             Session(config.connection_url, f"writing {self._table.place}") for _ in range(self.writers)
@@ -71,16 +72,18 @@ class PostgresSink(Sink[Batch]):
         origins = batch.kinds if isinstance(batch, CopyBatch) else None
         groups = [batch.native()] if isinstance(batch, CopyBatch) else batch.tuples()
         fields = {name for rows in groups for name in rows.names}
-        if not origins and (self._to_create or self._config.on_unknown_field == "add"):
-            self._hints.learn(batch, fields - self._first_columns.keys())
         if self._is_for_whole_records(fields):
             return [Load(whole_records(batch, _FAUCET_COLUMN), {_FAUCET_COLUMN: JSON})]
         steps = [step for rows in groups for step in self._planner.steps_of(rows)]
         key = self._config.key if self._config.idempotent else []
         return [Load(step, origins) for step in regrouped(steps, key, fold)]
 
+    @property
+    def needs_columns(self) -> bool:
+        return self._to_create and self._spool is None
+
     def write(self, write: Write[Batch]) -> None:
-        loads = [load for batch in write.parcels for load in self.loads_of(batch)]
+        loads = [load for batch in write.parcels for load in self._loads_to_write(batch)]
         with self._loading(write.lane) as loading:
             if self._spool is None:
                 self._apply(loading, loads)
@@ -110,6 +113,14 @@ class PostgresSink(Sink[Batch]):
         if self._spool:
             self._spool.close()
         self._spool = None
+
+    def _loads_to_write(self, batch: Batch) -> list[Load]:
+        """Types are learned here, as batches are prepared in any order."""
+        loads = self.loads_of(batch)
+        if self._to_create or self._config.on_unknown_field == "add":
+            fields = {name for load in loads if not load.origins for name in load.step.names}
+            self._hints.learn(batch, fields - self._first_columns.keys())
+        return loads
 
     @contextmanager
     def _loading(self, lane: int, turn: str = "") -> Iterator[Loading]:

@@ -69,6 +69,10 @@ class EmbeddedSink(Sink[Batch]):
             self._steps([batch])
         return batch
 
+    @property
+    def needs_columns(self) -> bool:
+        return self._to_create and self._spool is None
+
     def write(self, write: Write[Batch]) -> None:
         assert self._connection
         steps = self._steps(write.parcels)
