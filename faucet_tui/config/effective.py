@@ -1,12 +1,10 @@
 """A config as it takes effect: defaults filled in, tokens resolved, secrets masked."""
 
 import io
-import json
 from collections.abc import Collection, Iterator
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
-from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import LiteralScalarString
 
@@ -14,8 +12,9 @@ from faucet_tui.config import shapes
 from faucet_tui.config.components import Part, RowParts
 from faucet_tui.config.document import Dlq, Document, Stages
 from faucet_tui.config.passwords import mask_passwords
+from faucet_tui.config.printing import as_json, yaml_printer
 from faucet_tui.config.templates import Secret, Template
-from faucet_tui.config.tree import Node, child, find, plain, templates
+from faucet_tui.config.tree import Node, child, find, has_long_number, plain, templates
 from faucet_tui.core.blocks import Block, Duration, Mark, Size
 from faucet_tui.core.durations import format_duration, parse_duration
 from faucet_tui.core.secrets import MASK, scrub
@@ -65,7 +64,7 @@ def _of_part(part: Part) -> Settings:
 def flat(found: Settings, prefix: str = "") -> Iterator[tuple[str, str]]:
     for key, item in found.items():
         if isinstance(item, Setting):
-            text = item.value if isinstance(item.value, str) else json.dumps(item.value, ensure_ascii=False)
+            text = item.value if isinstance(item.value, str) else as_json(item.value)
             yield prefix + key, text
         elif isinstance(item, list):
             for at, each in enumerate(item):
@@ -76,8 +75,7 @@ def flat(found: Settings, prefix: str = "") -> Iterator[tuple[str, str]]:
 
 def effective_yaml(loaded: "Loaded") -> str:
     """For showing: a document a row, with each default marked. Raises FaucetError if it is not valid."""
-    yaml, text = YAML(), io.StringIO()
-    yaml.width = 1_000_000
+    yaml, text = yaml_printer(), io.StringIO()
     yaml.representer.add_representer(
         type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
     )
@@ -122,7 +120,7 @@ def _of_block(block: Block, node: Node | None, hidden: Collection[str] = ()) -> 
             found[key] = Setting(MASK, written is None)
         elif isinstance(value, Block) and not (written and shapes.is_reshaped(annotation)):
             found[key] = _of_block(value, written)
-        elif written is not None and templates(written):
+        elif written is not None and (templates(written) or has_long_number(written)):
             found[key] = Setting(_masked(plain(written)), default=False)
         else:
             found[key] = Setting(_with_unit(annotation, value) or _masked(dumped[name]), written is None)

@@ -1,11 +1,12 @@
 """A value that the config declares and the command line gives."""
 
-import math
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Literal
 
 from faucet_tui.core.blocks import Block, Problem
+from faucet_tui.core.numbers import number_in_range
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
@@ -22,7 +23,7 @@ class Param(Block):
     required: bool = False
     """Says that it has no default. Without a default it must be given either way."""
 
-    default: str | int | float | bool | None = None
+    default: str | int | float | Decimal | bool | None = None
     """The value when none is given."""
 
     secret: bool = False
@@ -35,7 +36,7 @@ class Param(Block):
         if self.required and self.default is not None:
             yield Problem(("default",), "a required param cannot have one; remove it, or remove required")
 
-    def typed(self, text: str) -> str | int | float | bool:
+    def typed(self, text: str) -> str | int | float | Decimal | bool:
         """Raises ValueError, which says what is wanted and never quotes `text`."""
         word = text.strip().lower()
         if self.type == "string":
@@ -44,6 +45,6 @@ class Param(Block):
             return _FLAGS[word]
         if self.type == "int" and _INTEGER.fullmatch(word):
             return int(word)
-        if self.type == "float" and _NUMBER.fullmatch(word) and math.isfinite(float(word)):
-            return float(word)
+        if self.type == "float" and _NUMBER.fullmatch(word) and (number := number_in_range(word)) is not None:
+            return number
         raise ValueError(f"must be {_WANTED[self.type]}")

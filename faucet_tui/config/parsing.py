@@ -1,9 +1,9 @@
 """YAML or JSON text becomes a tree. It is built from the parser's events, so limits hold as it grows."""
 
-import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, events
@@ -12,6 +12,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from faucet_tui.config.diagnostics import ConfigFile, Findings, Keys, Span
 from faucet_tui.config.syntax import Unreadable, explain_syntax
 from faucet_tui.config.tree import Entry, Items, Map, Node, Scalar
+from faucet_tui.core.numbers import number_in_range
 from faucet_tui.core.sizes import MIB
 
 MAX_LEVELS = 64
@@ -244,12 +245,12 @@ class _Composer:
         return Span(self._file, start.start_mark.index, max(index, start.start_mark.index + 1))
 
 
-def _typed(text: str) -> str | int | float | bool | None:
+def _typed(text: str) -> str | int | float | Decimal | bool | None:
     """An unquoted scalar by YAML 1.2, so `no` and `2026-06-01` stay text. So does `007`."""
     if text in _WORDS:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):
         return int(text, 0)
-    if _FLOAT.fullmatch(text) and math.isfinite(number := float(text)):
+    if _FLOAT.fullmatch(text) and (number := number_in_range(text)) is not None:
         return number
     return text

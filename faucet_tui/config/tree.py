@@ -5,6 +5,7 @@ Each step of loading makes a new tree from the last, so a value keeps its place 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from faucet_tui.config.diagnostics import Keys, Span
@@ -14,7 +15,8 @@ from faucet_tui.config.templates import Template
 @dataclass(slots=True)
 class Scalar:
     span: Span
-    value: str | int | float | bool | Template | None
+    value: str | int | float | Decimal | bool | Template | None
+    """A number that a float would round is a Decimal."""
     spelling: str = ""
     """The text before it was read as a number or the like: `1.10`, where the value is 1.1."""
     faulty: bool = False
@@ -93,6 +95,10 @@ def templates(node: Node) -> list[Template]:
     return [
         each.value for each in descend(node) if isinstance(each, Scalar) and isinstance(each.value, Template)
     ]
+
+
+def has_long_number(node: Node) -> bool:
+    return any(isinstance(each, Scalar) and isinstance(each.value, Decimal) for each in descend(node))
 
 
 def is_sound(node: Node) -> bool:

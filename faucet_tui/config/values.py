@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -46,7 +47,7 @@ class Values:
             errors = []
         by_keys = defaultdict(list)
         for found in _likeliest(
-            [_locate(error, model, node) for error in (*errors, *_flags_as_numbers(model, node, ()))]
+            [_locate(error, model, node) for error in (*errors, *_altered(model, node, ()))]
         ):
             by_keys[found.keys].append(found)
         for inner, group in by_keys.items():
@@ -137,14 +138,21 @@ def _likeliest(located: list[_Located]) -> Iterator[_Located]:
             yield from errors
 
 
-def _flags_as_numbers(annotation: Any, node: Node, keys: Keys) -> Iterator[ErrorDetails]:
-    """pydantic takes `true` for 1, unless it is strict; but then it would refuse a token's "1"."""
+def _altered(annotation: Any, node: Node, keys: Keys) -> Iterator[ErrorDetails]:
+    """pydantic takes `true` for 1 and rounds a Decimal; if it were strict, it would refuse a token's "1".
+
+    A key that takes a number or text holds a value to compare rows with. A mere ratio may be rounded.
+    """
     if isinstance(node, Scalar):
-        if isinstance(node.value, bool) and shapes.alternatives(annotation) in ([int], [float]):
+        kinds = shapes.alternatives(annotation)
+        if isinstance(node.value, bool) and kinds in ([int], [float]):
             yield ErrorDetails(type="float_type", loc=keys, msg="", input=None)
+        if isinstance(node.value, Decimal) and float in kinds and str in kinds and Decimal not in kinds:
+            message = "has too many digits for a number here; put it in quotes, or round it"
+            yield ErrorDetails(type="value_error", loc=keys, msg=message, input=None)
     elif annotation is not Any and not isinstance(node, Items):
         for name, entry in node.entries.items():
-            yield from _flags_as_numbers(shapes.below(annotation, node, name), entry.value, (*keys, name))
+            yield from _altered(shapes.below(annotation, node, name), entry.value, (*keys, name))
 
 
 def _blocks(value: object, keys: Keys) -> Iterator[tuple[Keys, Block]]:

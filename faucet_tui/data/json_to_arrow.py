@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 
+from faucet_tui.core.numbers import exact_number
 from faucet_tui.core.sizes import KIB
 from faucet_tui.data.arrow_types import Array, leaves
 from faucet_tui.data.to_arrow import array_of
-from faucet_tui.data.values import UNREADABLE, exact_number
+from faucet_tui.data.values import UNREADABLE
 
 # A float keeps any number of up to 15 digits whose exponent has at most two.
 _LONG_NUMBER = r"[:,\[][ \t]*-?(?:[0-9.]{16}|[0-9.]+[eE][-+]?[0-9]{3})"

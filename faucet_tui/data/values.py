@@ -11,24 +11,12 @@ from typing import Any
 import msgspec
 
 from faucet_tui.core.errors import RecordError
+from faucet_tui.core.numbers import exact_number
 from faucet_tui.data.batch import Record
 
 _UNWRITABLE = (ValueError, TypeError, OverflowError, RecursionError, msgspec.EncodeError)
 UNREADABLE = (msgspec.DecodeError, ValueError, ArithmeticError, RecursionError)
 """What decoding JSON may raise."""
-
-
-def exact_number(text: str) -> float | Decimal:
-    """A float where that keeps every digit of `text`, else a Decimal."""
-    number = float(text)
-    if len(text) <= 15 and 1e-300 < abs(number) < 1e300:
-        return number  # A float keeps any 15 digits, and this spares spelling it.
-    shortest = repr(number)
-    if shortest == text:
-        return number
-    exact = Decimal(text)
-    return number if Decimal(shortest) == exact else exact
-
 
 ENCODER = msgspec.json.Encoder(decimal_format="number")
 DECODER = msgspec.json.Decoder(float_hook=exact_number)

@@ -7,7 +7,8 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
-from faucet_tui.data.values import cell_text, exact_number
+from faucet_tui.core.numbers import exact_number
+from faucet_tui.data.values import cell_text
 from faucet_tui.transforms.cast_config import Target
 from faucet_tui.transforms.cast_times import to_timestamp
 from faucet_tui.transforms.values import as_json_has_it

@@ -4,6 +4,7 @@ It describes what may be written, where pydantic's own describes what is held: `
 token in place of any value.
 """
 
+from decimal import Decimal
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
@@ -26,7 +27,7 @@ _PATTERNS = {
     "size": rf"^\s*{_NUMBER}\s*([kKmMgGtT][iI]?[bB]|[bB])?\s*$",
     "window": r"^\s*[0-9]+\s*(s|m|h|d|w|mo)?\s*$",
 }
-_TYPES: dict[Any, str] = {bool: "boolean", int: "integer", float: "number", str: "string"}
+_TYPES: dict[Any, str] = {bool: "boolean", int: "integer", float: "number", Decimal: "number", str: "string"}
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 _CONSTRAINTS = {
     "integer": _BOUNDS,
@@ -121,7 +122,8 @@ class _Writer:
         elif place.key == "type" and place.choices:
             forms = [{"enum": list(place.choices)}]
         else:
-            forms = [self._form(place, each) for each in facts.written_types(place.annotation)]
+            each_type = [self._form(place, each) for each in facts.written_types(place.annotation)]
+            forms = [form for at, form in enumerate(each_type) if form not in each_type[:at]]
         if {} in forms:
             return {}
         if any(map(_refuses_tokens, forms)):

@@ -1,6 +1,7 @@
 """Gives each of `params` its value: the one from the command line, or else its default."""
 
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.diagnostics import Findings, Keys, Span
@@ -12,7 +13,7 @@ from faucet_tui.config.values import Values
 from faucet_tui.core import secrets
 from faucet_tui.core.text import nearest
 
-Value = str | int | float | bool | Template
+Value = str | int | float | Decimal | bool | Template
 
 _STAND_INS = {"string": "param", "int": "1", "float": "1.0", "bool": "false"}
 
@@ -103,5 +104,5 @@ class Params:
         self._findings.add(place(self._root, keys), keys, code, message)
 
 
-def spelled(value: str | int | float | bool) -> str:
+def spelled(value: str | int | float | Decimal | bool) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)

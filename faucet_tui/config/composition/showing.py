@@ -3,18 +3,15 @@
 import io
 from typing import Any
 
-from ruamel.yaml import YAML
-
 from faucet_tui.config.excerpts import SECRET_KEY
 from faucet_tui.config.passwords import mask_passwords
+from faucet_tui.config.printing import yaml_printer
 from faucet_tui.config.tree import Items, Map, Node
 from faucet_tui.core.secrets import MASK, scrub
 
 
 def as_yaml(root: Node) -> str:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.default_flow_style = False
-    yaml.width = 1 << 20
+    yaml = yaml_printer("safe")
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.dump(_shown(root), text := io.StringIO())
     return text.getvalue()

@@ -1,0 +1,24 @@
+"""Numbers with a fraction or an exponent, read without rounding (rule 9)."""
+
+import math
+from decimal import Decimal
+
+
+def exact_number(text: str) -> float | Decimal:
+    """A float where that keeps the value of `text`, else a Decimal."""
+    number = float(text)
+    if len(text) <= 15 and 1e-300 < abs(number) < 1e300:
+        return number  # A float keeps any 15 digits, and this spares spelling it.
+    shortest = repr(number)
+    if shortest == text:
+        return number
+    exact = Decimal(text)
+    return number if Decimal(shortest) == exact else exact
+
+
+def number_in_range(text: str) -> float | Decimal | None:
+    """As `exact_number`, but None for one that is too large or too small for a float to come near."""
+    nearest = float(text)
+    if not nearest:
+        return None if text.lower().partition("e")[0].strip("+-0.") else nearest
+    return exact_number(text) if math.isfinite(nearest) else None
