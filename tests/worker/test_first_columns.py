@@ -2,7 +2,6 @@
 
 import csv
 import json
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,38 +11,11 @@ import pytest
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.loading import require_config
 from faucet_tui.engine.engine import Engine
-from tests.support import postgres
-from tests.support.backfills import jsonl, sql
+from tests.support.backfills import jsonl
+from tests.support.tables import TABLES, each_table, in_postgres
 
 UPSERT = {"write_mode": "upsert", "key": ["id"]}
 CAST = [{"type": "cast", "config": {"fields": {"id": "int"}}}]
-
-
-def in_sqlite(**keys):
-    return {"database_url": "out.db", "table_name": "t", **keys}, lambda query: sql("out.db", query)
-
-
-def in_duckdb(**keys):
-    import duckdb
-
-    def ask(query):
-        with closing(duckdb.connect("out.duckdb")) as database:
-            return database.sql(query).fetchall()
-
-    return {"database": "out.duckdb", "table_name": "t", **keys}, ask
-
-
-def in_postgres(**keys):
-    url = postgres.shared_server().url()
-    postgres.sql(url, "DROP SCHEMA IF EXISTS first_columns CASCADE; CREATE SCHEMA first_columns")
-    url += "?options=-csearch_path%3Dfirst_columns"
-    return {"connection_url": url, "table_name": "t", **keys}, lambda query: postgres.sql(url, query)
-
-
-TABLES = {"sqlite": in_sqlite, "duckdb": in_duckdb, "postgres": in_postgres}
-each_table = pytest.mark.parametrize(
-    "kind", [pytest.param(kind, marks=pytest.mark.xdist_group(kind)) for kind in TABLES]
-)
 
 
 def refused(kind, keys, bad, transforms=(), limit=None):

@@ -8,13 +8,14 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from faucet_tui.connectors.sql.numerals import AS_A_NUMBER, is_decorated
 from faucet_tui.data.values import cell_text
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
+_NUMBER = re.compile(r"-?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
-_WHOLE = re.compile(r"-?[0-9]{1,80}")
+_WHOLE = re.compile(r"-?(?:0|[1-9][0-9]{0,79})")
 _BELOW_MICROSECONDS = re.compile(r"[.,][0-9]{6}([0-9]+)")
 _MICROSECOND = timedelta(microseconds=1)
 _FLOAT32 = struct.Struct("f")
@@ -133,6 +134,8 @@ def _number(value: Any) -> Decimal:
         number = Decimal(value)
         if number.is_finite():
             return number
+    if isinstance(value, str) and is_decorated(value):
+        raise ValueError(f"the column {AS_A_NUMBER}")
     raise ValueError("it is not a number")
 
 

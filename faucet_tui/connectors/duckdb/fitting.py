@@ -14,8 +14,9 @@ from typing import Any
 import pyarrow as pa
 
 from faucet_tui.connectors.duckdb.connection import fold
-from faucet_tui.connectors.duckdb.kinds import INTEGERS, Kind, is_json, parts_of
+from faucet_tui.connectors.duckdb.kinds import INTEGERS, NUMBERS, Kind, is_json, parts_of
 from faucet_tui.connectors.sql import exactness
+from faucet_tui.connectors.sql.numerals import AS_A_NUMBER, first_decorated, is_decorated
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.arrow_types import Array, Type
 from faucet_tui.data.to_arrow import array_of
@@ -82,6 +83,10 @@ def fit(values: Sequence[Any], kind: Kind) -> Array:
     if set(map(type, values)) <= {_SAME.get(kind.id), NoneType} and not is_json(kind):
         with suppress(OverflowError, UnicodeError):
             return pa.array(values)
+    if kind.id in NUMBERS and (row := first_decorated(values)) is not None:
+        refusal = InexactError(AS_A_NUMBER)
+        refusal.row = row
+        raise refusal
     carrier, fit_one = _carrier(kind)
     fitted: list[Any] = []
     try:
@@ -115,7 +120,7 @@ def _single(kind: Kind) -> tuple[Type, Fit]:
 
 
 def _nested(kind: Kind) -> tuple[Type, Fit]:
-    parts = {name: _carrier(part) for name, part in parts_of(kind).items()}
+    parts = {name: _inner(part) for name, part in parts_of(kind).items()}
     if kind.id == "struct":
         fits = {fold(name): (name, fit_one) for name, (_, fit_one) in parts.items()}
         return pa.struct({name: carrier for name, (carrier, _) in parts.items()}), partial(_struct, fits)
@@ -124,6 +129,18 @@ def _nested(kind: Kind) -> tuple[Type, Fit]:
         return pa.map_(keys, items), partial(_map, fit_key, fit_item)
     ((items, fit_item),) = parts.values()
     return pa.list_(items), lambda value: list(map(fit_item, _shaped(value, list)))
+
+
+def _inner(kind: Kind) -> tuple[Type, Fit]:
+    """As `_carrier`, within a nested value, where `fit` does not look at the spelling of numbers."""
+    carrier, fit_one = _carrier(kind)
+    return carrier, partial(_undecorated, fit_one) if kind.id in NUMBERS else fit_one
+
+
+def _undecorated(fit_one: Fit, value: Any) -> Any:
+    if isinstance(value, str) and is_decorated(value):
+        raise InexactError(AS_A_NUMBER)
+    return fit_one(value)
 
 
 def _shaped(value: Any, *shapes: type) -> Any:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from faucet_tui.connectors.postgres.arrays import spell_array
 from faucet_tui.connectors.postgres.batch import CopyRows
-from faucet_tui.connectors.postgres.exactness import check_for
-from faucet_tui.connectors.postgres.kinds import INTEGERS, JSONS, Kind
+from faucet_tui.connectors.postgres.exactness import check_for, decorated_row
+from faucet_tui.connectors.postgres.kinds import INTEGERS, JSONS, NUMBERS, Kind
+from faucet_tui.connectors.sql.numerals import AS_A_NUMBER
 from faucet_tui.connectors.sql.writes import Step
 from faucet_tui.core.errors import RecordError
 from faucet_tui.core.text import shorten
@@ -35,28 +36,33 @@ def copy_text(load: Load, kinds: Sequence[Kind], place: str) -> bytes:
     step = load.step
     if isinstance(step.values, CopyRows):
         for at, kind in enumerate(kinds):
-            if not _known_to_fit(load, at, kind) and check_for(kind):
-                _require_exact(step, at, step.values.texts(at), kind, place)
+            parsed = _parses_text(load, at, kind, {str})
+            if parsed or (not _known_to_fit(load, at, kind) and check_for(kind)):
+                _require_exact(step, at, step.values.texts(at), kind, place, parsed=parsed)
         return step.values.text
     columns = []
     for at, kind in enumerate(kinds):
-        texts = column_texts(load, at, kind)
+        texts, types = _spelled(load, at, kind)
         if not _known_to_fit(load, at, kind):
-            _require_exact(step, at, texts, kind, place)
+            _require_exact(step, at, texts, kind, place, parsed=_parses_text(load, at, kind, types))
         columns.append(_escaped(step, at, texts))
     return "\n".join([*map("\t".join, zip(*columns, strict=True)), ""]).encode()
 
 
 def column_texts(load: Load, at: int, kind: Kind) -> Texts:
+    values = load.step.values
+    return values.texts(at) if isinstance(values, CopyRows) else _spelled(load, at, kind)[0]
+
+
+def _spelled(load: Load, at: int, kind: Kind) -> tuple[Texts, set[type]]:
+    """A field's values as texts, and the types that they had."""
     step = load.step
-    if isinstance(step.values, CopyRows):
-        return step.values.texts(at)
     values = step.column(at)
     types = set(map(type, values)) - {NoneType}
     if types <= {str} and (load.origins or kind.base not in JSONS):
-        return values
+        return values, types
     if load.origins:
-        return [None if value is None else "ft"[value] for value in values]
+        return [None if value is None else "ft"[value] for value in values], types
     spell = _speller(kind)
     if types == {int} and not kind.delimiter:
         spell = str
@@ -66,7 +72,7 @@ def column_texts(load: Load, at: int, kind: Kind) -> Texts:
             texts.append(None if value is None else spell(value))
     except (RecordError, ValueError) as error:
         raise step.refusal(len(texts), f"field {step.names[at]!r}: {error}") from None
-    return texts
+    return texts, types
 
 
 def _known_to_fit(load: Load, at: int, kind: Kind) -> bool:
@@ -74,6 +80,12 @@ def _known_to_fit(load: Load, at: int, kind: Kind) -> bool:
     if not origin:
         return False
     return origin.base == kind.base and kind.modifier in (origin.modifier, -1)
+
+
+def _parses_text(load: Load, at: int, kind: Kind, types: set[type]) -> bool:
+    """Whether a numeric column is given what may have been text, in values of `types`."""
+    origin = load.origins and load.origins[load.step.names[at]]
+    return kind.base in NUMBERS and bool(types & {str, list}) and not (origin and origin.base in NUMBERS)
 
 
 def _speller(kind: Kind) -> Callable[[Any], str]:
@@ -105,14 +117,17 @@ def _integer_text(value: Any) -> str:
     return text
 
 
-def _require_exact(step: Step, at: int, texts: Texts, kind: Kind, place: str) -> None:
+def _require_exact(step: Step, at: int, texts: Texts, kind: Kind, place: str, *, parsed: bool) -> None:
+    def refusal(row: int, harm: str) -> RecordError:
+        column = f"the {kind.declared} column {step.names[at]!r} of {place}"
+        return step.refusal(row, f"{column} cannot keep {shorten(texts[row] or '', 60)!r}: it {harm}")
+
+    if parsed and (row := decorated_row(texts, kind)) is not None:
+        raise refusal(row, AS_A_NUMBER)
     if check := check_for(kind):
         for text in filter(None, dict.fromkeys(texts)):
             if harm := check(text):
-                column = f"the {kind.declared} column {step.names[at]!r} of {place}"
-                raise step.refusal(
-                    texts.index(text), f"{column} cannot keep {shorten(text, 60)!r}: it {harm}"
-                )
+                raise refusal(texts.index(text), harm)
 
 
 def _escaped(step: Step, at: int, texts: Texts) -> list[str]:

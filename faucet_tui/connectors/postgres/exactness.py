@@ -1,5 +1,7 @@
 """What Postgres would round, cut or reinterpret without a word (rule 9). The rest it refuses by itself."""
 
+import re
+from collections.abc import Sequence
 from functools import partial
 
 from faucet_tui.connectors.postgres.arrays import items_of, parse_array
@@ -12,16 +14,33 @@ from faucet_tui.connectors.sql.exactness import (
     check_real,
     check_scale,
 )
+from faucet_tui.connectors.sql.numerals import first_decorated, may_be_decorated
 
 NAME_BYTES = 63
 _HEADER = 4
 """What the catalog adds to a length or a precision."""
+_BETWEEN_ITEMS = str.maketrans('{},"', "\0" * 4)
+_GAP = re.compile(r"\s*([{},])\s*")
 
 
 def check_for(kind: Kind) -> Check | None:
     """None if the column keeps every value that it accepts."""
     check = _single_check(kind)
     return partial(_each_item, check, kind.delimiter) if check and kind.delimiter else check
+
+
+def decorated_row(texts: Sequence[str | None], kind: Kind) -> int | None:
+    """For a numeric column: the first text that is more than a number, or an array with such an item."""
+    if not kind.delimiter:
+        return first_decorated(texts)
+    if not may_be_decorated("".join(filter(None, texts)).translate(_BETWEEN_ITEMS)):
+        return None
+    for row, text in enumerate(texts):
+        # The space of `{1, 2}` is the array's own.
+        items = items_of(parse_array(_GAP.sub(r"\1", (text or "").strip()), kind.delimiter))
+        if first_decorated(list(items)) is not None:
+            return row
+    return None
 
 
 def numeric_limits(kind: Kind) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from faucet_tui.state.postgres_link import Connection
 
 INTEGERS = ("int2", "int4", "int8")
 FLOATS = ("float4", "float8")
+NUMBERS = (*INTEGERS, *FLOATS, "numeric", "money", "oid")
 TEXTS = ("text", "varchar", "bpchar", "citext")
 JSONS = ("json", "jsonb")
 MOMENTS = ("date", "timestamp", "timestamptz")

@@ -34,7 +34,7 @@ def regrouped(steps: list[Step], key: Sequence[str], fold: Callable[[str], str])
 
 
 def _identity(value: object) -> object:
-    """Spellings that the table may take for one key, such as 1 and "01", count as one."""
+    """Spellings that the table may take for one key, such as 1 and "1.0", count as one."""
     if type(value) is int:
         return value
     text = cell_text(value).strip()

@@ -14,11 +14,11 @@ from enum import Enum
 from types import NoneType
 from typing import Any
 
+from faucet_tui.connectors.sql.numerals import is_decorated
 from faucet_tui.data.values import cell_text
 
 _LOOKS_NUMERIC = r"[ \t-\r]*+[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?[ \t-\r]*+"
 _NUMBER = re.compile(_LOOKS_NUMERIC)
-_DECORATED = re.compile(r"^[\s+]|^-?0[0-9]|\s$")
 
 # These take a whole column at once, each cell between NULs. A float holds any 15 digits.
 _ANY_NUMBER = re.compile(rf"\0{_LOOKS_NUMERIC}\0")
@@ -117,7 +117,7 @@ def _fit_one(value: Any, affinity: Affinity) -> Any:
 def _number(text: str, affinity: Affinity) -> int | float:
     # Python converts the text, as SQLite's own conversion can be off in the last digit.
     near = float(text)
-    if _DECORATED.search(text):
+    if is_decorated(text):
         raise InexactError(f"would store {text[:60]!r} as the number {near:.15g}")
     rounded = InexactError(f"would round {text[:60]} to {near!r}")
     try:

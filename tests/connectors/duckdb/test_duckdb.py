@@ -310,7 +310,7 @@ def test_the_end_of_a_day_is_not_read_as_its_start(value):
 
 @pytest.mark.parametrize(
     ("kind", "one", "same"),
-    [("INTEGER", 1, "01.0"), ("TIMESTAMPTZ", "2026-01-01T00:00:00Z", "2026-01-01 02:00:00+02:00")],
+    [("INTEGER", 1, "1.0"), ("TIMESTAMPTZ", "2026-01-01T00:00:00Z", "2026-01-01 02:00:00+02:00")],
 )
 def test_the_last_record_of_a_key_wins_however_the_key_is_spelt(kind, one, same):
     sql(f"CREATE TABLE t (id {kind}, a INTEGER, b INTEGER)")

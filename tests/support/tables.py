@@ -1,0 +1,35 @@
+"""A table `t` in each SQL database: the keys of a sink that writes it, and a way to run SQL there."""
+
+from contextlib import closing
+
+import pytest
+
+from tests.support import postgres
+from tests.support.backfills import sql
+
+
+def in_sqlite(**keys):
+    return {"database_url": "out.db", "table_name": "t", **keys}, lambda query: sql("out.db", query)
+
+
+def in_duckdb(**keys):
+    import duckdb
+
+    def ask(query):
+        with closing(duckdb.connect("out.duckdb")) as database:
+            return database.execute(query).fetchall()
+
+    return {"database": "out.duckdb", "table_name": "t", **keys}, ask
+
+
+def in_postgres(**keys):
+    url = postgres.shared_server().url()
+    postgres.sql(url, "DROP SCHEMA IF EXISTS sql_sinks CASCADE; CREATE SCHEMA sql_sinks")
+    url += "?options=-csearch_path%3Dsql_sinks"
+    return {"connection_url": url, "table_name": "t", **keys}, lambda query: postgres.sql(url, query)
+
+
+TABLES = {"sqlite": in_sqlite, "duckdb": in_duckdb, "postgres": in_postgres}
+each_table = pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=pytest.mark.xdist_group(kind)) for kind in TABLES]
+)
