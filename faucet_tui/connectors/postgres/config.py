@@ -3,6 +3,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from faucet_tui.connectors.postgres.names import length_fault
 from faucet_tui.connectors.sql.config import Scope, ScopeWindow, SqlSinkConfig, SqlSourceConfig
 from faucet_tui.core.blocks import Mark, Problem, Text
 from faucet_tui.state.postgres_url import POSTGRES_EXTRA, PostgresUrl, describe
@@ -75,3 +76,14 @@ class PostgresSinkConfig(SqlSinkConfig):
         yield from super().problems()
         if self.scope and self.write_mode != "overwrite":
             yield Problem(("scope",), f"applies only to write_mode: overwrite, and this is {self.write_mode}")
+        names: dict[tuple[str | int, ...], str | None] = {
+            ("schema",): self.schema_,
+            ("table_name",): self.table_name,
+            ("column_mapping",): self.json_column,
+            ("version_column",): self.version_column,
+            ("scope", "window", "column"): self.window.column if self.window else None,
+            **{("key", at): name for at, name in enumerate(self.key)},
+        }
+        for keys, name in names.items():
+            if name and (fault := length_fault(name)):
+                yield Problem(keys, f"this name {fault}; use a shorter one")

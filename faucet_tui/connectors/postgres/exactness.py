@@ -6,6 +6,7 @@ from functools import partial
 
 from faucet_tui.connectors.postgres.arrays import items_of, parse_array
 from faucet_tui.connectors.postgres.kinds import Kind
+from faucet_tui.connectors.postgres.names import NAME_BYTES
 from faucet_tui.connectors.sql.exactness import (
     Check,
     check_double,
@@ -16,7 +17,6 @@ from faucet_tui.connectors.sql.exactness import (
 )
 from faucet_tui.connectors.sql.numerals import first_decorated, may_be_decorated
 
-NAME_BYTES = 63
 _HEADER = 4
 """What the catalog adds to a length or a precision."""
 _BETWEEN_ITEMS = str.maketrans('{},"', "\0" * 4)

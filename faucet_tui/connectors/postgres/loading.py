@@ -13,7 +13,7 @@ from faucet_tui.connectors.postgres.hints import TypeHints
 from faucet_tui.connectors.postgres.kinds import declared_for, declared_like
 from faucet_tui.connectors.postgres.merging import Merge
 from faucet_tui.connectors.postgres.statement import literal
-from faucet_tui.connectors.postgres.table import Table, fold
+from faucet_tui.connectors.postgres.table import Table
 from faucet_tui.connectors.sql.config import ScopeWindow
 from faucet_tui.connectors.sql.text import quote, quote_all
 from faucet_tui.connectors.sql.writes import Step, WritePlanner
@@ -49,8 +49,8 @@ class Loading:
         self.columns = table.look(connection)
 
     def create(self, loads: Sequence[Load]) -> None:
-        names = {fold(name): name for load in loads for name in load.step.names}
-        self._table.create(self._connection, {name: self._declared(name, loads) for name in names.values()})
+        names = dict.fromkeys(name for load in loads for name in load.step.names)
+        self._table.create(self._connection, {name: self._declared(name, loads) for name in names})
         self.columns = self._table.look(self._connection)
         self._table.check(self._connection, self.columns)
 
@@ -70,7 +70,7 @@ class Loading:
         if self._config.on_unknown_field == "add":
             self._add_columns(load)
         written = self._writable(load)
-        text, names = self._encode(written), list(map(fold, written.step.names))
+        text, names = self._encode(written), written.step.names
         try:
             self._send(load.step, names, text)
         except _RECORD_FAULTS as error:
@@ -105,16 +105,14 @@ class Loading:
         step = load.step
         unknown = self._planner.unknown_fields(step, list(self.columns))
         computed = [
-            at
-            for at, name in enumerate(step.names)
-            if at not in unknown and self.columns[fold(name)].generated
+            at for at, name in enumerate(step.names) if at not in unknown and self.columns[name].generated
         ]
         for at in computed:
             self._planner.leave_out(step.names[at], "computes the column")
         return load._replace(step=step.without([*unknown, *computed]))
 
     def _encode(self, load: Load) -> bytes:
-        text = copy_text(load, [self.columns[fold(name)].kind for name in load.step.names], self._table.place)
+        text = copy_text(load, [self.columns[name].kind for name in load.step.names], self._table.place)
         if window := self._config.window:
             self._require_inside(window, load)
         return text
@@ -142,12 +140,11 @@ class Loading:
 
     def _require_inside(self, window: ScopeWindow, load: Load) -> None:
         """A row outside the window would be added again by every run."""
-        step, name = load.step, fold(window.column)
-        names = list(map(fold, step.names))
-        if name not in names:
+        step, name = load.step, window.column
+        if name not in step.names:
             raise step.refusal(0, f"a record has no {window.column!r}, the column of the scope's window")
         kind = self.columns[name].kind
-        texts = column_texts(load, names.index(name), kind)
+        texts = column_texts(load, step.names.index(name), kind)
         inside = self._inside(window, f"CAST(given AS {kind.declared})").replace("%", "%%")
         outside = self._connection.execute(
             f"SELECT given FROM unnest(%b::text[]) AS given WHERE ({inside}) IS NOT TRUE LIMIT 1",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from faucet_tui.connectors.postgres.config import PostgresSinkConfig
 from faucet_tui.connectors.postgres.kinds import TEXTS
-from faucet_tui.connectors.postgres.table import Columns, fold
+from faucet_tui.connectors.postgres.table import Columns
 from faucet_tui.connectors.sql.text import quote, quote_all
 
 _ARRIVAL = quote("faucet-tui arrival")
@@ -17,8 +17,8 @@ class Merge:
     def __init__(self, config: PostgresSinkConfig, table: str, columns: Columns) -> None:
         self._table = table
         self._columns = columns
-        self._key = list(map(fold, config.key))
-        self._version = config.version_column and fold(config.version_column)
+        self._key = config.key
+        self._version = config.version_column
         self._definition = ", ".join(f"{quote(name)} {one.kind.declared}" for name, one in columns.items())
         # One for each layout, kept by the connection: making one for every write would bloat the catalog.
         self.inbox = f"pg_temp.faucet_tui_{hashlib.sha256(self._definition.encode()).hexdigest()[:16]}"

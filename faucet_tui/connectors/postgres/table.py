@@ -1,13 +1,11 @@
 """The sink's table, as the catalog describes it."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import NamedTuple
 
 from psycopg import errors
 
 from faucet_tui.connectors.postgres.config import PostgresSinkConfig
-from faucet_tui.connectors.postgres.exactness import NAME_BYTES
 from faucet_tui.connectors.postgres.kinds import Kind, kinds_of
 from faucet_tui.connectors.sql.text import quote, quote_all, suggest
 from faucet_tui.core.errors import FaucetError
@@ -37,10 +35,9 @@ class Column(NamedTuple):
 Columns = Mapping[str, Column]
 
 
-@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
-    """Postgres keeps only the start of a long name."""
-    return name.encode(errors="replace")[:NAME_BYTES].decode(errors="ignore")
+    """Every name is quoted and none is cut, so Postgres takes no two for one."""
+    return name
 
 
 class Table:
@@ -67,7 +64,7 @@ class Table:
             ("scope.window.column", config.window and config.window.column),
         ]
         for setting, name in named:
-            if name and fold(name) not in columns:
+            if name and name not in columns:
                 raise FaucetError(f"{setting}: {self.place} has no column {name!r}; {suggest(name, columns)}")
         if config.idempotent and len(columns) >= _MOST_COLUMNS:
             raise FaucetError(

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 from faucet_tui.connectors.sql.config import SqlSinkConfig
 from faucet_tui.core.errors import RecordError
-from faucet_tui.core.text import nearest
+from faucet_tui.core.text import nearest, shorten
 from faucet_tui.data.batch import Batch, Rows
 from faucet_tui.data.values import cell_text, json_text
 
@@ -18,6 +19,9 @@ Action = Literal["insert", "upsert", "delete"]
 
 Fold = Callable[[str], str]
 """Spells a name so that two which the database takes for one are equal."""
+
+NameFault = Callable[[str], str | None]
+"""Says why no column can have a name, in words that go on from "its name ..."."""
 
 
 class Step(NamedTuple):
@@ -55,10 +59,13 @@ def whole_records(batch: Batch, column: str) -> Step:
 
 
 class WritePlanner:
-    def __init__(self, config: SqlSinkConfig, place: str, fold: Fold) -> None:
+    def __init__(
+        self, config: SqlSinkConfig, place: str, fold: Fold, name_fault: NameFault = lambda name: None
+    ) -> None:
         self._config = config
         self._place = place
         self._fold = fold
+        self._name_fault = lru_cache(maxsize=4096)(name_fault)
         self._warned: set[str] = set()
 
     def steps(self, batch: Batch) -> list[Step]:
@@ -94,6 +101,24 @@ class WritePlanner:
             log.warning("%s %s %r, so that field is left out", self._place, reason, name)
 
     def steps_of(self, rows: Rows) -> Iterator[Step]:
+        steps = self._by_mode(rows)
+        return map(self._nameable, steps) if any(map(self._name_fault, rows.names)) else steps
+
+    def _nameable(self, step: Step) -> Step:
+        """A field that can never have a column is refused, or under `warn` left out."""
+        faults = {at: fault for at, name in enumerate(step.names) if (fault := self._name_fault(name))}
+        may_leave_out = self._config.on_unknown_field == "warn" and len(faults) < len(step.names)
+        for at, fault in faults.items():
+            name = step.names[at]
+            if not may_leave_out or name in self._config.key:
+                message = (
+                    f"field {shorten(name, 200)!r} can have no column in {self._place}: its name {fault}"
+                )
+                raise step.refusal(0, f"{message}; rename or drop it with a transform")
+            self.leave_out(name, "can have no column")
+        return step.without(list(faults))
+
+    def _by_mode(self, rows: Rows) -> Iterator[Step]:
         config = self._config
         step = Step("insert", rows.names, rows.values)
         fields = self._fields(step)

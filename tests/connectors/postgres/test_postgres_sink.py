@@ -8,6 +8,7 @@ from decimal import Decimal
 import psycopg
 import pytest
 
+from faucet_tui.connectors.postgres.config import PostgresSinkConfig
 from faucet_tui.core.errors import FaucetError, RecordError, RefusedError, TransientError
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.row_batch import RowBatch
@@ -186,13 +187,31 @@ def test_an_unknown_field_follows_the_policy_d5(run, load, caplog):
     load(batch({"id": 1}), batch({"id": 2, "x": 1}), schema="s", on_unknown_field="warn")
     assert "no column 'x'" in caplog.text
     load(
-        batch({"id": 3, "é" * 40: True}),
-        batch({"id": 4, "é" * 40: False}),
+        batch({"id": 3, "é" * 31: True}),
+        batch({"id": 4, "é" * 31: False}),
         schema="s",
         on_unknown_field="add",
         write_method="copy",
     )
     assert run("TABLE s.t") == [(1, None), (2, None), (3, True), (4, False)]
+
+
+@pytest.mark.parametrize("policy", ["error", "add"])
+def test_two_long_field_names_never_share_a_column(run, load, policy):
+    longest = "é" * 31 + "x"
+    for _ in ("a new table", "one with the column that Postgres would cut them to"):
+        with pytest.raises(RecordError, match=r"x1' can have no column in table t.* has 64 bytes"):
+            load(batch({longest + "1": 1}, {longest + "2": 2}), on_unknown_field=policy)
+        load(batch({longest: 0}))
+    assert run("TABLE t") == [(0,), (0,)]
+
+
+@pytest.mark.parametrize(
+    "keys", [{"table_name": "x" * 64}, {"schema": "x" * 64}, {**UPSERT, "key": ["x" * 64]}], ids=" ".join
+)
+def test_a_config_may_not_give_a_name_that_postgres_would_cut(keys):
+    config = PostgresSinkConfig.model_validate({"connection_url": "postgres:///d", "table_name": "t", **keys})
+    assert ["keeps only the first 63" in problem.message for problem in config.problems()] == [True]
 
 
 def test_awkward_names_are_only_names_in_an_upsert_d10(run, load):
