@@ -29,7 +29,7 @@ class DatagenSourceConfig(SourceConfig):
     """The time between releases of events. `0s`: as fast as the sink takes them."""
 
     events_per_tick: Annotated[int, Field(ge=1, le=1_000_000_000), Mark.TUNING] = 10
-    """How many events each partition releases at each tick."""
+    """How many events each partition releases at each tick, and at least 20 at a run's first."""
 
     count: Annotated[int | None, Field(ge=1, le=10**15, examples=[10_000])] = None
     """How many events to make, over all partitions. Unset: never end."""

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from faucet_tui.connectors.datagen.config import DatagenSourceConfig
-from faucet_tui.connectors.datagen.storefront import EVENT_BYTES, Storefront
+from faucet_tui.connectors.datagen.storefront import CYCLE_EVENTS, EVENT_BYTES, Storefront
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import whole_number
 from faucet_tui.data.batch import BATCH_BYTES
@@ -25,8 +25,9 @@ class _Partition:
         if not config.tick_interval or self.began is None:
             return self.size
         since, first = self.began
-        ticks = 1 + int((time.monotonic() - since) / config.tick_interval)
-        due = first + ticks * config.events_per_tick
+        ticks = int((time.monotonic() - since) / config.tick_interval)
+        # A sink takes its columns from the first batch, so that one must show every field.
+        due = first + max(CYCLE_EVENTS, config.events_per_tick) + ticks * config.events_per_tick
         return due if self.size is None else min(due, self.size)
 
 

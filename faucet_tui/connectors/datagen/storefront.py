@@ -26,6 +26,9 @@ _GOODS = (
 _CUSTOMERS = 50_000
 _BASKETS = 1021
 
+CYCLE_EVENTS = len(_CYCLE)
+"""Any so many events in a row of a partition show every field."""
+
 EVENT_BYTES = 140
 """About the average length of an event."""
 

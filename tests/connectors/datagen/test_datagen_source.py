@@ -58,7 +58,7 @@ def test_count_is_split_exactly_and_order_id_tells_the_partition():
 def test_at_the_default_rate_order_ids_reach_1000_in_five_seconds(clock):
     with opened_source("datagen") as (source, _):
         reader = source.reader("storefront:2", None)
-        clock.now += 4.95
+        clock.now += 4.85
         assert max(event["order_id"] for event in reader.poll().batch.records()) == 998
         clock.now += 0.1
         assert reader.poll().batch.records()[0]["order_id"] == 1002
@@ -78,13 +78,20 @@ def test_events_are_released_by_the_tick_and_a_late_reader_catches_up(clock):
     with opened_source("datagen", tick_interval="1s", events_per_tick=5) as (source, _):
         assert source.lag(FIRST, 1000) == Lag()
         reader = source.reader(FIRST, 1000)
-        assert reader.poll().position == 1005
+        assert reader.poll().position == 1020
         clock.now += 0.5
         assert reader.poll() is NoData.IDLE
-        assert source.lag(FIRST, 1005) == Lag(records=0)
+        assert source.lag(FIRST, 1020) == Lag(records=0)
         clock.now += 3
-        assert source.lag(FIRST, 1005) == Lag(records=15)
-        assert [poll.batch.rows for poll in polls(source, FIRST, 1005)] == [15]
+        assert source.lag(FIRST, 1020) == Lag(records=15)
+        assert [poll.batch.rows for poll in polls(source, FIRST, 1020)] == [15]
+
+
+@pytest.mark.parametrize("position", [None, 15])
+def test_the_first_batch_of_a_run_shows_every_field(clock, position):
+    with opened_source("datagen", events_per_tick=1) as (source, _):
+        first = source.reader(FIRST, position).poll().batch
+    assert set(first.table().column_names) == {name for event in events(count=200) for name in event}
 
 
 def test_a_throttled_count_is_never_exceeded(clock):
