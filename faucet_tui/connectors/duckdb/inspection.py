@@ -7,10 +7,9 @@ from pathlib import Path
 from faucet_tui.connectors.duckdb.config import DuckdbSinkConfig, DuckdbSourceConfig
 from faucet_tui.connectors.duckdb.connection import Connection, fold
 from faucet_tui.connectors.duckdb.query import Query
-from faucet_tui.connectors.duckdb.table import Column, Table, place_of, steps_for
+from faucet_tui.connectors.duckdb.table import Column, Table, place_of, planner_for, steps_for
 from faucet_tui.connectors.files.inspection import require_writable
 from faucet_tui.connectors.sql import inspection as sql
-from faucet_tui.connectors.sql.writes import WritePlanner
 from faucet_tui.data.inspection import Examination, Keys, Outlook
 
 
@@ -40,7 +39,7 @@ def check_sink(config: DuckdbSinkConfig, exam: Examination, outlook: Outlook) ->
     sql.FieldCheck(config, exam, place, fold).run(
         outlook.first_rows(),
         {column.name: column.required for column in columns.values()},
-        partial(steps_for, config, WritePlanner(config, place, fold), columns),
+        partial(steps_for, config, planner_for(config), columns),
     )
 
 

@@ -9,13 +9,13 @@ import pyarrow as pa
 from faucet_tui.connectors.duckdb.config import DuckdbSinkConfig
 from faucet_tui.connectors.duckdb.connection import Connection, fold, words_of
 from faucet_tui.connectors.duckdb.fitting import InexactError, declared_type, fit
-from faucet_tui.connectors.duckdb.table import STAGED, Column, Table, place_of, steps_for
+from faucet_tui.connectors.duckdb.table import STAGED, Column, Table, place_of, planner_for, steps_for
 from faucet_tui.connectors.sql.creating import allow_creating, first_values
 from faucet_tui.connectors.sql.database_file import DatabaseFile, make_folder_for
 from faucet_tui.connectors.sql.embedded_sink import EmbeddedSink
 from faucet_tui.connectors.sql.regrouping import regrouped
 from faucet_tui.connectors.sql.spool import Spool
-from faucet_tui.connectors.sql.writes import Step, WritePlanner
+from faucet_tui.connectors.sql.writes import Step
 from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.sink import Opening
@@ -31,7 +31,7 @@ class DuckdbSink(EmbeddedSink):
     def __init__(self, config: DuckdbSinkConfig) -> None:
         super().__init__(place_of(config))
         self._config = config
-        self._planner = WritePlanner(config, self._place, fold)
+        self._planner = planner_for(config)
         self.ordered = config.idempotent
         self._first_columns: dict[str, Column] = {}
 

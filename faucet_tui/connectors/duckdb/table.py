@@ -8,7 +8,7 @@ import duckdb
 from faucet_tui.connectors.duckdb.config import DuckdbSinkConfig
 from faucet_tui.connectors.duckdb.connection import fold
 from faucet_tui.connectors.duckdb.kinds import Kind
-from faucet_tui.connectors.sql.text import quote, quote_all, suggest
+from faucet_tui.connectors.sql.text import quote, quote_all, standard_fault, suggest
 from faucet_tui.connectors.sql.writes import Action, Step, WritePlanner, whole_records
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.batch import Batch
@@ -31,17 +31,22 @@ def place_of(config: DuckdbSinkConfig) -> str:
     return f"table {config.table_name} in {config.path}"
 
 
+def planner_for(config: DuckdbSinkConfig) -> WritePlanner:
+    return WritePlanner(config, place_of(config), fold, standard_fault)
+
+
 def steps_for(
     config: DuckdbSinkConfig, planner: WritePlanner, columns: dict[str, Column], batch: Batch
 ) -> list[Step]:
     """Whole records, if the table was made for faucet-stream's default mapping."""
-    steps = planner.steps(batch)
     column = columns.get(_FAUCET_COLUMN)
     if column is None or config.idempotent or "column_mapping" in config.model_fields_set:
-        return steps
-    fields = {fold(name) for step in steps for name in step.names}
-    is_for_whole = column.kind.id == "varchar" and fields.isdisjoint(columns)
-    return [whole_records(batch, column.name)] if is_for_whole else steps
+        return planner.steps(batch)
+    groups = batch.tuples()
+    fields = {fold(name) for rows in groups for name in rows.names}
+    if column.kind.id == "varchar" and fields.isdisjoint(columns):
+        return [whole_records(batch, column.name)]
+    return [step for rows in groups for step in planner.steps_of(rows)]
 
 
 class Table:

@@ -10,7 +10,7 @@ from faucet_tui.connectors.postgres.encoding import Load
 from faucet_tui.connectors.postgres.hints import TypeHints
 from faucet_tui.connectors.postgres.kinds import JSON, JSONS
 from faucet_tui.connectors.postgres.loading import Loading
-from faucet_tui.connectors.postgres.names import length_fault
+from faucet_tui.connectors.postgres.names import column_fault
 from faucet_tui.connectors.postgres.session import Session
 from faucet_tui.connectors.postgres.table import Columns, Table, fold
 from faucet_tui.connectors.sql.creating import FirstRows, allow_creating, vanished
@@ -33,7 +33,7 @@ class PostgresSink(Sink[Batch]):
     def __init__(self, config: PostgresSinkConfig) -> None:
         self._config = config
         self._table = Table(config)
-        self._planner = WritePlanner(config, self._table.place, fold, length_fault)
+        self._planner = WritePlanner(config, self._table.place, fold, self._name_fault)
         # An added column takes its type from the first batch that has the field.
         self.ordered = config.idempotent or config.on_unknown_field == "add"
         self.writers = 1 if config.write_mode == "overwrite" else min(_MOST_WRITERS, config.max_connections)
@@ -146,6 +146,10 @@ class PostgresSink(Sink[Batch]):
             self._first_rows.create(loads, loading.create)
         for load in loads:
             loading.apply(load)
+
+    def _name_fault(self, name: str) -> str | None:
+        """A view has no system columns, so it may use their names."""
+        return None if name in self._first_columns else column_fault(name)
 
     def _is_for_whole_records(self, fields: set[str]) -> bool:
         """Whether the table was made for faucet-stream's default mapping."""

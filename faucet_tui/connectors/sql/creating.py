@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 from faucet_tui.connectors.sql.config import SqlSinkConfig
 from faucet_tui.connectors.sql.writes import Fold, Step
-from faucet_tui.core.errors import FaucetError, RefusedError
+from faucet_tui.core.errors import FaucetError, RecordError, RefusedError
 from faucet_tui.data.sink import Opening
 
 _Rows = TypeVar("_Rows")
@@ -37,7 +37,7 @@ def first_values(steps: list[Step], fold: Fold, place: str) -> dict[str, list[An
         for at, name in enumerate(step.names):
             fields.setdefault(fold(name), (name, []))[1].extend(step.column(at))
     if not fields:
-        raise FaucetError(f"cannot create {place}: the first records have no fields")
+        raise RecordError(f"cannot create {place}: the first records have no fields")
     return dict(fields.values())
 
 

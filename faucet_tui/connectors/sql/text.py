@@ -12,9 +12,19 @@ _TOKEN = re.compile(
 _NO_NAME = re.compile(r"[\0\ud800-\udfff]")
 
 
+def character_fault(name: str) -> str | None:
+    """Why no database takes a name, in words that go on from "its name ..."."""
+    return f"holds {found[0]!r}" if (found := _NO_NAME.search(name)) else None
+
+
+def standard_fault(name: str) -> str | None:
+    """As `character_fault`, for a database that keeps to the standard, as SQLite does not."""
+    return character_fault(name) if name else "is empty"
+
+
 def quote(name: str) -> str:
-    if found := _NO_NAME.search(name):
-        raise FaucetError(f"{name!r} cannot be a name in SQL, as it holds {found[0]!r}; rename it")
+    if fault := character_fault(name):
+        raise FaucetError(f"{name!r} cannot be a name in SQL, as it {fault}; rename it")
     return '"' + name.replace('"', '""') + '"'
 
 

@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 from faucet_tui.connectors.sql.config import SqlSinkConfig
+from faucet_tui.connectors.sql.text import character_fault
 from faucet_tui.core.errors import RecordError
 from faucet_tui.core.text import nearest, shorten
 from faucet_tui.data.batch import Batch, Rows
@@ -60,7 +61,7 @@ def whole_records(batch: Batch, column: str) -> Step:
 
 class WritePlanner:
     def __init__(
-        self, config: SqlSinkConfig, place: str, fold: Fold, name_fault: NameFault = lambda name: None
+        self, config: SqlSinkConfig, place: str, fold: Fold, name_fault: NameFault = character_fault
     ) -> None:
         self._config = config
         self._place = place
