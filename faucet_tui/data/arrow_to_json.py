@@ -46,7 +46,7 @@ def encode_columns(columns: Mapping[str, Array | list[Any]], rows: int) -> bytes
 
 
 def cells_of(name: str, column: Array | list[Any]) -> Cells:
-    with converting(name):
+    with converting(name, column):
         return _of_values(name, column) if isinstance(column, list) else _of_array(name, plain(column))
 
 

@@ -56,6 +56,10 @@ class Batch(ABC):
     @abstractmethod
     def records(self) -> list[Record]: ...
 
+    def salvaged(self) -> list[Record]:
+        """For dead letters only: the records, with a stand-in for any value that `records` refuses."""
+        return self.records()
+
     @abstractmethod
     def tuples(self) -> list[Rows]:
         """The records in order, for SQL. A field that a record lacks is absent, which is not null."""

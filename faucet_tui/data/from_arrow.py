@@ -10,23 +10,28 @@ from typing import Any
 import pyarrow as pa
 
 from faucet_tui.data.arrow_types import Array, is_json, is_list, plain
-from faucet_tui.data.values import DECODER, UNREADABLE, field_error, require_distinct, why_unreadable
+from faucet_tui.data.values import DECODER, UNREADABLE, field_error, why_unreadable
 
-_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+UNIT_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _OUT_OF_RANGE = "it holds a date outside the years 1 to 9999"
 
 
 @contextmanager
-def converting(name: str) -> Iterator[None]:
-    """Name the field in whatever goes wrong with its values."""
+def converting(name: str, column: Array | list[Any] | None = None) -> Iterator[None]:
+    """Name the field in whatever goes wrong with its values, and quote the one of `column` at fault."""
     try:
         yield
-    except UnicodeError:
-        raise field_error(name, "it holds text that is not UTF-8") from None
-    except OverflowError:
-        raise field_error(name, _OUT_OF_RANGE) from None
     except (pa.ArrowException, *UNREADABLE) as error:
-        raise field_error(name, why_unreadable(error)) from None
+        from faucet_tui.data.stand_ins import first_refused
+
+        value = None if column is None or isinstance(column, list) else first_refused(column)
+        raise field_error(name, _why(error) if value is None else f"{_why(error)}: {value}") from None
+
+
+def _why(error: Exception) -> str:
+    if isinstance(error, UnicodeError):
+        return "it holds text that is not UTF-8"
+    return _OUT_OF_RANGE if isinstance(error, OverflowError) else why_unreadable(error)
 
 
 def values_of(array: Array) -> list[Any]:
@@ -42,6 +47,8 @@ def values_of(array: Array) -> list[Any]:
     if is_list(kind):
         items = iter(values_of(array.flatten()))
         return [None if size is None else list(islice(items, size)) for size in _sizes(array)]
+    if pa.types.is_time(kind):
+        _require_within_a_day(array)
     if pa.types.is_timestamp(kind) or pa.types.is_time64(kind):
         return _times(array)
     if pa.types.is_duration(kind):
@@ -64,7 +71,8 @@ def _extension(array: Array) -> list[Any]:
 
 def _objects(array: Array) -> list[Any]:
     names = [field.name for field in array.type]
-    require_distinct(names)
+    if len(set(names)) < len(names):
+        raise ValueError("its objects have the same key twice")
     rows = zip(array.is_valid().to_pylist(), *map(values_of, array.flatten()), strict=True)
     return [dict(zip(names, values, strict=True)) if valid else None for valid, *values in rows]
 
@@ -87,6 +95,14 @@ def _sizes(lists: Array) -> list[Any]:
     return list(pc.list_value_length(lists).to_pylist())
 
 
+def _require_within_a_day(times: Array) -> None:
+    """Arrow would give 24:00 as 00:00."""
+    try:
+        times.validate(full=True)
+    except pa.ArrowInvalid:
+        raise ValueError("it holds a time of day that is not before 24:00, or is negative") from None
+
+
 def _times(array: Array) -> list[Any]:
     """Zoned timestamps are given in UTC. Python has no nanoseconds, so a value with any is ISO text."""
     kind = array.type
@@ -107,5 +123,5 @@ def _times(array: Array) -> list[Any]:
 
 
 def _duration(count: int, unit: str) -> str:
-    seconds = Decimal(f"{abs(count)}e-{_DIGITS[unit]}")
+    seconds = Decimal(f"{abs(count)}e-{UNIT_DIGITS[unit]}")
     return f"{'-' * (count < 0)}PT{seconds:f}S"

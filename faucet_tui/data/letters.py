@@ -68,7 +68,7 @@ def envelopes(rejected: Rejected, origin: Origin, at_ms: int) -> Iterator[Record
 
 
 def _payloads(batch: Batch) -> list[Record]:
-    return [{name: _storable(value) for name, value in record.items()} for record in batch.records()]
+    return [{name: _storable(value) for name, value in record.items()} for record in batch.salvaged()]
 
 
 def _storable(value: Any) -> Any:

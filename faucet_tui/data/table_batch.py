@@ -7,6 +7,7 @@ import pyarrow as pa
 from faucet_tui.data.arrow_types import is_text, plain, without_columns
 from faucet_tui.data.batch import Batch, Record, Rows
 from faucet_tui.data.from_arrow import converting, values_of
+from faucet_tui.data.stand_ins import salvaged_values
 from faucet_tui.data.values import require_distinct
 
 
@@ -39,6 +40,10 @@ class TableBatch(Batch):
         names = self.table().column_names
         return [dict(zip(names, row, strict=True)) for row in self._values()]
 
+    def salvaged(self) -> list[Record]:
+        names, columns = self.table().column_names, list(map(salvaged_values, self.table().columns))
+        return [dict(zip(names, row, strict=True)) for row in self._rows_of(columns)]
+
     def tuples(self) -> list[Rows]:
         return [Rows(tuple(self.table().column_names), self._values())] if self.rows else []
 
@@ -54,8 +59,11 @@ class TableBatch(Batch):
     def _values(self) -> list[tuple[Any, ...]]:
         columns = []
         for name, column in zip(self.table().column_names, self.table().columns, strict=True):
-            with converting(name):
+            with converting(name, column):
                 columns.append(values_of(column))
+        return self._rows_of(columns)
+
+    def _rows_of(self, columns: list[list[Any]]) -> list[tuple[Any, ...]]:
         return list(zip(*columns, strict=True)) if columns else [()] * self.rows
 
 

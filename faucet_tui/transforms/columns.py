@@ -14,6 +14,7 @@ from faucet_tui.data.arrow_types import Array, Type, is_json, plain, without_col
 from faucet_tui.data.batch import Batch, Record, Rows, estimated_bytes
 from faucet_tui.data.from_arrow import converting, values_of
 from faucet_tui.data.row_batch import RowBatch
+from faucet_tui.data.stand_ins import salvaged_values
 from faucet_tui.data.table_batch import TableBatch
 from faucet_tui.data.to_arrow import array_of
 from faucet_tui.transforms.records import RecordList
@@ -56,7 +57,7 @@ class Column(NamedTuple):
     def values(self, name: str) -> list[Any]:
         if isinstance(self.cells, list):
             return self.cells
-        with converting(name):
+        with converting(name, self.cells):
             return values_of(self.cells)
 
     def may_nest(self) -> bool:
@@ -147,6 +148,13 @@ class ColumnBatch(Batch):
 
     def records(self) -> list[Record]:
         return self._as_rows().records()
+
+    def salvaged(self) -> list[Record]:
+        columns = {
+            name: Column(cells if isinstance(cells, list) else salvaged_values(cells))
+            for name, (cells, _, _) in self.columns.items()
+        }
+        return self.having(columns).records()
 
     def tuples(self) -> list[Rows]:
         return self._as_rows().tuples()

@@ -108,7 +108,7 @@ def _texts(name: str, values: Collection[Any]) -> Array:
 
 
 def _column_texts(name: str, column: Array) -> Array:
-    with converting(name):
+    with converting(name, column):
         array = plain(column)
         kind = array.type
         if kind == pa.string():
