@@ -1,10 +1,19 @@
 """JSONPath, as RFC 9535 defines it."""
 
-from typing import Annotated, Any
+import re
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator
 
 from faucet_tui.core.errors import RecordError
+
+
+class DeadEnd(NamedTuple):
+    """Where a path leaves a value that is not of the shape that it expects."""
+
+    path: str
+    found: list[Any]
+    """What is there in the place of a list or an object. Empty if nothing is."""
 
 
 class JsonPath:
@@ -26,6 +35,32 @@ class JsonPath:
             return [node.value for node in self._query.finditer(value)]
         except self._failures:
             raise RecordError(f"it is nested too deeply to search with {self.text}") from None
+
+    @property
+    def is_single(self) -> bool:
+        """Whether it names one place, and so has at most one match."""
+        return self._query.singular_query()
+
+    def dead_end(self, value: Any) -> DeadEnd | None:
+        """Why there is no match. None if it is only that a list is empty, or that a filter keeps nothing."""
+        from jsonpath_rfc9535 import JSONPathQuery
+        from jsonpath_rfc9535.selectors import NameSelector
+
+        path, reached = "$", [value]
+        for count, segment in enumerate(self._query.segments, 1):
+            further = path + re.sub(r"^(\.\.)?\['([A-Za-z_]\w*)'\]$", _dotted, str(segment), flags=re.ASCII)
+            start = JSONPathQuery(env=self._query.env, segments=self._query.segments[:count])
+            if not (matches := start.find(value).values()):
+                by_name = all(isinstance(each, NameSelector) for each in segment.selectors)
+                if not any(isinstance(each, list | dict) for each in reached):
+                    return DeadEnd(path, reached)
+                return DeadEnd(further, []) if by_name and [] not in reached else None
+            path, reached = further, matches
+        return None
+
+
+def _dotted(name: re.Match[str]) -> str:
+    return (name[1] or ".") + name[2]
 
 
 def _advice(text: str, error: Exception) -> str:

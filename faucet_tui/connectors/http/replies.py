@@ -69,9 +69,16 @@ class Reply:
     def busy(self) -> BusyError:
         return BusyError(self.summary, self.status, _seconds(self.response.headers.get("retry-after", "")))
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._text()
+
+    def _text(self) -> bytes:
+        return self.body.removeprefix(codecs.BOM_UTF8).strip()
+
     def json(self) -> Any:
         """None for an empty body."""
-        if not (text := self.body.removeprefix(codecs.BOM_UTF8).strip()):
+        if not (text := self._text()):
             return None
         try:
             return DECODER.decode(text)

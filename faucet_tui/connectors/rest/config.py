@@ -86,7 +86,7 @@ class RestSourceConfig(Caller, SourceConfig):
     """Each match is a record. Unset: the items of a reply that is a list, or else the reply."""
 
     allow_missing_records_path: Annotated[bool, Mark.TUNING] = False
-    """Take a reply that lacks the list at `records_path` as an empty page, rather than fail."""
+    """Take a reply with null or no list at `records_path` as an empty page, rather than fail."""
 
     pagination: Pagination = Field(default_factory=OnePage)
     """How to get from one page to the next."""

@@ -1,7 +1,6 @@
 """One partition's pages, as records that are new and records that are bad."""
 
 import logging
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from faucet_tui.connectors.rest.calls import call_for
 from faucet_tui.connectors.rest.config import RestSourceConfig
 from faucet_tui.connectors.rest.paging import Pager
 from faucet_tui.core.errors import FaucetError, RecordError
-from faucet_tui.core.jsonpath import JsonPath
+from faucet_tui.core.jsonpath import DeadEnd, JsonPath
 from faucet_tui.core.text import counted
 from faucet_tui.data.batch import Record
 from faucet_tui.data.source import BadRecord
@@ -22,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class NoRecordsError(FaucetError):
-    """A reply has nothing at `records_path`, not even an empty list."""
+    """A reply has no list at `records_path`, not even an empty one."""
 
 
 class Page(NamedTuple):
@@ -75,18 +74,15 @@ class Pages:
         return page
 
     def _matches(self, reply: Reply, body: Any) -> list[Any]:
-        path = self._config.records_path
-        if body is None:
+        path = JsonPath(self._config.records_path or ("$[*]" if isinstance(body, list) else "$"))
+        found = body if isinstance(body, list) and not self._config.records_path else path.find(body)
+        if path.is_single and found == [None]:  # A null in the records' place is not a record.
             found = []
-        elif path is None:
-            found = body if isinstance(body, list) else [body]
-        else:
-            found = JsonPath(path).find(body)
         if reply.status == 202 and not any(found):  # The page is still being made.
             raise reply.busy()
         if found:
             self._usual_error = _error_in(body)
-        elif path and body and not self._config.allow_missing_records_path:
+        elif not reply.is_empty and not self._config.allow_missing_records_path:
             _require_empty_list(reply, body, path, self._usual_error)
         return found
 
@@ -113,14 +109,14 @@ def _error_in(body: Any) -> Any:
     return (body.get("error") or body.get("errors")) if isinstance(body, dict) else None
 
 
-def _require_empty_list(reply: Reply, body: Any, path: str, usual_error: Any) -> None:
+def _require_empty_list(reply: Reply, body: Any, path: JsonPath, usual_error: Any) -> None:
     """Otherwise a slip in the path, or an error sent as 200, would pass for the end of the data."""
-    holder = re.match(r"\$(\.[\w-]+|\['[^'\\]*'\]|\[\"[^\"\\]*\"\])*", path)
     if_empty = "set `allow_missing_records_path` if that is how an empty page looks"
-    if holder and not JsonPath(holder[0]).find(body):
+    if end := DeadEnd(path.text, [None]) if path.find(body) else path.dead_end(body):
+        what = "nothing" if not end.found else "null" if end.found[0] is None else "a single value"
         raise NoRecordsError(
-            f"{reply.origin} answered with nothing at {holder[0]}: {reply.excerpt}; "
-            f"correct `records_path`, or {if_empty}"
+            f"{reply.origin} answered with {what} at {end.path}: {reply.excerpt}; "
+            f"retry, correct `records_path`, or {if_empty}"
         )
     if (error := _error_in(body)) and error != usual_error:
         raise FaucetError(

@@ -29,6 +29,57 @@ def test_an_error_field_that_came_with_records_too_is_no_error(api, fine):
     assert read(api, **NUMBERED) == [{"id": 1}]
 
 
+@pytest.mark.parametrize(
+    ("path", "answer", "words"),
+    [
+        ("$.data[*]", {"data": None, "message": "quota"}, "null at $.data: "),
+        ("$.data[*]", {"data": None, "error": {"code": 7}}, "null at $.data: "),
+        ("$.data[*]", {"data": "busy"}, "a single value at $.data: "),
+        ("$.data[*]", {"data": False}, "a single value at $.data: "),
+        ("$.data[*]", {}, "nothing at $.data: "),
+        ("$.data[*]", b"null", "null at $: "),
+        (None, b"null", "null at $: "),
+        ("$.data", {"data": None}, "null at $.data: "),
+        ("$.data.items[*]", {"data": None}, "null at $.data: "),
+        ("$.data[?@.id]", {"data": None}, "null at $.data: "),
+        ("$.data[0].items[*]", {"data": [{"items": None}]}, "null at $.data[0].items: "),
+        ("$.data[*].node", {"data": [{"id": 1}]}, "nothing at $.data[*].node: "),
+        ("$..items[*]", {"message": "quota"}, "nothing at $..items: "),
+        ("$['a b'][*]", {"a b": None}, "null at $['a b']: "),
+    ],
+)
+def test_what_stands_in_the_place_of_the_list_is_not_the_end(api, path, answer, words):
+    api.script(answer)
+    with pytest.raises(FaucetError) as refusal:
+        read(api, records_path=path)
+    assert words in str(refusal.value)
+    assert read(api, records_path=path, allow_missing_records_path=True) == []
+
+
+def test_a_null_page_between_others_fails_the_read(api):
+    api.script({"data": [{"id": 1}]}, {"data": None}, {"data": [{"id": 2}]})
+    with pytest.raises(FaucetError, match="null at"):
+        read(api, **NUMBERED)
+
+
+@pytest.mark.parametrize(
+    ("path", "answer"),
+    [
+        ("$.data[*]", {"data": []}),
+        ("$.data[*]", {"data": {}}),
+        ("$.data[*]", b""),
+        (None, []),
+        ("$.data[*].node", {"data": []}),
+        ("$.data[0].items[*]", {"data": []}),
+        ("$.data[?@.id > 1]", {"data": [{"id": 1}]}),
+        ("$..items[*]", {"data": {"items": []}}),
+    ],
+)
+def test_an_empty_list_is_an_empty_page(api, path, answer):
+    api.script(answer)
+    assert read(api, records_path=path) == []
+
+
 def test_an_error_field_that_changes_as_the_records_end_is_an_error(api):
     api.script({"error": "OK", "data": [{"id": 1}]}, {"error": "quota", "data": []})
     with pytest.raises(FaucetError, match=r"an error and no records.*quota"):

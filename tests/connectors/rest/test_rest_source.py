@@ -425,7 +425,7 @@ def test_pages_that_end_short_of_the_total_are_told_and_leave_the_bookmark(api, 
 
 @pytest.mark.parametrize("data", [None, []])
 def test_an_error_beside_no_records_is_not_taken_for_the_end(api, data):
-    api.script({"data": data, "errors": [{"message": "quota"}]}, {"data": data, "errors": []})
+    api.script({"data": data, "errors": [{"message": "quota"}]}, {"data": [], "errors": []})
     assert "quota" in refusal(api, **DATA)
     assert read(api, **DATA) == []
 
