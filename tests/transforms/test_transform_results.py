@@ -115,9 +115,14 @@ TIDYING = (
 )
 
 
-def test_json_keeps_its_digits_its_order_and_what_is_missing():
+def test_json_keeps_its_long_numbers_its_order_and_what_is_missing():
     lines = b'{"z":123456789012345678901234567890,"a":0.12345678901234567890123,"n":null}\n{"a":1.5,"z":2}\n'
     assert apply(JsonBatch(lines, 2), *TIDYING).json_lines() == lines
+
+
+def test_a_json_number_keeps_its_value_but_not_its_spelling():
+    made = apply(JsonBatch(b'{"a":19.90,"b":1e3,"c":1.0}\n', 1), *TIDYING)
+    assert made.json_lines() == b'{"a":19.9,"b":1000.0,"c":1.0}\n'
 
 
 def test_untouched_columns_keep_their_arrow_types():
