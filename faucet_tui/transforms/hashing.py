@@ -23,16 +23,14 @@ class Hash(Step[HashConfig]):
     def on_record(self, record: Record) -> list[Record]:
         record = dict(record)
         for name in self.config.fields:
-            if record.get(name) is not None:
+            if name in record:
                 record[self.config.into or name] = self._digest(name, record[name])
         return [record]
 
-    def on_columns(self, batch: ColumnBatch) -> ColumnBatch | None:
+    def on_columns(self, batch: ColumnBatch) -> ColumnBatch:
         columns = dict(batch.columns)
         for name in filter(columns.__contains__, self.config.fields):
             digests = columns[name].mapped(name, partial(self._digest, name), pa.string())
-            if digests.cells.null_count and self.config.into not in (None, name):
-                return None  # A null gives its record no such field.
             columns[self.config.into or name] = digests
         return batch.having(columns)
 

@@ -27,7 +27,9 @@ ABC_SHA256 = hashlib.sha256(b"abc").hexdigest()
         (step("redact", fields=["a", "x"]), {"a": None, "b": 2}, [{"a": "***", "b": 2}]),
         (step("hash", fields=["a", "b"], salt="a"), {"a": "bc", "b": None}, [{"a": ABC_SHA256, "b": None}]),
         (step("hash", fields=["a"], into="h"), {"a": "abc"}, [{"a": "abc", "h": ABC_SHA256}]),
-        (step("hash", fields=["a"], into="h"), {"a": None}, [{"a": None}]),
+        (step("hash", fields=["a"], into="h"), {"a": None}, [{"a": None, "h": None}]),
+        (step("hash", fields=["a"], into="h"), {"a": None, "h": "old"}, [{"a": None, "h": None}]),
+        (step("hash", fields=["a"], into="h"), {"b": 1}, [{"b": 1}]),
         (step("hash", fields=["a"]), {"a": {"k": [1]}}, [{"a": hashlib.sha256(b'{"k":[1]}').hexdigest()}]),
         (
             step("hash", fields=["a"], algorithm="blake3", encoding="base64"),
@@ -123,6 +125,11 @@ def test_json_keeps_its_long_numbers_its_order_and_what_is_missing():
 def test_a_json_number_keeps_its_value_but_not_its_spelling():
     made = apply(JsonBatch(b'{"a":19.90,"b":1e3,"c":1.0}\n', 1), *TIDYING)
     assert made.json_lines() == b'{"a":19.9,"b":1000.0,"c":1.0}\n'
+
+
+def test_a_batch_of_nulls_still_gets_the_digests_column():
+    made = apply({"a": [None, None]}, step("hash", fields=["a"], into="h"))
+    assert made.table().schema.field("h").type == pa.string()
 
 
 def test_untouched_columns_keep_their_arrow_types():
