@@ -1,4 +1,3 @@
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -10,7 +9,7 @@ from faucet_tui.connectors.duckdb.config import DuckdbSinkConfig
 from faucet_tui.connectors.duckdb.connection import Connection, fold, words_of
 from faucet_tui.connectors.duckdb.fitting import InexactError, declared_type, fit
 from faucet_tui.connectors.duckdb.table import STAGED, Column, Table, place_of, planner_for, steps_for
-from faucet_tui.connectors.sql.creating import allow_creating, first_values
+from faucet_tui.connectors.sql.creating import allow_creating
 from faucet_tui.connectors.sql.database_file import DatabaseFile, make_folder_for
 from faucet_tui.connectors.sql.embedded_sink import EmbeddedSink
 from faucet_tui.connectors.sql.regrouping import regrouped
@@ -20,8 +19,6 @@ from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.sink import Opening
 
-log = logging.getLogger(__name__)
-
 _REFUSALS = (duckdb.DataError, duckdb.IntegrityError, duckdb.InvalidInputException)
 
 
@@ -29,9 +26,8 @@ class DuckdbSink(EmbeddedSink):
     _table: Table
 
     def __init__(self, config: DuckdbSinkConfig) -> None:
-        super().__init__(place_of(config))
+        super().__init__(config, place_of(config), fold, planner_for(config))
         self._config = config
-        self._planner = planner_for(config)
         self.ordered = config.idempotent
         self._first_columns: dict[str, Column] = {}
 
@@ -62,18 +58,10 @@ class DuckdbSink(EmbeddedSink):
         ]
         return regrouped(steps, self._config.key if self._config.idempotent else [], fold)
 
-    def _rehearse(self, steps: list[Step]) -> None:
-        if not self._find_table():
-            return
-        for step in steps:
-            written = step.without(self._planner.unknown_fields(step, self._table.names))
-            with self._staged(step, written):
-                counts = [f"count({cast})" for cast in self._table.casts(written.names)]
-                self._sql.execute(f"SELECT {', '.join(['count(*)', *counts])} FROM {STAGED}").fetchall()
-
-    def _create(self, steps: list[Step]) -> None:
-        fields = first_values(steps, fold, self._place)
-        self._table.create({name: self._declared(name, values) for name, values in fields.items()})
+    def _try(self, step: Step, written: Step) -> None:
+        with self._staged(step, written):
+            counts = [f"count({cast})" for cast in self._table.casts(written.names)]
+            self._sql.execute(f"SELECT {', '.join(['count(*)', *counts])} FROM {STAGED}").fetchall()
 
     def _fill(self, steps: list[Step]) -> None:
         # DuckDB cannot always alter a table whose rows the same transaction has changed.
@@ -89,16 +77,6 @@ class DuckdbSink(EmbeddedSink):
 
     def _declared(self, name: str, values: list[Any]) -> str:
         return "JSON" if name == self._config.json_column else declared_type(values)
-
-    def _settle_unknown(self, step: Step) -> list[int]:
-        """Apply `on_unknown_field`, and give the fields to leave out."""
-        unknown = self._planner.unknown_fields(step, self._table.names)
-        if self._config.on_unknown_field != "add":
-            return unknown
-        for at in unknown:
-            self._table.add(step.names[at], self._declared(step.names[at], step.column(at)))
-            log.info("adding the column %r to %s", step.names[at], self._place)
-        return []
 
     @contextmanager
     def _staged(self, step: Step, written: Step) -> Iterator[None]:

@@ -101,6 +101,9 @@ class Table:
         self._sql.execute(f"ALTER TABLE {self._name} ADD COLUMN {quote(name)} {declared}")
         self.look()
 
+    def assume(self, name: str, declared: str) -> None:
+        self.columns.setdefault(fold(name), Column(name, self._sql.sqltype(declared), required=False))
+
     def clear(self) -> None:
         self._sql.execute(f"DELETE FROM {self._name}")
 

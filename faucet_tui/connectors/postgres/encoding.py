@@ -37,13 +37,13 @@ def copy_text(load: Load, kinds: Sequence[Kind], place: str) -> bytes:
     if isinstance(step.values, CopyRows):
         for at, kind in enumerate(kinds):
             parsed = _parses_text(load, at, kind, {str})
-            if parsed or (not _known_to_fit(load, at, kind) and check_for(kind)):
+            if parsed or (not known_to_fit(load, at, kind) and check_for(kind)):
                 _require_exact(step, at, step.values.texts(at), kind, place, parsed=parsed)
         return step.values.text
     columns = []
     for at, kind in enumerate(kinds):
         texts, types = _spelled(load, at, kind)
-        if not _known_to_fit(load, at, kind):
+        if not known_to_fit(load, at, kind):
             _require_exact(step, at, texts, kind, place, parsed=_parses_text(load, at, kind, types))
         columns.append(_escaped(step, at, texts))
     return "\n".join([*map("\t".join, zip(*columns, strict=True)), ""]).encode()
@@ -75,7 +75,7 @@ def _spelled(load: Load, at: int, kind: Kind) -> tuple[Texts, set[type]]:
     return texts, types
 
 
-def _known_to_fit(load: Load, at: int, kind: Kind) -> bool:
+def known_to_fit(load: Load, at: int, kind: Kind) -> bool:
     origin = load.origins and load.origins[load.step.names[at]]
     if not origin:
         return False

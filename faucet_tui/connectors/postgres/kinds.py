@@ -67,6 +67,13 @@ def kinds_of(connection: Connection, types: Sequence[tuple[int, int]]) -> list[K
     return [Kind(*row) for row in found]
 
 
+def kinds_declared(connection: Connection, declared: Sequence[str]) -> list[Kind]:
+    """Those that columns of these types would have."""
+    result = connection.execute(f"SELECT {', '.join(f'NULL::{one}' for one in declared)} LIMIT 0").pgresult
+    assert result
+    return kinds_of(connection, [(result.ftype(at), result.fmod(at)) for at in range(len(declared))])
+
+
 def declared_like(connection: Connection, kind: Kind) -> str:
     """For a new column that takes another database's column, whose type may not exist in this one."""
     if connection.execute("SELECT 1 WHERE to_regtype(%s) IS NOT NULL", [kind.declared]).fetchone():

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import psycopg
@@ -23,7 +23,7 @@ from faucet_tui.state.postgres_link import Connection, translate
 log = logging.getLogger(__name__)
 
 _COPY_LINE = re.compile(r"^COPY .*?, \w+ (\d+)", re.MULTILINE)
-_RECORD_FAULTS = (
+RECORD_FAULTS = (
     psycopg.DataError,
     psycopg.IntegrityError,
     psycopg.errors.RaiseException,
@@ -48,15 +48,21 @@ class Loading:
         self._connection = connection
         self.columns = table.look(connection)
 
-    def create(self, loads: Sequence[Load]) -> None:
+    @property
+    def has_table(self) -> bool:
+        return bool(self.columns)
+
+    def types_for(self, loads: Sequence[Load]) -> dict[str, str]:
+        """The columns of a new table that has their fields."""
         names = dict.fromkeys(name for load in loads for name in load.step.names)
-        self._table.create(self._connection, {name: self._declared(name, loads) for name in names})
+        if not names:
+            raise RecordError(f"cannot create {self._table.place}: the first records have no fields")
+        return {name: self._declared(name, loads) for name in names}
+
+    def create(self, types: Mapping[str, str]) -> None:
+        self._table.create(self._connection, types)
         self.columns = self._table.look(self._connection)
         self._table.check(self._connection, self.columns)
-
-    def rehearse(self, load: Load) -> None:
-        """Fail on all that shows without writing."""
-        self._encode(self._writable(load))
 
     def clear(self) -> None:
         """Unlike TRUNCATE, this lets others read the old rows until the new ones are there."""
@@ -67,13 +73,11 @@ class Loading:
         )
 
     def apply(self, load: Load) -> None:
-        if self._config.on_unknown_field == "add":
-            self._add_columns(load)
         written = self._writable(load)
         text, names = self._encode(written), written.step.names
         try:
             self._send(load.step, names, text)
-        except _RECORD_FAULTS as error:
+        except RECORD_FAULTS as error:
             message = str(translate(error, f"{self._table.place} refused a record"))
             line = _COPY_LINE.search(error.diag.context or "")
             row = int(line[1]) - 1 if line else 0
@@ -101,8 +105,11 @@ class Loading:
             copy.write(text)
 
     def _writable(self, load: Load) -> Load:
-        """Without the fields that have no column, or whose column the table computes."""
+        """Applies `on_unknown_field`, and leaves out the fields whose column the table computes."""
         step = load.step
+        if self._config.on_unknown_field == "add":
+            for at in self._planner.unknown_fields(step, list(self.columns)):
+                self._add(step.names[at], self._declared(step.names[at], [load]))
         unknown = self._planner.unknown_fields(step, list(self.columns))
         computed = [
             at for at, name in enumerate(step.names) if at not in unknown and self.columns[name].generated
@@ -117,12 +124,10 @@ class Loading:
             self._require_inside(window, load)
         return text
 
-    def _add_columns(self, load: Load) -> None:
-        for at in self._planner.unknown_fields(load.step, list(self.columns)):
-            name = load.step.names[at]
-            log.info("adding the column %r to %s", name, self._table.place)
-            self._table.add(self._connection, name, self._declared(name, [load]))
-            self.columns = self._table.look(self._connection)
+    def _add(self, name: str, declared: str) -> None:
+        log.info("adding the column %r to %s", name, self._table.place)
+        self._table.add(self._connection, name, declared)
+        self.columns = self._table.look(self._connection)
 
     def _declared(self, name: str, loads: Sequence[Load]) -> str:
         values: list[Any] = []

@@ -3,6 +3,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from faucet_tui.connectors.postgres.batch import CopyBatch
 from faucet_tui.connectors.postgres.config import PostgresSinkConfig
@@ -11,6 +12,7 @@ from faucet_tui.connectors.postgres.hints import TypeHints
 from faucet_tui.connectors.postgres.kinds import JSON, JSONS
 from faucet_tui.connectors.postgres.loading import Loading
 from faucet_tui.connectors.postgres.names import column_fault
+from faucet_tui.connectors.postgres.rehearsal import Rehearsal
 from faucet_tui.connectors.postgres.session import Session
 from faucet_tui.connectors.postgres.table import Columns, Table, fold
 from faucet_tui.connectors.sql.creating import FirstRows, allow_creating, vanished
@@ -21,6 +23,8 @@ from faucet_tui.data.batch import Batch
 from faucet_tui.data.sink import Opening, Sink, Write
 
 log = logging.getLogger(__name__)
+
+_Loading = TypeVar("_Loading", bound=Loading)
 
 _MOST_WRITERS = 2
 _FAUCET_COLUMN = "data"
@@ -46,6 +50,8 @@ class PostgresSink(Sink[Batch]):
         self._to_create = False
         """True only from a start with no table until there is one: a table that goes missing stays so."""
         self._first_rows = FirstRows[Load]()
+        self._planned: Columns = {}
+        """Those that an overwrite is to make when it is published."""
         self._sifting = False
 
     def open(self, opening: Opening) -> None:
@@ -81,25 +87,26 @@ class PostgresSink(Sink[Batch]):
 
     @property
     def needs_columns(self) -> bool:
-        return self._to_create and self._spool is None
+        return self._to_create and not self._planned
 
     def write(self, write: Write[Batch]) -> None:
         loads = [load for batch in write.parcels for load in self._loads_to_write(batch)]
-        with self._loading(write.lane) as loading:
-            if self._spool is None:
+        if self._spool is None:
+            with self._loading(Loading, write.lane) as loading:
                 self._apply(loading, loads)
-            elif loading.columns:
-                for load in loads:
-                    loading.rehearse(load)
-        if self._spool:
+        else:
+            planned = self._rehearse(loads)
             self._spool.add(loads)
+            self._planned = planned
 
     def publish(self) -> None:
         if self._spool is None:
             return
-        with self._loading(0, turn=f"overwrite {self._config.window or ''}") as loading:
+        with self._loading(Loading, 0, turn=f"overwrite {self._config.window or ''}") as loading:
             if loading.columns:
                 loading.clear()
+            elif self._planned:
+                loading.create({name: column.kind.declared for name, column in self._planned.items()})
             for loads in self._spool:
                 self._apply(loading, loads)
         if self._to_create:
@@ -123,27 +130,39 @@ class PostgresSink(Sink[Batch]):
             self._hints.learn(batch, fields - self._first_columns.keys())
         return loads
 
+    def _rehearse(self, loads: list[Load]) -> Columns:
+        """Fail now, rather than at the end of an overwrite. Gives the columns that are yet to be made."""
+        with self._loading(Rehearsal, 0) as rehearsal:
+            if not rehearsal.has_table or self._config.on_unknown_field == "add":
+                rehearsal.assume(self._planned)
+            self._apply(rehearsal, loads)
+            if self._sifting:
+                for load in loads:
+                    rehearsal.try_types(load)
+        return rehearsal.planned
+
     @contextmanager
-    def _loading(self, lane: int, turn: str = "") -> Iterator[Loading]:
+    def _loading(self, kind: type[_Loading], lane: int, turn: str = "") -> Iterator[_Loading]:
         to_create = self._to_create
         with self._sessions[lane].transaction() as connection:
             for purpose in filter(None, ("create" * to_create, turn)):
                 self._table.take_turn(connection, purpose)
-            loading = Loading(self._config, self._table, self._planner, connection, self._hints)
+            loading = kind(self._config, self._table, self._planner, connection, self._hints)
             if not loading.columns and not to_create:
                 raise vanished(self._table.place)
             if loading.columns and to_create:
                 self._table.check(connection, loading.columns)
             yield loading
-        if loading.columns:
+        if loading.has_table:
             self._to_create = False
+        if loading.columns:
             self._first_rows.forget()
 
     def _apply(self, loading: Loading, loads: list[Load]) -> None:
         if not loading.columns:
             if all(load.step.action == "delete" for load in loads):
                 return
-            self._first_rows.create(loads, loading.create)
+            self._first_rows.create(loads, lambda first: loading.create(loading.types_for(first)))
         for load in loads:
             loading.apply(load)
 

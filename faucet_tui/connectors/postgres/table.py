@@ -8,7 +8,7 @@ from psycopg import errors
 from faucet_tui.connectors.postgres.config import PostgresSinkConfig
 from faucet_tui.connectors.postgres.kinds import Kind, kinds_of
 from faucet_tui.connectors.sql.text import quote, quote_all, suggest
-from faucet_tui.core.errors import FaucetError, RecordError
+from faucet_tui.core.errors import FaucetError
 from faucet_tui.state.postgres_link import Connection
 
 _MOST_COLUMNS = 1600
@@ -88,8 +88,6 @@ class Table:
 
     def create(self, connection: Connection, types: Mapping[str, str]) -> None:
         parts = [f"{quote(name)} {declared}" for name, declared in types.items()]
-        if not parts:
-            raise RecordError(f"cannot create {self.place}: the first records have no fields")
         if self._config.key:
             parts.append(f"PRIMARY KEY ({quote_all(self._config.key)})")
         connection.execute(f"CREATE TABLE {self.name} ({', '.join(parts)})")

@@ -1,10 +1,9 @@
-import logging
 import operator
 import sqlite3
 from collections.abc import Sequence
 from typing import Any
 
-from faucet_tui.connectors.sql.creating import allow_creating, first_values
+from faucet_tui.connectors.sql.creating import allow_creating
 from faucet_tui.connectors.sql.database_file import DatabaseFile, make_folder_for
 from faucet_tui.connectors.sql.embedded_sink import EmbeddedSink
 from faucet_tui.connectors.sql.spool import Spool
@@ -16,17 +15,15 @@ from faucet_tui.connectors.sqlite.table import Table
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.sink import Opening
 
-log = logging.getLogger(__name__)
-
 
 class SqliteSink(EmbeddedSink):
     _table: Table
 
     def __init__(self, config: SqliteSinkConfig) -> None:
-        super().__init__(f"table {config.table_name} in {config.path}")
+        place = f"table {config.table_name} in {config.path}"
+        super().__init__(config, place, fold, WritePlanner(config, place, fold))
         self._config = config
         self._path = config.path
-        self._planner = WritePlanner(config, self._place, fold)
         self.ordered = config.idempotent
 
     def _open(self, opening: Opening) -> None:
@@ -52,11 +49,11 @@ class SqliteSink(EmbeddedSink):
     def _steps(self, batches: Sequence[Batch]) -> list[Step]:
         return [step for batch in batches for step in self._planner.steps(batch)]
 
-    def _rehearse(self, steps: list[Step]) -> None:
-        if self._find_table():
-            self._to_create = False
-            for step in steps:
-                self._values(step.without(self._planner.unknown_fields(step, self._table.names)))
+    def _declared(self, name: str, values: list[Any]) -> str:
+        return declared_type(values)
+
+    def _try(self, step: Step, written: Step) -> None:
+        self._values(written)
 
     def _fill(self, steps: list[Step]) -> None:
         # Records with optional fields make many short steps of a few shapes.
@@ -69,20 +66,6 @@ class SqliteSink(EmbeddedSink):
                 shapes[shape] = (left_out, self._table.statement(step.action, names))
             left_out, statement = shapes[shape]
             self._execute(statement, step, step.without(left_out))
-
-    def _create(self, steps: list[Step]) -> None:
-        fields = first_values(steps, fold, self._place)
-        self._table.create({name: declared_type(values) for name, values in fields.items()})
-
-    def _settle_unknown(self, step: Step) -> list[int]:
-        """Apply `on_unknown_field`, and give the fields to leave out."""
-        unknown = self._planner.unknown_fields(step, self._table.names)
-        if self._config.on_unknown_field != "add":
-            return unknown
-        for at in unknown:
-            self._table.add(step.names[at], declared_type(step.column(at)))
-            log.info("adding the column %r to %s", step.names[at], self._place)
-        return []
 
     def _values(self, step: Step) -> Sequence[tuple[Any, ...]]:
         given = [step.column(at) for at in range(len(step.names))]
