@@ -6,6 +6,7 @@ import math
 from faucet_tui.config.loading import Loaded
 from faucet_tui.connectors.sql.ordering import is_above
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.numbers import exact_number
 from faucet_tui.data.configs import Bookmarks
 from faucet_tui.planning.request import Request
 
@@ -54,7 +55,7 @@ def are_apart(one: Request, other: Request) -> bool:
 
 def _value(name: str, text: str) -> int | float | str:
     try:
-        value = json.loads(text)
+        value = json.loads(text, parse_float=_number)
     except (ValueError, RecursionError):
         value = text
     is_number = type(value) is int or (type(value) is float and math.isfinite(value))
@@ -62,3 +63,9 @@ def _value(name: str, text: str) -> int | float | str:
         raise FaucetError(f"{name}: {text!r} is not a bookmark; give a number, a time or text")
     bookmark: int | float | str = value
     return bookmark
+
+
+def _number(text: str) -> float | str:
+    """One that a float would round stays text, which sources compare by its value."""
+    number = exact_number(text)
+    return number if isinstance(number, float) else text

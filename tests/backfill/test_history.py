@@ -227,6 +227,19 @@ def test_bookmarks_bound_a_postgres_source(postgres_url):
     assert loaded_ids() == [9, 10, 11]
 
 
+@pytest.mark.xdist_group("postgres")
+def test_a_bookmark_with_more_digits_than_a_float_is_not_rounded(postgres_url):
+    with psycopg.connect(postgres_url) as connection:
+        connection.execute(
+            """CREATE TABLE orders AS
+            SELECT id, 12345678901234567 + id / 10.0 AS n FROM generate_series(1, 9) id"""
+        )
+    config = {"connection_url": postgres_url, "query": "TABLE orders", "incremental": {"column": "n"}}
+    write_config({"type": "postgres", "config": config})
+    backfill(from_bookmark="12345678901234567.2", to_bookmark="12345678901234567.4")
+    assert loaded_ids() == [3, 4]
+
+
 def test_a_bookmark_of_another_kind_fails_rather_than_reads_nothing(orders):
     write_config(INCREMENTAL)
     assert "cannot be compared with the bookmark 'abc'" in backfill(from_bookmark="abc").lines[0].error
