@@ -28,6 +28,7 @@ class Letter(msgspec.Struct, frozen=True, kw_only=True):
     position: Any = None
     payload_form: str
     payload: Any
+    payload_types: dict[str, str] | None = None
     replay_ts_ms: int | None = None
     replay_error: str | None = None
     """Why its latest replay failed."""

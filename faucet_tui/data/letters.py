@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.batch import Batch, Record
+from faucet_tui.data.payload_types import types_in
 from faucet_tui.data.source import Position
 from faucet_tui.data.values import cell_text, json_text
 
@@ -48,7 +49,8 @@ class Origin:
 def envelopes(rejected: Rejected, origin: Origin, at_ms: int) -> Iterator[Record]:
     kind = {"decode": "source", "transform": "transform"}.get(rejected.reason, "sink")
     content = rejected.content
-    for at, payload in enumerate([content] if isinstance(content, str) else _payloads(content)):
+    payloads = [(content, None)] if isinstance(content, str) else _payloads(content)
+    for at, (payload, types) in enumerate(payloads):
         yield {
             "error": {"kind": kind, "message": rejected.message},
             "reason": rejected.reason,
@@ -61,14 +63,16 @@ def envelopes(rejected: Rejected, origin: Origin, at_ms: int) -> Iterator[Record
             "partition": origin.partition,
             "position": origin.position,
             "payload_form": rejected.form,
+            "payload_types": types or None,
             "into": origin.into,
             "nonce": uuid4().hex,
             "format": FORMAT,
         }
 
 
-def _payloads(batch: Batch) -> list[Record]:
-    return [{name: _storable(value) for name, value in record.items()} for record in batch.salvaged()]
+def _payloads(batch: Batch) -> Iterator[tuple[Record, dict[str, str]]]:
+    for record in batch.salvaged():
+        yield {name: _storable(value) for name, value in record.items()}, types_in(record)
 
 
 def _storable(value: Any) -> Any:

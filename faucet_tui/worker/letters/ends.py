@@ -17,6 +17,8 @@ from faucet_tui.core.text import counted, printable
 from faucet_tui.data.batch import Batch, Record
 from faucet_tui.data.configs import ConnectorConfig, SinkConfig, SourceConfig
 from faucet_tui.data.json_batch import JsonBatch
+from faucet_tui.data.payload_types import restored
+from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.sink import Opening, Sink, Write
 from faucet_tui.data.source import Feed, NoData, Poll, Position, Reader, Source
 from faucet_tui.state.replays import Replays
@@ -91,7 +93,10 @@ class Round:
 
     def _due_to_sink(self, letter: Letter) -> Batch:
         batch: Batch
-        if isinstance(letter.payload, dict):
+        if isinstance(letter.payload, dict) and letter.payload_types:
+            record = restored(letter.payload, letter.payload_types)
+            batch = RowBatch(list(record), [tuple(record.values())])
+        elif isinstance(letter.payload, dict):
             batch = JsonBatch.from_records([letter.payload])
         elif isinstance(letter.payload, str) and letter.payload_form == "text":
             batch = self._decoding.batch(letter.payload, letter.partition or "")

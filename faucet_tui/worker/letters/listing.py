@@ -39,6 +39,7 @@ class _Envelope(msgspec.Struct):
     partition: str | None = None
     position: Any = None
     payload_form: Form = "transformed"
+    payload_types: dict[str, str] | None = None
     into: str | None = None
     nonce: str | None = None
 
@@ -153,6 +154,7 @@ def _letter(letter_id: str, row: str, envelope: _Envelope, replay: Replay | None
         position=envelope.position,
         payload_form=envelope.payload_form,
         payload=envelope.payload,
+        payload_types=envelope.payload_types,
         replay_ts_ms=replay.at_ms if replay else None,
         replay_error=replay.error if replay else None,
     )

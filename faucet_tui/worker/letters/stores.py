@@ -107,7 +107,8 @@ def _in_table(sink: SqliteSinkConfig) -> Iterator[Stored]:
 def _envelope(cells: dict[str, Any], json_column: str | None) -> Any:
     if json_column:
         return _nested(cells.get(json_column.lower()))
-    nested = ("error", "position", *(() if cells.get("payload_form") == "text" else ("payload",)))
+    payload = () if cells.get("payload_form") == "text" else ("payload",)
+    nested = ("error", "position", "payload_types", *payload)
     return {
         name: _nested(cell) if name in nested else cell for name, cell in cells.items() if cell is not None
     }
