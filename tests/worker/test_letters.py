@@ -262,3 +262,19 @@ def test_the_letters_of_a_backfill_into_another_sink_go_only_to_that_sink():
         {"n": "one"},
         False,
     )
+
+
+def test_a_replay_into_one_parquet_file_says_that_it_writes_a_part_which_no_run_replaces():
+    Path("in.jsonl").write_text('{"id": 1}\n{"id": "two"}\n')
+    configure(
+        sink={"type": "parquet", "config": {"destination": {"type": "local_path", "path": "o.parquet"}}}
+    )
+    run()
+    mend('"id":"two"', '"id":2')
+    before = Path("o.parquet").read_bytes()
+    [note] = replay().notes
+    assert "writes o-*.parquet beside o.parquet" in note
+    assert Path("o.parquet").read_bytes() == before
+    [part] = Path().glob("o-*.parquet")
+    run()
+    assert part.exists()

@@ -9,9 +9,11 @@ from datetime import UTC, datetime
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.loading import Loaded
 from faucet_tui.config.pipeline import DeadLetterQueue, Pipeline
+from faucet_tui.connectors.parquet.config import ParquetSinkConfig
 from faucet_tui.control.letters import Replayed
 from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.core.secrets import scrub
+from faucet_tui.data.configs import SinkConfig
 from faucet_tui.data.source import NoData
 from faucet_tui.engine.engine import Engine
 from faucet_tui.state.config import MemoryStateConfig
@@ -120,5 +122,15 @@ def _destination(row: Loaded, notes: list[str]) -> Pipeline:
         )
     pipeline = replace(row.sample_pipeline(), sink=sink)
     if pipeline.replacing:
-        notes.append(f"a replay adds to {sink.describe()}, but the pipeline's next run replaces it")
+        notes.append(_fate_in(sink))
     return pipeline
+
+
+def _fate_in(sink: SinkConfig) -> str:
+    """What becomes of replayed rows in a sink that each run replaces."""
+    if isinstance(sink, ParquetSinkConfig):
+        return (
+            f"a Parquet file cannot be added to, so a replay writes {sink.path.stem}-*.parquet beside "
+            f"{sink.path}; the pipeline's next run replaces only {sink.path.name}, so delete those parts then"
+        )
+    return f"a replay adds to {sink.describe()}, but the pipeline's next run replaces it"
