@@ -1,5 +1,6 @@
 """The real command against the real server."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from tests.support.backfills import write_config
 from tests.support.connectors import write_all
 from tests.support.postgres import ADMIN, PASSWORD, sql
 from tests.support.processes import faucet, wait_until
+from tests.support.tables import in_duckdb
 
 pytestmark = pytest.mark.xdist_group("postgres")
 
@@ -129,3 +131,20 @@ def test_a_write_is_on_disk_before_it_counts_whatever_the_database_says(postgres
         CREATE TABLE t (id int, how text DEFAULT current_setting('synchronous_commit'))""")
     write_all("postgres", JsonBatch.from_records([{"id": 1}]), connection_url=postgres_url, table_name="t")
     assert run("SELECT how FROM t") == [(used,)]
+
+
+def test_a_new_table_has_the_documented_types_behind_a_transform_and_in_duckdb(postgres_url, run):
+    query = "SELECT 1.50::numeric(8,2) n, 1.5 p, current_date d, time '01:00' t, ARRAY[1] a, 1 i, 0 gone"
+    source, drop = postgres_block(postgres_url, query=query), {"type": "drop", "config": {"fields": ["gone"]}}
+    keys, ask = in_duckdb()
+    for sink in (postgres_block(postgres_url, table_name="t"), {"type": "duckdb", "config": keys}):
+        Path("p.json").write_text(
+            json.dumps({"pipeline": {"source": source, "transforms": [drop], "sink": sink}})
+        )
+        assert faucet("run", "p.json").returncode == 0
+    declared = run(
+        "SELECT format_type(atttypid, atttypmod) FROM pg_attribute "
+        "WHERE attrelid = 't'::regclass AND attnum > 0 ORDER BY attnum"
+    )
+    assert [one for (one,) in declared] == ["numeric", "text", "date", "text", "jsonb", "bigint"]
+    assert [column[1] for column in ask("DESCRIBE t")] == [*["VARCHAR"] * 4, "JSON", "BIGINT"]
