@@ -1,12 +1,12 @@
 """A DuckDB query on each batch."""
 
-import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
 import pyarrow as pa
 
+from faucet_tui.core.duckdb_errors import words_of
 from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.data.arrow_types import plain
 from faucet_tui.data.batch import Batch
@@ -62,7 +62,7 @@ class Sql:
             except (self._duckdb.DataError, self._duckdb.InvalidInputException) as error:
                 self._result(connection, table.slice(0, 0))  # If no rows fail too, the query is at fault.
                 record = json_text(batch.records()[0]) if batch.rows == 1 else None
-                raise RecordError(f"sql: {_words(error)}", record) from None
+                raise RecordError(f"sql: {words_of(error)}", record) from None
 
     def _result(self, connection: Any, table: pa.Table) -> TableBatch:
         if not table.num_columns:
@@ -90,7 +90,7 @@ class Sql:
                 "sql: the query ran out of memory; raise memory_limit, or lower the source's batch_size"
             ) from None
         except (self._duckdb.Error, pa.ArrowException) as error:
-            raise FaucetError(f"sql: {_words(error)}") from None
+            raise FaucetError(f"sql: {words_of(error)}") from None
 
 
 def _require_distinct(names: list[str], table: str, advice: str) -> None:
@@ -99,8 +99,3 @@ def _require_distinct(names: list[str], table: str, advice: str) -> None:
     if len(set(folded)) < len(folded):
         name = next(name for at, name in enumerate(names) if folded[at] in folded[:at])
         raise FaucetError(f"sql: {table} has two columns named {name!r}, capitals aside; {advice}")
-
-
-def _words(error: Exception) -> str:
-    """On one line, without the excerpt of the query."""
-    return " ".join(re.split(r"\n+LINE \d+:", str(error))[0].split())

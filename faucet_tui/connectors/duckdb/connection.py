@@ -12,6 +12,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from faucet_tui.core.duckdb_errors import words_of
 from faucet_tui.core.errors import FaucetError, TransientError
 
 _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
@@ -40,11 +41,6 @@ def fold(name: str) -> str:
 def literal(text: str) -> str:
     """For a streamed query: one with bound values is run to its end before it gives a row."""
     return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
-
-
-def words_of(error: Exception) -> str:
-    """Without the excerpt of SQL, which is mostly ours."""
-    return " ".join(re.split(r"\n+LINE \d+:", str(error))[0].split())
 
 
 class Connection:

@@ -6,7 +6,7 @@ import duckdb
 import pyarrow as pa
 
 from faucet_tui.connectors.duckdb.config import DuckdbSinkConfig
-from faucet_tui.connectors.duckdb.connection import Connection, fold, words_of
+from faucet_tui.connectors.duckdb.connection import Connection, fold
 from faucet_tui.connectors.duckdb.fitting import InexactError, declared_type, fit
 from faucet_tui.connectors.duckdb.table import STAGED, Column, Table, place_of, planner_for, steps_for
 from faucet_tui.connectors.sql.creating import allow_creating
@@ -15,6 +15,7 @@ from faucet_tui.connectors.sql.embedded_sink import EmbeddedSink
 from faucet_tui.connectors.sql.regrouping import regrouped
 from faucet_tui.connectors.sql.spool import Spool
 from faucet_tui.connectors.sql.writes import Step
+from faucet_tui.core.duckdb_errors import words_of
 from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.sink import Opening
