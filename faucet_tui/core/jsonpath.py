@@ -44,6 +44,7 @@ class JsonPath:
     def dead_end(self, value: Any) -> DeadEnd | None:
         """Why there is no match. None if it is only that a list is empty, or that a filter keeps nothing."""
         from jsonpath_rfc9535 import JSONPathQuery
+        from jsonpath_rfc9535.segments import JSONPathRecursiveDescentSegment
         from jsonpath_rfc9535.selectors import NameSelector
 
         path, reached = "$", [value]
@@ -54,6 +55,8 @@ class JsonPath:
                 by_name = all(isinstance(each, NameSelector) for each in segment.selectors)
                 if not any(isinstance(each, list | dict) for each in reached):
                     return DeadEnd(path, reached)
+                if isinstance(segment, JSONPathRecursiveDescentSegment):
+                    reached = [*reached, *JsonPath("$..*").find(reached)]
                 return DeadEnd(further, []) if by_name and [] not in reached else None
             path, reached = further, matches
         return None

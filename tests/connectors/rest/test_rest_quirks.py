@@ -73,6 +73,7 @@ def test_a_null_page_between_others_fails_the_read(api):
         ("$.data[0].items[*]", {"data": []}),
         ("$.data[?@.id > 1]", {"data": [{"id": 1}]}),
         ("$..items[*]", {"data": {"items": []}}),
+        ("$..items[*]", {"data": []}),
     ],
 )
 def test_an_empty_list_is_an_empty_page(api, path, answer):
