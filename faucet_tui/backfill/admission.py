@@ -31,8 +31,8 @@ def admit(ledger: Ledger, plan: Plan, mode: Mode) -> None:
             raise RefusedError(_RUNNING)
         for lapsed, _ in _overlapping(ledger, plan):
             ledger.displace(lapsed.id)
-        for written in plan.supersedes:
-            ledger.supersede(written)
+        for written, unit_id in plan.supersedes:
+            ledger.supersede(written, record.id, unit_id)
         if mode == "resume" and (known := ledger.find(record.id)):
             # Its first words must go on finding it, even after a resume that spelled out the dates.
             bounds = {name: known.request[name] for name in ("start", "end") if name in known.request}

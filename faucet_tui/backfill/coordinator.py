@@ -108,7 +108,7 @@ class Coordinator:
         self._schedule.fill(done)
         if self._mode != "restart" and not replaces_whole(self._plan.pipeline):
             for written in ledger.written(self._plan.pipeline.key, self._plan.destination):
-                self._note_rows(span_of(written))
+                self._note_rows(span_of(written), written.rows)
         if self._mode == "resume" and not known:
             _log.warning("nothing is known of this range, window and zone, so every unit runs")
         left = len(self._plan.units) - self.skipped
@@ -167,18 +167,19 @@ class Coordinator:
         else:
             attempt.state = "queued"
             _log.info("%s was cancelled", report.unit_id)
-        if attempt.state == "done" and rows:
-            self._note_rows(attempt.unit)
-        elif attempt.state not in ("done", "partial") and self._plan.pipeline.replacing:
+        if attempt.state == "done":
+            self._note_rows(attempt.unit, rows)
+        elif attempt.state != "partial" and self._plan.pipeline.replacing:
             rows = 0  # What it had staged was discarded.
         ledger.end_unit(self._ledger_id, report.unit_id, attempt.state, rows, seconds, attempt.error)
         self._board.end(report.unit_id, attempt.state, replace(progress, rows_written=rows))
         if self._schedule.end(attempt.unit, attempt.state, attempt.error):
             _log.error("halted, so no more units start: %s", self._schedule.halted)
 
-    def _note_rows(self, unit: UnitSpan) -> None:
+    def _note_rows(self, unit: UnitSpan, rows: int) -> None:
         """A done unit's rows prove that its table once existed, so a missing one is not made anew."""
-        self._filled_sinks.add(self._sink_of(unit))
+        if rows:
+            self._filled_sinks.add(self._sink_of(unit))
 
     def _sink_of(self, unit: UnitSpan) -> bytes:
         # Most sinks are the same for every unit, and a resume would render one for each that is done.

@@ -6,7 +6,7 @@ import math
 from faucet_tui.config.loading import Loaded
 from faucet_tui.connectors.sql.ordering import is_above
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.core.numbers import exact_number
+from faucet_tui.core.numbers import number_in_range
 from faucet_tui.data.configs import Bookmarks
 from faucet_tui.planning.request import Request
 
@@ -67,5 +67,6 @@ def _value(name: str, text: str) -> int | float | str:
 
 def _number(text: str) -> float | str:
     """One that a float would round stays text, which sources compare by its value."""
-    number = exact_number(text)
+    if (number := number_in_range(text)) is None:
+        return math.nan
     return number if isinstance(number, float) else text

@@ -32,23 +32,27 @@ def minding_outputs(loaded: Loaded, plan: Plan, ledger: Ledger, *, restart: bool
     done = set() if restart else {name for name, unit in ledger.units(own).items() if unit.state == "done"}
     units = [unit for unit in plan.units if unit.id not in done]
     writers = {rendering(loaded, "sink", unit): unit for unit in units}
-    cut_short, left = [], []
+    cut_short: dict[Written, str] = {}
+    left = []
     for each in earlier:
         writer = writers.get(rendering(loaded, "sink", span_of(each)))
         if writer is None:
             left.append(each)
-        elif _outside([each], [writer]):
-            cut_short.append(each)
-    warnings = [*_losses(loaded, plan, cut_short, units), *_repeats(loaded, plan, left, units)]
-    return replace(plan, warnings=[*plan.warnings, *warnings], supersedes=cut_short)
+        elif each.rows and _outside([each], [writer]):
+            cut_short[each] = writer.id
+    warnings = [
+        *_losses(loaded, plan, list(cut_short), [*plan.units, *map(span_of, left)]),
+        *_repeats(loaded, plan, [each for each in left if each.rows], units),
+    ]
+    return replace(plan, warnings=[*plan.warnings, *warnings], supersedes=list(cut_short.items()))
 
 
 def span_of(written: Written) -> UnitSpan:
     return UnitSpan(written.unit, written.start, written.end)
 
 
-def _losses(loaded: Loaded, plan: Plan, cut_short: Sequence[Written], units: Sequence[UnitSpan]) -> list[str]:
-    if not (lost := _outside(cut_short, units)):
+def _losses(loaded: Loaded, plan: Plan, cut_short: Sequence[Written], kept: Sequence[UnitSpan]) -> list[str]:
+    if not (lost := _outside(cut_short, kept)):
         return []
     holder = _first_over(lost[0], cut_short)
     holds = f"{_output(loaded, holder)} holds {format_period(*_period(holder), plan.zone)}"

@@ -46,8 +46,8 @@ class Plan:
     notes: list[str]
     gaps: Sequence[Period] = ()
     """What was missing when it was made to fill gaps. Empty for any other plan, and for a saved one."""
-    supersedes: Sequence[Written] = ()
-    """Earlier units whose outputs it replaces with less than they hold."""
+    supersedes: Sequence[tuple[Written, str]] = ()
+    """Earlier units whose outputs it replaces with less than they hold, each with the unit that does."""
 
     @property
     def start(self) -> datetime:

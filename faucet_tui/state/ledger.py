@@ -66,13 +66,14 @@ class UnitSpanRecord(NamedTuple):
 
 
 class Written(NamedTuple):
-    """A done unit whose rows should still be in the destination."""
+    """A unit that succeeded, and whose rows should still be in the destination."""
 
     backfill: str
     unit: str
     start: datetime
     """In its backfill's zone, as `end` is."""
     end: datetime
+    rows: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +116,8 @@ class Ledger:
                 continue
             spans += [UnitSpanRecord(start, end, "queued") for start, end in record.periods]
             rows = self._database.execute(
-                "SELECT start_unix, end_unix, state FROM faucet_units WHERE backfill = ? AND superseded = 0",
+                """SELECT start_unix, end_unix, state FROM faucet_units
+                WHERE backfill = ? AND successor_unit IS NULL""",
                 (record.id,),
             )
             spans += [
@@ -129,12 +131,15 @@ class Ledger:
             if record.destination != destination:
                 continue
             zone = parse_zone(record.timezone)
-            for unit, *bounds in self._database.execute(
-                """SELECT unit, start_unix, end_unix FROM faucet_units
-                WHERE backfill = ? AND state = 'done' AND rows_written > 0 AND superseded = 0""",
+            for unit, rows, *bounds in self._database.execute(
+                """SELECT unit, rows_written, start_unix, end_unix FROM faucet_units AS own
+                WHERE backfill = ? AND state IN ('done', 'partial') AND NOT EXISTS (
+                    SELECT 1 FROM faucet_units WHERE state IN ('done', 'partial')
+                    AND backfill = own.successor_backfill AND unit = own.successor_unit)""",
                 (record.id,),
             ):
-                yield Written(record.id, unit, *(datetime.fromtimestamp(at, zone) for at in bounds))
+                start, end = (datetime.fromtimestamp(at, zone) for at in bounds)
+                yield Written(record.id, unit, start, end, rows)
 
     def totals(self, record: BackfillRecord) -> tuple[dict[Outcome, int], int]:
         """How many of its units are in each state, and the rows of those that succeeded."""
@@ -165,11 +170,16 @@ class Ledger:
         """Its claim has lapsed. Should its owner only be cut off, it starts no unit when it is back."""
         self._database.execute("UPDATE faucet_backfills SET displaced = 1 WHERE id = ?", (ledger_id,))
 
-    def supersede(self, written: Written) -> None:
-        """Its output is about to be replaced. It covers nothing, but stays done, so no resume runs it."""
+    def supersede(self, written: Written, ledger_id: str, unit_id: str) -> None:
+        """That unit is to replace its output, which a crash could leave either way.
+
+        So from now on it covers nothing, yet counts as written until its successor has succeeded. It
+        stays done, or a resume would undo the replacement.
+        """
         self._database.execute(
-            "UPDATE faucet_units SET superseded = 1 WHERE backfill = ? AND unit = ?",
-            (written.backfill, written.unit),
+            """UPDATE faucet_units SET successor_backfill = ?, successor_unit = ?
+            WHERE backfill = ? AND unit = ?""",
+            (ledger_id, unit_id, written.backfill, written.unit),
         )
 
     def launch(self, record: BackfillRecord, *, restart: bool) -> None:
@@ -218,7 +228,8 @@ class Ledger:
             """INSERT INTO faucet_units (backfill, unit, start_unix, end_unix, state, attempts)
             VALUES (?, ?, ?, ?, 'running', 1)
             ON CONFLICT (backfill, unit) DO UPDATE SET state = 'running',
-                attempts = faucet_units.attempts + 1, rows_written = NULL, seconds = NULL, error = NULL""",
+                attempts = faucet_units.attempts + 1, rows_written = NULL, seconds = NULL, error = NULL,
+                successor_backfill = NULL, successor_unit = NULL""",
             (ledger_id, unit_id, start.timestamp(), end.timestamp()),
         )
 

@@ -20,7 +20,7 @@ _STEPS: tuple[tuple[str, ...], ...] = (
             start_unix DOUBLE PRECISION NOT NULL, end_unix DOUBLE PRECISION NOT NULL,
             state TEXT NOT NULL, attempts INTEGER NOT NULL,
             rows_written BIGINT, seconds DOUBLE PRECISION, error TEXT,
-            superseded INTEGER NOT NULL DEFAULT 0,
+            successor_backfill TEXT, successor_unit TEXT,
             PRIMARY KEY (backfill, unit))""",
         """CREATE TABLE faucet_replays (
             pipeline TEXT NOT NULL, letter TEXT NOT NULL, at_ms BIGINT NOT NULL, error TEXT,

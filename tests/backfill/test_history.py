@@ -261,6 +261,7 @@ def test_ranges_of_bookmarks_run_together_only_if_they_are_apart(orders):
         (query("true"), {"from_bookmark": "1"}, "has no bookmark"),
         (INCREMENTAL, {"to_bookmark": "1"}, "pass --from-bookmark"),
         (INCREMENTAL, {"from_bookmark": "null"}, "is not a bookmark"),
+        (INCREMENTAL, {"from_bookmark": "1e99999999999999999999"}, "is not a bookmark"),
         (INCREMENTAL, {"from_bookmark": "10", "to_bookmark": "9"}, "raise --to-bookmark"),
         (INCREMENTAL, {"from_bookmark": "1", "window": "1d"}, "is one unit"),
         (INCREMENTAL, {"from_bookmark": "1", "bookmark_field": "id"}, "pass that too"),
@@ -403,6 +404,25 @@ def test_a_week_that_is_cut_into_days_covers_only_the_days_that_were_written_aga
     assert covered(capsys) == [("01", "03", "done"), ("03", "04", "failed"), ("04", "08", "done")]
     backfill(fill_gaps=True)
     assert ids_in("out/*") == orders[:21]
+
+
+@pytest.mark.parametrize("mend", [{"mode": "resume"}, {"fill_gaps": True}])
+def test_an_output_is_guarded_until_its_rows_are_elsewhere(orders, mend):
+    write_config(sink=jsonl("out/${backfill.unit}.jsonl"))
+    backfill("2026-05-01", "2026-05-08", "1w")
+    backfill("2026-05-01", "2026-05-08", "1d", failing={1, 4})
+    with pytest.raises(FaucetError, match="without the rows of 2026-05-04 to 2026-05-05"):
+        planned("2026-05-01", "2026-05-02")
+    backfill(**mend)
+    assert ids_in("out/*") == orders[:21]
+    assert not planned("2026-05-01", "2026-05-02").warnings
+
+
+def test_the_output_of_a_window_that_has_not_ended_is_guarded_too(orders):
+    write_config(sink=jsonl("out/${backfill.unit}.jsonl"))
+    assert backfill("2026-05-01", "2999-01-01").lines[0].outcome == "partial"
+    with pytest.raises(FaucetError, match="holds 2026-05-01 to 2999-01-01"):
+        planned("2026-05-01", "2026-05-02")
 
 
 def test_a_backfill_names_the_earlier_outputs_whose_rows_it_writes_a_second_time(orders):
