@@ -54,8 +54,11 @@ def _parse(what: str, *texts: str, reading: bool = False) -> _Schema:
             prepare_for_reading(named)
     except json.JSONDecodeError as error:
         raise FaucetError(f"{what} is not JSON: {error}") from None
+    except UnknownType as error:  # Its own text differs between releases, and may name the holder.
+        name = shorten(str(error.name["type"] if isinstance(error.name, dict) else error.name), 200)
+        raise FaucetError(f"{what} is not an Avro schema: it has the unknown type {name}") from None
     except Exception as error:  # fastavro raises whatever a malformed schema happens to cause.
-        reason = {UnknownType: "it has the unknown type ", KeyError: "it lacks "}.get(type(error), "")
+        reason = "it lacks " if isinstance(error, KeyError) else ""
         raise FaucetError(f"{what} is not an Avro schema: {reason}{shorten(str(error), 200)}") from None
     return _Schema(holder, named, any(repr(name) in repr(each.get("fields")) for name, each in named.items()))
 

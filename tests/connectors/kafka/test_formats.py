@@ -256,7 +256,9 @@ def test_a_schema_file_may_be_saved_on_windows():
     [
         ({"path": "none.avsc"}, "none.avsc: No such file"),
         ({"inline": "{"}, "not JSON"),
-        (inline("strng"), "unknown type strng"),
+        (inline("strng"), "schema: it has the unknown type strng$"),
+        (inline({"type": "strng"}), "schema: it has the unknown type strng$"),
+        (inline(record(name="strng")), "schema: it has the unknown type strng$"),
         (inline({"type": "array"}), "lacks 'items'"),
     ],
 )
