@@ -5,7 +5,7 @@ READY := .venv/.ready
 PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -n 3 --dist loadgroup
 PEERS := .bench/peers/.ready
 
-.PHONY: demo test test-thorough soak lint format bench pictures servers clean
+.PHONY: demo test test-thorough soak lint format bench pictures servers pins clean
 
 demo: $(READY)
 	$(BIN)/faucet-tui demo .demo
@@ -38,12 +38,21 @@ pictures: $(READY)
 servers:
 	sh tests/servers/kafka/install.sh
 
-clean:
-	rm -rf .venv .demo .bench dist
+# uv resolves for every supported Python and platform at once, which pip cannot.
+UPGRADE ?= --upgrade
+pins:
+	$(PYTHON) -m venv .pins
+	.pins/bin/pip install --quiet --upgrade uv
+	.pins/bin/uv pip compile pyproject.toml --quiet --extra dev --universal --python-version 3.11 $(UPGRADE) \
+		--no-annotate --custom-compile-command 'make pins' --output-file constraints.txt
 
-$(READY): pyproject.toml
+clean:
+	rm -rf .venv .pins .demo .bench dist
+
+$(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --build-constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 $(PEERS): benchmarks/peers.txt
