@@ -1,5 +1,5 @@
 # Streams the topic `orders` into a Postgres table of the same name, until it is stopped.
-# It needs a broker and a database on this machine, and: pip install 'faucet-tui[kafka,postgres]'
+# It needs a broker and a database on this machine, and the kafka and postgres extras.
 # Start it again in another terminal, or on another machine, and the two share the partitions.
 version: 1
 name: kafka_to_postgres

@@ -122,7 +122,7 @@ class Link:
 
 
 async def version_problem(client: Any, worker: str) -> str | None:
-    remedy = f"pip install 'faucet-tui[dask]=={__version__}'"
+    remedy = f"pip install '.[dask]' in a clone of faucet-tui {__version__}"
     try:
         version = await _ask(client, worker, _OPEN_SECONDS, pkgutil.resolve_name, "faucet_tui:__version__")
     except ImportError:

@@ -4,10 +4,13 @@ A block's model is the only source of its validation, defaults and help: each fi
 """
 
 import re
+import shlex
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -51,7 +54,35 @@ class Extra(NamedTuple):
 
     @property
     def advice(self) -> str:
-        return f"install it with: pip install 'faucet-tui[{self.name}]'"
+        """Gives the command that installs the extra into this interpreter's environment.
+
+        It names the extra's own requirements. `faucet-tui[kafka]` would be looked up in an index, where
+        that name is not ours.
+        """
+        if requirements := self._requirements():
+            return f"install it with: {shlex.join([*_installer(), *requirements])}"
+        command = shlex.join([*_installer(), f".[{self.name}]"])
+        return f"install it from a clone of faucet-tui with: {command}"
+
+    def _requirements(self) -> list[str]:
+        from importlib import metadata  # Slow to import, and seldom needed.
+
+        try:
+            declared = metadata.requires("faucet-tui") or []
+        except metadata.PackageNotFoundError:
+            return []
+        pattern = re.compile(rf"(.+?) *; *extra == .{re.escape(self.name)}.")
+        return [found[1] for line in declared if (found := pattern.fullmatch(line))]
+
+
+def _installer() -> list[str]:
+    """Chooses the command that adds packages to this environment. pipx and uv leave pip out of theirs."""
+    prefix = Path(sys.prefix)
+    if (prefix / "pipx_metadata.json").exists():
+        return ["pipx", "inject", prefix.name]
+    if find_spec("pip"):
+        return [sys.executable, "-m", "pip", "install"]
+    return ["uv", "pip", "install", "--python", sys.executable]
 
 
 class Block(BaseModel):

@@ -100,7 +100,7 @@ def test_what_cannot_run_on_dask_is_refused_without_a_connection(monkeypatch):
     with pytest.raises(FaucetError, match="would print on the Dask workers"):
         executor_of(plan)
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(FaucetError, match=r"pip install 'faucet-tui\[dask\]'"):
+    with pytest.raises(FaucetError, match=r"install it with: .* 'distributed>="):
         executor_of(plan)
 
 

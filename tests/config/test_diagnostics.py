@@ -243,4 +243,4 @@ def test_a_missing_extra_gives_the_install_command(text, path, monkeypatch):
     found = only(text)
     assert (found.severity, found.code, found.path) == ("error", "missing-extra", path)
     assert underlined(text, found) == "kafka"
-    assert "pip install 'faucet-tui[kafka]'" in found.message
+    assert " 'confluent-kafka>=" in found.message
