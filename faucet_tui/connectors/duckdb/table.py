@@ -9,6 +9,7 @@ from faucet_tui.connectors.duckdb.config import DuckdbSinkConfig
 from faucet_tui.connectors.duckdb.connection import fold
 from faucet_tui.connectors.duckdb.kinds import Kind
 from faucet_tui.connectors.sql.text import quote, quote_all, standard_fault, suggest
+from faucet_tui.connectors.sql.triggers import refuse_cascade
 from faucet_tui.connectors.sql.writes import Action, Step, WritePlanner, whole_records
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.batch import Batch
@@ -78,6 +79,8 @@ class Table:
     def check(self) -> None:
         """Refuse a table that the write mode cannot work on."""
         config = self._config
+        if config.write_mode == "overwrite":
+            self._refuse_cascade()
         needed = list(config.key) if config.idempotent else []
         if config.version_column and (config.on_unknown_field != "add" or config.write_mode == "delete"):
             needed.append(config.version_column)
@@ -105,6 +108,7 @@ class Table:
         self.columns.setdefault(fold(name), Column(name, self._sql.sqltype(declared), required=False))
 
     def clear(self) -> None:
+        self._refuse_cascade()
         self._sql.execute(f"DELETE FROM {self._name}")
 
     def casts(self, names: Sequence[str]) -> list[str]:
@@ -147,6 +151,19 @@ class Table:
         self._sql.execute(
             f"INSERT INTO {self._name} ({quote(self.names[0])}) VALUES {', '.join(['(DEFAULT)'] * rows)}"
         )
+
+    def _refuse_cascade(self) -> None:
+        """Refuses triggers that cascade. Foreign keys cannot, as DuckDB has no ON DELETE actions."""
+        ask = self._sql.execute
+        if not ask("FROM duckdb_functions() WHERE function_name = 'duckdb_triggers'").fetchall():
+            return
+        found = ask(
+            "SELECT [database_name, schema_name, table_name], 'trigger ' || trigger_name, "
+            "event_manipulation = 'DELETE', event_manipulation = 'INSERT', sql FROM duckdb_triggers()"
+        ).fetchall()
+        own = [each[1:] for each in found if list(map(fold, each[0])) == list(map(fold, self._path))]
+        tables = [name for (name,) in ask("SELECT table_name FROM duckdb_tables()").fetchall()]
+        refuse_cascade(place_of(self._config), own, tables)
 
     def _ranked(self, version: str, value: str) -> str:
         """In a text column too, numbers go by size and times by the clock."""

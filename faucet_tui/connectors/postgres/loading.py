@@ -68,9 +68,8 @@ class Loading:
         """Unlike TRUNCATE, this lets others read the old rows until the new ones are there."""
         window = self._config.window
         inside = self._inside(window, quote(window.column)) if window else "true"
-        self._connection.execute(
-            f"SET CONSTRAINTS ALL DEFERRED; DELETE FROM {self._table.name} WHERE {inside}"
-        )
+        delete = self._table.delete_statement(self._connection)
+        self._connection.execute(f"SET CONSTRAINTS ALL DEFERRED; {delete} WHERE {inside}")
 
     def apply(self, load: Load) -> None:
         written = self._writable(load)

@@ -8,6 +8,7 @@ from psycopg import errors
 from faucet_tui.connectors.postgres.config import PostgresSinkConfig
 from faucet_tui.connectors.postgres.kinds import Kind, kinds_of
 from faucet_tui.connectors.sql.text import quote, quote_all, suggest
+from faucet_tui.connectors.sql.triggers import refuse_cascade
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.state.postgres_link import Connection
 
@@ -18,9 +19,28 @@ SELECT attname::text, atttypid, atttypmod, attgenerated <> '', attidentity = 'a'
 FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
 _CASCADING = """
-SELECT conrelid::regclass::text FROM pg_constraint
-WHERE confrelid = to_regclass(%s) AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')
+WITH RECURSIVE emptied AS (
+    SELECT unnest(%(deleted)s::text[])::regclass UNION SELECT relid FROM pg_partition_tree(%(table)s)
+), fired AS (
+    SELECT oid, conparentid FROM pg_constraint
+    WHERE confdeltype IN ('c', 'n', 'd') AND confrelid IN (TABLE emptied)
+        AND (%(partly)s OR conrelid NOT IN (TABLE emptied))
+    -- A partition has a copy of each key, under another name than the one that was declared.
+    UNION SELECT up.oid, up.conparentid FROM pg_constraint AS up JOIN fired ON up.oid = fired.conparentid
+)
+SELECT conname::text, conrelid::regclass::text, confrelid::regclass::text,
+    CASE confdeltype WHEN 'c' THEN 'CASCADE' WHEN 'n' THEN 'SET NULL' ELSE 'SET DEFAULT' END
+FROM pg_constraint WHERE oid IN (SELECT oid FROM fired) AND conparentid = 0 ORDER BY oid
 """
+_TRIGGERS = """
+SELECT 'trigger ' || tgname, tgtype & 8 > 0, tgtype & 4 > 0, prosrc
+FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid
+WHERE tgrelid = ANY(%(deleted)s::text[]::regclass[]) AND NOT tgisinternal AND tgenabled IN ('O', 'A')
+UNION ALL
+SELECT 'rule ' || rulename, ev_type = '4', ev_type = '3', pg_get_ruledef(oid)
+FROM pg_rewrite WHERE ev_class = %(table)s::regclass AND ev_enabled IN ('O', 'A')
+"""
+_TABLES = "SELECT relname::text FROM pg_class WHERE relkind IN ('r', 'p', 'f', 'v')"
 
 
 class Column(NamedTuple):
@@ -73,13 +93,37 @@ class Table:
             )
         if config.write_mode == "upsert":
             self._require_unique_key(connection)
-        if config.write_mode == "overwrite" and (
-            found := connection.execute(_CASCADING, [self.name]).fetchone()
-        ):
+        if config.write_mode == "overwrite":
+            self.delete_statement(connection)
+
+    def delete_statement(self, connection: Connection) -> str:
+        """Builds the DELETE of the table's own rows, and refuses one that would cascade to others.
+
+        Its plan names the tables behind a view, and locks them against new keys for this transaction.
+        """
+        found = connection.execute("SELECT relkind FROM pg_class WHERE oid = %s::regclass", [self.name])
+        ((kind,),) = found.fetchall()
+        # ONLY spares the tables that inherit. A partitioned table has no rows but those of its partitions.
+        delete = f"DELETE FROM {'' if kind == 'p' else 'ONLY '}{self.name}"
+        ((plans,),) = connection.execute(f"EXPLAIN (VERBOSE, FORMAT JSON) {delete}").fetchall()
+        nodes = [
+            each["Plan"] for each in plans if "Plan" in each and each["Plan"].get("Operation") == "Delete"
+        ]
+        targets = [target for node in nodes for target in (node, *node.get("Target Tables", ()))]
+        deleted = [f"{quote(each['Schema'])}.{quote(each['Relation Name'])}" for each in targets]
+        # Where some rows stay, a table's key to itself reaches them.
+        partly = bool(self._config.window) or kind == "v"
+        values = {"table": self.name, "deleted": deleted, "partly": partly}
+        if cascading := connection.execute(_CASCADING, values).fetchone():
+            key, child, parent, action = cascading
             raise FaucetError(
-                f"overwriting {self.place} would delete or change rows of {found[0]}, whose foreign key "
-                "has an ON DELETE action; use upsert"
+                f"overwriting {self.place} would delete or change other rows of {child}, whose foreign key "
+                f"{key} references {parent} ON DELETE {action}; use upsert, or make the key "
+                "ON DELETE NO ACTION DEFERRABLE"
             )
+        if triggers := connection.execute(_TRIGGERS, values).fetchall():
+            refuse_cascade(self.place, triggers, [name for (name,) in connection.execute(_TABLES)])
+        return delete
 
     def take_turn(self, connection: Connection, purpose: str) -> None:
         """Wait for other runs that are doing the same to this table, until their transactions end."""

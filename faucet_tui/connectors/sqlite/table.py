@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from faucet_tui.connectors.sql.ordering import version_order
 from faucet_tui.connectors.sql.text import quote, quote_all, suggest
+from faucet_tui.connectors.sql.triggers import cascade_error
 from faucet_tui.connectors.sql.writes import Action
 from faucet_tui.connectors.sqlite.affinity import Affinity
 from faucet_tui.connectors.sqlite.config import SqliteSinkConfig
@@ -51,6 +52,8 @@ class Table:
     def check(self) -> None:
         """Refuse a table that the write mode cannot work on."""
         config = self._config
+        if config.write_mode == "overwrite":
+            self._refuse_cascade()
         if not config.idempotent:
             return
         needed = list(config.key)
@@ -88,6 +91,7 @@ class Table:
         self.columns.setdefault(fold(name), Column(name, declared, Affinity.of(declared), False, False))
 
     def clear(self) -> None:
+        self._refuse_cascade()
         self._sql.execute(f"DELETE FROM {self._name}")
 
     def statement(self, action: Action, names: Sequence[str]) -> str:
@@ -101,6 +105,29 @@ class Table:
         if action == "delete":
             return f"DELETE FROM {self._name} AS old WHERE {same_key} AND {self._not_older(slots)}"
         return self._upsert(names, slots, same_key)
+
+    def _refuse_cascade(self) -> None:
+        """Refuses a trigger that deletes or changes rows of a table which the new rows do not write again."""
+        refilled = self._written_by(f"INSERT INTO {self._name} DEFAULT VALUES", sqlite3.SQLITE_INSERT)
+        for table, trigger in self._written_by(f"DELETE FROM {self._name}", sqlite3.SQLITE_DELETE).items():
+            if table not in refilled:
+                raise cascade_error(self._place, table, f"trigger {trigger}")
+
+    def _written_by(self, statement: str, action: int) -> dict[str, str]:
+        """Compiles `statement`, and names the trigger by which each table gets `action` or an update."""
+        written: dict[str, str] = {}
+
+        def note(code: int, table: str | None, _: object, __: object, trigger: str | None) -> int:
+            if table and code in (action, sqlite3.SQLITE_UPDATE):
+                written[table] = trigger or ""
+            return sqlite3.SQLITE_OK
+
+        self._sql.set_authorizer(note)
+        try:
+            self._sql.execute(f"EXPLAIN {statement}").fetchall()
+        finally:
+            self._sql.set_authorizer(None)
+        return written
 
     def _require_room(self, columns: int) -> None:
         if columns > (most := self._sql.getlimit(sqlite3.SQLITE_LIMIT_COLUMN)):
