@@ -17,6 +17,8 @@ _LARGEST_BATCH = 32 * MIB
 """If every row of a batch were to repeat the longest values of its row group."""
 _MEASURED_ROWS = 32
 _MOST_ROWS = 65_536
+_MOST_MICROS = 2**63 // 1000 - 1
+"""The furthest from 1970 that 64 bits of nanoseconds reach."""
 
 
 class ParquetRows:
@@ -28,7 +30,8 @@ class ParquetRows:
             "pre_buffer": False,
             "page_checksum_verification": True,
         }
-        self._parquet = pq.ParquetFile(file, **self._options)
+        # In Arrow's default of nanoseconds, an INT96 timestamp outside 1677 to 2262 wraps around.
+        self._parquet = pq.ParquetFile(file, coerce_int96_timestamp_unit="us", **self._options)
         self._metadata = self._parquet.metadata
         self.schema = self._parquet.schema_arrow
         self.rows = self._metadata.num_rows
@@ -37,13 +40,18 @@ class ParquetRows:
         self, columns: list[str] | None = None, *, skip: int = 0, most_rows: int | None = None
     ) -> Iterator[pa.RecordBatch]:
         """The rows after the first `skip`, about BATCH_BYTES at a time, or `most_rows` if that is less."""
+        nanos = pq.ParquetFile(self._file, metadata=self._metadata, **self._options)
+        fine = self._int96_with_nanos(nanos, columns)
         for group in range(self._metadata.num_row_groups):
             rows = self._metadata.row_group(group).num_rows
             if skip >= rows:
                 skip -= rows
                 continue
             size = min(most_rows or _MOST_ROWS, self._rows_that_fit(group, columns))
+            exact = nanos.iter_batches(size, [group], fine, use_threads=False) if fine else iter(())
             for batch in self._parquet.iter_batches(size, [group], columns, use_threads=False):
+                if fine:
+                    batch = _with_columns(batch, _first(exact).select(fine))
                 if skip < batch.num_rows:
                     yield batch.slice(skip).select(columns) if columns else batch.slice(skip)
                 skip = max(0, skip - batch.num_rows)
@@ -56,6 +64,40 @@ class ParquetRows:
             for chunk in self._chunks(group, columns).values()
         ]
         return max(sizes, key=lambda pair: pair[1] - pair[0], default=(0, 0))
+
+    def _int96_with_nanos(self, nanos: pq.ParquetFile, columns: list[str] | None) -> list[str]:
+        """Finds the INT96 columns that microseconds would cut, by reading them in both units.
+
+        It reads the whole file ahead, so that a column has one type in all of its batches.
+        """
+        names = [
+            field.name
+            for field, other in zip(self.schema, nanos.schema_arrow, strict=True)
+            if field.type != other.type and (not columns or field.name in columns)
+        ]
+        fine, far = set(), set()
+        for group in range(self._metadata.num_row_groups):
+            if not names or not self._metadata.row_group(group).num_rows:
+                continue
+            size = self._rows_that_fit(group, names)
+            reads = [
+                each.iter_batches(size, [group], names, use_threads=False) for each in (self._parquet, nanos)
+            ]
+            for coarse, exact in zip(*reads, strict=True):
+                for name in names:
+                    for micros, wrapped in _int96_counts(coarse[name], exact[name]):
+                        # The product wraps around just as the nanoseconds did.
+                        if pc.any(pc.not_equal(pc.multiply(micros, 1000), wrapped)).as_py():
+                            fine.add(name)
+                        if (pc.max(pc.abs(micros)).as_py() or 0) > _MOST_MICROS:
+                            far.add(name)
+            if both := fine & far:
+                raise RecordError(
+                    f"the INT96 column {min(both)!r} has both nanoseconds and dates outside 1677 to 2262, "
+                    "and no timestamp type holds both; "
+                    "write it in microseconds, or leave it out with `columns`"
+                )
+        return sorted(fine)
 
     def _chunks(self, group: int, columns: list[str] | None) -> dict[int, Any]:
         facts = self._metadata.row_group(group)
@@ -111,6 +153,25 @@ def _first(batches: Iterator[pa.RecordBatch]) -> pa.RecordBatch:
     if (first := next(batches, None)) is None:
         raise pa.ArrowInvalid("a row group lacks the rows that the footer counts")
     return first
+
+
+def _with_columns(batch: pa.RecordBatch, columns: pa.RecordBatch) -> pa.RecordBatch:
+    for field, column in zip(columns.schema, columns.columns, strict=True):
+        batch = batch.set_column(batch.schema.get_field_index(field.name), field, column)
+    return batch
+
+
+def _int96_counts(micros: Array, nanos: Array) -> Iterator[tuple[Array, Array]]:
+    """Pairs the INT96 values, at any depth, of a column that was read in both units."""
+    if micros.type == nanos.type:
+        return
+    if pa.types.is_struct(micros.type):
+        for pair in zip(micros.flatten(), nanos.flatten(), strict=True):
+            yield from _int96_counts(*pair)
+    elif pa.types.is_nested(micros.type):
+        yield from _int96_counts(micros.values, nanos.values)
+    else:
+        yield micros.cast(pa.int64()), nanos.cast(pa.int64())
 
 
 def _longest(array: Array) -> int:
