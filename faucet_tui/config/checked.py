@@ -19,7 +19,7 @@ from faucet_tui.config.tree import Node, plain
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.configs import ConnectorConfig, SinkConfig, SourceConfig
 from faucet_tui.state.config import FileStateConfig, StateConfig
-from faucet_tui.state.fingerprint import Fingerprint
+from faucet_tui.state.fingerprint import Fingerprint, without_secrets
 
 Config = TypeVar("Config", bound=ConnectorConfig)
 
@@ -111,4 +111,4 @@ def _fingerprint(parts: RowParts) -> Fingerprint:
     for name, part in named.items():
         prints[f"{name}.type"] = part.block.type_name
         prints.update(fingerprint(name, part.block, part.node))
-    return prints
+    return without_secrets(prints)

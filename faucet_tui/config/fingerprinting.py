@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from faucet_tui.config import shapes
-from faucet_tui.config.passwords import mask_passwords
+from faucet_tui.config.passwords import mask_logins
 from faucet_tui.config.templates import Secret, Template
 from faucet_tui.config.tree import Node, child, plain, templates
 from faucet_tui.core.blocks import Block, Mark
+from faucet_tui.core.secrets import mask_parameters, secret_parameters
 
 
 def fingerprint(prefix: str, block: Block, node: Node | None) -> Iterator[tuple[str, str]]:
@@ -63,4 +64,10 @@ def _masked(value: Any) -> Any:
         return {key: _masked(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_masked(item) for item in value]
-    return value if isinstance(value, int | float | None) else mask_passwords(str(value))
+    if isinstance(value, int | float | None):
+        return value
+    text = str(value)
+    # A login runs to the last `@`, so one inside a secret parameter would leave that secret's end in clear.
+    if any("@" in text[start:end] for start, end in secret_parameters(text, whole=True)):
+        text = mask_parameters(text, whole=True, keep_at=True)
+    return mask_logins(text)

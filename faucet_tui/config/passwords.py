@@ -11,19 +11,27 @@ _PATTERNS = (_WHOLE_URL, _URL_IN_TEXT, _PARAMETER)
 
 
 def url_passwords(text: str) -> list[str]:
-    return [found[2] for pattern in _PATTERNS for found in pattern.finditer(text)] if "://" in text else []
+    """Lists the passwords of logins, and the credentials among parameters."""
+    logins = [found[2] for pattern in _PATTERNS for found in pattern.finditer(text)] if "://" in text else []
+    parameters = [text[start:end].strip("'") for start, end in secrets.secret_parameters(text, whole=True)]
+    return list(dict.fromkeys(logins + parameters))
 
 
 def register_passwords(text: str) -> None:
     for password in url_passwords(text):
         secrets.register(password)
         # A driver that splits the URL at the wrong place quotes a piece as the host or the database.
-        for piece in re.findall(r"[^@/?#:]{4,}", password):
+        for piece in re.findall(r"[^@/?#:&]{4,}", password):
             secrets.register(piece)
 
 
 def mask_passwords(text: str) -> str:
     """Unlike `scrub`, this depends on `text` alone."""
+    return mask_logins(secrets.mask_parameters(text, whole=True))
+
+
+def mask_logins(text: str) -> str:
+    """Masks a login's password and `password=`. Stored fingerprints rely on exactly what this leaves."""
     if "://" in text:
         for pattern in _PATTERNS:
             text = pattern.sub(rf"\1{secrets.MASK}", text)

@@ -9,15 +9,19 @@ import hashlib
 import os
 import secrets
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from faucet_tui.control.messages import LogLine, RunSnapshot
+from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.files import write_atomically
 from faucet_tui.core.folders import state_folder
 from faucet_tui.core.locks import is_held
+from faucet_tui.core.secrets import mask_parameters
+from faucet_tui.state.fingerprint import without_secrets
 
 RUN_ID_VARIABLE = "FAUCET_TUI_RUN_ID"
 """Set by whoever launches a worker, to know it again."""
@@ -64,15 +68,23 @@ class RunFiles:
 
     def load(self) -> Record | None:
         try:
-            return msgspec.json.decode(self.path("json").read_bytes(), type=Record)
+            record = msgspec.json.decode(self.path("json").read_bytes(), type=Record)
         except (OSError, *UNDECODABLE):
             return None
+        # Earlier releases recorded the credentials among a URL's parameters.
+        if (config := without_secrets(record.snapshot.config)) != record.snapshot.config:
+            record.snapshot = msgspec.structs.replace(record.snapshot, config=config)
+            with suppress(OSError, FaucetError):
+                if not self.alive:
+                    self.save(record)
+        return record
 
     def load_log(self) -> list[LogLine]:
         try:
-            return msgspec.json.decode(self.path("log").read_bytes(), type=list[LogLine])
+            lines = msgspec.json.decode(self.path("log").read_bytes(), type=list[LogLine])
         except (OSError, *UNDECODABLE):
             return []
+        return [msgspec.structs.replace(line, message=mask_parameters(line.message)) for line in lines]
 
 
 def files_of_runs(config: Path) -> list[RunFiles]:

@@ -17,6 +17,32 @@ MASK = "***"
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]+@")
 _SHORT = 6
 
+_SECRET_NAME = re.compile(
+    r"(?:pass(?:word|wd|phrase)|pwd|secret|signature|credentials?|authorization"
+    r"|(?:api|access|account|app|auth|client|license|private|secret|server|subscription).?key"
+    r"|token|^(?:auth|jwt|pass|sig))\Z",
+    re.IGNORECASE,
+)
+_PAGING_NAME = re.compile(r"page|paging|pagination|next|continuation|cursor|sync", re.IGNORECASE)
+_SHORTEST_KEY = 20
+"""`key=id` names a field, and a long value under that name is a credential."""
+
+_NAME = r"(?P<name>[\w.%-]{1,80})="
+# A quote ends a value only where it closes the string that holds the URL.
+_IN_TEXT = r"""(?:[^\s&"'%s]|["'](?![\s,;:)\]}]|\Z))+"""
+_PARAMETER = re.compile(rf"[?&]{_NAME}(?=(?P<value>{_IN_TEXT % ''}))")
+_AFTER_SEMICOLON = re.compile(rf";{_NAME}(?=(?P<value>{_IN_TEXT % ';'}))")
+# In a text that is one URL, a value that was not escaped runs up to the next `&name=`.
+_UNESCAPED_PARAMETER = re.compile(rf"[?&]{_NAME}(?=(?P<value>[^&]+(?:&[^&=]*(?=&|\Z))*))")
+_WHOLE_URL = re.compile(r"[\w+.:-]{1,40}://")
+_HAS_PARAMETERS = re.compile(rf"://|\?{_NAME}")
+_KEYWORD = re.compile(
+    r"""(?<![^\s'"])(?P<name>(?:ssl)?password|oauth_client_secret|scram_(?:client|server)_key) *= *"""
+    r"(?=(?P<value>'{1,2}(?:[^'\\]|\\.)+'{1,2}|" + _IN_TEXT.replace("&", "") % "" + "))"
+)
+_HAS_KEYWORDS = re.compile(r"\b(?:dbname|host|hostaddr)=[\w/]")
+_REFERENCE = re.compile(r"\$\{[^}]*\}")
+
 # Reentrant, as a signal's handler may log while its thread is scrubbing.
 _lock = threading.RLock()
 _known: set[str] = set()
@@ -60,8 +86,43 @@ def drafting() -> Iterator[None]:
             _drafts[_LAST] = _drafts.pop(draft, set())
 
 
+def is_secret(name: str, value: str) -> bool:
+    """Tells whether a URL parameter or a header holds a credential, by its name."""
+    name = unquote(name)
+    if name.lower() in ("key", "code"):
+        return len(value) >= _SHORTEST_KEY
+    return bool(_SECRET_NAME.search(name)) and not (
+        name.lower().endswith("token") and _PAGING_NAME.search(name)
+    )
+
+
+def secret_parameters(text: str, *, whole: bool = False) -> list[tuple[int, int]]:
+    """Locates the credentials among URL parameters and libpq keywords. `whole`: `text` is a config value."""
+    if "=" not in text:
+        return []
+    patterns = [_KEYWORD] if _HAS_KEYWORDS.search(text) else []
+    if _HAS_PARAMETERS.search(text):
+        patterns += [
+            _UNESCAPED_PARAMETER if whole and _WHOLE_URL.match(text) else _PARAMETER,
+            _AFTER_SEMICOLON,
+        ]
+    matches = (found for pattern in patterns for found in pattern.finditer(text))
+    return [found.span("value") for found in matches if is_secret(found["name"], found["value"])]
+
+
+def mask_parameters(text: str, *, whole: bool = False, keep_at: bool = False) -> str:
+    """Masks what `secret_parameters` finds, except a `${...}`. `keep_at` leaves a value's last `@`."""
+    pieces, done = [], 0
+    for start, end in sorted(secret_parameters(text, whole=whole)):
+        if not _REFERENCE.fullmatch(text, start, end):
+            if start >= done:
+                pieces += [text[done:start], f"{MASK}@{MASK}" if keep_at and "@" in text[start:end] else MASK]
+            done = max(done, end)
+    return "".join(pieces) + text[done:]
+
+
 def scrub(text: str) -> str:
-    """`text` without any registered secret, and without any password inside a URL."""
+    """`text` without any registered secret, and without any credential inside a URL."""
     with _lock:
         known = _known.union(*_drafts.values())
     pieces, done = [], 0
@@ -69,7 +130,7 @@ def scrub(text: str) -> str:
         if start >= done:
             pieces += [text[done:start], MASK]
         done = max(done, end)
-    return _URL_PASSWORD.sub(rf"\1{MASK}@", "".join(pieces) + text[done:])
+    return _URL_PASSWORD.sub(rf"\1{MASK}@", mask_parameters("".join(pieces) + text[done:]))
 
 
 def forget() -> None:

@@ -1,7 +1,11 @@
 """What a pipeline reads and where it writes, kept so that a change can be named."""
 
+import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 
+from faucet_tui.core.secrets import MASK, is_secret, mask_parameters
 from faucet_tui.core.text import shorten
 
 Fingerprint = Mapping[str, str]
@@ -12,13 +16,42 @@ release which adds a key changes no stored fingerprint.
 """
 
 
+def without_secrets(values: Mapping[str, str]) -> dict[str, str]:
+    """Masks the credentials among URL parameters and headers, in values by dotted key.
+
+    Earlier releases stored them, so it is applied to both new and stored values, and the two still match.
+    """
+    return {key: mask_parameters(_without_entries(key, text), whole=True) for key, text in values.items()}
+
+
+def _without_entries(key: str, text: str) -> str:
+    if key.endswith((".query_params", ".query_params_multi", ".headers")):
+        with suppress(ValueError, AttributeError):
+            entries = json.loads(text)
+            if secret := [name for name, value in entries.items() if _is_clear(name, str(value))]:
+                return json.dumps(entries | dict.fromkeys(secret, MASK), ensure_ascii=False)
+    return text
+
+
+def _is_clear(name: str, value: str) -> bool:
+    return is_secret(name, value) and value != MASK and "${" not in value
+
+
 def changes(old: Fingerprint, new: Fingerprint) -> list[str]:
     """A line for each key that differs."""
     return [
         f"{key}: {_shown(old.get(key), new.get(key))} → {_shown(new.get(key), old.get(key))}"
         for key in sorted({*old, *new})
-        if old.get(key) != new.get(key)
+        if not _same(old.get(key), new.get(key))
     ]
+
+
+def _same(old: str | None, new: str | None) -> bool:
+    """Earlier releases stored what follows the `@` of a secret parameter, where the mask now is."""
+    if old and new and f":{MASK}@{MASK}" in new:
+        pieces = map(re.escape, new.split(f":{MASK}@{MASK}"))
+        return bool(re.fullmatch(f":{re.escape(MASK)}@[^@&]*".join(pieces), old))
+    return old == new
 
 
 def _shown(value: str | None, other: str | None) -> str:

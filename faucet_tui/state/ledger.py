@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from faucet_tui.core.errors import HopelessError
 from faucet_tui.core.windows import parse_zone
 from faucet_tui.state.database import Database
-from faucet_tui.state.fingerprint import Fingerprint
+from faucet_tui.state.fingerprint import Fingerprint, without_secrets
 
 Outcome = Literal["queued", "running", "done", "failed", "partial"]
 
@@ -249,7 +249,7 @@ class Ledger:
         )
         records = []
         for *plan, fingerprint, request, gaps in rows:
-            fields: list[Any] = [*plan, json.loads(fingerprint), json.loads(request)]
+            fields: list[Any] = [*plan, without_secrets(json.loads(fingerprint)), json.loads(request)]
             fields += [json.loads(gaps) or (), self._is_live(plan[0])]
             records.append(BackfillRecord(*fields))
         return records

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from faucet_tui.data.source import Position
 from faucet_tui.state.database import Database
-from faucet_tui.state.fingerprint import Fingerprint
+from faucet_tui.state.fingerprint import Fingerprint, without_secrets
 
 
 class Positions:
@@ -38,7 +38,7 @@ class Positions:
         rows = self._database.execute(
             "SELECT fingerprint FROM faucet_pipelines WHERE pipeline = ?", (self._pipeline,)
         )
-        return json.loads(rows[0][0]) if rows else {}
+        return without_secrets(json.loads(rows[0][0])) if rows else {}
 
     def adopt(self, fingerprint: Fingerprint) -> None:
         self._database.execute(

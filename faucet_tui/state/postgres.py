@@ -18,7 +18,7 @@ from faucet_tui.state.database import Database
 from faucet_tui.state.postgres_link import Connection, connect, set_up_session, translating
 from faucet_tui.state.postgres_url import describe
 from faucet_tui.state.postgres_watch import watched
-from faucet_tui.state.schema import VERSION, migrate, stored_version
+from faucet_tui.state.schema import VERSION, erase_secrets, migrate, stored_version
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +76,8 @@ class PostgresDatabase(Database):
                 self._schema = found or self._run("SELECT current_schema()")[0][0]
             if not found or stored_version(self, self._where) < VERSION:
                 self._create()
+            with suppress(FaucetError):  # A role that may only read sees them masked all the same.
+                erase_secrets(self)
         except BaseException:
             self.close()
             raise

@@ -14,7 +14,8 @@ POSTGRES_EXTRA = Extra("postgres", "psycopg")
 _FORM = "write postgresql://USER:PASSWORD@HOST:5432/DATABASE"
 # An unescaped password may hold `?` and a parameter may hold `@`, so parameters include a known name.
 _PARAMETERS = re.compile(
-    r"\?(?=(?:\w+=[^&@]*&)*(?:host|port|dbname|user|password|options|application_name|ssl\w+)=)"
+    r"\?(?=(?:\w+=[^&@]*&)*"
+    r"(?:host|port|dbname|user|password|options|application_name|ssl\w+|oauth_\w+|scram_\w+)=)"
 )
 _HOST = re.compile(r"(\[[^\]]+\]|[^\s:\[\]]*)(?::([0-9]{0,5}))?")
 

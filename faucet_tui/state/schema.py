@@ -1,7 +1,12 @@
 """The state store's tables, by version. A released step is never edited: add one."""
 
+import json
+from collections import Counter
+
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.secrets import mask_parameters
 from faucet_tui.state.database import Database
+from faucet_tui.state.fingerprint import without_secrets
 
 _STEPS: tuple[tuple[str, ...], ...] = (
     (
@@ -40,6 +45,32 @@ def stored_version(database: Database, where: str) -> int:
             "upgrade faucet-tui"
         )
     return found
+
+
+def erase_secrets(database: Database) -> bool:
+    """Masks the credentials that earlier releases left in fingerprints. True if there were any."""
+    erased = False
+    for pipeline, text in database.execute("SELECT pipeline, fingerprint FROM faucet_pipelines"):
+        if "source.partitions" in (stored := json.loads(text)) and without_secrets(stored) != stored:
+            _mask_partition_ids(database, pipeline)
+    for table in ("faucet_pipelines", "faucet_backfills"):
+        for (text,) in database.execute(f"SELECT DISTINCT fingerprint FROM {table}"):
+            if (masked := without_secrets(stored := json.loads(text))) != stored:
+                update = f"UPDATE {table} SET fingerprint = ? WHERE fingerprint = ?"
+                database.execute(update, (json.dumps(masked), text))
+                erased = True
+    return erased
+
+
+def _mask_partition_ids(database: Database, pipeline: str) -> None:
+    """Renames a REST source's positions as it now names them, unless two would get one name."""
+    rows = database.execute("SELECT partition_id FROM faucet_positions WHERE pipeline = ?", (pipeline,))
+    names = {old: json.dumps(mask_parameters(json.loads(old))) for (old,) in rows}
+    uses = Counter(names.values())
+    database.execute_many(
+        "UPDATE faucet_positions SET partition_id = ? WHERE pipeline = ? AND partition_id = ?",
+        [(new, pipeline, old) for old, new in names.items() if new != old and uses[new] == 1],
+    )
 
 
 def migrate(database: Database, where: str) -> None:

@@ -14,7 +14,7 @@ from faucet_tui.core.locks import FileLock, is_held
 from faucet_tui.core.sqlite_errors import is_locked, words_of
 from faucet_tui.state.config import FileStateConfig, MemoryStateConfig
 from faucet_tui.state.database import Database
-from faucet_tui.state.schema import migrate
+from faucet_tui.state.schema import erase_secrets, migrate
 
 _LOCK_WAIT_SECONDS = 10
 
@@ -47,6 +47,11 @@ class _SqliteDatabase(Database):
             self.execute("PRAGMA synchronous = FULL")
             with self.transaction():
                 migrate(self, self._where)
+                erased = erase_secrets(self)
+            if erased:
+                # Free pages and the log still hold the old text.
+                self.execute("VACUUM")
+                self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         except BaseException:
             self.close()
             raise

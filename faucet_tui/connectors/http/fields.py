@@ -47,7 +47,7 @@ def header_value(text: str) -> str:
 def hide_secrets(values: dict[str, str]) -> dict[str, str]:
     """People put credentials among plain headers and parameters too."""
     for name, value in values.items():
-        if _SECRET_NAME.search(name):
+        if _SECRET_NAME.search(name) or secrets.is_secret(name, value):
             secrets.register(value)
             secrets.register(re.sub(r"(?i)^(bearer|basic|token) +", "", value))
     return values

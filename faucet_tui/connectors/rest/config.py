@@ -18,6 +18,13 @@ _LACKING = """
 """
 
 
+def _hide_each(parameters: dict[str, list[str]]) -> dict[str, list[str]]:
+    for name, values in parameters.items():
+        for value in values:
+            hide_secrets({name: value})
+    return parameters
+
+
 class ReplicationMethod(Block):
     type: Literal["FullTable", "Incremental"] = "FullTable"
     """`FullTable`: each run reads everything. `Incremental`: it goes on from the last run's bookmark."""
@@ -73,7 +80,9 @@ class RestSourceConfig(Caller, SourceConfig):
     query_params: Annotated[dict[str, str], AfterValidator(hide_secrets)] = Field(default_factory=dict)
     """Query parameters."""
 
-    query_params_multi: dict[str, list[str]] = Field(default_factory=dict)
+    query_params_multi: Annotated[dict[str, list[str]], AfterValidator(_hide_each)] = Field(
+        default_factory=dict
+    )
     """Query parameters that are repeated, once for each value."""
 
     body: Any = None
