@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 
 import psycopg
 
+from faucet_tui.core.errors import RecordError
 from faucet_tui.state.postgres_link import Connection, begin, connect, translate
 from faucet_tui.state.postgres_watch import cut, line_of, watched
 
@@ -36,11 +37,19 @@ class Session:
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
+        """A rejected record keeps the connection, as bisecting a batch meets many of them."""
         with self.using() as connection:
             # At a stricter level, what another run committed while we waited for a lock would stay unseen.
             begin(connection, "ISOLATION LEVEL READ COMMITTED")
-            yield connection
-            connection.execute("COMMIT")
+            try:
+                yield connection
+            except RecordError as error:
+                connection.execute("ROLLBACK")
+                rejection = error
+            else:
+                connection.execute("COMMIT")
+                return
+        raise rejection
 
     def interrupt(self) -> None:
         """Asks the server to stop, then cuts the line in case it does not answer."""
