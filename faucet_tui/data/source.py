@@ -86,6 +86,12 @@ class Source(ABC):
     in_order = True
     """A bounded read finishes partitions in the order assigned, while they flow. False: they take turns."""
 
+    sequential = False
+    """Whether a partition's rows are newer than those of any assigned before it, as with files (rule 8).
+
+    Such partitions are never revoked.
+    """
+
     rewind_hint = "start"
     """What `seek` takes, in words."""
 
@@ -94,6 +100,11 @@ class Source(ABC):
 
     resumed = False
     """Under `keeps_positions`, set by `open`: whether that system holds positions from an earlier run."""
+
+    @property
+    def settled(self) -> bool:
+        """Whether IDLE now means that a partition has been read to its present end. No I/O."""
+        return True
 
     def restart(self) -> None:  # noqa: B027
         """Under `keeps_positions`, called before `open` for `--restart`: go back to the beginning."""

@@ -20,6 +20,7 @@ from faucet_tui.engine.flushing import Flushing
 from faucet_tui.engine.jobs import Job, Result
 from faucet_tui.engine.lanes import DEADLINE
 from faucet_tui.engine.partition import Pending
+from faucet_tui.engine.rejections import Rejections
 from faucet_tui.engine.retry import RetryPolicy, Trouble
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,7 @@ class DeadLettering:
         self._trouble: Trouble | None = None
         self.running_since: float | None = None
         self.total = 0
+        self.rejections = Rejections(pipeline, board)
 
     def conclude(self, pending: Pending, now: float) -> None:
         """The sink has all that it is going to get of this batch."""
@@ -104,6 +106,7 @@ class DeadLettering:
         assert self._pipeline.dlq
         budgets, count = self._pipeline.dlq, sum(rejected.count for rejected in pending.rejected)
         self.total += count
+        self.rejections.count(pending)
         cause = pending.rejected[0].message
         log.warning("%s: dead-lettered %s: %s", pending.partition.id, counted(count, "record"), cause)
         for key, spent, where in (

@@ -22,10 +22,12 @@ from faucet_tui.engine.flushing import Flushing
 from faucet_tui.engine.jobs import Ends, Job, Result
 from faucet_tui.engine.lanes import Lanes
 from faucet_tui.engine.ownership import Ownership
+from faucet_tui.engine.partition import Partition
 from faucet_tui.engine.parts import Preparer
 from faucet_tui.engine.preparing import Preparing
 from faucet_tui.engine.reading import Reading
 from faucet_tui.engine.retry import RetryPolicy
+from faucet_tui.engine.sequence import FileSequence
 from faucet_tui.engine.steps import Steps
 from faucet_tui.engine.writing import Writing
 from faucet_tui.transforms.chain import Transform
@@ -64,6 +66,11 @@ class Flow:
         self.lanes = lanes = Lanes(ends.sink.writers)
         self.board = board = Board(Budget(pipeline.backpressure.max_inflight_bytes, lanes.count), now)
         in_order = ends.source.in_order and not pipeline.source.endless
+        self.sequence = sequence = (
+            FileSequence(board, ends.source, self._start_over, endless=pipeline.source.endless)
+            if ends.source.sequential and pipeline.sink.idempotent
+            else None
+        )
         self.flushing = Flushing(board, ends, retry, lanes, self.fail, ceiling=ceiling, replacing=replacing)
         self.letters = letters = DeadLettering(
             pipeline, ends.dead_letters, board, retry, self.flushing, self.fail
@@ -72,10 +79,20 @@ class Flow:
         self.preparing = Preparing(
             board, preparer, retry, letters, "transform" if pipeline.transforms else "write"
         )
-        self.reading = Reading(board, ends, retry, self.preparing, ceiling=ceiling, in_order=in_order)
-        self.writing = Writing(pipeline, board, ends, retry, lanes, letters, f"{random.getrandbits(96):024x}")
+        self.reading = Reading(
+            board, ends, retry, self.preparing, ceiling=ceiling, in_order=in_order, sequence=sequence
+        )
+        self.writing = Writing(
+            pipeline, board, ends, retry, lanes, letters, sequence, f"{random.getrandbits(96):024x}"
+        )
         self.committing = Committing(board, ends, keeps_none=replacing or pipeline.trial)
-        self.ownership = Ownership(board, self.reading, saved, pipeline.checkpoint.drain_timeout)
+        self.ownership = Ownership(
+            board,
+            self.reading,
+            saved,
+            pipeline.checkpoint.drain_timeout,
+            rewinds_together=sequence is not None,
+        )
         self.steps = Steps("connecting", opening, retry)
 
         self.phase = Phase.OPENING
@@ -122,6 +139,9 @@ class Flow:
                 jobs += self._commit_last(now)
         return jobs
 
+    def _start_over(self, partition: Partition, now: float) -> None:
+        self.ownership.rewind(partition, None, now)
+
     def _take_steps(self, now: float) -> Iterator[Job]:
         if self.steps.error:
             self.error = explain(self.steps.error)
@@ -145,6 +165,10 @@ class Flow:
         if now >= self._commit_at:
             self._commit_at, self._commit_due = now + self.pipeline.checkpoint.interval, True
             self.flushing.want()
+        if self.sequence and self.sequence.rewound:
+            self.sequence.rewound = not self.committing.settled
+            self._commit_due |= not self.committing.error
+        self.reading.take_turns()
         yield from self.flushing.jobs(now, more_coming=self._more_coming())
         yield from self.preparing.jobs()
         yield from self.writing.jobs(now)
@@ -201,7 +225,7 @@ class Flow:
         if (
             self.ownership.all_assigned
             and not self.pipeline.source.endless
-            and len(board.stalled) == len(board.unfinished)
+            and (len(board.stalled) == len(board.unfinished) or (self.sequence and self.sequence.stalled))
         ):
             return True
         since = next(iter(board.stalled)).tracker.stalled_since
@@ -216,13 +240,18 @@ class Flow:
         return f"partition {partition.id} stalled at {place}: {cause}{more}"
 
     def _begin_last_commit(self, now: float) -> None:
-        self.abandoned = sum(partition.tracker.undelivered for partition in self.board.unfinished)
+        # What was only read ahead of its file's turn was never due to be written.
+        self.abandoned = sum(
+            one.tracker.undelivered - (len(one.queue) if one.held else 0) for one in self.board.unfinished
+        )
         self.phase, self.reading.stopped = Phase.LAST_COMMIT, True
         self._commit_at, self._give_up_at = now, now + _LAST_COMMIT_GRACE
 
     def _commit_last(self, now: float) -> Iterator[Job]:
         if self.committing.settled:
             enough = self.writing.rows_left == 0 and not self.abandoned
+            if self.ownership.all_done or enough:
+                self.error = self.error or self.letters.rejections.fault()
             whole = (self.ownership.all_done or enough) and not self.error
             self.steps = Steps("finishing", self._finishing_calls(), self._retry)
             self.phase = Phase.PUBLISHING if whole else Phase.ENDED

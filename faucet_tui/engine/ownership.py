@@ -23,12 +23,20 @@ class Revocation:
 
 class Ownership:
     def __init__(
-        self, board: Board, reading: Reading, saved: Mapping[str, Position], drain_timeout: float
+        self,
+        board: Board,
+        reading: Reading,
+        saved: Mapping[str, Position],
+        drain_timeout: float,
+        *,
+        rewinds_together: bool,
     ) -> None:
         self._board = board
         self._reading = reading
         self._saved = saved
         self._drain_timeout = drain_timeout
+        self._rewinds_together = rewinds_together
+        """So that no commit holds a file's rewind without those of the files after it (rule 8)."""
         self._revocations: list[Revocation] = []
         self._rewinds: dict[Partition, tuple[Position | None, float]] = {}
         self.all_assigned = False
@@ -64,11 +72,15 @@ class Ownership:
 
     def settle(self, now: float, *, flowing: bool) -> None:
         """Act on what has drained, or has had its time."""
-        for partition, (position, deadline) in list(self._rewinds.items()):
-            if partition not in self._reading.polling and not (
-                flowing and partition.moving and now < deadline
-            ):
-                del self._rewinds[partition]
+        drained = [
+            partition
+            for partition, (_, deadline) in self._rewinds.items()
+            if partition not in self._reading.polling
+            and not (flowing and partition.moving and now < deadline)
+        ]
+        if not self._rewinds_together or len(drained) == len(self._rewinds):
+            for partition in drained:
+                position, _ = self._rewinds.pop(partition)
                 self._start_again(partition, position, now)
         for revocation in list(self._revocations):
             if not (

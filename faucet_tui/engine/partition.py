@@ -80,6 +80,8 @@ class Partition:
     """From before a rewind, to be closed before another is opened."""
 
     paused: bool = False
+    held: bool = False
+    """Its queue waits for an earlier file (rule 8)."""
     started: bool = False
     ended: bool = False
     """No more will be read."""
@@ -112,7 +114,7 @@ class Partition:
     def next_to_write(self) -> Pending | None:
         """Later batches wait behind a failed one (rule 8): written now, they would only be written again."""
         failed = self.first_failed
-        if not self.queue or (failed and failed.ticket < self.queue[0].ticket):
+        if self.held or not self.queue or (failed and failed.ticket < self.queue[0].ticket):
             return None
         return self.queue[0]
 

@@ -13,6 +13,7 @@ from faucet_tui.engine.jobs import Ends, Job, Result
 from faucet_tui.engine.partition import Partition
 from faucet_tui.engine.preparing import Preparing
 from faucet_tui.engine.retry import RetryPolicy
+from faucet_tui.engine.sequence import FileSequence
 
 _FIRST_IDLE_WAIT = 0.01
 _LONGEST_IDLE_WAIT = 0.1
@@ -32,6 +33,7 @@ class Reading:
         *,
         ceiling: int,
         in_order: bool,
+        sequence: FileSequence | None,
     ) -> None:
         self._board = board
         self._ends = ends
@@ -39,6 +41,7 @@ class Reading:
         self._preparing = preparing
         self._ceiling = ceiling
         self._in_order = in_order
+        self._sequence = sequence
         self._ready: deque[Partition] = deque()
         self.polling: Ordered = {}
         self._woken: Ordered = {}
@@ -57,6 +60,11 @@ class Reading:
     def drop(self, partition: Partition) -> None:
         if partition not in self.polling:
             self._jobs.append(Job(None, partial(self._ends.close_reader, partition)))
+
+    def take_turns(self) -> None:
+        """Let in the files whose turn has come."""
+        for partition in self._sequence.advance() if self._sequence else ():
+            self._unpark(partition)
 
     def wake(self, partition: Partition) -> None:
         if partition in self.polling:
@@ -79,6 +87,8 @@ class Reading:
                 self._ready.append(partition)
         while not self.stopped and (chosen := self._choose()):
             self.polling[chosen] = None
+            if self._sequence:
+                self._sequence.polling(chosen)
             yield Job("read", partial(self._ends.poll, chosen, chosen.read_to), partial(self._polled, chosen))
 
     def _choose(self) -> Partition | None:
@@ -90,12 +100,18 @@ class Reading:
                 self._ready.popleft()
             elif (
                 partition.paused
+                or (self._sequence and not self._sequence.may_read(partition))
                 or partition.tracker.pending >= self._ceiling
                 or (blocked and not budget.admits_blocked(partition, len(self._board.unfinished)))
             ):
                 self._parked[self._ready.popleft()] = None
             elif blocked or budget.admits_flowing(len(self.polling)):
                 return self._ready.popleft()
+            elif self._sequence and (starved := self._sequence.starved) and starved in self._ready:
+                self._ready.remove(starved)
+                if not (starved.paused or starved.leaving or starved.tracker.pending >= self._ceiling):
+                    return starved
+                self._parked[starved] = None
             else:
                 break
         return None
@@ -125,6 +141,8 @@ class Reading:
             # Never tracked, so no watermark passes it: the next owner reads it again.
             return
         partition.started = True
+        if self._sequence:
+            self._sequence.polled(partition, result.value, now)
         if result.error is not None:
             self._poll_failed(partition, result.error, now)
             return

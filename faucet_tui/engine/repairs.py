@@ -81,7 +81,9 @@ class Repairs:
         self.check_rewindable()
         self._flow.ownership.rewind(self.partition, position, now)
         place = "its start" if position is None else self._flow.ends.source.label(position)
-        return f"{self._name}: rewinding to {place}"
+        later = self._flow.sequence.replay_after(self.partition, now) if self._flow.sequence else 0
+        also = f", and {counted(later, 'later file')} to the start" if later else ""
+        return f"{self._name}: rewinding to {place}{also}"
 
     def _first_failed(self) -> Pending:
         pending = self.partition.first_failed

@@ -17,6 +17,7 @@ from faucet_tui.engine.lanes import DEADLINE, Lanes
 from faucet_tui.engine.partition import Partition, Pending
 from faucet_tui.engine.parts import Part
 from faucet_tui.engine.retry import PATIENCE, RetryPolicy, Trouble
+from faucet_tui.engine.sequence import FileSequence
 
 _SLOW = 1.0
 """Seconds after which a write's partition counts as blocked, and stops using up the others' read-ahead."""
@@ -55,6 +56,7 @@ class Writing:
         retry: RetryPolicy,
         lanes: Lanes,
         letters: DeadLettering,
+        sequence: FileSequence | None,
         run_token: str,
     ) -> None:
         self._board = board
@@ -62,6 +64,7 @@ class Writing:
         self._retry = retry
         self._lanes = lanes
         self._letters = letters
+        self._sequence = sequence
         self._dlq = pipeline.dlq
         self.rows_left = pipeline.limit
         self._tokens = (f"{run_token}-{number}" for number in itertools.count())
@@ -109,35 +112,47 @@ class Writing:
         return None
 
     def _gather(self) -> _Delivery | None:
-        """The oldest batches that may be written.
+        """The next batches that may be written, as one write.
 
-        With several writers a write holds one partition's batches, so that a hang stays in its partition.
         A sink that needs columns gets the oldest batch, and no other until that is written or has failed.
         """
         founding = self._sink.needs_columns
         if founding and not all(delivery.given_up for delivery in (*self._running, *self._waiting)):
             return None
         several = self._lanes.count > 1 and not founding
-        open_ = [partition for partition in self._board.moving if self._may_write(partition)]
         batches: list[Pending] = []
-        while heads := [
-            head for one in open_ if (head := one.next_to_write) and (head.prepared or not several)
-        ]:
-            head = min(heads, key=lambda pending: pending.order)
+        for head in self._in_sequence(self._sequence) if self._sequence else self._oldest_first(several):
             if not head.prepared or (batches and (head.alone or batches[0].alone)):
                 break
             batches.append(head.partition.queue.popleft())
             self._keep_to_limit(head)
             if founding or sum(pending.nbytes for pending in batches) >= self._most_bytes:
                 break
-            if several:
-                open_ = [head.partition]
         if not batches:
             return None
         delivery = _Delivery(batches, next(self._tokens), batches[0].trouble)
         for partition in delivery.partitions:
             partition.writes += 1
         return delivery
+
+    def _oldest_first(self, several: bool) -> Iterator[Pending]:
+        """With several writers a write holds one partition's batches, so that a hang stays in it."""
+        open_ = [partition for partition in self._board.moving if self._may_write(partition)]
+        while heads := [
+            head for one in open_ if (head := one.next_to_write) and (head.prepared or not several)
+        ]:
+            head = min(heads, key=lambda pending: pending.order)
+            yield head
+            if several:
+                open_ = [head.partition]
+
+    def _in_sequence(self, sequence: FileSequence) -> Iterator[Pending]:
+        """File after file, with no other write under way, as that could land later."""
+        if self._running or self._waiting or not self._board.moving:
+            return
+        for partition in sequence.writable():
+            while head := partition.next_to_write:
+                yield head
 
     def _keep_to_limit(self, pending: Pending) -> None:
         if self.rows_left is None or pending.alone:
@@ -213,6 +228,7 @@ class Writing:
     def _count_written(self, pending: Pending, now: float) -> None:
         parts, pending.reached_sink = pending.next_parts, True
         self._board.clear_failure(pending, now)
+        self._letters.rejections.accepted(pending.partition)
         self._board.count_written(pending.partition, sum(part.batch.rows for part in parts), now)
         pending.parts = pending.parts[len(parts) :]
         self._go_on(pending, now)
@@ -222,6 +238,9 @@ class Writing:
         if len(pending.next_parts) == 1:
             if pending.parts[0].batch.rows > 1:
                 pending.parts[:1] = pending.parts[0].halves()
+            elif fault := self._letters.rejections.refused(pending.partition, trouble.message):
+                self._board.mark_failed(pending, "write", replace(trouble, message=fault, hopeless=True), now)
+                return
             else:
                 pending.reject(1, "partial", trouble.message)
         pending.sifting = pending.alone = True

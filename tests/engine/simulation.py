@@ -35,6 +35,12 @@ class Records(RowBatch):
         return self.rows * self.record_bytes
 
 
+class Upsert(JsonlSinkConfig):
+    @property
+    def idempotent(self):
+        return True
+
+
 class ScriptedSource(Source):
     def __init__(self, world):
         self.world = world
@@ -196,6 +202,9 @@ class World:
     writers: int = 1
     ordered: bool = True
     buffered: bool = False
+    keyed_files: bool = False
+    """The partitions are files, and the sink is an upsert."""
+    readers: int = 1
     new_table: bool = False
     resumable: bool = True
     interruptible: bool = True
@@ -228,12 +237,14 @@ class World:
         self.letters = []
         self._numbers = itertools.count()
         source, self.sink = ScriptedSource(self), ScriptedSink(self)
-        source.resumable = self.resumable
+        source.resumable, source.sequential, source.readers = self.resumable, self.keyed_files, self.readers
         self.sink.writers, self.sink.ordered, self.sink.buffered = self.writers, self.ordered, self.buffered
         pipeline = Pipeline(
             "simulated",
             JsonlSourceConfig(path="in", follow=self.endless),
-            JsonlSinkConfig(path="out", append=not self.replacing),
+            Upsert(path="out", append=True)
+            if self.keyed_files
+            else JsonlSinkConfig(path="out", append=not self.replacing),
             MemoryStateConfig(),
             dlq=None if self.dlq is None else DeadLetterQueue(JsonlSinkConfig(path="dlq"), **self.dlq),
             limit=self.limit,

@@ -29,6 +29,7 @@ _FILES_A_SECOND = 4000
 
 class FileSource(Source):
     rewind_hint = "a line's number, or start"
+    sequential = True
     _feed: Feed
 
     def __init__(self, config: FileSourceConfig) -> None:
@@ -43,6 +44,10 @@ class FileSource(Source):
 
     @abstractmethod
     def decoder(self, path: str) -> Decoder: ...
+
+    @property
+    def settled(self) -> bool:
+        return self._claims.complete
 
     def open(self, feed: Feed) -> None:
         path = self._path = matching.as_saved(self._files.path)

@@ -28,6 +28,8 @@ Types = dict[str, pa.DataType]
 
 
 class ShelfSource(Source):
+    sequential = True
+
     def __init__(self, shelf: Shelf, columns: list[str] | None, readers: int, batch_size: int | None) -> None:
         self.readers = readers
         self._shelf = shelf

@@ -29,6 +29,8 @@ def source_for(config: S3SourceConfig) -> Source:
 
 
 class TextSource(Source):
+    sequential = True
+
     def __init__(self, bucket: Bucket, config: S3SourceConfig) -> None:
         self.readers = config.concurrency
         self._bucket = bucket

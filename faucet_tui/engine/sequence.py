@@ -1,0 +1,146 @@
+"""Orders writes across files, for a sink in which the last write of a key wins (rule 8)."""
+
+import logging
+from collections.abc import Callable, Iterator
+
+from faucet_tui.data.source import NoData, Poll, Source
+from faucet_tui.engine.board import Board, Ordered
+from faucet_tui.engine.partition import Partition
+
+log = logging.getLogger(__name__)
+
+
+class FileSequence:
+    """Ranks partitions as they are assigned, and holds each back until all before it have caught up.
+
+    A partition has caught up when it has ended or, if it is followed, when it was last found idle.
+    The *front* is the first that has not. The *head* is the first that still has anything to read or write.
+    """
+
+    def __init__(
+        self, board: Board, source: Source, rewind: Callable[[Partition, float], None], *, endless: bool
+    ) -> None:
+        self._board = board
+        self._source = source
+        self._rewind = rewind
+        self._endless = endless
+        self._ranks: dict[str, int] = {}
+        self._ranked: list[Partition] = []
+        self._head = self._front = 0
+        self._admitted = 0
+        """How many are ranked for writing. A newer file waits until all of these have been polled again."""
+        self._furthest = -1
+        """The last rank whose rows the sink may have, from this run or an earlier one."""
+        self._asked: Ordered = {}
+        """Those being polled whose IDLE would prove that they have caught up."""
+        self._idle: Ordered = {}
+        self._queued: Ordered = {}
+        self._leaving: Ordered = {}
+        self.rewound = False
+        """Until a rewind is committed nothing is written, or a crash would leave the older rows in place."""
+        board.watchers.append(self._notice)
+
+    @property
+    def stalled(self) -> bool:
+        """Whether everything that is left waits for a stalled partition."""
+        return self._head < len(self._ranked) and self._ranked[self._head] in self._board.stalled
+
+    @property
+    def starved(self) -> Partition | None:
+        """The partition that all writes wait for. It is polled even if later ones have used up the budget."""
+        if self._head == self._front < self._admitted and not self._ranked[self._front].unwritten:
+            return self._ranked[self._front]
+        return None
+
+    def advance(self) -> list[Partition]:
+        """Move past what has caught up. Returns the partitions that may have become readable."""
+        start = self._front
+        while self._front < self._admitted and self._caught_up(self._ranked[self._front]):
+            self._front += 1
+        passed = self._ranked[start : self._front + self._source.readers] if self._front > start else []
+        if self._front == self._admitted < len(self._ranked):
+            self._admitted, self._head, self._front = len(self._ranked), 0, 0
+            self._idle.clear()
+            self._asked.clear()
+            return passed + self.advance()
+        while self._head < self._front and not self._ranked[self._head].unwritten:
+            self._head += 1
+        for partition in list(self._queued):
+            if partition.held != (held := partition.leaving or not self._has_turn(partition)):
+                partition.held = held
+                self._board.changed(partition)
+        return passed
+
+    def may_read(self, partition: Partition) -> bool:
+        """Past the front, each of the source's spare readers fetches one batch ahead."""
+        ahead = self._ranks[partition.id] - self._front
+        # A followed file is opened early, as its saved position may lie in a file that has been renamed.
+        near = ahead < self._source.readers or (self._endless and not partition.started)
+        return ahead <= 0 or (near and not partition.unwritten)
+
+    def polling(self, partition: Partition) -> None:
+        if self._source.settled:
+            self._asked[partition] = None
+
+    def polled(self, partition: Partition, answer: Poll | NoData | None, now: float) -> None:
+        """`answer` is None if the poll failed."""
+        if answer is NoData.IDLE and partition in self._asked and self._source.settled:
+            self._idle[partition] = None
+        else:
+            self._idle.pop(partition, None)
+        self._asked.pop(partition, None)
+        self._notice(partition)
+        # A followed file's new rows are newer than any that were written. In a bounded read they are older.
+        if isinstance(answer, Poll) and answer.batch and answer.batch.rows and not self._endless:
+            self.replay_after(partition, now)
+
+    def replay_after(self, partition: Partition, now: float) -> int:
+        """Start over the later partitions that the sink has rows of, so that they still win. Counts them."""
+        rank = self._ranks[partition.id]
+        later = self._ranked[rank + 1 : self._furthest + 1]
+        self._furthest = min(self._furthest, rank)
+        if later:
+            log.info("the files after %s are read again, so that their rows win", partition.id)
+        for one in later:
+            self._rewind(one, now)
+        return len(later)
+
+    def writable(self) -> Iterator[Partition]:
+        """The partitions that one write may take from, in order. The caller empties each queue in turn."""
+        if self._leaving or self.rewound:
+            return
+        for rank in range(self._head, min(self._front + 1, self._admitted)):
+            partition = self._ranked[rank]
+            if partition.queue:
+                self._furthest = max(self._furthest, rank)
+                yield partition
+            if partition.queue or any(pending.rejected for pending in partition.pending):
+                return
+
+    def _has_turn(self, partition: Partition) -> bool:
+        return self._ranks[partition.id] < min(self._front + 1, self._admitted)
+
+    def _caught_up(self, partition: Partition) -> bool:
+        if partition.failed or partition.leaving:
+            return False
+        return partition.ended or (partition in self._idle and not partition.paused)
+
+    def _notice(self, partition: Partition) -> None:
+        if partition.tracker.fenced:
+            for members in (self._asked, self._idle, self._queued, self._leaving):
+                members.pop(partition, None)
+            self.rewound = True
+            return
+        rank = self._ranks.setdefault(partition.id, len(self._ranked))
+        if rank == len(self._ranked) and partition.read_to is not None:
+            self._furthest = rank
+        self._ranked[rank : rank + 1] = [partition]
+        if partition.leaving:
+            self._leaving[partition] = None
+        if partition.queue:
+            self._queued[partition] = None
+        else:
+            self._queued.pop(partition, None)
+        if not self._caught_up(partition):
+            self._front = min(self._front, rank)
+        self._head = min(self._head, self._front, rank)
