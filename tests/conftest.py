@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import tempfile
@@ -16,6 +17,17 @@ settings.load_profile("seeded")
 
 # Tests start many processes, and each would compile the package anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector off the imported modules and collected tests, which all stay to the end."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

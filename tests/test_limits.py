@@ -101,6 +101,7 @@ def test_the_docs_state_each_limit():
     assert [what for what, limit in STATED.items() if f"\n| {what} | {limit} |" not in PAGE] == []
 
 
+@pytest.mark.thorough
 def test_a_config_at_the_size_limit_is_read_and_a_larger_one_refused():
     assert_works(capped("validate", CSV_TO_JSONL.ljust(reading.MAX_BYTES, "#")))
     assert_refused(

@@ -34,6 +34,7 @@ def test_every_sample_is_clean_and_some_test_names_it(sample):
     assert any(f'"{sample.name}"' in path.read_text() for path in Path(__file__).parent.rglob("test_*.py"))
 
 
+@pytest.mark.thorough
 def test_stream(samples, start):
     worker = start("run", "stream.yaml")
     wait_until(lambda: sum(bool(one.committed) for one in partitions("stream.yaml").values()) == 6)
@@ -44,6 +45,7 @@ def test_stream(samples, start):
     )
 
 
+@pytest.mark.thorough
 def test_stall(samples, start):
     config = Path("stall.yaml")
     config.write_text(config.read_text().replace("tick_interval: 100ms", "tick_interval: 20ms"))
@@ -61,12 +63,14 @@ def test_csv_load(samples):
     assert count("out/warehouse.db", "customers") == 60_000
 
 
+@pytest.mark.thorough
 def test_matrix(samples):
     assert faucet("run", "matrix.yaml").returncode == 0
     with Path("out/sales-by-city.csv").open(encoding="utf-8", newline="") as file:
         assert sum(int(city["orders"]) for city in csv.DictReader(file)) == count("data/shop.db", "orders")
 
 
+@pytest.mark.thorough
 def test_dead_letters(samples):
     assert faucet("run", "dead_letters.yaml").returncode == 0
     assert count("out/warehouse.db", "refunds") == 997

@@ -126,6 +126,7 @@ def test_after_kill_9_no_process_is_left_and_a_resume_gives_each_row_once(start)
     assert loaded_ids() == ids
 
 
+@pytest.mark.thorough
 def test_a_killed_rerun_keeps_the_old_output_and_fails_only_its_unit_b12(start):
     make_orders(2, each_day=100)
     config = write_config(gated_source(batch_size=10), PER_UNIT)

@@ -37,6 +37,7 @@ def configure(pipeline=(), **blocks):
     return CONFIG
 
 
+@pytest.mark.thorough
 def test_a_range_done_into_staging_still_runs_in_full_into_the_rows_own_sink_b16():
     ids = make_orders(2)
     configure()

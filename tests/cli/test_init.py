@@ -23,6 +23,7 @@ def test_beside_a_csv_file_the_starter_runs_with_no_edit():
         assert database.execute("SELECT * FROM my_people").fetchall() == [("1", "Zoë")]
 
 
+@pytest.mark.thorough
 def test_on_a_terminal_it_asks_until_it_gets_a_type():
     keyboard, terminal = os.openpty()
     try:
@@ -37,6 +38,7 @@ def test_on_a_terminal_it_asks_until_it_gets_a_type():
     assert (loaded.name, loaded.sample_pipeline().sink.type_name) == ("first", "sqlite")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("there", "arguments"), [("mine.yaml", ["mine.yaml"]), ("faucet.json", [])])
 def test_it_never_overwrites_or_hides_a_config(there, arguments):
     Path(there).write_text("mine")

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from faucet_tui.core.loading import bundled
 from tests.support.clickhouse import PASSWORD, USER, clickhouse  # noqa: F401
 from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
@@ -43,6 +45,7 @@ def test_the_sample_sends_datagens_events_to_kafka(kafka, monkeypatch):
     assert list(Path().iterdir()) == []
 
 
+@pytest.mark.thorough
 def test_json_goes_from_kafka_to_clickhouse_and_a_bad_message_is_logged(kafka, clickhouse, start):  # noqa: F811
     topic = kafka.topic(2)
     clicks = [{"id": number, "page": f"/é/{number}", "unlisted": True} for number in range(200)]

@@ -147,6 +147,7 @@ def descriptors_on(files):
     return count
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("follow", [False, True])
 def test_many_part_read_files_hold_few_descriptors(follow):
     for n in range(300):

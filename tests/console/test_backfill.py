@@ -59,6 +59,7 @@ async def test_launch_takes_what_was_typed_a_moment_ago(app):
         assert list(app.requests[0].flags) == TEN_DAYS.flags()
 
 
+@pytest.mark.thorough
 async def test_typed_values_outlast_resizes_and_reloads_c2(app):
     async with app.run_test() as pilot:
         app.tab.set_config(config())

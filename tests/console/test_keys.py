@@ -17,6 +17,7 @@ def write_keys(text):
     keys_file().write_bytes(text.encode())
 
 
+@pytest.mark.thorough
 async def test_remapped_keys_work_are_shown_everywhere_and_outlive_a_bad_save():
     write_keys(
         "\ufeffapp.monitor: F10\r\n\r\napp.run: [f11, alt+r]\r\nmonitor.filter: '?'\r\nconfig.find: ctrl+b"

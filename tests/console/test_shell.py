@@ -19,6 +19,7 @@ async def test_the_command_palette_offers_every_action():
         await user.until(lambda: user.app.tab == "Monitor")
 
 
+@pytest.mark.thorough
 async def test_tabs_and_hints_can_be_clicked():
     async with console(write_config()) as user:
         await user.pilot.click(user.app.header, offset=(user.app.header.render().plain.index("Backfill"), 0))
@@ -27,6 +28,7 @@ async def test_tabs_and_hints_can_be_clicked():
         await user.sees("esc close")
 
 
+@pytest.mark.thorough
 async def test_a_long_name_and_a_tiny_screen_hide_neither_the_worst_fact_nor_help_c2():
     path = write_config(name="a-" + "long-" * 10 + "end.yaml")
     async with console(path) as user:

@@ -54,6 +54,7 @@ async def test_typing_ahead_filters_each_list_and_the_example_rows_can_be_declin
     assert list(Path().iterdir()) == [Path("new.yaml")]
 
 
+@pytest.mark.thorough
 async def test_the_starter_gives_way_to_a_file_that_appears_meanwhile():
     async with console(Path("orders.yaml").absolute(), new=True) as user:
         await user.until(lambda: isinstance(user.app.screen, Starter))
@@ -62,6 +63,7 @@ async def test_the_starter_gives_way_to_a_file_that_appears_meanwhile():
         assert user.editor.text == CSV_TO_JSONL
 
 
+@pytest.mark.thorough
 async def test_a_draft_of_a_file_never_saved_comes_before_the_starter():
     path = Path("new.yaml").absolute()
     DraftStore(path).keep("name: mine\n", last=True)
@@ -118,6 +120,7 @@ def test_a_listing_has_configs_however_saved_and_nothing_else(monkeypatch):
     assert survey.Survey(Path()).listing() == survey.Listing([Path("a é.yaml")], whole=False)
 
 
+@pytest.mark.thorough
 async def test_a_folders_list_keeps_up_with_files_and_runs_and_opens_the_chosen_config():
     path = write_config()
     app = FolderList(Path.cwd(), load_themes())

@@ -130,6 +130,7 @@ def test_a_bad_theme_is_named_and_left_out(text, words):
     assert words in themes.problems["bad"]
 
 
+@pytest.mark.thorough
 async def test_the_console_opens_with_a_bad_theme_and_damaged_preferences():
     write_theme("bad.yaml", "[red]: 1")
     (config_folder() / "console.json").write_text("[")

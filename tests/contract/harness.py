@@ -68,11 +68,18 @@ def harnesses(kind):
                 yield found.type_name, found
 
 
-def each(kind, only=lambda harness: True):
-    """Runs a test with its `harness` fixture set to each harness of a kind that `only` accepts."""
+def each(kind, only=lambda harness: True, thorough=()):
+    """Runs a test with its `harness` fixture set to each harness of a kind that `only` accepts.
+
+    For the connector types in `thorough`, the test is marked so.
+    """
     # One process runs all of a type's tests, so that its server starts once.
     chosen = [
-        pytest.param(found, id=found.__name__, marks=pytest.mark.xdist_group(type_name))
+        pytest.param(
+            found,
+            id=found.__name__,
+            marks=[pytest.mark.xdist_group(type_name), *[pytest.mark.thorough] * (type_name in thorough)],
+        )
         for type_name, found in harnesses(kind)
         if only(found)
     ]

@@ -178,7 +178,7 @@ def test_ordinary_values_arrive_exactly(harness, form):
     assert_holds(harness, records)
 
 
-@each(SinkHarness)
+@each(SinkHarness, thorough=("kafka", "s3"))
 @pytest.mark.parametrize("form", [as_json, as_rows])
 @pytest.mark.parametrize("number", [Decimal("123456789012345678.123456"), 2**70, 0.5])
 @pytest.mark.parametrize("same_batch", [True, False])
@@ -202,7 +202,7 @@ def local_zone(request):
     time.tzset()
 
 
-@each(SinkHarness)
+@each(SinkHarness, thorough=("kafka", "s3"))
 @pytest.mark.parametrize("form", [as_rows, as_table])
 def test_a_zoneless_timestamp_stays_zoneless_d4(harness, form, local_zone):
     records = [{"at": datetime(2026, 3, 8, 2, 30, 0, 123456)}]

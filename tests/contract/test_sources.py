@@ -39,7 +39,7 @@ def test_no_batch_is_larger_than_batch_size(harness):
     assert all(batch.rows == len(batch.records()) for batch in batches)
 
 
-@each(SourceHarness)
+@each(SourceHarness, thorough=("kafka",))
 def test_a_new_run_resumes_from_every_stored_position(harness):
     harness.stock(RECORDS)
     with opened(harness, batch_size=7) as (source, feed):

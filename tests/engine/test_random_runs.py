@@ -95,6 +95,7 @@ BREAKS = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", BREAKS)
 def test_an_engine_broken_on_purpose_is_caught_by_the_rule_that_it_breaks(name, monkeypatch):
     rule, words, *replacement = BREAKS[name]

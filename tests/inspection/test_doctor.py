@@ -162,6 +162,7 @@ def test_state_that_this_release_cannot_read_fails():
     assert "not a SQLite database" in failure(examined(csv_source()), "state")
 
 
+@pytest.mark.thorough
 def test_the_command_quotes_the_line_at_fault_and_exits_1():
     run_script("CREATE TABLE t (id)")
     text = config(query("SELECT * FROM u"))

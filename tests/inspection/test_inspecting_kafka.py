@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from tests.support.inspection import csv_source, examined, failure, having, previewed, silent_server
@@ -17,6 +18,7 @@ def into(kafka, name, **keys):
     return "kafka", {"brokers": kafka.brokers, "topic": {"type": "fixed", "name": name}, **keys}
 
 
+@pytest.mark.thorough
 def test_neither_command_joins_the_group(kafka):
     topic, group = kafka.topic(2), kafka.name("group")
     kafka.produce(topic, [{"n": n} for n in range(6)], partitions=2)
@@ -65,6 +67,7 @@ def test_the_registry_is_asked_but_no_schema_is_registered(kafka, registry):
     assert "schema_registry.auth" in failure(examined(*parts), "sink.value_format.schema_registry.url")
 
 
+@pytest.mark.thorough
 def test_a_broker_that_never_answers_fails_at_brokers():
     with silent_server() as address:
         source = "kafka", {"brokers": address, "topics": ["t"], "group_id": "g"}

@@ -46,6 +46,7 @@ def test_piped_rows_are_json_lines_and_nothing_is_written():
     assert (done.returncode, done.stderr) == (0, "10 rows from csv in.csv\n")
 
 
+@pytest.mark.thorough
 def test_a_terminal_gets_a_table_in_which_data_is_literal():
     Path("faucet.yaml").write_text(config(jsonl_source(ODD_ROWS)))
     ours, theirs = pty.openpty()
@@ -146,6 +147,7 @@ def test_json_lines_hold_no_secret_or_control_character_and_stay_json_c5():
     assert json.loads(line) == record | {"deep": [{"x": "is ***"}]}
 
 
+@pytest.mark.thorough
 def test_flags_choose_a_backfills_window():
     Path("faucet.yaml").write_text(config(sqlite_source(WINDOWED), backfill={"window": "6h"}))
     done = faucet("preview", "--from", "2026-03-01", "--window", "1mo", "--timezone", "Europe/Paris")

@@ -5,6 +5,8 @@ import random
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, _zoneinfo
 
+import pytest
+
 from faucet_tui.core.windows import Window, zone_names
 from faucet_tui.planning.moments import first_instant, midnight, wall_clock
 from faucet_tui.planning.units import cut
@@ -23,6 +25,7 @@ def transitions(name):
     return [datetime.fromtimestamp(at, UTC) for at in sorted(chosen)]
 
 
+@pytest.mark.thorough
 def test_windows_tile_the_range_in_every_zone_and_unit():
     chance, crossed = random.Random(5), 0
     for name in zone_names():

@@ -38,6 +38,7 @@ def test_it_is_validated_and_run_like_any_other(installed):
     assert len(run(shelf, {"type": "stdout"}).stdout.splitlines()) == 8
 
 
+@pytest.mark.thorough
 def test_it_passes_the_contract_suite(installed):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/contract"]
     environment = {**installed, "FAUCET_TUI_HARNESSES": "shelf.harnesses"}

@@ -250,6 +250,7 @@ def test_a_glob_names_the_folders_that_it_may_not_read_and_a_drop_box_is_written
     assert delivered() == Counter(OLD)
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="this system has no /dev/full")
 def test_a_log_that_cannot_be_written_does_not_fail_the_run(start):
     configure(REPLACING[0])

@@ -48,6 +48,7 @@ def is_cut_off(link):
     return False
 
 
+@pytest.mark.thorough
 def test_consoles_that_stop_reading_hold_up_nothing_and_only_so_many_are_kept(start):
     configure(source=FOLLOWED)
     add_rows(range(10))

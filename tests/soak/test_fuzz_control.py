@@ -68,6 +68,7 @@ def exchange(path, pieces):
         return replies
 
 
+@pytest.mark.thorough
 def test_a_run_answers_each_bad_command_with_an_error_and_goes_on(start):
     Path("in.jsonl").write_text('{"n":1}\n')
     source = {"type": "jsonl", "config": {"path": "in.jsonl", "follow": True}}

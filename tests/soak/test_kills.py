@@ -62,7 +62,7 @@ TRIALS = [
     Trial("csv", "postgres_upsert", TABLE + CLEARING),
     Trial("jsonl", "postgres_overwrite", SWAP, state="postgres"),
     Trial("postgres", "appended_jsonl", FILE, state="postgres"),
-    Trial("postgres", "postgres_upsert", TABLE, state="postgres", quick=True),
+    Trial("postgres", "postgres_upsert", TABLE, state="postgres"),
     Trial("kafka", "parquet", FILE),
     Trial("kafka", "postgres_upsert", TABLE),
     Trial("csv", "kafka", TABLE + CLEARING),

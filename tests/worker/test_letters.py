@@ -70,6 +70,7 @@ def upstream(number, **more):
     return json.dumps(letter | {"pipeline": "orders", "row": "", "record_index": 0} | more) + "\n"
 
 
+@pytest.mark.thorough
 def test_one_bad_record_in_a_hundred_is_dead_lettered_then_replayed_once_s8():
     orders()
     configure()

@@ -10,6 +10,7 @@ from tests.support.processes import faucet, wait_until
 from tests.worker.test_run import FOLLOWED, TABLE, append, committed_to, configure, partition_where, sql
 
 
+@pytest.mark.thorough
 def test_one_process_is_mended_paused_and_rewound_and_remembers_it(start):
     append(range(20))
     config = configure(FOLLOWED, TABLE)

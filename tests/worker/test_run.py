@@ -120,6 +120,7 @@ def test_status_shows_a_live_run_and_stop_drains_it(start):
     assert worker.wait() == 0
 
 
+@pytest.mark.thorough
 def test_a_killed_worker_shows_as_crashed_and_the_next_run_goes_on_d6(start):
     append(range(30))
     config = configure(FOLLOWED, FILE)
@@ -140,6 +141,7 @@ def test_a_killed_worker_shows_as_crashed_and_the_next_run_goes_on_d6(start):
     assert set(written()) == set(range(60))
 
 
+@pytest.mark.thorough
 def test_a_renamed_table_stalls_then_fails_and_no_row_is_missing_after_it_is_back(start):
     append(range(20))
     config = configure(FOLLOWED, TABLE, stalled_fail_after="2s")
@@ -255,6 +257,7 @@ def test_only_the_owner_can_open_the_socket_and_a_rude_client_harms_nothing(star
         assert committed_to(config, 6)
 
 
+@pytest.mark.thorough
 def test_a_frozen_worker_is_live_but_not_responding(start, monkeypatch):
     monkeypatch.setattr("faucet_tui.control.runs._ANSWER_WAIT", 0.2)
     append(range(3))
@@ -267,6 +270,7 @@ def test_a_frozen_worker_is_live_but_not_responding(start, monkeypatch):
     assert (run.progress.live, run.responding) == (True, False)
 
 
+@pytest.mark.thorough
 def test_a_run_needs_no_writable_home(monkeypatch):
     Path("file").touch()
     monkeypatch.setenv("FAUCET_TUI_HOME", "file/home")

@@ -95,6 +95,7 @@ def test_a_kafka_trial_reads_on_from_its_group_without_joining_moving_or_replaci
     assert (outcome.state, outcome.rows_written) == ("completed", 0)
 
 
+@pytest.mark.thorough
 def test_a_limit_says_that_it_replaces_the_output():
     result = faucet("run", configure(row("a")), "--limit", 2, "--quiet")
     assert "--limit replaces all of jsonl a.out with at most 2 rows" in result.stderr

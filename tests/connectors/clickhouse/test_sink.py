@@ -44,6 +44,7 @@ def config_file(keys):
     return Path("p.yaml")
 
 
+@pytest.mark.thorough
 def test_a_run_whose_replies_are_lost_stores_each_row_once(server):
     Path("in.jsonl").write_text("".join(f'{{"id": {id_}}}\n' for id_ in range(100)))
     server.faults += ["lose reply"] * 3
@@ -202,6 +203,7 @@ def test_keys_that_cannot_work_are_diagnosed(keys, words):
     assert words in found.message
 
 
+@pytest.mark.thorough
 def test_the_sample_loads_the_table_that_its_comment_makes(clickhouse):
     write_samples(Path())
     config = Path("clickhouse_load.yaml")

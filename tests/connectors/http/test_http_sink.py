@@ -104,6 +104,7 @@ def test_interrupt_ends_a_write_that_hangs_and_the_next_one_works(api):
     assert sent(api) == [1, 2]
 
 
+@pytest.mark.thorough
 def test_a_refused_record_is_dead_lettered_and_the_others_arrive_once(api):
     api.answer = lambda request: Answer(status=422 if request.json["id"] == "5" else 200)
     document = json.loads(config(csv_source("id\n" + "\n".join("01234567")), ("http", {"url": api.url})))

@@ -155,6 +155,7 @@ def test_a_setting_that_the_client_lacks_is_named(cluster):
         write_all("kafka", **to(cluster, extra_client_config={"lingr.ms": 1}))
 
 
+@pytest.mark.thorough
 def test_an_unreachable_broker_is_a_passing_error_that_names_it_and_the_topic(cluster):
     keys = to(cluster, message_timeout="2s")
     place = f"topic orders at {cluster.brokers}"
@@ -190,6 +191,7 @@ def test_a_run_sends_a_file_with_each_key_in_order(kafka, start):
     assert found == sorted(numbered(5000).records(), key=lambda record: record["user"])
 
 
+@pytest.mark.thorough
 @ON_BROKER
 @pytest.mark.parametrize(
     "topic", [{"type": "fixed", "name": "absent"}, {"type": "from_path", "path": "$.to"}]
@@ -210,6 +212,7 @@ def test_a_message_too_large_for_the_topic_fails_its_write_and_no_later_one(kafk
     assert values(kafka.messages(topic)) == [{"id": 1}]
 
 
+@pytest.mark.thorough
 @ON_BROKER
 def test_a_wrong_password_is_a_lasting_error_and_the_right_one_works(kafka):
     topic = kafka.topic()
@@ -229,6 +232,7 @@ def test_a_wrong_password_is_a_lasting_error_and_the_right_one_works(kafka):
     assert values(kafka.messages(topic)) == [{"id": 1}]
 
 
+@pytest.mark.thorough
 @ON_BROKER
 def test_an_untrusted_certificate_is_a_lasting_error(kafka):
     keys = to(kafka, brokers=kafka.addresses["SSL"], auth={"type": "ssl"}, message_timeout=REFUSED_WITHIN)

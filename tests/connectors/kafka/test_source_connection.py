@@ -28,6 +28,7 @@ def read(kafka, topic, **keys):
     return outcome.error or len(records)
 
 
+@pytest.mark.thorough
 def test_with_no_broker_it_is_connecting_and_then_names_broker_and_topic_s13():
     nobody = f"127.0.0.1:{free_port()}"
     with running({"brokers": nobody, "topics": ["orders"], "group_id": "g", "startup_timeout": 5}) as run:
@@ -39,6 +40,7 @@ def test_with_no_broker_it_is_connecting_and_then_names_broker_and_topic_s13():
     assert "Connection refused" in outcome.error
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("way", ["plain", "scram", "certificate", "scram over tls"])
 def test_each_way_of_logging_in_reads(kafka, way):
     topic, authority = kafka.topic(), {"ca_path": str(kafka.certificate)}

@@ -3,6 +3,7 @@
 import threading
 import time
 
+import pytest
 from confluent_kafka.admin import NewPartitions
 
 from faucet_tui.core.errors import FaucetError
@@ -65,6 +66,7 @@ def test_a_write_that_outlasts_the_drain_of_its_partition_is_not_committed_s2(ka
     assert kafka.committed(topic).get(moved, 0) == 0
 
 
+@pytest.mark.thorough
 def test_every_partition_advances_at_a_ceiling_of_one_while_a_member_joins_s3(kafka):
     topic = kafka.topic(4)
     kafka.produce(topic, numbered(20_000), 4)
@@ -85,6 +87,7 @@ def test_every_partition_advances_at_a_ceiling_of_one_while_a_member_joins_s3(ka
     assert written == {(number, at) for number in range(4) for at in range(committed[f"{topic}:{number}"])}
 
 
+@pytest.mark.thorough
 def test_a_blocked_sink_costs_neither_membership_nor_messages_and_lag_goes_on_growing_s4(kafka):
     topic, release = kafka.topic(2), threading.Event()
     kafka.produce(topic, numbered(3000, pad="x" * 10_000), 2)

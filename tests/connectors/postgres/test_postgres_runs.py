@@ -38,6 +38,7 @@ def sample(postgres, postgres_url, monkeypatch):
     return path, warehouse
 
 
+@pytest.mark.thorough
 def test_the_sample_backfill_resumes_after_a_kill(sample, postgres_url, run, start):
     config, warehouse = sample
     # Reading March 8 waits for as long as the test holds the lock.

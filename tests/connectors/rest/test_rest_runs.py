@@ -33,6 +33,7 @@ def loaded():
         ]
 
 
+@pytest.mark.thorough
 def test_an_api_that_throttles_and_fails_loads_into_sqlite_with_every_record(api):
     orders = [{"id": number, "updated_at": f"2026-03-{28 - number % 28:02}"} for number in range(750)]
     troubles = {
@@ -61,6 +62,7 @@ def test_an_api_that_throttles_and_fails_loads_into_sqlite_with_every_record(api
     assert (loaded(), api.requests[-1].query["updated_since"]) == (orders, "2026-03-28")
 
 
+@pytest.mark.thorough
 def test_a_throttled_run_says_why_it_waits_and_still_stops(api, start):
     api.script(
         {"data": [{"id": 1, "updated_at": "a"}], "next": 1}, Answer(status=429, headers={"Retry-After": 600})

@@ -12,6 +12,7 @@ from tests.support.processes import faucet
 pytestmark = pytest.mark.xdist_group("s3")
 
 
+@pytest.mark.thorough
 def test_json_lines_backfill_by_date_into_parquet_and_a_missing_day_is_flagged(bucket):
     for day, part in itertools.product((1, 2, 4), "ab"):
         bucket.put(f"raw/dt=2026-05-0{day}/{part}.jsonl", json.dumps({"day": day, "part": part}))

@@ -92,6 +92,7 @@ async def test_a_list_for_earlier_text_is_never_applied(monkeypatch):
         await user.until(lambda: user.editor.text.startswith("cx\npipeline:"))
 
 
+@pytest.mark.thorough
 async def test_help_follows_the_cursor_at_any_width_and_masks_secrets(monkeypatch):
     monkeypatch.setenv("PASSWORD", "hu@nter/2?x")
     text = CSV_TO_JSONL.replace("in.csv", "${secret:PASSWORD}") + "checkpoint:\n  drain_timeout: 9s\n"
@@ -159,6 +160,7 @@ async def test_find_is_literal_and_wraps_and_go_to_line_can_be_cancelled():
         assert all(hasattr(user.app.config, f"action_{each.action}") for each in COMMANDS)
 
 
+@pytest.mark.thorough
 async def test_the_users_editor_gets_the_saved_file_and_its_edit_is_reloaded(monkeypatch):
     path = write_config(name="my $(orders).yaml")
     monkeypatch.delenv("VISUAL", raising=False)

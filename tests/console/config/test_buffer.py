@@ -26,6 +26,7 @@ async def test_saving_changes_only_the_edited_line_c4():
     assert path.stat().st_mode & 0o777 == 0o640
 
 
+@pytest.mark.thorough
 async def test_each_change_on_disk_is_reloaded_also_through_a_symlink():
     Path("real").mkdir()
     target = write_config(name="real/orders.yaml")
@@ -66,6 +67,7 @@ async def test_edits_given_up_for_the_file_on_disk_come_back_with_undo():
         assert user.editor.text == MINE
 
 
+@pytest.mark.thorough
 async def test_a_deleted_file_is_announced_and_can_be_written_again():
     path = write_config()
     async with console(path) as user:
@@ -93,6 +95,7 @@ async def test_a_file_that_cannot_be_read_is_left_alone_and_opens_once_mended(co
         await user.sees_in_header("✓ valid")
 
 
+@pytest.mark.thorough
 async def test_a_file_that_became_unreadable_is_overwritten_only_when_asked():
     path = write_config()
     async with console(path) as user:

@@ -25,6 +25,7 @@ async def test_a_problem_in_another_file_is_named_and_leaves_this_text_alone():
         assert (user.editor.text, user.editor.cursor_location) == (CHILD, (0, 0))
 
 
+@pytest.mark.thorough
 async def test_it_validates_again_when_a_base_or_the_env_file_changes():
     async with console(write_config(CHILD), size=(160, 24)) as user:
         await user.sees("cannot read")

@@ -44,6 +44,7 @@ def type_and_kill(start, path, keys, last_keys=""):
     os.close(theirs)
 
 
+@pytest.mark.thorough
 async def test_an_invalid_draft_survives_a_kill_for_its_owner_only_c3(start):
     path = write_config()
     await asyncio.to_thread(type_and_kill, start, path, "[oops")

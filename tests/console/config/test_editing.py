@@ -25,6 +25,7 @@ async def test_a_typo_is_underlined_marked_and_listed_as_it_is_typed_c7():
         assert "*" not in user.lines[0]
 
 
+@pytest.mark.thorough
 async def test_a_key_or_a_click_goes_to_a_problem():
     text = CSV_TO_JSONL.replace("path: in", "pth: in") + "checkpoint: {interval: 1ms}\n"
     async with console(write_config(text)) as user:
@@ -79,6 +80,7 @@ async def test_indentation_typed_by_hand_replaces_the_automatic_one():
         assert user.editor.text == text
 
 
+@pytest.mark.thorough
 async def test_the_summary_says_what_a_run_does_and_folds_away_when_narrow():
     async with console(write_config(), size=(140, 40)) as user:
         for words in ("csv in.csv", "jsonl out.jsonl", "Replaces", "✓ Replay-safe"):
