@@ -1,0 +1,2 @@
+CREATE TABLE orders(id BIGINT, PRIMARY KEY(id));
+INSERT INTO orders VALUES ('1');

@@ -1,0 +1,4 @@
+BEGIN TRANSACTION;
+CREATE TABLE "orders" ("id");
+INSERT INTO "orders" VALUES(1);
+COMMIT;

@@ -1,0 +1,3 @@
+CREATE TABLE orders(id INTEGER, amount DECIMAL(30,2), price DECIMAL(9,2), ratio DOUBLE, zoned TIMESTAMP WITH TIME ZONE, naive TIMESTAMP, "day" DATE, clock TIME, token UUID, paid BOOLEAN, photo BLOB, extra JSON, "name" VARCHAR);
+INSERT INTO orders VALUES ('2', '12345678901234567892.20', '2.20', '2.2', '2026-03-02 08:00:00.2+00', '2026-03-02 10:00:02', '2026-03-02', '10:00:02.5', 'abcdef00-0000-4000-8000-000000000002', 'true', 'b2', '{"a": [2, 1.50]}', 'né 2');
+INSERT INTO orders VALUES ('3', '12345678901234567893.20', '3.20', '3.2', '2026-03-03 08:00:00.2+00', '2026-03-03 10:00:02', '2026-03-03', '10:00:03.5', 'abcdef00-0000-4000-8000-000000000003', 'true', 'b3', '{"a": [3, 1.50]}', 'né 2');
