@@ -1,0 +1,4 @@
+BEGIN TRANSACTION;
+CREATE TABLE orders (id INT, seq INT, op TEXT);
+INSERT INTO "orders" VALUES(1,1,'u');
+COMMIT;

@@ -1,0 +1,4 @@
+BEGIN TRANSACTION;
+CREATE TABLE "Merged" ("id", "seq", PRIMARY KEY ("id"));
+INSERT INTO "Merged" VALUES(1,1);
+COMMIT;

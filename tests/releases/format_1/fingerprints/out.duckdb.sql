@@ -1,0 +1,2 @@
+CREATE TABLE Merged(id BIGINT, seq BIGINT, PRIMARY KEY(id));
+INSERT INTO Merged VALUES ('1', '1');
