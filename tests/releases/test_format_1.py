@@ -78,8 +78,8 @@ def test_goes_on_from_what_the_release_stored(space, name, part):
             "UPDATE faucet_pipelines SET fingerprint = replace(fingerprint, 'o.jsonl', 'p.jsonl')",
             "--allow-changed",
         ),
-        ("backfills", "sqlite", "UPDATE faucet_units SET state = 'done' WHERE state = 'failed'", "failed"),
-        ("dead_letter_file", "all", "DELETE FROM faucet_replays", r"\(7, 0\)"),
+        ("backfills", "sqlite", "UPDATE faucet_units SET state = 'done' WHERE state = 'failed'", "'done': 2"),
+        ("dead_letter_file", "all", "DELETE FROM faucet_replays", "'replayed': 0"),
     ],
     ids=["position", "cursor", "fingerprint", "ledger", "replays"],
 )
