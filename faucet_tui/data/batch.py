@@ -1,8 +1,11 @@
 """Some records that move together."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+
+from faucet_tui.data.schema import UNKNOWN, Column, Null, Schema, infer_type
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -49,6 +52,31 @@ class Batch(ABC):
     def nbytes(self) -> int:
         """About how much memory the batch holds."""
 
+    _declared: Schema | None = None
+
+    @property
+    def declared(self) -> Schema:
+        """What the source and the transforms have said of its columns, which may be nothing."""
+        return self._declared or self._own_schema()
+
+    @property
+    def schema(self) -> Schema:
+        """A column for every field: the declared one, or else one inferred from the values."""
+        return self.declared if self.declared.complete else infer(self)
+
+    def with_schema(self, schema: Schema) -> Self:
+        """Gives the same records, declared to have these columns."""
+        batch = copy(self)
+        batch._declared = schema
+        return batch
+
+    def column_values(self) -> Mapping[str, Any] | None:
+        """Gives each field's values, as a list or an Arrow array. None if records may differ in their fields.
+
+        They are spelled as in `records`, so a value of a declared type may be text.
+        """
+        return None
+
     @abstractmethod
     def json_lines(self) -> bytes | memoryview:
         """One JSON object a record, each ending in a newline."""
@@ -68,5 +96,40 @@ class Batch(ABC):
     def table(self) -> "pa.Table":
         """A column for every field that any record has; a missing field is null there."""
 
+    def slice(self, start: int, stop: int) -> "Batch":
+        part = self._slice(start, stop)
+        return part if self._declared is None else part.with_schema(self._declared)
+
     @abstractmethod
-    def slice(self, start: int, stop: int) -> "Batch": ...
+    def _slice(self, start: int, stop: int) -> "Batch": ...
+
+    def _own_schema(self) -> Schema:
+        """Gives the columns that the batch's form shows, as an Arrow table's does."""
+        return UNKNOWN
+
+
+def infer(batch: Batch) -> Schema:
+    """Completes a batch's declared schema from its values."""
+    declared = batch.declared
+    if (columns := batch.column_values()) is None:
+        found: dict[str, list[Any]] = {}
+        for record in batch.records():
+            for name, value in record.items():
+                found.setdefault(name, []).append(value)
+        columns = {**found, **{name: [] for name in declared.names if name not in found}}
+    return declared.with_columns(column_of(declared, name, values) for name, values in columns.items())
+
+
+def column_of(declared: Schema, name: str, values: Any) -> Column:
+    """Gives a field's declared column, or else one inferred from `values`, a list or an Arrow array."""
+    known = declared.get(name)
+    if known and not known.inferred:
+        return known
+    if isinstance(values, Sequence):
+        found = infer_type(values)
+    else:
+        from faucet_tui.data.arrow_schema import infer_arrow_type
+
+        found = infer_arrow_type(values)
+    # A source's guess at the type stands until a value shows one.
+    return known if known and found == Null() else Column(name, found, inferred=True)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Annotated, ClassVar, NamedTuple, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, PrivateAttr
 
@@ -15,6 +15,28 @@ class Bookmarks(NamedTuple):
     after: int | float | str
     through: int | float | str | None
     field: str
+
+
+class SchemaDrift(Block):
+    """What to do when the records no longer match the destination's columns."""
+
+    on_drift: Literal["warn", "evolve", "ignore", "quarantine", "fail"] = "warn"
+    """A field with no column is left out (`warn`, `ignore`), gets one (`evolve`), makes its record a dead
+    letter (`quarantine`) or fails the batch (`fail`). Only `evolve` widens a table that you made."""
+
+    allow_type_widening: bool = True
+    """Under `evolve`, whether a column may be given a wider type."""
+
+    on_incompatible: Literal["fail", "quarantine"] = "fail"
+    """Under `evolve`, what a value that no wider type holds does: fail its batch, or become a dead letter."""
+
+    relax_nullability_on_missing: bool = False
+    """Under `evolve`, whether a NOT NULL column that the records lack is made nullable."""
+
+    @property
+    def quarantines(self) -> bool:
+        """Whether it needs a dead-letter queue."""
+        return "quarantine" in (self.on_drift, self.on_drift == "evolve" and self.on_incompatible)
 
 
 class ConnectorConfig(Block):

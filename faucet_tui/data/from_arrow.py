@@ -25,10 +25,12 @@ def converting(name: str, column: Array | list[Any] | None = None) -> Iterator[N
         from faucet_tui.data.stand_ins import first_refused
 
         value = None if column is None or isinstance(column, list) else first_refused(column)
-        raise field_error(name, _why(error) if value is None else f"{_why(error)}: {value}") from None
+        raise field_error(
+            name, why_refused(error) if value is None else f"{why_refused(error)}: {value}"
+        ) from None
 
 
-def _why(error: Exception) -> str:
+def why_refused(error: Exception) -> str:
     if isinstance(error, UnicodeError):
         return "it holds text that is not UTF-8"
     return _OUT_OF_RANGE if isinstance(error, OverflowError) else why_unreadable(error)

@@ -121,7 +121,7 @@ class JsonBatch(Batch):
         parsed = parse_like(lines, table.schema)
         return table_of_records(self.records()) if parsed is None else parsed
 
-    def slice(self, start: int, stop: int) -> "JsonBatch":
+    def _slice(self, start: int, stop: int) -> "JsonBatch":
         lines = self.json_lines().splitlines(keepends=True)[start:stop]
         return JsonBatch(b"".join(lines), len(lines))
 

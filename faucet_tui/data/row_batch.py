@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from functools import cached_property
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from faucet_tui.data.batch import Batch, Record, Rows, estimated_bytes
@@ -32,6 +33,9 @@ class RowBatch(Batch):
     def _estimated_bytes(self) -> int:
         return estimated_bytes(self._values, lambda row: sys.getsizeof(row) + sum(map(sys.getsizeof, row)))
 
+    def column_values(self) -> dict[str, list[Any]]:
+        return {name: list(map(itemgetter(at), self._values)) for at, name in enumerate(self._names)}
+
     def json_lines(self) -> bytes:
         return json_lines(self.records())
 
@@ -45,8 +49,7 @@ class RowBatch(Batch):
     def table(self) -> "pa.Table":
         from faucet_tui.data.to_arrow import table_of_columns
 
-        columns = zip(*self._values, strict=True) if self._values else [()] * len(self._names)
-        return table_of_columns(dict(zip(self._names, columns, strict=True)), self.rows)
+        return table_of_columns(self.column_values(), self.rows)
 
-    def slice(self, start: int, stop: int) -> "RowBatch":
+    def _slice(self, start: int, stop: int) -> "RowBatch":
         return RowBatch(self._names, self._values[start:stop])

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from faucet_tui.data.batch import Batch
+from faucet_tui.data.configs import SchemaDrift
+from faucet_tui.data.schema import Schema
 
 Parcel = TypeVar("Parcel")
 """A batch as one sink wants it: encoded bytes, rows to bind, a table."""
@@ -21,6 +23,8 @@ class Opening:
     """False when the destination is known to have held rows: if it is gone, that is no fresh start."""
     sifting: bool = False
     """Refused records become dead letters. That costs least for those that `prepare` refuses."""
+    drift: SchemaDrift | None = None
+    """The config's `pipeline.schema`, if it has one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +54,13 @@ class Sink(ABC, Generic[Parcel]):
 
     @abstractmethod
     def open(self, opening: Opening) -> None: ...
+
+    def declare(self, schema: Schema) -> None:
+        """Create or check the destination for records of these columns, so that it is there with no rows.
+
+        Called once, with no write beside it: after `open` if the source knows its schema, or else at the
+        end of a run that wrote nothing. Never called for records whose fields are unknown.
+        """
 
     @abstractmethod
     def prepare(self, batch: Batch) -> Parcel:

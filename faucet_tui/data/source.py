@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.batch import Batch
+from faucet_tui.data.schema import UNKNOWN, Schema
 
 Position = Any
 """A place in a partition: small plain JSON, never null. It is stored, so later releases must read it."""
@@ -105,6 +106,11 @@ class Source(ABC):
     def settled(self) -> bool:
         """Whether IDLE now means that a partition has been read to its present end. No I/O."""
         return True
+
+    @property
+    def schema(self) -> Schema:
+        """The columns of its records, as far as they are known once it is open. No I/O."""
+        return UNKNOWN
 
     def restart(self) -> None:  # noqa: B027
         """Under `keeps_positions`, called before `open` for `--restart`: go back to the beginning."""

@@ -28,12 +28,19 @@ def salvaged_values(array: Array) -> list[Any]:
     return salvaged_values(array[:middle]) + salvaged_values(array[middle:])
 
 
+def first_refused_row(array: Array) -> int:
+    """Finds the first value that `values_of` refuses, by bisecting."""
+    start, stop = 0, len(array)
+    while stop - start > 1:
+        middle = (start + stop) // 2
+        start, stop = (start, middle) if _exact(array[start:middle]) is None else (middle, stop)
+    return start
+
+
 def first_refused(array: Array) -> str | None:
     """The first value that `values_of` refuses, as an error quotes it."""
     array = plain(array)
-    while len(array) > 1:
-        middle = len(array) // 2
-        array = array[:middle] if _exact(array[:middle]) is None else array[middle:]
+    array = array.slice(first_refused_row(array), 1)
     if not len(array) or _exact(array) is not None:
         return None
     try:

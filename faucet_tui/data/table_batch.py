@@ -4,9 +4,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from faucet_tui.data.arrow_schema import schema_of
 from faucet_tui.data.arrow_types import is_text, plain, without_columns
 from faucet_tui.data.batch import Batch, Record, Rows
 from faucet_tui.data.from_arrow import converting, values_of
+from faucet_tui.data.schema import Schema
 from faucet_tui.data.stand_ins import salvaged_values
 from faucet_tui.data.values import require_distinct
 
@@ -31,6 +33,9 @@ class TableBatch(Batch):
         except pa.ArrowTypeError:  # Arrow cannot measure the used part of a view type.
             return self._table.get_total_buffer_size()
 
+    def column_values(self) -> dict[str, Any]:
+        return dict(zip(self.table().column_names, self.table().columns, strict=True))
+
     def json_lines(self) -> bytes | memoryview:
         from faucet_tui.data.arrow_to_json import encode_table
 
@@ -50,11 +55,14 @@ class TableBatch(Batch):
     def table(self) -> pa.Table:
         return self._table
 
-    def slice(self, start: int, stop: int) -> "TableBatch":
+    def _slice(self, start: int, stop: int) -> "TableBatch":
         rows = len(range(self.rows)[start:stop])
         return TableBatch(
             self.table().slice(start, rows) if self.table().num_columns else without_columns(rows)
         )
+
+    def _own_schema(self) -> Schema:
+        return schema_of(self.table().schema)
 
     def _values(self) -> list[tuple[Any, ...]]:
         columns = []

@@ -12,14 +12,24 @@ import msgspec
 
 from faucet_tui.core.errors import RecordError
 from faucet_tui.core.numbers import exact_number
-from faucet_tui.data.batch import Record
+from faucet_tui.core.text import shorten
+from faucet_tui.data.schema import JsonText
 
 _UNWRITABLE = (ValueError, TypeError, OverflowError, RecursionError, msgspec.EncodeError)
 UNREADABLE = (msgspec.DecodeError, ValueError, ArithmeticError, RecursionError)
 """What decoding JSON may raise."""
 
-ENCODER = msgspec.json.Encoder(decimal_format="number")
+ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=lambda value: _as_raw(value))
 DECODER = msgspec.json.Decoder(float_hook=exact_number)
+
+
+class CoercionError(RecordError):
+    """A column cannot keep a value. `reason` goes on from "it", the column."""
+
+    def __init__(self, row: int, value: Any, reason: str) -> None:
+        self.row = row
+        self.reason = reason
+        super().__init__(f"cannot keep {_quoted(value)}: it {reason}")
 
 
 def field_error(name: str, reason: object) -> RecordError:
@@ -64,7 +74,7 @@ def json_values(name: str, values: Sequence[Any]) -> bytes:
         raise field_error(name, error) from None
 
 
-def json_lines(records: Sequence[Record]) -> bytes:
+def json_lines(records: Sequence[dict[str, Any]]) -> bytes:
     try:
         return _encode_lines(records)
     except _UNWRITABLE as error:
@@ -90,6 +100,19 @@ def cell_text(value: Any) -> str:
         # Plain digits, unless the exponent would make a great many of them.
         return format(value, "f") if abs(value.adjusted()) < 100 else str(value)
     return json_text(value)
+
+
+def _quoted(value: Any) -> str:
+    try:
+        return repr(shorten(str(cell_text(value)), 60))
+    except (RecordError, ValueError):
+        return shorten(ascii(value), 60)
+
+
+def _as_raw(value: Any) -> msgspec.Raw:
+    if isinstance(value, JsonText):
+        return msgspec.Raw(value.encode())
+    raise TypeError(f"JSON cannot hold a {type(value).__name__}")
 
 
 def _encode(value: Any) -> bytes:

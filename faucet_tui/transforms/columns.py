@@ -88,7 +88,7 @@ class Column(NamedTuple):
         return self._replace(cells=pa.nulls(len(taken)) if emptied else taken)
 
 
-@dataclass(frozen=True)
+@dataclass
 class ColumnBatch(Batch):
     columns: Mapping[str, Column]
     count: int
@@ -143,8 +143,11 @@ class ColumnBatch(Batch):
     def nbytes(self) -> int:
         return sum(column.nbytes() for column in self.columns.values())
 
+    def column_values(self) -> dict[str, Any]:
+        return {name: column.cells for name, column in self.columns.items()}
+
     def json_lines(self) -> bytes | memoryview:
-        return encode_columns({name: column.cells for name, column in self.columns.items()}, self.count)
+        return encode_columns(self.column_values(), self.count)
 
     def records(self) -> list[Record]:
         return self._as_rows().records()
@@ -173,7 +176,7 @@ class ColumnBatch(Batch):
                 arrays[name] = array_of(name, cells) if isinstance(cells, list) else cells
         return pa.table(arrays)
 
-    def slice(self, start: int, stop: int) -> "ColumnBatch":
+    def _slice(self, start: int, stop: int) -> "ColumnBatch":
         return self.take(indices_of(range(self.count)[start:stop]))
 
     def _as_rows(self) -> RowBatch:

@@ -41,5 +41,5 @@ class RecordList(Batch):
 
         return table_of_records(self.held)
 
-    def slice(self, start: int, stop: int) -> "RecordList":
+    def _slice(self, start: int, stop: int) -> "RecordList":
         return RecordList(self.held[start:stop])

@@ -84,7 +84,7 @@ class CopyBatch(Batch):
 
         return self._converted(typed).table()
 
-    def slice(self, start: int, stop: int) -> "CopyBatch":
+    def _slice(self, start: int, stop: int) -> "CopyBatch":
         lines = self._text.splitlines(keepends=True)[start:stop]
         return CopyBatch(self.kinds, b"".join(lines), len(lines))
 
