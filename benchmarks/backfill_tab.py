@@ -13,9 +13,9 @@ from pathlib import Path
 from benchmarks.folders import SCRATCH
 from benchmarks.report import report_load
 from benchmarks.terminal import on_terminal
-from faucet_tui.config.loading import require_config
-from faucet_tui.planning.plan import Request, make_plan
-from faucet_tui.planning.saved import record_of
+from faucet_tui.backfill.plan.planner import Request, make_plan
+from faucet_tui.backfill.plan.saved import record_of
+from faucet_tui.config.loader import require_config
 from faucet_tui.state.ledger import Ledger
 
 _SIZES = (31, 100_000)

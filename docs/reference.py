@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from faucet_tui.config import shapes
-from faucet_tui.config.assist import facts, tokens
+from faucet_tui.config.assist import field_info, tokens
 from faucet_tui.config.assist.places import Place, type_models
-from faucet_tui.config.document import Document
+from faucet_tui.config.models import introspect
+from faucet_tui.config.models.document import Document
 from faucet_tui.config.spate.document import SpateDocument
 
 PAGE = Path(__file__).resolve().with_name("reference.md")
@@ -44,8 +44,8 @@ def inner_blocks(place):
         return place.types
     if place.model:
         return {"": place.model}
-    if facts.holds(place.annotation, list) or facts.holds(place.annotation, dict):
-        return inner_blocks(Place(facts.item_of(place.annotation)))
+    if field_info.holds(place.annotation, list) or field_info.holds(place.annotation, dict):
+        return inner_blocks(Place(field_info.item_of(place.annotation)))
     return {}
 
 
@@ -54,7 +54,7 @@ def name_blocks(model, title, titles):
     if model in titles:
         return
     titles[model] = title
-    for key in shapes.fields(model):
+    for key in introspect.fields(model):
         for tag, inner in inner_blocks(Place(model).below(key)).items():
             start = "" if model is Document else f"{title} › "
             name_blocks(inner, f"{start}{key}" + (f" ({tag})" if tag else ""), titles)
@@ -76,7 +76,7 @@ def key_row(place, titles):
 
 def section(model, titles):
     yield from (f"### {titles[model]}", "")
-    if summary := facts.summary(model):
+    if summary := field_info.summary(model):
         yield from (summary + (f" Needs the `{model.extra.name}` extra." if model.extra else ""), "")
     place = Place(model)
     if keys := sorted(place.keys, key=lambda key: key not in place.required):

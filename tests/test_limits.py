@@ -10,19 +10,20 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from faucet_tui.config import keys, parsing, reading, tokens
-from faucet_tui.config.composition import files
-from faucet_tui.config.document import MAX_ROWS
+from faucet_tui.backfill.plan.units import MAX_UNITS
+from faucet_tui.config.models.document import MAX_ROWS
+from faucet_tui.config.resolve import composition, tokens
+from faucet_tui.config.syntax import parser
+from faucet_tui.config.validate import keys
 from faucet_tui.connectors.csv.grammar import COLUMN_LIMIT
 from faucet_tui.connectors.files.content import ZSTD_WINDOW_LIMIT
 from faucet_tui.connectors.files.decoder import RECORD_LIMIT
-from faucet_tui.connectors.http.wire import MOST_REPLY_BYTES
-from faucet_tui.connectors.s3.formats import ARRAY_LIMIT
+from faucet_tui.connectors.http.transport import MOST_REPLY_BYTES
+from faucet_tui.connectors.s3.source import ARRAY_LIMIT
 from faucet_tui.control import runs
 from faucet_tui.core.sizes import KIB, MIB
 from faucet_tui.data import to_arrow
-from faucet_tui.planning.units import MAX_UNITS
-from faucet_tui.worker import server
+from faucet_tui.worker import control_socket
 from tests.support.api import Answer, api  # noqa: F401
 from tests.support.configs import CSV_TO_JSONL
 
@@ -76,13 +77,13 @@ def in_mib(size):
 
 
 STATED = {
-    "A config file, `.env`, or a `${file:}`": in_mib(reading.MAX_BYTES),
-    "Levels in a config, or of tokens that refer to tokens": f"{parsing.MAX_LEVELS}",
-    "Keys and values in a config, expanded": f"{parsing.MAX_NODES:,}",
-    "Text that aliases, or tokens, expand to": in_mib(parsing.MAX_EXPANDED_TEXT),
+    "A config file, `.env`, or a `${file:}`": in_mib(parser.MAX_BYTES),
+    "Levels in a config, or of tokens that refer to tokens": f"{parser.MAX_LEVELS}",
+    "Keys and values in a config, expanded": f"{parser.MAX_NODES:,}",
+    "Text that aliases, or tokens, expand to": in_mib(parser.MAX_EXPANDED_TEXT),
     "Tokens that have no value": f"{tokens.MAX_BAD_TOKENS:,}",
     "Unknown keys in a config": f"{keys.MAX_UNKNOWN_KEYS:,}",
-    "Files that extend or include each other": f"{files.MAX_DEPTH} deep",
+    "Files that extend or include each other": f"{composition.MAX_DEPTH} deep",
     "Rows of a matrix": f"{MAX_ROWS:,}",
     "Units of a backfill": f"{MAX_UNITS:,}",
     "A CSV or JSON record, decompressed, with its line end": in_mib(RECORD_LIMIT),
@@ -92,7 +93,7 @@ STATED = {
     "The window of a zstd file": in_mib(ZSTD_WINDOW_LIMIT),
     "An S3 object that is one JSON array": in_mib(ARRAY_LIMIT),
     "An HTTP reply, decompressed": in_mib(MOST_REPLY_BYTES),
-    "A command to a run": f"{server._LONGEST_COMMAND // KIB} KiB",
+    "A command to a run": f"{control_socket._LONGEST_COMMAND // KIB} KiB",
     "A run's reply to one": in_mib(runs.MOST_REPLY_BYTES),
 }
 
@@ -103,10 +104,8 @@ def test_the_docs_state_each_limit():
 
 @pytest.mark.thorough
 def test_a_config_at_the_size_limit_is_read_and_a_larger_one_refused():
-    assert_works(capped("validate", CSV_TO_JSONL.ljust(reading.MAX_BYTES, "#")))
-    assert_refused(
-        capped("validate", CSV_TO_JSONL.ljust(reading.MAX_BYTES + 1, "#")), r"faucet\.yaml.* 1 MiB"
-    )
+    assert_works(capped("validate", CSV_TO_JSONL.ljust(parser.MAX_BYTES, "#")))
+    assert_refused(capped("validate", CSV_TO_JSONL.ljust(parser.MAX_BYTES + 1, "#")), r"faucet\.yaml.* 1 MiB")
 
 
 @thorough

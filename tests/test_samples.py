@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from faucet_tui.cli.samples import write_samples
-from faucet_tui.config.loading import load_config
+from faucet_tui.config.loader import load_config
 from faucet_tui.control.runs import list_runs
-from faucet_tui.core.loading import bundled
+from faucet_tui.core.resources import bundled
 from tests.support.processes import faucet, wait_until
 
 

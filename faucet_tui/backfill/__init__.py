@@ -1,1 +1,1 @@
-"""Runs a plan's units and records each outcome."""
+"""Plans a backfill, and runs its units in a pool of processes or on Dask."""

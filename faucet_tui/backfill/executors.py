@@ -1,12 +1,12 @@
 """Chooses where a plan's units run."""
 
-from faucet_tui.backfill.executor import Executor
-from faucet_tui.backfill.pool import ProcessPool
-from faucet_tui.config.loading import Loaded
+from faucet_tui.backfill.plan.planner import Plan
+from faucet_tui.backfill.run.executor import Executor
+from faucet_tui.backfill.run.pool import ProcessPool
+from faucet_tui.config.loader import Loaded
 from faucet_tui.core.blocks import Extra
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.core.lean import allow_everything
-from faucet_tui.planning.plan import Plan
+from faucet_tui.core.startup import allow_everything
 
 _DASK = Extra("dask", "distributed")
 
@@ -18,6 +18,6 @@ def executor_for(loaded: Loaded, plan: Plan) -> Executor:
     if not _DASK.installed:
         raise FaucetError(f"--scheduler needs the extra {_DASK.name!r}; {_DASK.advice}")
     allow_everything()
-    from faucet_tui.backfill.dask import DaskExecutor
+    from faucet_tui.backfill.dask.executor import DaskExecutor
 
     return DaskExecutor(plan.scheduler, loaded, plan.pipeline)

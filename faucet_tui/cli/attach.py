@@ -16,14 +16,14 @@ def command(
     """Watch a faucet-tui, spate or faucet process by its metrics."""
     import asyncio
 
-    from faucet_tui.control.remote.endpoint import Endpoint
+    from faucet_tui.control.remote.scraper import Endpoint
 
     endpoint = Endpoint(url)
     require_terminal()
 
     from faucet_tui.console.attach.app import Attached
-    from faucet_tui.console.config.pacing import share_the_interpreter
-    from faucet_tui.console.hangup import run_while_attached
+    from faucet_tui.console.base_app import run_while_attached
+    from faucet_tui.console.config.debounce import share_the_interpreter
     from faucet_tui.console.themes import load_themes
 
     share_the_interpreter()

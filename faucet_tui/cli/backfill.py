@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from faucet_tui.backfill.plan.request import NothingToDoError, Request
 from faucet_tui.cli.options import (
     ConfigArgument,
     LogFormat,
@@ -18,17 +19,16 @@ from faucet_tui.cli.options import (
     start_logging,
     with_choices,
 )
-from faucet_tui.config.choices import Choices
+from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.startup import tune_for_moving_rows
 from faucet_tui.core.text import counted, printable
-from faucet_tui.core.tuning import tune_for_moving_rows
-from faucet_tui.planning.request import NothingToDoError, Request
 
 if TYPE_CHECKING:
-    from faucet_tui.backfill.admission import Mode
-    from faucet_tui.backfill.summary import Summary
-    from faucet_tui.config.loading import Loaded
-    from faucet_tui.planning.plan import Plan
+    from faucet_tui.backfill.plan.planner import Plan
+    from faucet_tui.backfill.run.admission import Mode
+    from faucet_tui.backfill.run.summary import Summary
+    from faucet_tui.config.loader import Loaded
 
 _LARGEST_EXIT_CODE = 255
 
@@ -123,10 +123,10 @@ def command(
     )
     mode = _mode(request, resume=resume, restart=restart)
 
-    from faucet_tui.backfill.summary import nothing_as_json
-    from faucet_tui.config.loading import require_config
-    from faucet_tui.planning.aiming import aimed
-    from faucet_tui.planning.saved import plan_for, reading_ledger
+    from faucet_tui.backfill.plan.planner import aimed
+    from faucet_tui.backfill.plan.saved import plan_for, reading_ledger
+    from faucet_tui.backfill.run.summary import nothing_as_json
+    from faucet_tui.config.loader import require_config
 
     loaded = aimed(require_config(config, choices), row, into)
     try:
@@ -156,9 +156,9 @@ def _mode(request: Request, *, resume: bool, restart: bool) -> "Mode":
 
 
 def _carry_out(loaded: "Loaded", plan: "Plan", mode: "Mode", *, dry_run: bool, as_json: bool) -> None:
-    from faucet_tui.backfill.coordinator import Coordinator
     from faucet_tui.backfill.executors import executor_for
-    from faucet_tui.backfill.summary import of_dry_run, of_launch
+    from faucet_tui.backfill.run.coordinator import Coordinator
+    from faucet_tui.backfill.run.summary import of_dry_run, of_launch
     from faucet_tui.worker.host import host
 
     warnings = [f"{one.path}: {one.message}" for one in loaded.warnings if one.message not in plan.warnings]

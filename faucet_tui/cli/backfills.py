@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from faucet_tui.cli.options import ConfigArgument, with_choices
-from faucet_tui.config.choices import Choices
+from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.text import printable
 
@@ -29,10 +29,10 @@ def command(
     choices: Choices,
 ) -> None:
     """List past backfills, and what they cover together."""
-    from faucet_tui.config.loading import require_config
-    from faucet_tui.planning import history
-    from faucet_tui.planning.aiming import aimed
-    from faucet_tui.planning.saved import reading_ledger
+    from faucet_tui.backfill.plan import history
+    from faucet_tui.backfill.plan.planner import aimed
+    from faucet_tui.backfill.plan.saved import reading_ledger
+    from faucet_tui.config.loader import require_config
 
     loaded = aimed(require_config(config, choices), row, into)
     with reading_ledger(loaded) as ledger:

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from faucet_tui.cli.options import ConfigArgument, with_choices
-from faucet_tui.config.choices import Choices
-from faucet_tui.control.letters import DEFAULT_LIMIT, Letter, Listing, Replayed
+from faucet_tui.config.resolve.choices import Choices
+from faucet_tui.control.dead_letters import DEFAULT_LIMIT, Letter, Listing, Replayed
 from faucet_tui.core.text import counted, printable, shorten
 from faucet_tui.data.values import ENCODER, cell_text
 
 if TYPE_CHECKING:
-    from faucet_tui.config.loading import Loaded
+    from faucet_tui.config.loader import Loaded
 
 command = typer.Typer(help="List and replay dead letters.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -58,7 +58,7 @@ def list_letters(
     choices: Choices,
 ) -> None:
     """Show the dead letters, and which of them are replayed."""
-    from faucet_tui.worker.letters.listing import Pick, listing
+    from faucet_tui.worker.dead_letters.listing import Pick, listing
 
     rows = _rows(config, row, into, choices)
     found = listing(rows, Pick(ids or (), reasons or ()), min(limit, sys.maxsize))
@@ -81,8 +81,8 @@ def replay(
     choices: Choices,
 ) -> None:
     """Add the letters that are not yet replayed to the sink. Exits with 1 if any remain."""
-    from faucet_tui.worker.letters.listing import Pick
-    from faucet_tui.worker.letters.replay import Replaying
+    from faucet_tui.worker.dead_letters.listing import Pick
+    from faucet_tui.worker.dead_letters.replay import Replaying
 
     rows = _rows(config, row, into, choices)
     replaying = Replaying(rows, Pick(ids or (), reasons or ()), dry_run=dry_run)
@@ -97,8 +97,8 @@ def replay(
 
 
 def _rows(config: ConfigArgument, row: str | None, into: str | None, choices: Choices) -> "list[Loaded]":
-    from faucet_tui.config.loading import require_config
-    from faucet_tui.worker.letters.listing import rows_with_letters
+    from faucet_tui.config.loader import require_config
+    from faucet_tui.worker.dead_letters.listing import rows_with_letters
 
     return rows_with_letters(require_config(config, choices), row, into)
 
@@ -112,7 +112,7 @@ def _log_warnings() -> None:
 
     logging.getLogger().addHandler(Warnings(logging.WARNING))
     # A letter that fails again is not dead-lettered anew, and the summary tells of it.
-    logging.getLogger("faucet_tui.engine.dead_lettering").setLevel(logging.ERROR)
+    logging.getLogger("faucet_tui.engine.dead_letters").setLevel(logging.ERROR)
 
 
 def _print(found: Listing | Replayed, lines: Iterator[str], as_json: bool, *, aside: bool = False) -> None:

@@ -8,13 +8,13 @@ import typer
 
 from faucet_tui.cli.options import ConfigArgument, with_choices
 from faucet_tui.cli.preview import ForConsole, RowOption, config_to_inspect
-from faucet_tui.config.choices import Choices
+from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, printable
 
 if TYPE_CHECKING:
-    from faucet_tui.config.diagnostics import Diagnostic
-    from faucet_tui.config.loaded import Loaded
+    from faucet_tui.config.loader import Loaded
+    from faucet_tui.config.syntax.diagnostics import Diagnostic
     from faucet_tui.control.inspection import Check
 
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "failed": ("✗", "red")}
@@ -67,7 +67,7 @@ def _entry(loaded: "Loaded", check: "Check") -> dict[str, Any]:
 def _print(loaded: "Loaded", checks: list["Check"]) -> None:
     from dataclasses import replace
 
-    from faucet_tui.config.excerpts import quote
+    from faucet_tui.config.display import quote
 
     width = max(len(check.title) for check in checks)
     for check in checks:

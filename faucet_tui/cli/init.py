@@ -39,7 +39,7 @@ def command(
 
 def _default_path() -> Path:
     """The config that other commands would find, as a new faucet.yaml would hide it."""
-    from faucet_tui.config.loading import discover
+    from faucet_tui.config.loader import discover
 
     with suppress(FaucetError):
         return discover(None)

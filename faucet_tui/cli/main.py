@@ -8,8 +8,8 @@ import typer
 from faucet_tui import __version__
 from faucet_tui.cli.completion import complete_configs
 from faucet_tui.core.errors import FaucetError, explain
-from faucet_tui.core.lean import stay_lean
-from faucet_tui.core.loading import load
+from faucet_tui.core.resources import load
+from faucet_tui.core.startup import stay_lean
 from faucet_tui.core.text import printable
 
 _COMMANDS = (

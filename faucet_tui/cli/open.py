@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from faucet_tui.cli.options import with_choices
-from faucet_tui.config.choices import NO_CHOICES, Choices
+from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
 from faucet_tui.console.collection import postpone_collection
 from faucet_tui.core.errors import FaucetError
 
@@ -35,9 +35,9 @@ def command(
 
 def what_to_open(named: Path | None) -> Path:
     """A config, a folder that has some, or the name of a config to start."""
-    from faucet_tui.config.loading import discover
-    from faucet_tui.console.starting.naming import NEW_SUFFIXES
-    from faucet_tui.console.starting.survey import Survey
+    from faucet_tui.config.loader import discover
+    from faucet_tui.console.startup.config_picker import Survey
+    from faucet_tui.console.startup.name_dialog import NEW_SUFFIXES
 
     if named is None:
         try:
@@ -71,9 +71,9 @@ def open_console(path: Path, choices: Choices = NO_CHOICES) -> None:
     import asyncio
 
     from faucet_tui.console.app import Console
-    from faucet_tui.console.config.pacing import share_the_interpreter
-    from faucet_tui.console.hangup import run_while_attached
-    from faucet_tui.console.starting.folder import FolderList
+    from faucet_tui.console.base_app import run_while_attached
+    from faucet_tui.console.config.debounce import share_the_interpreter
+    from faucet_tui.console.startup.config_picker import FolderList
     from faucet_tui.console.themes import load_themes
 
     share_the_interpreter()

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from faucet_tui.config.choices import PROFILE_VARIABLE, Choices, handed_on
+from faucet_tui.config.resolve.choices import PROFILE_VARIABLE, Choices, handed_on
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.worker.json_log import log_as_json, name_in_log
 
@@ -132,7 +132,7 @@ def config_of_runs(config: Path | None) -> Path:
 
     if config and (config.is_file() or files_of_runs(config)):
         return config
-    from faucet_tui.config.loading import discover
+    from faucet_tui.config.loader import discover
 
     found = discover(config)
     if not found.is_file():

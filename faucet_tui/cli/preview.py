@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from faucet_tui.cli.options import ConfigArgument, with_choices
-from faucet_tui.config.choices import Choices
+from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.errors import RecordError, explain
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import printable
 
 if TYPE_CHECKING:
-    from faucet_tui.config.loaded import Loaded
+    from faucet_tui.config.loader import Loaded
     from faucet_tui.control.inspection import Preview
     from faucet_tui.worker.inspection.preview import FirstRows
 
@@ -51,8 +51,7 @@ def command(
     import msgspec
 
     from faucet_tui.worker.inspection.cells import as_table
-    from faucet_tui.worker.inspection.preview import first_rows
-    from faucet_tui.worker.inspection.window import chosen_clock
+    from faucet_tui.worker.inspection.preview import chosen_clock, first_rows
 
     loaded = config_to_inspect(config, choices, row, for_console)
     clock, span = chosen_clock(loaded, start, window, timezone)
@@ -74,7 +73,7 @@ def command(
 
 def config_to_inspect(config: Path | None, choices: Choices, row: str | None, for_console: bool) -> "Loaded":
     """The console sends its unsaved text, whose file need not exist yet."""
-    from faucet_tui.config.loading import load_config, require_config
+    from faucet_tui.config.loader import load_config, require_config
 
     if for_console and config:
         loaded = load_config(config, sys.stdin.buffer.read().decode(errors="replace"), choices)

@@ -19,10 +19,10 @@ from faucet_tui.cli.options import (
     start_logging,
     with_choices,
 )
-from faucet_tui.config.choices import Choices
+from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.durations import format_duration
+from faucet_tui.core.startup import tune_for_moving_rows
 from faucet_tui.core.text import counted, printable, shorten
-from faucet_tui.core.tuning import tune_for_moving_rows
 
 if TYPE_CHECKING:
     from faucet_tui.control.messages import Progress, RowProgress, RunSnapshot
@@ -97,11 +97,10 @@ def command(
     from dataclasses import replace
 
     from faucet_tui.config import selection
-    from faucet_tui.config.loading import require_config
-    from faucet_tui.control.settings import recorded_settings
+    from faucet_tui.config.loader import require_config
+    from faucet_tui.control.run_settings import recorded_settings
     from faucet_tui.worker.host import host, leave, prints_rows
-    from faucet_tui.worker.matrix import Matrix
-    from faucet_tui.worker.overrides import Overrides
+    from faucet_tui.worker.matrix import Matrix, Overrides
 
     format_log(log_format)
     if restart and allow_changed:

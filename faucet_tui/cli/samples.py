@@ -10,7 +10,7 @@ from pathlib import Path
 from random import Random
 from zoneinfo import ZoneInfo
 
-from faucet_tui.core.loading import bundled
+from faucet_tui.core.resources import bundled
 
 _CITIES = {
     "americas": ("Montréal", "São Paulo", "Washington, D.C.", "Lima"),

@@ -5,6 +5,6 @@ import json
 
 def command() -> None:
     """Print a config's JSON Schema, for completion and checks in other editors."""
-    from faucet_tui.config.assist.schema import json_schema
+    from faucet_tui.config.assist.json_schema import json_schema
 
     print(json.dumps(json_schema(), indent=2))

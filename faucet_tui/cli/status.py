@@ -12,16 +12,16 @@ from faucet_tui.control.messages import (
     Progress,
     RowProgress,
     RunSnapshot,
+    false_start,
 )
-from faucet_tui.control.outcomes import false_start
 from faucet_tui.control.records import files_of_runs
 from faucet_tui.control.runs import list_runs, look
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.sizes import format_size
 from faucet_tui.core.text import counted, printable
-from faucet_tui.worker.journal import as_text
 from faucet_tui.worker.json_log import iso_time
+from faucet_tui.worker.run_log import as_text
 
 _PARTITION_FIELDS = (
     *("id", "row", "state", "pending", "max_pending", "committed", "lag", "lag_bytes"),

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from faucet_tui.cli.options import ConfigArgument, with_choices
-from faucet_tui.config.choices import Choices
+from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, printable
 
 if TYPE_CHECKING:
-    from faucet_tui.config.loaded import Loaded
-    from faucet_tui.config.rows import Row
+    from faucet_tui.config.loader import Loaded
+    from faucet_tui.config.models.matrix_rows import Row
 
 _DIAGNOSTIC_FIELDS = ("severity", "code", "file", "line", "column", "path", "message")
 _MOST_QUOTED = 100
@@ -33,8 +33,8 @@ def command(
     ] = False,
 ) -> None:
     """Check a config and list every problem in it. Nothing is connected to or written."""
-    from faucet_tui.config.composition.showing import as_yaml
-    from faucet_tui.config.loading import composed, discover, load_config
+    from faucet_tui.config.display import as_yaml
+    from faucet_tui.config.loader import composed, discover, load_config
 
     if as_json and show_composed:
         raise typer.BadParameter("it cannot go with --json", param_hint="--show-composed")
@@ -95,7 +95,7 @@ def _row(loaded: "Loaded", row: "Row", decision: str | None) -> dict[str, Any]:
 
 
 def _text(loaded: "Loaded") -> str:
-    from faucet_tui.config.excerpts import quote
+    from faucet_tui.config.display import quote
 
     lines = []
     for count, found in enumerate(loaded.diagnostics):

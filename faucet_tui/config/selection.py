@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from typing import get_args
 
-from faucet_tui.config.loaded import Loaded
-from faucet_tui.config.rows import READY, Row, Status, clashes
-from faucet_tui.config.settings import IncludeParents
+from faucet_tui.config.loader import Loaded
+from faucet_tui.config.models.matrix_rows import READY, Row, Status, clashes
+from faucet_tui.config.models.settings import IncludeParents
 from faucet_tui.core.errors import FaucetError
 
 

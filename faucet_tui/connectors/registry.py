@@ -4,8 +4,8 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import Literal
 
-from faucet_tui.core.lean import allow_everything
-from faucet_tui.core.loading import load
+from faucet_tui.core.resources import load
+from faucet_tui.core.startup import allow_everything
 from faucet_tui.data.configs import ConnectorConfig
 
 Role = Literal["source", "sink"]
@@ -15,6 +15,8 @@ _BUILT_IN: dict[Role, tuple[str, ...]] = {
     "source": (*_BOTH, "datagen", "rest"),
     "sink": (*_BOTH, "clickhouse", "http", "stdout"),
 }
+_PACKAGES = {"rest": "http"}
+"""For each type whose package has another name."""
 
 
 def type_names(role: Role) -> list[str]:
@@ -23,7 +25,8 @@ def type_names(role: Role) -> list[str]:
 
 def config_model(role: Role, type_name: str) -> type[ConnectorConfig] | None:
     if type_name in _BUILT_IN[role]:
-        reference = f"faucet_tui.connectors.{type_name}.config:{type_name.title()}{role.title()}Config"
+        package = _PACKAGES.get(type_name, type_name)
+        reference = f"faucet_tui.connectors.{package}.config:{type_name.title()}{role.title()}Config"
     elif type_name in _installed(role):
         allow_everything()
         reference = _installed(role)[type_name]

@@ -11,32 +11,27 @@ from textual.binding import BindingType
 from textual.events import Event, InputEvent, Key
 from textual.screen import Screen
 
-from faucet_tui.config.choices import NO_CHOICES, Choices
-from faucet_tui.config.loading import Loaded
+from faucet_tui.config.loader import Loaded
+from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
 from faucet_tui.console.actions import ACTIONS, TABS, bindings
-from faucet_tui.console.alerts import Alert, Alerts
 from faucet_tui.console.backfill.actions import COMMANDS as BACKFILL_COMMANDS
 from faucet_tui.console.backfill.tab import BackfillTab
-from faucet_tui.console.bars import Footer, Header
-from faucet_tui.console.commanding import Commander
+from faucet_tui.console.base_app import ThemedApp
 from faucet_tui.console.config.actions import COMMANDS
 from faucet_tui.console.config.tab import ConfigTab
-from faucet_tui.console.drift import drift
-from faucet_tui.console.facts import DRIFTED, RESTARTING, STARTING, facts
+from faucet_tui.console.config_checks import drift
 from faucet_tui.console.help import Help
-from faucet_tui.console.history.banner import Banner, whereabouts
-from faucet_tui.console.history.listing import RunHistory
-from faucet_tui.console.inspecting.inspector import Inspector
-from faucet_tui.console.leaving import Exit
+from faucet_tui.console.history.run_list import Banner, RunHistory, whereabouts
+from faucet_tui.console.inspection.inspector import Inspector
+from faucet_tui.console.messages import LaunchRequested, RepairRequested, SteerRequested, StopRequested
 from faucet_tui.console.monitor.tab import MonitorTab
-from faucet_tui.console.operating import Operator
-from faucet_tui.console.requests import LaunchRequested, RepairRequested, SteerRequested, StopRequested
-from faucet_tui.console.starting.opening import start_out
-from faucet_tui.console.themed import ThemedApp
+from faucet_tui.console.notifications import Alert, Alerts, TerminalTitle, title_of
+from faucet_tui.console.run_control import Commander, Exit, Operator
+from faucet_tui.console.run_watcher import RunsSeen, RunsUnreadable, RunWatcher
+from faucet_tui.console.startup.new_config import start_out
+from faucet_tui.console.status_bars import DRIFTED, RESTARTING, STARTING, Footer, Header, facts
 from faucet_tui.console.themes import Themes
-from faucet_tui.console.title import TerminalTitle, title_of
-from faucet_tui.console.watcher import RunsSeen, RunsUnreadable, RunWatcher
-from faucet_tui.control.outcomes import went_wrong
+from faucet_tui.control.messages import went_wrong
 from faucet_tui.core.text import shorten
 
 

@@ -11,7 +11,7 @@ from textual.events import Key
 from textual.screen import ModalScreen
 from textual.widgets import OptionList, Static
 
-from faucet_tui.console.literal import literal
+from faucet_tui.console.escaping import literal
 
 
 class Dialog(Vertical):

@@ -16,7 +16,7 @@ from textual.screen import Screen
 
 import faucet_tui.console
 from faucet_tui.console.actions import ACTIONS, Action
-from faucet_tui.console.settings import keys_file, read_entries
+from faucet_tui.console.preferences import keys_file, read_entries
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.text import nearest
 

@@ -55,3 +55,8 @@ def _palette(values: tuple[str, ...], no_color: bool, keys: Keys) -> Palette:
     return Palette(
         text, muted, faint, accent, good, warn, bad, info, selected, muted + Style(bold=True), keys
     )
+
+
+def key_for(app: App[Any], id: str, default: str = "") -> str:
+    """The user's own, if they have remapped the binding."""
+    return Palette.of(app).keys.hint(id, default)

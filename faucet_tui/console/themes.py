@@ -10,11 +10,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from textual.color import Color, ColorParseError
 from textual.theme import Theme
 
-from faucet_tui.console.settings import read_entries, theme_files, themes_folder
+from faucet_tui.console.preferences import read_entries, theme_files, themes_folder
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.files import write_atomically
 from faucet_tui.core.folders import config_folder
-from faucet_tui.core.loading import bundled
+from faucet_tui.core.resources import bundled
 from faucet_tui.core.text import nearest
 
 DEFAULT = "dark"

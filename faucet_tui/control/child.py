@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import msgspec
 
-from faucet_tui.config.choices import Choices
+from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.errors import FaucetError, explain
 
 _Answer = TypeVar("_Answer")

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 import msgspec
 
-from faucet_tui.config.choices import NO_CHOICES, Choices
+from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
 from faucet_tui.control.child import ask
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError

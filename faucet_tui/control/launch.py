@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from faucet_tui.config.choices import NO_CHOICES, Choices
+from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
 from faucet_tui.control.child import command_line, complaint
 from faucet_tui.control.messages import RunKind
 from faucet_tui.control.records import RUN_ID_VARIABLE, RunFiles, new_run_id

@@ -1,9 +1,4 @@
-"""The files by which a config's runs are found, live or not.
-
-They live in the user's own folder rather than the pipeline's state store, so that `status` and `stop`
-work while the config is half edited or the store is down. A run holds the lock on its record for as long
-as its process lives: a record that says "running" with the lock free is a crash.
-"""
+"""Stores the files by which a config's runs are found, and decides which ended runs are kept."""
 
 import hashlib
 import os
@@ -15,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from faucet_tui.control.messages import LogLine, RunSnapshot
+from faucet_tui.control.messages import LogLine, RunSnapshot, false_start, went_wrong
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.files import write_atomically
 from faucet_tui.core.folders import state_folder
@@ -27,6 +22,19 @@ RUN_ID_VARIABLE = "FAUCET_TUI_RUN_ID"
 """Set by whoever launches a worker, to know it again."""
 
 UNDECODABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+
+KEPT_RUNS = 50
+KEPT_FAILURES = 10
+KEPT_FALSE_STARTS = 10
+KEPT_BYTES = 32 * 2**20
+
+_ENDINGS = ("json", "log", "err", "lock")
+
+
+# The files by which a config's runs are found, live or not.
+# They live in the user's own folder rather than the pipeline's state store, so that `status` and `stop` work
+# while the config is half edited or the store is down. A run holds the lock on its record for as long as its
+# process lives: a record that says "running" with the lock free is a crash.
 
 
 class Record(msgspec.Struct, kw_only=True):
@@ -95,3 +103,54 @@ def files_of_runs(config: Path) -> list[RunFiles]:
 
 def _folder_of(config: Path) -> Path:
     return state_folder() / "runs" / hashlib.sha256(os.fsencode(config.resolve())).hexdigest()[:16]
+
+
+@dataclass(frozen=True, slots=True)
+class _Ended:
+    files: RunFiles
+    at: float
+    size: int
+    socket: str | None = None
+    failed: bool = False
+    false_start: bool = False
+
+
+def prune(config: Path) -> None:
+    """Each sort of run has its own allowance, so that no crowd of one pushes out another."""
+    ended = [run for files in files_of_runs(config) if not files.alive and (run := _ended(files))]
+    ended.sort(key=lambda run: run.at, reverse=True)
+    runs = [run for run in ended if not run.false_start]
+    failures = [run for run in runs if run.failed]
+    false_starts = [run for run in ended if run.false_start]
+    allowed = {*runs[:KEPT_RUNS], *failures[:KEPT_FAILURES], *false_starts[:KEPT_FALSE_STARTS]}
+    always = {*runs[:1], *failures[:1], *false_starts[:1]}
+    room = KEPT_BYTES - sum(run.size for run in always)
+    for run in ended:
+        if run not in always:
+            room -= run.size if run in allowed else 0
+            if run not in allowed or room < 0:
+                _forget(run)
+
+
+def _ended(files: RunFiles) -> _Ended | None:
+    try:
+        size = sum(path.stat().st_size for path in map(files.path, _ENDINGS) if path.exists())
+        if (record := files.load()) is None:
+            return _Ended(files, files.path("json").stat().st_mtime, size)
+    except FileNotFoundError:
+        # Another launch is pruning too.
+        return None
+    run = record.snapshot
+    crashed = run.progress.live
+    return _Ended(files, run.taken_at, size, record.socket, crashed or went_wrong(run), false_start(run))
+
+
+def _forget(run: _Ended) -> None:
+    with suppress(OSError):
+        for ending in _ENDINGS:
+            run.files.path(ending).unlink(missing_ok=True)
+        if run.socket:
+            Path(run.socket).unlink(missing_ok=True)
+        # Rows that it wrote to its standard output are data, and stay.
+        if not run.files.path("out").stat().st_size:
+            run.files.path("out").unlink()

@@ -12,9 +12,8 @@ import pyarrow as pa
 
 from faucet_tui.data import schema as types
 from faucet_tui.data.arrow_types import Array, Type, is_json, is_list, is_text, leaves, plain
-from faucet_tui.data.from_arrow import UNIT_DIGITS, values_of, why_refused
+from faucet_tui.data.from_arrow import UNIT_DIGITS, first_refused_row, salvaged_values, values_of, why_refused
 from faucet_tui.data.schema import Column, DataType, JsonText, Schema, holds
-from faucet_tui.data.stand_ins import first_refused_row, salvaged_values
 from faucet_tui.data.values import UNREADABLE, CoercionError, cell_text
 
 MAX_PRECISION = 76

@@ -11,9 +11,8 @@ import msgspec
 
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.batch import Batch, Record, Rows
-from faucet_tui.data.escaping import escaped
 from faucet_tui.data.lines import count_feeds
-from faucet_tui.data.values import DECODER, UNREADABLE, field_error, json_lines, why_unreadable
+from faucet_tui.data.values import DECODER, UNREADABLE, escaped, field_error, json_lines, why_unreadable
 
 if TYPE_CHECKING:
     import pyarrow as pa

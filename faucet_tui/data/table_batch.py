@@ -7,9 +7,8 @@ import pyarrow as pa
 from faucet_tui.data.arrow_schema import schema_of
 from faucet_tui.data.arrow_types import is_text, plain, without_columns
 from faucet_tui.data.batch import Batch, Record, Rows
-from faucet_tui.data.from_arrow import converting, values_of
+from faucet_tui.data.from_arrow import converting, salvaged_values, values_of
 from faucet_tui.data.schema import Schema
-from faucet_tui.data.stand_ins import salvaged_values
 from faucet_tui.data.values import require_distinct
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import math
+import re
 from collections.abc import Collection, Iterable, Sequence
 from datetime import date, time
 from decimal import Decimal
@@ -21,6 +22,9 @@ UNREADABLE = (msgspec.DecodeError, ValueError, ArithmeticError, RecursionError)
 
 ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=lambda value: _as_raw(value))
 DECODER = msgspec.json.Decoder(float_hook=exact_number)
+
+_TO_ESCAPE = re.compile("\\\\(?=x[0-9a-f]{2})|[\udc00-\udcff]")
+_ESCAPES = re.compile(r"(?:\\x[0-9a-f]{2})+")
 
 
 class CoercionError(RecordError):
@@ -142,3 +146,25 @@ def _require_finite(values: Collection[Any]) -> None:
         if list in kinds or tuple in kinds:
             inner += [value for value in values if type(value) in (list, tuple)]
         values = list(chain.from_iterable(inner))
+
+
+# Bytes that may not be UTF-8, as text that gives the same bytes back.
+# A byte that is not text is written `\xNN`, and a backslash that would read as such is written `\x5c`.
+
+
+def escaped(raw: bytes, errors: str = "surrogateescape") -> str:
+    """`errors` must turn each byte that is not text into U+DC00 plus its value."""
+    return _TO_ESCAPE.sub(lambda found: f"\\x{ord(found[0]) & 0xFF:02x}", raw.decode(errors=errors))
+
+
+def unescaped(text: str, encoding: str | None = None) -> bytes:
+    """With `encoding`, the escaped bytes are read as that, where they can be, and given as UTF-8."""
+
+    def restore(found: re.Match[str]) -> str:
+        raw = bytes.fromhex(found[0].replace("\\x", ""))
+        try:
+            return raw.decode(encoding or "utf-8")
+        except UnicodeError:
+            return raw.decode(errors="surrogateescape")
+
+    return _ESCAPES.sub(restore, text).encode(errors="surrogateescape")

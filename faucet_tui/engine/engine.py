@@ -1,8 +1,10 @@
 """Drives a flow with real threads and the real clock, so that reading, encoding and writing overlap."""
 
 import logging
+import math
 import threading
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping
 from contextvars import copy_context
 from functools import partial
@@ -10,28 +12,80 @@ from random import Random
 from typing import Any
 from uuid import uuid4
 
-from faucet_tui.config.pipeline import Pipeline
-from faucet_tui.control.messages import Progress, Repair, Stage
-from faucet_tui.core.errors import FaucetError, explain
-from faucet_tui.core.loading import load
+from msgspec.structs import replace
+
+from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.control.messages import DURATION_BOUNDS, Progress, Repair, Stage, StageEffort
+from faucet_tui.core.errors import FaucetError, TransientError, explain
+from faucet_tui.core.resources import load
+from faucet_tui.data.batch import Batch
 from faucet_tui.data.configs import SinkConfig
-from faucet_tui.data.sink import Opening, Sink
-from faucet_tui.data.source import Position
-from faucet_tui.engine.crew import CALLING, ENCODERS, ENCODING
-from faucet_tui.engine.discarding import DiscardingSink
-from faucet_tui.engine.effort import Effort
+from faucet_tui.data.sink import Opening, Sink, Write
+from faucet_tui.data.source import NoData, Position
 from faucet_tui.engine.flow import Flow, Phase
-from faucet_tui.engine.jobs import Ends, Job
+from faucet_tui.engine.jobs import Ends, Job, Result
 from faucet_tui.engine.repairs import Repairs
 from faucet_tui.engine.report import report
+from faucet_tui.engine.thread_pool import CALLING, ENCODERS, ENCODING
 from faucet_tui.state.positions import Positions
 from faucet_tui.transforms.chain import chain
 
 log = logging.getLogger(__name__)
 
+
+_MEMORY = 3.0
+"""Seconds over which a stage's past fades from how busy it is."""
+
 _TICK = 0.02
 _CLOSE_WAIT = 10.0
 _CLOSE_WAIT_WHEN_HUNG = 1.0
+
+
+class DiscardingSink(Sink[int]):
+    def open(self, opening: Opening) -> None:
+        """There is nothing to open."""
+
+    def prepare(self, batch: Batch) -> int:
+        return batch.rows
+
+    def write(self, write: Write[int]) -> None:
+        """The engine has counted the rows."""
+
+
+class Effort:
+    def __init__(self, workers: int, now: float) -> None:
+        self._workers = workers
+        self._counted = StageEffort(durations=[0] * (len(DURATION_BOUNDS) + 1))
+        self._began = self._weighed_at = now
+
+    def start(self, now: float) -> None:
+        self._weigh(now)
+        self._counted.in_flight += 1
+
+    def end(self, result: Result, seconds: float, now: float) -> None:
+        self._weigh(now)
+        counted = self._counted
+        counted.in_flight -= 1
+        if isinstance(result.error, TransientError):
+            counted.passing_errors += 1
+        elif result.error is not None:
+            counted.permanent_errors += 1
+        elif not isinstance(result.value, NoData):
+            counted.seconds += seconds
+            counted.durations[bisect_left(DURATION_BOUNDS, seconds)] += 1
+
+    def report(self, now: float) -> StageEffort:
+        self._weigh(now)
+        # Early in a run the average has had little time to rise from nothing.
+        risen = -math.expm1((self._began - now) / _MEMORY)
+        busy = min(1.0, self._counted.busy / risen) if risen else 0.0
+        return replace(self._counted, busy=busy, durations=list(self._counted.durations))
+
+    def _weigh(self, now: float) -> None:
+        kept = math.exp((self._weighed_at - now) / _MEMORY)
+        share = min(1.0, self._counted.in_flight / self._workers)
+        self._counted.busy = self._counted.busy * kept + share * (1 - kept)
+        self._weighed_at = now
 
 
 class Engine:

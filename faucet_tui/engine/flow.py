@@ -5,38 +5,69 @@ jobs, so a simulation can drive it just as the engine does.
 """
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from enum import Enum
 from random import Random
 
-from faucet_tui.config.pipeline import Pipeline
+from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import RefusedError, TransientError, explain
 from faucet_tui.core.text import counted
 from faucet_tui.data.source import Position
-from faucet_tui.engine.board import Board
-from faucet_tui.engine.budget import Budget
-from faucet_tui.engine.committing import Committing
-from faucet_tui.engine.dead_lettering import DeadLettering
-from faucet_tui.engine.flushing import Flushing
+from faucet_tui.engine.assignment import Ownership
+from faucet_tui.engine.board import Board, Budget
+from faucet_tui.engine.commits import Committing
+from faucet_tui.engine.dead_letters import DeadLettering
+from faucet_tui.engine.flushing import Flushing, Lanes
 from faucet_tui.engine.jobs import Ends, Job, Result
-from faucet_tui.engine.lanes import Lanes
-from faucet_tui.engine.ownership import Ownership
 from faucet_tui.engine.partition import Partition
-from faucet_tui.engine.parts import Preparer
-from faucet_tui.engine.preparing import Preparing
-from faucet_tui.engine.reading import Reading
-from faucet_tui.engine.retry import RetryPolicy
+from faucet_tui.engine.payload import Preparer
+from faucet_tui.engine.reading import Preparing, Reading
+from faucet_tui.engine.retry import RetryPolicy, Trouble
 from faucet_tui.engine.sequence import FileSequence
-from faucet_tui.engine.steps import Steps
 from faucet_tui.engine.writing import Writing
 from faucet_tui.transforms.chain import Transform
 
 log = logging.getLogger(__name__)
 
+
 _REFRESH_EVERY = 0.5
 _LAST_COMMIT_GRACE = 10.0
 _LAST_COMMIT_RETRY = 1.0
+
+
+class Steps:
+    def __init__(self, what: str, calls: Iterable[Callable[[], object]], retry: RetryPolicy) -> None:
+        self._what = what
+        self._calls = deque(calls)
+        self._retry = retry
+        self.running = False
+        self.trouble: Trouble | None = None
+        self.error: BaseException | None = None
+        """What ended the steps early."""
+
+    @property
+    def done(self) -> bool:
+        return not self._calls
+
+    def jobs(self, now: float) -> Iterator[Job]:
+        due = self.trouble is None or (self.trouble.retry_at is not None and self.trouble.retry_at <= now)
+        if self._calls and due and not self.running:
+            self.running = True
+            yield Job(None, self._calls[0], self._returned)
+
+    def _returned(self, result: Result, now: float) -> None:
+        self.running = False
+        if result.error is None:
+            self._calls.popleft()
+            self.trouble = None
+            return
+        self.trouble = self._retry.after(self.trouble, result.error, now)
+        if self.trouble.retry_at is None:
+            self.error = result.error
+        else:
+            self.trouble.log_retry(self._what)
 
 
 class Phase(Enum):

@@ -1,4 +1,4 @@
-"""Written batches become durable: at once, or when a sink that buffers is flushed (rules 1 and 3)."""
+"""Makes written batches durable: at once, or when a sink that buffers is flushed."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -6,9 +6,30 @@ from functools import partial
 from faucet_tui.core.durations import format_duration
 from faucet_tui.engine.board import Board
 from faucet_tui.engine.jobs import Ends, Job, Result
-from faucet_tui.engine.lanes import DEADLINE, Lanes
 from faucet_tui.engine.partition import Partition, Pending
 from faucet_tui.engine.retry import PATIENCE, RetryPolicy, Trouble
+
+DEADLINE = 60.0
+"""Seconds that a write or flush may take before it is interrupted."""
+
+
+class Lanes:
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.free = list(reversed(range(count)))
+
+    @property
+    def busy(self) -> list[int]:
+        return [lane for lane in range(self.count) if lane not in self.free]
+
+    def take(self) -> int:
+        return self.free.pop()
+
+    def give_back(self, lane: int) -> None:
+        self.free.append(lane)
+
+
+# Written batches become durable: at once, or when a sink that buffers is flushed (rules 1 and 3).
 
 
 class Flushing:

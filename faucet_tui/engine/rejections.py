@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from faucet_tui.config.pipeline import Pipeline
+from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.core.text import counted
 from faucet_tui.engine.board import Board
 from faucet_tui.engine.partition import Partition, Pending

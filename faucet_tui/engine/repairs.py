@@ -3,7 +3,7 @@
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, nearest
-from faucet_tui.data.letters import Rejected
+from faucet_tui.data.dead_letters import Rejected
 from faucet_tui.data.source import Position
 from faucet_tui.engine.flow import Flow, Phase
 from faucet_tui.engine.partition import Partition, Pending

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from random import Random
 
-from faucet_tui.config.settings import Retry
+from faucet_tui.config.models.settings import Retry
 from faucet_tui.core.errors import HopelessError, RecordError, TransientError, explain
 
 log = logging.getLogger(__name__)

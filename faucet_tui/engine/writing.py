@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from faucet_tui.config.pipeline import Pipeline
+from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.data.batch import BATCH_BYTES
 from faucet_tui.data.sink import Write
 from faucet_tui.engine.board import Board
-from faucet_tui.engine.dead_lettering import DeadLettering
+from faucet_tui.engine.dead_letters import DeadLettering
+from faucet_tui.engine.flushing import DEADLINE, Lanes
 from faucet_tui.engine.jobs import Ends, Job, Result
-from faucet_tui.engine.lanes import DEADLINE, Lanes
 from faucet_tui.engine.partition import Partition, Pending
-from faucet_tui.engine.parts import Part
+from faucet_tui.engine.payload import Part
 from faucet_tui.engine.retry import PATIENCE, RetryPolicy, Trouble
 from faucet_tui.engine.sequence import FileSequence
 

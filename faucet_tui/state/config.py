@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from faucet_tui.core.blocks import Block, PathText, Severity
-from faucet_tui.core.loading import load
+from faucet_tui.core.resources import load
 from faucet_tui.state.database import Database
 from faucet_tui.state.postgres_url import POSTGRES_EXTRA, PostgresUrl
 

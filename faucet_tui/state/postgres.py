@@ -15,10 +15,9 @@ import psycopg
 from faucet_tui.core.errors import FaucetError, HopelessError, TransientError
 from faucet_tui.state.config import PostgresStateConfig
 from faucet_tui.state.database import Database
-from faucet_tui.state.postgres_link import Connection, connect, set_up_session, translating
+from faucet_tui.state.migrations import VERSION, erase_secrets, migrate, stored_version
+from faucet_tui.state.postgres_connection import Connection, connect, set_up_session, translating, watched
 from faucet_tui.state.postgres_url import describe
-from faucet_tui.state.postgres_watch import watched
-from faucet_tui.state.schema import VERSION, erase_secrets, migrate, stored_version
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from faucet_tui.core.locks import FileLock, is_held
 from faucet_tui.core.sqlite_errors import is_locked, words_of
 from faucet_tui.state.config import FileStateConfig, MemoryStateConfig
 from faucet_tui.state.database import Database
-from faucet_tui.state.schema import erase_secrets, migrate
+from faucet_tui.state.migrations import erase_secrets, migrate
 
 _LOCK_WAIT_SECONDS = 10
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from faucet_tui.core.loading import load
+from faucet_tui.core.resources import load
 from faucet_tui.data.batch import Batch
 from faucet_tui.transforms.config import TransformConfig
 

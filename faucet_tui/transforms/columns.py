@@ -1,4 +1,4 @@
-"""Tabular records between transforms. A column that no transform touches is passed on as it came."""
+"""Holds a batch between transforms: as columns, or as records where their fields differ."""
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,14 +12,50 @@ import pyarrow as pa
 from faucet_tui.data.arrow_to_json import encode_columns
 from faucet_tui.data.arrow_types import Array, Type, is_json, plain, without_columns
 from faucet_tui.data.batch import Batch, Record, Rows, estimated_bytes
-from faucet_tui.data.from_arrow import converting, values_of
+from faucet_tui.data.from_arrow import converting, salvaged_values, values_of
+from faucet_tui.data.json_batch import rows_of
 from faucet_tui.data.row_batch import RowBatch
-from faucet_tui.data.stand_ins import salvaged_values
 from faucet_tui.data.table_batch import TableBatch
 from faucet_tui.data.to_arrow import array_of
-from faucet_tui.transforms.records import RecordList
+from faucet_tui.data.values import json_lines
 
 ARROW_TYPES: Mapping[type, Type] = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+
+
+class RecordList(Batch):
+    def __init__(self, records: Sequence[Record]) -> None:
+        self.held = records
+        """The records themselves, which nothing may change."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.held)
+
+    @property
+    def nbytes(self) -> int:
+        return estimated_bytes(
+            self.held, lambda one: sys.getsizeof(one) + sum(map(sys.getsizeof, one.values()))
+        )
+
+    def json_lines(self) -> bytes:
+        return json_lines(self.held)
+
+    def records(self) -> list[Record]:
+        return list(map(dict, self.held))
+
+    def tuples(self) -> list[Rows]:
+        return rows_of(self.held)
+
+    def table(self) -> "pa.Table":
+        from faucet_tui.data.to_arrow import table_of_records
+
+        return table_of_records(self.held)
+
+    def _slice(self, start: int, stop: int) -> "RecordList":
+        return RecordList(self.held[start:stop])
+
+
+# Tabular records between transforms. A column that no transform touches is passed on as it came.
 
 
 class Column(NamedTuple):

@@ -66,7 +66,7 @@ class HashConfig(TransformConfig):
     """Replaces values with their digests, which can still be joined on."""
 
     type_name = "hash"
-    implementation = "faucet_tui.transforms.hashing:Hash"
+    implementation = "faucet_tui.transforms.fields:Hash"
 
     fields: Annotated[list[str], Field(min_length=1, examples=[["email"]])]
     """The fields to hash. Null stays null, and what is not text is hashed as its JSON."""

@@ -79,7 +79,7 @@ class FlattenConfig(TransformConfig):
     """Lifts the fields of nested objects to the top. Arrays stay as they are."""
 
     type_name = "flatten"
-    implementation = "faucet_tui.transforms.flatten:Flatten"
+    implementation = "faucet_tui.transforms.keys:Flatten"
 
     separator: str = "__"
     """What joins an object's name to those of its fields."""

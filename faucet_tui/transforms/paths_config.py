@@ -36,7 +36,7 @@ class FilterConfig(TransformConfig):
     """Keeps the records that pass a test."""
 
     type_name = "filter"
-    implementation = "faucet_tui.transforms.filtering:Filter"
+    implementation = "faucet_tui.transforms.paths:Filter"
 
     path: Annotated[FieldPath, Field(examples=["status"])]
     """The field to test: `status`, `customer.plan` or `$['a.b']`."""
@@ -62,7 +62,7 @@ class ExplodeConfig(TransformConfig):
     """Makes one record of each element of an array."""
 
     type_name = "explode"
-    implementation = "faucet_tui.transforms.explode:Explode"
+    implementation = "faucet_tui.transforms.paths:Explode"
 
     path: Annotated[FieldPath, Field(examples=["lines"])]
     """The array: `lines`, `order.lines` or `$['a.b']`."""

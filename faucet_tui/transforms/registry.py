@@ -1,6 +1,6 @@
 """Which transforms exist. A model is imported only when it is asked for."""
 
-from faucet_tui.core.loading import load
+from faucet_tui.core.resources import load
 from faucet_tui.transforms.config import TransformConfig
 
 _MODELS = {

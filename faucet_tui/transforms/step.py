@@ -1,8 +1,9 @@
 """What the transforms share: each says what it does to one record, and to whole columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from datetime import date, time
 from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
@@ -11,13 +12,30 @@ from faucet_tui.core.errors import RecordError
 from faucet_tui.core.text import shorten
 from faucet_tui.data.batch import Batch, Record
 from faucet_tui.data.json_batch import JsonBatch
-from faucet_tui.data.values import json_text
-from faucet_tui.transforms.columns import ColumnBatch
+from faucet_tui.data.values import cell_text, json_text
+from faucet_tui.transforms.columns import ColumnBatch, RecordList
 from faucet_tui.transforms.config import TransformConfig
-from faucet_tui.transforms.records import RecordList
+
+MISSING: Any = object()
+"""What a path finds where there is no field, which is not null."""
+
+_TEXT_IN_JSON = (date, time, bytes)
 
 Config = TypeVar("Config", bound=TransformConfig)
 Value = TypeVar("Value")
+
+
+def as_json_has_it(value: Any) -> Any:
+    """Dates and bytes as their text, so that a config means the same behind every source."""
+    return cell_text(value) if isinstance(value, _TEXT_IN_JSON) else value
+
+
+def follow(value: Any, keys: Sequence[str]) -> Any:
+    for key in keys:
+        if not isinstance(value, dict):
+            return MISSING
+        value = value.get(key, MISSING)
+    return value
 
 
 class Step(ABC, Generic[Config]):

@@ -11,7 +11,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, generate_latest
 
-from faucet_tui.config.settings import Address
+from faucet_tui.config.models.settings import Address
 from faucet_tui.control.messages import RunSnapshot
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError, explain

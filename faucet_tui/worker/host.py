@@ -1,4 +1,4 @@
-"""The process around a piece of work. The work has a thread; the main one takes signals and reports."""
+"""Hosts a run in its process: the work has a thread, and the main thread takes signals and reports."""
 
 import logging
 import os
@@ -7,16 +7,16 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 from typing import NoReturn, Protocol
 
 from msgspec.structs import replace
 
-from faucet_tui.config.pipeline import Pipeline
-from faucet_tui.config.settings import Address
+from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.config.models.settings import Address
 from faucet_tui.control.messages import (
     Command,
     Look,
@@ -31,22 +31,71 @@ from faucet_tui.control.messages import (
 )
 from faucet_tui.control.records import RUN_ID_VARIABLE, new_run_id
 from faucet_tui.control.runs import list_runs
-from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.errors import FaucetError, RefusedError, explain
 from faucet_tui.core.secrets import scrub
-from faucet_tui.worker.failing import failed
-from faucet_tui.worker.journal import Journal
-from faucet_tui.worker.pace import Pace
-from faucet_tui.worker.presence import Presence
-from faucet_tui.worker.stopwatch import Stopwatch
-from faucet_tui.worker.terminal import Terminal
+from faucet_tui.worker.control_socket import Presence
+from faucet_tui.worker.run_log import Journal, Terminal
 
 log = logging.getLogger(__name__)
+
+
+# One that goes on while the machine sleeps. On macOS, CLOCK_MONOTONIC does.
+_STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+_JUMP = 1.0
 
 _BEAT = 0.2
 _KEPT_REPAIRS = 100
 _STORE_EVERY = 2.0
 _SECOND_INTERRUPT_AFTER = 0.5
 """One Ctrl-C can arrive twice, through a wrapper and from the terminal."""
+
+
+def failed(error: BaseException, progress: Callable[[], Progress]) -> Progress:
+    """Keeps the figures so far, if the work can still give them. Only an unexpected error is logged."""
+    if not isinstance(error, FaucetError | OSError):
+        log.error("internal error", exc_info=error)
+    try:
+        so_far = progress()
+    except Exception:
+        so_far = Progress()
+    remedies = list(error.remedies) if isinstance(error, RefusedError) else []
+    return replace(so_far, state="failed", error=explain(error), remedies=remedies)
+
+
+class Pace:
+    """For a chore that is done `every` so many seconds, or less often so as to use only `share` of a core."""
+
+    def __init__(self, every: float, share: float) -> None:
+        self._every = every
+        self._share = share
+        self._due_at = time.monotonic() + every
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._due_at
+
+    @contextmanager
+    def doing(self) -> Iterator[None]:
+        began = time.thread_time()
+        yield
+        self._due_at = time.monotonic() + max(self._every, (time.thread_time() - began) / self._share)
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._began = time.clock_gettime(_STEADY)
+        self._started_at = time.time()
+
+    def read(self) -> tuple[float, float]:
+        """The start and the present, in Unix time."""
+        before, now, after = time.clock_gettime(_STEADY), time.time(), time.clock_gettime(_STEADY)
+        # The thread may have waited between the readings, which is no jump.
+        if not before - _JUMP <= self._began + now - self._started_at <= after + _JUMP:
+            self._started_at = now - (after - self._began)
+        return min(self._started_at, now), now
+
+
+# The process around a piece of work. The work has a thread; the main one takes signals and reports.
 
 
 class Work(Protocol):

@@ -1,21 +1,98 @@
-"""`run`: a config's rows, each started as soon as its dependencies and `execution` allow."""
+"""Runs a config's matrix rows, each as soon as its dependencies and `execution` allow."""
 
 import logging
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
 from queue import SimpleQueue
 
-from faucet_tui.config.pipeline import Pipeline
-from faucet_tui.control.messages import Progress, Repair, Steer
+from msgspec.structs import replace as replace_fields
+
+from faucet_tui.config.clock import Clock
+from faucet_tui.config.loader import Loaded
+from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.control.messages import PartitionSnapshot, Progress, Repair, RunState, Steer
 from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.core.text import counted
-from faucet_tui.worker.journal import about_row
-from faucet_tui.worker.live_run import LiveRun
-from faucet_tui.worker.merging import merged
-from faucet_tui.worker.row_run import RowRun
+from faucet_tui.state.config import FileStateConfig
+from faucet_tui.worker.row_run import LiveRun, RowRun
+from faucet_tui.worker.run_log import about_row
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Overrides:
+    now: datetime
+    state_path: Path | None = None
+    dry_run: bool = False
+    limit: int | None = None
+
+    def pipeline(self, row: Loaded) -> Pipeline:
+        try:
+            pipeline = replace(row.pipeline(Clock(self.now)), dry_run=self.dry_run, limit=self.limit)
+        except FaucetError as error:
+            if len(row.rows) == 1:
+                raise
+            raise FaucetError(f"row {row.row_id}: {error}") from None
+        if self.state_path and isinstance(pipeline.state, FileStateConfig):
+            pipeline = replace(pipeline, state=FileStateConfig(path=str(self.state_path)))
+        # The address is the live run's, and what watches it must not count a trial's rows.
+        return replace(pipeline, admin=None) if pipeline.trial else pipeline
+
+    def notices(self, pipelines: Sequence[Pipeline]) -> list[str]:
+        others = {each.state.type_name for each in pipelines if not isinstance(each.state, FileStateConfig)}
+        if not self.state_path:
+            return []
+        return [f"--state-path moves only a file store, so the {kind} one is used" for kind in sorted(others)]
+
+
+def merged(parts: Sequence[Progress]) -> Progress:
+    """Each part has one row. No remedy is kept of several: a flag would apply to the other rows too."""
+    if len(parts) == 1:
+        return parts[0]
+    live = [part for part in parts if part.live]
+    errors = [f"row {part.rows[0].id}: {part.error}" for part in parts if part.error]
+    return Progress(
+        state=_state(parts),
+        error="\n".join(errors) or None,
+        rows_read=sum(part.rows_read for part in parts),
+        rows_written=sum(part.rows_written for part in parts),
+        dead_letters=sum(part.dead_letters for part in parts),
+        read_rate=_of_known(sum, (part.read_rate for part in live)),
+        write_rate=_of_known(sum, (part.write_rate for part in live)),
+        partitions=[partition for part in parts for partition in _partitions(part)],
+        rows=[row for part in parts for row in part.rows],
+        unacknowledged_s=_of_known(max, (part.unacknowledged_s for part in live)),
+        last_commit_s=_of_known(max, (part.last_commit_s for part in live or parts)),
+        drain_left_s=_of_known(max, (part.drain_left_s for part in live)),
+        abandoned_batches=sum(part.abandoned_batches for part in parts),
+        dry_run=parts[0].dry_run,
+        limit=parts[0].limit,
+    )
+
+
+def _state(parts: Sequence[Progress]) -> RunState:
+    states = {part.rows[0].state for part in parts}
+    if not any(part.live for part in parts):
+        return "failed" if "failed" in states else "completed" if states == {"completed"} else "stopped"
+    if states <= {"queued", "starting"}:
+        return "starting"
+    return "draining" if "draining" in states and not states & {"starting", "running"} else "running"
+
+
+def _partitions(part: Progress) -> Sequence[PartitionSnapshot]:
+    if part.live:
+        return part.partitions
+    # Its row has ended while others may go on, so nothing of it moves or counts down.
+    return [replace_fields(partition, rate=None, fails_in_s=None) for partition in part.partitions]
+
+
+def _of_known(combine: Callable[[list[float]], float], values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return combine(known) if known else None
 
 
 class Matrix:

@@ -1,14 +1,177 @@
-"""The life of one row: queued, then skipped or run."""
+"""Runs one matrix row on the engine, from its saved positions and under its lock."""
 
+import logging
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from socket import gethostname
 
 from msgspec.structs import replace
 
-from faucet_tui.config.pipeline import Pipeline
-from faucet_tui.control.messages import Progress, RowProgress, RowState
+from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.control.messages import Progress, Repair, RowProgress, RowState
+from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.core.secrets import scrub
-from faucet_tui.worker.failing import failed
-from faucet_tui.worker.live_run import LiveRun
+from faucet_tui.core.text import counted
+from faucet_tui.data.inspection import offered
+from faucet_tui.engine.engine import Engine
+from faucet_tui.state.config import MemoryStateConfig
+from faucet_tui.state.database import Database
+from faucet_tui.state.fingerprint import changes
+from faucet_tui.state.positions import Positions
+from faucet_tui.worker.host import failed
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def scratch_store(pipeline: Pipeline) -> Iterator[Database]:
+    """A copy in memory of what the pipeline has saved, which may be locked and cleared like the original."""
+    with MemoryStateConfig().open() as scratch:
+        if pipeline.state.exists():
+            with pipeline.state.open() as database:
+                original, copy = Positions(database, pipeline.key), Positions(scratch, pipeline.key)
+                copy.save(original.load())
+                copy.adopt(original.fingerprint())
+        yield scratch
+
+
+def consequence(pipeline: Pipeline) -> str:
+    if pipeline.dry_run or pipeline.limit is None:
+        return "a dry run: nothing is written, and no position is saved"
+    rows = counted(pipeline.limit, "row")
+    if pipeline.replacing:
+        return f"--limit replaces all of {pipeline.sink.describe()} with at most {rows}"
+    return f"--limit writes at most {rows} and saves no position, so the next run writes them again"
+
+
+class _Continuing(Pipeline):
+    """Outside its group a source is read whole, yet what the group has written must not be replaced."""
+
+    @property
+    def replacing(self) -> bool:
+        return False
+
+
+def outside_its_group(pipeline: Pipeline, positions: Positions, *, restart: bool) -> Pipeline:
+    """Joining would take partitions from the live members. Puts the group's place into `positions`."""
+    source = pipeline.source
+    undisturbing, group_positions = offered(source, "preview_config"), offered(source, "group_positions")
+    if undisturbing is None or group_positions is None:
+        raise FaucetError(
+            f"--dry-run and --limit would disturb the other readers of {source.describe()}; "
+            "look at its rows with `faucet-tui preview`"
+        )
+    alone = undisturbing(source, pipeline.limit)
+    if not restart:
+        positions.save(group_positions(alone))
+    parts = {field.name: getattr(pipeline, field.name) for field in fields(pipeline)}
+    return _Continuing(**parts | {"source": alone})
+
+
+# One row of a `run`: the engine, on the row's saved positions and under its lock (rules 7 and 10).
+
+
+class LiveRun:
+    def __init__(self, pipeline: Pipeline, *, restart: bool = False, allow_changed: bool = False) -> None:
+        self._pipeline = pipeline
+        self._restart = restart
+        self._allow_changed = allow_changed
+        self._engine: Engine | None = None
+        self._stopping = threading.Event()
+
+    def check(self) -> None:
+        """Raises RefusedError if `run` would now. Changes nothing."""
+        pipeline = self._pipeline
+        if not pipeline.state.exists():
+            return
+        with pipeline.state.open() as database:
+            lock = _lock_name(pipeline)
+            if lock and not pipeline.dry_run and database.is_locked(lock):
+                raise _taken(pipeline)
+            self._refuse_changed(Positions(database, pipeline.key))
+
+    def run(self) -> Progress:
+        pipeline = self._pipeline
+        with scratch_store(pipeline) if pipeline.trial else pipeline.state.open() as database:
+            _lock(database, pipeline)
+            positions = Positions(database, pipeline.key)
+            self._reconcile(positions)
+            if pipeline.trial and pipeline.source.shared:
+                pipeline = outside_its_group(pipeline, positions, restart=self._restart)
+            saved = len(positions.load())
+            # A source that is told to restart forgets the positions that it keeps itself.
+            restart = self._restart and not pipeline.trial
+            self._engine = Engine(pipeline, positions=positions, may_create=not saved, restart=restart)
+            if self._stopping.is_set():
+                self._engine.stop()
+            resuming = f", from {counted(saved, 'saved position')}" if saved else ""
+            log.info("%s → %s%s", pipeline.source.describe(), pipeline.sink.describe(), resuming)
+            if pipeline.trial:
+                log.log(logging.INFO if pipeline.dry_run else logging.WARNING, "%s", consequence(pipeline))
+            return self._engine.run()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._engine:
+            self._engine.stop()
+
+    def repair(self, repair: Repair) -> str:
+        if self._engine is None:
+            raise FaucetError("the run has not started yet")
+        return self._engine.repair(repair)
+
+    def progress(self) -> Progress:
+        return self._engine.progress() if self._engine else Progress()
+
+    def _refuse_changed(self, positions: Positions) -> None:
+        if self._restart or self._allow_changed:
+            return
+        before = positions.fingerprint()
+        changed = changes(before, self._pipeline.fingerprint)
+        # A group's positions are its broker's, and what is known of them here is their fingerprint.
+        if changed and (positions.load() or (self._pipeline.source.shared and before)):
+            raise RefusedError(
+                "the pipeline has changed since its positions were saved:\n"
+                + "".join(f"  {line}\n" for line in changed)
+                + "Use --restart to read from the beginning, or --allow-changed to go on from there.",
+                ("--restart", "--allow-changed"),
+            )
+
+    def _reconcile(self, positions: Positions) -> None:
+        """Leave only the saved positions that apply to this run."""
+        pipeline = self._pipeline
+        self._refuse_changed(positions)
+        # A replaced output stands in for whatever the positions described.
+        if self._restart or pipeline.replacing:
+            positions.clear()
+        if not pipeline.replacing and changes(positions.fingerprint(), pipeline.fingerprint):
+            positions.adopt(pipeline.fingerprint)
+
+
+def _lock(database: Database, pipeline: Pipeline) -> None:
+    if (name := _lock_name(pipeline)) and not database.try_lock(name):
+        raise _taken(pipeline)
+
+
+def _lock_name(pipeline: Pipeline) -> str | None:
+    if not pipeline.source.shared:
+        return f"run {pipeline.key}"
+    return f"file {gethostname()} {file}" if (file := pipeline.sink.output_file) else None
+
+
+def _taken(pipeline: Pipeline) -> RefusedError:
+    if pipeline.source.shared:
+        return RefusedError(
+            f"another member of the group already writes {pipeline.sink.output_file}; "
+            "give each its own file, with a token such as ${env:MEMBER} in the path"
+        )
+    return RefusedError(
+        f"{pipeline.name} is already running on this state store; "
+        "watch it with `faucet-tui status`, or drain it with `faucet-tui stop`"
+    )
 
 
 class RowRun:

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from faucet_tui.backfill.executor import Report
+from faucet_tui.backfill.plan.planner import Request
+from faucet_tui.backfill.run.executor import Report
 from faucet_tui.control.messages import PartitionSnapshot, Progress
 from faucet_tui.core.errors import RefusedError
-from faucet_tui.planning.plan import Request
 from tests.support.backfills import BETWEEN, UPSERT, query
 from tests.support.coordinating import DONE, Scripted, coordinator_for, finish, stored
 from tests.support.processes import wait_until

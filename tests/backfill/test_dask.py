@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.backfill.dask_fitness import job_for, problem_here, remarks
-from faucet_tui.config.loading import require_config
+from faucet_tui.backfill.dask.preflight import job_for, problem_here, remarks
+from faucet_tui.config.loader import require_config
 from faucet_tui.core.errors import FaucetError
 from tests.support.backfills import (
     BETWEEN,
@@ -87,7 +87,7 @@ def test_a_worker_that_lacks_a_variable_is_named_before_the_launch_is_recorded(c
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):
-    monkeypatch.setattr("faucet_tui.backfill.dask.LEASE_SECONDS", 0.3)
+    monkeypatch.setattr("faucet_tui.backfill.dask.executor.LEASE_SECONDS", 0.3)
     address = f"tcp://127.0.0.1:{free_port()}"
     with pytest.raises(FaucetError, match=f"cannot reach the Dask scheduler at {address}"):
         executor_of(plan_of(*RANGE, scheduler=address))

@@ -12,20 +12,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from faucet_tui.backfill.admission import admit
-from faucet_tui.backfill.coordinator import Coordinator
-from faucet_tui.backfill.executor import Executor, Report
-from faucet_tui.backfill.summary import of_launch
-from faucet_tui.backfill.unit import _loaded, engine_for
+from faucet_tui.backfill.plan.request import NothingToDoError, Request
+from faucet_tui.backfill.plan.saved import plan_for, plan_of, reading_ledger
+from faucet_tui.backfill.run.admission import admit
+from faucet_tui.backfill.run.child import _loaded, engine_for
+from faucet_tui.backfill.run.coordinator import Coordinator
+from faucet_tui.backfill.run.executor import Executor, Report
+from faucet_tui.backfill.run.summary import of_launch
 from faucet_tui.cli import backfills
-from faucet_tui.config.choices import Choices
 from faucet_tui.config.clock import Clock
-from faucet_tui.config.loading import require_config
+from faucet_tui.config.loader import require_config
+from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.control.messages import Progress
 from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.engine.engine import Engine
-from faucet_tui.planning.request import NothingToDoError, Request
-from faucet_tui.planning.saved import plan_for, plan_of, reading_ledger
 from faucet_tui.state.ledger import Ledger
 from tests.support.backfills import BETWEEN, UPSERT, jsonl, loaded_ids, make_orders, query, sql, write_config
 from tests.support.postgres import postgres, postgres_url

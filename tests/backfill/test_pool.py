@@ -2,10 +2,9 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from faucet_tui.backfill.executor import Task
-from faucet_tui.backfill.pool import ProcessPool
-from faucet_tui.backfill.recipe import Recipe
-from faucet_tui.config.loading import require_config
+from faucet_tui.backfill.run.executor import Recipe, Task
+from faucet_tui.backfill.run.pool import ProcessPool
+from faucet_tui.config.loader import require_config
 from tests.support.backfills import gated_source, make_orders, plan_of
 from tests.support.processes import wait_until
 

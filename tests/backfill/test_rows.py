@@ -5,14 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.backfill.admission import check
-from faucet_tui.backfill.recipe import Recipe
-from faucet_tui.config.choices import Choices
-from faucet_tui.config.loading import require_config
+from faucet_tui.backfill.plan.planner import Request, aimed, make_plan
+from faucet_tui.backfill.plan.saved import plan_for, reading_ledger
+from faucet_tui.backfill.run.admission import check
+from faucet_tui.backfill.run.executor import Recipe
+from faucet_tui.config.loader import require_config
+from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.planning.aiming import aimed
-from faucet_tui.planning.plan import Request, make_plan
-from faucet_tui.planning.saved import plan_for, reading_ledger
 from tests.support.backfill_tab import TEN_DAYS, interrupted
 from tests.support.backfills import (
     BETWEEN,

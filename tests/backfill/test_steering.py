@@ -7,13 +7,13 @@ from datetime import date, timedelta
 
 import pytest
 
-from faucet_tui.backfill.executor import Report
-from faucet_tui.backfill.pool import ProcessPool
-from faucet_tui.backfill.summary import of_launch
-from faucet_tui.config.loading import require_config
+from faucet_tui.backfill.plan.planner import Request, make_plan
+from faucet_tui.backfill.run.executor import Report
+from faucet_tui.backfill.run.pool import ProcessPool
+from faucet_tui.backfill.run.summary import of_launch
+from faucet_tui.config.loader import require_config
 from faucet_tui.control.messages import Progress, RowProgress, RunSnapshot, StageEffort, Steer
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.planning.plan import Request, make_plan
 from faucet_tui.worker.metrics import RunCollector
 from tests.support.coordinating import DONE, TEN_DAYS, Scripted, coordinator_for, finish, stored
 from tests.support.processes import wait_until

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.config.loading import load_config
+from faucet_tui.config.loader import load_config
 from tests.support.processes import faucet
 
 TYPES = ("--source", "csv", "--sink", "sqlite")

@@ -6,8 +6,8 @@ from jsonschema import Draft7Validator
 from ruamel.yaml import YAML
 
 from faucet_tui.config.assist.starter import choices, starter
-from faucet_tui.config.spate.recognition import is_spates
-from faucet_tui.core.loading import bundled
+from faucet_tui.config.spate.detection import is_spates
+from faucet_tui.core.resources import bundled
 from tests.support.configs import CSV_TO_JSONL, MATRIX, SQLITE_BACKFILL, load
 from tests.support.processes import faucet
 

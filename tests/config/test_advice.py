@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from faucet_tui.config.diagnostics import ConfigFile
-from faucet_tui.config.excerpts import excerpt
+from faucet_tui.config.display import excerpt
+from faucet_tui.config.syntax.diagnostics import ConfigFile
 from tests.support.configs import CSV_TO_JSONL as CSV
 from tests.support.configs import SQLITE_BACKFILL as SQL
 from tests.support.configs import only, underlined, valid

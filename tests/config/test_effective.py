@@ -2,7 +2,7 @@ import json
 
 from ruamel.yaml import YAML
 
-from faucet_tui.config.effective import effective_yaml
+from faucet_tui.config.display import effective_yaml
 from faucet_tui.core import secrets
 from tests.support.configs import CSV_TO_JSONL as CSV
 from tests.support.configs import SQLITE_BACKFILL as SQL

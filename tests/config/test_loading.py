@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.config.loading import discover, load_config, read_text, require_config
+from faucet_tui.config.loader import discover, load_config, read_text, require_config
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.sizes import MIB
 from tests.support.configs import CSV_TO_JSONL as CSV

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.config.effective import effective_yaml
+from faucet_tui.config.display import effective_yaml
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.transforms.chain import chain
 from tests.support.configs import CSV_TO_JSONL, only, underlined, valid

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.config.keys import MAX_UNKNOWN_KEYS
-from faucet_tui.config.loading import load_config
+from faucet_tui.config.loader import load_config
+from faucet_tui.config.validate.keys import MAX_UNKNOWN_KEYS
 
 CONFIG = """\
 version: 1

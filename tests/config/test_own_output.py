@@ -1,6 +1,6 @@
 import pytest
 
-from faucet_tui.config.loading import load_config
+from faucet_tui.config.loader import load_config
 from tests.support.backfills import jsonl, write_config
 
 

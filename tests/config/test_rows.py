@@ -5,8 +5,8 @@ import pickle
 import pytest
 from ruamel.yaml import YAML
 
-from faucet_tui.config.effective import effective_yaml
-from faucet_tui.config.rows import Row
+from faucet_tui.config.display import effective_yaml
+from faucet_tui.config.models.matrix_rows import Row
 from faucet_tui.core.errors import FaucetError
 from tests.support.configs import CSV_TO_JSONL as CSV
 from tests.support.configs import MATRIX, load, only, underlined, valid

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faucet_tui.config import shapes
-from faucet_tui.config.assist.meanings import meanings
-from faucet_tui.config.document import Document
+from faucet_tui.config.assist.field_info import meanings
+from faucet_tui.config.models import introspect
+from faucet_tui.config.models.document import Document
+from faucet_tui.config.spate.detection import is_spates
 from faucet_tui.config.spate.document import SpateDocument
-from faucet_tui.config.spate.recognition import is_spates
 from faucet_tui.core.secrets import scrub
 from tests.support.configs import CSV_TO_JSONL, load, only, underlined, valid
 from tests.support.processes import faucet
@@ -361,8 +361,8 @@ def test_every_key_has_help():
     waiting = [SpateDocument]
     while waiting:
         model = waiting.pop()
-        for name, field in shapes.fields(model).items():
+        for name, field in introspect.fields(model).items():
             assert meanings(model)[field.alias or name], f"{model.__name__}.{name}"
-            waiting += shapes.blocks(field.annotation) or shapes.blocks(
-                shapes.below(field.annotation, None, 0)
+            waiting += introspect.blocks(field.annotation) or introspect.blocks(
+                introspect.below(field.annotation, None, 0)
             )

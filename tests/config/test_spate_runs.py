@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.core.loading import bundled
+from faucet_tui.core.resources import bundled
 from tests.support.clickhouse import PASSWORD, USER, clickhouse  # noqa: F401
 from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
 from tests.support.processes import faucet, wait_until

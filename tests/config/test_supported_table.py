@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.config import upstream
-from faucet_tui.config.document import Document, MatrixRow, Stages
-from faucet_tui.config.kinds import model_of, type_names
-from faucet_tui.config.settings import Execution, Resilience
+from faucet_tui.config.models import upstream
+from faucet_tui.config.models.document import Document, MatrixRow, Stages
+from faucet_tui.config.models.registry import model_of, type_names
+from faucet_tui.config.models.settings import Execution, Resilience
 
 PAGE = Path(__file__).parents[2] / "docs" / "faucet-stream.md"
 

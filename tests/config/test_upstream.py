@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from faucet_tui.config import upstream
-from faucet_tui.config.kinds import model_of, type_names
-from faucet_tui.config.shapes import fields
+from faucet_tui.config.models import upstream
+from faucet_tui.config.models.introspect import fields
+from faucet_tui.config.models.registry import model_of, type_names
 from tests.support.configs import load
 
 CONNECTOR_KEYS = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.config.effective import effective_yaml
+from faucet_tui.config.display import effective_yaml
 from faucet_tui.core.secrets import scrub
 from faucet_tui.state.fingerprint import changes, without_secrets
 from tests.support import postgres

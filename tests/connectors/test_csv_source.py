@@ -3,11 +3,10 @@ from unittest import mock
 
 import pytest
 
-from faucet_tui.connectors.csv import decoder
 from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.connectors.csv.grammar import COLUMN_LIMIT, Grammar
-from faucet_tui.connectors.csv.parsing import RegularBatch
-from faucet_tui.connectors.files import cursor
+from faucet_tui.connectors.csv.source import RegularBatch
+from faucet_tui.connectors.files import reader
 from faucet_tui.core.errors import FaucetError
 from tests.support.connectors import opened_source, polls, records_of
 
@@ -16,7 +15,7 @@ CLEAN = [{"id": "1", "name": "Zoë"}, {"id": "2", "name": "b"}]
 
 @pytest.fixture(autouse=True)
 def small_files_go_to_arrow(monkeypatch):
-    monkeypatch.setattr(decoder, "_WORTH_ARROW", 1)
+    monkeypatch.setattr("faucet_tui.connectors.csv.source._WORTH_ARROW", 1)
 
 
 def all_polls(content, **keys):
@@ -35,7 +34,7 @@ def sifted(some_polls):
 
 
 def window_of(size):
-    return mock.patch.multiple(cursor, BATCH_BYTES=size, _SMALLEST_WINDOW=size)
+    return mock.patch.multiple(reader, BATCH_BYTES=size, _SMALLEST_WINDOW=size)
 
 
 def test_cells_arrive_unchanged_d1():
@@ -186,7 +185,7 @@ def test_long_column_names_make_batches_shorter():
 
 
 def test_bad_records_come_a_bounded_number_at_a_time(monkeypatch):
-    monkeypatch.setattr(decoder, "MOST_SIFTED", 4)
+    monkeypatch.setattr("faucet_tui.connectors.csv.source.MOST_SIFTED", 4)
     assert [len(poll.bad) for poll in all_polls("a,b\n" + "x\n" * 10)] == [4, 4, 2]
 
 
@@ -215,5 +214,5 @@ def test_a_block_is_parsed_late_only_if_every_line_is_a_good_row(odd, monkeypatc
     found = all_polls(content)
     assert any(isinstance(poll.batch, RegularBatch) for poll in found) == (odd == b'2,"x"\n')
     assert all(poll.batch.rows == len(poll.batch.records()) for poll in found if poll.batch)
-    monkeypatch.setattr(decoder, "_WORTH_ARROW", 10**6)
+    monkeypatch.setattr("faucet_tui.connectors.csv.source._WORTH_ARROW", 10**6)
     assert sifted(found) == sifted(all_polls(content))

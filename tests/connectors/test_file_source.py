@@ -6,8 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from faucet_tui.connectors.files.matching import closed_folders
-from faucet_tui.connectors.files.tracker import KEPT_OPEN
+from faucet_tui.connectors.files.globs import closed_folders
+from faucet_tui.connectors.files.tracking import KEPT_OPEN
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.batch import BATCH_BYTES
 from faucet_tui.data.source import NoData

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from faucet_tui.connectors.files.cursor import Cursor
+from faucet_tui.connectors.files.reader import Cursor
 from faucet_tui.data.source import NoData
 from tests.support.connectors import opened_source, records_of
 

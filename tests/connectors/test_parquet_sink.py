@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from faucet_tui.connectors.parquet.config import ParquetSinkConfig
-from faucet_tui.connectors.parquet.staged_file import GROUP_BYTES
+from faucet_tui.connectors.parquet.sink import GROUP_BYTES
 from faucet_tui.core.errors import FaucetError, RecordError, RefusedError
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.sink import Opening

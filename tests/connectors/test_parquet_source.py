@@ -5,7 +5,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from faucet_tui.connectors.parquet import reading
 from faucet_tui.connectors.parquet.config import ParquetDestination, ParquetFiles
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.batch import BATCH_BYTES
@@ -78,8 +77,8 @@ def test_batches_are_bounded_when_long_values_repeat_after_short_ones(nest):
     "items", [[0] * 200_000, ["x" * 2000] * 1000, ["x" * 2**21]], ids=["runs", "repeats", "long"]
 )
 def test_a_row_that_would_fill_the_memory_is_refused_unless_its_column_is_left_out(items, monkeypatch):
-    monkeypatch.setattr(reading, "LARGEST_ROW", 2**20)
-    monkeypatch.setattr(reading, "_LARGEST_BATCH", 2**17)
+    monkeypatch.setattr("faucet_tui.connectors.parquet.reader.LARGEST_ROW", 2**20)
+    monkeypatch.setattr("faucet_tui.connectors.parquet.reader._LARGEST_BATCH", 2**17)
     pq.write_table(pa.table({"id": [1], "items": [items]}), NAME, compression="zstd")
     assert Path(NAME).stat().st_size < 10_000
     with pytest.raises(FaucetError, match=r"parquet: a row of row group 0 can take .*`columns`"):

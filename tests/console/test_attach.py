@@ -6,7 +6,7 @@ import pytest
 
 from faucet_tui.console.attach import app as attach
 from faucet_tui.console.themes import load_themes
-from faucet_tui.control.remote.endpoint import Endpoint
+from faucet_tui.control.remote.scraper import Endpoint
 from tests.support.metrics import FAUCET_PAGE, full_snapshot, page_of, serving, spate_page
 from tests.support.processes import faucet
 from tests.support.servers import free_port

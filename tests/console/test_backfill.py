@@ -5,13 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from faucet_tui.backfill.plan.planner import Request, make_plan
 from faucet_tui.console.app import Console
-from faucet_tui.console.backfill.grid import WindowGrid
-from faucet_tui.console.backfill.layouts import lay_out
+from faucet_tui.console.backfill.heatmap import WindowGrid, lay_out
 from faucet_tui.console.backfill.tab import BackfillTab
 from faucet_tui.console.themes import load_themes
 from faucet_tui.control.messages import BackfillSnapshot
-from faucet_tui.planning.plan import Request, make_plan
 from tests.support.backfill_tab import APPENDING, CONFIG, TEN_DAYS, config, fill, interrupted, record
 from tests.support.tabs import (
     HOSTILE,

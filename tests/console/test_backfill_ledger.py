@@ -4,9 +4,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from faucet_tui.console.backfill.layouts import lay_out
+from faucet_tui.backfill.plan.planner import Request, make_plan
+from faucet_tui.console.backfill.heatmap import lay_out
 from faucet_tui.console.backfill.tab import BackfillTab
-from faucet_tui.planning.plan import Request, make_plan
 from faucet_tui.state.ledger import UnitSpanRecord
 from tests.support.backfill_tab import CONFIG, TEN_DAYS, config, fill, interrupted, record
 from tests.support.tabs import Frame, screen_text, until, words

@@ -3,11 +3,11 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
+from faucet_tui.backfill.plan.planner import Request, make_plan
 from faucet_tui.console.backfill.tab import BackfillTab
-from faucet_tui.console.facts import run_facts
+from faucet_tui.console.status_bars import run_facts
 from faucet_tui.control.launch import launch
 from faucet_tui.control.messages import BackfillSnapshot, PartitionSnapshot, Steer
-from faucet_tui.planning.plan import Request, make_plan
 from tests.support.backfill_tab import TEN_DAYS, config, record
 from tests.support.backfills import sql
 from tests.support.console import console
@@ -23,7 +23,7 @@ def live(plan, states, partitions=(), **more):
 
 @pytest.mark.thorough
 async def test_each_of_two_live_backfills_is_watched_opened_and_steered(monkeypatch):
-    monkeypatch.setattr("faucet_tui.console.backfill.steering._ECHO_S", 3600)
+    monkeypatch.setattr("faucet_tui.console.backfill.workers._ECHO_S", 3600)
     loaded, app = config(), Frame(BackfillTab())
     march, april = make_plan(loaded, TEN_DAYS), make_plan(loaded, Request("2026-04-01", "2026-04-04"))
     partitions = [

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from faucet_tui.console.actions import ACTIONS
-from faucet_tui.console.guides import GUIDES
+from faucet_tui.console.help import GUIDES
 from faucet_tui.control.messages import PartitionSnapshot
 from tests.support.console import console, write_config
 from tests.support.tabs import run_snapshot

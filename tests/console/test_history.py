@@ -8,16 +8,15 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from faucet_tui.config.loading import require_config
-from faucet_tui.console.alerts import TOGETHER_S, Alerts
-from faucet_tui.console.drift import drift
-from faucet_tui.console.facts import facts
-from faucet_tui.console.title import TerminalTitle, title_of
-from faucet_tui.console.watcher import RunsSeen, RunWatcher
+from faucet_tui.config.loader import require_config
+from faucet_tui.console.config_checks import drift
+from faucet_tui.console.notifications import TOGETHER_S, Alerts, TerminalTitle, title_of
+from faucet_tui.console.run_watcher import RunsSeen, RunWatcher
+from faucet_tui.console.status_bars import facts
 from faucet_tui.control import runs
 from faucet_tui.control.messages import BackfillSnapshot, LogLine, PartitionSnapshot, Repaired, RowProgress
 from faucet_tui.control.records import RunFiles
-from faucet_tui.control.settings import recorded_settings
+from faucet_tui.control.run_settings import recorded_settings
 from faucet_tui.core.locks import FileLock
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config

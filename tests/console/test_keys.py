@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from faucet_tui.console.keymap import load_keys, remappable, spelled
-from faucet_tui.console.settings import keys_file
+from faucet_tui.console.preferences import keys_file
 from faucet_tui.control.messages import PartitionSnapshot
 from tests.support.console import console, write_config
 from tests.support.tabs import run_snapshot

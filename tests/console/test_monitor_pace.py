@@ -3,8 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from faucet_tui.console.monitor.figures import History, Lag, can_wait, lag_slope
-from faucet_tui.console.monitor.pace import outlook, verdict
+from faucet_tui.console.monitor.statistics import History, Lag, can_wait, lag_slope, outlook, verdict
 from faucet_tui.control.messages import PartitionSnapshot, RowProgress, StageEffort
 from tests.support.tabs import run_snapshot
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from faucet_tui.console import watcher
+from faucet_tui.backfill.plan.planner import Request, make_plan
+from faucet_tui.console import run_watcher
 from faucet_tui.control.messages import Blocker, LogLine, PartitionSnapshot, RowProgress
-from faucet_tui.planning.plan import Request, make_plan
 from tests.support.backfill_tab import CONFIG, config, record
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config
@@ -132,8 +132,8 @@ async def test_the_config_tab_with_an_error():
 
 async def test_the_monitor_with_a_stall(monkeypatch):
     run = stalled_run()
-    monkeypatch.setattr(watcher, "list_runs", lambda *_, **__: [replace(run, log=[])])
-    monkeypatch.setattr(watcher, "look", lambda _, __, after=0: replace(run, log=run.log[after:]))
+    monkeypatch.setattr(run_watcher, "list_runs", lambda *_, **__: [replace(run, log=[])])
+    monkeypatch.setattr(run_watcher, "look", lambda _, __, after=0: replace(run, log=run.log[after:]))
     async with console(write_config(CONFIG)) as user:
         await matches(user, "monitor")
 

@@ -6,10 +6,10 @@ import pytest
 from textual.color import Color, rgb_to_lab
 
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.settings import read_entries, theme_files, themes_folder
+from faucet_tui.console.preferences import read_entries, theme_files, themes_folder
 from faucet_tui.console.themes import load_themes, remember_theme
 from faucet_tui.core.folders import config_folder
-from faucet_tui.core.loading import bundled
+from faucet_tui.core.resources import bundled
 from tests.support.console import console, write_config
 
 BUILT_IN = [path.stem for path in theme_files(bundled("themes"))]

@@ -2,11 +2,9 @@ import base64
 
 import pytest
 
-from faucet_tui.control.remote import endpoint
-from faucet_tui.control.remote.endpoint import Endpoint
-from faucet_tui.control.remote.following import Follower
-from faucet_tui.control.remote.series import Series
-from faucet_tui.control.remote.translating import translate
+from faucet_tui.control.remote import scraper
+from faucet_tui.control.remote.metrics import Series, translate
+from faucet_tui.control.remote.scraper import Endpoint, Follower
 from faucet_tui.core.errors import FaucetError
 from tests.support.metrics import FAUCET_PAGE, full_snapshot, page_of, serving, spate_page
 from tests.support.servers import free_port
@@ -163,11 +161,11 @@ async def test_each_failure_to_fetch_says_its_cause(monkeypatch):
 
     assert await cause(f"127.0.0.1:{free_port()}") == "Connection refused"
     with serving("x" * 2000) as server:
-        monkeypatch.setattr(endpoint, "MOST_BYTES", 1024)
+        monkeypatch.setattr(scraper, "MOST_BYTES", 1024)
         assert "larger than the limit" in await cause(server.address)
         for server.status, words in ((302, "not followed"), (401, "password"), (503, "HTTP 503")):
             assert words in await cause(server.address)
         assert {path for path, _ in server.requests} == {"/metrics"}
-        monkeypatch.setattr(endpoint, "PATIENCE_S", 0.05)
+        monkeypatch.setattr(scraper, "PATIENCE_S", 0.05)
         server.answering.clear()
         assert await cause(server.address) == "no answer within 50ms"

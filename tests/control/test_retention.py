@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.control import retention
+from faucet_tui.control import records
 from faucet_tui.control.messages import LogLine, Repaired
 from faucet_tui.control.records import RunFiles
 from faucet_tui.control.runs import list_runs
@@ -15,7 +15,7 @@ CONFIG = Path("orders.yaml")
 
 
 def kept():
-    retention.prune(CONFIG)
+    records.prune(CONFIG)
     return [run.id for run in list_runs(CONFIG)]
 
 
@@ -32,7 +32,7 @@ def test_neither_refusals_nor_successes_push_out_a_failure():
 
 
 def test_bytes_are_bounded_but_a_live_run_the_last_failure_and_written_rows_stay(monkeypatch):
-    monkeypatch.setattr(retention, "KEPT_BYTES", 35_000)
+    monkeypatch.setattr(records, "KEPT_BYTES", 35_000)
     log = [LogLine(1, 0, "INFO", "x" * 10_000)]
     store("live", 0, log=log)
     store("crashed", 1, log=log)

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from random import Random
 
-from faucet_tui.config.pipeline import DeadLetterQueue, Pipeline
-from faucet_tui.config.settings import Backpressure, Checkpoint, Retry
+from faucet_tui.config.models.pipeline import DeadLetterQueue, Pipeline
+from faucet_tui.config.models.settings import Backpressure, Checkpoint, Retry
 from faucet_tui.connectors.jsonl.config import JsonlSinkConfig, JsonlSourceConfig
 from faucet_tui.core.errors import TransientError
 from faucet_tui.data.row_batch import RowBatch

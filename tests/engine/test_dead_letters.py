@@ -5,7 +5,7 @@ import math
 import pytest
 
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
-from faucet_tui.data.letters import Origin, Rejected, envelopes
+from faucet_tui.data.dead_letters import Origin, Rejected, envelopes
 from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.values import json_text
 from tests.engine.simulation import Records, World

@@ -3,9 +3,9 @@
 import pytest
 
 from faucet_tui.core.errors import TransientError
-from faucet_tui.engine import budget, flow, retry
-from faucet_tui.engine.budget import Budget
-from faucet_tui.engine.committing import Committing
+from faucet_tui.engine import board, flow, retry
+from faucet_tui.engine.board import Budget
+from faucet_tui.engine.commits import Committing
 from faucet_tui.engine.flow import Flow
 from faucet_tui.engine.partition import Partition, Pending
 from faucet_tui.engine.reading import Reading
@@ -66,8 +66,8 @@ BREAKS = {
     "no ceiling": (2, "at the ceiling", Reading, "__init__", building(ceiling=NEVER)),
     "no budget": (3, "over the budget", Budget, "_charged", 0),
     "no end to read-ahead": (3, "too far ahead", Budget, "_read_ahead", stuck_at(NEVER)),
-    "no share for the blocked": (3, "blocked, yet", budget, "_BLOCKED_SHARE", NEVER),
-    "the blocked starve the rest": (3, "left waiting", budget, "_MANY_BLOCKED", 1),
+    "no share for the blocked": (3, "blocked, yet", board, "_BLOCKED_SHARE", NEVER),
+    "the blocked starve the rest": (3, "left waiting", board, "_MANY_BLOCKED", 1),
     "a full buffer is not flushed": (3, "left waiting", Budget, "held_up_by_sink", False),
     "permanent errors retried": (
         4,

@@ -14,9 +14,9 @@ from faucet_tui.control import inspection
 from faucet_tui.control.inspection import MISSING, Column
 from faucet_tui.core import secrets
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.worker.inspection import sampling
+from faucet_tui.worker.inspection import preview
 from faucet_tui.worker.inspection.cells import as_json_line, as_table
-from faucet_tui.worker.inspection.window import chosen_clock
+from faucet_tui.worker.inspection.preview import chosen_clock
 from tests.support.configs import valid
 from tests.support.inspection import config, csv_source, previewed, untouched
 from tests.support.processes import COMMAND, faucet
@@ -115,7 +115,7 @@ def test_the_limit_runs_across_files_and_later_ones_are_not_opened():
 
 
 def test_an_endless_source_ends_when_it_has_nothing_more(monkeypatch):
-    monkeypatch.setattr(sampling, "IDLE_WAIT", 0.1)
+    monkeypatch.setattr(preview, "IDLE_WAIT", 0.1)
     found = previewed(jsonl_source('{"a": 1}\n', follow=True))
     assert found.records == [{"a": 1}]
     assert "nothing more came" in found.note

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.backfill import dask_link
-from faucet_tui.backfill.executor import Task
-from faucet_tui.backfill.recipe import Recipe
-from faucet_tui.config.loading import require_config
+from faucet_tui.backfill.dask import link
+from faucet_tui.backfill.run.executor import Recipe, Task
+from faucet_tui.config.loader import require_config
 from faucet_tui.core.errors import FaucetError
 from tests.support.backfills import (
     gated_source,
@@ -64,7 +63,7 @@ def test_workers_without_this_version_are_named(cluster):
 
 
 def test_a_unit_that_keeps_losing_workers_waits_for_one_and_fails_in_the_end(cluster, monkeypatch):
-    monkeypatch.setattr(dask_link, "_LAPSE_SECONDS", 0)
+    monkeypatch.setattr(link, "_LAPSE_SECONDS", 0)
     make_orders(2)
     plan = plan_of(*RANGE, source=gated_source(0), scheduler=cluster.address)
     with closing(executor_of(plan)) as executor:

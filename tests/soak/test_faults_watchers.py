@@ -12,7 +12,7 @@ import pytest
 from faucet_tui.control.messages import Look
 from faucet_tui.control.records import RunFiles
 from faucet_tui.control.runs import list_runs
-from faucet_tui.worker.server import MOST_CLIENTS
+from faucet_tui.worker.control_socket import MOST_CLIENTS
 from tests.support.faults import (
     CONFIG,
     FOLLOWED,

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faucet_tui.config.clock import Clock
-from faucet_tui.config.effective import flat
+from faucet_tui.config.validate.effective import flat
 from faucet_tui.core import secrets
-from faucet_tui.core.loading import bundled
+from faucet_tui.core.resources import bundled
 from tests.support.configs import MATRIX, SQLITE_BACKFILL, load, valid
 from tests.support.fuzz import examples
 from tests.support.soak import scale

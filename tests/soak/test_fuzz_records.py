@@ -15,8 +15,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faucet_tui.connectors.csv import decoder
-from faucet_tui.connectors.files import content, cursor
+from faucet_tui.connectors.csv import source as decoder
+from faucet_tui.connectors.files import content
+from faucet_tui.connectors.files import reader as cursor
 from faucet_tui.core.errors import FaucetError
 from tests.support.connectors import opened_source, polls, records_of
 from tests.support.fuzz import examples, outcome

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from faucet_tui.backfill.plan.times import format_moment, parse_moment
+from faucet_tui.backfill.plan.units import cut
 from faucet_tui.core.durations import format_duration, parse_duration
 from faucet_tui.core.sizes import format_size, parse_size
 from faucet_tui.core.text import SlipError
 from faucet_tui.core.windows import Window, parse_window
-from faucet_tui.planning.moments import format_moment, parse_moment
-from faucet_tui.planning.units import cut
 from tests.support.fuzz import examples, outcome
 
 SECONDS = {"ms": Fraction(1, 1000), "s": 1, "m": 60, "min": 60, "h": 3600, "hours": 3600, "d": 86400}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from faucet_tui.control.runs import list_runs
-from faucet_tui.core.loading import bundled
+from faucet_tui.core.resources import bundled
 from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
 from tests.support.postgres import postgres, postgres_url, sql  # noqa: F401
 from tests.support.processes import wait_until

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from faucet_tui.backfill.admission import admit
+from faucet_tui.backfill.run.admission import admit
 from faucet_tui.core.errors import HopelessError, RefusedError
 from faucet_tui.state.ledger import Ledger
 from tests.support.backfills import jsonl, plan_of
@@ -17,7 +17,7 @@ from tests.support.processes import wait_until
 
 OWNER = """
 import pickle, sys
-from faucet_tui.backfill.admission import admit
+from faucet_tui.backfill.run.admission import admit
 from faucet_tui.state.ledger import Ledger
 store, plan = pickle.load(sys.stdin.buffer)
 with store.open() as database:

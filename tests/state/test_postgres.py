@@ -11,7 +11,7 @@ from faucet_tui.core.errors import FaucetError, HopelessError, TransientError
 from faucet_tui.state import postgres as postgres_store
 from faucet_tui.state.config import PostgresStateConfig
 from faucet_tui.state.positions import Positions
-from faucet_tui.state.postgres_link import connect, translating
+from faucet_tui.state.postgres_connection import connect, translating
 from faucet_tui.state.postgres_url import describe
 from tests.support.postgres import sql
 from tests.support.processes import faucet, wait_until

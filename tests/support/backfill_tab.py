@@ -4,9 +4,9 @@ from pathlib import Path
 
 from textual.widgets import Input
 
-from faucet_tui.config.loading import load_config
-from faucet_tui.planning.plan import Request, make_plan
-from faucet_tui.planning.saved import record_of
+from faucet_tui.backfill.plan.planner import Request, make_plan
+from faucet_tui.backfill.plan.saved import record_of
+from faucet_tui.config.loader import load_config
 from faucet_tui.state.ledger import Ledger
 
 CONFIG = """\

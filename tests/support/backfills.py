@@ -6,9 +6,9 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
-from faucet_tui.config.loading import require_config
+from faucet_tui.backfill.plan.planner import Request, make_plan
+from faucet_tui.config.loader import require_config
 from faucet_tui.control.runs import list_runs
-from faucet_tui.planning.plan import Request, make_plan
 from tests.support.processes import faucet, wait_until
 
 BETWEEN = "at >= '${backfill.start}' AND at < '${backfill.end}'"

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from faucet_tui.config.choices import Choices
-from faucet_tui.config.loading import load_config
+from faucet_tui.config.loader import load_config
+from faucet_tui.config.resolve.choices import Choices
 from tests.support.configs import underlined
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from faucet_tui.config.loading import load_config
+from faucet_tui.config.loader import load_config
 
 CSV_TO_JSONL = """\
 version: 1

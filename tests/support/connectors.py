@@ -3,7 +3,7 @@
 from contextlib import closing, contextmanager
 
 from faucet_tui.connectors.registry import config_model
-from faucet_tui.core.loading import load
+from faucet_tui.core.resources import load
 from faucet_tui.data.sink import Opening, Write
 from faucet_tui.data.source import NoData
 

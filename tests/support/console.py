@@ -7,7 +7,7 @@ from pathlib import Path
 
 from textual._context import active_app
 
-from faucet_tui.config.choices import NO_CHOICES
+from faucet_tui.config.resolve.choices import NO_CHOICES
 from faucet_tui.console.app import Console
 from faucet_tui.console.dialogs import Ask
 from faucet_tui.console.themes import load_themes

@@ -3,11 +3,11 @@
 import queue
 from datetime import UTC, datetime
 
-from faucet_tui.backfill.coordinator import Coordinator
-from faucet_tui.backfill.executor import Executor, Report
-from faucet_tui.config.loading import require_config
+from faucet_tui.backfill.plan.planner import Request, make_plan
+from faucet_tui.backfill.run.coordinator import Coordinator
+from faucet_tui.backfill.run.executor import Executor, Report
+from faucet_tui.config.loader import require_config
 from faucet_tui.control.messages import Progress
-from faucet_tui.planning.plan import Request, make_plan
 from faucet_tui.state.ledger import Ledger
 from tests.support.backfills import write_config
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from faucet_tui.backfill.executors import executor_for
-from faucet_tui.config.loading import require_config
+from faucet_tui.config.loader import require_config
 from tests.support.backfills import days, parents
 from tests.support.dask import Cluster
 from tests.support.servers import free_port

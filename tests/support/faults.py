@@ -13,9 +13,9 @@ from tempfile import mkdtemp
 import pyarrow.parquet
 import pytest
 
-from faucet_tui.config.loading import require_config
+from faucet_tui.config.loader import require_config
 from faucet_tui.control.runs import list_runs, look
-from faucet_tui.worker.live_run import LiveRun
+from faucet_tui.worker.row_run import LiveRun
 from tests.support.backfills import sql
 from tests.support.processes import wait_until
 

@@ -5,7 +5,7 @@ import socket
 from contextlib import contextmanager
 from pathlib import Path
 
-from faucet_tui.config.diagnostics import dotted
+from faucet_tui.config.syntax.diagnostics import dotted
 from faucet_tui.worker.inspection.doctor import examine
 from faucet_tui.worker.inspection.preview import first_rows
 from tests.support.configs import valid

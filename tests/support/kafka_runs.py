@@ -4,8 +4,8 @@ import threading
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from faucet_tui.config.pipeline import Pipeline
-from faucet_tui.config.settings import Checkpoint
+from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.config.models.settings import Checkpoint
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
 from faucet_tui.data.configs import SinkConfig
 from faucet_tui.data.sink import Sink

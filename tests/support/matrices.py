@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from faucet_tui.config.loading import require_config
-from faucet_tui.worker.matrix import Matrix
-from faucet_tui.worker.overrides import Overrides
+from faucet_tui.config.loader import require_config
+from faucet_tui.worker.matrix import Matrix, Overrides
 from tests.support.processes import wait_until
 
 

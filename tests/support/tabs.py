@@ -7,7 +7,7 @@ import time
 from textual.app import App
 from textual.events import Key
 
-from faucet_tui.console.type_ahead import act_at_once
+from faucet_tui.console.base_app import act_at_once
 from faucet_tui.control.messages import Progress, RunSnapshot
 
 HOSTILE = "[/x][red]\x1b[2J"

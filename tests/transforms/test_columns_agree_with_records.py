@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faucet_tui.core.errors import RecordError
-from faucet_tui.core.loading import load
+from faucet_tui.core.resources import load
 from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.table_batch import TableBatch
 from faucet_tui.data.values import json_lines
-from faucet_tui.transforms.records import RecordList
+from faucet_tui.transforms.columns import RecordList
 from tests.support.transforms import apply, step
 
 NAMES = ["a", "b", "aB", "a_b"]

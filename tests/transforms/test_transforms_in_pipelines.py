@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 from faucet_tui.cli.samples import write_samples
-from faucet_tui.config.loading import load_config
+from faucet_tui.config.loader import load_config
 from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.connectors.datagen.config import DatagenSourceConfig
 from faucet_tui.core.secrets import scrub
-from faucet_tui.worker.inspection import sampling
-from faucet_tui.worker.inspection.sampling import Sampler
+from faucet_tui.worker.inspection import preview
+from faucet_tui.worker.inspection.preview import Sampler
 from tests.support.processes import faucet
 from tests.support.transforms import step
 
@@ -75,7 +75,7 @@ def test_a_sample_reads_on_to_the_rows_that_are_kept_and_sets_bad_ones_aside():
 
 @pytest.mark.parametrize(("bound", "value"), [("MOST_DROPPED", 20), ("SEARCH_TIME", 0.01)])
 def test_a_filter_that_drops_everything_does_not_read_for_ever(monkeypatch, bound, value):
-    monkeypatch.setattr(sampling, bound, value)
+    monkeypatch.setattr(preview, bound, value)
     sample = sample_of(DatagenSourceConfig(), step("filter", path="nothing", op="exists"))
     assert (sample.gave_up, sample.batches) == (True, [])
     assert sample.rows_read

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from faucet_tui.core.errors import RefusedError
-from faucet_tui.worker import live_run
-from faucet_tui.worker.journal import Journal
+from faucet_tui.worker import row_run
 from faucet_tui.worker.metrics import RunCollector
+from faucet_tui.worker.run_log import Journal
 from tests.support.matrices import (
     append,
     configure,
@@ -84,14 +84,14 @@ def test_endless_rows_starve_none_and_those_that_wait_for_them_are_announced(cap
 @pytest.fixture
 def release(monkeypatch):
     """The row `c` reads nothing until this is called."""
-    released, run = threading.Event(), live_run.Engine.run
+    released, run = threading.Event(), row_run.Engine.run
 
     def held(engine):
         if engine.progress().rows[0].id == "c":
             released.wait()
         return run(engine)
 
-    monkeypatch.setattr(live_run.Engine, "run", held)
+    monkeypatch.setattr(row_run.Engine, "run", held)
     return released.set
 
 
@@ -115,13 +115,13 @@ def test_a_row_waits_for_a_place_and_a_stop_keeps_it_from_starting(release):
 
 
 def test_the_rows_that_run_at_once_share_the_memory_budget(monkeypatch):
-    budgets, real = [], live_run.Engine
+    budgets, real = [], row_run.Engine
 
     def engine(pipeline, **options):
         budgets.append(pipeline.backpressure.max_inflight_bytes)
         return real(pipeline, **options)
 
-    monkeypatch.setattr(live_run, "Engine", engine)
+    monkeypatch.setattr(row_run, "Engine", engine)
     configure(row("a"), row("b"), row("c"), max_concurrent=2)
     matrix().run()
     assert budgets == [128 * 2**20] * 3

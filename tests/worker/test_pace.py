@@ -2,14 +2,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from faucet_tui.worker import pace
+from faucet_tui.worker import host
 
 
 @pytest.mark.parametrize(("cost", "pause"), [(0.001, 2), (0.25, 25)])
 def test_a_costly_chore_is_done_less_often(cost, pause, monkeypatch):
     clocks = SimpleNamespace(now=0, used=0, monotonic=lambda: clocks.now, thread_time=lambda: clocks.used)
-    monkeypatch.setattr(pace, "time", clocks)
-    storing = pace.Pace(every=2, share=0.01)
+    monkeypatch.setattr(host, "time", clocks)
+    storing = host.Pace(every=2, share=0.01)
     with storing.doing():
         clocks.used += cost
     clocks.now = pause - 0.1

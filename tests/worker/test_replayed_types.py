@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.support.tables import TABLES, each_table
-from tests.worker.test_letters import DEAD, configure, mend, replay, run, table
+from tests.worker.test_dead_letters import DEAD, configure, mend, replay, run, table
 
 BLOB = b"\x00\xff\x10"
 CAST = [{"type": "cast", "config": {"fields": {"id": "int"}}}]

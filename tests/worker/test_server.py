@@ -3,7 +3,7 @@ import socket
 from contextlib import closing
 
 from faucet_tui.core.folders import state_folder
-from faucet_tui.worker.server import ControlServer
+from faucet_tui.worker.control_socket import ControlServer
 
 
 def test_the_end_of_a_line_that_is_too_long_is_not_obeyed():

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from faucet_tui.config.clock import Clock
-from faucet_tui.config.loading import require_config
+from faucet_tui.config.loader import require_config
 from faucet_tui.engine.engine import Engine
 from tests.support.backfills import jsonl
 from tests.support.tables import TABLES, each_table, in_postgres

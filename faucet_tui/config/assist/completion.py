@@ -1,5 +1,6 @@
-"""What may be typed at the cursor."""
+"""Lists what may be typed at the cursor, and the text that each completion inserts."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -8,13 +9,17 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
-from faucet_tui.config import shapes
-from faucet_tui.config.assist import facts, paths, tokens
+from faucet_tui.config.assist import field_info, paths, tokens
 from faucet_tui.config.assist.outline import Cursor, Outline
 from faucet_tui.config.assist.places import Place, names_at, place_of
-from faucet_tui.config.assist.snippets import HOLE, Style
-from faucet_tui.config.spate.blocks import OneOf
+from faucet_tui.config.models import introspect
+from faucet_tui.config.spate.components import OneOf
 from faucet_tui.core.blocks import Mark
+
+HOLE = "\0"
+"""Stands where a value has yet to be typed. The cursor goes to the first."""
+
+_DEEPEST = 12
 
 MOST_ITEMS = 200
 
@@ -22,6 +27,40 @@ _OPEN_TOKEN = re.compile(r"(?<!\$)\$\{([^{}$\r\n]*)\Z")
 _REST_OF_TOKEN = re.compile(r"[\w.:%/-]*\}|[\w.]*")
 _NEXT_LINE = re.compile(r"[\r\n]( *)(?=[^\s#])(-\s)?")
 _NEXT_ENTRY = re.compile(r"""\s*["'\w]""")
+
+
+@dataclass(frozen=True, slots=True)
+class Style:
+    flow: bool
+    json: bool
+    newline: str
+    indent: str
+    """What precedes the keys of the mapping that is being added to."""
+
+    def scalar(self, value: Any) -> str:
+        return json.dumps(value, ensure_ascii=False) if self.json else field_info.spell(value, flow=self.flow)
+
+    def key(self, key: str) -> str:
+        return json.dumps(key) if self.json else key
+
+    def more(self, place: Place, keys: list[str]) -> str:
+        """These keys of `place`, to follow another."""
+        between = ", " if self.flow else self.newline + self.indent
+        return "".join(f"{between}{self.key(key)}:{self.value(place.below(key))}" for key in keys)
+
+    def value(self, place: Place) -> str:
+        """What follows a key's colon: room for its value, with the keys which that needs."""
+        needed = place.expected if len(place.trail()) < _DEEPEST else []
+        if (place.keys and not place.choices) or field_info.holds(place.annotation, dict):
+            inner = Style(self.flow, self.json, self.newline, self.indent + "  ")
+            keys = inner.more(place, needed)
+            if self.flow:
+                return f" {{{keys.removeprefix(', ') or HOLE}}}"
+            return keys or self.newline + inner.indent + HOLE
+        if field_info.holds(place.annotation, list):
+            return f" [{HOLE}]"
+        is_text = str in field_info.written_types(place.annotation)
+        return f' "{HOLE}"' if self.json and is_text else f" {HOLE}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +159,7 @@ class _Completer:
         values = [*_fixed(place), *names_at(place, self._outline.root)]
         found = {str(value).lower() if isinstance(value, bool) else str(value): value for value in values}
         details = place.choices
-        default = facts.default(place.field) if place.field else None
+        default = field_info.default(place.field) if place.field else None
         items = [
             _item(
                 label,
@@ -129,7 +168,7 @@ class _Completer:
             )
             for label in _matching(self._typed, found)[:MOST_ITEMS]
         ]
-        if shapes.has_mark(place.annotation, Mark.PATH):
+        if introspect.has_mark(place.annotation, Mark.PATH):
             items += [
                 self._path(name, whole) for name, whole in paths.continuations(self._typed)[:MOST_ITEMS]
             ]
@@ -202,14 +241,14 @@ def _unwritten(place: Place, written: Iterable[str | int]) -> list[str]:
 
 def _fixed(place: Place) -> Iterator[Any]:
     """The values that can be named beforehand."""
-    types = shapes.alternatives(place.annotation)
+    types = introspect.alternatives(place.annotation)
     yield from place.choices
     if types == [bool]:
         yield from (True, False)
     elif types == [ZoneInfo]:
         yield from _zones()
-    elif place.field and (facts.measure(place.annotation) or types == [int]):
-        yield from filter(None, [facts.default(place.field)])
+    elif place.field and (field_info.measure(place.annotation) or types == [int]):
+        yield from filter(None, [field_info.default(place.field)])
 
 
 @cache

@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from faucet_tui.config import upstream
 from faucet_tui.config.assist import tokens
 from faucet_tui.config.assist.outline import Cursor, Outline, unquoted
 from faucet_tui.config.assist.places import Place, place_of
-from faucet_tui.config.choices import NO_CHOICES, Choices
-from faucet_tui.config.diagnostics import dotted
+from faucet_tui.config.models import upstream
+from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
+from faucet_tui.config.syntax.diagnostics import dotted
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.text import printable, shorten
 

@@ -9,16 +9,16 @@ from typing import Any
 
 from pydantic.fields import FieldInfo
 
-from faucet_tui.config import shapes
-from faucet_tui.config.assembly import DEFAULT
-from faucet_tui.config.assist import facts
-from faucet_tui.config.assist.meanings import meanings
+from faucet_tui.config.assist import field_info
+from faucet_tui.config.assist.field_info import meanings
 from faucet_tui.config.assist.outline import Branch
-from faucet_tui.config.checking import takes_clock
-from faucet_tui.config.document import Component, Document, Kind, Overlay, Stages
-from faucet_tui.config.kinds import model_of, type_names
+from faucet_tui.config.models import introspect
+from faucet_tui.config.models.document import Component, Document, Kind, Overlay, Stages
+from faucet_tui.config.models.registry import model_of, type_names
+from faucet_tui.config.spate.detection import is_spates
 from faucet_tui.config.spate.document import SpateDocument
-from faucet_tui.config.spate.recognition import is_spates
+from faucet_tui.config.validate.assembly import DEFAULT
+from faucet_tui.config.validate.validator import takes_clock
 from faucet_tui.core.blocks import Block, Mark
 from faucet_tui.core.errors import explain
 
@@ -49,13 +49,13 @@ class Place:
     @property
     def model(self) -> type[Block] | None:
         """The model of the mapping here: the only one, or the one that its `type` names."""
-        models = shapes.blocks(self.annotation)
+        models = introspect.blocks(self.annotation)
         return models[0] if len(models) == 1 else self.types.get(self.tag)
 
     @property
     def kind(self) -> Kind | None:
         """If a `{type, config}` pair stands here, whose types it has."""
-        models = shapes.blocks(self.annotation)
+        models = introspect.blocks(self.annotation)
         return models[0].kind if len(models) == 1 and issubclass(models[0], Component | Overlay) else None
 
     @property
@@ -63,21 +63,21 @@ class Place:
         """What `type` may be in the mapping here, if it chooses between models."""
         if self.kind:
             return type_models(self.kind)
-        models = [model for model in shapes.blocks(self.annotation) if "type" in shapes.fields(model)]
-        return {tag: model for model in models for tag in facts.words(model, "type") if len(models) > 1}
+        models = [model for model in introspect.blocks(self.annotation) if "type" in introspect.fields(model)]
+        return {tag: model for model in models for tag in field_info.words(model, "type") if len(models) > 1}
 
     @property
     def keys(self) -> Mapping[str, FieldInfo]:
         if self.model:
-            return shapes.fields(self.model)
+            return introspect.fields(self.model)
         first = next(iter(self.types.values()), None)
-        return {"type": shapes.fields(first)["type"]} if first else {}
+        return {"type": introspect.fields(first)["type"]} if first else {}
 
     @property
     def required(self) -> list[str]:
         """A component needs `config` if that needs anything, and a union needs its `type`."""
         keys = [key for key, field in self.keys.items() if field.is_required()]
-        if len(shapes.blocks(self.annotation)) > 1 and "type" in self.keys and "type" not in keys:
+        if len(introspect.blocks(self.annotation)) > 1 and "type" in self.keys and "type" not in keys:
             keys.insert(0, "type")
         if self.above and self.key == "config" and self.above.overlays:
             return []
@@ -101,23 +101,23 @@ class Place:
     def choices(self) -> dict[Any, str]:
         """The fixed values that may be written here, each with what it is, if that is known."""
         if self.above and self.key == "type" and (types := self.above.types):
-            return {name: facts.summary(model) for name, model in types.items()}
+            return {name: field_info.summary(model) for name, model in types.items()}
         if self.above and self.field and self.above.model:
-            return dict.fromkeys(facts.words(self.above.model, str(self.key)), "")
-        return dict.fromkeys(shapes.choices(self.annotation), "")
+            return dict.fromkeys(field_info.words(self.above.model, str(self.key)), "")
+        return dict.fromkeys(introspect.choices(self.annotation), "")
 
     @property
     def facts(self) -> list[str]:
         """Its type, default, range and choices."""
         choices = ", ".join(map(str, self.choices))
-        noun = "choice" if choices and self.key == "type" else facts.noun(self.annotation)
+        noun = "choice" if choices and self.key == "type" else field_info.noun(self.annotation)
         lead = "one of " if len(self.choices) > 1 else "only " if noun == "choice" else ""
         found = [noun.replace("choice", lead + choices)]
         if self.above and self.key in self.above.required:
             found.append("required")
-        elif self.field and (default := facts.default(self.field)) is not None:
-            found.append(f"default {facts.spell(default)}")
-        found += [facts.limits(self.annotation), "secret" if self.secret else ""]
+        elif self.field and (default := field_info.default(self.field)) is not None:
+            found.append(f"default {field_info.spell(default)}")
+        found += [field_info.limits(self.annotation), "secret" if self.secret else ""]
         return [fact for fact in found if fact]
 
     @property
@@ -127,7 +127,7 @@ class Place:
 
     @property
     def secret(self) -> bool:
-        return any(shapes.has_mark(place.annotation, Mark.SECRET) for place in self.trail())
+        return any(introspect.has_mark(place.annotation, Mark.SECRET) for place in self.trail())
 
     @property
     def takes_clock(self) -> bool:
@@ -152,10 +152,10 @@ class Place:
             model = type_model(self.kind, self.tag) if self.tag in type_names(self.kind) else None
             annotation = model or dict[str, Any]
         elif keys := self.keys:
-            annotation = shapes.annotation_of(keys[key]) if isinstance(key, str) and key in keys else Any
+            annotation = introspect.annotation_of(keys[key]) if isinstance(key, str) and key in keys else Any
         else:
-            fits = facts.holds(self.annotation, list if isinstance(key, int) else dict)
-            annotation = facts.item_of(self.annotation) if fits else Any
+            fits = field_info.holds(self.annotation, list if isinstance(key, int) else dict)
+            annotation = field_info.item_of(self.annotation) if fits else Any
         return Place(annotation, tag, key, self)
 
 
@@ -200,7 +200,7 @@ def _value(branch: Branch | None, key: str) -> str:
 
 def _root_model(root: Branch) -> type[Block]:
     """Told from the outer keys alone, which is quick however long or broken the text is."""
-    known = {*shapes.fields(Document), *shapes.fields(SpateDocument)} - {"vars"}
+    known = {*introspect.fields(Document), *introspect.fields(SpateDocument)} - {"vars"}
     outer = {
         key: dict.fromkeys(map(str, list(branch.children)[:20]))
         for key, branch in root.children.items()

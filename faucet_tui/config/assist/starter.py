@@ -11,10 +11,10 @@ from pathlib import Path
 from textwrap import wrap
 from typing import Any
 
-from faucet_tui.config import shapes
-from faucet_tui.config.assist import facts, paths
+from faucet_tui.config.assist import field_info, paths
 from faucet_tui.config.assist.places import Place, type_models
-from faucet_tui.config.loading import load_config
+from faucet_tui.config.loader import load_config
+from faucet_tui.config.models import introspect
 from faucet_tui.connectors.registry import Role
 from faucet_tui.core.blocks import Mark
 from faucet_tui.core.errors import FaucetError
@@ -29,7 +29,7 @@ _WIDTH = 68
 
 def choices(role: Role) -> list[tuple[str, str]]:
     """Each type, and a line on what it does."""
-    return [(name, facts.summary(model)) for name, model in type_models(role).items()]
+    return [(name, field_info.summary(model)) for name, model in type_models(role).items()]
 
 
 def starter(source_type: str, sink_type: str, name: str, folder: Path) -> str:
@@ -38,7 +38,7 @@ def starter(source_type: str, sink_type: str, name: str, folder: Path) -> str:
     sink.rename(source.use_file_in(folder))
 
     def text() -> str:
-        head = ["version: 1", f"name: {facts.spell(name.replace('${', '$${'))}", "", "pipeline:"]
+        head = ["version: 1", f"name: {field_info.spell(name.replace('${', '$${'))}", "", "pipeline:"]
         return "\n".join([*head, *source.lines(), "", *sink.lines(), ""])
 
     def errors() -> int:
@@ -85,7 +85,7 @@ class _Section:
     def _with_file(self, place: Place, value: Any, folder: Path) -> Any:
         if isinstance(value, dict):
             return {key: self._with_file(place.below(key), item, folder) for key, item in value.items()}
-        if not value or not shapes.has_mark(place.annotation, Mark.PATH):
+        if not value or not introspect.has_mark(place.annotation, Mark.PATH):
             return value
         scheme, example = paths.split_scheme(value)
         if (file := _file_like(Path(example), folder)) is None:
@@ -99,7 +99,7 @@ class _Section:
         self.examples = _renamed(self.examples, subject)
 
     def lines(self) -> Iterator[str]:
-        yield from _comment(facts.summary(self._model), "  ")
+        yield from _comment(field_info.summary(self._model), "  ")
         yield f"  {self._role}:"
         yield f"    type: {self._type}"
         if self._model.extra and not self._model.extra.installed:
@@ -108,7 +108,7 @@ class _Section:
             yield "    config:"
         for key in sorted(self.examples, key=lambda key: key not in self.written):
             example = self.examples[key]
-            entry = f"{key}:" if example is None else f"{key}: {facts.spell(example)}"
+            entry = f"{key}:" if example is None else f"{key}: {field_info.spell(example)}"
             yield from _comment(self._place.below(key).meaning, _INDENT)
             yield f"{_INDENT}{'' if key in self.written else '# '}{entry}"
 

@@ -12,10 +12,10 @@ from dotenv.parser import parse_stream
 
 from faucet_tui.config.assist.outline import Branch, Outline
 from faucet_tui.config.assist.places import Place
-from faucet_tui.config.choices import Choices
 from faucet_tui.config.clock import Clock, check_token
-from faucet_tui.config.environment import Environment
-from faucet_tui.config.passwords import mask_passwords, url_passwords
+from faucet_tui.config.resolve.choices import Choices
+from faucet_tui.config.resolve.environment import Environment
+from faucet_tui.config.syntax.passwords import mask_passwords, url_passwords
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.secrets import MASK, scrub
 from faucet_tui.core.text import printable, shorten

@@ -5,10 +5,8 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from faucet_tui.config import settings
-from faucet_tui.config.spate.blocks import Count, Name, lacking
-from faucet_tui.config.spate.sinks import Sink
-from faucet_tui.config.spate.sources import Deserializer, Source
+from faucet_tui.config.models import settings
+from faucet_tui.config.spate.components import Count, Deserializer, Name, Sink, Source, lacking
 from faucet_tui.core.blocks import Block, Duration, Problem, Severity
 
 Ratio = Annotated[float, Field(gt=0, le=1)]

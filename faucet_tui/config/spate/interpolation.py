@@ -4,11 +4,10 @@ import re
 from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
-from faucet_tui.config.diagnostics import ConfigFile, Findings, Span
-from faucet_tui.config.environment import Environment
-from faucet_tui.config.parsing import MAX_EXPANDED_TEXT
-from faucet_tui.config.passwords import register_passwords
-from faucet_tui.config.syntax import Unreadable
+from faucet_tui.config.resolve.environment import Environment
+from faucet_tui.config.syntax.diagnostics import ConfigFile, Findings, Span
+from faucet_tui.config.syntax.parser import MAX_EXPANDED_TEXT, Unreadable
+from faucet_tui.config.syntax.passwords import register_passwords
 from faucet_tui.core import secrets
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.sizes import MIB

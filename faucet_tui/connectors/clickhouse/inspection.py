@@ -2,8 +2,8 @@
 
 from contextlib import closing
 
+from faucet_tui.connectors.clickhouse.client import Servers
 from faucet_tui.connectors.clickhouse.config import ClickhouseSinkConfig
-from faucet_tui.connectors.clickhouse.servers import Servers
 from faucet_tui.connectors.clickhouse.table import Table
 from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.data.inspection import Examination, Outlook

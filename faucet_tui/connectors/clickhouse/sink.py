@@ -8,8 +8,8 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
+from faucet_tui.connectors.clickhouse.client import Servers
 from faucet_tui.connectors.clickhouse.config import ClickhouseSinkConfig
-from faucet_tui.connectors.clickhouse.servers import Servers
 from faucet_tui.connectors.clickhouse.table import Table
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data.batch import Batch

@@ -16,7 +16,7 @@ from clickhouse_connect.driver.common import write_leb128
 from clickhouse_connect.driver.insert import InsertContext
 
 from faucet_tui.connectors.clickhouse.config import ClickhouseSinkConfig
-from faucet_tui.connectors.clickhouse.fitting import Fit, fit_for
+from faucet_tui.connectors.clickhouse.values import Fit, fit_for
 from faucet_tui.connectors.sql.text import suggest
 from faucet_tui.connectors.sql.writes import Step
 from faucet_tui.core.errors import FaucetError, RecordError

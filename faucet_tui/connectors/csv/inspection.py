@@ -5,9 +5,9 @@ from pathlib import Path
 from faucet_tui.connectors.csv.config import CsvSinkConfig
 from faucet_tui.connectors.csv.sink import CsvSink
 from faucet_tui.connectors.files import inspection
+from faucet_tui.connectors.files.compression import DamagedError, unpacked
 from faucet_tui.connectors.files.config import codec
 from faucet_tui.connectors.files.inspection import check_source
-from faucet_tui.connectors.files.members import DamagedError, unpacked
 from faucet_tui.connectors.files.staging import is_stream
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.inspection import Examination, Outlook

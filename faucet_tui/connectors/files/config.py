@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
-from faucet_tui.connectors.files.matching import would_match
+from faucet_tui.connectors.files.globs import would_match
 from faucet_tui.core.blocks import Mark, PathText, Problem, Severity
 from faucet_tui.data.configs import SinkConfig, SourceConfig
 

@@ -4,11 +4,11 @@ import os
 from contextlib import closing
 from pathlib import Path
 
-from faucet_tui.connectors.files import matching
+from faucet_tui.connectors.files import globs
 from faucet_tui.connectors.files.config import FileSinkConfig, FileSourceConfig
 from faucet_tui.connectors.files.staging import is_stream
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.core.loading import load
+from faucet_tui.core.resources import load
 from faucet_tui.core.text import counted
 from faucet_tui.data.inspection import Examination, Keys, Outlook
 
@@ -17,15 +17,15 @@ _MOST_OPENED = 50
 
 def check_source(config: FileSourceConfig, exam: Examination) -> Keys:
     with exam.checking("files", "path"):
-        if not matching.is_glob(config.path):
-            matching.require_file(config.path)
-        paths = list(matching.matches(config.path)) if matching.is_glob(config.path) else [config.path]
-        for folder in matching.closed_folders(config.path) if matching.is_glob(config.path) else ():
+        if not globs.is_glob(config.path):
+            globs.require_file(config.path)
+        paths = list(globs.matches(config.path)) if globs.is_glob(config.path) else [config.path]
+        for folder in globs.closed_folders(config.path) if globs.is_glob(config.path) else ():
             exam.warn(f"{folder} cannot be read, so no file in it will be; check its permissions")
         if not paths and config.follow:
             exam.warn(f"no file matches {config.path} yet; a run will wait for one")
         elif not paths:
-            raise FaucetError(f"no file matches {config.path}{matching.looked_in(config.path)}; check `path`")
+            raise FaucetError(f"no file matches {config.path}{globs.looked_in(config.path)}; check `path`")
         for path in paths:
             if not os.access(path, os.R_OK):
                 raise FaucetError(f"{path} cannot be read; check its permissions")

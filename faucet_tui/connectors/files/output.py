@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 from typing import BinaryIO
 
-from faucet_tui.connectors.files.members import Bytes, Codec, pack
+from faucet_tui.connectors.files.compression import Bytes, Codec, pack
 from faucet_tui.connectors.files.staging import Staging
 from faucet_tui.core.errors import HopelessError
 from faucet_tui.core.files import with_remedy

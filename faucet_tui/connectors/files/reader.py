@@ -1,17 +1,127 @@
-"""Reads a file once, to its end."""
+"""Reads one file to its end, a batch of whole records at a time."""
 
 import logging
 import os
 from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
-from faucet_tui.connectors.files.cursor import Cursor
-from faucet_tui.connectors.files.matching import require_file
-from faucet_tui.connectors.files.position import FilePosition
-from faucet_tui.connectors.files.tracker import Tracker
+from faucet_tui.connectors.files.content import Content, Window
+from faucet_tui.connectors.files.decoder import RECORD_LIMIT, Decoder, Piece
+from faucet_tui.connectors.files.globs import require_file
+from faucet_tui.connectors.files.tracking import FilePosition, Tracker, checksum
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.sizes import KIB, format_size
+from faucet_tui.data.batch import BATCH_BYTES
+from faucet_tui.data.lines import count_lines
 from faucet_tui.data.source import NoData, Poll, Reader
 
 log = logging.getLogger(__name__)
+
+
+_SMALLEST_WINDOW = 64 * KIB
+
+T = TypeVar("T")
+
+
+class Windows:
+    """Offers a decoder more and more text, until it has enough or there is no more.
+
+    `read` gives up to so many bytes, always from the same place.
+    """
+
+    def __init__(self, decoder: Decoder, limit: int, advice: str) -> None:
+        """`advice` is for a record that is longer than `limit`."""
+        self._decoder = decoder
+        self._limit = limit
+        self._advice = advice
+        self._size = BATCH_BYTES
+
+    def begin(self, read: Callable[[int], Window], *, growing: bool) -> tuple[Window, int | None]:
+        return self._widen(read, _SMALLEST_WINDOW, 1, growing, self._decoder.begin)
+
+    def cut(self, read: Callable[[int], Window], line: int, *, growing: bool) -> tuple[Window, Piece | None]:
+        window, piece = self._widen(read, self._size, line, growing, partial(self._decoder.cut, line=line))
+        if piece is not None:
+            # A small `batch_size` would otherwise read the same megabytes again for every batch.
+            self._size = min(BATCH_BYTES, max(_SMALLEST_WINDOW, 2 * piece.size))
+        return window, piece
+
+    def _widen(
+        self,
+        read: Callable[[int], Window],
+        size: int,
+        line: int,
+        growing: bool,
+        decode: Callable[..., T | None],
+    ) -> tuple[Window, T | None]:
+        while True:
+            window = read(size)
+            found = decode(window.text, final=window.at_end and not growing) if window.text else None
+            if found is not None or window.at_end:
+                return window, found
+            if size >= self._limit:
+                raise FaucetError(
+                    f"{self._decoder.place(line)}: this record is longer than "
+                    f"{format_size(self._limit)}, the limit; {self._advice}"
+                )
+            size = min(self._limit, 4 * size)
+
+
+class Cursor:
+    def __init__(self, content: Content, decoder: Decoder, position: FilePosition) -> None:
+        self.position = position
+        self.unfinished_lines = 0
+        """How many whole lines the last call left, as they do not yet make a record."""
+        self.at_end = False
+        """Whether the last call left nothing."""
+        self._content = content
+        self._windows = Windows(
+            decoder, RECORD_LIMIT, "look for a quote that is never closed, or for missing line breaks"
+        )
+        self._first_record: int | None = None
+
+    def advance(self, descriptor: int, *, growing: bool) -> Poll | None:
+        """The next records, or None if no whole one is left."""
+        status = os.fstat(descriptor)
+        before = self.position
+        piece = self._next_piece(descriptor, growing)
+        if self.position.offset == before.offset:
+            return None
+        read = self._content.bytes_read(self.position.offset)
+        self.position = self.position._replace(
+            size=status.st_size, modified=status.st_mtime_ns, read=read, checksum=checksum(descriptor, read)
+        )
+        if piece is None:
+            return Poll(None, self.position.stored())
+        return Poll(
+            piece.batch if piece.batch and piece.batch.rows else None, self.position.stored(), piece.bad
+        )
+
+    def _next_piece(self, descriptor: int, growing: bool) -> Piece | None:
+        read = partial(self._content.window, descriptor, growing=growing)
+        if self._first_record is None:
+            (text, _), self._first_record = self._windows.begin(partial(read, 0), growing=growing)
+            if self._first_record is None:
+                return None
+            if self.position.offset == 0 and self._first_record:
+                self._pass(text, self._first_record)
+        (text, at_end), piece = self._windows.cut(
+            partial(read, self.position.offset), self.position.line + 1, growing=growing
+        )
+        self.unfinished_lines = 0 if piece else count_lines(text, len(text) - text.endswith(b"\r"))
+        self.at_end = at_end and len(text) == (piece.size if piece else 0)
+        if piece is not None:
+            self._pass(text, piece.size)
+        return piece
+
+    def _pass(self, text: bytes, size: int) -> None:
+        self.position = self.position._replace(
+            offset=self.position.offset + size,
+            line=self.position.line + count_lines(text, size),
+            mid_line=text[size - 1] not in b"\r\n",
+        )
+
 
 CursorAt = Callable[[str, FilePosition], Cursor]
 

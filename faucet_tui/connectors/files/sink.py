@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from faucet_tui.connectors.files.appending import AppendedOutput, Unchecked
+from faucet_tui.connectors.files.append import AppendedOutput, Unchecked
+from faucet_tui.connectors.files.compression import Bytes
 from faucet_tui.connectors.files.config import FileSinkConfig, codec
-from faucet_tui.connectors.files.members import Bytes
 from faucet_tui.connectors.files.output import Output, StagedOutput, StreamOutput
 from faucet_tui.connectors.files.staging import is_stream, write_error
 from faucet_tui.data.sink import Opening, Parcel, Sink, Write

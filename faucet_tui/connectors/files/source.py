@@ -7,16 +7,13 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 
-from faucet_tui.connectors.files import matching
-from faucet_tui.connectors.files.claims import Claims
+from faucet_tui.connectors.files import globs
 from faucet_tui.connectors.files.config import FileSourceConfig, codec
 from faucet_tui.connectors.files.content import Content, ConvertedContent
-from faucet_tui.connectors.files.cursor import Cursor
 from faucet_tui.connectors.files.decoder import Decoder
-from faucet_tui.connectors.files.follower import Follower
-from faucet_tui.connectors.files.position import FilePosition
-from faucet_tui.connectors.files.reader import FileReader
-from faucet_tui.connectors.files.tracker import Tracker
+from faucet_tui.connectors.files.follow import Follower
+from faucet_tui.connectors.files.reader import Cursor, FileReader
+from faucet_tui.connectors.files.tracking import Claims, FilePosition, Tracker
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import whole_number
 from faucet_tui.data.source import Feed, Lag, Position, Reader, Source
@@ -50,16 +47,16 @@ class FileSource(Source):
         return self._claims.complete
 
     def open(self, feed: Feed) -> None:
-        path = self._path = matching.as_saved(self._files.path)
+        path = self._path = globs.as_saved(self._files.path)
         self._feed = feed
-        self._is_glob = matching.is_glob(path)
+        self._is_glob = globs.is_glob(path)
         optional = self._files.may_be_absent
-        found = matching.matches(path) if self._is_glob else matching.one_file(path, may_be_absent=optional)
-        for folder in matching.closed_folders(path) if self._is_glob else ():
+        found = globs.matches(path) if self._is_glob else globs.one_file(path, may_be_absent=optional)
+        for folder in globs.closed_folders(path) if self._is_glob else ():
             log.warning("%s cannot be read, so no file in it is; check its permissions", folder)
         if not (found or optional or self._files.follow):
             raise FaucetError(
-                f"no file matches {path}{matching.looked_in(path)}; "
+                f"no file matches {path}{globs.looked_in(path)}; "
                 "check `path`, or set `follow: true` to wait for files"
             )
         self._seen = {path: FilePosition.start(status) for path, status in found.items()}
@@ -116,10 +113,10 @@ class FileSource(Source):
     def refresh(self) -> None:
         if not self._files.follow or time.monotonic() < self._next_look:
             return
-        found = matching.matches(self._path) if self._is_glob else {}
+        found = globs.matches(self._path) if self._is_glob else {}
         new = [path for path in found if path not in self._seen]
         for path in [*self._seen, *new]:
-            status = found.get(path) if self._is_glob else matching.status_of(path)
+            status = found.get(path) if self._is_glob else globs.status_of(path)
             self._seen[path] = None if status is None else FilePosition.start(status)
         if new:
             self._feed.assign(new, last=False)

@@ -1,1 +1,1 @@
-"""The http sink, and the client and credentials that the rest source shares with it."""
+"""The `rest` source and the `http` sink, with the client and the credentials that they share."""

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from faucet_tui.connectors.http.client import Call, Client, parse_url
 from faucet_tui.connectors.http.config import HttpSinkConfig
-from faucet_tui.connectors.http.replies import BusyError, backoff
+from faucet_tui.connectors.http.transport import BusyError, backoff
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import RecordError, TransientError
 from faucet_tui.data.batch import Batch

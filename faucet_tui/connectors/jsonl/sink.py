@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from faucet_tui.connectors.files.appending import LONGEST_TORN_RECORD, Unchecked
-from faucet_tui.connectors.files.members import Bytes, DamagedError, pack
+from faucet_tui.connectors.files.append import LONGEST_TORN_RECORD, Unchecked
+from faucet_tui.connectors.files.compression import Bytes, DamagedError, pack
 from faucet_tui.connectors.files.sink import FileSink
 from faucet_tui.connectors.jsonl.config import JsonlSinkConfig
 from faucet_tui.core.sizes import KIB, format_size

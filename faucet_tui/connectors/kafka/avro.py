@@ -12,11 +12,10 @@ from fastavro import _read_py
 from fastavro.read import SchemaResolutionError
 from fastavro.schema import UnknownType, fingerprint, to_parsing_canonical_form
 
-from faucet_tui.connectors.kafka.avro_reading import prepare_for_reading
-from faucet_tui.connectors.kafka.avro_writing import Fitter
+from faucet_tui.connectors.kafka.avro_values import Fitter, prepare_for_reading
 from faucet_tui.connectors.kafka.format_config import AvroFormat, AvroSchema, ConfluentAvroFormat
-from faucet_tui.connectors.kafka.formats import Decoder, Encoder
 from faucet_tui.connectors.kafka.schema_registry import Registry
+from faucet_tui.connectors.kafka.serde import Decoder, Encoder
 from faucet_tui.core.errors import FaucetError, RecordError, explain
 from faucet_tui.core.text import counted, shorten
 from faucet_tui.data.values import json_text, json_value

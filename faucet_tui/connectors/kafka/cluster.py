@@ -1,9 +1,10 @@
-"""What the source asks of a cluster: its topics, their offsets, and a group's."""
+"""Asks a cluster for its topics and offsets: a group's, a time range's, or the one that a rewind names."""
 
 import logging
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,10 +20,12 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, OffsetSpec, TopicMetadata  # type: ignore[attr-defined]
 
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
-from faucet_tui.core.durations import format_duration, format_timer
+from faucet_tui.core.durations import format_duration, format_timer, parse_duration
 from faucet_tui.core.errors import FaucetError, TransientError
+from faucet_tui.core.text import whole_number
 
 log = logging.getLogger(__name__)
+
 
 Client = TypeVar("Client")
 
@@ -41,6 +44,8 @@ _LASTING = {
     KafkaError._NOT_IMPLEMENTED,
 }
 """After the last three the client would go on past messages that it could not unpack."""
+
+HINT = "an offset, a time such as -15m or 2026-06-01T12:00Z, or start"
 
 
 class Place(NamedTuple):
@@ -222,3 +227,67 @@ def checked(partitions: list[TopicPartition]) -> list[TopicPartition]:
         if partition.error:
             raise KafkaException(partition.error)
     return partitions
+
+
+def earlier_offset(cluster: Cluster, place: Place, target: str, watermark: int) -> int:
+    earliest = cluster.earliest([place])[place]
+    offset = earliest if target == "start" else whole_number(target.removeprefix("offset"))
+    if offset is None:
+        offset = cluster.first_at([place], _epoch_ms(target)).get(place)
+    if offset is None or offset > watermark:
+        raise FaucetError(
+            f"{target} lies past the watermark, offset {watermark:,}; a rewind cannot skip messages"
+        )
+    if offset < earliest:
+        raise FaucetError(f"offset {offset:,} has been deleted; the earliest that is left is {earliest:,}")
+    return offset
+
+
+def _epoch_ms(target: str) -> int:
+    try:
+        if target.startswith("-"):
+            return max(0, round((time.time() - parse_duration(target[1:])) * 1000))
+        moment = datetime.fromisoformat(target)
+    except ValueError:
+        raise FaucetError(f"{target!r} is no place to rewind to; write {HINT}") from None
+    if moment.tzinfo is None:
+        raise FaucetError(f"{target} needs a zone, such as Z or +02:00")
+    return max(0, round(moment.timestamp() * 1000))
+
+
+# The offsets between `start_time` and `end_time`.
+# Both are turned into offsets by one rule, so adjacent ranges share no message and leave none out, even where
+# timestamps are out of order.
+
+
+class Span(NamedTuple):
+    start: int
+    stop: int
+    clipped: bool
+    """It starts at the earliest message that is left, and earlier ones were deleted."""
+
+    def resume_at(self, position: int | None) -> int:
+        """A position outside the span was saved for other times, unless deletion has moved the start."""
+        if position is None or position > self.stop or (position < self.start and not self.clipped):
+            return self.start
+        return position
+
+
+def spans(config: KafkaSourceConfig, cluster: Cluster, places: list[Place]) -> dict[Place, Span]:
+    earliest, ends = cluster.earliest(places), cluster.ends(places)
+
+    def first_at(moment: datetime) -> dict[Place, int]:
+        rounded_up = -((datetime.fromtimestamp(0, UTC) - moment) // timedelta(milliseconds=1))
+        return ends | cluster.first_at(places, rounded_up)
+
+    starts = first_at(config.start_time) if config.start_time else earliest
+    stops = first_at(config.end_time) if config.end_time else ends
+    found = {
+        place: Span(starts[place], stops[place], 0 < earliest[place] == starts[place]) for place in places
+    }
+    if config.start_time and (clipped := [str(place) for place, span in found.items() if span.clipped]):
+        log.warning(
+            "%s: nothing older than start_time is left, so part of the range may have been deleted",
+            ", ".join(clipped),
+        )
+    return found

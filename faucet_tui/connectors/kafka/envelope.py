@@ -11,13 +11,12 @@ import msgspec
 from faucet_tui.connectors.kafka import formats
 from faucet_tui.connectors.kafka.cluster import Place
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
+from faucet_tui.connectors.kafka.fetcher import Headers, Received, Unreadable
 from faucet_tui.connectors.kafka.format_config import RawStringFormat
-from faucet_tui.connectors.kafka.received import Headers, Received, Unreadable
 from faucet_tui.core.errors import RecordError
-from faucet_tui.data.escaping import escaped, unescaped
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.source import BadRecord
-from faucet_tui.data.values import ENCODER
+from faucet_tui.data.values import ENCODER, escaped, unescaped
 
 if TYPE_CHECKING:
     import pyarrow as pa

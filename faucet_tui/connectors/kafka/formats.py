@@ -2,45 +2,16 @@
 
 import base64
 import codecs
-from abc import ABC, abstractmethod
 from typing import Any
 
 import msgspec
 
 from faucet_tui.connectors.kafka.format_config import AvroFormat, ConfluentAvroFormat, Format
+from faucet_tui.connectors.kafka.serde import Decoder, Encoder
 from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.data.values import ENCODER, UNREADABLE, cell_text, json_text, why_unreadable
 
 _SYNTAX = msgspec.json.Decoder(msgspec.Raw)
-
-
-class Decoder(ABC):
-    """Several threads may use one."""
-
-    @abstractmethod
-    def to_json(self, payload: bytes) -> bytes:
-        """The value as JSON text on one line.
-
-        Raises RecordError if the payload is at fault, and TransientError if a registry is away.
-        """
-
-    def close(self) -> None:  # noqa: B027
-        """Release any connection."""
-
-
-class Encoder(ABC):
-    """Several threads may use one."""
-
-    @abstractmethod
-    def encode(self, value: Any) -> bytes:
-        """Any Record value, exactly, or RecordError (rule 9). No I/O."""
-
-    def prefix(self, subject: str) -> bytes:
-        """What goes before each encoded value. It may have to ask a registry, once for each subject."""
-        return b""
-
-    def close(self) -> None:  # noqa: B027
-        """Release any connection."""
 
 
 class _Json(Decoder, Encoder):

@@ -11,12 +11,10 @@ from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # t
 
 from faucet_tui.connectors.kafka.client_config import KafkaConnection
 from faucet_tui.connectors.kafka.cluster import REQUEST_TIMEOUT, Cluster, Place, sorted_error, trying_to
-from faucet_tui.connectors.kafka.config import KafkaSourceConfig
+from faucet_tui.connectors.kafka.config import FixedTopic, KafkaSinkConfig, KafkaSourceConfig
 from faucet_tui.connectors.kafka.format_config import ConfluentAvroFormat
-from faucet_tui.connectors.kafka.messages import Composer
-from faucet_tui.connectors.kafka.producing import Sender
 from faucet_tui.connectors.kafka.schema_registry import Registry
-from faucet_tui.connectors.kafka.sink_config import FixedTopic, KafkaSinkConfig
+from faucet_tui.connectors.kafka.sink import Composer, Sender
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.core.text import counted
 from faucet_tui.data.inspection import Examination, Keys, Outlook

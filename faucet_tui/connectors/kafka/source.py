@@ -6,14 +6,12 @@ import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
-from faucet_tui.connectors.kafka import seeking
-from faucet_tui.connectors.kafka.cluster import Cluster, Place, trying_to
+from faucet_tui.connectors.kafka import cluster
+from faucet_tui.connectors.kafka.cluster import Cluster, Place, Span, spans, trying_to
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
+from faucet_tui.connectors.kafka.consumer_group import Membership
 from faucet_tui.connectors.kafka.envelope import Unpacker
-from faucet_tui.connectors.kafka.fetching import Fetching
-from faucet_tui.connectors.kafka.inbox import Inbox
-from faucet_tui.connectors.kafka.membership import Membership
-from faucet_tui.connectors.kafka.time_range import Span, spans
+from faucet_tui.connectors.kafka.fetcher import Fetching, Inbox
 from faucet_tui.core.durations import format_timer
 from faucet_tui.core.errors import FaucetError, RefusedError, TransientError, explain
 from faucet_tui.core.text import counted
@@ -28,7 +26,7 @@ _FETCH_WAIT = 5.0
 
 class KafkaSource(Source):
     in_order = False
-    rewind_hint = seeking.HINT
+    rewind_hint = cluster.HINT
 
     def __init__(self, config: KafkaSourceConfig) -> None:
         self._config = config
@@ -110,7 +108,7 @@ class KafkaSource(Source):
     def seek(self, partition: str, target: str, watermark: Position | None) -> Position:
         if (inbox := self._inbox(partition)) is None:
             raise FaucetError(f"{partition} has gone to another member of the group")
-        offset = seeking.earlier_offset(
+        offset = cluster.earlier_offset(
             self._cluster, inbox.place, target, inbox.start if watermark is None else watermark
         )
         # So that it may be committed before the partition is next read, as when it is paused.

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from faucet_tui.connectors.files.matching import would_match
+from faucet_tui.connectors.files.globs import would_match
 from faucet_tui.connectors.s3.config import Address, BucketName, Endpoint, KeyText
 from faucet_tui.core.blocks import Block, Mark, PathText, Problem, Severity, Size, Text
 from faucet_tui.data.configs import SinkConfig, SourceConfig

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from faucet_tui.connectors.parquet.columns import common_type
 from faucet_tui.connectors.parquet.config import ParquetSourceConfig
-from faucet_tui.connectors.parquet.reading import LARGEST_ROW, ParquetRows
-from faucet_tui.connectors.parquet.shelves import Shelf, shelf_for
+from faucet_tui.connectors.parquet.reader import LARGEST_ROW, ParquetRows
+from faucet_tui.connectors.parquet.storage import Shelf, shelf_for
 from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.core.sizes import format_size
 from faucet_tui.core.text import nearest

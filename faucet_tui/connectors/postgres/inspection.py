@@ -13,7 +13,7 @@ from faucet_tui.connectors.sql.text import quote
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.inspection import Examination, Keys, Outlook
 from faucet_tui.data.sink import Opening
-from faucet_tui.state.postgres_link import Connection, connect, translating
+from faucet_tui.state.postgres_connection import Connection, connect, translating
 from faucet_tui.state.postgres_url import describe
 
 _LACKING = """SELECT current_user::text, array(

@@ -6,7 +6,7 @@ from decimal import Decimal
 from types import NoneType
 from typing import Any, NamedTuple
 
-from faucet_tui.state.postgres_link import Connection
+from faucet_tui.state.postgres_connection import Connection
 
 INTEGERS = ("int2", "int4", "int8")
 FLOATS = ("float4", "float8")

@@ -18,7 +18,7 @@ from faucet_tui.connectors.sql.config import ScopeWindow
 from faucet_tui.connectors.sql.text import quote, quote_all
 from faucet_tui.connectors.sql.writes import Step, WritePlanner
 from faucet_tui.core.errors import RecordError
-from faucet_tui.state.postgres_link import Connection, translate
+from faucet_tui.state.postgres_connection import Connection, translate
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from faucet_tui.connectors.sql.text import quote, suggest
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.source import Position
 from faucet_tui.data.values import require_distinct
-from faucet_tui.state.postgres_link import Connection, begin
+from faucet_tui.state.postgres_connection import Connection, begin
 
 
 class Query:

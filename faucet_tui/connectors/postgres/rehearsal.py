@@ -8,7 +8,7 @@ from faucet_tui.connectors.postgres.kinds import TEXTS, kinds_declared
 from faucet_tui.connectors.postgres.loading import RECORD_FAULTS, Loading
 from faucet_tui.connectors.postgres.table import Column, Columns
 from faucet_tui.core.errors import RecordError
-from faucet_tui.state.postgres_link import translate
+from faucet_tui.state.postgres_connection import translate
 
 
 class Rehearsal(Loading):

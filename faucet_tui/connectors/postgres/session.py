@@ -7,8 +7,7 @@ from contextlib import contextmanager, suppress
 import psycopg
 
 from faucet_tui.core.errors import RecordError
-from faucet_tui.state.postgres_link import Connection, begin, connect, translate
-from faucet_tui.state.postgres_watch import cut, line_of, watched
+from faucet_tui.state.postgres_connection import Connection, begin, connect, cut, line_of, translate, watched
 
 _CANCEL_SECONDS = 2
 

@@ -10,7 +10,7 @@ from faucet_tui.connectors.sql.text import bare_statement
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import counted
 from faucet_tui.data.values import json_text
-from faucet_tui.state.postgres_link import Connection
+from faucet_tui.state.postgres_connection import Connection
 
 _TOKEN = re.compile(
     r"""(?P<blank>\s+|--[^\n\r]*|/\*)

@@ -13,7 +13,7 @@ from psycopg import capabilities, errors, pq
 
 from faucet_tui.connectors.postgres.wire import Messages
 from faucet_tui.data.batch import BATCH_BYTES
-from faucet_tui.state.postgres_link import Connection
+from faucet_tui.state.postgres_connection import Connection
 
 _TEXT_BYTES = BATCH_BYTES // 2
 """The text of COPY names no fields, so it about doubles when it becomes JSON."""

@@ -10,7 +10,7 @@ from faucet_tui.connectors.postgres.kinds import Kind, kinds_of
 from faucet_tui.connectors.sql.text import quote, quote_all, suggest
 from faucet_tui.connectors.sql.triggers import refuse_cascade
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.state.postgres_link import Connection
+from faucet_tui.state.postgres_connection import Connection
 
 _MOST_COLUMNS = 1600
 _COLUMNS = """

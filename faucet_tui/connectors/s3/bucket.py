@@ -1,21 +1,180 @@
-"""One bucket: listing it, and reading and writing its objects."""
+"""Lists, reads and writes the objects of one bucket, and classifies S3's errors."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+import io
+import os
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from itertools import islice
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyarrow import fs
 
-from faucet_tui.connectors.s3.clients import clients_for
-from faucet_tui.connectors.s3.config import Address
-from faucet_tui.connectors.s3.errors import DeniedError, explained
-from faucet_tui.connectors.s3.stored import StoredObject
-from faucet_tui.core.errors import FaucetError
+from faucet_tui.connectors.s3.config import Address, S3SourceConfig
+from faucet_tui.core import secrets
+from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.core.sizes import MIB
+
+_REPORT = re.compile(
+    r"AWS Error (?P<kind>\w+|\[code \d+\])(?: \(HTTP status (?P<status>-?\d+)\))? during \w+ operation: "
+    r"(?:Unable to parse ExceptionName: (?P<name>\S+) Message:)?(?P<said>.*)",
+    re.DOTALL,
+)
+_UNTRUSTED = "curlCode: 60,"
+_ARCHIVED = "[code 136]"
+"""InvalidObjectState, for which Arrow has no name."""
+
+# Arrow's names for the errors that it knows, and S3's own for the rest.
+_PASSING = {
+    "INTERNAL_FAILURE",
+    "NETWORK_CONNECTION",
+    "REQUEST_TIMEOUT",
+    "REQUEST_TIME_TOO_SKEWED",
+    "SERVICE_UNAVAILABLE",
+    "SLOW_DOWN",
+    "THROTTLING",
+    "BadDigest",
+    "ConditionalRequestConflict",
+    "IncompleteBody",
+    "KMS.ThrottlingException",
+    "OperationAborted",
+}
+_CREDENTIALS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
+_ADVICE = {
+    "ACCESS_DENIED": f"{_CREDENTIALS}, and that the bucket's policy allows this",
+    "INVALID_ACCESS_KEY_ID": _CREDENTIALS,
+    "SIGNATURE_DOES_NOT_MATCH": _CREDENTIALS,
+    "NETWORK_CONNECTION": "check the network, `endpoint_url` and `region`",
+    "NO_SUCH_BUCKET": "check `bucket`, or create it",
+    "NO_SUCH_KEY": "it was removed during the run, so run again",
+    "REQUEST_TIME_TOO_SKEWED": "check this machine's clock",
+    "AuthorizationHeaderMalformed": "check `region`",
+    "ExpiredToken": "renew the credentials, and run again",
+    _ARCHIVED: "if it is archived, restore it first",
+}
+
+CONNECT_TIMEOUT = 5
+SILENCE_TIMEOUT = 30
+
+_making = threading.Lock()
 
 _ONE_REQUEST = 8 * MIB
 """Arrow sends less than 10 MiB in one request, and more in parts."""
 _IN_FLIGHT = 20 * MIB
+
+
+class DeniedError(FaucetError):
+    """The credentials do not allow this request, though they may allow others."""
+
+
+@contextmanager
+def explained(doing: str, url: str) -> Iterator[None]:
+    """Turns a failed request into words. Any other error, such as a damaged file's, passes through."""
+    try:
+        yield
+    except OSError as error:
+        if not (report := _REPORT.search(str(error))):
+            raise
+        raise _failure(f"cannot {doing} {url}", report) from None
+
+
+def _failure(cannot: str, report: re.Match[str]) -> FaucetError:
+    code, status = report["name"] or report["kind"], int(report["status"] or 0)
+    said = " ".join(report["said"].split()).rstrip(".")
+    if _UNTRUSTED in said:
+        return FaucetError(f"{cannot}: its certificate is not trusted ({said}); check `endpoint_url`")
+    cause = code.lower().replace("_", " ")
+    if status:
+        cause = "a damaged reply" if status < 0 else f"HTTP status {status} {report['name'] or ''}".strip()
+    if said and not said.startswith("No response body"):
+        cause += f" ({said})"
+    advice = "check `region`" if status in (301, 307) else _ADVICE.get(code)
+    message = "; ".join(filter(None, (f"{cannot}: {cause}", advice)))
+    if code in _PASSING or status < 0 or status in (408, 429) or (status >= 500 and status != 501):
+        return TransientError(message)
+    return (DeniedError if code == "ACCESS_DENIED" or status == 403 else FaucetError)(message)
+
+
+class Clients(NamedTuple):
+    usual: fs.S3FileSystem
+    """Uploads a small object in one request."""
+    for_parts: fs.S3FileSystem
+    """Begins an upload on opening it. Otherwise one whose start is refused is closed as an empty object."""
+
+
+def clients_for(address: Address) -> Clients:
+    """Making a client stops every thread until all S3 requests in flight end, so each is made only once."""
+    for name in ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
+        secrets.register(os.environ.get(name, ""))
+    endpoint = address.endpoint_url or _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
+    region = address.region or _variable("AWS_REGION", "AWS_DEFAULT_REGION")
+    # Left unset, the region may be asked of EC2's metadata service, which knows nothing of another store.
+    with _making:
+        return _made(endpoint.rstrip("/"), region or "us-east-1") if endpoint else _made(None, region)
+
+
+@cache
+def _made(endpoint: str | None, region: str | None) -> Clients:
+    client: Any = partial(
+        fs.S3FileSystem,
+        endpoint_override=endpoint,
+        region=region,
+        connect_timeout=CONNECT_TIMEOUT,
+        request_timeout=SILENCE_TIMEOUT,
+        background_writes=True,
+        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),  # The engine retries, and shows it.
+    )
+    return Clients(client(allow_delayed_open=True), client(allow_delayed_open=False))
+
+
+def _variable(*names: str) -> str | None:
+    return next(filter(None, map(os.environ.get, names)), None)
+
+
+class StoredObject(io.RawIOBase):
+    def __init__(self, file: pa.NativeFile, url: str) -> None:
+        self._file = file
+        self._url = url
+        self._offset = 0
+        self.size = file.size()
+        facts: Any = file.metadata()
+        self.tag = f"{self.size}:" + (facts.get("ETag") or facts.get("Last-Modified", b"")).decode().strip(
+            '"'
+        )
+        """Changes whenever the content does."""
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._offset
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._offset = offset + (0, self._offset, self.size)[whence]
+        return self._offset
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(0, self.size - self._offset)
+        size = left if size < 0 else min(size, left)
+        if not size:
+            return b""
+        # Arrow takes a short reply for a whole one, and leaves the rest of the buffer as it was.
+        content = self._fetch(size, 0xFF)
+        if content[-1] == 0xFF and (content := self._fetch(size, 0))[-1] != 0xFF:
+            raise TransientError(f"cannot read {self._url}: the reply was cut short")
+        self._offset += size
+        return bytes(content)
+
+    def _fetch(self, size: int, last_byte: int) -> bytearray:
+        content = bytearray(size)
+        content[-1] = last_byte
+        with explained("read", self._url):
+            self._file.seek(self._offset)
+            self._file.readinto(content)
+        return content
 
 
 class Bucket:
@@ -103,3 +262,25 @@ class Bucket:
     @property
     def _store(self) -> fs.S3FileSystem:
         return clients_for(self._address).usual
+
+
+def objects_of(bucket: Bucket, config: S3SourceConfig) -> dict[str, int]:
+    """Their sizes, in key order."""
+    wanted = is_table_part if config.file_format == "parquet" else bool
+    found = objects_under(bucket, config.prefix or "", wanted, may_be_absent=config.may_be_absent)
+    return dict(islice(found.items(), config.max_objects))
+
+
+def objects_under(
+    bucket: Bucket, prefix: str, wanted: Callable[[str], bool], *, may_be_absent: bool
+) -> dict[str, int]:
+    found = {key: size for key, size in bucket.sizes(prefix).items() if wanted(key)}
+    if not found and not may_be_absent:
+        raise FaucetError(f"there is no object to read under {bucket.url(prefix)}; check `prefix`")
+    return found
+
+
+def is_table_part(key: str) -> bool:
+    """False for what Spark and Hadoop leave beside a table's files, such as `_SUCCESS` and `.a.crc`."""
+    name = key.rpartition("/")[2]
+    return not name.startswith(("_", ".")) or name.lower().endswith(".parquet")

@@ -1,8 +1,7 @@
 """Checks of a bucket that write nothing. Opening the source lists its objects, which says the rest."""
 
-from faucet_tui.connectors.s3.bucket import Bucket
+from faucet_tui.connectors.s3.bucket import Bucket, DeniedError
 from faucet_tui.connectors.s3.config import Address, S3SinkConfig, S3SourceConfig
-from faucet_tui.connectors.s3.errors import DeniedError
 from faucet_tui.core.errors import TransientError
 from faucet_tui.data.inspection import Examination, Keys, Outlook
 

@@ -11,12 +11,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from faucet_tui.connectors.files.compression import Bytes, pack
 from faucet_tui.connectors.files.config import codec
-from faucet_tui.connectors.files.members import Bytes, pack
 from faucet_tui.connectors.parquet.columns import joined
-from faucet_tui.connectors.s3.bucket import Bucket
+from faucet_tui.connectors.s3.bucket import Bucket, DeniedError
 from faucet_tui.connectors.s3.config import S3SinkConfig
-from faucet_tui.connectors.s3.errors import DeniedError
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.sink import Opening, Sink, Write

@@ -5,7 +5,7 @@ import os
 from typing import NamedTuple
 
 from faucet_tui.connectors.csv.encoding import Dialect, runs_of_cells
-from faucet_tui.connectors.files.members import Bytes
+from faucet_tui.connectors.files.compression import Bytes
 from faucet_tui.connectors.files.output import StreamOutput
 from faucet_tui.connectors.files.staging import write_error
 from faucet_tui.connectors.jsonl.sink import indented

@@ -7,12 +7,12 @@ from zoneinfo import ZoneInfo
 
 from rich.text import Text
 
+from faucet_tui.backfill.plan.coverage import Stretch, coverage
+from faucet_tui.backfill.plan.planner import Plan
+from faucet_tui.backfill.plan.times import format_moment, midnight
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.marks import FILLS, UNIT_MARKS
+from faucet_tui.console.widgets.status_marks import FILLS, UNIT_MARKS
 from faucet_tui.core.text import counted
-from faucet_tui.planning.coverage import Stretch, coverage
-from faucet_tui.planning.moments import format_moment, midnight
-from faucet_tui.planning.plan import Plan
 from faucet_tui.state.ledger import Outcome, UnitSpanRecord
 
 # Where several stretches share a cell the last of these shows, so one lost minute in a year does.

@@ -1,6 +1,10 @@
-"""The range, and how to cut it."""
+"""Shows the form for a backfill's range, and keeps its plan in step with the config and the ledger."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
@@ -12,7 +16,23 @@ from textual.reactive import reactive
 from textual.widget import Widget
 from textual.widgets import Input, Label
 
-from faucet_tui.console.backfill.fields import BLANK, Fields
+from faucet_tui.backfill.plan.planner import sink_names
+from faucet_tui.config.loader import Loaded
+from faucet_tui.console.backfill.actions import links
+from faucet_tui.console.backfill.labels import draw_plan
+from faucet_tui.console.backfill.model import (
+    BLANK,
+    Fields,
+    Outlook,
+    block_fields,
+    look_again,
+    look_ahead,
+    saved_fields,
+)
+from faucet_tui.console.backfill.status import Standing
+from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.text_view import Picture
+from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import printable
 
 _MAIN = {
@@ -31,6 +51,12 @@ _MORE = {
 }
 _AIM = {"row": "Row (space: next)", "into": "Into"}
 _HINTS = {"start": "date, or -7d", "end": "date, or today", "scheduler": "this machine"}
+
+_TYPING_PAUSE = 0.1
+_SLOW_PLAN = 0.3
+_LEDGER_POLL = 1.0
+# Reading a large ledger takes seconds, so the rest between two readings grows with it.
+_REST_PER_READING = 10
 
 
 class Picker(Widget, can_focus=True):
@@ -171,3 +197,142 @@ class RangeForm(VerticalGroup):
     def on_input_changed(self, event: Input.Changed) -> None:
         event.stop()
         self.post_message(self.Changed())
+
+
+class Planner:
+    def __init__(self, form: RangeForm, in_sight: Callable[[], bool], changed: Callable[[], None]) -> None:
+        self.outlook = Outlook()
+        self.slow = False
+        """Whether a plan has been long in the making."""
+        self._form = form
+        self._in_sight = in_sight
+        self._changed = changed
+        self._loaded: Loaded | None = None
+        self._chosen: str | None = None
+        """The ledger id of the backfill that the form stands for, while nobody has changed the form."""
+        self._stale, self._fresh = asyncio.Event(), asyncio.Event()
+        self._refill = self._replan = True
+        self._rest = _LEDGER_POLL
+
+    def set_config(self, loaded: Loaded) -> None:
+        if loaded.valid:
+            self._form.set_defaults(block_fields(loaded))
+            self._form.set_aims(loaded.row_id, [row.id for row in loaded.rows], sink_names(loaded))
+        self._refill |= loaded is not self._loaded
+        self._loaded = loaded
+        self.replan()
+
+    def choose(self, ledger_id: str) -> None:
+        """Put a launched backfill in the form, in place of whatever is there."""
+        self._form.forget_edits()
+        self._chosen, self._refill = ledger_id, True
+        self.replan()
+
+    def launched(self, ledger_id: str) -> None:
+        """The form stands for this backfill from now on, though the ledger may not have it yet."""
+        self._form.forget_edits()
+        self._chosen = ledger_id
+        self.replan()
+
+    def propose(self, fields: Fields) -> None:
+        """Change the form as typing would, and plan afresh."""
+        self._form.write(fields)
+        self._chosen, self._refill = None, False
+        self.replan()
+
+    def replan(self) -> None:
+        self._replan = True
+        self.reread()
+
+    def reread(self) -> None:
+        """The ledger has changed, but not the plan."""
+        self._fresh.clear()
+        self._stale.set()
+
+    async def settled(self) -> Outlook:
+        await self._fresh.wait()
+        return self.outlook
+
+    async def keep_planning(self) -> None:
+        """One plan at a time, since a large one takes seconds and a thread cannot be cancelled."""
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._rest if self.outlook.standing.live else None):
+                    await self._stale.wait()
+            await asyncio.sleep(_TYPING_PAUSE)
+            self._stale.clear()
+            # Nor is a plan made again, out of sight, for each key typed in the editor.
+            if self._loaded is not None and (self.outlook.plan is None or self._in_sight()):
+                await self._look(self._loaded)
+
+    async def _look(self, loaded: Loaded) -> None:
+        replan, self._replan = self._replan or self.outlook.plan is None, False
+        if self._refill and loaded.valid:
+            self._refill = False
+            await self._fill_form(loaded)
+        started = time.monotonic()
+        if replan:
+            slow = asyncio.get_running_loop().call_later(_SLOW_PLAN, self._say_slow)
+            try:
+                chosen = None if self._form.edited else self._chosen
+                outlook = await asyncio.to_thread(look_ahead, loaded, self._form.fields, chosen)
+            finally:
+                slow.cancel()
+        else:
+            outlook = await asyncio.to_thread(look_again, self.outlook)
+        self._rest = max(_LEDGER_POLL, _REST_PER_READING * (time.monotonic() - started))
+        if not self._replan:
+            self.outlook, self.slow = outlook, False
+            self._changed()
+        if not self._stale.is_set():
+            self._fresh.set()
+
+    def _say_slow(self) -> None:
+        self.slow = True
+        self._changed()
+
+    async def _fill_form(self, loaded: Loaded) -> None:
+        fields, wanted = block_fields(loaded), self._chosen
+        # A store that cannot be read is reported with the plan.
+        with suppress(FaucetError):
+            if saved := await asyncio.to_thread(saved_fields, loaded, wanted):
+                # Half of another range would spoil the one that is being typed.
+                if self._form.edited or wanted != self._chosen:
+                    return
+                self._chosen, fields = saved
+        self._form.offer(fields)
+
+
+class RangeFrame(VerticalGroup):
+    DEFAULT_CSS = """
+    RangeFrame {
+        padding: 0 1;
+        border: round $border-blurred;
+        border-title-color: $text-muted;
+        border-subtitle-color: $text-muted;
+        &:focus-within { border: round $primary; border-title-color: $text-primary; }
+    }
+    """
+
+    def __init__(self, form: RangeForm) -> None:
+        self._form = form
+        self._plan = Picture(id="plan")
+        self._edges = (Text(), Text())
+        super().__init__(form, self._plan)
+
+    def show(self, outlook: Outlook, standing: Standing, *, slow: bool, others_live: int) -> None:
+        self._plan.draw(partial(draw_plan, outlook, standing))
+        form = self._form
+        gaps = bool(form.fields["fill_gaps"])
+        title = ("Gaps only" if gaps else "Range") + (" · planning…" if slow else "")
+        offered = {}
+        if others_live:
+            offered["watch"] = f"{others_live:,} {'other ' if standing.live else ''}live"
+        if outlook.past:
+            offered["past"] = f"{outlook.past:,} past"
+            offered["fill_gaps"] = "whole range" if gaps and not standing.known else "fill gaps"
+        more = f"more ({form.more_set} set)" if form.more_set else "more"
+        offered["more"] = "less" if form.unfolded else more
+        edges = Text(title), links(offered, Palette.of(self.app))
+        if edges != self._edges:
+            self.border_title, self.border_subtitle = self._edges = edges

@@ -11,22 +11,18 @@ from textual.binding import BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import Button
 
-from faucet_tui.config.loading import Loaded
+from faucet_tui.config.loader import Loaded
 from faucet_tui.console.backfill.actions import LINK, bindings
-from faucet_tui.console.backfill.consent import flags_to_start, may_cancel
-from faucet_tui.console.backfill.fields import fields_of
-from faucet_tui.console.backfill.form import RangeForm
-from faucet_tui.console.backfill.history import read_history
-from faucet_tui.console.backfill.past import FILL_GAPS, PastBackfills
-from faucet_tui.console.backfill.planner import Planner
-from faucet_tui.console.backfill.ranging import RangeFrame
-from faucet_tui.console.backfill.standing import Standing
-from faucet_tui.console.backfill.status import Status
-from faucet_tui.console.backfill.steering import Steering
+from faucet_tui.console.backfill.confirmations import flags_to_start, may_cancel
+from faucet_tui.console.backfill.form import Planner, RangeForm, RangeFrame
+from faucet_tui.console.backfill.history import FILL_GAPS, PastBackfills
+from faucet_tui.console.backfill.model import fields_of, read_history
+from faucet_tui.console.backfill.progress import Status
+from faucet_tui.console.backfill.status import Standing
 from faucet_tui.console.backfill.windows import Windows
-from faucet_tui.console.backfill.workers import Workers, ledger_id_of
-from faucet_tui.console.requests import LaunchRequested, SteerRequested, StopRequested
-from faucet_tui.console.widgets.hints import key_for
+from faucet_tui.console.backfill.workers import Steering, Workers, ledger_id_of
+from faucet_tui.console.messages import LaunchRequested, SteerRequested, StopRequested
+from faucet_tui.console.palette import key_for
 from faucet_tui.control.messages import BackfillSnapshot, RunSnapshot, Steer
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.state.config import MemoryStateConfig

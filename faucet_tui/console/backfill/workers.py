@@ -1,6 +1,11 @@
-"""The backfill processes that the console has heard from, and which plan each is running."""
+"""Tracks the live backfill processes, and builds the command that each key sends them."""
 
-from faucet_tui.control.messages import RunSnapshot
+import time
+
+from faucet_tui.config.models.settings import MAX_CONCURRENCY
+from faucet_tui.control.messages import BackfillSnapshot, RunSnapshot, Steer
+
+_ECHO_S = 1.5
 
 
 def ledger_id_of(run: RunSnapshot) -> str | None:
@@ -45,3 +50,20 @@ class Workers:
 
 def _phase(run: RunSnapshot) -> tuple[str | None, bool]:
     return ledger_id_of(run), run.progress.live
+
+
+class Steering:
+    def __init__(self) -> None:
+        self._asked = ("", 0, 0.0)
+        """The ledger id, the concurrency and the time of the last change."""
+
+    def pause_or_resume(self, backfill: BackfillSnapshot) -> Steer:
+        return Steer(action="resume" if backfill.paused or backfill.halted else "pause")
+
+    def change_concurrency(self, backfill: BackfillSnapshot, step: int) -> Steer:
+        # Keys come faster than snapshots, and each must count.
+        ledger_id, asked, at = self._asked
+        recent = ledger_id == backfill.ledger_id and time.monotonic() - at < _ECHO_S
+        wanted = max(1, min((asked if recent else backfill.concurrency) + step, MAX_CONCURRENCY))
+        self._asked = (backfill.ledger_id, wanted, time.monotonic())
+        return Steer(action="concurrency", concurrency=wanted)

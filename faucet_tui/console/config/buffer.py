@@ -1,18 +1,82 @@
-"""Keeps the editor and the file in step, and never gives up either one's text unasked."""
+"""Keeps the editor and the file on disk in step, and never discards either one's text without asking."""
 
 import asyncio
-from collections.abc import Callable
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from faucet_tui.console.config.disk import OnDisk, is_protected, read_disk
-from faucet_tui.console.config.editor import Editor
-from faucet_tui.console.config.spelling import Spelling
+from textual.app import App, SuspendNotSupported
+from watchfiles import awatch
+
+from faucet_tui.config.syntax.parser import read_text
+from faucet_tui.console.config.editor import Editor, Spelling
 from faucet_tui.console.dialogs import Ask
-from faucet_tui.console.widgets.hints import key_for
-from faucet_tui.core.errors import explain
+from faucet_tui.console.palette import key_for
+from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.files import write_atomically
 
+_RECHECK_S = 2
+
 _RELOAD = ("reload", "Load the file from disk\nYour edits leave the editor; ctrl+z brings them back.")
+
+
+@dataclass(frozen=True, slots=True)
+class OnDisk:
+    text: str | None = None
+    trouble: str | None = None
+    """Why a file that exists has no `text`."""
+
+    @property
+    def missing(self) -> bool:
+        return self.text is None and self.trouble is None
+
+
+def read_disk(path: Path) -> OnDisk:
+    try:
+        return OnDisk(read_text(path)) if path.exists() else OnDisk()
+    except (FaucetError, OSError) as error:
+        return OnDisk(trouble=explain(error))
+
+
+def edition_of(path: Path) -> object:
+    """It differs once the file has changed, come or gone."""
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_ctime_ns, status.st_size
+    return None
+
+
+def is_protected(path: Path) -> bool:
+    """Saving swaps in a new file, which the old one's permissions would not prevent."""
+    return os.access(path, os.F_OK) and not os.access(path, os.W_OK)
+
+
+async def possible_changes(path: Path) -> AsyncIterator[None]:
+    """Yields whenever the file may have changed, and every few seconds for what sends no event."""
+    while True:
+        # Folders are watched because most editors save by renaming, which ends a watch on the file.
+        folders = {path.parent, Path(await asyncio.to_thread(os.path.realpath, path)).parent}
+        with suppress(OSError, RuntimeError):
+            async for _ in awatch(
+                *folders,
+                watch_filter=None,
+                recursive=False,
+                debounce=400,
+                step=100,
+                rust_timeout=_RECHECK_S * 1000,
+                yield_on_timeout=True,
+            ):
+                yield
+        # The folder is gone, or the system has no watch to spare.
+        yield
+        await asyncio.sleep(_RECHECK_S)
 
 
 class Buffer:
@@ -139,3 +203,41 @@ class Buffer:
         self.spelling = Spelling(disk.text or "")
         self._editor.read_only = False
         self._editor.show_text(self.spelling.editable)
+
+
+def editor_command() -> list[str]:
+    """Blocks. Raises FaucetError unless $VISUAL or $EDITOR names a program that exists."""
+    name = next((name for name in ("VISUAL", "EDITOR") if os.environ.get(name, "").strip()), None)
+    if name is None:
+        raise FaucetError("Neither $VISUAL nor $EDITOR is set. Set one and reopen, as in: export EDITOR=vi")
+    try:
+        command = shlex.split(os.environ[name])
+    except ValueError as error:
+        raise FaucetError(f"${name} is not a command: {str(error).lower()}. Check its quotes.") from None
+    if shutil.which(command[0]) is None:
+        raise FaucetError(f"${name} names {command[0]!r}, which is not a program on your PATH.")
+    return command
+
+
+def run_editor(app: App[Any], command: list[str], path: Path) -> None:
+    """Holds the event loop on purpose: nothing may draw while another program has the terminal."""
+    # ctrl+c there reaches the console too.
+    interrupt = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        with app.suspend():
+            trouble = _run([*command, str(path.absolute())])
+    except SuspendNotSupported:
+        trouble = "This terminal cannot be handed to another program."
+    finally:
+        signal.signal(signal.SIGINT, interrupt)
+    if trouble:
+        raise FaucetError(trouble)
+
+
+def _run(command: list[str]) -> str | None:
+    """What went wrong. Raised inside `suspend`, it would leave the console suspended."""
+    try:
+        status = subprocess.run(command, check=False).returncode
+    except OSError as error:
+        return f"{command[0]} did not start: {explain(error)}"
+    return f"{command[0]} ended with status {status}." if status else None

@@ -8,9 +8,9 @@ from rich.table import Table
 from rich.text import Text
 from textual.widgets import OptionList
 
-from faucet_tui.config.diagnostics import Diagnostic
+from faucet_tui.config.syntax.diagnostics import Diagnostic
 from faucet_tui.console.config.actions import FIX_KEY
-from faucet_tui.console.literal import literal
+from faucet_tui.console.escaping import literal
 from faucet_tui.console.palette import Palette
 from faucet_tui.core.blocks import Severity
 

@@ -13,7 +13,7 @@ from textual.widgets import OptionList
 
 from faucet_tui.config.assist.completion import Completion, Completions, complete
 from faucet_tui.console.config.editor import Editor
-from faucet_tui.console.literal import literal
+from faucet_tui.console.escaping import literal
 
 _PAUSE_S = 0.04
 _MOST_LISTED = 60

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from textual.content import Content
 from textual.widgets import Static
 
-from faucet_tui.config.loading import Loaded
-from faucet_tui.config.pipeline import Pipeline
-from faucet_tui.console.literal import literal
+from faucet_tui.config.loader import Loaded
+from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.console.escaping import literal
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.text import shorten
 

@@ -14,24 +14,21 @@ from textual.message import Message
 from textual.widgets import OptionList, Static
 
 from faucet_tui.config.assist.help import Help, help_at
-from faucet_tui.config.choices import NO_CHOICES, Choices
-from faucet_tui.config.diagnostics import Diagnostic
-from faucet_tui.config.loading import Loaded, load_config
+from faucet_tui.config.loader import Loaded, load_config
+from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
+from faucet_tui.config.syntax.diagnostics import Diagnostic
 from faucet_tui.console.config.actions import bindings
-from faucet_tui.console.config.buffer import Buffer
-from faucet_tui.console.config.disk import edition_of, possible_changes
-from faucet_tui.console.config.editor import Editor
-from faucet_tui.console.config.explanation import HelpLines, HelpPane
-from faucet_tui.console.config.external import editor_command, run_editor
-from faucet_tui.console.config.finding import FindBar
-from faucet_tui.console.config.pacing import Pause, RightOfWay
+from faucet_tui.console.config.buffer import Buffer, edition_of, editor_command, possible_changes, run_editor
+from faucet_tui.console.config.debounce import Pause, RightOfWay
+from faucet_tui.console.config.drafts import Recovery
+from faucet_tui.console.config.editor import Editor, Spelling
+from faucet_tui.console.config.find_bar import FindBar
+from faucet_tui.console.config.key_help import HelpLines, HelpPane
 from faucet_tui.console.config.problems import Problems
-from faucet_tui.console.config.recovery import Recovery
-from faucet_tui.console.config.spelling import Spelling
 from faucet_tui.console.config.suggestions import Suggestions
 from faucet_tui.console.config.summary import Note, Summary, summarise
 from faucet_tui.console.dialogs import Ask
-from faucet_tui.console.literal import literal
+from faucet_tui.console.escaping import literal
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.secrets import drafting
 

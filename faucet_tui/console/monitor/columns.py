@@ -9,10 +9,10 @@ from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 
-from faucet_tui.console.monitor.figures import is_slow
+from faucet_tui.console.monitor.statistics import is_slow
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import elide, filled_cells
-from faucet_tui.console.widgets.marks import MARKS, Mark
+from faucet_tui.console.widgets.status_marks import MARKS, Mark
 from faucet_tui.control.messages import PartitionSnapshot, RowProgress
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.sizes import format_size

@@ -3,12 +3,12 @@
 from rich.text import Text
 
 from faucet_tui.console.monitor.columns import age_words, lag_words
-from faucet_tui.console.monitor.figures import is_slow
-from faucet_tui.console.monitor.repairing import sharing_cause
+from faucet_tui.console.monitor.repairs import sharing_cause
+from faucet_tui.console.monitor.statistics import is_slow
 from faucet_tui.console.monitor.summary import time_of_day
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import fact, flow, labelled_data, quoted, stack
-from faucet_tui.console.widgets.marks import BATCH_MARKS, Mark
+from faucet_tui.console.widgets.status_marks import BATCH_MARKS, Mark
 from faucet_tui.control.messages import Blocker, PartitionSnapshot, RunSnapshot
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.text import compact, counted, printable

@@ -5,12 +5,11 @@ import time
 from rich.style import Style
 from rich.text import Text
 
-from faucet_tui.console.monitor.figures import History, Lag
-from faucet_tui.console.monitor.pace import outlook, verdict
-from faucet_tui.console.monitor.rows import draw_tally
+from faucet_tui.console.monitor.matrix_rows import draw_tally
+from faucet_tui.console.monitor.statistics import History, Lag, outlook, verdict
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import elide, flow, press, quoted, sparkline, stack
-from faucet_tui.console.widgets.marks import MARKS, UNIT_MARKS, Mark
+from faucet_tui.console.widgets.status_marks import MARKS, UNIT_MARKS, Mark
 from faucet_tui.control.messages import RunSnapshot
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.sizes import format_size

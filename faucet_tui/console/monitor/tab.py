@@ -1,7 +1,7 @@
-"""The Monitor tab: lays its panes out, and hands each its part of a snapshot."""
+"""Lays out the Monitor's panes to fit the screen, and hands each its part of a snapshot."""
 
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Literal, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -9,13 +9,12 @@ from textual.containers import Vertical
 from textual.widget import Widget
 from textual.widgets import Input
 
-from faucet_tui.console.letters.opening import browse_letters
+from faucet_tui.console.dead_letters.browser import browse_letters
 from faucet_tui.console.monitor.detail import draw_detail
-from faucet_tui.console.monitor.figures import History, can_wait
-from faucet_tui.console.monitor.folding import ROOMY_HEIGHT, Zoom, share_out
 from faucet_tui.console.monitor.log import RunLog
-from faucet_tui.console.monitor.repairing import Key, draw_keys, offered, repair
-from faucet_tui.console.monitor.rows import draw_row_detail, row_mark
+from faucet_tui.console.monitor.matrix_rows import draw_row_detail, row_mark
+from faucet_tui.console.monitor.repairs import Key, draw_keys, offered, repair
+from faucet_tui.console.monitor.statistics import History, can_wait
 from faucet_tui.console.monitor.summary import (
     draw_empty,
     draw_summary,
@@ -24,10 +23,65 @@ from faucet_tui.console.monitor.summary import (
     trouble_title,
 )
 from faucet_tui.console.monitor.table import PartitionTable
-from faucet_tui.console.widgets.hints import key_for
-from faucet_tui.console.widgets.picture import Pane, Picture
+from faucet_tui.console.palette import key_for
+from faucet_tui.console.widgets.text_view import Pane, Picture
 from faucet_tui.control.messages import RowProgress, RunSnapshot
 from faucet_tui.core.text import printable
+
+Zoom = Literal["detail", "log"]
+
+ROOMY_HEIGHT = 30
+_LEAST_PANE = 4
+
+
+class Shares(NamedTuple):
+    """The most rows that each pane may take, frame included. One with none is folded away."""
+
+    summary: int
+    trouble: int
+    table: int
+    detail: int
+    log: int
+
+
+def share_out(
+    height: int,
+    *,
+    partitions: int,
+    trouble_height: int,
+    detail: Literal["error", "figures"] | None,
+    zoom: Zoom | None,
+    summary_height: int,
+    detail_height: int,
+) -> Shares:
+    """The run's error comes first, then the table, then the selected partition, and the log last."""
+    summary = 0 if zoom and height < 16 else summary_height + 2 * (height >= ROOMY_HEIGHT)
+    if height < 12:
+        summary = min(summary, 3)
+    room = max(1, height - summary)
+    if zoom == "log":
+        return Shares(summary, 0, 0, 0, room)
+    if zoom == "detail":
+        first = min(room // 2 if detail else room, trouble_height)
+        return Shares(summary, first, 0, room - first if detail else 0, 0)
+    error = min(12, height * 2 // 5)
+    first = min(error, trouble_height)
+    if trouble_height and room - first < _LEAST_PANE + 1:
+        return Shares(summary, room, 0, 0, 0)
+    room -= first
+    wanted = max(1, partitions) + 3
+    last = {"error": min(detail_height, max(error, room - 6), 16), "figures": min(detail_height, 8), None: 0}[
+        detail
+    ]
+    if last > room - min(wanted, 6):
+        last = 0
+    room -= last
+    if room - wanted == _LEAST_PANE - 1:
+        return Shares(summary, first, wanted, last, room - wanted)
+    if room - min(wanted, 8) < _LEAST_PANE:
+        return Shares(summary, first, wanted, last, 0)
+    table = min(wanted, room - max(_LEAST_PANE, room // 4))
+    return Shares(summary, first, table, last, room - table)
 
 
 class MonitorTab(Vertical):

@@ -1,6 +1,8 @@
-"""The partitions of a run, by row, with a cursor that stays on the one that was picked."""
+"""Shows a run's partitions, grouped by matrix row, with a cursor that stays on the selected one."""
 
+from collections import defaultdict
 from collections.abc import Sequence, Set
+from typing import Any, NamedTuple
 
 from rich.segment import Segment
 from textual import events
@@ -8,14 +10,18 @@ from textual.message import Message
 from textual.strip import Strip
 
 from faucet_tui.console.monitor.columns import Needs, draw_partition, draw_titles, fit_columns, partition_mark
-from faucet_tui.console.monitor.figures import ORDERS, Key, is_shown_slow
-from faucet_tui.console.monitor.grouping import Entry, entries, identity
-from faucet_tui.console.monitor.rows import draw_row_heading
+from faucet_tui.console.monitor.matrix_rows import draw_row_heading
+from faucet_tui.console.monitor.statistics import ORDERS, Key, arrange, is_shown_slow, matches, natural
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.lines import CursorLines
-from faucet_tui.console.widgets.marks import Mark
+from faucet_tui.console.widgets.line_view import CursorLines
+from faucet_tui.console.widgets.status_marks import Mark
 from faucet_tui.control.messages import PartitionSnapshot, RowProgress
 from faucet_tui.core.text import counted, printable
+
+Entry = RowProgress | PartitionSnapshot
+
+_URGENCY = {"failed": -1, "skipped": 4.5, "queued": 5.5, "stopped": 5.7, "completed": 6}
+"""On the scale of the partitions' own, by which a live row ranks."""
 
 _ORDER_OF_COLUMN = {
     "PARTITION": "by name",
@@ -25,6 +31,55 @@ _ORDER_OF_COLUMN = {
     "LAG": "by lag",
     "ROWS/S": "by rate",
 }
+
+
+# The table's lines: partitions, under a heading for each row where a run has several. Nothing here draws.
+
+
+class _Group(NamedTuple):
+    row: RowProgress
+    partitions: list[PartitionSnapshot]
+
+
+def identity(entry: Entry) -> tuple[str, str | None]:
+    """Two rows may each have a partition of one name."""
+    return (entry.id, None) if isinstance(entry, RowProgress) else (entry.row, entry.id)
+
+
+def entries(
+    rows: Sequence[RowProgress],
+    partitions: Sequence[PartitionSnapshot],
+    order: str,
+    wanted: str,
+    slow: Set[Key],
+) -> list[Entry]:
+    """A row that matches `wanted` shows all of its partitions. One that does not, those that match."""
+    if len(rows) < 2:
+        return [*arrange(partitions, order, wanted, slow)]
+    by_row = defaultdict(list)
+    for partition in partitions:
+        by_row[partition.row].append(partition)
+    groups = []
+    for row in rows:
+        whole = matches(row, wanted)
+        if (shown := arrange(by_row[row.id], order, "" if whole else wanted, slow)) or whole:
+            groups.append(_Group(row, shown))
+    groups.sort(key=lambda group: _rank(group, order))
+    lines: list[Entry] = []
+    for group in groups:
+        lines += [group.row, *group.partitions]
+    return lines
+
+
+def _rank(group: _Group, order: str) -> Any:
+    row, partitions = group
+    if order == "by name":
+        return natural(row.id)
+    if order != "worst first":
+        return (0, ORDERS[order](partitions[0])) if partitions else (1, 0)
+    if row.state in _URGENCY:
+        return -1 if row.error else _URGENCY[row.state], 0
+    return min([(1 if row.error else 5, 0), *map(ORDERS[order], partitions[:1])])
 
 
 class PartitionTable(CursorLines):

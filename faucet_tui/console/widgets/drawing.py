@@ -6,7 +6,7 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.style import Style
 from rich.text import Text
 
-from faucet_tui.console.literal import literal
+from faucet_tui.console.escaping import literal
 from faucet_tui.console.palette import Palette
 from faucet_tui.core.text import printable
 

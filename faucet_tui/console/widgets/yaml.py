@@ -1,13 +1,80 @@
-"""YAML to read rather than edit, in the editor's colours."""
+"""Highlights YAML, for the editor and for read-only views."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 
+from rich.style import Style
 from rich.text import Text
 
-from faucet_tui.console.config.colouring import colour, text_rows
-from faucet_tui.console.literal import literal
+from faucet_tui.console.escaping import literal
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.lines import Lines
+from faucet_tui.console.widgets.line_view import Lines
+
+_QUOTED = r"""(?:"(?>(?:[^"\\]|\\.)*)"?|'[^']*+'?)"""
+_PLAIN = r"(?=\S)(?>(?:\$\{{[^{{}}]*+\}}|[^\s:{stop}]|:(?=[^\s{stop}])|[ \t]++(?=[^\s#:{stop}]))+)"
+_PART = (
+    r"(?P<comment>(?<!\S)#.*)|(?P<anchor>[&*!][^\s,\]}}]+)"
+    r"|(?P<punctuation>---|[-:?](?!\S)|[|>][-+\d]*(?!\S)|[\[\]{{}},:])"
+    r"|(?P<scalar>{quoted}|{plain})(?P<colon>(?=[ \t]*:))?"
+)
+_IN_BLOCK = re.compile(_PART.format(quoted=_QUOTED, plain=_PLAIN.format(stop="")))
+_IN_BRACKETS = re.compile(_PART.format(quoted=_QUOTED, plain=_PLAIN.format(stop=r",\[\]{}")))
+_CONSTANT = re.compile(r"(?i)true|false|null|~|[-+]?\d[\d_]*(?:\.\d*)?(?:e[-+]?\d+)?")
+_OPENS_TEXT = re.compile(r"[:-] +[|>][-+\d]* *(?:#.*)?$")
+_TOKEN = re.compile(r"\$\{[^${}]*\}")
+_LONGEST_COLOURED = 2_000
+
+
+# Which parts of a line of YAML are keys, constants, punctuation and comments.
+# Line by line, so that a keystroke costs the same in any length of file, and so that a half-typed line does
+# not take the colours from those after it.
+
+
+def colour(line: Text, palette: Palette, *, plain: bool) -> None:
+    """Strings keep the text colour, so that the tokens inside them stand out."""
+    styles = {
+        "key": palette.accent,
+        "constant": palette.info,
+        "punctuation": palette.muted,
+        "comment": palette.muted + Style(italic=True),
+    }
+    for kind, start, end in () if plain else parts(line.plain):
+        line.stylize(styles[kind], start, end)
+    line.highlight_regex(_TOKEN, palette.good)
+
+
+def parts(line: str) -> Iterator[tuple[str, int, int]]:
+    """The kind, start and end of each part that has a colour."""
+    at = depth = 0
+    while found := (_IN_BRACKETS if depth > 0 else _IN_BLOCK).search(line, at, _LONGEST_COLOURED):
+        at = found.end()
+        if found["punctuation"]:
+            depth += (found[0] in "[{") - (found[0] in "]}")
+            yield "punctuation", *found.span()
+        elif found["comment"]:
+            yield "comment", found.start(), len(line)
+        elif found["colon"] is not None:
+            yield "key", *found.span()
+        elif found["anchor"] or _CONSTANT.fullmatch(found[0]):
+            yield "constant", *found.span()
+
+
+def opens_text(line: str) -> bool:
+    """Whether it ends in `|` or `>`, so that the deeper lines after it are plain text."""
+    return ("|" in line or ">" in line) and bool(_OPENS_TEXT.search(line[:_LONGEST_COLOURED]))
+
+
+def text_rows(lines: Sequence[str]) -> set[int]:
+    """The rows that are plain text, such as a query's."""
+    rows: set[int] = set()
+    for row, line in enumerate(lines):
+        if ("|" in line or ">" in line) and row not in rows and opens_text(line):
+            inside = " " * (len(line) - len(line.lstrip(" -")) + 1)
+            for below in range(row + 1, len(lines)):
+                if lines[below].strip() and not lines[below].startswith(inside):
+                    break
+                rows.add(below)
+    return rows
 
 
 def highlighted(yaml: str, palette: Palette, *, dimmed: str | None = None) -> Iterator[Text]:

@@ -1,23 +1,218 @@
-"""`preview`: a source's first rows, under a time-out."""
+"""Reads a source's first rows for `preview`, under a time-out. It uses and commits no position."""
 
 import logging
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from faucet_tui.backfill.plan.request import parsed
+from faucet_tui.backfill.plan.times import format_moment, parse_moment
+from faucet_tui.backfill.plan.units import clock_of, cut
+from faucet_tui.config.clock import Clock
+from faucet_tui.config.loader import Loaded
 from faucet_tui.core.durations import format_duration
-from faucet_tui.core.errors import FaucetError, explain
+from faucet_tui.core.errors import FaucetError, RecordError, TransientError, explain
+from faucet_tui.core.resources import load
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, printable, shorten
-from faucet_tui.data.batch import Record
+from faucet_tui.core.windows import Window, parse_window, parse_zone
+from faucet_tui.data.batch import Batch, Record
 from faucet_tui.data.configs import SourceConfig
+from faucet_tui.data.inspection import offered
+from faucet_tui.data.source import BadRecord, NoData, Poll, Position, Reader, Source
+from faucet_tui.transforms.chain import chain
 from faucet_tui.transforms.config import TransformConfig
-from faucet_tui.worker.inspection.sampling import IDLE_WAIT, MOST_BAD, Sample, Sampler
+
+IDLE_WAIT = 2.0
+"""Seconds, in all, to wait for a source that has nothing to give now."""
+
+MOST_BAD = 100
+"""A source of nothing but bad records is not read to its end."""
+
+MOST_DROPPED = 100_000
+SEARCH_TIME = 5.0
+"""Rows, and seconds, that are spent at most on looking for rows that the transforms keep."""
+
+_GLANCE = 0.05
+_CONNECT_WAIT = 3.0
+_INTERRUPT_WAIT = 3.0
 
 PATIENCE = 30.0
 
 _MOST_LISTED = 10
+
+
+def chosen_clock(
+    loaded: Loaded, start: str | None = None, window: str | None = None, timezone: str | None = None
+) -> tuple[Clock, str]:
+    """The clock and, if it is a window's, words for that. By default the window starts yesterday."""
+    chosen = (start, window, timezone) != (None, None, None)
+    if not chosen and not loaded.needs_backfill:
+        return Clock(datetime.now(UTC)), ""
+    if chosen and not loaded.source_tokens:
+        raise FaucetError(
+            "the source has no ${backfill.*} or ${now.*} token, so every window would show the same rows; "
+            "choose none"
+        )
+    defaults = loaded.backfill
+    zone = defaults.timezone if timezone is None else parsed("timezone", parse_zone, timezone)
+    length = (defaults.window or Window(1, "d")) if window is None else parsed("window", parse_window, window)
+    yesterday = (datetime.now(zone).date() - timedelta(days=1)).isoformat()
+    first = parsed("from", lambda text: parse_moment(text, zone), yesterday if start is None else start)
+    try:
+        # Far enough that no long day or month is clipped.
+        unit = cut(first, first + timedelta(seconds=2 * length.nominal_seconds), length, zone)[0]
+    except OverflowError:
+        raise FaucetError(f"window: {length} would end after the year 9999; use a shorter one") from None
+    words = f"window {format_moment(unit.start, zone)} to {format_moment(unit.end, zone)} ({zone.key})"
+    return clock_of(unit), words
+
+
+# Reads a source's first rows. It is given no position and commits none.
+
+
+@dataclass(slots=True)
+class Sample:
+    batches: list[Batch] = field(default_factory=list)
+    bad: list[BadRecord] = field(default_factory=list)
+    partitions: list[str] = field(default_factory=list)
+    """Those that gave rows."""
+    rows_read: int = 0
+    """Before the transforms."""
+    rows_kept: int = 0
+    gave_up: bool = False
+    """It ended because the transforms keep so few rows, though the source may have more."""
+    idle: bool = False
+    """It ended because nothing more came, though the source goes on."""
+
+
+class Sampler:
+    """It is its source's Feed. `open`, `read` and `close` may block; `interrupt` is for another thread."""
+
+    def __init__(self, config: SourceConfig, limit: int, transforms: Sequence[TransformConfig] = ()) -> None:
+        self.sample = Sample()
+        self._config = config
+        self._limit = limit
+        self._transforms = transforms
+        self._transform = chain(())
+        self._search_ends: float | None = None
+        self._source: Source | None = None
+        self._readers: dict[str, Reader | None] = {}
+        self._all_assigned = False
+
+    def assign(self, partitions: Collection[str], *, last: bool) -> None:
+        self._readers.update({name: None for name in partitions if name not in self._readers})
+        self._all_assigned = last
+
+    def revoke(self, partitions: Collection[str], *, drain: bool = True) -> Mapping[str, Position]:
+        return {}
+
+    def wake(self, partition: str) -> None:
+        """Idle partitions are asked again soon enough."""
+
+    def open(self) -> None:
+        config = self._config
+        self._transform = chain(self._transforms)
+        if narrow := offered(config, "preview_config"):
+            config = narrow(config, self._limit + (MOST_DROPPED if self._transforms else 0))
+        if config.shared:
+            raise FaucetError(
+                f"reading {config.describe()} could take partitions from a live run, "
+                "and its connector offers no other way to look at it"
+            )
+        if not self._transforms:  # A query's result depends on its batch, so transforms get a run's.
+            config = config.model_copy(update={"batch_size": self._limit})
+        source: Source = load(config.implementation)(config)
+        self._source = source
+        deadline = time.monotonic() + _CONNECT_WAIT
+        while True:
+            try:
+                return source.open(self)
+            except TransientError:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(10 * _GLANCE)
+
+    def read(self) -> Sample:
+        assert self._source
+        waited = 0.0
+        while True:
+            for partition in list(self._readers):
+                self._read_partition(self._source, partition)
+            if self._enough or (self._all_assigned and not self._readers):
+                return self.sample
+            if waited >= IDLE_WAIT:
+                self.sample.idle = True
+                return self.sample
+            time.sleep(_GLANCE)
+            waited += _GLANCE
+            self._source.refresh()
+
+    def interrupt(self) -> None:
+        """Ask the server to stop working for us, without waiting long for one that does not answer."""
+        if self._source:
+            asking = threading.Thread(target=self._source.interrupt, daemon=True)
+            asking.start()
+            asking.join(_INTERRUPT_WAIT)
+
+    def close(self) -> None:
+        for held in filter(None, (*self._readers.values(), self._source)):
+            with suppress(FaucetError, OSError):
+                held.close()
+
+    @property
+    def _enough(self) -> bool:
+        sample = self.sample
+        return sample.rows_kept >= self._limit or len(sample.bad) >= MOST_BAD or sample.gave_up
+
+    def _read_partition(self, source: Source, partition: str) -> None:
+        while not self._enough:
+            reader = self._readers[partition] = self._readers[partition] or source.reader(partition, None)
+            poll = reader.poll()
+            if poll is NoData.END:
+                del self._readers[partition]
+                reader.close()
+            if not isinstance(poll, Poll):
+                return
+            self.sample.bad += poll.bad
+            if poll.batch and poll.batch.rows:
+                self._keep(partition, poll.batch)
+
+    def _keep(self, partition: str, batch: Batch) -> None:
+        """The one way from the source to what is shown and checked."""
+        sample = self.sample
+        if not self._transforms:
+            batch = batch.slice(0, self._limit - sample.rows_kept)
+        sample.rows_read += batch.rows
+        self._sift(partition, batch)
+        self._search_ends = self._search_ends or time.monotonic() + SEARCH_TIME
+        if self._transforms and not self._enough:
+            dropped = sample.rows_read - sample.rows_kept
+            sample.gave_up = dropped >= MOST_DROPPED or time.monotonic() >= self._search_ends
+
+    def _sift(self, partition: str, batch: Batch) -> None:
+        """Keep what the transforms make of the batch. A record that they refuse is a bad one."""
+        sample = self.sample
+        try:
+            made = self._transform(batch)
+        except RecordError as error:
+            if batch.rows == 1:
+                sample.bad.append(BadRecord(partition, explain(error), error.record or ""))
+                return
+            for start, stop in ((0, batch.rows // 2), (batch.rows // 2, batch.rows)):
+                if not self._enough:
+                    self._sift(partition, batch.slice(start, stop))
+            return
+        if made.rows:
+            sample.batches.append(made.slice(0, self._limit - sample.rows_kept))
+            sample.rows_kept += sample.batches[-1].rows
+            if partition not in sample.partitions:
+                sample.partitions.append(partition)
 
 
 class FirstRows(NamedTuple):

@@ -9,13 +9,13 @@ from pydantic import Field
 from faucet_tui.config.assist import paths, places, tokens
 from faucet_tui.config.assist.completion import MOST_ITEMS, complete
 from faucet_tui.config.assist.help import help_at
-from faucet_tui.config.assist.schema import json_schema
+from faucet_tui.config.assist.json_schema import json_schema
 from faucet_tui.config.assist.starter import starter
 from faucet_tui.config.clock import _BACKFILL, _NOW
-from faucet_tui.config.document import SinkComponent
+from faucet_tui.config.models.document import SinkComponent
 from faucet_tui.connectors import registry
 from faucet_tui.core.blocks import Block
-from faucet_tui.core.loading import bundled
+from faucet_tui.core.resources import bundled
 from faucet_tui.data.configs import SinkConfig
 from tests.support.assist import choose, connector, helped, labels
 from tests.support.configs import SQLITE_BACKFILL, load, valid

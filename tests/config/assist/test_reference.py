@@ -2,8 +2,8 @@ import re
 import runpy
 from pathlib import Path
 
-from faucet_tui.config.assist import facts
-from faucet_tui.config.assist.meanings import meanings
+from faucet_tui.config.assist import field_info
+from faucet_tui.config.assist.field_info import meanings
 from faucet_tui.config.assist.places import type_models
 from faucet_tui.core.blocks import Block
 
@@ -22,7 +22,7 @@ def test_every_link_leads_to_one_heading():
 
 def test_every_field_and_every_type_has_a_docstring():
     types = [model for kind in ("source", "sink", "state") for model in type_models(kind).values()]
-    assert [model for model in types if not facts.summary(model)] == []
+    assert [model for model in types if not field_info.summary(model)] == []
     models = [Block]
     for model in models:
         models += [each for each in model.__subclasses__() if each.__module__.startswith("faucet_tui.")]

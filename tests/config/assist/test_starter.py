@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from faucet_tui.config.assist.facts import spell
+from faucet_tui.config.assist.field_info import spell
 from faucet_tui.config.assist.starter import choices, starter
 from faucet_tui.core.errors import FaucetError
 from tests.support.configs import valid

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.config.excerpts import quote
-from faucet_tui.config.loading import load_config
+from faucet_tui.config.display import quote
+from faucet_tui.config.loader import load_config
 from tests.support.composing import compose, pipeline_of, problem_of
 from tests.support.configs import CSV_TO_JSONL
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.config.loading import load_config
+from faucet_tui.config.loader import load_config
 from faucet_tui.core.secrets import scrub
 from tests.support.composing import compose, pipeline_of, problem_of, write
 from tests.support.configs import CSV_TO_JSONL

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from faucet_tui.cli.samples import write_samples
-from faucet_tui.config.loading import load_config
+from faucet_tui.config.loader import load_config
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.sink import Write

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import httpx
 
-from faucet_tui.connectors.http.wire import Wire
+from faucet_tui.connectors.http.transport import Wire
 
 
 def test_a_request_is_freed_without_waiting_for_the_garbage_collector(api):

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 from faucet_tui.config.clock import Clock
-from faucet_tui.config.loading import require_config
+from faucet_tui.config.loader import require_config
 from faucet_tui.engine.engine import Engine
-from faucet_tui.worker.letters.listing import Pick
-from faucet_tui.worker.letters.replay import Replaying
+from faucet_tui.worker.dead_letters.listing import Pick
+from faucet_tui.worker.dead_letters.replay import Replaying
 from tests.support.backfills import jsonl
 from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
 from tests.support.kafka_runs import source_keys

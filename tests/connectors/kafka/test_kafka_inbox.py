@@ -3,8 +3,7 @@ import threading
 import pytest
 
 from faucet_tui.connectors.kafka.cluster import Place
-from faucet_tui.connectors.kafka.inbox import Inbox
-from faucet_tui.connectors.kafka.received import Received
+from faucet_tui.connectors.kafka.fetcher import Inbox, Received
 
 
 @pytest.mark.parametrize(("batch_size", "count"), [(None, 6), (0, 6), (3, 3), (4, 4), (9, 6)])

@@ -24,7 +24,7 @@ REFUSED_WITHIN = 5
 
 @pytest.fixture(autouse=True)
 def patient_connecting(monkeypatch):
-    monkeypatch.setattr("faucet_tui.connectors.kafka.producing._CONNECT_WITHIN", 30)
+    monkeypatch.setattr("faucet_tui.connectors.kafka.sink._CONNECT_WITHIN", 30)
 
 
 @pytest.fixture

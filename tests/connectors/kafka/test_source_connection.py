@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from confluent_kafka import KafkaError
 
-from faucet_tui.config.settings import Retry
+from faucet_tui.config.models.settings import Retry
 from faucet_tui.connectors.kafka import cluster, source
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
 from faucet_tui.core.errors import FaucetError, TransientError

@@ -11,9 +11,8 @@ from faucet_tui.connectors.kafka import formats
 from faucet_tui.connectors.kafka.cluster import Place
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
 from faucet_tui.connectors.kafka.envelope import Unpacker
+from faucet_tui.connectors.kafka.fetcher import Inbox, Received
 from faucet_tui.connectors.kafka.format_config import JsonFormat
-from faucet_tui.connectors.kafka.inbox import Inbox
-from faucet_tui.connectors.kafka.received import Received
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.to_arrow import table_of_records

@@ -7,7 +7,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from faucet_tui.core.loading import bundled
+from faucet_tui.core.resources import bundled
 from faucet_tui.data.json_batch import JsonBatch
 from tests.support.backfills import write_config
 from tests.support.connectors import write_all

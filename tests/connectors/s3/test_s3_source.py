@@ -9,7 +9,9 @@ import pytest
 from pydantic import ValidationError
 from werkzeug.wrappers import Response
 
-from faucet_tui.connectors.s3 import clients, content, formats
+from faucet_tui.connectors.s3 import bucket as clients
+from faucet_tui.connectors.s3 import source as content
+from faucet_tui.connectors.s3 import source as formats
 from faucet_tui.connectors.s3.bucket import Bucket
 from faucet_tui.connectors.s3.config import Address, S3SourceConfig
 from faucet_tui.connectors.s3.source import source_for

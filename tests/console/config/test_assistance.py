@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from textual.events import Key, Paste
 
-from faucet_tui.config.diagnostics import Diagnostic
+from faucet_tui.config.syntax.diagnostics import Diagnostic
 from faucet_tui.console.config import suggestions
 from faucet_tui.console.config.actions import COMMANDS
 from tests.support.configs import CSV_TO_JSONL

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.config.choices import Choices
+from faucet_tui.config.resolve.choices import Choices
 from tests.support.composing import write
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config

@@ -1,6 +1,6 @@
 import json
 
-from faucet_tui.connectors.datagen.storefront import Storefront
+from faucet_tui.connectors.datagen.source import Storefront
 from tests.contract.harness import SourceHarness
 
 

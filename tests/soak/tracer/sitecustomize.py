@@ -49,11 +49,11 @@ def trace(owner, method, phase):
 
 
 PATCHES = {
-    "faucet_tui.engine.steps": trace_steps,
+    "faucet_tui.engine.flow": trace_steps,
     "faucet_tui.engine.writing": trace("Writing", "_write", "writing"),
     "faucet_tui.engine.flushing": trace("Flushing", "_flush", "flushing"),
     "faucet_tui.engine.jobs": trace("Ends", "commit", "committing"),
-    "faucet_tui.backfill.coordinator": trace("Coordinator", "_take_turns", "committing"),
+    "faucet_tui.backfill.run.coordinator": trace("Coordinator", "_take_turns", "committing"),
 }
 
 

@@ -1,0 +1,1 @@
+"""Runs a plan's units on a dask.distributed cluster."""

@@ -1,0 +1,105 @@
+"""Whether a config means the same on a Dask worker as it does at the launch.
+
+Run as a program, it checks the job on its standard input, and prints what is wrong.
+"""
+
+import logging
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from faucet_tui.backfill.run.executor import Recipe
+from faucet_tui.config.loader import Loaded
+from faucet_tui.config.models import introspect
+from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.core.blocks import Block, Mark
+from faucet_tui.core.secrets import scrub
+from faucet_tui.state.fingerprint import Fingerprint, changes
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """What each worker is told once."""
+
+    recipe: Recipe
+    fingerprint: Fingerprint = field(repr=False)
+    folder: str
+    """The working directory of the launch."""
+    relative_keys: list[str]
+    log_level: int
+
+    @property
+    def folder_here(self) -> str:
+        return self.folder if Path(self.folder).is_dir() else os.curdir
+
+
+def job_for(loaded: Loaded, pipeline: Pipeline) -> Job:
+    relative = [key for key, path in _local_paths(pipeline) if not path.is_absolute()]
+    log_level = logging.getLogger(__name__).getEffectiveLevel()
+    return Job(Recipe.of(loaded), pipeline.fingerprint, str(Path.cwd()), relative, log_level)
+
+
+def remarks(loaded: Loaded, pipeline: Pipeline, scheduler: str) -> Iterator[str]:
+    for key, path in _local_paths(pipeline):
+        yield scrub(
+            f"{key} is a local path, which Dask workers may not share: "
+            f"each must see the same files at {path.absolute()}"
+        )
+    plain = any(found.code == "plain-password" for found in loaded.warnings)
+    if plain and not scheduler.startswith("tls://"):
+        yield (
+            "the password written in the config travels to the Dask workers unencrypted; "
+            "write ${secret:NAME} and set NAME on each worker, or use a tls:// scheduler"
+        )
+    if (loaded.choices.params or loaded.choices.variables) and not scheduler.startswith("tls://"):
+        yield "the values of --param and --param-env travel to the Dask workers unencrypted"
+
+
+def problem_here(job: Job) -> str | None:
+    """On a worker. It asks a new process, which sees the folder and the variables that a unit will."""
+    if job.relative_keys and job.folder_here != job.folder:
+        return (
+            f"it has no folder {job.folder}, which {job.relative_keys[0]} is relative to; "
+            "share that folder with it, or write an absolute path"
+        )
+    command = [sys.executable, "-P", "-m", __name__]
+    ended = subprocess.run(command, input=pickle.dumps(job), capture_output=True, cwd=job.folder_here)
+    if ended.returncode:
+        cause = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        return f"its Python cannot run faucet-tui ({cause or f'status {ended.returncode}'})"
+    return ended.stdout.decode(errors="replace").strip() or None
+
+
+def _local_paths(pipeline: Pipeline) -> Iterator[tuple[str, Path]]:
+    yield from _paths_in(pipeline.source, "source")
+    yield from _paths_in(pipeline.sink, "sink")
+    if pipeline.dlq:
+        yield from _paths_in(pipeline.dlq.sink, "dlq.sink")
+
+
+def _paths_in(block: Block, above: str) -> Iterator[tuple[str, Path]]:
+    for name, model_field in type(block).model_fields.items():
+        key, value = f"{above}.{model_field.alias or name}", getattr(block, name)
+        if isinstance(value, Block):
+            yield from _paths_in(value, key)
+        elif value and introspect.has_mark(introspect.annotation_of(model_field), Mark.PATH):
+            # A block that takes its file as a URL has the file itself as `path`.
+            parsed = getattr(block, "path", None)
+            yield key, parsed if isinstance(parsed, Path) else Path(value)
+
+
+def _check(job: Job) -> str:
+    loaded = job.recipe.load()
+    if not loaded.valid:
+        return "; ".join(dict.fromkeys(error.message for error in loaded.errors))
+    if changed := changes(job.fingerprint, loaded.fingerprint):
+        return f"its variables make the config another one ({'; '.join(changed)})"
+    return ""
+
+
+if __name__ == "__main__":
+    print(scrub(_check(pickle.load(sys.stdin.buffer))))

@@ -1,0 +1,178 @@
+"""Checks a plan before it runs: refuses one that would lose or repeat rows, and warns of lesser risks."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
+from datetime import UTC, timedelta
+from itertools import combinations
+from zoneinfo import ZoneInfo
+
+from faucet_tui.backfill.plan.times import format_moment, midnight
+from faucet_tui.backfill.plan.units import Units, clock_of
+from faucet_tui.config.clock import UnitSpan
+from faucet_tui.config.loader import Loaded
+from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.config.validate.advice import BACKFILL_APPENDS
+from faucet_tui.connectors.registry import Role
+from faucet_tui.connectors.sql.config import ScopeWindow, SqlSinkConfig
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import counted
+from faucet_tui.core.windows import Window
+from faucet_tui.data.configs import SinkConfig
+from faucet_tui.state.config import MemoryStateConfig
+
+_DAY = timedelta(days=1)
+_START_DATE_TOKENS = {"backfill.start_date", "now.date", "now.year", "now.month", "now.day"}
+_START_TOKENS = {
+    "backfill.unit",
+    "backfill.start",
+    "backfill.start_unix",
+    "now.iso",
+    "now.datetime",
+    "now.unix",
+}
+_UNITS_RESOLVED = 100
+
+_MANY_UNITS = 1000
+_NAMED = 3
+_END_TOKENS = {"backfill.end", "backfill.end_date", "backfill.end_unix"}
+
+
+def check_source(loaded: Loaded, pipeline: Pipeline) -> None:
+    """Refuse a source that no range of time can be read from."""
+    check_ends(pipeline)
+    if not loaded.source_tokens:
+        by_bookmark = "; or pass --from-bookmark instead" if pipeline.source.bookmark_field else ""
+        raise FaucetError(
+            "the source has no ${backfill.*} or ${now.*} token, so it would ignore the range; "
+            "put ${backfill.start} and ${backfill.end} in its query, or ${backfill.start_date} in its path"
+            + by_bookmark
+        )
+
+
+def check_ends(pipeline: Pipeline) -> None:
+    if pipeline.source.endless:
+        raise FaucetError(
+            f"the source ({pipeline.source.describe()}) never ends, so no unit would finish; "
+            "backfill from a source that ends, such as the same files without follow: true"
+        )
+
+
+def check_units(loaded: Loaded, pipeline: Pipeline, units: Units, window: Window | None) -> None:
+    if window is None or window.nominal_seconds > _DAY.total_seconds():
+        _check_every_day_is_read(loaded, units[0])
+    if pair := _rendered_alike(loaded, "source", units):
+        raise FaucetError(
+            f"units {pair[0].id} and {pair[1].id} would read the same rows, as the source's tokens render "
+            "the same for both; use a longer window, or ${backfill.start} and ${backfill.end}"
+        )
+    if pipeline.replacing:
+        _check_outputs_differ(loaded, units)
+
+
+def rendering(loaded: Loaded, role: Role, unit: UnitSpan) -> bytes:
+    """Equal for two units whose configs for `role` are equal."""
+    return hashlib.sha256(repr(loaded.rendered(role, clock_of(unit))).encode()).digest()
+
+
+def _check_every_day_is_read(loaded: Loaded, unit: UnitSpan) -> None:
+    tokens = loaded.source_tokens
+    if not all(token in _START_DATE_TOKENS or token.startswith("now.strftime.") for token in tokens):
+        return
+    if unit.end - unit.start <= _DAY:  # On the wall clock, so a day of 25 hours is still a day.
+        return
+    # A path that names a month covers a monthly window: it renders the same on the window's last day.
+    last = (unit.end.astimezone(UTC) - timedelta(microseconds=1)).astimezone(unit.end.tzinfo)
+    if rendering(loaded, "source", unit) != rendering(loaded, "source", UnitSpan(unit.id, last, unit.end)):
+        named = ", ".join(f"${{{token}}}" for token in sorted(tokens))
+        raise FaucetError(
+            f"the source names only a unit's start date ({named}), but a unit runs from "
+            f"{unit.start.date()} through {last.date()}, so its later days would go unread; use a window "
+            "that the source covers, such as 1d, or bound the source with ${backfill.end_date} too"
+        )
+
+
+def _check_outputs_differ(loaded: Loaded, units: Units) -> None:
+    # Resolving a target touches the disk, so later units are told apart by their rendered configs.
+    pair = _first_clash(loaded, units[:_UNITS_RESOLVED]) or _rendered_alike(loaded, "sink", units)
+    if pair:
+        sink = loaded.pipeline(clock_of(pair[0])).sink
+        if scope_of(sink):
+            raise FaucetError(
+                f"units {pair[0].id} and {pair[1].id} have scopes that overlap in {sink.describe()}, so one "
+                "would delete the other's rows; run the window from ${backfill.start} to ${backfill.end}"
+            )
+        raise FaucetError(
+            f"units {pair[0].id} and {pair[1].id} would both replace {sink.describe()}, so only the last "
+            "one's rows would remain; put ${backfill.unit} in the sink's path or table name, "
+            "or append or upsert instead"
+        )
+
+
+def _first_clash(loaded: Loaded, units: Iterable[UnitSpan]) -> tuple[UnitSpan, UnitSpan] | None:
+    """Two units that replace some of the same rows."""
+    sinks = [(unit, loaded.pipeline(clock_of(unit)).sink) for unit in units]
+    targets = [(unit, sink.replaces, scope_of(sink)) for unit, sink in sinks]
+    for (unit, target, window), (later, later_target, later_window) in combinations(targets, 2):
+        if target == later_target and not (window and later_window and window.apart_from(later_window)):
+            return unit, later
+    return None
+
+
+def scope_of(sink: SinkConfig) -> ScopeWindow | None:
+    return sink.window if isinstance(sink, SqlSinkConfig) else None
+
+
+def replaces_whole(pipeline: Pipeline) -> bool:
+    """Whether a unit replaces its whole file or table, rather than add to it or replace a scope."""
+    return pipeline.replacing and scope_of(pipeline.sink) is None
+
+
+def _rendered_alike(loaded: Loaded, role: Role, units: Units) -> tuple[UnitSpan, UnitSpan] | None:
+    if _START_TOKENS & (loaded.source_tokens if role == "source" else loaded.sink_tokens):
+        return None  # No two units start in the same second.
+    return _first_pair(units, lambda unit: rendering(loaded, role, unit))
+
+
+def _first_pair(
+    units: Iterable[UnitSpan], likeness: Callable[[UnitSpan], Hashable]
+) -> tuple[UnitSpan, UnitSpan] | None:
+    seen: dict[Hashable, UnitSpan] = {}
+    for unit in units:
+        if (earlier := seen.setdefault(likeness(unit), unit)) is not unit:
+            return earlier, unit
+    return None
+
+
+def warnings(
+    pipeline: Pipeline, units: Sequence[UnitSpan], zone: ZoneInfo, source_tokens: Set[str]
+) -> Iterator[str]:
+    end = units[-1].end
+    if source_tokens & _END_TOKENS == {"backfill.end_date"} and midnight(end, zone) is None:
+        yield (
+            f"the source's ${{backfill.end_date}} cannot name {end:%H:%M}, so {end.date()} is read whole "
+            "or not at all; end the range at a midnight, or use ${backfill.end}"
+        )
+    if len(units) > _MANY_UNITS:
+        yield f"{len(units):,} units is a lot, and each reads the source anew; a longer window makes fewer"
+    if not (pipeline.replacing or pipeline.sink.idempotent):
+        yield BACKFILL_APPENDS
+    if isinstance(pipeline.state, MemoryStateConfig):
+        yield "the state is in memory, so this backfill cannot be resumed; use state of type file"
+
+
+def notes(units: Units, window: Window | None, zone: ZoneInfo) -> Iterator[str]:
+    if window:
+        if window.unit in ("d", "w"):
+            yield from _clock_changes(units, len(units) - units.clipped, window)
+        if units.clipped:
+            yield f"the last window is shorter than {window}"
+    yield f"{format_moment(units[-1].end, zone)} is not included"
+
+
+def _clock_changes(units: Units, whole: int, window: Window) -> Iterator[str]:
+    seconds = (length.total_seconds() for length in units.lengths())
+    odd = [pair for pair in zip(range(whole), seconds, strict=False) if pair[1] != window.nominal_seconds]
+    for at, length in odd[:_NAMED]:
+        yield f"{units[at].start.date()} lasts {length / 3600:g}h"
+    if len(odd) > _NAMED:
+        yield f"the clocks change in {counted(len(odd) - _NAMED, 'more window')}"

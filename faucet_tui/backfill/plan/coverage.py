@@ -1,0 +1,63 @@
+"""What the units of many backfills, of any window size, add up to."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from faucet_tui.backfill.plan.units import Period
+from faucet_tui.state.ledger import Outcome, UnitSpanRecord
+
+Cover = Literal["done", "failed", "partial", "running", "missing"]
+
+# A failed attempt takes nothing away from a window that another backfill has done.
+_STRONGEST_FIRST: tuple[Literal["running", "done", "failed", "partial"], ...] = (
+    "running",
+    "done",
+    "failed",
+    "partial",
+)
+
+
+class Stretch(NamedTuple):
+    start: datetime
+    end: datetime
+    state: Cover
+
+
+def coverage(spans: Iterable[UnitSpanRecord]) -> list[Stretch]:
+    """Merged and in order, from the first known instant to the last."""
+    steps: Mapping[datetime, list[tuple[Outcome, int]]] = defaultdict(list)
+    for span in spans:
+        steps[span.start].append((span.state, 1))
+        steps[span.end].append((span.state, -1))
+    depth: Counter[Outcome] = Counter()
+    stretches: list[Stretch] = []
+    for start, end in itertools.pairwise(sorted(steps)):
+        for outcome, step in steps[start]:
+            depth[outcome] += step
+        state: Cover = next((each for each in _STRONGEST_FIRST if depth[each]), "missing")
+        joins = stretches and stretches[-1].state == state
+        stretches.append(Stretch(stretches.pop().start if joins else start, end, state))
+    return stretches
+
+
+def gaps(periods: Iterable[Period], spans: Iterable[UnitSpanRecord]) -> list[Period]:
+    """The parts of `periods` that no span has done."""
+    wanted = [UnitSpanRecord(start, end, "failed") for start, end in periods]
+    stretches = coverage([*wanted, *(span for span in spans if span.state == "done")])
+    return [(start, end) for start, end, state in stretches if state == "failed"]
+
+
+def overlaps(ones: Sequence[Period], others: Sequence[Period]) -> Iterator[tuple[int, Period]]:
+    """Each period that two ordered lists share, with its place in the first."""
+    one = other = 0
+    while one < len(ones) and other < len(others):
+        start, end = max(ones[one][0], others[other][0]), min(ones[one][1], others[other][1])
+        if start < end:
+            yield one, (start, end)
+        if ones[one][1] == end:
+            one += 1
+        else:
+            other += 1

@@ -1,0 +1,217 @@
+"""Plans a backfill: checks a config and a request, and cuts the range into units."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from faucet_tui.backfill.plan import checks
+from faucet_tui.backfill.plan.bookmarks import BOOKMARK_UNIT, check_bookmarks
+from faucet_tui.backfill.plan.coverage import gaps
+from faucet_tui.backfill.plan.gaps import Filling
+from faucet_tui.backfill.plan.request import NothingToDoError, Order, Request, parsed
+from faucet_tui.backfill.plan.times import format_moment, format_period, parse_moment
+from faucet_tui.backfill.plan.units import Period, Units, cut, pipeline_of, unit_of
+from faucet_tui.config.clock import Clock, UnitSpan
+from faucet_tui.config.loader import Loaded
+from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.config.models.settings import MAX_CONCURRENCY
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.secrets import scrub
+from faucet_tui.core.text import counted
+from faucet_tui.core.windows import Window, parse_window, parse_zone
+from faucet_tui.data.configs import Bookmarks
+from faucet_tui.state.ledger import UnitSpanRecord, Written
+
+
+def aimed(loaded: Loaded, row: str | None, into: str | None = None) -> Loaded:
+    """Raises FaucetError, which lists the rows, if there are several and none is named."""
+    if row is None and len(loaded.rows) > 1:
+        listed = ", ".join(each.id for each in loaded.rows)
+        raise FaucetError(
+            f"the config has several rows, and a backfill is of one; pass --row with one of {listed}"
+        )
+    return loaded.row(loaded.row_id if row is None else row, into)
+
+
+def sink_names(loaded: Loaded) -> list[str]:
+    """What `into` may be."""
+    pipeline = loaded.require().document.pipeline
+    return [*(["default"] if pipeline.sink else []), *pipeline.sinks]
+
+
+def with_aim(request: Request, loaded: Loaded) -> Request:
+    """The request, naming the row and the sink that `loaded` looks at."""
+    return replace(request, row=loaded.row_id if len(loaded.rows) > 1 else None, into=loaded.into)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    window: Window | None
+    zone: ZoneInfo
+    concurrency: int
+    units: Sequence[UnitSpan]
+    """In time order, whatever `order` says. A plan that fills gaps has holes."""
+    pipeline: Pipeline
+    """As the first unit runs it."""
+    destination: str
+    request: Request
+    """With absolute bounds: it asks for this same plan on any day."""
+    asked: Request
+    """As it was typed."""
+    warnings: list[str]
+    notes: list[str]
+    gaps: Sequence[Period] = ()
+    """What was missing when it was made to fill gaps. Empty for any other plan, and for a saved one."""
+    supersedes: Sequence[tuple[Written, str]] = ()
+    """Earlier units whose outputs it replaces with less than they hold, each with the unit that does."""
+
+    @property
+    def start(self) -> datetime:
+        """In `zone`, as `end` is."""
+        return self.units[0].start
+
+    @property
+    def end(self) -> datetime:
+        return self.units[-1].end
+
+    @property
+    def order(self) -> Order:
+        return self.request.order or "oldest"
+
+    @property
+    def scheduler(self) -> str | None:
+        return self.request.scheduler
+
+    @property
+    def bookmarks(self) -> Bookmarks | None:
+        return self.units[0].bookmarks
+
+    @property
+    def periods(self) -> Sequence[Period]:
+        """Each unit's time. A range of bookmarks has none."""
+        return self.units.periods if isinstance(self.units, Units) else ()
+
+    @property
+    def descriptor(self) -> str:
+        """The range, window and row, as faucet-stream spells them."""
+        if self.bookmarks:
+            bounds = ("" if at is None else json.dumps(at, ensure_ascii=False) for at in self.bookmarks[:2])
+            return "|".join(["bookmark", *bounds, self.pipeline.row])
+        window = self.window and (str(self.window) if self.window.calendar else self.window.nominal_seconds)
+        return f"time|{self.start.isoformat()}|{self.end.isoformat()}|{window or 'whole'}|{self.pipeline.row}"
+
+    @property
+    def gap_units(self) -> list[list[float]]:
+        """If it fills gaps, its units as the ledger stores them."""
+        periods = self.periods if self.request.fill_gaps else ()
+        return [[start.timestamp(), end.timestamp()] for start, end in periods]
+
+    @property
+    def ledger_id(self) -> str:
+        """Its identity: the same range into another destination is another backfill."""
+        field = self.bookmarks and self.bookmarks.field
+        identity = [self.pipeline.key, self.descriptor, field or self.zone.key, self.destination]
+        return hashlib.sha256(json.dumps([*identity, *self.gap_units]).encode()).hexdigest()[:16]
+
+
+class _Unrendering(Clock):
+    def render(self, token: str) -> str:
+        return f"${{{token}}}"
+
+
+def destination_of(loaded: Loaded) -> str:
+    """What the ledger files a sink under. Its tokens stay as written, so it is the same for any range."""
+    sink, epoch = loaded.require().sink, datetime(1970, 1, 1, tzinfo=UTC)
+    try:
+        return scrub(sink.at(_Unrendering(epoch)).describe())
+    except FaucetError:  # A key that only takes certain characters, such as a topic's name.
+        day = unit_of((epoch, epoch.replace(day=2)), ZoneInfo("UTC"))
+        return scrub(sink.at(Clock(epoch, day)).describe())
+
+
+def make_plan(
+    loaded: Loaded, request: Request, *, now: datetime | None = None, covered: Sequence[UnitSpanRecord] = ()
+) -> Plan:
+    """The plan, or a FaucetError that says why there can be none. Nothing is written."""
+    zone, window = settings_of(loaded, request)
+    request = with_aim(request, loaded)
+    now = now or datetime.now(UTC)
+    if request.by_bookmark:
+        launch = now.astimezone(zone).replace(microsecond=0)
+        unit = UnitSpan(BOOKMARK_UNIT, launch, launch, check_bookmarks(loaded, request))
+        checks.check_ends(pipeline_of(loaded, unit))
+        return assemble(loaded, request, [unit])
+    start, end = _range(request, zone, now, covered)
+    windows = cut(start, end, window, zone)
+    frozen = replace(request, start=format_moment(start, zone), end=format_moment(end, zone))
+    plan = replace(assemble(loaded, frozen, windows), asked=request)
+    checks.check_source(loaded, plan.pipeline)
+    if request.fill_gaps:
+        return _filling(loaded, plan, windows, covered)
+    checks.check_units(loaded, plan.pipeline, windows, window)
+    return replace(plan, notes=list(checks.notes(windows, window, zone)))
+
+
+def settings_of(loaded: Loaded, request: Request) -> tuple[ZoneInfo, Window | None]:
+    if not loaded.valid:
+        raise FaucetError("the config has errors; fix them first")
+    defaults = loaded.backfill
+    zone = defaults.timezone if request.timezone is None else parsed("timezone", parse_zone, request.timezone)
+    window = defaults.window if request.window is None else parsed("window", parse_window, request.window)
+    return zone, None if request.by_bookmark else window
+
+
+def assemble(loaded: Loaded, request: Request, units: Sequence[UnitSpan]) -> Plan:
+    """The plan of units that are already cut."""
+    zone, window = settings_of(loaded, request)
+    concurrency = loaded.backfill.concurrency if request.concurrency is None else request.concurrency
+    if not 1 <= concurrency <= MAX_CONCURRENCY:
+        raise FaucetError(f"concurrency: {concurrency} is out of range; use 1 to {MAX_CONCURRENCY:,}")
+    pipeline = pipeline_of(loaded, units[0])
+    warnings = list(checks.warnings(pipeline, units, zone, loaded.source_tokens))
+    return Plan(
+        window, zone, concurrency, units, pipeline, destination_of(loaded), request, request, warnings, []
+    )
+
+
+def _range(request: Request, zone: ZoneInfo, now: datetime, covered: Sequence[UnitSpanRecord]) -> Period:
+    def read(name: str, text: str | None, known: datetime | None) -> datetime:
+        if text is not None or not request.fill_gaps:
+            return parsed(name, lambda text: parse_moment(text, zone, now), text or "")
+        if known is None:
+            raise FaucetError("no backfill into this destination is known yet; pass --from and --to")
+        return known
+
+    start = read("from", request.start, min((span.start for span in covered), default=None))
+    end = read("to", request.end, max((span.end for span in covered), default=None))
+    if start >= end:
+        raise FaucetError(
+            f"the range from {format_period(start, end, zone)} is empty; "
+            "its end is not included, so make it later than its start"
+        )
+    return start, end
+
+
+def _filling(loaded: Loaded, whole: Plan, windows: Units, covered: Sequence[UnitSpanRecord]) -> Plan:
+    period = (windows.periods[0][0], windows.periods[-1][1])
+    within = format_period(*period, whole.zone)
+    if not (missing := gaps([period], covered)):
+        raise NothingToDoError(f"nothing to do: there is no gap from {within}")
+    if whole.window:
+        checks.check_units(loaded, whole.pipeline, windows, whole.window)
+    filling = Filling(loaded, whole.pipeline, whole.zone, covered)
+    units = filling.units(windows, missing)
+    checks.check_units(loaded, whole.pipeline, units, whole.window)
+    plan = assemble(loaded, whole.request, units)
+    if filling.widened:
+        plan.warnings.append(
+            f"the config's tokens cannot name part of a window, so the gaps are widened to "
+            f"{counted(len(filling.widened), 'whole window')}, "
+            f"beginning with {format_period(*filling.widened[0], plan.zone)}"
+        )
+    return replace(
+        plan, asked=whole.asked, gaps=missing, notes=[f"{counted(len(missing), 'gap')} from {within}"]
+    )

@@ -1,0 +1,251 @@
+"""Plans that come from the ledger: a saved one, one to resume, and one that fills gaps."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from datetime import datetime
+
+from faucet_tui.backfill.plan import checks
+from faucet_tui.backfill.plan.anomalies import odd_units
+from faucet_tui.backfill.plan.bookmarks import BOOKMARK_UNIT, check_bookmarks, read_bookmarks
+from faucet_tui.backfill.plan.coverage import coverage, gaps, overlaps
+from faucet_tui.backfill.plan.outputs import minding_outputs
+from faucet_tui.backfill.plan.planner import Plan, assemble, destination_of, make_plan, settings_of, with_aim
+from faucet_tui.backfill.plan.request import NothingToDoError, Request
+from faucet_tui.backfill.plan.times import format_moment, format_period, is_relative
+from faucet_tui.backfill.plan.units import Units, cut, ids_of
+from faucet_tui.config.clock import UnitSpan
+from faucet_tui.config.loader import Loaded
+from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import counted
+from faucet_tui.core.windows import parse_window, parse_zone
+from faucet_tui.state.fingerprint import changes
+from faucet_tui.state.ledger import BackfillRecord, Ledger, UnitRecord
+
+
+@contextmanager
+def reading_ledger(config: Loaded | Pipeline) -> Iterator[Ledger | None]:
+    """None where nothing was ever stored: a look must not create the store."""
+    if not config.state.exists():
+        yield None
+        return
+    with config.state.open() as database:
+        yield Ledger(database)
+
+
+def record_of(plan: Plan) -> BackfillRecord:
+    # Where it runs, and consent to a change, hold for one launch.
+    asked = asdict(replace(plan.asked, scheduler=None, allow_changed=False))
+    return BackfillRecord(
+        id=plan.ledger_id,
+        pipeline=plan.pipeline.key,
+        destination=plan.destination,
+        start=plan.start.isoformat(),
+        end=plan.end.isoformat(),
+        window=str(plan.window) if plan.window else None,
+        timezone=plan.zone.key,
+        concurrency=plan.concurrency,
+        planned=len(plan.units),
+        descriptor=plan.descriptor,
+        launched_at=time.time(),
+        fingerprint=plan.pipeline.fingerprint,
+        request={name: value for name, value in asked.items() if value is not None},
+        gaps=plan.gap_units,
+    )
+
+
+def units_of(record: BackfillRecord) -> Units | list[UnitSpan]:
+    zone = parse_zone(record.timezone)
+    if record.by_bookmark:
+        launch = datetime.fromisoformat(record.start).astimezone(zone)
+        return [UnitSpan(BOOKMARK_UNIT, launch, launch, read_bookmarks(Request(**record.request)))]
+    if record.gaps:
+        return Units(record.periods, zone)
+    return cut(*record.periods[0], parse_window(record.window) if record.window else None, zone)
+
+
+def range_of(record: BackfillRecord) -> str:
+    if record.by_bookmark:
+        after, through, _ = read_bookmarks(Request(**record.request))
+        return f"bookmarks after {after}" + ("" if through is None else f" through {through}")
+    start, end = map(datetime.fromisoformat, (record.start, record.end))
+    return format_period(start, end, parse_zone(record.timezone))
+
+
+def flags_of(units: Sequence[UnitSpan], records: Mapping[str, UnitRecord]) -> dict[str, str]:
+    """Why each done unit that looks wrong does so, by id."""
+    names = ids_of(units)
+    rows = [found.rows if (found := records.get(name)) and found.state == "done" else None for name in names]
+    lengths = [length.total_seconds() for length in units.lengths()] if isinstance(units, Units) else [0.0]
+    return {names[at]: why for at, why in odd_units(rows, lengths).items()}
+
+
+def plan_of(loaded: Loaded, record: BackfillRecord) -> Plan:
+    """A saved backfill's very units, with today's config."""
+    return _rebuilt(loaded, record, Request(concurrency=record.concurrency))
+
+
+def plan_for(
+    loaded: Loaded,
+    request: Request,
+    ledger: Ledger | None,
+    *,
+    resume: bool = False,
+    restart: bool = False,
+    now: datetime | None = None,
+) -> Plan:
+    """With no range, the latest unfinished backfill. Raises NothingToDoError if all is done."""
+    plan = _meant(loaded, request, ledger, resume=resume, now=now)
+    return minding_outputs(loaded, plan, ledger, restart=restart) if ledger else plan
+
+
+def _meant(
+    loaded: Loaded, request: Request, ledger: Ledger | None, *, resume: bool, now: datetime | None
+) -> Plan:
+    settings_of(loaded, request)
+    history = ledger.history(loaded.sample_pipeline().key) if ledger else []
+    if request.fill_gaps:
+        return _gap_plan(loaded, request, ledger, history, now)
+    history = [record for record in history if record.request.get("into") == loaded.into]
+    if not request.has_range:
+        return _resumed(loaded, _latest(ledger, history, request), request)
+    if not resume:
+        return _noting_repeats(make_plan(loaded, request, now=now), ledger, history)
+    alike = [record for record in history if _asked_alike(record, request)]
+    earlier = next(_unfinished(ledger, alike), alike[0]) if ledger and alike else None
+    relative = any(is_relative(bound or "") for bound in (request.start, request.end))
+    if earlier and relative:
+        return _resumed(loaded, earlier, request)
+    plan = make_plan(loaded, request, now=now)
+    if known := next((record for record in history if record.id == plan.ledger_id), earlier):
+        return _resumed(loaded, known, request)
+    if relative:
+        raise FaucetError(
+            f"today that range is {format_period(plan.start, plan.end, plan.zone)}, which was never "
+            "launched; pass --resume alone to continue the latest backfill, or drop it to start this one"
+        )
+    return _noting_repeats(plan, ledger, history)
+
+
+def _noting_repeats(plan: Plan, ledger: Ledger | None, history: list[BackfillRecord]) -> Plan:
+    """Another window or bound makes a new backfill, which nothing else would tell from a first load."""
+    known = any(record.id == plan.ledger_id for record in history)
+    if ledger is None or known or plan.bookmarks or plan.pipeline.replacing or plan.pipeline.sink.idempotent:
+        return plan
+    stretches = coverage(ledger.spans(plan.pipeline.key, plan.destination))
+    done = [(start, end) for start, end, state in stretches if state == "done"]
+    if repeated := [period for _, period in overlaps([(plan.periods[0][0], plan.periods[-1][1])], done)]:
+        more = f" and {counted(len(repeated) - 1, 'later period')}" if repeated[1:] else ""
+        plan.warnings.append(
+            f"earlier backfills have done {format_period(*repeated[0], plan.zone)}{more}, and those rows "
+            "will be appended again; --fill-gaps runs only the rest"
+        )
+    return plan
+
+
+def _gap_plan(
+    loaded: Loaded,
+    request: Request,
+    ledger: Ledger | None,
+    history: list[BackfillRecord],
+    now: datetime | None,
+) -> Plan:
+    destination = destination_of(loaded)
+    latest = next(
+        (each for each in history if each.destination == destination and not each.by_bookmark), None
+    )
+    if ledger is None or latest is None:
+        return make_plan(loaded, request, now=now)
+    if request.window is None and loaded.backfill.window is None:
+        request = replace(request, window=latest.window)
+    if request.timezone is None and "timezone" not in loaded.backfill.model_fields_set:
+        request = replace(request, timezone=latest.timezone)
+    changed = changes(latest.fingerprint, loaded.fingerprint)
+    caveats = [f"what is done was written with another config: {'; '.join(changed)}"] if changed else []
+    try:
+        plan = make_plan(loaded, request, now=now, covered=ledger.spans(latest.pipeline, destination))
+    except NothingToDoError as nothing:
+        raise NothingToDoError(", but ".join([str(nothing), *caveats])) from None
+    plan.warnings.extend(caveats)
+    return plan
+
+
+def _latest(ledger: Ledger | None, history: list[BackfillRecord], request: Request) -> BackfillRecord:
+    if ledger is None or not history:
+        raise FaucetError(
+            "no backfill of this pipeline is known; start one with --from and --to, "
+            "or to resume one, pass the --into that it had"
+        )
+    record = next(_unfinished(ledger, history), None)
+    if record is None:
+        raise NothingToDoError(
+            f"nothing to do: every backfill is finished, the latest being {range_of(history[0])}"
+        )
+    if not _cut_alike(record, request):
+        raise FaucetError(
+            f"the backfill of {range_of(record)} keeps the window and zone that it was launched with; "
+            "drop --window and --timezone, or use --fill-gaps to cut what is left anew"
+        )
+    return record
+
+
+def _unfinished(ledger: Ledger, history: list[BackfillRecord]) -> Iterator[BackfillRecord]:
+    """One is also finished once later backfills have done what it left, or have taken it elsewhere."""
+    seen = set()
+    for record in history:
+        if record.descriptor not in seen and ledger.totals(record)[0]["done"] < record.planned:
+            later = ledger.spans(record.pipeline, record.destination, since=record.launched_at)
+            if record.by_bookmark or gaps(record.periods, later):
+                yield record
+        if not record.gaps:
+            seen.add(record.descriptor)
+
+
+def _asked_alike(record: BackfillRecord, request: Request) -> bool:
+    def words(each: Request) -> list[str]:
+        return [(bound or "").strip().lower() for bound in (each.start, each.end)]
+
+    if record.gaps or record.by_bookmark or request.by_bookmark:
+        return False
+    return words(Request(**record.request)) == words(request) and _cut_alike(record, request)
+
+
+def _cut_alike(record: BackfillRecord, request: Request) -> bool:
+    window = record.window if request.window is None else str(parse_window(request.window))
+    return window == record.window and (request.timezone or record.timezone).strip() == record.timezone
+
+
+def _resumed(loaded: Loaded, record: BackfillRecord, request: Request) -> Plan:
+    plan = _rebuilt(loaded, record, request)
+    if isinstance(plan.units, Units):
+        checks.check_source(loaded, plan.pipeline)
+        checks.check_units(loaded, plan.pipeline, plan.units, plan.window)
+    if not plan.bookmarks and (request.start, request.end) != (plan.request.start, plan.request.end):
+        plan.warnings.append(
+            f"this is backfill {record.id}, whose range was fixed at its launch: {range_of(record)}"
+        )
+    return plan
+
+
+def _rebuilt(loaded: Loaded, record: BackfillRecord, request: Request) -> Plan:
+    """`request` may change how it runs, but not its units."""
+    asked = with_aim(Request(**record.request), loaded)
+    asked = replace(
+        asked,
+        concurrency=asked.concurrency if request.concurrency is None else request.concurrency,
+        order=request.order or asked.order,
+    )
+    frozen = replace(
+        asked, timezone=record.timezone, scheduler=request.scheduler, allow_changed=request.allow_changed
+    )
+    units = units_of(record)
+    if not isinstance(units, Units):
+        unit = replace(units[0], bookmarks=check_bookmarks(loaded, asked))
+        return replace(assemble(loaded, frozen, [unit]), asked=asked)
+    zone, window = parse_zone(record.timezone), parse_window(record.window) if record.window else None
+    start, end = format_moment(units[0].start, zone), format_moment(units[-1].end, zone)
+    plan = assemble(loaded, replace(frozen, start=start, end=end, window=record.window), units)
+    notes = checks.notes(units, None if record.gaps else window, zone)
+    return replace(plan, asked=asked, window=window, notes=list(notes))

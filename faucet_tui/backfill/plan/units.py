@@ -1,0 +1,122 @@
+"""Cutting a range into units that tile it."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import overload
+from zoneinfo import ZoneInfo
+
+from faucet_tui.backfill.plan.times import add_months, first_instant, midnight, wall_clock
+from faucet_tui.config.clock import Clock, UnitSpan
+from faucet_tui.config.loader import Loaded
+from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.windows import Window
+
+MAX_UNITS = 100_000
+
+Period = tuple[datetime, datetime]
+"""`[start, end)`, in UTC."""
+
+
+class Units(Sequence[UnitSpan]):
+    """A plan's units, oldest first. Each is made when it is asked for, so a large plan is cheap to hold."""
+
+    def __init__(self, periods: Sequence[Period], zone: ZoneInfo, *, clipped: bool = False) -> None:
+        self.clipped = clipped
+        """Whether the end of the range cuts the last window short."""
+        self.periods = periods
+        self._zone = zone
+
+    def __len__(self) -> int:
+        return len(self.periods)
+
+    @overload
+    def __getitem__(self, index: int) -> UnitSpan: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[UnitSpan]: ...
+    def __getitem__(self, index: int | slice) -> UnitSpan | list[UnitSpan]:
+        if isinstance(index, slice):
+            return [self[at] for at in range(len(self))[index]]
+        return unit_of(self.periods[index], self._zone)
+
+    def lengths(self) -> Iterator[timedelta]:
+        """Each unit's elapsed time."""
+        return (end - start for start, end in self.periods)
+
+
+def unit_of(period: Period, zone: ZoneInfo) -> UnitSpan:
+    start, end = period
+    return UnitSpan(_id_of(start), start.astimezone(zone), end.astimezone(zone))
+
+
+def ids_of(units: Sequence[UnitSpan]) -> list[str]:
+    """Without making each unit, which is most of the time that a large plan takes to read."""
+    if isinstance(units, Units):
+        return [_id_of(start) for start, _ in units.periods]
+    return [unit.id for unit in units]
+
+
+def _id_of(start: datetime) -> str:
+    return start.isoformat()[:19].replace("-", "").replace(":", "") + "Z"
+
+
+def pipeline_of(loaded: Loaded, unit: UnitSpan) -> Pipeline:
+    """As `unit` runs it."""
+    pipeline = loaded.pipeline(clock_of(unit))
+    return replace(pipeline, source=pipeline.source.for_unit(unit.bookmarks))
+
+
+def clock_of(unit: UnitSpan) -> Clock:
+    """What a unit's tokens are rendered with: `now` is its start."""
+    return Clock(unit.start, unit)
+
+
+def cut(start: datetime, end: datetime, window: Window | None, zone: ZoneInfo) -> Units:
+    """The units of `[start, end)`, which is not empty."""
+    start, end = start.astimezone(UTC), end.astimezone(UTC)
+    if window is None:
+        return Units([(start, end)], zone)
+    steps = _Steps(start, window, zone)
+    if steps.after(MAX_UNITS) < end:
+        about = max((end - start).total_seconds() / window.nominal_seconds, MAX_UNITS + 1)
+        raise FaucetError(
+            f"a window of {window} cuts this range into about {about:,.0f} units, "
+            f"and the limit is {MAX_UNITS:,}; use a longer window or a shorter range"
+        )
+    boundaries = [start]
+    counts = itertools.count(1)
+    while (boundary := steps.after(next(counts))) < end:
+        # A zone that skipped a whole day leaves an empty window.
+        if boundary > boundaries[-1]:
+            boundaries.append(boundary)
+    return Units(list(itertools.pairwise([*boundaries, end])), zone, clipped=boundary > end)
+
+
+class _Steps:
+    """The boundaries that follow `start`. Each is counted from the start, so none drifts."""
+
+    def __init__(self, start: datetime, window: Window, zone: ZoneInfo) -> None:
+        self._start = start
+        self._wall = midnight(start, zone) or wall_clock(start, zone)
+        self._window = window
+        self._zone = zone
+
+    def after(self, windows: int) -> datetime:
+        try:
+            if self._window.unit == "mo":
+                return first_instant(add_months(self._wall, windows * self._window.count), self._zone)
+            length = timedelta(seconds=windows * self._window.nominal_seconds)
+            if self._window.calendar:
+                return first_instant(self._wall + length, self._zone)
+            return self._start + length
+        except (OverflowError, ValueError):
+            return datetime.max.replace(tzinfo=UTC)
+
+
+def bounds_of(unit: UnitSpan) -> tuple[str, str]:
+    if unit.bookmarks is None:
+        return unit.start.isoformat(), unit.end.isoformat()
+    after, through, _ = unit.bookmarks
+    return str(after), "" if through is None else str(through)

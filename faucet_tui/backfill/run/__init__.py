@@ -1,0 +1,1 @@
+"""Runs a plan's units and records each outcome."""

@@ -1,0 +1,102 @@
+"""Whether a plan may be launched, given what the ledger knows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
+
+from faucet_tui.backfill.plan.bookmarks import are_apart
+from faucet_tui.backfill.plan.coverage import gaps, overlaps
+from faucet_tui.backfill.plan.planner import Plan
+from faucet_tui.backfill.plan.request import Request
+from faucet_tui.backfill.plan.saved import range_of, record_of
+from faucet_tui.backfill.plan.times import format_period
+from faucet_tui.core.errors import RefusedError
+from faucet_tui.state.fingerprint import changes
+from faucet_tui.state.ledger import BackfillRecord, Ledger
+
+Mode = Literal["new", "resume", "restart"]
+
+_RUNNING = (
+    "this backfill is already running in another process; "
+    "watch it with `faucet-tui status`, or cancel it with `faucet-tui stop`"
+)
+
+
+def admit(ledger: Ledger, plan: Plan, mode: Mode) -> None:
+    """Become the owner of the plan's windows and save it, in one step, or raise RefusedError."""
+    record = record_of(plan)
+    with ledger.together():
+        check(ledger, plan, mode)
+        if not ledger.claim(record.id):
+            raise RefusedError(_RUNNING)
+        for lapsed, _ in _overlapping(ledger, plan):
+            ledger.displace(lapsed.id)
+        for written, unit_id in plan.supersedes:
+            ledger.supersede(written, record.id, unit_id)
+        if mode == "resume" and (known := ledger.find(record.id)):
+            # Its first words must go on finding it, even after a resume that spelled out the dates.
+            bounds = {name: known.request[name] for name in ("start", "end") if name in known.request}
+            record = replace(record, request={**record.request, **bounds})
+        ledger.launch(record, restart=mode == "restart")
+
+
+def check(ledger: Ledger, plan: Plan, mode: Mode) -> None:
+    """Raise RefusedError if a window has an owner, or `mode` does not fit an earlier launch."""
+    known = ledger.find(plan.ledger_id)
+    if known and known.live:
+        raise RefusedError(_RUNNING)
+    for rival, shared in _overlapping(ledger, plan):
+        if rival.live:
+            raise RefusedError(
+                f"backfill {rival.id} ({range_of(rival)}) is running into {rival.destination}, and {shared}; "
+                "wait for it, cancel it, or choose a range outside it"
+            )
+    if plan.gaps:
+        _check_gaps_remain(ledger, plan)
+    elif mode == "resume" or (mode == "new" and known):
+        _check_unchanged(plan, known or _same_range(ledger, plan))
+    if mode == "new" and known and not plan.gaps:
+        raise RefusedError(
+            f"this range was launched before, with {ledger.totals(known)[0]['done']:,} of "
+            f"{len(plan.units):,} done; "
+            "pass --resume to run what is left, or --restart to run every unit again",
+            ["--resume", "--restart"],
+        )
+
+
+def _overlapping(ledger: Ledger, plan: Plan) -> Iterator[tuple[BackfillRecord, str]]:
+    own = plan.ledger_id
+    for record in ledger.into(plan.destination):
+        if record.id == own:
+            continue
+        if plan.bookmarks or record.by_bookmark:
+            if not are_apart(plan.request, Request(**record.request)):
+                yield record, "the two may read the same rows"
+        elif shared := [period for _, period in overlaps(plan.periods, record.periods)]:
+            yield record, f"the two overlap from {format_period(shared[0][0], shared[-1][1], plan.zone)}"
+
+
+def _check_gaps_remain(ledger: Ledger, plan: Plan) -> None:
+    if gaps(plan.gaps, ledger.spans(plan.pipeline.key, plan.destination)) != list(plan.gaps):
+        raise RefusedError("another backfill has just filled some of these gaps; run --fill-gaps again")
+
+
+def _check_unchanged(plan: Plan, earlier: BackfillRecord | None) -> None:
+    if earlier is None or plan.request.allow_changed:
+        return
+    if changed := changes(earlier.fingerprint, plan.pipeline.fingerprint):
+        moved = earlier.destination != plan.destination
+        allowed = "fill the new destination from the start" if moved else "run what is left with the change"
+        raise RefusedError(
+            f"the config has changed since {range_of(earlier)} was launched:\n"
+            + "".join(f"  {line}\n" for line in changed)
+            + f"pass --resume --allow-changed to {allowed}, or --restart to run every unit again",
+            ["--allow-changed", "--restart"],
+        )
+
+
+def _same_range(ledger: Ledger, plan: Plan) -> BackfillRecord | None:
+    """Someone who resumes after pointing the sink elsewhere expects the done units to be there too."""
+    history = ledger.history(plan.pipeline.key)
+    alike = (record for record in history if record.request.get("into") == plan.request.into)
+    return next((record for record in alike if record.descriptor == plan.descriptor), None)

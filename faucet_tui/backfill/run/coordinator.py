@@ -1,0 +1,361 @@
+"""Runs a plan: hands its units to an executor, and is the only writer of their outcomes to the ledger."""
+
+import logging
+import statistics
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from itertools import islice
+
+from msgspec.structs import replace
+
+from faucet_tui.backfill.plan.checks import rendering, replaces_whole
+from faucet_tui.backfill.plan.outputs import span_of
+from faucet_tui.backfill.plan.planner import Plan
+from faucet_tui.backfill.run.admission import Mode, admit
+from faucet_tui.backfill.run.executor import Executor, Recipe, Report, Task
+from faucet_tui.backfill.run.schedule import Schedule
+from faucet_tui.config.clock import UnitSpan
+from faucet_tui.config.loader import Loaded
+from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.control.messages import (
+    BackfillSnapshot,
+    Progress,
+    Repair,
+    RowProgress,
+    RunState,
+    Stage,
+    StageEffort,
+    Steer,
+    UnitState,
+)
+from faucet_tui.core.durations import format_duration
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import counted
+from faucet_tui.state.ledger import Ledger
+
+_log = logging.getLogger(__name__)
+
+
+_RATE_SECONDS = 5.0
+_TIMED_UNITS = 50
+
+_TICK_SECONDS = 0.05
+_DRAIN_GRACE_SECONDS = 2.0
+
+
+# What a backfill's running and ended units add up to. No I/O.
+
+
+@dataclass(slots=True)
+class _Running:
+    began: float = field(default_factory=time.monotonic)
+    progress: Progress = field(default_factory=Progress)
+
+
+class Board:
+    """One thread writes to it; any may ask for its progress."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._lock = threading.Lock()
+        self._running: dict[str, _Running] = {}
+        self._ended = RowProgress(
+            id=pipeline.row,
+            source=pipeline.source.type_name,
+            sink=pipeline.sink.type_name,
+            state="running",
+            dlq=pipeline.dlq.sink.type_name if pipeline.dlq else None,
+        )
+        self._abandoned = 0
+        self._durations: deque[float] = deque(maxlen=_TIMED_UNITS)
+        self._samples: deque[tuple[float, int, int]] = deque()
+
+    @property
+    def running(self) -> Collection[str]:
+        return self._running.keys()
+
+    def start(self, unit_id: str) -> None:
+        with self._lock:
+            self._running[unit_id] = _Running()
+
+    def update(self, unit_id: str, progress: Progress) -> None:
+        self._running[unit_id].progress = progress
+
+    def latest(self, unit_id: str) -> Progress:
+        return self._running[unit_id].progress
+
+    def seconds(self, unit_id: str) -> float:
+        return time.monotonic() - self._running[unit_id].began
+
+    def end(self, unit_id: str, state: UnitState, progress: Progress) -> None:
+        with self._lock:
+            self._durations.append(self.seconds(unit_id))
+            del self._running[unit_id]
+            self._ended = _added(self._ended, [progress], live=False)
+            # What a failed unit left unwritten is told by its error, and is no fault of a later drain.
+            if state == "queued":
+                self._abandoned += progress.abandoned_batches
+
+    def progress(self, state: RunState, backfill: BackfillSnapshot) -> Progress:
+        """Rows are this launch's, over all attempts. A running unit's partitions and trouble carry its id."""
+        with self._lock:
+            units = {unit_id: running.progress for unit_id, running in self._running.items()}
+            row = replace(_added(self._ended, list(units.values()), live=True), state=state)
+            read_rate, write_rate = self._rates(row)
+            waits = [each.unacknowledged_s for each in units.values() if each.unacknowledged_s is not None]
+            return Progress(
+                state=state,
+                error=next((f"{name}: {each.error}" for name, each in units.items() if each.error), None),
+                rows_read=row.rows_read,
+                rows_written=row.rows_written,
+                dead_letters=row.dead_letters,
+                read_rate=read_rate,
+                write_rate=write_rate,
+                partitions=[
+                    replace(partition, id=f"{unit_id}/{partition.id}")
+                    for unit_id, progress in units.items()
+                    for partition in progress.partitions
+                ],
+                rows=[row],
+                unacknowledged_s=max(waits, default=None),
+                abandoned_batches=self._abandoned,
+                backfill=replace(backfill, eta_s=self._eta(backfill)),
+            )
+
+    def _rates(self, total: RowProgress) -> tuple[float | None, float | None]:
+        # From the totals, since a small unit ends before it has a rate of its own.
+        now = time.monotonic()
+        self._samples.append((now, total.rows_read, total.rows_written))
+        while len(self._samples) > 2 and now - self._samples[1][0] > _RATE_SECONDS:
+            self._samples.popleft()
+        then, read, written = self._samples[0]
+        if now - then < 0.1:
+            return None, None
+        seconds = now - then
+        return max(0, total.rows_read - read) / seconds, max(0, total.rows_written - written) / seconds
+
+    def _eta(self, backfill: BackfillSnapshot) -> float | None:
+        if not self._durations or not self._running or backfill.paused or backfill.halted:
+            return None
+        usual = statistics.median(self._durations)
+        left = [max(0, usual - self.seconds(unit_id)) for unit_id in self._running]
+        return max(*left, (sum(left) + backfill.counts["queued"] * usual) / backfill.concurrency)
+
+
+def _added(total: RowProgress, units: Sequence[Progress], *, live: bool) -> RowProgress:
+    """Only live units have calls in flight, or are busy."""
+    effort = dict(total.effort)
+    for unit in units:
+        for row in unit.rows:
+            _add_effort(effort, row.effort, share=1 / len(units) if live else 0)
+    return replace(
+        total,
+        rows_read=total.rows_read + sum(unit.rows_read for unit in units),
+        rows_written=total.rows_written + sum(unit.rows_written for unit in units),
+        dead_letters=total.dead_letters + sum(unit.dead_letters for unit in units),
+        effort=effort,
+    )
+
+
+def _add_effort(totals: dict[Stage, StageEffort], more: dict[Stage, StageEffort], share: float) -> None:
+    for stage, effort in more.items():
+        total = totals.get(stage) or StageEffort(durations=[0] * len(effort.durations))
+        totals[stage] = StageEffort(
+            durations=[ours + theirs for ours, theirs in zip(total.durations, effort.durations, strict=True)],
+            seconds=total.seconds + effort.seconds,
+            in_flight=total.in_flight + (effort.in_flight if share else 0),
+            passing_errors=total.passing_errors + effort.passing_errors,
+            permanent_errors=total.permanent_errors + effort.permanent_errors,
+            busy=total.busy + effort.busy * share,
+        )
+
+
+@dataclass(slots=True)
+class Attempt:
+    unit: UnitSpan
+    covers_future: bool
+    """Whether it started before its window had ended, so that rows may still arrive in it."""
+    state: UnitState = "running"
+    error: str | None = None
+
+
+class Coordinator:
+    def __init__(
+        self, loaded: Loaded, plan: Plan, mode: Mode, executor: Executor, now: Callable[[], float] = time.time
+    ) -> None:
+        self.attempts: dict[str, Attempt] = {}
+        """The last attempt at each unit that this launch has started, by id, in that order."""
+        self.concluded = False
+        """True once `run` has returned, rather than been refused or broken off."""
+        self._loaded = loaded
+        self._recipe = Recipe.of(loaded)
+        self._plan = plan
+        self._ledger_id = plan.ledger_id
+        self._mode = mode
+        self._executor = executor
+        self._now = now
+        self._board = Board(plan.pipeline)
+        self._schedule = Schedule(plan)
+        self._filled_sinks: set[bytes] = set()
+        self._admitted = False
+        self._stop_at: float | None = None
+
+    @property
+    def skipped(self) -> int:
+        return self._schedule.skipped
+
+    def run(self) -> Progress:
+        # The executor closes first: no unit outlives the claim on the backfill.
+        with self._plan.pipeline.state.open() as database, closing(self._executor):
+            ledger = Ledger(database)
+            admit(ledger, self._plan, self._mode)
+            self._fill_queue(ledger)
+            self._admitted = True
+            self._advance(ledger, [])
+            while not self._schedule.close_if_over():
+                self._advance(ledger, self._executor.reports(_TICK_SECONDS))
+                self._executor.trim(self._schedule.concurrency)
+            self._drain(ledger)
+        self.concluded = True
+        return self._verdict()
+
+    def stop(self) -> None:
+        """Start nothing more, and drain what runs. Safe from any thread."""
+        if self._stop_at is None:
+            self._stop_at = time.monotonic()
+        self._schedule.close()
+
+    def obey(self, command: Steer | Repair) -> str:
+        """Safe from any thread."""
+        if isinstance(command, Repair):
+            raise FaucetError("a backfill is repaired by window; see `faucet-tui steer`")
+        done = self._schedule.steer(command)
+        _log.info("steered: %s", done)
+        return done
+
+    def progress(self) -> Progress:
+        if not self._admitted:
+            return Progress()
+        if self._stop_at is None:
+            return self._board.progress("running", self._schedule.snapshot())
+        progress = self._board.progress("draining", self._schedule.snapshot())
+        return replace(progress, drain_left_s=max(0, self._drain_left()))
+
+    def _fill_queue(self, ledger: Ledger) -> None:
+        known = ledger.units(self._ledger_id)
+        done = {unit_id: record for unit_id, record in known.items() if record.state == "done"}
+        self._schedule.fill(done)
+        if self._mode != "restart" and not replaces_whole(self._plan.pipeline):
+            for written in ledger.written(self._plan.pipeline.key, self._plan.destination):
+                self._note_rows(span_of(written), written.rows)
+        if self._mode == "resume" and not known:
+            _log.warning("nothing is known of this range, window and zone, so every unit runs")
+        left = len(self._plan.units) - self.skipped
+        _log.info("%s to run, %s already done", counted(left, "unit"), f"{self.skipped:,}")
+
+    def _advance(self, ledger: Ledger, reports: Sequence[Report]) -> None:
+        ended = [report for report in reports if not report.progress.live]
+        for report in reports:
+            if report.progress.live:
+                self._board.update(report.unit_id, report.progress)
+        if ended:
+            self._take_turns(ledger, ended)
+        if units := list(iter(self._schedule.take, None)):
+            with ledger.together():
+                tasks = [self._start(ledger, unit) for unit in units]
+            # Outside the transaction, since these may have to wait for a process or a cluster.
+            for task in tasks:
+                self._executor.start(task)
+
+    def _take_turns(self, ledger: Ledger, ended: Sequence[Report]) -> None:
+        """One sync to disk covers the units that end and their successors, which get under way meanwhile."""
+        with ExitStack() as transaction:
+            transaction.enter_context(ledger.together())
+            for report in ended:
+                self._end(ledger, report)
+            # The outcomes are committed even if a successor cannot be started.
+            with closing(transaction):
+                for unit in islice(iter(self._schedule.take, None), len(ended)):
+                    self._executor.start(self._start(ledger, unit))
+
+    def _start(self, ledger: Ledger, unit: UnitSpan) -> Task:
+        ledger.start_unit(self._ledger_id, unit.id, unit.start, unit.end)
+        self._board.start(unit.id)
+        self.attempts[unit.id] = Attempt(unit, covers_future=unit.end.timestamp() > self._now())
+        may_create = self._sink_of(unit) not in self._filled_sinks
+        return Task(self._recipe, unit, may_create)
+
+    def _end(self, ledger: Ledger, report: Report) -> None:
+        attempt, progress = self.attempts[report.unit_id], report.progress
+        seconds = report.seconds or self._board.seconds(report.unit_id)
+        # A process that died could not count its rows.
+        progress = max(progress, self._board.latest(report.unit_id), key=lambda each: each.rows_read)
+        rows = progress.rows_written
+        if report.progress.state == "completed":
+            attempt.state = "partial" if attempt.covers_future else "done"
+            _log.info(
+                "%s %s: %s in %s",
+                report.unit_id,
+                attempt.state,
+                counted(rows, "row"),
+                format_duration(seconds),
+            )
+        elif report.progress.state == "failed":
+            attempt.state, attempt.error = "failed", report.progress.error
+            _log.error("%s failed: %s", report.unit_id, attempt.error)
+        else:
+            attempt.state = "queued"
+            _log.info("%s was cancelled", report.unit_id)
+        if attempt.state == "done":
+            self._note_rows(attempt.unit, rows)
+        elif attempt.state != "partial" and self._plan.pipeline.replacing:
+            rows = 0  # What it had staged was discarded.
+        ledger.end_unit(self._ledger_id, report.unit_id, attempt.state, rows, seconds, attempt.error)
+        self._board.end(report.unit_id, attempt.state, replace(progress, rows_written=rows))
+        if self._schedule.end(attempt.unit, attempt.state, attempt.error):
+            _log.error("halted, so no more units start: %s", self._schedule.halted)
+
+    def _note_rows(self, unit: UnitSpan, rows: int) -> None:
+        """A done unit's rows prove that its table once existed, so a missing one is not made anew."""
+        if rows:
+            self._filled_sinks.add(self._sink_of(unit))
+
+    def _sink_of(self, unit: UnitSpan) -> bytes:
+        # Most sinks are the same for every unit, and a resume would render one for each that is done.
+        return rendering(self._loaded, "sink", unit) if self._loaded.sink_tokens else b""
+
+    def _drain(self, ledger: Ledger) -> None:
+        self._executor.cancel()
+        while self._board.running and self._drain_left() > -_DRAIN_GRACE_SECONDS:
+            self._advance(ledger, self._executor.reports(_TICK_SECONDS))
+        self._executor.close()
+        self._advance(ledger, [Report(unit_id, Progress(state="stopped")) for unit_id in self._board.running])
+
+    def _drain_left(self) -> float:
+        return (self._stop_at or 0) + self._plan.pipeline.checkpoint.drain_timeout - time.monotonic()
+
+    def _verdict(self) -> Progress:
+        failed = [attempt for attempt in self.attempts.values() if attempt.state == "failed"]
+        backfill = self._schedule.snapshot()
+        state: RunState = "failed" if failed else "completed"
+        unfinished = backfill.counts["queued"]
+        if unfinished and (self._stop_at is not None or not backfill.halted):
+            state = "stopped"
+        progress, error = self._board.progress(state, backfill), None
+        if backfill.halted:
+            error = (
+                f"halted with {counted(unfinished, 'unit')} still to run, as {backfill.halted}\n"
+                "mend that, and --resume runs the failed units and the rest"
+            )
+        elif failed:
+            error = (
+                f"{counted(len(failed), 'unit')} failed, and --resume tries again. "
+                f"{failed[0].unit.id}: {failed[0].error}"
+            )
+        elif progress.abandoned_batches:
+            abandoned = counted(progress.abandoned_batches, "batch")
+            error = f"the drain abandoned {abandoned}; --resume runs the unfinished units again"
+        return replace(progress, error=error, read_rate=None, write_rate=None)

@@ -1,0 +1,135 @@
+"""What a backfill did, or would do, as text and as faucet-stream's JSON."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from faucet_tui.backfill.plan.planner import Plan
+from faucet_tui.backfill.plan.saved import flags_of, reading_ledger
+from faucet_tui.backfill.plan.units import bounds_of
+from faucet_tui.backfill.run.admission import Mode, check
+from faucet_tui.backfill.run.coordinator import Coordinator
+from faucet_tui.config.clock import UnitSpan
+from faucet_tui.core.errors import FaucetError, RefusedError
+from faucet_tui.core.secrets import scrub
+from faucet_tui.core.text import counted, printable
+from faucet_tui.state.ledger import UnitRecord
+
+_FLAGS_LISTED = 20
+
+
+class Line(NamedTuple):
+    unit: UnitSpan
+    outcome: str
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    plan: Plan
+    lines: Sequence[Line]
+    skipped: int
+    dry_run: bool
+    refusal: str | None = None
+    """Why the launch that a dry run stands for would be refused."""
+    flags: Mapping[str, str] = field(default_factory=dict)
+    """Why each unit that looks wrong does so, by id."""
+    all_empty: bool = False
+
+    def count(self, *outcomes: str) -> int:
+        return sum(line.outcome in outcomes for line in self.lines)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "descriptor": self.plan.descriptor,
+            "planned": len(self.plan.units),
+            "skipped": self.skipped,
+            "succeeded": self.count("done", "partial"),
+            "failed": self.count("failed"),
+            "dry_run": self.dry_run,
+            "units": [
+                dict(zip(("unit", "start", "end"), (unit.id, *bounds_of(unit)), strict=True))
+                | {"outcome": outcome}
+                | ({"error": error} if error else {})
+                | ({"flag": self.flags[unit.id]} if unit.id in self.flags else {})
+                for unit, outcome, error in self.lines
+            ],
+        }
+
+    def as_text(self) -> Iterator[str]:
+        for unit, outcome, error in self.lines:
+            cause = f"  {printable(error)}" if error else ""
+            yield f"{outcome:<8}{unit.id}  {printable('  '.join(bounds_of(unit)))}{cause}"
+        planned = len(self.plan.units)
+        left = planned - self.skipped - self.count("done", "partial", "failed")
+        if self.dry_run:
+            yield f"dry run: {counted(planned, 'unit')} planned, {left:,} to run, {self.skipped:,} skipped"
+            yield from self.plan.notes
+            return
+        done, partial, failed = map(self.count, ("done", "partial", "failed"))
+        totals = (
+            f"{counted(planned, 'unit')} planned, {done:,} done, {failed:,} failed, {self.skipped:,} skipped"
+        )
+        yield (
+            totals
+            + (f", {partial:,} partial" if partial else "")
+            + (f", {left:,} unfinished" if left else "")
+        )
+        yield from self.oddities()
+        if partial:
+            yield "a partial unit's window had not ended when it ran"
+        if partial or failed or left:
+            yield "the same command with --resume runs what is not done"
+
+    def oddities(self) -> Iterator[str]:
+        for unit, why in list(self.flags.items())[:_FLAGS_LISTED]:
+            yield f"flagged {unit}  {why}"
+        if len(self.flags) > _FLAGS_LISTED:
+            more = counted(len(self.flags) - _FLAGS_LISTED, "more flagged unit")
+            yield f"{more}: see `faucet-tui backfills --id {self.plan.ledger_id}`"
+
+    def alarm(self) -> str | None:
+        """One empty window may be a quiet day. If all are, the source is more likely wrong."""
+        if not self.all_empty:
+            return None
+        return (
+            f"NO ROWS in any window. The first read {scrub(self.plan.pipeline.source.describe())}; "
+            "check that its path or query is right. "
+            "The windows count as done, so after a fix run them with --restart"
+        )
+
+
+def nothing_as_json(*, dry_run: bool) -> dict[str, Any]:
+    counts = dict.fromkeys(("planned", "skipped", "succeeded", "failed"), 0)
+    return {"descriptor": None, **counts, "dry_run": dry_run, "units": []}
+
+
+def of_launch(plan: Plan, coordinator: Coordinator) -> Summary:
+    lines = [
+        Line(each.unit, each.state if each.state in ("done", "partial", "failed") else "pending", each.error)
+        for each in coordinator.attempts.values()
+    ]
+    records: Mapping[str, UnitRecord] = {}
+    # The outcomes are still worth printing if the store has gone away since.
+    with suppress(FaucetError), reading_ledger(plan.pipeline) as ledger:
+        records = ledger.units(plan.ledger_id) if ledger else {}
+    rows = coordinator.progress().rows_written + sum(record.rows or 0 for record in records.values())
+    all_empty = not rows and any(line.outcome in ("done", "partial") for line in lines)
+    flags = flags_of(plan.units, records)
+    return Summary(plan, lines, coordinator.skipped, dry_run=False, flags=flags, all_empty=all_empty)
+
+
+def of_dry_run(plan: Plan, mode: Mode) -> Summary:
+    done: set[str] = set()
+    refusal = None
+    with reading_ledger(plan.pipeline) as ledger:
+        if ledger and mode != "restart":
+            done = {name for name, unit in ledger.units(plan.ledger_id).items() if unit.state == "done"}
+        try:
+            if ledger:
+                check(ledger, plan, mode)
+        except RefusedError as error:
+            refusal = str(error)
+    lines = [Line(unit, "skipped" if unit.id in done else "pending") for unit in plan.units]
+    return Summary(plan, lines, len(done), dry_run=True, refusal=refusal)

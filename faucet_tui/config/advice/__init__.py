@@ -1,1 +1,0 @@
-"""Warnings about a config that is valid but will not do what its author hopes."""

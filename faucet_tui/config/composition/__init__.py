@@ -1,1 +1,0 @@
-"""Makes one tree of a config's files and its chosen profile."""

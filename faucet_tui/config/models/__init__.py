@@ -1,0 +1,1 @@
+"""Defines the typed shape of a config, outside its connectors and transforms."""

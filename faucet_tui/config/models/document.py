@@ -1,0 +1,325 @@
+"""The outer shape of a config. What a `config:` map holds depends on the `type` beside it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from faucet_tui.config.models import upstream
+from faucet_tui.config.models.matrix_rows import Status
+from faucet_tui.config.models.settings import (
+    Admin,
+    Backfill,
+    Backpressure,
+    Checkpoint,
+    Execution,
+    Observability,
+    Resilience,
+    Selection,
+)
+from faucet_tui.core.blocks import Block, PathText, Problem, Severity, Text
+from faucet_tui.core.numbers import number_in_range
+
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_WANTED = {"int": "a whole number", "float": "a number, with a point for decimals", "bool": "true or false"}
+
+Kind = Literal["source", "sink", "state", "transform"]
+Delivery = Literal["at_least_once", "exactly_once"]
+Tag = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$")]
+
+MAX_ROWS = 1000
+
+
+class Param(Block):
+    """A value that is given with `--param NAME=VALUE` and used as `${param.NAME}`."""
+
+    type: Literal["string", "int", "float", "bool"] = "string"
+    """What the value must be. A token that is a whole value keeps this type."""
+
+    required: bool = False
+    """Says that it has no default. Without a default it must be given either way."""
+
+    default: str | int | float | Decimal | bool | None = None
+    """The value when none is given."""
+
+    secret: bool = False
+    """Keep the value out of all that is shown or stored."""
+
+    description: str | None = None
+    """What it is for. It is shown when the value is missing."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.required and self.default is not None:
+            yield Problem(("default",), "a required param cannot have one; remove it, or remove required")
+
+    def typed(self, text: str) -> str | int | float | Decimal | bool:
+        """Raises ValueError, which says what is wanted and never quotes `text`."""
+        word = text.strip().lower()
+        if self.type == "string":
+            return text
+        if self.type == "bool" and word in _FLAGS:
+            return _FLAGS[word]
+        if self.type == "int" and _INTEGER.fullmatch(word):
+            return int(word)
+        if self.type == "float" and _NUMBER.fullmatch(word) and (number := number_in_range(word)) is not None:
+            return number
+        raise ValueError(f"must be {_WANTED[self.type]}")
+
+
+def _keys(errors: str, warnings: str = "") -> Mapping[str, Severity]:
+    return {**dict.fromkeys(errors.split(), "error"), **dict.fromkeys(warnings.split(), "warning")}
+
+
+class Component(Block):
+    """A type and its settings."""
+
+    kind: ClassVar[Kind]
+    """Whose types `type` is one of."""
+
+    type: Text
+    """Which one to use. Each type has its own keys, which go under `config`."""
+
+    config: dict[str, Any] = Field(default_factory=dict)
+    """The settings of the chosen `type`."""
+
+
+class TransformComponent(Component):
+    """A change to each record on its way."""
+
+    kind: ClassVar[Kind] = "transform"
+
+
+class SourceComponent(Component):
+    """What is read."""
+
+    kind: ClassVar[Kind] = "source"
+    unsupported: ClassVar[Mapping[str, Severity]] = _keys("complete_for")
+
+    transforms: list[TransformComponent] | None = None
+    """Changes to this source's records, after those of `pipeline.transforms`."""
+
+    inherit_transforms: bool = True
+    """If false, `pipeline.transforms` do not apply to this source."""
+
+    status: Status = "active"
+    """Rows that read a `mandatory` or `active` source run. The others run only when selected."""
+
+    tags: list[Tag] = Field(default_factory=list)
+    """Labels for every row that reads this source."""
+
+
+class SinkComponent(Component):
+    """What is written."""
+
+    kind: ClassVar[Kind] = "sink"
+    unsupported: ClassVar[Mapping[str, Severity]] = _keys(
+        "transforms inherit_transforms complete_for", "status tags"
+    )
+
+
+class StateComponent(Component):
+    """Where positions and backfills are kept."""
+
+    kind: ClassVar[Kind] = "state"
+
+
+class Dlq(Block):
+    """Where records at fault are set aside, so that the others go on."""
+
+    sink: SinkComponent
+    """Where dead letters are written. A file is always appended to."""
+
+    on_batch_error: Literal["propagate", "dlq_all"] = "propagate"
+    """A batch that fails through no one record's fault stalls its partition, or goes here whole."""
+
+    max_failures_per_page: Annotated[int, Field(ge=1)] | None = None
+    """The run fails once one batch gives more dead letters than this. Unset: no limit."""
+
+    max_failures_total: Annotated[int, Field(ge=1)] | None = None
+    """The run fails once it has given more dead letters than this. Unset: no limit."""
+
+    include_original_payload: bool = True
+    """Accepted for faucet-stream's configs. A dead letter always holds its record."""
+
+
+class Stages(Block):
+    """Where rows come from and where they go."""
+
+    unsupported: ClassVar[Mapping[str, Severity]] = _keys("quality contract masking schema nodes edges")
+    usual: ClassVar[tuple[str, ...]] = ("source", "sink")
+    """The keys that a config without a matrix needs."""
+
+    source: SourceComponent | None = None
+    """What is read. Needed unless each row of `matrix` names one of `sources`."""
+
+    sink: SinkComponent | None = None
+    """What is written. Needed unless each row of `matrix` names one of `sinks`."""
+
+    transforms: list[TransformComponent] | None = None
+    """Changes to each record, in order."""
+
+    dlq: Dlq | None = None
+    """Where records at fault are set aside. Unset: such a record fails its batch."""
+
+    state: StateComponent | None = None
+    """Where positions and backfills are kept. Unset: in the folder `./.faucet-state`."""
+
+    sources: dict[str, SourceComponent] = Field(default_factory=dict)
+    """Sources by name, for a row's `ref`."""
+
+    sinks: dict[str, SinkComponent] = Field(default_factory=dict)
+    """Sinks by name, for a row's `ref` and for `backfill --into`."""
+
+    def source_named(self, ref: str | None) -> SourceComponent:
+        name = ref or "default"
+        return self.source if self.source and name == "default" else self.sources[name]
+
+
+class Overlay(Block):
+    """A row's changes to a named source or sink."""
+
+    kind: ClassVar[Kind]
+
+    ref: Text | None = None
+    """The name of the one to start from. Unset: `default`, which is `pipeline.source` or `pipeline.sink`."""
+
+    type: Text | None = None
+    """Another type than its own."""
+
+    config: dict[str, Any] = Field(default_factory=dict)
+    """Merged over its `config`: mappings key by key, while any other value replaces."""
+
+
+class SourceOverlay(Overlay):
+    """What a row reads."""
+
+    kind: ClassVar[Kind] = "source"
+
+    status: Status | None = None
+    """Another status than the source's own."""
+
+
+class SinkOverlay(Overlay):
+    """What a row writes."""
+
+    kind: ClassVar[Kind] = "sink"
+    unsupported: ClassVar[Mapping[str, Severity]] = _keys("", "status")
+
+
+class MatrixRow(Block):
+    """One source into one sink, with positions of its own."""
+
+    unsupported: ClassVar[Mapping[str, Severity]] = _keys("parent for_each discover partition", "parent_key")
+
+    id: Text | None = None
+    """What the row is selected by and its positions are filed under. Unset: `row-0`, `row-1` and so on."""
+
+    source: SourceOverlay | None = None
+    """What it reads. Unset: `pipeline.source`."""
+
+    sink: SinkOverlay | None = None
+    """What it writes. Unset: `pipeline.sink`."""
+
+    depends_on: list[Text] = Field(default_factory=list)
+    """The ids of rows that must complete first."""
+
+    transforms: list[TransformComponent] | None = None
+    """Changes to its records, after those of the pipeline and of its source."""
+
+    inherit_transforms: bool = True
+    """If false, only the row's own transforms apply."""
+
+    state: StateComponent | None = None
+    """In the place of `pipeline.state`."""
+
+    dlq: Dlq | None = None
+    """In the place of `pipeline.dlq`. With `null`, the row has none."""
+
+    delivery: Delivery | None = None
+    """The guarantee. Only `at_least_once` is supported."""
+
+    tags: list[Tag] = Field(default_factory=list)
+    """Labels, beside those of its source."""
+
+    def problems(self) -> Iterator[Problem]:
+        return _exactly_once(self.delivery)
+
+
+def _exactly_once(delivery: Delivery | None) -> Iterator[Problem]:
+    if delivery == "exactly_once":
+        message = upstream.lacking("exactly_once", "use at_least_once with an upsert sink")
+        yield Problem(("delivery",), message, code="unsupported")
+
+
+class Document(Block):
+    """A pipeline's config."""
+
+    unsupported: ClassVar[Mapping[str, Severity]] = _keys(
+        "partition metadata_columns deserializer",
+        "sla reconcile shard replication schedule lineage catalog notifications metrics",
+    )
+
+    version: Literal[1] = 1
+    """The version of this format."""
+
+    name: Text | None = None
+    """What positions and backfills are filed under. Unset: the file's name without its ending."""
+
+    extends: PathText | list[PathText] | None = None
+    """Config files that this one is merged over, relative to it. A later one beats an earlier."""
+
+    profiles: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Changes to this config by name. The one that `--profile` chooses is merged over it."""
+
+    params: dict[str, Param] = Field(default_factory=dict)
+    """Values by name that `--param` gives, for use as `${param.NAME}`."""
+
+    vars: dict[str, str] = Field(default_factory=dict)
+    """Named pieces of text, for use as `${vars.NAME}`."""
+
+    pipeline: Stages
+    """Where rows come from and where they go."""
+
+    matrix: Annotated[list[MatrixRow], Field(max_length=MAX_ROWS)] | None = None
+    """Several pipelines in one config, each a row. Unset: one row, `row-0`."""
+
+    execution: Execution = Field(default_factory=Execution)
+    """How the rows of `matrix` run."""
+
+    selection: Selection = Field(default_factory=Selection)
+    """How rows are chosen for a run."""
+
+    auth: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Credentials by name, each a `type` and its `config`, for a connector's `auth: {ref: NAME}`."""
+
+    delivery: Delivery = "at_least_once"
+    """The guarantee. Only `at_least_once` is supported."""
+
+    checkpoint: Checkpoint = Field(default_factory=Checkpoint)
+    """When watermarks are committed, and how long trouble may last."""
+
+    backpressure: Backpressure = Field(default_factory=Backpressure)
+    """How much may be read ahead of the sink."""
+
+    resilience: Resilience = Field(default_factory=Resilience)
+    """What happens after an error that may pass."""
+
+    backfill: Backfill = Field(default_factory=Backfill)
+    """Defaults for `backfill`. `run` ignores them."""
+
+    admin: Admin = Field(default_factory=Admin)
+    """A read-only HTTP server for metrics and probes. Off unless `listen` is written."""
+
+    observability: Observability = Field(default_factory=Observability)
+    """faucet-stream's place for the same server."""
+
+    @property
+    def row_ids(self) -> list[str]:
+        return [row.id or f"row-{at}" for at, row in enumerate(self.matrix or [MatrixRow()])]
+
+    def problems(self) -> Iterator[Problem]:
+        return _exactly_once(self.delivery)

@@ -1,0 +1,101 @@
+"""What a model's annotations say may be written at each place."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import BeforeValidator, PlainValidator, WrapValidator
+from pydantic.fields import FieldInfo
+
+from faucet_tui.config.syntax.tree import Map, Node, Scalar, child
+from faucet_tui.core.blocks import Block
+
+
+@cache
+def fields(model: type[Block]) -> Mapping[str, FieldInfo]:
+    """By the key that a config writes."""
+    return {field.alias or name: field for name, field in model.model_fields.items()}
+
+
+def annotation_of(field: FieldInfo) -> Any:
+    return Annotated[(field.annotation, *field.metadata)] if field.metadata else field.annotation
+
+
+@cache
+def _annotations(model: type[Block]) -> Mapping[str, Any]:
+    return {key: annotation_of(field) for key, field in fields(model).items()}
+
+
+def _unwrapped(annotation: Any) -> Iterator[tuple[bool, Any]]:
+    """Each alternative of a union (True), and each note of an `Annotated` (False)."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        yield from _unwrapped(arguments[0])
+        yield from ((False, note) for note in arguments[1:])
+    elif origin in (Union, UnionType):
+        for argument in arguments:
+            yield from _unwrapped(argument)
+    elif annotation is not NoneType:
+        yield True, annotation
+
+
+def alternatives(annotation: Any) -> list[Any]:
+    """The types that a value may have, None aside."""
+    return [found for is_type, found in _unwrapped(annotation) if is_type]
+
+
+def has_mark(annotation: Any, mark: object) -> bool:
+    return any(found is mark for _, found in _unwrapped(annotation))
+
+
+def is_reshaped(annotation: Any) -> bool:
+    """Whether a validator sees the value first, and so may accept keys that no field names."""
+    return any(
+        isinstance(found, BeforeValidator | PlainValidator | WrapValidator)
+        for _, found in _unwrapped(annotation)
+    ) or any(
+        validator.info.mode != "after"
+        for model in blocks(annotation)
+        for validator in model.__pydantic_decorators__.model_validators.values()
+    )
+
+
+def blocks(annotation: Any) -> list[type[Block]]:
+    return [each for each in alternatives(annotation) if isinstance(each, type) and issubclass(each, Block)]
+
+
+def block_for(annotation: Any, node: Node | None) -> type[Block] | None:
+    """The model that a mapping is meant as: the only one, or the one that its `type` names."""
+    models = blocks(annotation)
+    if len(models) > 1:
+        tag = child(node, "type")
+        models = [model for model in models if isinstance(tag, Scalar) and tag.value in _tags(model)]
+    return models[0] if len(models) == 1 else None
+
+
+def _tags(model: type[Block]) -> tuple[Any, ...]:
+    field = fields(model).get("type")
+    return get_args(field.annotation) if field and get_origin(field.annotation) is Literal else ()
+
+
+def below(annotation: Any, node: Node | None, key: str | int) -> Any:
+    """The annotation of `node[key]`."""
+    if isinstance(node, Map) and (model := block_for(annotation, node)):
+        return _annotations(model).get(str(key), Any)
+    for each in alternatives(annotation):
+        if get_origin(each) is not Literal and (
+            arguments := [part for part in get_args(each) if part is not ...]
+        ):
+            return arguments[-1]
+    return Any
+
+
+def choices(annotation: Any) -> list[str]:
+    """The words that a value may be."""
+    return [
+        str(word)
+        for each in alternatives(annotation)
+        if get_origin(each) is Literal
+        for word in get_args(each)
+    ]

@@ -1,0 +1,58 @@
+"""A pipeline that is ready to run: every token rendered, every default filled in."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from faucet_tui.config.models.settings import Address, Backpressure, Checkpoint, Retry
+from faucet_tui.data.configs import SinkConfig, SourceConfig
+from faucet_tui.state.config import StateConfig
+from faucet_tui.state.fingerprint import Fingerprint
+from faucet_tui.transforms.config import TransformConfig
+
+
+@dataclass(frozen=True, slots=True)
+class DeadLetterQueue:
+    sink: SinkConfig
+    takes_batches: bool = False
+    """Whether it takes a whole batch that failed through no one record's fault."""
+    max_failures_per_page: int | None = None
+    max_failures_total: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pipeline:
+    name: str
+    source: SourceConfig
+    sink: SinkConfig
+    state: StateConfig
+    row: str = "row-0"
+    into: str | None = None
+    """The named sink that stands in for the row's own."""
+    transforms: Sequence[TransformConfig] = ()
+    dlq: DeadLetterQueue | None = None
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    backpressure: Backpressure = field(default_factory=Backpressure)
+    retry: Retry | None = None
+    admin: Address | None = None
+    fingerprint: Fingerprint = field(default_factory=dict)
+    effective: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """Every setting as text that is safe to show, by dotted key."""
+    limit: int | None = None
+    """The run completes once it has written this many rows."""
+    dry_run: bool = False
+    """Rows are read, transformed and counted, and no sink is opened."""
+
+    @property
+    def key(self) -> str:
+        """What its positions, its lock and its backfills are filed under."""
+        return f"{self.name}::{self.row}"
+
+    @property
+    def trial(self) -> bool:
+        """Whether some rows go unwritten on purpose, so that no position may be stored."""
+        return self.dry_run or self.limit is not None
+
+    @property
+    def replacing(self) -> bool:
+        """Whether output is staged and swapped in, rather than written in place (rule 10)."""
+        return self.sink.replaces is not None and not self.source.continues

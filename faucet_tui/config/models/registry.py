@@ -1,0 +1,20 @@
+"""The types of each kind of component, and their models."""
+
+from faucet_tui.config.models.document import Kind
+from faucet_tui.connectors import registry as connectors
+from faucet_tui.core.blocks import Block
+from faucet_tui.state.config import STATE_MODELS
+from faucet_tui.transforms import registry as transforms
+
+
+def type_names(kind: Kind) -> list[str]:
+    if kind == "state":
+        return sorted(STATE_MODELS)
+    return transforms.type_names() if kind == "transform" else connectors.type_names(kind)
+
+
+def model_of(kind: Kind, name: str) -> type[Block] | None:
+    """Raises whatever another package's connector raises as it is imported."""
+    if kind == "state":
+        return STATE_MODELS.get(name)
+    return transforms.config_model(name) if kind == "transform" else connectors.config_model(kind, name)

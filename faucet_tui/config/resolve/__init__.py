@@ -1,0 +1,1 @@
+"""Resolves what a config refers to: other files, a profile, params, variables and tokens."""

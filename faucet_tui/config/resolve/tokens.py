@@ -1,0 +1,301 @@
+"""Looks up `${...}` tokens, in one pass over what the author wrote."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from faucet_tui.config.clock import Clock, check_token
+from faucet_tui.config.models import upstream
+from faucet_tui.config.resolve.choices import Choices
+from faucet_tui.config.resolve.environment import Environment
+from faucet_tui.config.resolve.params import Params, spelled
+from faucet_tui.config.syntax.diagnostics import Findings, Keys, Span, dotted
+from faucet_tui.config.syntax.parser import MAX_EXPANDED_TEXT, MAX_LEVELS, Unreadable, read_regular
+from faucet_tui.config.syntax.passwords import register_passwords
+from faucet_tui.config.syntax.tree import (
+    ClockToken,
+    Entry,
+    Items,
+    Map,
+    Node,
+    Part,
+    Scalar,
+    Secret,
+    Template,
+    child,
+    find,
+    is_null,
+    without,
+)
+from faucet_tui.core import secrets
+from faucet_tui.core.blocks import Severity
+from faucet_tui.core.errors import FaucetError, explain
+from faucet_tui.core.sizes import MIB
+from faucet_tui.core.text import SlipError, nearest
+
+_TOKEN = re.compile(r"\$\$\{|\$\{([^}\n]*)(\}?)")
+_FAMILY = re.compile(r"\s*([\w-]*)[.:]?\s*(.*)")
+_PREFIXES = {
+    "env": "env:",
+    "secret": "secret:",
+    "file": "file:",
+    "vars": "vars.",
+    "param": "param.",
+    "sources": "sources.",
+    "sinks": "sinks.",
+    "now": "now.",
+    "backfill": "backfill.",
+}
+_WHOLE_PARAM = re.compile(r"\$\{param\.([^}]*)\}")
+# These keys have a `${...}` of their own: the rest source's bookmark, and a pattern's group.
+_OWN_SYNTAX = (("replication_bind", "template"), ("config", "replacement"))
+# Each is given a suggestion, which is slow.
+MAX_BAD_TOKENS = 10_000
+
+
+class _BadToken(Exception):
+    def __init__(
+        self, message: str, code: str = "token", severity: Severity = "error", meant: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.severity = severity
+        self.meant = meant and f"${{{meant}}}"
+
+
+def resolve_tokens(
+    root: Map, findings: Findings, takes_clock: Callable[[Keys], bool], choices: Choices, *, stand_ins: bool
+) -> Node:
+    """The tree with its tokens looked up and its secrets registered. Raises Unreadable past a limit."""
+    resolver = _Resolver(root, findings, takes_clock, choices, stand_ins)
+    resolver.params.check()
+    return resolver.node(without(root, "params"), ())
+
+
+class _Resolver:
+    def __init__(
+        self,
+        root: Map,
+        findings: Findings,
+        takes_clock: Callable[[Keys], bool],
+        choices: Choices,
+        stand_ins: bool,
+    ) -> None:
+        self._root = root
+        self._findings = findings
+        self._takes_clock = takes_clock
+        self._environment = Environment(choices)
+        self._clock = Clock.sample()
+        self._vars = child(root, "vars")
+        self._known: dict[Keys, list[Part] | None] = {}
+        self._open: list[Keys] = []
+        self._size = self._bad = 0
+        self.params = Params(root, choices.params, findings, self._written, stand_ins=stand_ins)
+
+    def node(self, node: Node, keys: Keys) -> Node:
+        if isinstance(node, Items):
+            return Items(node.span, [self.node(item, (*keys, at)) for at, item in enumerate(node.items)])
+        if isinstance(node, Map):
+            return self._map(node, keys)
+        is_var = len(keys) == 2 and keys[0] == "vars" and isinstance(self._vars, Map)
+        if node.value is None or keys == ("vars",) or not (is_var or isinstance(node.value, str)):
+            return node
+        parts = (
+            self._written(keys)
+            if is_var
+            else self._parts(node.spelling, node.span, keys, self._takes_clock(keys))
+        )
+        if parts is None:
+            return replace(node, faulty=True)
+        template = Template(tuple(parts))
+        text = template.render(self._clock)
+        register_passwords(text)
+        if not is_var and (whole := _WHOLE_PARAM.fullmatch(node.spelling)):
+            return Scalar(node.span, self.params.value(whole[1]), text, node.faulty)
+        return Scalar(
+            node.span, text if all(isinstance(part, str) for part in parts) else template, text, node.faulty
+        )
+
+    def _map(self, node: Map, keys: Keys) -> Map:
+        resolved = Map(node.span, {}, node.faulty)
+        for name, entry in node.entries.items():
+            value = self.node(entry.value, (*keys, name))
+            parts = self._parts(name, entry.key, (*keys, name), takes_clock=False)
+            if parts is None:
+                resolved.faulty = True
+            elif (key := Template(tuple(parts)).render(self._clock)) in resolved.entries:
+                self._findings.add(entry.key, (*keys, name), "duplicate-key", f"{key!r} is already set")
+            else:
+                resolved.entries[key] = Entry(entry.key, value)
+        return resolved
+
+    def _parts(self, text: str, span: Span, keys: Keys, takes_clock: bool) -> list[Part] | None:
+        """None if a token has no value, which has then been reported."""
+        if "${" not in text:
+            return [text]
+        parts: list[Part] = []
+        sound, done, cursor = True, 0, span.start
+        for found in _TOKEN.finditer(text):
+            where = _locate(found[0], span, cursor)
+            cursor = cursor if where is span else where.end
+            try:
+                value = self._value(found, takes_clock)
+            except _BadToken as bad:
+                if bad.severity == "error" or keys[-2:] not in _OWN_SYNTAX:
+                    self._count_bad(where)
+                    fix = where.respelled(found[0], bad.meant)
+                    self._findings.add(where, keys, bad.code, str(bad), bad.severity, fix)
+                value = [found[0]] if bad.severity == "warning" else None
+            sound = sound and value is not None
+            self._grow(value or [], where)
+            parts += [text[done : found.start()], *(value or [])]
+            done = found.end()
+        return [part for part in (*parts, text[done:]) if part] if sound else None
+
+    def _count_bad(self, where: Span) -> None:
+        self._bad += 1
+        if self._bad > MAX_BAD_TOKENS:
+            message = f"more than {MAX_BAD_TOKENS:,} tokens have no value; for plain text write $${{"
+            raise Unreadable(where, "limit", message)
+
+    def _grow(self, parts: list[Part], where: Span) -> None:
+        for part in parts:
+            # A part costs more than its characters, or a million one-letter parts would pass.
+            self._size += 100 + len(part if isinstance(part, str) else getattr(part, "value", part.token))
+        if self._size > MAX_EXPANDED_TEXT:
+            message = f"tokens expand to more than {MAX_EXPANDED_TEXT // MIB} MiB; make the config smaller"
+            raise Unreadable(where, "limit", message)
+
+    def _value(self, found: re.Match[str], takes_clock: bool) -> list[Part] | None:
+        if found[0] == "$${":
+            return ["${"]
+        token = found[1]
+        family, name = _split(token, closed=bool(found[2]))
+        try:
+            parts = self._look_up(family, name, token)
+        except (FaucetError, OSError) as error:
+            raise _BadToken(explain(error), "unresolved") from None
+        except ValueError as error:
+            raise _BadToken(str(error), meant=error.meant if isinstance(error, SlipError) else None) from None
+        if not takes_clock and any(isinstance(part, ClockToken) for part in parts or ()):
+            raise _BadToken(
+                f"{found[0]} changes with each run, so it works only in a source's or sink's values"
+            )
+        return parts
+
+    def _look_up(self, family: str, name: str, token: str) -> list[Part] | None:
+        if family == "vars":
+            return self._var(name)
+        if family == "param":
+            return self._param(name)
+        if family in ("sources", "sinks"):
+            return self._of_template(family, *name.split("."))
+        if family in ("now", "backfill"):
+            check_token(token)
+            return [ClockToken(token)]
+        if family == "file":
+            value = read_regular(Path(name)).removeprefix("\ufeff").rstrip()
+        elif ":" in name:
+            raise _BadToken("a variable takes no fallback; give it a value in .env")
+        else:
+            value = self._environment.value(name)
+        if family == "env":
+            return [value]
+        secrets.register(value)
+        return [Secret(token, value)]
+
+    def _var(self, name: str) -> list[Part] | None:
+        if child(self._vars, name) is None and (self._vars is None or isinstance(self._vars, Map)):
+            raise _undefined("var", "vars", name, list(self._vars.entries) if self._vars else [], "vars")
+        return self._written(("vars", name))
+
+    def _param(self, name: str) -> list[Part] | None:
+        if name not in self.params.names:
+            raise _undefined("param", "param", name, self.params.names, "params")
+        value = self.params.value(name)
+        return (
+            None if value is None else list(value.parts) if isinstance(value, Template) else [spelled(value)]
+        )
+
+    def _of_template(self, family: str, name: str, *path: str) -> list[Part] | None:
+        role = family.removesuffix("s")
+        named = find(self._root, ("pipeline", family))
+        places: dict[str, Keys] = (
+            {"default": ("pipeline", role)} if find(self._root, ("pipeline", role)) else {}
+        )
+        places |= (
+            {each: ("pipeline", family, each) for each in named.entries} if isinstance(named, Map) else {}
+        )
+        if name not in places:
+            raise _undefined(role, family, name, list(places), f"pipeline.{family}", path)
+        keys = places[name]
+        for step in path:
+            is_index = isinstance(find(self._root, keys), Items) and re.fullmatch("[0-9]{1,9}", step)
+            keys = (*keys, int(step) if is_index else step)
+        node = find(self._root, keys)
+        if not isinstance(node, Scalar) or is_null(node):
+            what = "is not set" if node is None or is_null(node) else "is not a single value"
+            raise _BadToken(f"{dotted(keys)} {what}; name one that is, as in config.path", "unresolved")
+        return self._written(keys)
+
+    def _written(self, keys: Keys) -> list[Part] | None:
+        """The scalar that a token refers to, with its own tokens looked up."""
+        if keys in self._known:
+            return self._known[keys]
+        node = find(self._root, keys)
+        if not isinstance(node, Scalar) or node.value is None:
+            return None  # Checking its block reports it.
+        if keys in self._open:
+            circle = [*self._open[self._open.index(keys) :], keys]
+            if all(each[0] == "vars" for each in circle):
+                raise _BadToken(
+                    f"vars refer to each other in a circle: {' → '.join(str(each[1]) for each in circle)}"
+                )
+            raise _BadToken(f"values refer to each other in a circle: {' → '.join(map(dotted, circle))}")
+        if len(self._open) >= MAX_LEVELS:
+            raise Unreadable(node.span, "limit", f"tokens refer to tokens more than {MAX_LEVELS} levels deep")
+        self._open.append(keys)
+        self._known[keys] = self._parts(node.spelling, node.span, keys, takes_clock=True)
+        self._open.pop()
+        return self._known[keys]
+
+
+def _undefined(
+    what: str, family: str, name: str, known: list[str], home: str, path: tuple[str, ...] = ()
+) -> _BadToken:
+    close = nearest(name, known[:200])
+    meant = close and ".".join((family, close, *path))
+    hint = f"did you mean ${{{meant}}}?" if meant else f"define it under {home}"
+    return _BadToken(f"there is no {what} {name!r}; {hint}", "unresolved", meant=meant)
+
+
+def _split(token: str, *, closed: bool) -> tuple[str, str]:
+    """`env:HOME` as its family and its name."""
+    family, name = _FAMILY.findall(token)[0]
+    if family in upstream.TOKENS:
+        raise _BadToken(
+            upstream.lacking(f"the {family} token", "use ${env:NAME}, ${secret:NAME} or ${vars.NAME}"),
+            "unsupported",
+        )
+    meant = nearest(family, _PREFIXES) if name and family not in _PREFIXES else family
+    if meant not in _PREFIXES:
+        hint = f"for a variable write ${{env:{token}}}, and " if token.isidentifier() else ""
+        raise _BadToken(
+            f"this is not a token, so it stays as text; {hint}for plain text write $${{", severity="warning"
+        )
+    if "${" in token:
+        raise _BadToken("a token cannot hold another token; is a } missing?")
+    if not closed:
+        raise _BadToken("this token is never closed; add }")
+    if not name:
+        raise _BadToken(f"this token needs a name: ${{{_PREFIXES[meant]}NAME}}")
+    if token != (right := _PREFIXES[meant] + name.strip()):
+        raise _BadToken(f"unknown token ${{{token}}}; did you mean ${{{right}}}?", meant=right)
+    return family, name
+
+
+def _locate(token: str, span: Span, cursor: int) -> Span:
+    """The token inside its scalar, or all of the scalar if it is written with escapes."""
+    at = span.file.text.find(token, cursor, span.end)
+    return span if at < 0 else Span(span.file, at, at + len(token))

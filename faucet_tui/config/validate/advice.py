@@ -1,0 +1,195 @@
+"""Warns of passwords written in a config, and of valid settings that go badly together."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any, cast
+
+from faucet_tui.config.clock import Clock, UnitSpan
+from faucet_tui.config.models import introspect
+from faucet_tui.config.models.document import Document
+from faucet_tui.config.models.settings import Checkpoint
+from faucet_tui.config.syntax.diagnostics import Findings, Keys
+from faucet_tui.config.syntax.passwords import url_passwords
+from faucet_tui.config.syntax.tree import Items, Map, Node, Scalar, child
+from faucet_tui.config.validate.components import Part
+from faucet_tui.core import secrets
+from faucet_tui.core.blocks import Mark, Problem
+from faucet_tui.core.durations import format_duration
+from faucet_tui.data.configs import SinkConfig, SourceConfig
+
+if TYPE_CHECKING:
+    from faucet_tui.connectors.parquet.config import ParquetSinkConfig
+    from faucet_tui.connectors.sqlite.config import SqliteSinkConfig, SqliteSourceConfig
+
+
+_TOKEN = re.compile(r"\$\{[^}]*\}")
+_PASSWORD_KEY = re.compile(r"(?:^|[._-])password$", re.IGNORECASE)
+# In `http://host:8080/a@b` the colon starts a port.
+_PORT = re.compile(r"[0-9]{1,5}[/?]")
+
+BACKFILL_APPENDS = (
+    "the sink appends, so a unit that runs again repeats its rows; to make that safe, "
+    "upsert on a key or replace a file per ${backfill.unit}"
+)
+
+_GRACE_PERIOD = 30
+_DAY = timedelta(days=1)
+
+
+def check_passwords(root: Node, models: Mapping[Keys, Any], findings: Findings) -> None:
+    """`models` has the model of each `config:` map, by its keys."""
+    for keys, node, is_secret in _scalars(root, (), Any, models):
+        written = _TOKEN.sub("\0", node.span.written.text)
+        if is_secret and node.value is not None and node.spelling and "\0" not in written:
+            secrets.register(node.spelling)
+            remedy = "move it to the environment or .env"
+        elif any("\0" not in each and not _PORT.match(each) for each in url_passwords(written)):
+            remedy = "move the one in this URL to the environment or .env"
+        else:
+            continue
+        token = "${secret:NAME}" if node.span.written.file is node.span.file else "${NAME}"
+        message = f"whoever can read this file can read this credential; {remedy}, and write {token}"
+        findings.add(node.span, keys, "plain-password", message, "warning")
+
+
+def _scalars(
+    node: Node, keys: Keys, annotation: Any, models: Mapping[Keys, Any]
+) -> Iterator[tuple[Keys, Scalar, bool]]:
+    annotation = models.get(keys, annotation)
+    if isinstance(node, Items):
+        for at, item in enumerate(node.items):
+            yield from _scalars(item, (*keys, at), introspect.below(annotation, node, at), models)
+    elif isinstance(node, Map):
+        for name, entry in node.entries.items():
+            yield from _scalars(entry.value, (*keys, name), introspect.below(annotation, node, name), models)
+    else:
+        yield (
+            keys,
+            node,
+            introspect.has_mark(annotation, Mark.SECRET) or bool(_PASSWORD_KEY.search(str(keys[-1]))),
+        )
+
+
+# Settings that are each valid but go badly together.
+# Connectors are told apart by name, since importing their models would slow the start of every run.
+
+
+def about_row(document: Document, source: Part, sink: Part) -> Iterator[tuple[Part | None, Problem]]:
+    """Each problem's keys lead from its part or, with none, from the top of the config."""
+    yield from ((sink, problem) for problem in _repeats(document, source, sink))
+    yield from ((None, problem) for problem in _short_window(document, source, sink))
+    yield from ((sink, problem) for problem in _own_output(source.block, sink.block, ("config",)))
+
+
+def about_letters(letters: Part, source: SourceConfig, outputs: Collection[str | None]) -> Iterator[Problem]:
+    """`outputs` are those of the rows. Keys lead from the dlq's sink."""
+    file = letters.block.output_file or letters.block.replaces
+    if isinstance(append := child(letters.node, "append"), Scalar) and append.value is False:
+        message = "a dead-letter file is always appended to, so that no letter is lost; remove this key"
+        yield Problem(("config", "append"), message, "warning")
+    if getattr(letters.block, "write_mode", None) in ("overwrite", "delete"):
+        message = "dead letters must be kept until they are dealt with; use write_mode: append"
+        yield Problem(("config", "write_mode"), message)
+    elif file and file in outputs:
+        message = "a sink writes this file too, so dead letters would mix with its rows; name another"
+        yield Problem(letters.target, message, code="shared-output")
+    elif file and source.reads(file):
+        message = "the source reads this file too, so it would feed on its dead letters; write elsewhere"
+        yield Problem(letters.target, message, code="own-output")
+
+
+def about_timers(checkpoint: Checkpoint) -> Iterator[Problem]:
+    if checkpoint.drain_timeout >= _GRACE_PERIOD:
+        message = (
+            f"Kubernetes kills a pod {_GRACE_PERIOD}s after asking it to stop, which could cut this drain "
+            "short of its last commit; use 25s, or raise terminationGracePeriodSeconds"
+        )
+        yield Problem(("checkpoint", "drain_timeout"), message, "warning", "long-drain")
+    if checkpoint.stalled_fail_after < checkpoint.interval:
+        key = "stalled_fail_after" if "stalled_fail_after" in checkpoint.model_fields_set else "interval"
+        message = (
+            f"stalled_fail_after ({format_duration(checkpoint.stalled_fail_after)}) is below interval "
+            f"({format_duration(checkpoint.interval)}), so a stall can outlast its limit before the next "
+            "commit is due; make stalled_fail_after the longer one"
+        )
+        yield Problem(("checkpoint", key), message, "warning", "short-stall")
+
+
+def _repeats(document: Document, source: Part, sink: Part) -> Iterator[Problem]:
+    if sink.block.idempotent:
+        return
+    mode = next((key for key in ("write_mode", "append") if child(sink.node, key)), None)
+    keys = ("config", mode) if mode else ("type",)
+    backfills = document.backfill.model_fields_set or any(
+        token.startswith("backfill.") for token in source.clock_tokens | sink.clock_tokens
+    )
+    if backfills and source.clock_tokens and (source.block.continues or not sink.block.replaces):
+        yield Problem(keys, BACKFILL_APPENDS, "warning", "backfill-appends")
+    elif column := getattr(getattr(source.block, "incremental", None), "column", None):
+        if getattr(sink.block, "write_mode", None) == "overwrite":
+            return  # That is an error of its own.
+        message = (
+            f"each run reads again the rows that tie on the greatest {column}, "
+            "and the sink appends, so they repeat; upsert on a key"
+        )
+        yield Problem(keys, message, "warning", "incremental-appends")
+
+
+def _short_window(document: Document, source: Part, sink: Part) -> Iterator[Problem]:
+    window = document.backfill.window
+    if window is None or window.nominal_seconds >= _DAY.total_seconds():
+        return
+    if _only_dates(source.clock_tokens):
+        harm = "the source's tokens name only dates, so units of one day would read the same rows"
+        remedy = "${backfill.start} and ${backfill.end}"
+    elif sink.block.replaces and _only_dates(sink.clock_tokens):
+        harm = "the sink's tokens name only dates, so units of one day would replace each other's rows"
+        remedy = "${backfill.unit}"
+    else:
+        return
+    message = f"{window} is shorter than a day, but {harm}; use 1d, or {remedy}"
+    yield Problem(("backfill", "window"), message, "warning", "short-window")
+
+
+def _only_dates(tokens: frozenset[str]) -> bool:
+    early, late = (
+        Clock(moment, UnitSpan(str(moment), moment, moment))
+        for moment in (datetime(2026, 1, 1, tzinfo=UTC), datetime(2026, 1, 1, 23, 59, 59, tzinfo=UTC))
+    )
+    return bool(tokens) and all(early.render(token) == late.render(token) for token in tokens)
+
+
+def _own_output(source: SourceConfig, sink: SinkConfig, keys: Keys) -> Iterator[Problem]:
+    harm = "so the pipeline would feed on its output; write elsewhere"
+    parquet = cast("ParquetSinkConfig", sink) if sink.type_name == "parquet" else None
+    if (output := sink.output_file or sink.replaces) and source.reads(output):
+        # Written in place, it would be read as it grows. Replaced, it is at least whole each time.
+        endless = source.continues or not sink.replaces
+        where = ("destination", "path") if parquet else ("path",)
+        message = f"the source reads this file too, {harm}"
+        yield Problem((*keys, *where), message, "error" if endless else "warning", "own-output")
+    elif parquet and not sink.replaces and source.reads(_a_part(parquet)):
+        message = f"the source reads these parts too, {harm}"
+        yield Problem((*keys, "destination", "path"), message, "warning", "own-output")
+    elif source.type_name == sink.type_name == "sqlite" and _appends_to_own_table(
+        cast("SqliteSourceConfig", source), cast("SqliteSinkConfig", sink)
+    ):
+        message = f"the source reads this table too, {harm}"
+        yield Problem((*keys, "table_name"), message, "warning", "own-output")
+
+
+def _a_part(sink: "ParquetSinkConfig") -> str:
+    path = sink.path.resolve()
+    return str(path.with_name(f"{path.stem}-2.parquet") if sink.names_a_file else path / "2.parquet")
+
+
+def _appends_to_own_table(source: "SqliteSourceConfig", sink: "SqliteSinkConfig") -> bool:
+    """Updating or replacing a table from its own rows is a usual thing to want; adding to it is not."""
+    from faucet_tui.config.validate.query_bounds import reads_table
+
+    return (
+        sink.write_mode == "append"
+        and source.path.resolve() == sink.path.resolve()
+        and reads_table(source.query, sink.table_name)
+    )

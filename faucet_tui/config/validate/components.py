@@ -1,0 +1,159 @@
+"""Checks a `{type, config}` pair against the model that its type names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from faucet_tui.config.models import introspect, upstream
+from faucet_tui.config.models.document import Kind
+from faucet_tui.config.models.registry import model_of, type_names
+from faucet_tui.config.syntax.diagnostics import Keys, Span
+from faucet_tui.config.syntax.tree import Map, Scalar, Template, child, find, place, templates, trail
+from faucet_tui.config.validate.assembly import Assembled, AssembledRow, Traced
+from faucet_tui.config.validate.keys import check_keys
+from faucet_tui.config.validate.values import Values
+from faucet_tui.core.blocks import Block, Problem
+from faucet_tui.core.errors import explain
+from faucet_tui.core.text import nearest
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    component: Assembled
+    node: Map
+    """Its `config`, with the keys checked."""
+    block: Any
+    """An instance of the type's model, or None if a value is not valid."""
+    values: Values
+
+    @property
+    def keys(self) -> Keys:
+        return (*self.component.keys, "config")
+
+    @property
+    def clock_tokens(self) -> frozenset[str]:
+        return frozenset(token for template in templates(self.node) for token in template.clock_tokens)
+
+    @property
+    def target(self) -> Keys:
+        """From the component, the key that says where a sink writes."""
+        likely: list[Keys] = [("path",), ("destination", "path"), ("table_name",)]
+        return next((("config", *keys) for keys in likely if find(self.node, keys)), ("type",))
+
+    def place(self, inner: Keys) -> tuple[Span, Keys]:
+        """Where the value is written that `inner` leads to from the component."""
+        keys = (*self.component.keys, *inner)
+        written = len(trail(self.component.node, inner)) > 1
+        span = place(self.component.node, inner) if written else place(self.values.root, keys)
+        return span, self.component.written_keys(span, keys)
+
+    def report(self, problem: Problem) -> None:
+        """Its keys lead from the component."""
+        self.values.findings.add(*self.place(problem.keys), problem.code, problem.message, problem.severity)
+
+
+@dataclass(frozen=True, slots=True)
+class RowParts:
+    source: Part
+    sink: Part
+    state: Part | None
+    transforms: list[Part]
+    dlq: Keys | None
+    dlq_sink: Part | None
+
+    @property
+    def all(self) -> list[Part]:
+        return [
+            part for part in (self.source, self.sink, self.state, self.dlq_sink, *self.transforms) if part
+        ]
+
+
+class Components:
+    """Checks each component once, however many rows share it."""
+
+    def __init__(self, values: Values) -> None:
+        self._values = values
+        self._parts: dict[Keys, Part | None] = {}
+
+    def of_row(self, row: AssembledRow) -> RowParts | None:
+        """None unless every part is valid."""
+        source, sink = self.check("source", row.source), self.check("sink", row.sink)
+        state, letters = self.check("state", row.state), self.check("sink", row.dlq_sink)
+        transforms = [self.check("transform", each) for each in row.transforms]
+        if not (source and source.block and sink and sink.block):
+            return None
+        if source.block.continues:
+            sink.values.report(sink.keys, sink.node, sink.block.problems_continuing())
+        needed = [*transforms, *([state] if row.state else []), *([letters] if row.dlq else [])]
+        if not all(part and part.block for part in needed):
+            return None
+        if letters and "append" in type(letters.block).model_fields:
+            letters = replace(letters, block=letters.block.model_copy(update={"append": True}))
+        return RowParts(source, sink, state, [part for part in transforms if part], row.dlq, letters)
+
+    def check(self, kind: Kind, component: Assembled | None, *, used: bool = True) -> Part | None:
+        """None if there is no model or no mapping to check; that has then been reported."""
+        if component is None:
+            return None
+        if component.keys not in self._parts:
+            values = Values(self._values.root, Traced(self._values.findings, component, used=used))
+            self._parts[component.keys] = _check(kind, component, values)
+        return self._parts[component.keys]
+
+    @property
+    def models(self) -> Mapping[Keys, Any]:
+        """What each `config:` map, be it of a template or of a shared auth, was checked against."""
+        found: dict[Keys, Any] = {}
+        for part in self._parts.values():
+            if part and part.block:
+                found[part.keys] = model = type(part.block)
+                auth = introspect.below(
+                    introspect.below(model, part.node, "auth"), child(part.node, "auth"), "config"
+                )
+                for inner, origin, _ in part.component.borrows:
+                    found[(*origin, "config")] = auth if inner else model
+        return found
+
+
+def _check(kind: Kind, component: Assembled, values: Values) -> Part | None:
+    written, name = component.node, child(component.node, "type")
+    if not isinstance(written, Map) or not isinstance(name, Scalar):
+        return None
+    if not isinstance(name.value, str | Template) or not name.spelling:
+        return None
+    model = _model(kind, name, (*component.keys, "type"), values)
+    node = child(written, "config") or Map(written.span, {})
+    if model is None or not isinstance(node, Map):
+        return None
+    keys = (*component.keys, "config")
+    checked = check_keys(model, node, keys, values.findings)
+    assert isinstance(checked, Map)
+    checked.faulty |= written.faulty
+    return Part(component, checked, values.check(model, keys, checked), values)
+
+
+def _model(kind: Kind, name: Scalar, keys: Keys, values: Values) -> type[Block] | None:
+    written = name.spelling
+    try:
+        model = model_of(kind, written)
+    except Exception as error:  # Another package's connector may fail to import in any way.
+        message = f"the {written} {kind} cannot be loaded: {explain(error)}"
+        values.findings.add(name.span, keys, "unavailable", message)
+        return None
+    if model is None and not name.faulty:
+        code, message, meant = _no_such_type(kind, written)
+        values.findings.add(name.span, keys, code, message, fix=name.span.respelled(written, meant))
+    elif model and model.extra and not model.extra.installed:
+        message = f"the {written} {kind} needs the extra {model.extra.name!r}; {model.extra.advice}"
+        values.findings.add(name.span, keys, "missing-extra", message)
+    return model
+
+
+def _no_such_type(kind: Kind, written: str) -> tuple[str, str, str | None]:
+    names = type_names(kind)
+    offer = f"the {kind} types are {', '.join(names)}"
+    if written in upstream.TYPES[kind]:
+        return "unsupported", upstream.lacking(f"the {written} {kind}", offer), None
+    meant = nearest(written, names)
+    hint = f"did you mean {meant!r}?" if meant else offer
+    return "unknown-type", f"unknown {kind} type {written!r}; {hint}", meant

@@ -1,0 +1,117 @@
+"""A config as it takes effect: defaults filled in, tokens resolved, secrets masked."""
+
+from collections.abc import Collection, Iterator
+from datetime import timedelta
+from typing import Any, NamedTuple, get_args
+
+from faucet_tui.config.models import introspect
+from faucet_tui.config.models.document import Dlq, Document, Stages
+from faucet_tui.config.syntax.passwords import mask_passwords
+from faucet_tui.config.syntax.printing import as_json
+from faucet_tui.config.syntax.tree import (
+    Node,
+    Secret,
+    Template,
+    child,
+    find,
+    has_long_number,
+    plain,
+    templates,
+)
+from faucet_tui.config.validate.components import Part, RowParts
+from faucet_tui.core.blocks import Block, Duration, Mark, Size
+from faucet_tui.core.durations import format_duration, parse_duration
+from faucet_tui.core.secrets import MASK, scrub
+from faucet_tui.core.sizes import format_size, parse_size
+from faucet_tui.state.config import StateConfig
+
+
+class Setting(NamedTuple):
+    value: Any
+    """Plain data that is safe to show."""
+    default: bool
+
+
+Settings = dict[str, "Setting | Settings | list[Settings]"]
+
+# What these hold has been put in where it is used.
+_SPENT = ("vars", "params", "extends", "profiles", "auth", "matrix")
+_IF_WRITTEN = ("observability", "execution", "selection")
+
+
+def settings(
+    name: str, document: Document, parts: RowParts, state: StateConfig, dlq: Dlq | None, root: Node
+) -> Settings:
+    """One row's, as a config that has no other."""
+    hidden = {*_SPENT, *(key for key in _IF_WRITTEN if child(root, key) is None)}
+    found = _of_block(document.model_copy(update={"pipeline": Stages(), "matrix": None}), root, hidden)
+    found["name"] = Setting(_masked(name), child(root, "name") is None)
+    stages: Settings = {"source": _of_part(parts.source), "sink": _of_part(parts.sink)}
+    if parts.transforms:
+        stages["transforms"] = [_of_part(part) for part in parts.transforms]
+    if dlq and parts.dlq and parts.dlq_sink:
+        stages["dlq"] = {"sink": _of_part(parts.dlq_sink), **_of_block(dlq, find(root, parts.dlq), {"sink"})}
+    unwritten: Settings = {"type": Setting(state.type_name, default=True), "config": _of_block(state, None)}
+    stages["state"] = _of_part(parts.state) if parts.state else unwritten
+    found["pipeline"] = stages
+    return found
+
+
+def _of_part(part: Part) -> Settings:
+    return {"type": Setting(part.block.type_name, default=False), "config": _of_block(part.block, part.node)}
+
+
+def flat(found: Settings, prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, item in found.items():
+        if isinstance(item, Setting):
+            text = item.value if isinstance(item.value, str) else as_json(item.value)
+            yield prefix + key, text
+        elif isinstance(item, list):
+            for at, each in enumerate(item):
+                yield from flat(each, f"{prefix}{key}[{at}].")
+        else:
+            yield from flat(item, f"{prefix}{key}.")
+
+
+def _of_block(block: Block, node: Node | None, hidden: Collection[str] = ()) -> Settings:
+    found: Settings = {}
+    dumped = block.model_dump(mode="json", by_alias=False)
+    for name, field in type(block).model_fields.items():
+        key, value, annotation = field.alias or name, getattr(block, name), introspect.annotation_of(field)
+        if key in hidden:
+            continue
+        written = child(node, key)
+        if value and introspect.has_mark(annotation, Mark.SECRET):
+            found[key] = Setting(MASK, written is None)
+        elif isinstance(value, Block) and not (written and introspect.is_reshaped(annotation)):
+            found[key] = _of_block(value, written)
+        elif written is not None and (templates(written) or has_long_number(written)):
+            found[key] = Setting(_masked(plain(written)), default=False)
+        else:
+            found[key] = Setting(_with_unit(annotation, value) or _masked(dumped[name]), written is None)
+    return found
+
+
+def _with_unit(annotation: Any, value: Any) -> str | None:
+    """A duration or a size as a config would write it, never rounded."""
+    if isinstance(value, timedelta):
+        annotation, value = Duration, value.total_seconds()
+    if value is not None and introspect.has_mark(annotation, get_args(Duration)[1]):
+        short = format_duration(value)
+        return short if parse_duration(short) == value else f"{value:.9f}".rstrip("0").rstrip(".") + "s"
+    if value is not None and introspect.has_mark(annotation, get_args(Size)[1]):
+        short = format_size(value)
+        return short if parse_size(short) == value else f"{value}B"
+    return None
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {scrub(key): _masked(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item) for item in value]
+    if isinstance(value, Template):
+        value = str(Template(tuple(MASK if isinstance(part, Secret) else part for part in value.parts)))
+    if isinstance(value, str):
+        return scrub(mask_passwords(value))
+    return value if scrub(str(value)) == str(value) else MASK

@@ -1,0 +1,72 @@
+"""Takes the fingerprint of a source or a sink."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from faucet_tui.config.models import introspect
+from faucet_tui.config.syntax.passwords import mask_logins
+from faucet_tui.config.syntax.tree import Node, Secret, Template, child, plain, templates
+from faucet_tui.core.blocks import Block, Mark
+from faucet_tui.core.secrets import mask_parameters, secret_parameters
+
+
+def fingerprint(prefix: str, block: Block, node: Node | None) -> Iterator[tuple[str, str]]:
+    """Typed values are used, so `delimiter: 59` and `delimiter: ";"` are the same."""
+    values = block.model_dump(mode="json", by_alias=False)
+    for name, field in type(block).model_fields.items():
+        annotation, key, value = introspect.annotation_of(field), field.alias or name, getattr(block, name)
+        if introspect.has_mark(annotation, Mark.TUNING) or introspect.has_mark(annotation, Mark.SECRET):
+            continue
+        written = child(node, key)
+        by_field = isinstance(value, Block) and not introspect.is_reshaped(annotation)
+        if written is not None and not by_field and templates(written):
+            yield (
+                f"{prefix}.{key}",
+                _text(plain(written)) + (_edition(plain(written)) if key == "query" else ""),
+            )
+        elif not field.is_required() and value == field.get_default(call_default_factory=True):
+            continue
+        elif isinstance(value, Block):
+            inner = dict(fingerprint(f"{prefix}.{key}", value, written))
+            if (
+                "type" in type(value).model_fields
+            ):  # Which model it is counts, though each has it as a default.
+                inner[f"{prefix}.{key}.type"] = _text(values[name]["type"])
+            yield from inner.items() or [(f"{prefix}.{key}", "{}")]
+        else:
+            yield f"{prefix}.{key}", _text(values[name])
+
+
+def _edition(query: Any) -> str:
+    """Tells apart the texts of a query that is all one `${file:}`, which is kept as a secret is.
+
+    A file that gives only a part of a query may be a password, and gets no digest.
+    """
+    parts = query.parts if isinstance(query, Template) else ()
+    match [part for part in parts if not isinstance(part, str) or part.strip()]:
+        case [Secret(token, text)] if token.startswith("file:"):
+            # So short that an edit shows, but countless texts share it.
+            lines = _text("\n".join(text.splitlines()))
+            return f" (digest {hashlib.sha256(lines.encode()).hexdigest()[:6]})"
+    return ""
+
+
+def _text(value: Any) -> str:
+    masked = _masked(value)
+    return masked if isinstance(masked, str) else json.dumps(masked, sort_keys=True, ensure_ascii=False)
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _masked(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item) for item in value]
+    if isinstance(value, int | float | None):
+        return value
+    text = str(value)
+    # A login runs to the last `@`, so one inside a secret parameter would leave that secret's end in clear.
+    if any("@" in text[start:end] for start, end in secret_parameters(text, whole=True)):
+        text = mask_parameters(text, whole=True, keep_at=True)
+    return mask_logins(text)

@@ -1,0 +1,228 @@
+"""Validates a resolved tree against the models, and builds what each matrix row needs to run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pydantic import ValidationError
+
+from faucet_tui.config.clock import Clock
+from faucet_tui.config.models.document import Dlq, Document, MatrixRow
+from faucet_tui.config.models.matrix_rows import READY, Row, clashes, id_problems, parked_needs
+from faucet_tui.config.models.pipeline import DeadLetterQueue
+from faucet_tui.config.syntax.diagnostics import Findings, Keys, dotted
+from faucet_tui.config.syntax.tree import Map, Node, child, is_sound, place, plain, render
+from faucet_tui.config.validate.advice import about_letters, about_row, about_timers, check_passwords
+from faucet_tui.config.validate.assembly import AssembledRow, Assembly
+from faucet_tui.config.validate.components import Components, Part, RowParts
+from faucet_tui.config.validate.effective import Settings, settings
+from faucet_tui.config.validate.fingerprint import fingerprint
+from faucet_tui.config.validate.values import Values
+from faucet_tui.core.blocks import Problem
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.data.configs import ConnectorConfig, SinkConfig, SourceConfig
+from faucet_tui.state.config import FileStateConfig, StateConfig
+from faucet_tui.state.fingerprint import Fingerprint, without_secrets
+
+Config = TypeVar("Config", bound=ConnectorConfig)
+
+
+@dataclass(frozen=True, slots=True)
+class Unrendered(Generic[Config]):
+    """A source's or sink's config that waits for a clock."""
+
+    model: type[Config]
+    values: dict[str, Any]
+    tokens: frozenset[str]
+
+    def at(self, clock: Clock) -> Config:
+        try:
+            return self.model.model_validate(render(self.values, clock))
+        except ValidationError as failure:
+            key = dotted(failure.errors()[0]["loc"][:1]) or "config"
+            raise FaucetError(
+                f"the {self.model.type_name} {key} is not valid with its tokens rendered for {clock.now}"
+            ) from None
+
+
+@dataclass(frozen=True, slots=True)
+class CheckedRow:
+    document: Document
+    index: int
+    row: Row
+    source: Unrendered[SourceConfig]
+    sink: Unrendered[SinkConfig]
+    state: StateConfig
+    dlq: DeadLetterQueue | None
+    fingerprint: Fingerprint
+    settings: Settings
+    parts: RowParts = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    rows: list[CheckedRow]
+    redirected: Callable[[CheckedRow, str], CheckedRow] = field(repr=False, compare=False)
+    """A row that writes to the sink of this name. Raises FaucetError."""
+
+
+def checked_row(name: str, document: Document, index: int, parts: RowParts, root: Node) -> CheckedRow:
+    own = document.matrix[index] if document.matrix else MatrixRow()
+    dlq = own.dlq if "dlq" in own.model_fields_set else document.pipeline.dlq
+    state = parts.state.block if parts.state else FileStateConfig()
+    return CheckedRow(
+        document,
+        index,
+        _row(document.row_ids[index], document, own, parts),
+        _unrendered(parts.source),
+        _unrendered(parts.sink),
+        state,
+        _queue(dlq, parts.dlq_sink.block) if dlq and parts.dlq_sink else None,
+        _fingerprint(parts),
+        settings(name, document, parts, state, dlq, root),
+        parts,
+    )
+
+
+def _unrendered(part: Part) -> Unrendered[Any]:
+    return Unrendered(type(part.block), plain(part.node), part.clock_tokens)
+
+
+def _row(name: str, document: Document, own: MatrixRow, parts: RowParts) -> Row:
+    template = document.pipeline.source_named(own.source.ref if own.source else None)
+    sink = parts.sink.block
+    return Row(
+        name,
+        tuple(dict.fromkeys(own.depends_on)),
+        tuple(sorted({*template.tags, *own.tags})),
+        (own.source and own.source.status) or template.status,
+        parts.source.block.type_name,
+        sink.type_name,
+        sink.output_file or sink.replaces,
+    )
+
+
+def _queue(dlq: Dlq, sink: SinkConfig) -> DeadLetterQueue:
+    takes_batches = dlq.on_batch_error == "dlq_all"
+    return DeadLetterQueue(sink, takes_batches, dlq.max_failures_per_page, dlq.max_failures_total)
+
+
+def _fingerprint(parts: RowParts) -> Fingerprint:
+    named = {"source": parts.source, "sink": parts.sink}
+    named |= {f"transforms[{at}]": part for at, part in enumerate(parts.transforms)}
+    prints: dict[str, str] = {}
+    for name, part in named.items():
+        prints[f"{name}.type"] = part.block.type_name
+        prints.update(fingerprint(name, part.block, part.node))
+    return without_secrets(prints)
+
+
+def check(values: Values, path: Path) -> Checked | None:
+    document = values.check(Document, (), values.root)
+    assembly, components = Assembly(values), Components(values)
+    assembled = assembly.rows()
+    found = [components.of_row(row) for row in assembled]
+    for role, template in assembly.unused():
+        components.check(role, template, used=False)
+    _check_scoping(assembled, components, values)
+    if document and document.matrix:
+        for problem in id_problems(document.row_ids, [row.depends_on for row in document.matrix]):
+            _report(problem, values)
+    complete = [parts for parts in found if parts]
+    if document is None or len(complete) < len(found):
+        return None
+    name = document.name or path.stem
+    rows = [checked_row(name, document, at, parts, values.root) for at, parts in enumerate(complete)]
+    if is_sound(values.root) and all(is_sound(part.node) for parts in complete for part in parts.all):
+        _advise_whole(document, rows, values)
+        check_passwords(values.root, components.models, values.findings)
+    return Checked(rows, partial(_redirected, values, name))
+
+
+def takes_clock(keys: Keys) -> bool:
+    match keys:
+        case ("pipeline", "source" | "sink", "config", *_) | (
+            "pipeline",
+            "sources" | "sinks",
+            _,
+            "config",
+            *_,
+        ):
+            return True
+        case ("matrix", _, "source" | "sink", "config", *_):
+            return True
+    return False
+
+
+def _report(problem: Problem, values: Values) -> None:
+    span = place(values.root, problem.keys)
+    values.findings.add(span, problem.keys, problem.code, problem.message, problem.severity)
+
+
+def _advise_whole(document: Document, rows: list[CheckedRow], values: Values) -> None:
+    problems = list(about_timers(document.checkpoint))
+    if document.selection.include_parents != "all":
+        problems += parked_needs([each.row for each in rows])
+    for problem in problems:
+        _report(problem, values)
+    outputs = {each.row.output for each in rows}
+    for each in rows:
+        _advise(document, each.parts, outputs, values)
+    _check_outputs(rows)
+
+
+def _advise(document: Document, parts: RowParts, outputs: set[str | None], values: Values) -> None:
+    for part, problem in about_row(document, parts.source, parts.sink):
+        if part:
+            part.report(problem)
+        else:
+            _report(problem, values)
+    if parts.dlq_sink:
+        for problem in about_letters(parts.dlq_sink, parts.source.block, outputs):
+            parts.dlq_sink.report(problem)
+    if parts.source.clock_tokens:
+        from faucet_tui.config.validate.query_bounds import check_bounds
+
+        check_bounds(parts.source)
+
+
+def _check_outputs(rows: list[CheckedRow]) -> None:
+    """Rows that run only when they are selected are checked then."""
+    sinks = {each.row.id: each.parts.sink for each in rows}
+    for row, message in clashes(each.row for each in rows if each.row.status in READY):
+        sinks[row.id].report(Problem(sinks[row.id].target, message, code="shared-output"))
+
+
+def _check_scoping(rows: list[AssembledRow], components: Components, values: Values) -> None:
+    block = child(values.root, "backfill")
+    sources = [components.check("source", row.source) for row in rows]
+    if (
+        isinstance(block, Map)
+        and block.entries
+        and all(source and not source.clock_tokens and is_sound(source.node) for source in sources)
+    ):
+        message = (
+            "the source has no ${backfill.*} or ${now.*} token, so every window would read the same rows; "
+            "bound it with ${backfill.start} and ${backfill.end}, or remove this block"
+        )
+        _report(Problem(("backfill",), message, code="unscoped-backfill"), values)
+
+
+def _redirected(written: Values, name: str, row: CheckedRow, into: str) -> CheckedRow:
+    """The row with a sink template, as it stands, in the place of its own sink."""
+    values = Values(written.root, Findings())
+    assembly = Assembly(values)
+    sinks = assembly.templates["sink"]
+    if into not in sinks:
+        raise FaucetError(f"there is no sink {into!r} under pipeline.sinks; the sinks are {', '.join(sinks)}")
+    assembled = replace(assembly.rows()[row.index], sink=assembly.component(sinks[into]))
+    parts = Components(values).of_row(assembled)
+    if parts:
+        redirected = checked_row(name, row.document, row.index, parts, values.root)
+        _advise(row.document, parts, {redirected.row.output}, values)
+        if not values.findings.failed:
+            return redirected
+    errors = "".join(f"\n  {each}" for each in values.findings.diagnostics() if each.severity == "error")
+    raise FaucetError(f"the sink {into!r} cannot be used as it stands:{errors}")

@@ -1,0 +1,253 @@
+"""Sends one HTTP request, bounded in time and size and open to interruption, and classifies its reply."""
+
+import codecs
+import random
+import re
+import socket
+import ssl
+import threading
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from functools import cache
+from io import BytesIO
+from typing import Any
+from weakref import WeakSet
+
+import httpx
+
+from faucet_tui.connectors.http.auth_config import address_of
+from faucet_tui.core.durations import format_duration
+from faucet_tui.core.errors import FaucetError, TransientError
+from faucet_tui.core.secrets import scrub
+from faucet_tui.core.sizes import MIB, format_size
+from faucet_tui.core.text import printable, shorten
+from faucet_tui.data.values import DECODER, UNREADABLE, why_unreadable
+
+_LONGEST_BACKOFF = 60
+
+MOST_REPLY_BYTES = 64 * MIB
+
+
+class BusyError(TransientError):
+    """A status that may pass."""
+
+    def __init__(self, message: str, status: int, retry_after: float | None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class StatusError(FaucetError):
+    """A status that will not pass."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    response: httpx.Response
+    body: bytes
+
+    @property
+    def status(self) -> int:
+        return self.response.status_code
+
+    @property
+    def origin(self) -> str:
+        return describe(self.response.request)
+
+    @property
+    def excerpt(self) -> str:
+        # Scrubbed before it is cut, or half a secret could be left.
+        text = scrub(self.body[:65_536].decode(errors="replace"))
+        return printable(shorten(" ".join(text.split()), 200))
+
+    @property
+    def summary(self) -> str:
+        answer = f"{self.origin} answered {self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()
+        return f"{answer}: {self.excerpt}" if self.excerpt else answer
+
+    @property
+    def may_pass(self) -> bool:
+        if self.status in (403, 413):  # Limits on the rate are sent as these too.
+            return "retry-after" in self.response.headers
+        return self.status in (408, 425, 429) or (self.status >= 500 and self.status not in (501, 505))
+
+    def busy(self) -> BusyError:
+        return BusyError(self.summary, self.status, _seconds(self.response.headers.get("retry-after", "")))
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._text()
+
+    def _text(self) -> bytes:
+        return self.body.removeprefix(codecs.BOM_UTF8).strip()
+
+    def json(self) -> Any:
+        """None for an empty body."""
+        if not (text := self._text()):
+            return None
+        try:
+            return DECODER.decode(text)
+        except UNREADABLE as error:
+            raise FaucetError(
+                f"{self.origin} did not answer with JSON in UTF-8 ({why_unreadable(error)}): {self.excerpt}; "
+                "check that this is the API's address"
+            ) from None
+
+    def require_success(self, advice: str = "") -> None:
+        if self.response.is_success:
+            return
+        if self.may_pass:
+            raise self.busy()
+        raise StatusError(f"{self.summary}; {advice or self._advice}", self.status)
+
+    @property
+    def _advice(self) -> str:
+        if self.status in (401, 403):
+            return "check `auth`, and what those credentials may do"
+        if self.response.has_redirect_location:
+            target = printable(self.response.headers.get("location", "").partition("?")[0])
+            return f"a redirect is not followed here, so give the final address {target}".strip()
+        return "check the address, the method and the parameters"
+
+
+def describe(request: httpx.Request) -> str:
+    return printable(f"{request.method} {address_of(str(request.url))}")
+
+
+def backoff(first: float, failures: int) -> float:
+    """Seconds to wait after that many failures in a row."""
+    return min(first * 2.0 ** (failures - 1) * random.uniform(0.5, 1.5), _LONGEST_BACKOFF)
+
+
+def _seconds(retry_after: str) -> float | None:
+    if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", retry_after):
+        return float(retry_after)
+    try:
+        when = parsedate_to_datetime(retry_after)
+    except (ValueError, OverflowError):
+        return None
+    return max(0, (when.replace(tzinfo=when.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
+
+
+class Wire:
+    """Any number of threads may use it. It follows no redirect and sends no cookie."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._client = httpx.Client(
+            timeout=timeout, verify=_trusted(), limits=httpx.Limits(max_connections=None)
+        )
+        self._sockets: WeakSet[socket.socket] = WeakSet()
+        self._lock = threading.Lock()
+        self._interrupted = threading.Event()
+
+    def exchange(self, request: httpx.Request, *, needs_body: bool = True) -> Reply:
+        """A body that cannot be had counts as empty, unless it is needed and the status is a success."""
+        self.pause(0)
+        request.headers["Accept-Encoding"] = "gzip"
+        request.headers.setdefault("Accept", "application/json, */*;q=0.5")
+        request.headers.setdefault("User-Agent", "faucet-tui")
+        request.extensions["trace"] = self._note_socket
+        deadline = time.monotonic() + self._timeout
+        try:
+            with _released(self._client.send(request, stream=True)) as response:
+                try:
+                    return Reply(response, _body(response, deadline))
+                except (httpx.RequestError, zlib.error, FaucetError):
+                    if needs_body and response.is_success:
+                        raise
+                    return Reply(response, b"")
+        except httpx.TimeoutException:
+            within = format_duration(self._timeout)
+            raise TransientError(f"{describe(request)} took longer than its `timeout` of {within}") from None
+        except (httpx.UnsupportedProtocol, httpx.LocalProtocolError, httpx.InvalidURL, UnicodeError) as error:
+            raise FaucetError(f"{describe(request)} cannot be sent: {error}") from None
+        except (httpx.RequestError, zlib.error) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise FaucetError(
+                    f"{describe(request)} failed: {error}; to trust a private authority, set SSL_CERT_FILE"
+                ) from None
+            raise TransientError(f"{describe(request)} failed: {error or type(error).__name__}") from None
+
+    def pause(self, seconds: float) -> None:
+        if self._interrupted.wait(max(0, min(seconds, threading.TIMEOUT_MAX))):
+            raise TransientError("the request was interrupted")
+
+    def interrupt(self) -> None:
+        """Every pause and exchange fails, until `resume`."""
+        self._interrupted.set()
+        with self._lock:
+            for one in self._sockets:
+                # Closing a socket would not wake the thread that is reading it.
+                with suppress(OSError):
+                    socket.socket.shutdown(one, socket.SHUT_RDWR)
+
+    def resume(self) -> None:
+        self._interrupted.clear()
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _note_socket(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            with self._lock:
+                self._sockets.add(details["return_value"].get_extra_info("socket"))
+            if self._interrupted.is_set():
+                self.interrupt()
+
+
+@cache
+def _trusted() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+@contextmanager
+def _released(response: httpx.Response) -> Iterator[httpx.Response]:
+    try:
+        yield response
+    finally:
+        response.close()
+        # Its own stream refers back to it, which would keep the request's body until a garbage collection.
+        response.stream = httpx.ByteStream(b"")
+
+
+def _body(response: httpx.Response, deadline: float) -> bytes:
+    compressed = response.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate")
+    _require_room(response, int(response.headers.get("content-length", "0")))
+    body = BytesIO()
+    for chunk in _inflated(response.iter_raw()) if compressed else response.iter_raw():
+        _require_room(response, max(body.tell() + len(chunk), response.num_bytes_downloaded))
+        body.write(chunk)
+        if time.monotonic() > deadline:
+            raise httpx.ReadTimeout("")
+    return body.getvalue()
+
+
+def _require_room(response: httpx.Response, size: int) -> None:
+    if size > MOST_REPLY_BYTES:
+        raise FaucetError(
+            f"{describe(response.request)} answered with more than {format_size(MOST_REPLY_BYTES)}; "
+            "ask for smaller pages"
+        )
+
+
+def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """httpx would inflate a chunk whole, to a thousand times its size, before it could be measured."""
+    member = None
+    for chunk in chunks:
+        while chunk:
+            if member is None or member.eof:
+                member = zlib.decompressobj(zlib.MAX_WBITS | 32)
+            yield member.decompress(chunk, MIB)
+            chunk = member.unused_data if member.eof else member.unconsumed_tail
+    if member and not member.eof:
+        raise zlib.error("its compressed reply is cut short")

@@ -1,0 +1,181 @@
+"""A run as a member of a consumer group: what it owns, what it commits, and when it has read enough."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Collection, Mapping
+from concurrent.futures import Future
+
+from confluent_kafka import Consumer, TopicPartition
+
+from faucet_tui.connectors.kafka.cluster import Cluster, Place, checked, trying_to
+from faucet_tui.connectors.kafka.config import KafkaSourceConfig
+from faucet_tui.connectors.kafka.fetcher import Fetching, Inbox
+from faucet_tui.core.errors import FaucetError, TransientError
+from faucet_tui.data.source import Feed
+
+log = logging.getLogger(__name__)
+
+_COMMIT_WAIT = 30.0
+
+
+class Membership:
+    """All but `commit` runs on the consumer's thread, so no commit can cross a rebalance (rule 7)."""
+
+    def __init__(
+        self,
+        config: KafkaSourceConfig,
+        cluster: Cluster,
+        fetching: Fetching,
+        feed: Feed,
+        closing: threading.Event,
+        from_end: Collection[Place],
+    ) -> None:
+        """Where the group has no offset, `from_end` start at their end, and all others at their earliest."""
+        self._from_end = from_end
+        self._config = config
+        self._group = config.group_id or ""
+        self._cluster = cluster
+        self._fetching = fetching
+        self._feed = feed
+        self._closing = closing
+        self._requests: queue.SimpleQueue[tuple[Mapping[str, int], Future[None]]] = queue.SimpleQueue()
+        self._committed: dict[Place, int] = {}
+        self._finishing = False
+        self.joined = False
+
+    def join(self) -> None:
+        self._fetching.consumer.subscribe(
+            self._config.topics, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost
+        )
+
+    def commit(self, positions: Mapping[str, int]) -> None:
+        done: Future[None] = Future()
+        self._requests.put((positions, done))
+        self._fetching.errand.set()
+        try:
+            done.result(_COMMIT_WAIT)
+        except TimeoutError:
+            done.cancel()
+            raise TransientError(f"the coordinator of the group {self._group} does not answer") from None
+
+    def serve_commits(self) -> None:
+        while not self._requests.empty():
+            positions, done = self._requests.get()
+            if done.set_running_or_notify_cancel():
+                try:
+                    self._commit(positions)
+                    done.set_result(None)
+                except FaucetError as error:
+                    done.set_exception(error)
+
+    def finish_if_due(self) -> None:
+        fetching, limit = self._fetching, self._config.idle_timeout
+        idle = (
+            limit is not None
+            and self.joined
+            and time.monotonic() - fetching.active_at >= limit
+            and all(inbox.caught_up for inbox in fetching.inboxes.values())
+        )
+        if not self._finishing and (idle or fetching.allowance == 0):
+            self._finishing = True
+            self._announce([])
+
+    def _commit(self, positions: Mapping[str, int]) -> None:
+        offsets = {
+            place: offset
+            for place, inbox in self._fetching.inboxes.items()
+            if (offset := positions.get(str(place))) is not None
+            and offset != self._committed.get(place)
+            and inbox.gave(offset)
+        }
+        if offsets:
+            with trying_to(f"commit to the group {self._group}"):
+                asked = [place.at(offset) for place, offset in offsets.items()]
+                checked(self._fetching.consumer.commit(offsets=asked, asynchronous=False))
+            self._committed |= offsets
+
+    def _announce(self, new: list[Place]) -> None:
+        if self._finishing:
+            for inbox in self._fetching.inboxes.values():
+                inbox.sealed = True
+        self._feed.assign([str(place) for place in new], last=self._finishing)
+
+    def _assigned(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        places = sorted(map(Place.of, partitions))
+        starts = self._await_starts(places)
+        if starts is None:
+            return
+        inboxes = [Inbox(place, starts[place], self._fetching.changed) for place in places]
+        self._fetching.add(inboxes)
+        self._fetching.assign(inboxes)
+        if self._config.auto_offset_reset == "latest":
+            # Else a crash before the first commit would move "latest" past what has come meanwhile.
+            self._commit_or_warn({str(place): start for place, start in starts.items()})
+        if places:
+            log.info("the group assigned %s", _listed(places))
+        self.joined = True
+        self._announce(places)
+
+    def _await_starts(self, places: list[Place]) -> dict[Place, int] | None:
+        while not self._closing.is_set():
+            try:
+                saved = self._cluster.committed(self._group, places)
+                new = set(places).difference(saved)
+                starts = self._cluster.stable_ends(new.intersection(self._from_end))
+                starts |= self._cluster.earliest(new.difference(self._from_end))
+            except TransientError as error:
+                self._fetching.notice = time.monotonic(), error
+                self.serve_commits()
+                self._closing.wait(0.2)
+            else:
+                self._committed |= saved
+                return starts | saved
+        return None
+
+    def _revoked(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        places = sorted(map(Place.of, partitions))
+        if places and not self._closing.is_set():
+            self._commit_or_warn(self._drain(places))
+            log.info("handed %s back to the group", _listed(places))
+        self._let_go(places)
+
+    def _lost(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        places = sorted(map(Place.of, partitions))
+        if not self._closing.is_set():
+            log.warning("the group took %s away; what was not committed is read again", _listed(places))
+            self._feed.revoke([str(place) for place in places], drain=False)
+        self.joined = False
+        self._let_go(places)
+
+    def _drain(self, places: list[Place]) -> dict[str, int]:
+        """The partitions that stay go on committing meanwhile."""
+        watermarks: dict[str, int] = {}
+        ids = [str(place) for place in places]
+        draining = threading.Thread(target=lambda: watermarks.update(self._feed.revoke(ids)), daemon=True)
+        draining.start()
+        while draining.is_alive():
+            self.serve_commits()
+            draining.join(0.02)
+        # One that was asked for before the drain ended must not land after its outcome.
+        self.serve_commits()
+        return watermarks
+
+    def _let_go(self, places: list[Place]) -> None:
+        self._fetching.release(places)
+        self._fetching.active_at = time.monotonic()
+        for place in places:
+            self._committed.pop(place, None)
+        if not self._closing.is_set():
+            self._announce([])
+
+    def _commit_or_warn(self, positions: Mapping[str, int]) -> None:
+        try:
+            self._commit(positions)
+        except TransientError as error:
+            log.warning("%s", error)
+
+
+def _listed(places: list[Place]) -> str:
+    return ", ".join(map(str, places))

@@ -1,1 +1,0 @@
-"""The rest source: the pages of a JSON API."""

@@ -1,0 +1,76 @@
+"""A config with nothing left implicit, and how it differs from the one that is running."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from faucet_tui.config.loader import Loaded
+from faucet_tui.console.config_checks import drift
+from faucet_tui.console.escaping import literal
+from faucet_tui.console.inspection.sheet import Sheet
+from faucet_tui.console.palette import Palette, key_for
+from faucet_tui.console.widgets.yaml import Page, highlighted
+from faucet_tui.control.messages import RunSnapshot
+from faucet_tui.core.text import counted
+
+_GLANCE_S = 0.5
+
+
+class EffectiveSheet(Sheet):
+    DEFAULT_CSS = """
+    EffectiveSheet {
+        & > Dialog { height: 1fr; max-width: 100; }
+        Page, Page:focus { border: none; height: 1fr; }
+    }
+    """
+    AUTO_FOCUS = "Page"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("f7", "dismiss(None)", "Close", id="app.effective")]
+
+    def __init__(self, loaded: Loaded, yaml: str, live: Callable[[], Sequence[RunSnapshot]]) -> None:
+        super().__init__("Effective config", loaded)
+        self._yaml, self._live = yaml, live
+        self._runs: Sequence[RunSnapshot] = ()
+        self._page = Page()
+
+    def compose(self) -> ComposeResult:
+        with self.frame:
+            yield self._page
+
+    def on_mount(self) -> None:
+        self._show()
+        self.set_interval(_GLANCE_S, self._follow_runs)
+
+    def _follow_runs(self) -> None:
+        if [(run.id, run.config) for run in self._live()] != [(run.id, run.config) for run in self._runs]:
+            self._show()
+
+    def _show(self) -> None:
+        self._runs = self._live()
+        key = key_for(self.app, "app.run")
+        restart = [f"{key} drain and restart"] if any(run.kind == "run" for run in self._runs) else []
+        self.offer("↑↓ scroll", *restart, "esc close")
+        self._page.draw(self._lines)
+
+    def _lines(self, palette: Palette) -> Iterator[Text]:
+        for run in self._runs:
+            yield from _against(run, self.loaded, palette)
+            yield Text()
+        yield from highlighted(self._yaml, palette, dimmed="# default")
+
+
+def _against(run: RunSnapshot, loaded: Loaded, palette: Palette) -> Iterator[Text]:
+    named = f"the live {run.kind} (pid {run.pid})"
+    if not run.config:
+        yield Text(f"? What {named} started with is not known.", palette.muted)
+    elif differences := drift(run, loaded):
+        yield Text(f"≠ {counted(len(differences), 'change')} since {named} started", palette.warn)
+        for difference in differences:
+            line = Text(f"  {literal(difference)}", palette.text)
+            line.highlight_regex(r"^.*?: ", palette.accent)
+            line.highlight_words([" → "], palette.warn)
+            yield line
+    else:
+        yield Text(f"✓ The same as {named} started with. Secrets are not compared.", palette.good)

@@ -1,0 +1,264 @@
+"""Computes the Monitor's figures from snapshots: rates, lag trends and the bottleneck. Nothing here draws."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from statistics import correlation, linear_regression
+from typing import Any, NamedTuple
+
+from faucet_tui.console.widgets.status_marks import MARKS, Mark
+from faucet_tui.control.messages import PartitionSnapshot, Progress, RowProgress, RunSnapshot, Stage
+from faucet_tui.core.durations import format_duration
+from faucet_tui.core.sizes import format_size
+from faucet_tui.core.text import compact, counted, printable, shorten
+
+SLOW_SECONDS = 10
+"""A batch that has been pending for this long is worth a look, even though nothing has failed."""
+
+TREND_SAMPLES = 5
+_MANY_PARTITIONS = 100
+
+Key = tuple[str, str]
+"""A partition's row and id."""
+
+_URGENCY = {
+    "stalled": 0,
+    "retrying": 1,
+    "at_limit": 3,
+    "paused": 4,
+    "running": 5,
+    "idle": 5,
+    "unknown": 5,
+    "done": 6,
+}
+
+BUSY = 0.7
+"""A stage that works for this share of its time is what the others wait for."""
+
+
+# What the Monitor works out from snapshots. Nothing here draws.
+
+
+@dataclass(frozen=True, slots=True)
+class Lag:
+    """A total. Records and bytes are added apart, since a source knows one or the other."""
+
+    records: int | None
+    size: int | None
+    at_least: bool
+    """Some partition's lag is unknown."""
+
+    @property
+    def amount(self) -> int | None:
+        """The one figure to follow over time."""
+        return self.records or (self.records if self.size is None else self.size)
+
+
+def total_lag(partitions: Sequence[PartitionSnapshot]) -> Lag:
+    records = [each.lag for each in partitions if each.lag is not None]
+    sizes = [each.lag_bytes for each in partitions if each.lag is None and each.lag_bytes is not None]
+    return Lag(
+        sum(records) if records else None,
+        sum(sizes) if sizes else None,
+        len(records) + len(sizes) < len(partitions),
+    )
+
+
+class History:
+    """One run's rates and lag, sampled once a second."""
+
+    def __init__(self) -> None:
+        self.read: deque[float] = deque(maxlen=60)
+        self.written: deque[float] = deque(maxlen=60)
+        self.lag = Lag(None, None, at_least=False)
+        self.lag_slope: float | None = None
+        """See `lag_slope`."""
+        self.slow: Set[Key] = frozenset()
+        """Partitions with no error, whose oldest batch has waited long or whose lag keeps growing."""
+        self._lags: deque[tuple[float, int]] = deque(maxlen=20)
+        self._rises: dict[Key, tuple[int, int]] = {}
+        """Each partition's lag, and for how many samples running it has risen."""
+        self._sampled_at = 0.0
+
+    def add(self, snapshot: RunSnapshot) -> None:
+        progress = snapshot.progress
+        self.lag = total_lag(progress.partitions)
+        if not progress.live or not snapshot.responding or snapshot.taken_at - self._sampled_at < 1:
+            return
+        self._sampled_at = snapshot.taken_at
+        for samples, rate in ((self.read, progress.read_rate), (self.written, progress.write_rate)):
+            if rate is not None:
+                samples.append(rate)
+        known = len(self._rises)
+        self._note_slow(progress)
+        if known != len(self._rises):
+            # A total over other partitions is no part of the same trend.
+            self._lags.clear()
+        if self.lag.amount is not None:
+            self._lags.append((snapshot.taken_at, self.lag.amount))
+        self.lag_slope = lag_slope(list(self._lags))
+
+    def _note_slow(self, progress: Progress) -> None:
+        staged = {row.id for row in progress.rows if row.replacing}
+        rises, slow = {}, set()
+        for each in progress.partitions:
+            key, risen = (each.row, each.id), 0
+            if (lag := each.lag_bytes if each.lag is None else each.lag) is not None:
+                before, risen = self._rises.get(key, (lag, 0))
+                risen = risen + 1 if lag > before else 0
+                rises[key] = lag, risen
+            waiting = is_slow(each) and not progress.replacing and each.row not in staged
+            if waiting or risen >= TREND_SAMPLES:
+                slow.add(key)
+        self._rises, self.slow = rises, slow
+
+
+def lag_slope(samples: Sequence[tuple[float, int]]) -> float | None:
+    """Lag's change a second, from `(time, lag)`. 0 while it only wobbles; None until there are enough."""
+    if len(samples) < TREND_SAMPLES:
+        return None
+    recent = samples[-TREND_SAMPLES:]
+    steps = [after - before for (_, before), (_, after) in pairwise(recent)]
+    if not any(steps):
+        return 0.0
+    lately = _fit(recent, 0) if min(steps) > 0 or max(steps) < 0 else 0.0
+    overall = _fit(samples, 0.9) if len(samples) >= 2 * TREND_SAMPLES else 0.0
+    # The longer view is the steadier, unless lag has just turned.
+    return overall if overall and overall * lately >= 0 else lately
+
+
+def _fit(samples: Sequence[tuple[float, int]], least_correlation: float) -> float:
+    times, lags = [at for at, _ in samples], [lag for _, lag in samples]
+    return linear_regression(times, lags).slope if abs(correlation(times, lags)) >= least_correlation else 0.0
+
+
+def can_wait(shown: RunSnapshot, fresh: RunSnapshot) -> bool:
+    """A large run's figures are redrawn once a second. Any other news is drawn at once."""
+    return (
+        len(fresh.progress.partitions) > _MANY_PARTITIONS
+        and 0 <= fresh.taken_at - shown.taken_at < 0.9
+        and fresh.progress.live
+        and _news(shown) == _news(fresh)
+    )
+
+
+def _news(run: RunSnapshot) -> object:
+    progress = run.progress
+    held = [(each.id, each.state) for each in progress.partitions if each.state in ("stalled", "paused")]
+    return run.id, run.responding, run.repairs[-1:], progress.state, progress.error, held
+
+
+def is_shown_slow(partition: PartitionSnapshot, slow: Set[Key]) -> bool:
+    """Any other state says more."""
+    return partition.state in ("running", "idle") and (partition.row, partition.id) in slow
+
+
+def is_slow(partition: PartitionSnapshot) -> bool:
+    return (partition.oldest_pending_s or 0) >= SLOW_SECONDS
+
+
+def _worst(partition: PartitionSnapshot) -> tuple[int, float]:
+    # Running and idle rank alike, or a healthy table would never stop shuffling.
+    urgency = _URGENCY[partition.state]
+    return min(urgency, 2) if is_slow(partition) else urgency, -(partition.stalled_s or 0)
+
+
+ORDERS: dict[str, Callable[[PartitionSnapshot], Any]] = {
+    "worst first": _worst,
+    "by name": lambda partition: 0,
+    "by lag": lambda partition: (-(partition.lag or 0), -(partition.lag_bytes or 0)),
+    "by pending": lambda partition: -(partition.pending or 0),
+    "by rate": lambda partition: -(partition.rate or 0),
+}
+
+
+@lru_cache(maxsize=1 << 16)
+def natural(name: str) -> str:
+    """Sorts `p2` before `p10`."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
+
+
+def matches(entry: PartitionSnapshot | RowProgress, wanted: str, slow: Set[Key] = frozenset()) -> bool:
+    wanted = wanted.strip().casefold()
+    state = "slow" if isinstance(entry, PartitionSnapshot) and is_shown_slow(entry, slow) else entry.state
+    return wanted in entry.id.casefold() or state.replace("_", " ").startswith(wanted)
+
+
+def arrange(
+    partitions: Sequence[PartitionSnapshot], order: str, wanted: str, slow: Set[Key]
+) -> list[PartitionSnapshot]:
+    """Those whose name or state holds `wanted`, in one of ORDERS, and by name where they tie."""
+    if wanted:
+        partitions = [each for each in partitions if matches(each, wanted, slow)]
+    return sorted(sorted(partitions, key=lambda each: natural(each.id)), key=ORDERS[order])
+
+
+# What sets a run's pace, and where its lag is heading. Nothing here draws.
+
+
+class Load(NamedTuple):
+    busy: float
+    stage: Stage
+    row: str
+
+
+def busiest(rows: Sequence[RowProgress]) -> Load | None:
+    """None if no live row says how busy it is."""
+    loads = (Load(each.busy, stage, row.id) for row in rows if row.live for stage, each in row.effort.items())
+    return max(loads, default=None)
+
+
+def catch_up_s(lag: Lag, slope: float | None) -> float | None:
+    return lag.amount / -slope if lag.amount and slope and slope < 0 else None
+
+
+def outlook(lag: Lag, slope: float | None) -> str:
+    if not lag.amount or slope is None:
+        return ""
+    if not slope:
+        return "lag steady"
+    speed = compact(max(1, abs(slope))) if lag.records else format_size(max(1, round(abs(slope))))
+    if (left := catch_up_s(lag, slope)) is None:
+        return f"lag grows {speed}/s"
+    # Seconds of a long estimate are noise.
+    rounded = max(1, round(left)) if left < 120 else round(left / 60) * 60
+    return f"caught up in {'at least' if lag.at_least else 'about'} {format_duration(rounded)}"
+
+
+def verdict(run: RunSnapshot, history: History) -> Mark:
+    """Trouble first: a stage that is waiting out an error is not busy, and not keeping up either."""
+    progress, growing = run.progress, (history.lag_slope or 0) > 0
+    states = Counter(each.state for each in progress.partitions)
+    for state in ("stalled", "retrying"):
+        if count := states[state]:
+            return MARKS[state]._replace(word=f"Held up by {counted(count, f'{state} partition')}")
+    if progress.error and len(progress.rows) < 2:
+        return Mark("!", "Held up", "warn")
+    load, paused = busiest(progress.rows), states["paused"]
+    # A source with nothing to give is waited on, which is not work.
+    if load and load.busy >= BUSY and not (load.stage == "read" and history.lag.amount == 0):
+        row = f" of {shorten(printable(load.row), 20)}" if len(progress.rows) > 1 else ""
+        words = f"{_subject(load.stage, run)} the bottleneck{row}, {round(load.busy * 20) * 5}% busy"
+        return MARKS["slow"]._replace(word=words) if growing else Mark("●", words, "info")
+    if paused:
+        return MARKS["paused"]._replace(word=f"{counted(paused, 'partition')} paused")
+    if growing:
+        cause = "though no stage is busy" if load else "for a cause that is unknown"
+        return MARKS["slow"]._replace(word=f"Falling behind, {cause}")
+    if load is None:
+        return MARKS["unknown"]._replace(word="Bottleneck unknown")
+    if states["idle"] and states.keys() <= {"idle", "done"}:
+        return MARKS["idle"]._replace(word="Idle: nothing new to read")
+    return MARKS["running"]._replace(word="Keeping up")
+
+
+def _subject(stage: Stage, run: RunSnapshot) -> str:
+    if stage != "transform":
+        return "The source is" if stage == "read" else "The sink is"
+    if not run.config:
+        return "Transforming or encoding is"
+    has_steps = any("transforms" in key and value != "[]" for key, value in run.config.items())
+    return "The transforms are" if has_steps else "Encoding is"

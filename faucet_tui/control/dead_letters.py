@@ -1,0 +1,84 @@
+"""Dead letters as `dlq --json` gives them, asked of a child process so that the console loads no driver."""
+
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from faucet_tui.config.resolve.choices import Choices
+from faucet_tui.control.child import ask
+
+_Answer = TypeVar("_Answer")
+
+DEFAULT_LIMIT = 50
+
+
+class Letter(msgspec.Struct, frozen=True, kw_only=True):
+    """Its text is the user's own: make it printable before showing it."""
+
+    id: str
+    state: Literal["waiting", "failed", "replayed"] = "waiting"
+    row: str
+    reason: str
+    error: str
+    ts_ms: int
+    partition: str | None = None
+    position: Any = None
+    payload_form: str
+    payload: Any
+    payload_types: dict[str, str] | None = None
+    replay_ts_ms: int | None = None
+    replay_error: str | None = None
+    """Why its latest replay failed."""
+
+
+class Listing(msgspec.Struct):
+    total: int = 0
+    replayed: int = 0
+    letters: list[Letter] = []
+    """The last ones written, oldest first."""
+    notes: list[str] = []
+
+
+class Failure(msgspec.Struct, frozen=True):
+    id: str
+    row: str
+    error: str
+
+
+class Replayed(msgspec.Struct):
+    """Of the letters that were picked. In a dry run, `replayed` counts those that would be sent."""
+
+    dry_run: bool = False
+    replayed: int = 0
+    already_replayed: int = 0
+    remaining: int = 0
+    """Those that failed or were not reached, and those that took the place of one replayed in part."""
+    failures: list[Failure] = []
+    error: str | None = None
+    """What ended it early."""
+    notes: list[str] = []
+
+
+async def list_letters(
+    config: Path, choices: Choices, row: str | None = None, *, limit: int = DEFAULT_LIMIT
+) -> Listing:
+    """Raises FaucetError."""
+    return await _ask(Listing, "dlq list", [f"--limit={limit}"], config, choices, row)
+
+
+async def replay(
+    config: Path, choices: Choices, row: str | None = None, *, ids: Sequence[str] = (), dry_run: bool = False
+) -> Replayed:
+    """Raises FaucetError if it is refused. Cancelling it drains the replay."""
+    flags = [*(f"--id={each}" for each in ids), *(["--dry-run"] if dry_run else [])]
+    return await _ask(Replayed, "dlq replay", flags, config, choices, row)
+
+
+async def _ask(
+    answer: type[_Answer], command: str, flags: list[str], config: Path, choices: Choices, row: str | None
+) -> _Answer:
+    flags = [*flags, "--json", *([f"--row={row}"] if row else [])]
+    return await ask(answer, command, flags, config, choices, ended_by=signal.SIGTERM)

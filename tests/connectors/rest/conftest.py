@@ -1,1 +1,0 @@
-from tests.support.api import api, other_api  # noqa: F401

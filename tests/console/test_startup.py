@@ -1,0 +1,140 @@
+"""From nothing to a running pipeline, and a folder's list of configs."""
+
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from faucet_tui.cli.open import what_to_open
+from faucet_tui.config.loader import load_config
+from faucet_tui.console.config.drafts import DraftStore
+from faucet_tui.console.startup import config_picker
+from faucet_tui.console.startup.config_picker import FolderList
+from faucet_tui.console.startup.new_config import Starter, propose
+from faucet_tui.console.themes import load_themes
+from faucet_tui.core.errors import FaucetError
+from tests.support.configs import CSV_TO_JSONL
+from tests.support.console import console, write_config
+from tests.support.processes import faucet
+from tests.support.tabs import line_with, screen_text, type_ahead, until
+
+
+async def test_enter_enter_and_run_take_an_empty_folder_to_rows_in_sqlite():
+    path = Path("new.yaml").absolute()
+    async with console(path, new=True) as user:
+        await user.sees("[x] Also write example rows")
+        await user.press("enter", "enter")
+        await user.sees("Wrote new.yaml")
+        assert "Reloaded" not in user.screen
+        row, column = user.editor.cursor_location
+        assert user.editor.document[row][:column].strip() == "path:"
+        await user.press("ctrl+r")
+        await user.sees_in_header("✓ run completed")
+        await user.press("f12")
+        await user.until(lambda: user.app.return_value == path.parent)
+    sink = load_config(path).sample_pipeline().sink
+    with closing(sqlite3.connect(sink.path)) as database:
+        assert database.execute(f"SELECT count(*) FROM {sink.table_name}").fetchone() == (5,)
+
+
+@pytest.mark.thorough
+async def test_typing_ahead_filters_each_list_and_the_example_rows_can_be_declined():
+    path = Path("new.yaml").absolute()
+    async with console(path, size=(40, 10), new=True) as user:
+        await user.press("z", "z", "enter")
+        await user.sees("Nothing matches")
+        await user.press("escape")
+        type_ahead(user.app, "c", "s", "enter", "j", "s", "ctrl+e", "enter")
+        await user.until(lambda: user.app.config.loaded.valid)
+    pipeline = load_config(path).sample_pipeline()
+    assert (pipeline.source.type_name, pipeline.sink.type_name) == ("csv", "jsonl")
+    assert list(Path().iterdir()) == [Path("new.yaml")]
+
+
+@pytest.mark.thorough
+async def test_the_starter_gives_way_to_a_file_that_appears_meanwhile():
+    async with console(Path("orders.yaml").absolute(), new=True) as user:
+        await user.until(lambda: isinstance(user.app.screen, Starter))
+        write_config()
+        await user.until(lambda: not isinstance(user.app.screen, Starter))
+        assert user.editor.text == CSV_TO_JSONL
+
+
+@pytest.mark.thorough
+async def test_a_draft_of_a_file_never_saved_comes_before_the_starter():
+    path = Path("new.yaml").absolute()
+    DraftStore(path).keep("name: mine\n", last=True)
+    async with console(path, new=True) as user:
+        await user.sees("The file was never saved.")
+        assert not any(isinstance(each, Starter) for each in user.app.screen_stack)
+        await user.answer("Restore unsaved edits?", "Restore")
+        await user.until(lambda: user.app.config.opened.is_set() and user.editor.has_focus)
+        assert (user.editor.text, len(user.app.screen_stack)) == ("name: mine\n", 1)
+
+
+def test_a_starter_never_writes_over_a_file():
+    proposal = propose(Path("new.yaml"), "csv", "sqlite")
+    proposal.example.write_text("mine")
+    proposal.write(with_example=True)
+    assert proposal.example.read_text() == "mine"
+    proposal.path.write_text("edited")
+    with pytest.raises(FaucetError, match="File exists"):
+        proposal.write(with_example=True)
+    assert proposal.path.read_text() == "edited"
+
+
+def test_example_rows_are_not_offered_beside_a_csv_file():
+    Path("sales [é] 1.csv").write_text("id\n1\n")
+    assert propose(Path("new.yaml"), "csv", "sqlite").example is None
+
+
+def test_open_goes_to_a_config_a_list_or_a_new_config():
+    assert what_to_open(None) == what_to_open(Path()) == Path("faucet.yaml")
+    write_config()
+    assert what_to_open(None) == Path()
+    write_config(name="faucet.yml")
+    assert what_to_open(None) == Path("faucet.yml")
+    assert what_to_open(Path("new.yaml")) == Path("new.yaml")
+    for name, words in (("typo", "ends in .yaml"), ("a.json", "ends in .yaml"), ("no/a.yaml", "folder no")):
+        with pytest.raises(FaucetError, match=words):
+            what_to_open(Path(name))
+
+
+def test_a_listing_has_configs_however_saved_and_nothing_else(monkeypatch):
+    write_config("\ufeff" + CSV_TO_JSONL.replace("\n", "\r\n"), "a é.yaml")
+    write_config(CSV_TO_JSONL.encode("utf-16"), "b.YML")
+    write_config('{"pipeline":{"source":{},"sink":{}}}', "c.json")
+    write_config("version: 1\rpipeline:\r\tsource: [", "d.yaml")
+    write_config("services:\n  db:\n    source: x\n", "compose.yaml")
+    Path("folder.yaml").mkdir()
+    Path("dangling.yaml").symlink_to("nowhere")
+    os.mkfifo("pipe.yaml")
+    listing = config_picker.Survey(Path()).listing()
+    assert [path.name for path in listing.configs] == ["a é.yaml", "b.YML", "c.json", "d.yaml"]
+    assert listing.whole
+
+    monkeypatch.setattr(config_picker, "MOST_FILES", 1)
+    assert config_picker.Survey(Path()).listing() == config_picker.Listing([Path("a é.yaml")], whole=False)
+
+
+@pytest.mark.thorough
+async def test_a_folders_list_keeps_up_with_files_and_runs_and_opens_the_chosen_config():
+    path = write_config()
+    app = FolderList(Path.cwd(), load_themes())
+    async with app.run_test(size=(80, 24)) as pilot:
+        await until(pilot, "orders.yaml ✓ valid csv → jsonl never run")
+        write_config(CSV_TO_JSONL.replace("path: in", "pth: in"), "[red]\x1b.yaml")
+        assert faucet("run", path).returncode == 1
+        await until(pilot, r"[red]\x1b.yaml ✗ 1 error")
+        await until(pilot, "csv → jsonl ✗ run failed")
+
+        await pilot.press("n", *"orders", "enter")
+        await until(pilot, "orders.yaml exists")
+        await pilot.press("escape")
+        await pilot.resize_terminal(40, 10)
+        await pilot.pause()
+        assert "failed" in line_with(screen_text(app), "orders.yaml")
+        await pilot.press("enter")
+    assert app.return_value == path
