@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.core.text import SlipError, nearest
+from faucet_tui.core.text import TypoError, nearest
 from faucet_tui.data.configs import Bookmarks
 
 
@@ -117,4 +117,4 @@ def check_token(token: str) -> None:
     meant = nearest(_SYNONYMS.get(word, word) + joint + rest, names)
     hint = f"did you mean ${{{family}.{meant}}}?" if meant else f"{family} has {', '.join(names)}"
     whole = f"{family}.{meant}" if meant and not meant.startswith("strftime") else None
-    raise SlipError(f"unknown token ${{{token}}}; {hint}", whole)
+    raise TypoError(f"unknown token ${{{token}}}; {hint}", whole)

@@ -2,7 +2,7 @@
 
 import re
 
-from faucet_tui.core.text import SlipError, nearest
+from faucet_tui.core.text import TypoError, nearest
 
 _UNITS = {
     name: seconds
@@ -24,7 +24,7 @@ _PART = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*([^\W\d_]+)\s*")
 def parse_duration(text: str) -> float:
     """`500ms`, `5s` or `1m 30s` as seconds. Raises ValueError."""
     if re.fullmatch(r"\s*[0-9]+(\.[0-9]+)?\s*", text):
-        raise SlipError(f"{text.strip()} needs a unit; did you mean {text.strip()}s?", f"{text.strip()}s")
+        raise TypoError(f"{text.strip()} needs a unit; did you mean {text.strip()}s?", f"{text.strip()}s")
     seconds, at = 0.0, 0
     while at < len(text) or not at:
         part = _PART.match(text, at)
@@ -39,11 +39,11 @@ def parse_duration(text: str) -> float:
     return seconds
 
 
-def _unknown_unit(text: str, part: re.Match[str]) -> SlipError:
+def _unknown_unit(text: str, part: re.Match[str]) -> TypoError:
     unit = None if part[2] == "M" else nearest(part[2], _UNITS, 0.8)  # M could be months.
     meant = unit and text[: part.start(2)] + unit + text[part.end(2) :]
     hint = f"did you mean {meant}?" if meant else "use ms, s, m, h, d or w"
-    return SlipError(f"{part[2]!r} is not a unit of time; {hint}", meant)
+    return TypoError(f"{part[2]!r} is not a unit of time; {hint}", meant)
 
 
 def format_duration(seconds: float) -> str:

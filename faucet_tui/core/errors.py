@@ -13,7 +13,7 @@ class TransientError(FaucetError):
     """A failure that may pass, such as a lost connection or a lock: worth retrying (rule 4)."""
 
 
-class HopelessError(FaucetError):
+class FatalError(FaucetError):
     """A failure that nobody can mend while the run lives, so no stall timer is waited out."""
 
 

@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 
-from faucet_tui.core.text import SlipError
+from faucet_tui.core.text import TypoError
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -20,7 +20,7 @@ def parse_size(text: str) -> int:
     found = re.fullmatch(r"\s*([0-9]{1,18}(?:\.[0-9]{1,9})?)\s*+([A-Za-z]*)\s*", text)
     if found and found[2].lower() in ("ki", "mi", "gi", "ti"):  # As Kubernetes writes it.
         meant = f"{found[1]}{found[2].title()}B"
-        raise SlipError(f"{text!r} is not a size; did you mean {meant}?", meant)
+        raise TypoError(f"{text!r} is not a size; did you mean {meant}?", meant)
     if found is None or found[2].lower() not in _UNITS:
         raise ValueError(f"{text!r} is not a size; write a number and a unit, such as 512KiB, 256MiB or 1GB")
     return int(Decimal(found[1]) * _UNITS[found[2].lower()])

@@ -27,7 +27,7 @@ def is_locked(error: sqlite3.Error) -> bool:
     return code_of(error) in _LOCKED
 
 
-def words_of(error: sqlite3.Error) -> str:
+def message_of(error: sqlite3.Error) -> str:
     return _WORDS.get(_extended_code(error)) or _WORDS.get(code_of(error)) or str(error)
 
 

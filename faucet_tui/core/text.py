@@ -7,7 +7,7 @@ from collections.abc import Iterable
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-class SlipError(ValueError):
+class TypoError(ValueError):
     """Text that is wrong. `meant` is what to write in its place, if only one thing is likely."""
 
     def __init__(self, message: str, meant: str | None) -> None:
@@ -50,3 +50,10 @@ def nearest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str | N
     by_folded = {choice.casefold(): choice for choice in choices}
     found = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=likeness)
     return by_folded[found[0]] if found else None
+
+
+def suggest(name: str, columns: Iterable[str]) -> str:
+    """Says what to tell someone who named a column that is not there."""
+    columns = list(columns)
+    meant = nearest(name, columns)
+    return f"did you mean {meant!r}?" if meant else f"it has {', '.join(columns)}"

@@ -5,7 +5,7 @@ import zoneinfo
 from dataclasses import dataclass
 from functools import cache
 
-from faucet_tui.core.text import SlipError, nearest
+from faucet_tui.core.text import TypoError, nearest
 
 _ELAPSED = {"s": 1, "m": 60, "h": 3600}
 _NOMINAL = {**_ELAPSED, "d": 86400, "w": 7 * 86400, "mo": 30 * 86400}
@@ -56,7 +56,7 @@ def parse_window(text: str) -> Window:
         spelled = nearest(unit, _SPELLED, 0.8)
         meant = spelled and f"{count}{_SPELLED[spelled]}"
         hint = f"did you mean {meant}?" if meant else "use s, m, h, d, w or mo"
-        raise SlipError(f"{unit!r} is not a unit of a window; {hint}", meant)
+        raise TypoError(f"{unit!r} is not a unit of a window; {hint}", meant)
     return Window(count, unit)
 
 
@@ -67,7 +67,7 @@ def parse_zone(name: str) -> zoneinfo.ZoneInfo:
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
         meant = _zone_meant(name)
         hint = f"did you mean {meant}?" if meant else "use an IANA name such as UTC or America/New_York"
-        raise SlipError(f"unknown time zone {name!r}; {hint}", meant) from None
+        raise TypoError(f"unknown time zone {name!r}; {hint}", meant) from None
 
 
 @cache

@@ -3,7 +3,7 @@
 A connector may have a module `inspection` beside its `implementation`, with any of these functions:
 
     check_source(config, exam) -> the keys to blame if its rows cannot be read
-    check_sink(config, exam, outlook) -> None
+    check_sink(config, exam, planned) -> None
     preview_config(config, limit) -> a config that reads the first rows and disturbs nothing
 """
 
@@ -42,14 +42,14 @@ class CheckFailedError(FaucetError):
 
 
 @dataclass(frozen=True, slots=True)
-class Outlook:
+class PlannedRun:
     """What a run would bring to the sink. Each call waits for the checks that find it out."""
 
     first_rows: Callable[[], list[Batch]]
     opening: Callable[[], Opening]
 
 
-class Examination:
+class CheckReport:
     """The findings on one part of a pipeline, and which check is under way, in case that one hangs."""
 
     def __init__(self) -> None:
@@ -125,7 +125,7 @@ class Examination:
                 self._findings.append(Finding(self._title, outcome, message, self._keys))
 
 
-def offered(config: ConnectorConfig, function: str) -> Callable[..., Any] | None:
+def inspection_hook(config: ConnectorConfig, function: str) -> Callable[..., Any] | None:
     """That function of the connector's `inspection` module, if it has both."""
     if config.extra and not config.extra.installed:
         raise FaucetError(f"{config.type_name} needs a driver; {config.extra.advice}")

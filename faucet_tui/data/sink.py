@@ -9,7 +9,7 @@ from faucet_tui.data.batch import Batch
 from faucet_tui.data.configs import SchemaDrift
 from faucet_tui.data.schema import Schema
 
-Parcel = TypeVar("Parcel")
+Payload = TypeVar("Payload")
 """A batch as one sink wants it: encoded bytes, rows to bind, a table."""
 
 
@@ -28,8 +28,8 @@ class Opening:
 
 
 @dataclass(frozen=True, slots=True)
-class Write(Generic[Parcel]):
-    parcels: Sequence[Parcel]
+class Write(Generic[Payload]):
+    parcels: Sequence[Payload]
     """In order. Until one has succeeded, and while `needs_columns`, a write holds at most one batch."""
     lane: int = 0
     """Below the sink's `writers`. Writes on one lane never overlap, so a lane can own a connection."""
@@ -37,7 +37,7 @@ class Write(Generic[Parcel]):
     """The same on every retry of these parcels, and on no other write."""
 
 
-class Sink(ABC, Generic[Parcel]):
+class Sink(ABC, Generic[Payload]):
     """Built from its config model alone, with no I/O before `open`.
 
     A TransientError is retried; any other error fails the batch (rule 4).
@@ -63,11 +63,11 @@ class Sink(ABC, Generic[Parcel]):
         """
 
     @abstractmethod
-    def prepare(self, batch: Batch) -> Parcel:
+    def prepare(self, batch: Batch) -> Payload:
         """Encode a batch that has rows. Runs on several threads at once, in any order, with no I/O."""
 
     @abstractmethod
-    def write(self, write: Write[Parcel]) -> None:
+    def write(self, write: Write[Payload]) -> None:
         """Write all of it, or raise and leave none of it."""
 
     @property

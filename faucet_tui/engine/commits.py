@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from functools import partial
 
-from faucet_tui.core.errors import HopelessError, explain
+from faucet_tui.core.errors import FatalError, explain
 from faucet_tui.data.source import Position
 from faucet_tui.engine.board import Board
 from faucet_tui.engine.jobs import Ends, Job, Result
@@ -60,6 +60,6 @@ class Committing:
                 partition.committed = watermark
             return
         self.error = explain(result.error)
-        self.hopeless = isinstance(result.error, HopelessError)
+        self.hopeless = isinstance(result.error, FatalError)
         log.warning("could not commit watermarks: %s", self.error)
         self._board.uncommitted.update(dict.fromkeys(one for one in marks if not one.tracker.fenced))

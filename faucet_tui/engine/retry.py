@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 
 from faucet_tui.config.models.settings import Retry
-from faucet_tui.core.errors import HopelessError, RecordError, TransientError, explain
+from faucet_tui.core.errors import FatalError, RecordError, TransientError, explain
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class RetryPolicy:
         attempts, first_at = (earlier.attempts + 1, earlier.first_at) if earlier else (1, now)
         retry_at = self._retry_at(attempts, first_at, now) if isinstance(error, TransientError) else None
         record = error.record if isinstance(error, RecordError) else None
-        message, hopeless = explain(error), isinstance(error, HopelessError)
+        message, hopeless = explain(error), isinstance(error, FatalError)
         news = earlier is None or earlier.message != message
         return Trouble(message, record, attempts, first_at, now, retry_at, hopeless, news)
 

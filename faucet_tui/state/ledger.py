@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
-from faucet_tui.core.errors import HopelessError
+from faucet_tui.core.errors import FatalError
 from faucet_tui.core.windows import parse_zone
 from faucet_tui.state.database import Database
 from faucet_tui.state.fingerprint import Fingerprint, without_secrets
@@ -220,7 +220,7 @@ class Ledger:
     def start_unit(self, ledger_id: str, unit_id: str, start: datetime, end: datetime) -> None:
         displaced = "SELECT 1 FROM faucet_backfills WHERE id = ? AND displaced = 1"
         if self._database.execute(displaced, (ledger_id,)):
-            raise HopelessError(
+            raise FatalError(
                 "another backfill took over part of this range while the state store was out of reach; "
                 "once it has ended, run what is left with --fill-gaps"
             )

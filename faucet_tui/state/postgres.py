@@ -12,7 +12,7 @@ from typing import Any
 
 import psycopg
 
-from faucet_tui.core.errors import FaucetError, HopelessError, TransientError
+from faucet_tui.core.errors import FatalError, FaucetError, TransientError
 from faucet_tui.state.config import PostgresStateConfig
 from faucet_tui.state.database import Database
 from faucet_tui.state.migrations import VERSION, erase_secrets, migrate, stored_version
@@ -180,7 +180,7 @@ class PostgresDatabase(Database):
         if not self._hopeless and not self._answers():
             self._reconnect()
         if self._hopeless:
-            raise HopelessError(self._hopeless)
+            raise FatalError(self._hopeless)
 
     def _set_up(self) -> None:
         set_up_session(self._connection, {**_SETTINGS, _STAMP: self._owner})

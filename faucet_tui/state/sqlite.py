@@ -11,7 +11,7 @@ from typing import Any
 from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.core.files import make_folder, with_remedy
 from faucet_tui.core.locks import FileLock, is_held
-from faucet_tui.core.sqlite_errors import is_locked, words_of
+from faucet_tui.core.sqlite_errors import is_locked, message_of
 from faucet_tui.state.config import FileStateConfig, MemoryStateConfig
 from faucet_tui.state.database import Database
 from faucet_tui.state.migrations import erase_secrets, migrate
@@ -102,6 +102,6 @@ class _SqliteDatabase(Database):
                 yield
             except sqlite3.Error as error:
                 kind = TransientError if is_locked(error) else FaucetError
-                raise kind(f"state store {self._where}: {words_of(error)}") from error
+                raise kind(f"state store {self._where}: {message_of(error)}") from error
             except OSError as error:
                 raise FaucetError(f"state store {self._where}: {with_remedy(error)}") from error

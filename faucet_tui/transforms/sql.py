@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from faucet_tui.core.duckdb_errors import words_of
+from faucet_tui.core.duckdb_errors import message_of
 from faucet_tui.core.errors import FaucetError, RecordError, explain
 from faucet_tui.core.text import counted
 from faucet_tui.data.arrow_types import Array, plain
@@ -155,7 +155,7 @@ class Sql:
             except (self._duckdb.DataError, self._duckdb.InvalidInputException) as error:
                 self._result(connection, table.slice(0, 0))  # If no rows fail too, the query is at fault.
                 record = json_text(batch.records()[0]) if batch.rows == 1 else None
-                raise RecordError(f"sql: {words_of(error)}", record) from None
+                raise RecordError(f"sql: {message_of(error)}", record) from None
 
     def _result(self, connection: Any, table: pa.Table) -> TableBatch:
         if not table.num_columns:
@@ -183,7 +183,7 @@ class Sql:
                 "sql: the query ran out of memory; raise memory_limit, or lower the source's batch_size"
             ) from None
         except (self._duckdb.Error, pa.ArrowException) as error:
-            raise FaucetError(f"sql: {words_of(error)}") from None
+            raise FaucetError(f"sql: {message_of(error)}") from None
 
 
 def _require_distinct(names: list[str], table: str, advice: str) -> None:

@@ -15,7 +15,7 @@ from faucet_tui.control.messages import Progress, Repair, RowProgress, RowState
 from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted
-from faucet_tui.data.inspection import offered
+from faucet_tui.data.inspection import inspection_hook
 from faucet_tui.engine.engine import Engine
 from faucet_tui.state.config import MemoryStateConfig
 from faucet_tui.state.database import Database
@@ -58,7 +58,10 @@ class _Continuing(Pipeline):
 def outside_its_group(pipeline: Pipeline, positions: Positions, *, restart: bool) -> Pipeline:
     """Joining would take partitions from the live members. Puts the group's place into `positions`."""
     source = pipeline.source
-    undisturbing, group_positions = offered(source, "preview_config"), offered(source, "group_positions")
+    undisturbing, group_positions = (
+        inspection_hook(source, "preview_config"),
+        inspection_hook(source, "group_positions"),
+    )
     if undisturbing is None or group_positions is None:
         raise FaucetError(
             f"--dry-run and --limit would disturb the other readers of {source.describe()}; "

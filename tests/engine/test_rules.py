@@ -2,7 +2,7 @@
 
 import pytest
 
-from faucet_tui.core.errors import FaucetError, HopelessError, RecordError, TransientError
+from faucet_tui.core.errors import FatalError, FaucetError, RecordError, TransientError
 from tests.engine.simulation import NEVER, RECORD_BYTES, World
 
 
@@ -285,7 +285,7 @@ def test_a_failing_store_is_shown_and_then_fails_the_run():
 
 
 def test_a_run_that_another_has_replaced_fails_at_its_first_commit_rule_7():
-    world = World({"p": 1}, endless=True, on_commit=failing(10**6, HopelessError("another run took over")))
+    world = World({"p": 1}, endless=True, on_commit=failing(10**6, FatalError("another run took over")))
     assert (world.run().error, round(world.now)) == ("cannot commit: another run took over", 5)
 
 

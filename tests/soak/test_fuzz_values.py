@@ -13,7 +13,7 @@ from faucet_tui.backfill.plan.times import format_moment, parse_moment
 from faucet_tui.backfill.plan.units import cut
 from faucet_tui.core.durations import format_duration, parse_duration
 from faucet_tui.core.sizes import format_size, parse_size
-from faucet_tui.core.text import SlipError
+from faucet_tui.core.text import TypoError
 from faucet_tui.core.windows import Window, parse_window
 from tests.support.fuzz import examples, outcome
 
@@ -64,7 +64,7 @@ def test_what_is_shown_reads_back_nearly_the_same(seconds, size):
 @given(text=SCRAPS)
 def test_only_the_documented_shape_is_taken_and_a_suggestion_is_progress(parse, shape, text):
     found = outcome(ValueError, parse, text)
-    if isinstance(found, SlipError):
+    if isinstance(found, TypoError):
         assert found.meant != text
         if found.meant and parse is not parse_duration:  # Which may have several parts to mend.
             parse(found.meant)

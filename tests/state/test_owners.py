@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 from faucet_tui.backfill.run.admission import admit
-from faucet_tui.core.errors import HopelessError, RefusedError
+from faucet_tui.core.errors import FatalError, RefusedError
 from faucet_tui.state.ledger import Ledger
 from tests.support.backfills import jsonl, plan_of
 from tests.support.processes import wait_until
@@ -74,7 +74,7 @@ def test_an_owner_that_was_cut_off_and_overtaken_starts_nothing_more(store):
         admit(Ledger(database), june(8, 15), "new")
     with store.open() as database:
         ledger = Ledger(database)
-        with pytest.raises(HopelessError, match="took over"):
+        with pytest.raises(FatalError, match="took over"):
             ledger.start_unit(first.ledger_id, unit.id, unit.start, unit.end)
         admit(ledger, first, "resume")
         ledger.start_unit(first.ledger_id, unit.id, unit.start, unit.end)

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from faucet_tui.core.errors import FaucetError, HopelessError, TransientError
+from faucet_tui.core.errors import FatalError, FaucetError, TransientError
 from faucet_tui.state import postgres as postgres_store
 from faucet_tui.state.config import PostgresStateConfig
 from faucet_tui.state.positions import Positions
@@ -141,7 +141,7 @@ def test_a_holder_that_was_replaced_meanwhile_saves_nothing_rule_7(store, monkey
         if not still_there:
             new.close()
         for _ in range(2):
-            with pytest.raises(HopelessError, match="another process took over"):
+            with pytest.raises(FatalError, match="another process took over"):
                 Positions(old, "a").save({"p": 1})
     with store.open() as database:
         assert Positions(database, "a").load() == {"p": 9}
@@ -157,7 +157,7 @@ def test_a_session_that_a_pooler_shares_saves_nothing_rule_7(store):
     with store.open() as database:
         # What another run does to the session, on being handed it between two transactions.
         database.execute("SELECT set_config(?, 'another', false)", ("faucet_tui.owner",))
-        with pytest.raises(HopelessError, match="session mode"):
+        with pytest.raises(FatalError, match="session mode"):
             Positions(database, "a").save({"p": 1})
 
 

@@ -32,7 +32,7 @@ from faucet_tui.core import secrets
 from faucet_tui.core.blocks import Severity
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.sizes import MIB
-from faucet_tui.core.text import SlipError, nearest
+from faucet_tui.core.text import TypoError, nearest
 
 _TOKEN = re.compile(r"\$\$\{|\$\{([^}\n]*)(\}?)")
 _FAMILY = re.compile(r"\s*([\w-]*)[.:]?\s*(.*)")
@@ -177,7 +177,7 @@ class _Resolver:
         except (FaucetError, OSError) as error:
             raise _BadToken(explain(error), "unresolved") from None
         except ValueError as error:
-            raise _BadToken(str(error), meant=error.meant if isinstance(error, SlipError) else None) from None
+            raise _BadToken(str(error), meant=error.meant if isinstance(error, TypoError) else None) from None
         if not takes_clock and any(isinstance(part, ClockToken) for part in parts or ()):
             raise _BadToken(
                 f"{found[0]} changes with each run, so it works only in a source's or sink's values"

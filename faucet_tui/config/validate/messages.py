@@ -6,7 +6,7 @@ from pydantic_core import ErrorDetails
 
 from faucet_tui.config.models import introspect
 from faucet_tui.config.syntax.tree import Node, Scalar, is_null, templates
-from faucet_tui.core.text import SlipError, counted, nearest
+from faucet_tui.core.text import TypoError, counted, nearest
 
 _EXPECTED = {
     kind: words
@@ -84,7 +84,7 @@ def suggestion(errors: list[ErrorDetails], node: Scalar, annotation: Any) -> str
     contexts = [error.get("ctx", {}) for error in errors]
     for context in contexts:
         if isinstance(cause := context.get("error"), ValueError):
-            return cause.meant if isinstance(cause, SlipError) else None
+            return cause.meant if isinstance(cause, TypoError) else None
     if not isinstance(node.value, str):
         return None
     tags = contexts[0].get("expected_tags", "").replace("'", "").split(", ")

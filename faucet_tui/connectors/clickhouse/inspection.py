@@ -6,12 +6,12 @@ from faucet_tui.connectors.clickhouse.client import Servers
 from faucet_tui.connectors.clickhouse.config import ClickhouseSinkConfig
 from faucet_tui.connectors.clickhouse.table import Table
 from faucet_tui.core.errors import FaucetError, TransientError
-from faucet_tui.data.inspection import Examination, Outlook
+from faucet_tui.data.inspection import CheckReport, PlannedRun
 
 _NO_TABLE = ("(code 60)", "(code 81)")
 
 
-def check_sink(config: ClickhouseSinkConfig, exam: Examination, outlook: Outlook) -> None:
+def check_sink(config: ClickhouseSinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
     with exam.checking("table", "url" if config.url else "host"), closing(Servers(config)) as servers:
         try:
             definition = servers.definition()
@@ -27,7 +27,7 @@ def check_sink(config: ClickhouseSinkConfig, exam: Examination, outlook: Outlook
         table = Table(config, definition)
         exam.ok(f"{config.describe()} exists")
     with exam.checking("fields", "table"):
-        batches = outlook.first_rows()
+        batches = planned.first_rows()
         for batch in batches:
             table.encode(batch)
         if batches:

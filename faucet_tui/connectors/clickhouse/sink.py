@@ -22,7 +22,7 @@ _SERVER_DEDUPLICATES = re.compile(r"$|Replicated|Shared|Distributed|Null")
 _WINDOW = re.compile(r"non_replicated_deduplication_window = [1-9]")
 
 
-class Parcel(NamedTuple):
+class Payload(NamedTuple):
     """The batch is kept, to be encoded again if the table is altered."""
 
     batch: Batch
@@ -30,7 +30,7 @@ class Parcel(NamedTuple):
     blocks: bytes = b""
 
 
-class ClickhouseSink(Sink[Parcel]):
+class ClickhouseSink(Sink[Payload]):
     writers = 4
 
     _table: Table
@@ -52,14 +52,14 @@ class ClickhouseSink(Sink[Parcel]):
                 else "is no MergeTree",
             )
 
-    def prepare(self, batch: Batch) -> Parcel:
+    def prepare(self, batch: Batch) -> Payload:
         table = self._table
         # A refusal is left to `write`, which can first ask whether the table has been mended.
         with suppress(RecordError):
-            return Parcel(batch, table, table.encode(batch))
-        return Parcel(batch)
+            return Payload(batch, table, table.encode(batch))
+        return Payload(batch)
 
-    def write(self, write: Write[Parcel]) -> None:
+    def write(self, write: Write[Payload]) -> None:
         # The driver cannot abandon a request, so it runs on a thread that `interrupt` can leave behind.
         outcome = self._outcomes[write.lane] = SimpleQueue()
         threading.Thread(target=self._deliver, args=(write, outcome), daemon=True).start()
@@ -73,7 +73,7 @@ class ClickhouseSink(Sink[Parcel]):
     def close(self) -> None:
         self._servers.close()
 
-    def _deliver(self, write: Write[Parcel], outcome: SimpleQueue[Exception | None]) -> None:
+    def _deliver(self, write: Write[Payload], outcome: SimpleQueue[Exception | None]) -> None:
         try:
             self._insert_as_the_table_is(write)
         except Exception as error:
@@ -81,7 +81,7 @@ class ClickhouseSink(Sink[Parcel]):
         else:
             outcome.put(None)
 
-    def _insert_as_the_table_is(self, write: Write[Parcel]) -> None:
+    def _insert_as_the_table_is(self, write: Write[Payload]) -> None:
         table = self._table
         try:
             self._insert(write, table)
@@ -94,7 +94,7 @@ class ClickhouseSink(Sink[Parcel]):
             self._table = Table(self._config, definition)
             self._insert(write, self._table)
 
-    def _insert(self, write: Write[Parcel], table: Table) -> None:
+    def _insert(self, write: Write[Payload], table: Table) -> None:
         blocks = [one.blocks if one.table is table else table.encode(one.batch) for one in write.parcels]
         self._servers.insert(b"".join([table.statement, *blocks]), self._settings(write.token))
 

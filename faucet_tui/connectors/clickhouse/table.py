@@ -17,10 +17,9 @@ from clickhouse_connect.driver.insert import InsertContext
 
 from faucet_tui.connectors.clickhouse.config import ClickhouseSinkConfig
 from faucet_tui.connectors.clickhouse.values import Fit, fit_for
-from faucet_tui.connectors.sql.text import suggest
 from faucet_tui.connectors.sql.writes import Step
 from faucet_tui.core.errors import FaucetError, RecordError
-from faucet_tui.core.text import shorten
+from faucet_tui.core.text import shorten, suggest
 from faucet_tui.data.batch import Batch
 
 log = logging.getLogger(__name__)

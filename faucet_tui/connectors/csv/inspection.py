@@ -10,15 +10,15 @@ from faucet_tui.connectors.files.config import codec
 from faucet_tui.connectors.files.inspection import check_source
 from faucet_tui.connectors.files.staging import is_stream
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.data.inspection import Examination, Outlook
+from faucet_tui.data.inspection import CheckReport, PlannedRun
 
 __all__ = ["check_sink", "check_source"]
 
 
-def check_sink(config: CsvSinkConfig, exam: Examination, outlook: Outlook) -> None:
-    inspection.check_sink(config, exam, outlook)
+def check_sink(config: CsvSinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
+    inspection.check_sink(config, exam, planned)
     path = Path(config.path)
-    if not path.is_file() or is_stream(path) or not config.write_headers or outlook.opening().replacing:
+    if not path.is_file() or is_stream(path) or not config.write_headers or planned.opening().replacing:
         return
     with exam.checking("columns", "path"):
         sink = CsvSink(config)
@@ -30,7 +30,7 @@ def check_sink(config: CsvSinkConfig, exam: Examination, outlook: Outlook) -> No
                 sink.adopt(content)
         except DamagedError as error:
             raise FaucetError(f"cannot append to {path}: {error}; mend it, or choose another file") from None
-        if batches := outlook.first_rows():
+        if batches := planned.first_rows():
             for batch in batches:
                 sink.chunks([sink.prepare(batch)])
                 sink.written()

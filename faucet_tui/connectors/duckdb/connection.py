@@ -12,7 +12,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from faucet_tui.core.duckdb_errors import words_of
+from faucet_tui.core.duckdb_errors import message_of
 from faucet_tui.core.errors import FaucetError, TransientError
 
 _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
@@ -127,7 +127,7 @@ class Connection:
                 self._database.root.close()
 
     def _failure(self, error: Exception) -> FaucetError:
-        words, cannot = words_of(error), f"cannot {self._doing}"
+        words, cannot = message_of(error), f"cannot {self._doing}"
         if self._interrupted:
             return TransientError(f"{cannot}: interrupted")
         if "Could not set lock" in words and "Conflicting lock" in words:

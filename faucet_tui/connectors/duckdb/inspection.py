@@ -10,14 +10,14 @@ from faucet_tui.connectors.duckdb.query import Query
 from faucet_tui.connectors.duckdb.table import Column, Table, place_of, planner_for, steps_for
 from faucet_tui.connectors.files.inspection import require_writable
 from faucet_tui.connectors.sql import inspection as sql
-from faucet_tui.data.inspection import Examination, Keys, Outlook
+from faucet_tui.data.inspection import CheckReport, Keys, PlannedRun
 
 
 def preview_config(config: DuckdbSourceConfig, limit: int) -> DuckdbSourceConfig:
     return sql.query_alone(config)
 
 
-def check_source(config: DuckdbSourceConfig, exam: Examination) -> Keys:
+def check_source(config: DuckdbSourceConfig, exam: CheckReport) -> Keys:
     with closing(_opened(config.path, exam)) as connection:
 
         def describe(part: DuckdbSourceConfig) -> None:
@@ -28,29 +28,29 @@ def check_source(config: DuckdbSourceConfig, exam: Examination) -> Keys:
     return ("query",)
 
 
-def check_sink(config: DuckdbSinkConfig, exam: Examination, outlook: Outlook) -> None:
+def check_sink(config: DuckdbSinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
     place = place_of(config)
     with exam.checking("permission", "database"):
         require_writable(config.path)
         exam.ok(f"{config.path} can be {'written' if config.path.exists() else 'created'}")
     columns = _check_table(config, exam) if config.path.exists() else {}
     if not columns:
-        sql.check_missing_table(config, exam, outlook, place)
+        sql.check_missing_table(config, exam, planned, place)
     sql.FieldCheck(config, exam, place, fold).run(
-        outlook.first_rows(),
+        planned.first_rows(),
         {column.name: column.required for column in columns.values()},
         partial(steps_for, config, planner_for(config), columns),
     )
 
 
-def _opened(path: Path | None, exam: Examination) -> Connection:
+def _opened(path: Path | None, exam: CheckReport) -> Connection:
     with exam.checking("database", "database"):
         connection = Connection.for_reading(path)
         exam.ok(f"{path or 'a database in memory'} opens")
         return connection
 
 
-def _check_table(config: DuckdbSinkConfig, exam: Examination) -> dict[str, Column]:
+def _check_table(config: DuckdbSinkConfig, exam: CheckReport) -> dict[str, Column]:
     with closing(_opened(config.path, exam)) as connection:
 
         def looked_at(part: DuckdbSinkConfig) -> Table:

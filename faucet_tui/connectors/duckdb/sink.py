@@ -15,7 +15,7 @@ from faucet_tui.connectors.sql.embedded_sink import EmbeddedSink
 from faucet_tui.connectors.sql.regrouping import regrouped
 from faucet_tui.connectors.sql.spool import Spool
 from faucet_tui.connectors.sql.writes import Step
-from faucet_tui.core.duckdb_errors import words_of
+from faucet_tui.core.duckdb_errors import message_of
 from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.sink import Opening
@@ -97,10 +97,10 @@ class DuckdbSink(EmbeddedSink):
             raise self._refusal(step, written, error) from error
 
     def _refusal(self, step: Step, written: Step, error: Exception) -> FaucetError:
-        cause, marked, slot = words_of(error).rpartition(" when casting from source column c")
+        cause, marked, slot = message_of(error).rpartition(" when casting from source column c")
         if marked and slot.isdecimal():
             cause = f"field {written.names[int(slot)]!r}: {cause}"
         else:
-            cause = words_of(error)
+            cause = message_of(error)
         message = f"{self._place} refused a record: {cause}"
         return step.refusal(0, message) if len(step.values) == 1 else RecordError(message)

@@ -8,10 +8,11 @@ import duckdb
 from faucet_tui.connectors.duckdb.config import DuckdbSinkConfig
 from faucet_tui.connectors.duckdb.connection import fold
 from faucet_tui.connectors.duckdb.kinds import Kind
-from faucet_tui.connectors.sql.text import quote, quote_all, standard_fault, suggest
+from faucet_tui.connectors.sql.text import quote, quote_all, standard_fault
 from faucet_tui.connectors.sql.triggers import refuse_cascade
 from faucet_tui.connectors.sql.writes import Action, Step, WritePlanner, whole_records
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import suggest
 from faucet_tui.data.batch import Batch
 
 STAGED = "faucet_tui_rows"

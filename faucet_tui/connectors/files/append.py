@@ -24,7 +24,7 @@ from faucet_tui.connectors.files.compression import (
 )
 from faucet_tui.connectors.files.output import Output, append_whole
 from faucet_tui.connectors.files.staging import make_room
-from faucet_tui.core.errors import FaucetError, HopelessError, TransientError
+from faucet_tui.core.errors import FatalError, FaucetError, TransientError
 from faucet_tui.core.files import sync_folder, with_remedy
 from faucet_tui.core.sizes import MIB
 from faucet_tui.core.text import counted
@@ -104,7 +104,7 @@ class AppendedOutput(Output):
                 return os.fsync(self._file.fileno())
             except OSError as error:
                 self._unsynced = with_remedy(error)
-        raise HopelessError(f"cannot sync {self._target}: {self._unsynced}")
+        raise FatalError(f"cannot sync {self._target}: {self._unsynced}")
 
     def interrupt(self) -> None:
         self._interrupted.set()

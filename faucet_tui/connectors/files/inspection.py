@@ -10,12 +10,12 @@ from faucet_tui.connectors.files.staging import is_stream
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.resources import load
 from faucet_tui.core.text import counted
-from faucet_tui.data.inspection import Examination, Keys, Outlook
+from faucet_tui.data.inspection import CheckReport, Keys, PlannedRun
 
 _MOST_OPENED = 50
 
 
-def check_source(config: FileSourceConfig, exam: Examination) -> Keys:
+def check_source(config: FileSourceConfig, exam: CheckReport) -> Keys:
     with exam.checking("files", "path"):
         if not globs.is_glob(config.path):
             globs.require_file(config.path)
@@ -40,7 +40,7 @@ def check_source(config: FileSourceConfig, exam: Examination) -> Keys:
     return ("path",)
 
 
-def check_sink(config: FileSinkConfig, exam: Examination, outlook: Outlook) -> None:
+def check_sink(config: FileSinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
     with exam.checking("file", "path"):
         path = Path(config.path)
         require_writable(path, in_folder=not (path.exists() and config.append))
@@ -49,7 +49,7 @@ def check_sink(config: FileSinkConfig, exam: Examination, outlook: Outlook) -> N
         elif is_stream(path):
             exam.ok(f"{path} can be written")
         else:
-            exam.ok(f"{path} will be {'replaced' if outlook.opening().replacing else 'appended to'}")
+            exam.ok(f"{path} will be {'replaced' if planned.opening().replacing else 'appended to'}")
 
 
 def require_writable(path: Path, *, in_folder: bool = True) -> None:

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from faucet_tui.connectors.files.compression import Bytes, Codec, pack
 from faucet_tui.connectors.files.staging import Staging
-from faucet_tui.core.errors import HopelessError
+from faucet_tui.core.errors import FatalError
 from faucet_tui.core.files import with_remedy
 from faucet_tui.core.sizes import MIB
 
@@ -72,7 +72,7 @@ class StagedOutput(Output):
                 os.fdatasync(self._file.fileno())
             except OSError as error:
                 # Earlier writes may be gone, and a later sync would not say so.
-                raise HopelessError(f"cannot sync {self._target}: {with_remedy(error)}") from None
+                raise FatalError(f"cannot sync {self._target}: {with_remedy(error)}") from None
         elif before // MIB < self._size // MIB:
             with suppress(OSError):
                 os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
@@ -98,7 +98,7 @@ class StreamOutput(Output):
         try:
             _send(self._file, chunks)
         except BrokenPipeError:
-            raise HopelessError(
+            raise FatalError(
                 f"{self._name} was closed by the program reading it, so the rest was not written"
             ) from None
 

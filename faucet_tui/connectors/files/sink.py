@@ -12,12 +12,12 @@ from faucet_tui.connectors.files.compression import Bytes
 from faucet_tui.connectors.files.config import FileSinkConfig, codec
 from faucet_tui.connectors.files.output import Output, StagedOutput, StreamOutput
 from faucet_tui.connectors.files.staging import is_stream, write_error
-from faucet_tui.data.sink import Opening, Parcel, Sink, Write
+from faucet_tui.data.sink import Opening, Payload, Sink, Write
 
 log = logging.getLogger(__name__)
 
 
-class FileSink(Sink[Parcel]):
+class FileSink(Sink[Payload]):
     buffered = True
 
     def __init__(self, config: FileSinkConfig) -> None:
@@ -26,7 +26,7 @@ class FileSink(Sink[Parcel]):
         self._opened: Output | None = None
 
     @abstractmethod
-    def chunks(self, parcels: Sequence[Parcel]) -> Sequence[Bytes]:
+    def chunks(self, parcels: Sequence[Payload]) -> Sequence[Bytes]:
         """What to add to the file. No other run writes between this call and `written`."""
 
     def written(self) -> None:
@@ -46,7 +46,7 @@ class FileSink(Sink[Parcel]):
             with self._output.turn():
                 pass
 
-    def write(self, write: Write[Parcel]) -> None:
+    def write(self, write: Write[Payload]) -> None:
         with self._explained(), self._output.turn():
             self._output.write(self.chunks(write.parcels))
             self.written()

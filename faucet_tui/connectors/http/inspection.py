@@ -8,10 +8,10 @@ from faucet_tui.connectors.http.config import HttpSinkConfig, RestSourceConfig
 from faucet_tui.connectors.http.source import NoRecordsError, Pages
 from faucet_tui.connectors.http.transport import BusyError, StatusError
 from faucet_tui.core.errors import FaucetError, TransientError
-from faucet_tui.data.inspection import Examination, Keys, Outlook
+from faucet_tui.data.inspection import CheckReport, Keys, PlannedRun
 
 
-def check_source(config: RestSourceConfig, exam: Examination) -> Keys:
+def check_source(config: RestSourceConfig, exam: CheckReport) -> Keys:
     client = Client(config, config.base_url)
     with closing(client.wire):
         with exam.checking("credentials", "auth"):
@@ -38,7 +38,7 @@ def preview_config(config: RestSourceConfig, limit: int) -> RestSourceConfig:
     return config.model_copy(update={"max_retries": 0})
 
 
-def check_sink(config: HttpSinkConfig, exam: Examination, outlook: Outlook) -> None:
+def check_sink(config: HttpSinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
     client = Client(config, config.url)
     with closing(client.wire):
         with exam.checking("credentials", "auth"):
@@ -54,5 +54,5 @@ def check_sink(config: HttpSinkConfig, exam: Examination, outlook: Outlook) -> N
             else:
                 exam.warn(f"{reply.summary}; check that it takes a {config.method}")
     with exam.checking("fields"):
-        for batch in outlook.first_rows():
+        for batch in planned.first_rows():
             batch.json_lines()

@@ -17,7 +17,7 @@ from faucet_tui.connectors.kafka.schema_registry import Registry
 from faucet_tui.connectors.kafka.sink import Composer, Sender
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.core.text import counted
-from faucet_tui.data.inspection import Examination, Keys, Outlook
+from faucet_tui.data.inspection import CheckReport, Keys, PlannedRun
 from faucet_tui.data.source import Position
 
 Config = TypeVar("Config", bound=KafkaConnection)
@@ -45,7 +45,7 @@ def group_positions(config: KafkaSourceConfig) -> dict[str, Position]:
     return {str(place): offset for place, offset in offsets.items()}
 
 
-def check_source(config: KafkaSourceConfig, exam: Examination) -> Keys:
+def check_source(config: KafkaSourceConfig, exam: CheckReport) -> Keys:
     places: list[Place] = []
     config = _creating_nothing(config).model_copy(update={"startup_timeout": 0})
     for at, topic in enumerate(config.topics):
@@ -61,7 +61,7 @@ def check_source(config: KafkaSourceConfig, exam: Examination) -> Keys:
     return ("value_format",)
 
 
-def check_sink(config: KafkaSinkConfig, exam: Examination, outlook: Outlook) -> None:
+def check_sink(config: KafkaSinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
     config = _creating_nothing(config)
     with exam.checking("connection", "brokers"):
         with closing(Sender(config, threading.Event(), may_create=False)) as sender:
@@ -75,11 +75,11 @@ def check_sink(config: KafkaSinkConfig, exam: Examination, outlook: Outlook) -> 
         exam.ok(f"{config.brokers} answers")
     if isinstance(config.topic, FixedTopic):
         with exam.checking("topic", "topic", "name"), trying_to(f"look at the topic {config.topic.name}"):
-            _check_topic(config, config.topic.name, exam, outlook)
+            _check_topic(config, config.topic.name, exam, planned)
     _check_registries(config, exam)
     with exam.checking("messages", "key_path" if config.key_path else "value_format"):
         with closing(Composer(config, int(config.client_settings()["message.max.bytes"]))) as composer:
-            composed = sum(len(composer.compose(batch).messages) for batch in outlook.first_rows())
+            composed = sum(len(composer.compose(batch).messages) for batch in planned.first_rows())
         if composed:
             exam.ok(f"the first rows make {counted(composed, 'message')}")
 
@@ -89,7 +89,7 @@ def _creating_nothing(config: Config) -> Config:
     return config.model_copy(update={"extra_client_config": settings})
 
 
-def _partitions(cluster: Cluster, exam: Examination, topic_at: int) -> list[Place]:
+def _partitions(cluster: Cluster, exam: CheckReport, topic_at: int) -> list[Place]:
     deadline = time.monotonic() + _CONNECT_WITHIN
     while True:
         try:
@@ -107,7 +107,7 @@ def _partitions(cluster: Cluster, exam: Examination, topic_at: int) -> list[Plac
 
 
 def _check_offsets(
-    config: KafkaSourceConfig, cluster: Cluster, places: list[Place], exam: Examination
+    config: KafkaSourceConfig, cluster: Cluster, places: list[Place], exam: CheckReport
 ) -> None:
     committed = cluster.committed(config.group_id or "", places)
     if not committed:
@@ -130,7 +130,7 @@ def _check_offsets(
         exam.fail(f"{words}; set on_missing_offsets: skip, or run with --restart")
 
 
-def _check_topic(config: KafkaSinkConfig, name: str, exam: Examination, outlook: Outlook) -> None:
+def _check_topic(config: KafkaSinkConfig, name: str, exam: CheckReport, planned: PlannedRun) -> None:
     admin = AdminClient({**config.client_settings(), "log_level": 0})
     # Asking for every topic, as a producer waits for one that it names to appear.
     metadata = admin.list_topics(timeout=REQUEST_TIMEOUT)
@@ -143,13 +143,13 @@ def _check_topic(config: KafkaSinkConfig, name: str, exam: Examination, outlook:
     broker = ConfigResource(ResourceType.BROKER, str(min(metadata.brokers)))
     with suppress(Exception):  # Not every user may read a broker's settings.
         settings = admin.describe_configs([broker], request_timeout=REQUEST_TIMEOUT)[broker].result()
-        if settings["auto.create.topics.enable"].value == "true" and outlook.opening().may_create:
+        if settings["auto.create.topics.enable"].value == "true" and planned.opening().may_create:
             exam.warn(f"there is no topic {name}; the broker will create it, with its default settings")
             return
     exam.fail(f"{config.brokers} has no topic {name}; check its name, or create it")
 
 
-def _check_registries(config: KafkaSourceConfig | KafkaSinkConfig, exam: Examination) -> None:
+def _check_registries(config: KafkaSourceConfig | KafkaSinkConfig, exam: CheckReport) -> None:
     for key, format in (("value_format", config.value_format), ("key_format", config.key_format)):
         if isinstance(format, ConfluentAvroFormat):
             with (

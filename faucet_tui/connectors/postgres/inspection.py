@@ -11,7 +11,7 @@ from faucet_tui.connectors.postgres.table import Table, fold
 from faucet_tui.connectors.sql import inspection as sql
 from faucet_tui.connectors.sql.text import quote
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.data.inspection import Examination, Keys, Outlook
+from faucet_tui.data.inspection import CheckReport, Keys, PlannedRun
 from faucet_tui.data.sink import Opening
 from faucet_tui.state.postgres_connection import Connection, connect, translating
 from faucet_tui.state.postgres_url import describe
@@ -30,7 +30,7 @@ def preview_config(config: PostgresSourceConfig, limit: int) -> PostgresSourceCo
     return sql.query_alone(config).model_copy(update={"query": limited, "params": []})
 
 
-def check_source(config: PostgresSourceConfig, exam: Examination) -> Keys:
+def check_source(config: PostgresSourceConfig, exam: CheckReport) -> Keys:
     with connected(config.connection_url, exam, "connection_url") as connection:
 
         def describe_query(part: PostgresSourceConfig) -> None:
@@ -42,14 +42,14 @@ def check_source(config: PostgresSourceConfig, exam: Examination) -> Keys:
     return ("query",)
 
 
-def check_sink(config: PostgresSinkConfig, exam: Examination, outlook: Outlook) -> None:
+def check_sink(config: PostgresSinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
     table = Table(config)
     with connected(config.connection_url, exam, "connection_url") as connection:
         with exam.checking("table", "table_name"), translating(f"looking at {table.place}"):
             if columns := table.look(connection):
                 exam.ok(f"{table.place} exists")
         if not columns:
-            sql.check_missing_table(config, exam, outlook, table.place)
+            sql.check_missing_table(config, exam, planned, table.place)
         _check_permission(config, exam, connection, table.name if columns else None)
 
         def check(part: PostgresSinkConfig) -> None:
@@ -58,7 +58,7 @@ def check_sink(config: PostgresSinkConfig, exam: Examination, outlook: Outlook) 
 
         if columns:
             sql.check_write_mode(config, exam, check)
-    batches = outlook.first_rows()
+    batches = planned.first_rows()
     with exam.checking("fields", "table_name"), closing(PostgresSink(config)) as sink:
         sink.open(Opening())  # It writes nothing, and learns whether the table takes whole records.
         required = {name: column.required for name, column in columns.items()}
@@ -67,7 +67,7 @@ def check_sink(config: PostgresSinkConfig, exam: Examination, outlook: Outlook) 
 
 
 @contextmanager
-def connected(url: str, exam: Examination, *keys: str) -> Iterator[Connection]:
+def connected(url: str, exam: CheckReport, *keys: str) -> Iterator[Connection]:
     with exam.checking("connection", *keys, advice="check the address, the login and that the server is up"):
         connection = connect(url)
         exam.ok(f"postgres {describe(url)} as {connection.info.user}")
@@ -105,7 +105,7 @@ def _require_primary(connection: Connection) -> None:
 
 
 def _check_permission(
-    config: PostgresSinkConfig, exam: Examination, connection: Connection, table: str | None
+    config: PostgresSinkConfig, exam: CheckReport, connection: Connection, table: str | None
 ) -> None:
     with exam.checking("permission", "schema" if config.schema_ and not table else "table_name"):
         if table is None:

@@ -8,8 +8,9 @@ from faucet_tui.connectors.postgres.config import PostgresSourceConfig
 from faucet_tui.connectors.postgres.cursor import TypedCursor
 from faucet_tui.connectors.postgres.kinds import INTEGERS, TEXTS, Kind, kinds_of
 from faucet_tui.connectors.postgres.statement import bound_statement, literal
-from faucet_tui.connectors.sql.text import quote, suggest
+from faucet_tui.connectors.sql.text import quote
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import suggest
 from faucet_tui.data.source import Position
 from faucet_tui.data.values import require_distinct
 from faucet_tui.state.postgres_connection import Connection, begin

@@ -7,9 +7,10 @@ from psycopg import errors
 
 from faucet_tui.connectors.postgres.config import PostgresSinkConfig
 from faucet_tui.connectors.postgres.kinds import Kind, kinds_of
-from faucet_tui.connectors.sql.text import quote, quote_all, suggest
+from faucet_tui.connectors.sql.text import quote, quote_all
 from faucet_tui.connectors.sql.triggers import refuse_cascade
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import suggest
 from faucet_tui.state.postgres_connection import Connection
 
 _MOST_COLUMNS = 1600

@@ -3,21 +3,21 @@
 from faucet_tui.connectors.s3.bucket import Bucket, DeniedError
 from faucet_tui.connectors.s3.config import Address, S3SinkConfig, S3SourceConfig
 from faucet_tui.core.errors import TransientError
-from faucet_tui.data.inspection import Examination, Keys, Outlook
+from faucet_tui.data.inspection import CheckReport, Keys, PlannedRun
 
 
-def check_source(config: S3SourceConfig, exam: Examination) -> Keys:
+def check_source(config: S3SourceConfig, exam: CheckReport) -> Keys:
     check_bucket(config.address, exam)
     return ("prefix",)
 
 
-def check_sink(config: S3SinkConfig, exam: Examination, outlook: Outlook) -> None:
+def check_sink(config: S3SinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
     check_bucket(config.address, exam, writing=True)
     if config.format == "parquet":
-        check_columns(exam, outlook)
+        check_columns(exam, planned)
 
 
-def check_bucket(address: Address, exam: Examination, *keys: str, writing: bool = False) -> None:
+def check_bucket(address: Address, exam: CheckReport, *keys: str, writing: bool = False) -> None:
     bucket = Bucket(address)
     with exam.checking("bucket", *keys, "bucket"):
         try:
@@ -32,7 +32,7 @@ def check_bucket(address: Address, exam: Examination, *keys: str, writing: bool 
             exam.ok(f"{bucket.url()} exists{untried}")
 
 
-def check_columns(exam: Examination, outlook: Outlook) -> None:
+def check_columns(exam: CheckReport, planned: PlannedRun) -> None:
     with exam.checking("columns"):
-        if tables := [batch.table() for batch in outlook.first_rows()]:
+        if tables := [batch.table() for batch in planned.first_rows()]:
             exam.ok(f"the first rows make the columns {', '.join(tables[0].column_names)}")

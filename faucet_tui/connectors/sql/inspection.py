@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from faucet_tui.connectors.sql.config import SqlSinkConfig, SqlSourceConfig
 from faucet_tui.connectors.sql.creating import allow_creating
-from faucet_tui.connectors.sql.text import suggest
 from faucet_tui.connectors.sql.writes import Fold, Step, WritePlanner
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import suggest
 from faucet_tui.data.batch import Batch
-from faucet_tui.data.inspection import Examination, Outlook
+from faucet_tui.data.inspection import CheckReport, PlannedRun
 
 Reading = TypeVar("Reading", bound=SqlSourceConfig)
 Writing = TypeVar("Writing", bound=SqlSinkConfig)
@@ -23,7 +23,7 @@ def query_alone(config: Reading) -> Reading:
     return config.model_copy(update={"incremental": None, "shard": None})
 
 
-def check_query(config: Reading, exam: Examination, describe: Callable[[Reading], object]) -> None:
+def check_query(config: Reading, exam: CheckReport, describe: Callable[[Reading], object]) -> None:
     """`describe` tries a config's query, and reads no rows."""
     with exam.checking("query", "query", advice="check the query"):
         describe(query_alone(config))
@@ -38,14 +38,14 @@ def check_query(config: Reading, exam: Examination, describe: Callable[[Reading]
             exam.ok(f"the query has the column {config.shard.key!r}")
 
 
-def check_missing_table(config: SqlSinkConfig, exam: Examination, outlook: Outlook, place: str) -> None:
+def check_missing_table(config: SqlSinkConfig, exam: CheckReport, planned: PlannedRun, place: str) -> None:
     with exam.checking("table", "table_name"):
-        allow_creating(config, outlook.opening(), place)
+        allow_creating(config, planned.opening(), place)
         exam.ok(f"{place} will be created")
 
 
 def check_write_mode(
-    config: Writing, exam: Examination, check: Callable[[Writing], object], *, indexed: bool = True
+    config: Writing, exam: CheckReport, check: Callable[[Writing], object], *, indexed: bool = True
 ) -> None:
     """`check` refuses a config that the existing table cannot serve. `indexed`: upsert needs an index."""
     if not config.idempotent:
@@ -64,7 +64,7 @@ def check_write_mode(
 class FieldCheck:
     """Holds the source's first rows against the key and the columns."""
 
-    def __init__(self, config: SqlSinkConfig, exam: Examination, place: str, fold: Fold) -> None:
+    def __init__(self, config: SqlSinkConfig, exam: CheckReport, place: str, fold: Fold) -> None:
         self._config = config
         self._exam = exam
         self._place = place

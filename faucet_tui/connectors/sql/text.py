@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.core.text import nearest
+from faucet_tui.core.text import suggest
 
 _TOKEN = re.compile(
     r"""(?P<blank>\s+|--[^\n]*|/\*.*?(?:\*/|\Z))|'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|\w+|.""", re.DOTALL
@@ -48,10 +48,3 @@ def column_at(columns: Sequence[str], name: str, key: str, fold: Callable[[str],
     if fold(name) not in folded:
         raise FaucetError(f"{key}: the query has no column {name!r}; {suggest(name, columns)}")
     return folded.index(fold(name))
-
-
-def suggest(name: str, columns: Iterable[str]) -> str:
-    """What to tell someone who named a column that is not there."""
-    columns = list(columns)
-    meant = nearest(name, columns)
-    return f"did you mean {meant!r}?" if meant else f"it has {', '.join(columns)}"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from faucet_tui.core.errors import FaucetError, TransientError
-from faucet_tui.core.sqlite_errors import code_of, is_locked, words_of
+from faucet_tui.core.sqlite_errors import code_of, is_locked, message_of
 
 T = TypeVar("T")
 
@@ -77,7 +77,7 @@ class Connection:
         self.attempt(whole)
 
     def _failure(self, error: sqlite3.Error) -> FaucetError:
-        words = words_of(error)
+        words = message_of(error)
         if code_of(error) == sqlite3.SQLITE_FULL and self._reading:
             words = "the disk for temporary files is full; free some space, or set SQLITE_TMPDIR"
         passing = is_locked(error) or code_of(error) == sqlite3.SQLITE_INTERRUPT

@@ -9,31 +9,31 @@ from faucet_tui.connectors.sqlite.config import SqliteSinkConfig, SqliteSourceCo
 from faucet_tui.connectors.sqlite.connection import Connection, fold
 from faucet_tui.connectors.sqlite.query import Query
 from faucet_tui.connectors.sqlite.table import Table
-from faucet_tui.data.inspection import Examination, Keys, Outlook
+from faucet_tui.data.inspection import CheckReport, Keys, PlannedRun
 
 
 def preview_config(config: SqliteSourceConfig, limit: int) -> SqliteSourceConfig:
     return sql.query_alone(config)
 
 
-def check_source(config: SqliteSourceConfig, exam: Examination) -> Keys:
+def check_source(config: SqliteSourceConfig, exam: CheckReport) -> Keys:
     with closing(_opened(config.path, exam)) as connection:
         sql.check_query(config, exam, lambda part: connection.attempt(lambda: Query(part, connection.sql)))
     return ("query",)
 
 
-def check_sink(config: SqliteSinkConfig, exam: Examination, outlook: Outlook) -> None:
+def check_sink(config: SqliteSinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
     place = f"table {config.table_name} in {config.path}"
     with exam.checking("permission", "database_url"):
         require_writable(config.path)
         exam.ok(f"{config.path} can be {'written' if config.path.exists() else 'created'}")
     columns = _check_table(config, exam, place) if config.path.exists() else {}
     if not columns:
-        sql.check_missing_table(config, exam, outlook, place)
-    sql.FieldCheck(config, exam, place, fold).run(outlook.first_rows(), columns)
+        sql.check_missing_table(config, exam, planned, place)
+    sql.FieldCheck(config, exam, place, fold).run(planned.first_rows(), columns)
 
 
-def _opened(path: Path, exam: Examination) -> Connection:
+def _opened(path: Path, exam: CheckReport) -> Connection:
     with exam.checking("database", "database_url"):
         connection = Connection.for_reading(path)
         try:
@@ -45,7 +45,7 @@ def _opened(path: Path, exam: Examination) -> Connection:
         return connection
 
 
-def _check_table(config: SqliteSinkConfig, exam: Examination, place: str) -> dict[str, bool]:
+def _check_table(config: SqliteSinkConfig, exam: CheckReport, place: str) -> dict[str, bool]:
     """The columns, and whether each must be given a value."""
     with closing(_opened(config.path, exam)) as connection:
 

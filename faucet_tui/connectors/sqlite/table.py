@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from faucet_tui.connectors.sql.ordering import version_order
-from faucet_tui.connectors.sql.text import quote, quote_all, suggest
+from faucet_tui.connectors.sql.text import quote, quote_all
 from faucet_tui.connectors.sql.triggers import cascade_error
 from faucet_tui.connectors.sql.writes import Action
 from faucet_tui.connectors.sqlite.affinity import Affinity
 from faucet_tui.connectors.sqlite.config import SqliteSinkConfig
 from faucet_tui.connectors.sqlite.connection import fold
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import suggest
 
 
 class Column(NamedTuple):

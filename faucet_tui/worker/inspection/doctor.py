@@ -20,7 +20,7 @@ from faucet_tui.core.resources import load
 from faucet_tui.core.text import counted
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.configs import SinkConfig
-from faucet_tui.data.inspection import CheckFailedError, Examination, Keys, Outlook, offered
+from faucet_tui.data.inspection import CheckFailedError, CheckReport, Keys, PlannedRun, inspection_hook
 from faucet_tui.data.sink import Opening
 from faucet_tui.state.config import FileStateConfig, PostgresStateConfig
 from faucet_tui.state.database import Database
@@ -41,7 +41,7 @@ _GLANCE = 0.02
 # The doctor's checks of the state store. Opening one would create or migrate it.
 
 
-def check_state(pipeline: Pipeline, exam: Examination, resumes: bool) -> int:
+def check_state(pipeline: Pipeline, exam: CheckReport, resumes: bool) -> int:
     """How many saved positions a run would go on from."""
     config = pipeline.state
     if isinstance(config, FileStateConfig):
@@ -59,7 +59,7 @@ def check_state(pipeline: Pipeline, exam: Examination, resumes: bool) -> int:
         return _check_positions(pipeline, Positions(database, pipeline.key), exam) if resumes else 0
 
 
-def _file_store(config: FileStateConfig, exam: Examination) -> Store | None:
+def _file_store(config: FileStateConfig, exam: CheckReport) -> Store | None:
     with exam.checking("store", "state", "config", "path"):
         require_writable(config.database_path)
         if not config.exists():
@@ -90,7 +90,7 @@ def _copy_of(config: FileStateConfig) -> Iterator[Database]:
             yield database
 
 
-def _postgres_store(config: PostgresStateConfig, exam: Examination) -> Store | None:
+def _postgres_store(config: PostgresStateConfig, exam: CheckReport) -> Store | None:
     if config.extra and not config.extra.installed:
         raise FaucetError(f"postgres needs a driver; {config.extra.advice}")
     from faucet_tui.connectors.postgres.inspection import connected, require_creating, require_privileges
@@ -118,7 +118,7 @@ def _as_it_is(config: PostgresStateConfig) -> Iterator[Database]:
         yield database
 
 
-def _check_positions(pipeline: Pipeline, positions: Positions, exam: Examination) -> int:
+def _check_positions(pipeline: Pipeline, positions: Positions, exam: CheckReport) -> int:
     with exam.checking("positions", "state"):
         saved, old, new = len(positions.load()), positions.fingerprint(), pipeline.fingerprint
         # A group's positions are its broker's, and what is known of them here is their fingerprint.
@@ -147,10 +147,10 @@ class _Part:
     """One examination on its own thread. `result` is `fallback` if that ends or is given up without one."""
 
     def __init__(
-        self, name: Part, base: Keys, work: Callable[[Examination], Any], fallback: Any, prefix: str = ""
+        self, name: Part, base: Keys, work: Callable[[CheckReport], Any], fallback: Any, prefix: str = ""
     ) -> None:
         self.name = name
-        self.exam = Examination()
+        self.exam = CheckReport()
         self.result: Future[Any] = Future()
         self.thread = threading.Thread(target=self._run, name=f"doctor {name}", daemon=True)
         self._base = base
@@ -197,7 +197,7 @@ class _Doctor:
         self._parts = [self._source, self._sink, self._state]
         if pipeline.dlq:
             # Letters are appended, and have fields of their own rather than the source's.
-            check = partial(_check_destination, pipeline.dlq.sink, Outlook(list, Opening))
+            check = partial(_check_destination, pipeline.dlq.sink, PlannedRun(list, Opening))
             self._parts.insert(2, _Part("sink", ("pipeline", "dlq", "sink", "config"), check, None, "dlq "))
 
     def examine(self) -> list[Check]:
@@ -223,14 +223,14 @@ class _Doctor:
         pipeline = self._pipeline
         for config in (pipeline.source, pipeline.sink, *([pipeline.dlq.sink] if pipeline.dlq else [])):
             with suppress(Exception):
-                offered(config, "check_source")
+                inspection_hook(config, "check_source")
                 load(config.implementation)
 
-    def _check_source(self, exam: Examination) -> list[Batch]:
+    def _check_source(self, exam: CheckReport) -> list[Batch]:
         config = self._pipeline.source
-        check = offered(config, "check_source")
+        check = inspection_hook(config, "check_source")
         keys: Keys = check(config, exam) if check else ()
-        if config.shared and not offered(config, "preview_config"):
+        if config.shared and not inspection_hook(config, "preview_config"):
             exam.warn("its rows were not read, as that could take partitions from a live run")
             return []
         with closing(self._sampler):
@@ -243,7 +243,7 @@ class _Doctor:
                 self._judge(sample, exam)
         return sample.batches
 
-    def _judge(self, sample: Sample, exam: Examination) -> None:
+    def _judge(self, sample: Sample, exam: CheckReport) -> None:
         within = f" in the {self._window}" if self._window else ""
         if sample.bad:
             first = sample.bad[0]
@@ -259,17 +259,17 @@ class _Doctor:
         else:
             exam.warn(f"there are none{within or ' now'}, so their fields were not checked against the sink")
 
-    def _check_sink(self, exam: Examination) -> None:
-        outlook = Outlook(
+    def _check_sink(self, exam: CheckReport) -> None:
+        planned = PlannedRun(
             lambda: exam.await_result(self._source.result),
             lambda: Opening(self._pipeline.replacing, not exam.await_result(self._state.result)),
         )
-        _check_destination(self._pipeline.sink, outlook, exam)
+        _check_destination(self._pipeline.sink, planned, exam)
 
 
-def _check_destination(config: SinkConfig, outlook: Outlook, exam: Examination) -> None:
-    if check := offered(config, "check_sink"):
-        check(config, exam, outlook)
+def _check_destination(config: SinkConfig, planned: PlannedRun, exam: CheckReport) -> None:
+    if check := inspection_hook(config, "check_sink"):
+        check(config, exam, planned)
         return
     # Opening a sink may create its destination.
     load(config.implementation)(config)

@@ -23,7 +23,7 @@ from faucet_tui.core.text import counted, printable, shorten
 from faucet_tui.core.windows import Window, parse_window, parse_zone
 from faucet_tui.data.batch import Batch, Record
 from faucet_tui.data.configs import SourceConfig
-from faucet_tui.data.inspection import offered
+from faucet_tui.data.inspection import inspection_hook
 from faucet_tui.data.source import BadRecord, NoData, Poll, Position, Reader, Source
 from faucet_tui.transforms.chain import chain
 from faucet_tui.transforms.config import TransformConfig
@@ -118,7 +118,7 @@ class Sampler:
     def open(self) -> None:
         config = self._config
         self._transform = chain(self._transforms)
-        if narrow := offered(config, "preview_config"):
+        if narrow := inspection_hook(config, "preview_config"):
             config = narrow(config, self._limit + (MOST_DROPPED if self._transforms else 0))
         if config.shared:
             raise FaucetError(

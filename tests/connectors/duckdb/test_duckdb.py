@@ -15,7 +15,7 @@ from faucet_tui.connectors.duckdb.source import DuckdbSource
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data.batch import BATCH_BYTES
 from faucet_tui.data.configs import Bookmarks
-from faucet_tui.data.inspection import Examination, Outlook
+from faucet_tui.data.inspection import CheckReport, PlannedRun
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.sink import Opening
@@ -265,9 +265,9 @@ def test_a_file_of_another_kind_is_not_written(name):
 
 def test_checks_name_a_field_with_no_column_and_change_nothing():
     sql("CREATE TABLE t (id INT, name TEXT)")
-    before, exam = Path("shop.duckdb").read_bytes(), Examination()
+    before, exam = Path("shop.duckdb").read_bytes(), CheckReport()
     inspection.check_source(DuckdbSourceConfig(database="shop.duckdb", query="FROM t"), exam)
-    inspection.check_sink(DuckdbSinkConfig(**TABLE), exam, Outlook(lambda: [batch([{"nam": 1}])], Opening))
+    inspection.check_sink(DuckdbSinkConfig(**TABLE), exam, PlannedRun(lambda: [batch([{"nam": 1}])], Opening))
     (failure,) = [finding for finding in exam.findings if finding.outcome != "ok"]
     assert "did you mean 'name'" in failure.message
     assert Path("shop.duckdb").read_bytes() == before
