@@ -1,23 +1,30 @@
-"""A pipeline's transforms, as one."""
+"""Runs a pipeline's transforms in order, as one."""
 
 from collections.abc import Callable, Sequence
 
 from faucet_tui.core.resources import load
 from faucet_tui.data.batch import Batch
+from faucet_tui.data.schema import UNKNOWN, Schema
 from faucet_tui.transforms.config import TransformConfig
 
-Transform = Callable[[Batch], Batch]
-"""Runs on several threads at once. A RecordError says that some record is at fault, and that the
-others would pass without it."""
+
+class Transform:
+    """Applies a list of transforms to batches, on several threads at once."""
+
+    def __init__(self, steps: Sequence[Callable[[Batch], Batch]] = ()) -> None:
+        self._steps = steps
+
+    def __call__(self, batch: Batch) -> Batch:
+        """Transforms a batch. A RecordError says that the other records would pass without one of them."""
+        for step in self._steps:
+            if batch.rows:
+                batch = step(batch)
+        return batch
+
+    def output_schema(self, schema: Schema) -> Schema:
+        """Gives what is certain of the records that come out, where those that go in have `schema`."""
+        return UNKNOWN if self._steps else schema
 
 
 def chain(configs: Sequence[TransformConfig]) -> Transform:
-    transforms: list[Transform] = [load(config.implementation)(config) for config in configs]
-
-    def apply(batch: Batch) -> Batch:
-        for transform in transforms:
-            if batch.rows:
-                batch = transform(batch)
-        return batch
-
-    return apply
+    return Transform([load(config.implementation)(config) for config in configs])
