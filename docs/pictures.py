@@ -13,7 +13,7 @@ from faucet_tui.console.app import Console
 from faucet_tui.console.themes import load_themes
 from faucet_tui.control.launch import launch
 from faucet_tui.control.messages import Stop
-from faucet_tui.control.runs import look, send
+from faucet_tui.control.runs import get_snapshot, send
 
 PICTURES = Path(__file__).resolve().parent / "pictures"
 # Orders of March 12 in New York.
@@ -59,7 +59,9 @@ async def monitor():
     try:
         async with picture("monitor", path):
             await until(
-                lambda: any((one.stalled_s or 0) > 14 for one in look(path, run_id).progress.partitions)
+                lambda: any(
+                    (one.stalled_s or 0) > 14 for one in get_snapshot(path, run_id).progress.partitions
+                )
             )
     finally:
         send(path, run_id, Stop())
@@ -68,11 +70,11 @@ async def monitor():
 async def backfill():
     path = Path("backfill.yaml")
     first = launch(path, "backfill", ["--from", "2026-03-01", "--to", "2026-03-02"])
-    await until(lambda: not look(path, first).progress.live)
+    await until(lambda: not get_snapshot(path, first).progress.live)
     with closing(sqlite3.connect("out/warehouse.db")) as warehouse:
         warehouse.execute(CLOSE_A_DAY)
     run_id = launch(path, "backfill", ["--from", "2026-03-01", "--to", "2026-04-01"])
-    await until(lambda: not look(path, run_id).progress.live)
+    await until(lambda: not get_snapshot(path, run_id).progress.live)
     async with picture("backfill", path) as pilot:
         await pilot.press("f4")
         await pilot.pause(3)

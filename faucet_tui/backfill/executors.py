@@ -6,7 +6,7 @@ from faucet_tui.backfill.run.pool import ProcessPool
 from faucet_tui.config.loader import Loaded
 from faucet_tui.core.blocks import Extra
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.core.startup import allow_everything
+from faucet_tui.core.startup import unblock_imports
 
 _DASK = Extra("dask", "distributed")
 
@@ -17,7 +17,7 @@ def executor_for(loaded: Loaded, plan: Plan) -> Executor:
         return ProcessPool()
     if not _DASK.installed:
         raise FaucetError(f"--scheduler needs the extra {_DASK.name!r}; {_DASK.advice}")
-    allow_everything()
+    unblock_imports()
     from faucet_tui.backfill.dask.executor import DaskExecutor
 
     return DaskExecutor(plan.scheduler, loaded, plan.pipeline)

@@ -21,7 +21,7 @@ from faucet_tui.cli.options import (
 )
 from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.core.startup import tune_for_moving_rows
+from faucet_tui.core.startup import tune_for_throughput
 from faucet_tui.core.text import counted, printable
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def command(
     Flags override the config's backfill block.
     Exits with the number of failed units, or 1 if refused or interrupted.
     """
-    tune_for_moving_rows()
+    tune_for_throughput()
     format_log(log_format)
     request = Request(
         start,

@@ -12,7 +12,7 @@ import typer
 
 from faucet_tui.cli.options import ConfigArgument, with_choices
 from faucet_tui.config.resolve.choices import Choices
-from faucet_tui.control.dead_letters import DEFAULT_LIMIT, Letter, Listing, Replayed
+from faucet_tui.control.dead_letters import DEFAULT_LIMIT, DeadLetter, DeadLetterListing, ReplayResult
 from faucet_tui.core.text import counted, printable, shorten
 from faucet_tui.data.values import ENCODER, cell_text
 
@@ -58,10 +58,10 @@ def list_letters(
     choices: Choices,
 ) -> None:
     """Show the dead letters, and which of them are replayed."""
-    from faucet_tui.worker.dead_letters.listing import Pick, listing
+    from faucet_tui.worker.dead_letters.listing import DeadLetterFilter, listing
 
     rows = _rows(config, row, into, choices)
-    found = listing(rows, Pick(ids or (), reasons or ()), min(limit, sys.maxsize))
+    found = listing(rows, DeadLetterFilter(ids or (), reasons or ()), min(limit, sys.maxsize))
     _print(found, _listed(found, several_rows=len(rows) > 1, picked=bool(ids or reasons)), as_json)
 
 
@@ -81,11 +81,11 @@ def replay(
     choices: Choices,
 ) -> None:
     """Add the letters that are not yet replayed to the sink. Exits with 1 if any remain."""
-    from faucet_tui.worker.dead_letters.listing import Pick
-    from faucet_tui.worker.dead_letters.replay import Replaying
+    from faucet_tui.worker.dead_letters.listing import DeadLetterFilter
+    from faucet_tui.worker.dead_letters.replay import Replayer
 
     rows = _rows(config, row, into, choices)
-    replaying = Replaying(rows, Pick(ids or (), reasons or ()), dry_run=dry_run)
+    replaying = Replayer(rows, DeadLetterFilter(ids or (), reasons or ()), dry_run=dry_run)
     _log_warnings()
     for number in (signal.SIGINT, signal.SIGTERM):
         # On a thread, since the signal may find this one in the middle of the engine's turn.
@@ -115,7 +115,9 @@ def _log_warnings() -> None:
     logging.getLogger("faucet_tui.engine.dead_letters").setLevel(logging.ERROR)
 
 
-def _print(found: Listing | Replayed, lines: Iterator[str], as_json: bool, *, aside: bool = False) -> None:
+def _print(
+    found: DeadLetterListing | ReplayResult, lines: Iterator[str], as_json: bool, *, aside: bool = False
+) -> None:
     for note in found.notes:
         print("warning:", printable(note), file=sys.stderr)
     if as_json:
@@ -124,7 +126,7 @@ def _print(found: Listing | Replayed, lines: Iterator[str], as_json: bool, *, as
         print(*map(printable, lines), sep="\n", file=sys.stderr if aside else sys.stdout)
 
 
-def _listed(found: Listing, *, several_rows: bool, picked: bool) -> Iterator[str]:
+def _listed(found: DeadLetterListing, *, several_rows: bool, picked: bool) -> Iterator[str]:
     for letter in found.letters:
         where = [letter.row] * several_rows + [letter.partition or ""]
         yield "  ".join([letter.id, _when(letter), f"{letter.state:8}", letter.reason, *where]).rstrip()
@@ -145,14 +147,14 @@ def _listed(found: Listing, *, several_rows: bool, picked: bool) -> Iterator[str
     )
 
 
-def _when(letter: Letter) -> str:
+def _when(letter: DeadLetter) -> str:
     try:
         return f"{datetime.fromtimestamp(letter.ts_ms // 1000, UTC):%Y-%m-%dT%H:%M:%SZ}"
     except (ValueError, OverflowError, OSError):
         return str(letter.ts_ms)
 
 
-def _told(outcome: Replayed) -> Iterator[str]:
+def _told(outcome: ReplayResult) -> Iterator[str]:
     for failure in outcome.failures[:_MOST_FAILURES]:
         yield f"{failure.id}  {failure.error}"
     if len(outcome.failures) > _MOST_FAILURES:

@@ -36,12 +36,12 @@ def command(
     import msgspec
 
     from faucet_tui.worker.host import leave
-    from faucet_tui.worker.inspection.doctor import examine
+    from faucet_tui.worker.inspection.doctor import run_checks
 
     loaded = config_to_inspect(config, choices, row, for_console)
     # What matters becomes a check. A driver's own log lines would not be scrubbed.
     logging.getLogger().addHandler(logging.NullHandler())
-    checks = examine(loaded)
+    checks = run_checks(loaded)
     failed = any(check.outcome == "failed" for check in checks)
     if for_console:
         print(msgspec.json.encode(checks).decode())

@@ -9,7 +9,7 @@ from faucet_tui import __version__
 from faucet_tui.cli.completion import complete_configs
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.resources import load
-from faucet_tui.core.startup import stay_lean
+from faucet_tui.core.startup import configure_process
 from faucet_tui.core.text import printable
 
 _COMMANDS = (
@@ -33,7 +33,7 @@ def _root(
 
 
 def main() -> None:
-    stay_lean()
+    configure_process()
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_root)
     for name in [name for name in _COMMANDS if [name] == sys.argv[1:2]] or _COMMANDS:

@@ -21,7 +21,7 @@ from faucet_tui.cli.options import (
 )
 from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.durations import format_duration
-from faucet_tui.core.startup import tune_for_moving_rows
+from faucet_tui.core.startup import tune_for_throughput
 from faucet_tui.core.text import counted, printable, shorten
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def command(
     choices: Choices,
 ) -> None:
     """Run the pipeline until its source ends or it is stopped."""
-    tune_for_moving_rows()
+    tune_for_throughput()
     from dataclasses import replace
 
     from faucet_tui.config import selection

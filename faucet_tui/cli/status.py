@@ -12,10 +12,10 @@ from faucet_tui.control.messages import (
     Progress,
     RowProgress,
     RunSnapshot,
-    false_start,
+    failed_to_start,
 )
 from faucet_tui.control.records import files_of_runs
-from faucet_tui.control.runs import list_runs, look
+from faucet_tui.control.runs import get_snapshot, list_runs
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.sizes import format_size
@@ -44,7 +44,7 @@ def command(
     """Show this config's runs, live ones first."""
     path = config_of_runs(config)
     if run_id is not None:
-        _print_one(look(path, _whole_id(path, run_id)), as_json)
+        _print_one(get_snapshot(path, _whole_id(path, run_id)), as_json)
         return
     runs = list_runs(path)
     if as_json:
@@ -52,7 +52,7 @@ def command(
     elif not runs:
         print(printable(f"{path} has not run yet."))
     else:
-        last_begun = next((run for run in runs if not false_start(run)), None)
+        last_begun = next((run for run in runs if not failed_to_start(run)), None)
         for place, run in enumerate(runs):
             detailed = run.progress.live or place == 0 or run is last_begun
             if detailed or place < _SHOWN_RUNS:

@@ -8,7 +8,7 @@ import typer
 
 from faucet_tui.cli.options import ConfigArgument, config_of_runs
 from faucet_tui.cli.stop import drain
-from faucet_tui.control.messages import RunSnapshot, Steer
+from faucet_tui.control.messages import RunSnapshot, SteerBackfill
 from faucet_tui.control.runs import list_runs, send
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import printable
@@ -28,13 +28,13 @@ IdOption = Annotated[
 @command.command()
 def pause(config: ConfigArgument = None, ledger_id: IdOption = None) -> None:
     """Start no more units. Those that run will finish."""
-    _steer(config, ledger_id, Steer("pause"))
+    _steer(config, ledger_id, SteerBackfill("pause"))
 
 
 @command.command()
 def resume(config: ConfigArgument = None, ledger_id: IdOption = None) -> None:
     """Start units again, after a pause."""
-    _steer(config, ledger_id, Steer("resume"))
+    _steer(config, ledger_id, SteerBackfill("resume"))
 
 
 @command.command()
@@ -53,7 +53,7 @@ def retry(
     ledger_id: IdOption = None,
 ) -> None:
     """Run the failed units again, ahead of those that wait."""
-    _steer(config, ledger_id, Steer("retry", unit=unit))
+    _steer(config, ledger_id, SteerBackfill("retry", unit=unit))
 
 
 @command.command()
@@ -64,10 +64,10 @@ def concurrency(
     ledger_id: IdOption = None,
 ) -> None:
     """Raise or lower the concurrency. No running unit is ended."""
-    _steer(config, ledger_id, Steer("concurrency", concurrency=count))
+    _steer(config, ledger_id, SteerBackfill("concurrency", concurrency=count))
 
 
-def _steer(config: Path | None, ledger_id: str | None, order: Steer) -> None:
+def _steer(config: Path | None, ledger_id: str | None, order: SteerBackfill) -> None:
     path = config_of_runs(config)
     print(printable(send(path, _chosen(path, ledger_id).id, order)))
 

@@ -6,7 +6,7 @@ import typer
 
 from faucet_tui.cli.options import ConfigArgument, config_of_runs
 from faucet_tui.control.messages import RunSnapshot, Stop
-from faucet_tui.control.runs import list_runs, look, send
+from faucet_tui.control.runs import get_snapshot, list_runs, send
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import counted, printable
 
@@ -38,13 +38,13 @@ def _tell(config: Path, run: RunSnapshot) -> bool:
     try:
         send(config, run.id, Stop())
     except FaucetError as error:
-        if look(config, run.id).progress.live:
+        if get_snapshot(config, run.id).progress.live:
             print(printable(f"error: {error}"), file=sys.stderr)
             return False
     return True
 
 
 def _wait_for_end(config: Path, run: RunSnapshot) -> RunSnapshot:
-    while (run := look(config, run.id)).progress.live:
+    while (run := get_snapshot(config, run.id)).progress.live:
         time.sleep(0.05)
     return run

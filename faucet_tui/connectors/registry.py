@@ -5,7 +5,7 @@ from importlib.metadata import entry_points
 from typing import Literal
 
 from faucet_tui.core.resources import load
-from faucet_tui.core.startup import allow_everything
+from faucet_tui.core.startup import unblock_imports
 from faucet_tui.data.configs import ConnectorConfig
 
 Role = Literal["source", "sink"]
@@ -28,7 +28,7 @@ def config_model(role: Role, type_name: str) -> type[ConnectorConfig] | None:
         package = _PACKAGES.get(type_name, type_name)
         reference = f"faucet_tui.connectors.{package}.config:{type_name.title()}{role.title()}Config"
     elif type_name in _installed(role):
-        allow_everything()
+        unblock_imports()
         reference = _installed(role)[type_name]
     else:
         return None

@@ -31,7 +31,7 @@ from faucet_tui.console.run_watcher import RunsSeen, RunsUnreadable, RunWatcher
 from faucet_tui.console.startup.new_config import start_out
 from faucet_tui.console.status_bars import DRIFTED, RESTARTING, STARTING, Footer, Header, facts
 from faucet_tui.console.themes import Themes
-from faucet_tui.control.messages import went_wrong
+from faucet_tui.control.messages import ended_badly
 from faucet_tui.core.text import shorten
 
 
@@ -188,7 +188,7 @@ class Console(ThemedApp):
         if live := self.watcher.live:
             return "Monitor" if any(run.kind == "run" for run in live) else "Backfill"
         last = self.watcher.usual
-        return "Monitor" if last and went_wrong(last) else None
+        return "Monitor" if last and ended_badly(last) else None
 
     def _announce(self, alert: Alert) -> None:
         shown = self.watcher.monitored

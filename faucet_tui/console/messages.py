@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from textual.message import Message
 
-from faucet_tui.control.messages import Repair, RunKind, Steer
+from faucet_tui.control.messages import Repair, RunKind, SteerBackfill
 
 
 @dataclass
@@ -28,7 +28,7 @@ class SteerRequested(Message):
     """Tell a live backfill something."""
 
     run_id: str
-    command: Steer
+    command: SteerBackfill
 
 
 @dataclass

@@ -8,7 +8,7 @@ from textual.notifications import SeverityLevel
 
 from faucet_tui.console.escaping import literal
 from faucet_tui.console.status_bars import Fact, live_partitions, run_facts
-from faucet_tui.control.messages import RunSnapshot, false_start, went_wrong
+from faucet_tui.control.messages import RunSnapshot, ended_badly, failed_to_start
 from faucet_tui.core.text import counted, shorten
 
 TOGETHER_S = 30.0
@@ -71,7 +71,7 @@ class Alerts:
 
     def _end(self, run: RunSnapshot, launched_here: bool) -> Iterator[Alert]:
         progress = run.progress
-        if false_start(run):
+        if failed_to_start(run):
             repeated = self._false_start.get(run.kind) == progress.error
             self._false_start[run.kind] = progress.error
             # A refusal of the user's own launch is put to them as a question.
@@ -79,7 +79,7 @@ class Alerts:
                 yield Alert(run, f"The {run.kind} did not start", progress.error or "")
             return
         self._false_start.pop(run.kind, None)
-        if went_wrong(run):
+        if ended_badly(run):
             yield Alert(run, f"The {run.kind} {progress.state}", progress.error or _left_undone(run))
         elif progress.backfill and progress.state == "completed":
             done = counted(len(progress.backfill.states), "window")

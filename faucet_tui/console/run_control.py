@@ -17,7 +17,15 @@ from faucet_tui.console.escaping import literal
 from faucet_tui.console.palette import key_for
 from faucet_tui.console.run_watcher import RunWatcher
 from faucet_tui.control.launch import launch, output_path
-from faucet_tui.control.messages import Repair, RunKind, RunSnapshot, Steer, Stop, false_start, went_wrong
+from faucet_tui.control.messages import (
+    Repair,
+    RunKind,
+    RunSnapshot,
+    SteerBackfill,
+    Stop,
+    ended_badly,
+    failed_to_start,
+)
 from faucet_tui.control.runs import send
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.text import counted, shorten
@@ -82,7 +90,7 @@ class Commander:
         self._config = config
         self._steering = asyncio.Lock()
 
-    async def steer(self, run_id: str, command: Steer) -> None:
+    async def steer(self, run_id: str, command: SteerBackfill) -> None:
         async with self._steering:
             try:
                 await asyncio.to_thread(send, self._config, run_id, command)
@@ -281,9 +289,9 @@ class Exit:
 
     def awaited(self, ended: Sequence[RunSnapshot]) -> bool:
         """Whether these ends complete a "drain, then quit"."""
-        drained = [run for run in ended if not false_start(run) or not self._watcher.live]
+        drained = [run for run in ended if not failed_to_start(run) or not self._watcher.live]
         # Someone who asked to drain and quit must not leave believing that it went well.
-        if self._operator.restarting or any(map(went_wrong, drained)):
+        if self._operator.restarting or any(map(ended_badly, drained)):
             self._quit_when_drained = False
         if not (self._quit_when_drained and drained) or self._watcher.live:
             return False

@@ -13,7 +13,7 @@ from textual.message import Message
 
 from faucet_tui.console.history.current_runs import current_runs, to_monitor
 from faucet_tui.control.messages import RunSnapshot
-from faucet_tui.control.runs import NO_LOG, in_order, list_runs, look
+from faucet_tui.control.runs import NO_LOG, get_snapshot, list_runs, sort_runs
 from faucet_tui.core.errors import FaucetError, explain
 
 _LIVE_S = 0.25
@@ -65,11 +65,11 @@ class RunWatcher:
     @property
     def runs(self) -> list[RunSnapshot]:
         """Live ones first, then the last to end."""
-        return in_order(self._runs.values())
+        return sort_runs(self._runs.values())
 
     @property
     def live(self) -> list[RunSnapshot]:
-        return in_order(run for run in self._runs.values() if run.progress.live)
+        return sort_runs(run for run in self._runs.values() if run.progress.live)
 
     @property
     def current(self) -> list[RunSnapshot]:
@@ -151,7 +151,7 @@ class RunWatcher:
             asked[wanted.id] = self._log_needed(wanted)
         prompt = []
         for run_id in asked.keys() - self._questions.keys():
-            answer = asyncio.create_task(asyncio.to_thread(look, self._config, run_id, asked[run_id]))
+            answer = asyncio.create_task(asyncio.to_thread(get_snapshot, self._config, run_id, asked[run_id]))
             self._questions[run_id] = _Question(asked[run_id], answer)
             if self._runs[run_id].responding:
                 prompt.append(answer)

@@ -24,7 +24,7 @@ def command_line(command: str, flags: Sequence[str], config: Path, choices: Choi
     return [*program, *command.split(), *choices.flags(), *flags, "--", str(config)]
 
 
-def complaint(stderr: bytes) -> str:
+def error_message(stderr: bytes) -> str:
     return stderr.decode(errors="replace").strip().removeprefix("error: ")
 
 
@@ -64,4 +64,4 @@ async def ask(
     with suppress(msgspec.DecodeError):
         # The last line, since a stdout sink or a connector may have printed before it.
         return msgspec.json.decode(out.rstrip().rpartition(b"\n")[2], type=answer)
-    raise FaucetError(complaint(err) or f"{command} ended with status {child.returncode} and no answer")
+    raise FaucetError(error_message(err) or f"{command} ended with status {child.returncode} and no answer")

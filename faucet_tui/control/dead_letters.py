@@ -15,7 +15,7 @@ _Answer = TypeVar("_Answer")
 DEFAULT_LIMIT = 50
 
 
-class Letter(msgspec.Struct, frozen=True, kw_only=True):
+class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):
     """Its text is the user's own: make it printable before showing it."""
 
     id: str
@@ -34,21 +34,21 @@ class Letter(msgspec.Struct, frozen=True, kw_only=True):
     """Why its latest replay failed."""
 
 
-class Listing(msgspec.Struct):
+class DeadLetterListing(msgspec.Struct):
     total: int = 0
     replayed: int = 0
-    letters: list[Letter] = []
+    letters: list[DeadLetter] = []
     """The last ones written, oldest first."""
     notes: list[str] = []
 
 
-class Failure(msgspec.Struct, frozen=True):
+class ReplayFailure(msgspec.Struct, frozen=True):
     id: str
     row: str
     error: str
 
 
-class Replayed(msgspec.Struct):
+class ReplayResult(msgspec.Struct):
     """Of the letters that were picked. In a dry run, `replayed` counts those that would be sent."""
 
     dry_run: bool = False
@@ -56,25 +56,25 @@ class Replayed(msgspec.Struct):
     already_replayed: int = 0
     remaining: int = 0
     """Those that failed or were not reached, and those that took the place of one replayed in part."""
-    failures: list[Failure] = []
+    failures: list[ReplayFailure] = []
     error: str | None = None
     """What ended it early."""
     notes: list[str] = []
 
 
-async def list_letters(
+async def list_dead_letters(
     config: Path, choices: Choices, row: str | None = None, *, limit: int = DEFAULT_LIMIT
-) -> Listing:
+) -> DeadLetterListing:
     """Raises FaucetError."""
-    return await _ask(Listing, "dlq list", [f"--limit={limit}"], config, choices, row)
+    return await _ask(DeadLetterListing, "dlq list", [f"--limit={limit}"], config, choices, row)
 
 
 async def replay(
     config: Path, choices: Choices, row: str | None = None, *, ids: Sequence[str] = (), dry_run: bool = False
-) -> Replayed:
+) -> ReplayResult:
     """Raises FaucetError if it is refused. Cancelling it drains the replay."""
     flags = [*(f"--id={each}" for each in ids), *(["--dry-run"] if dry_run else [])]
-    return await _ask(Replayed, "dlq replay", flags, config, choices, row)
+    return await _ask(ReplayResult, "dlq replay", flags, config, choices, row)
 
 
 async def _ask(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
-from faucet_tui.control.child import command_line, complaint
+from faucet_tui.control.child import command_line, error_message
 from faucet_tui.control.messages import RunKind
 from faucet_tui.control.records import RUN_ID_VARIABLE, RunFiles, new_run_id
 from faucet_tui.core.errors import FaucetError, explain
@@ -40,7 +40,7 @@ def launch(config: Path, kind: RunKind, flags: Sequence[str] = (), choices: Choi
         if files.path("json").exists():
             return files.id
         if ended:
-            words = complaint(files.path("err").read_bytes())
+            words = error_message(files.path("err").read_bytes())
             files.path("err").unlink()
             files.path("out").unlink()
             raise FaucetError(words or f"the worker ended at once, with status {worker.returncode}")

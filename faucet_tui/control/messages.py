@@ -17,7 +17,7 @@ UnitState = Literal["queued", "running", "done", "failed", "partial"]
 
 _LIVE = ("starting", "running", "draining")
 
-UNIT_LETTERS: dict[UnitState, str] = {
+UNIT_STATE_CODES: dict[UnitState, str] = {
     "queued": "q",
     "running": "r",
     "done": "d",
@@ -26,7 +26,7 @@ UNIT_LETTERS: dict[UnitState, str] = {
 }
 
 
-BATCH_LETTERS = {"written": "w", "in_flight": "i", "retrying": "r", "failed": "f", "queued": "q"}
+BATCH_STATE_CODES = {"written": "w", "in_flight": "i", "retrying": "r", "failed": "f", "queued": "q"}
 
 
 class Blocker(Struct, kw_only=True):
@@ -65,7 +65,7 @@ class PartitionSnapshot(Struct, kw_only=True, gc=False):
     """Rows written a second, lately."""
     row: str = "row-0"
     batches: str = ""
-    """One of BATCH_LETTERS for each of its oldest pending batches, oldest first."""
+    """One of BATCH_STATE_CODES for each of its oldest pending batches, oldest first."""
     paused: bool = False
     """Also while its state says something more urgent."""
 
@@ -73,7 +73,7 @@ class PartitionSnapshot(Struct, kw_only=True, gc=False):
 DURATION_BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0)
 
 
-class StageEffort(Struct, kw_only=True):
+class StageStats(Struct, kw_only=True):
     durations: list[int]
     """How many calls that succeeded took up to each of DURATION_BOUNDS seconds; then how many took longer."""
     seconds: float = 0.0
@@ -102,7 +102,7 @@ class RowProgress(Struct, kw_only=True):
     error: str | None = None
     rewind_hint: str | None = None
     """What a rewind may name, in words. None where it cannot be rewound."""
-    effort: dict[Stage, StageEffort] = {}
+    effort: dict[Stage, StageStats] = {}
     reason: str | None = None
     """Why it is queued, or was skipped."""
     described: tuple[str, str] | None = None
@@ -122,7 +122,7 @@ class BackfillSnapshot(Struct, kw_only=True):
     ledger_id: str
     """Where the ledger keeps this backfill's plan and each unit's details."""
     states: str
-    """One of UNIT_LETTERS for each unit, in the plan's order."""
+    """One of UNIT_STATE_CODES for each unit, in the plan's order."""
     concurrency: int
     eta_s: float | None = None
     skipped: int = 0
@@ -135,7 +135,7 @@ class BackfillSnapshot(Struct, kw_only=True):
 
     @property
     def counts(self) -> dict[UnitState, int]:
-        return {state: self.states.count(letter) for state, letter in UNIT_LETTERS.items()}
+        return {state: self.states.count(letter) for state, letter in UNIT_STATE_CODES.items()}
 
 
 class Progress(Struct, kw_only=True):
@@ -184,7 +184,7 @@ class LogLine(Struct):
     message: str
 
 
-class Repaired(Struct):
+class RepairEntry(Struct):
     at: float
     message: str
 
@@ -202,7 +202,7 @@ class RunSnapshot(Struct, kw_only=True):
     progress: Progress
     log: list[LogLine] = []
     """The latest lines after the one that was asked for."""
-    repairs: list[Repaired] = []
+    repairs: list[RepairEntry] = []
     """The latest of what operators have done to it, oldest first."""
     responding: bool = True
     """False when the process lives but does not answer, so that this is an old snapshot."""
@@ -212,7 +212,7 @@ class RunSnapshot(Struct, kw_only=True):
     """The effective config that it started with, by dotted key. Secrets are masked."""
 
 
-class Look(Struct, tag="look"):
+class GetSnapshot(Struct, tag="look"):
     """Ask for a snapshot."""
 
     log_after: int = 0
@@ -222,7 +222,7 @@ class Stop(Struct, tag="stop"):
     """Drain a run, or cancel a backfill."""
 
 
-class Steer(Struct, tag="steer"):
+class SteerBackfill(Struct, tag="steer"):
     """Change the course of a live backfill."""
 
     action: Literal["pause", "resume", "concurrency", "retry"]
@@ -242,7 +242,7 @@ class Repair(Struct, tag="repair"):
     """Needed only where several rows have a partition of this id."""
 
 
-Command = Look | Stop | Steer | Repair
+Command = GetSnapshot | Stop | SteerBackfill | Repair
 
 
 class Reply(Struct, kw_only=True):
@@ -252,14 +252,14 @@ class Reply(Struct, kw_only=True):
     error: str | None = None
 
 
-def went_wrong(run: RunSnapshot) -> bool:
+def ended_badly(run: RunSnapshot) -> bool:
     progress = run.progress
     lost_windows = progress.backfill and progress.backfill.counts["failed"]
     harmed = progress.state in ("failed", "crashed") or progress.error or progress.abandoned_batches
     return not progress.live and bool(harmed or lost_windows)
 
 
-def false_start(run: RunSnapshot) -> bool:
+def failed_to_start(run: RunSnapshot) -> bool:
     """It was refused, or failed before it reached any data. A scheduler makes these by the hundred."""
     progress = run.progress
     if progress.state != "failed":

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from faucet_tui.control.messages import LogLine, RunSnapshot, false_start, went_wrong
+from faucet_tui.control.messages import LogLine, RunSnapshot, ended_badly, failed_to_start
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.files import write_atomically
 from faucet_tui.core.folders import state_folder
@@ -112,16 +112,16 @@ class _Ended:
     size: int
     socket: str | None = None
     failed: bool = False
-    false_start: bool = False
+    failed_to_start: bool = False
 
 
 def prune(config: Path) -> None:
     """Each sort of run has its own allowance, so that no crowd of one pushes out another."""
     ended = [run for files in files_of_runs(config) if not files.alive and (run := _ended(files))]
     ended.sort(key=lambda run: run.at, reverse=True)
-    runs = [run for run in ended if not run.false_start]
+    runs = [run for run in ended if not run.failed_to_start]
     failures = [run for run in runs if run.failed]
-    false_starts = [run for run in ended if run.false_start]
+    false_starts = [run for run in ended if run.failed_to_start]
     allowed = {*runs[:KEPT_RUNS], *failures[:KEPT_FAILURES], *false_starts[:KEPT_FALSE_STARTS]}
     always = {*runs[:1], *failures[:1], *false_starts[:1]}
     room = KEPT_BYTES - sum(run.size for run in always)
@@ -142,7 +142,7 @@ def _ended(files: RunFiles) -> _Ended | None:
         return None
     run = record.snapshot
     crashed = run.progress.live
-    return _Ended(files, run.taken_at, size, record.socket, crashed or went_wrong(run), false_start(run))
+    return _Ended(files, run.taken_at, size, record.socket, crashed or ended_badly(run), failed_to_start(run))
 
 
 def _forget(run: _Ended) -> None:

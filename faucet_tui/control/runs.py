@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from faucet_tui.control.messages import UNIT_LETTERS, Command, Look, Repair, Reply, RunSnapshot
+from faucet_tui.control.messages import UNIT_STATE_CODES, Command, GetSnapshot, Repair, Reply, RunSnapshot
 from faucet_tui.control.records import UNDECODABLE, Record, RunFiles, files_of_runs
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.sizes import MIB, format_size
@@ -26,16 +26,16 @@ def list_runs(config: Path, *, ask: bool = True, brief: bool = False) -> list[Ru
     With `brief`, an ended run has one partition at most, and is not read anew each time.
     """
     found = (_snapshot(files, NO_LOG, ask=ask, brief=brief) for files in files_of_runs(config))
-    return in_order(filter(None, found))
+    return sort_runs(filter(None, found))
 
 
-def in_order(runs: Iterable[RunSnapshot]) -> list[RunSnapshot]:
+def sort_runs(runs: Iterable[RunSnapshot]) -> list[RunSnapshot]:
     """Live ones first, then the last to end."""
     # By its end: a long run matters more than a second one that it turned away meanwhile.
     return sorted(runs, key=lambda run: (0, -run.started_at) if run.progress.live else (1, -run.taken_at))
 
 
-def look(config: Path, run_id: str, log_after: int = 0) -> RunSnapshot:
+def get_snapshot(config: Path, run_id: str, log_after: int = 0) -> RunSnapshot:
     if run := _snapshot(RunFiles.of(config, run_id), log_after):
         return run
     raise FaucetError(f"there is no record of run {run_id}")
@@ -67,7 +67,7 @@ def _snapshot(
         if not ask:
             return record.snapshot
         try:
-            if answer := _ask(record, Look(log_after)).snapshot:
+            if answer := _ask(record, GetSnapshot(log_after)).snapshot:
                 return answer
         except (OSError, FaucetError):
             pass
@@ -86,7 +86,7 @@ def _snapshot(
 def _crashed(run: RunSnapshot) -> RunSnapshot:
     backfill = run.progress.backfill
     if backfill:
-        states = backfill.states.replace(UNIT_LETTERS["running"], UNIT_LETTERS["queued"])
+        states = backfill.states.replace(UNIT_STATE_CODES["running"], UNIT_STATE_CODES["queued"])
         backfill = replace(backfill, states=states, eta_s=None, paused=False)
     again = "resume it" if run.kind == "backfill" else "run it again"
     error = f"process {run.pid} died without a word, as when it is killed; no row is lost if you {again}"

@@ -32,7 +32,7 @@ class _AsIfAbsent:
 _FINDER = _AsIfAbsent()
 
 
-def stay_lean() -> None:
+def configure_process() -> None:
     """Call first thing in a process."""
     # Arrow's own allocator keeps a third more memory, and is no faster on batches of this size.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
@@ -41,13 +41,13 @@ def stay_lean() -> None:
     sys.meta_path.insert(0, _FINDER)
 
 
-def allow_everything() -> None:
+def unblock_imports() -> None:
     """Call before loading code that is not ours, which may want them."""
     with suppress(ValueError):
         sys.meta_path.remove(_FINDER)
 
 
-def tune_for_moving_rows() -> None:
+def tune_for_throughput() -> None:
     """Call once, before the heavy imports."""
     _reuse_freed_memory()
     gc.disable()

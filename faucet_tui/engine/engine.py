@@ -15,7 +15,7 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from faucet_tui.config.models.pipeline import Pipeline
-from faucet_tui.control.messages import DURATION_BOUNDS, Progress, Repair, Stage, StageEffort
+from faucet_tui.control.messages import DURATION_BOUNDS, Progress, Repair, Stage, StageStats
 from faucet_tui.core.errors import FaucetError, TransientError, explain
 from faucet_tui.core.resources import load
 from faucet_tui.data.batch import Batch
@@ -55,7 +55,7 @@ class DiscardingSink(Sink[int]):
 class Effort:
     def __init__(self, workers: int, now: float) -> None:
         self._workers = workers
-        self._counted = StageEffort(durations=[0] * (len(DURATION_BOUNDS) + 1))
+        self._counted = StageStats(durations=[0] * (len(DURATION_BOUNDS) + 1))
         self._began = self._weighed_at = now
 
     def start(self, now: float) -> None:
@@ -74,7 +74,7 @@ class Effort:
             counted.seconds += seconds
             counted.durations[bisect_left(DURATION_BOUNDS, seconds)] += 1
 
-    def report(self, now: float) -> StageEffort:
+    def report(self, now: float) -> StageStats:
         self._weigh(now)
         # Early in a run the average has had little time to rise from nothing.
         risen = -math.expm1((self._began - now) / _MEMORY)

@@ -4,7 +4,7 @@ import time
 from itertools import islice
 
 from faucet_tui.control.messages import (
-    BATCH_LETTERS,
+    BATCH_STATE_CODES,
     Blocker,
     PartitionSnapshot,
     PartitionState,
@@ -12,7 +12,7 @@ from faucet_tui.control.messages import (
     RowProgress,
     RunState,
     Stage,
-    StageEffort,
+    StageStats,
 )
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, shorten
@@ -25,7 +25,7 @@ _RECORD_CHARACTERS = 2000
 _SHOWN_BATCHES = 64
 
 
-def report(flow: Flow, now: float, effort: dict[Stage, StageEffort]) -> Progress:
+def report(flow: Flow, now: float, effort: dict[Stage, StageStats]) -> Progress:
     board, last_commit = flow.board, flow.committing.last_at
     live = flow.phase is not Phase.ENDED
     pipeline = flow.pipeline
@@ -112,12 +112,12 @@ def _partition(flow: Flow, partition: Partition, now: float) -> PartitionSnapsho
 
 def _letter(flow: Flow, pending: Pending) -> str:
     if pending.written:
-        return BATCH_LETTERS["written"]
+        return BATCH_STATE_CODES["written"]
     if pending in pending.partition.failed:
-        return BATCH_LETTERS["failed"]
+        return BATCH_STATE_CODES["failed"]
     if pending in pending.partition.retrying:
-        return BATCH_LETTERS["retrying"]
-    return BATCH_LETTERS["in_flight" if flow.writing.holds(pending) else "queued"]
+        return BATCH_STATE_CODES["retrying"]
+    return BATCH_STATE_CODES["in_flight" if flow.writing.holds(pending) else "queued"]
 
 
 def _partition_state(flow: Flow, partition: Partition, now: float) -> PartitionState:

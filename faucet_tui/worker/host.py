@@ -19,14 +19,14 @@ from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.config.models.settings import Address
 from faucet_tui.control.messages import (
     Command,
-    Look,
+    GetSnapshot,
     Progress,
     Repair,
-    Repaired,
+    RepairEntry,
     Reply,
     RunKind,
     RunSnapshot,
-    Steer,
+    SteerBackfill,
     Stop,
 )
 from faucet_tui.control.records import RUN_ID_VARIABLE, new_run_id
@@ -104,7 +104,7 @@ class Work(Protocol):
     def stop(self) -> None:
         """Comes from another thread, possibly before `run` or more than once."""
 
-    def obey(self, command: Steer | Repair) -> str:
+    def obey(self, command: SteerBackfill | Repair) -> str:
         """What was done, in words. Comes from another thread, at any time. A FaucetError refuses it."""
 
     def progress(self) -> Progress: ...
@@ -147,7 +147,7 @@ class _Host:
         self._pipeline = pipeline
         self._outcome: Progress | None = None
         self._units: str | None = None
-        self._repairs: deque[Repaired] = deque(maxlen=_KEPT_REPAIRS)
+        self._repairs: deque[RepairEntry] = deque(maxlen=_KEPT_REPAIRS)
         self._ended = threading.Event()
         self._signals: list[tuple[signal.Signals, float]] = []
         self._terminal = Terminal(silent=launched_as is not None, bar=bar)
@@ -248,7 +248,7 @@ class _Host:
         )
 
     def _answer(self, command: Command) -> Reply:
-        if isinstance(command, Look):
+        if isinstance(command, GetSnapshot):
             return Reply(snapshot=self._snapshot(command.log_after))
         if isinstance(command, Stop):
             self._stop("a stop command")
@@ -256,7 +256,7 @@ class _Host:
         done = scrub(self._work.obey(command))
         if isinstance(command, Repair):
             log.info("by an operator: %s", done)
-            self._repairs.append(Repaired(time.time(), done))
+            self._repairs.append(RepairEntry(time.time(), done))
         return Reply(message=done)
 
     def _stop(self, cause: str) -> None:

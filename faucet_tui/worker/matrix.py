@@ -13,11 +13,11 @@ from msgspec.structs import replace as replace_fields
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.loader import Loaded
 from faucet_tui.config.models.pipeline import Pipeline
-from faucet_tui.control.messages import PartitionSnapshot, Progress, Repair, RunState, Steer
+from faucet_tui.control.messages import PartitionSnapshot, Progress, Repair, RunState, SteerBackfill
 from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.core.text import counted
 from faucet_tui.state.config import FileStateConfig
-from faucet_tui.worker.row_run import LiveRun, RowRun
+from faucet_tui.worker.row_run import PipelineRun, RowRun
 from faucet_tui.worker.run_log import about_row
 
 log = logging.getLogger(__name__)
@@ -118,7 +118,9 @@ class Matrix:
         self._rows = {
             pipeline.row: RowRun(
                 pipeline,
-                LiveRun(_with_share(pipeline, self._at_once), restart=restart, allow_changed=allow_changed),
+                PipelineRun(
+                    _with_share(pipeline, self._at_once), restart=restart, allow_changed=allow_changed
+                ),
             )
             for pipeline in pipelines
         }
@@ -145,8 +147,8 @@ class Matrix:
     def stop(self) -> None:
         self._drain("the run was stopped first")
 
-    def obey(self, command: Steer | Repair) -> str:
-        if isinstance(command, Steer):
+    def obey(self, command: SteerBackfill | Repair) -> str:
+        if isinstance(command, SteerBackfill):
             raise FaucetError(f"only a backfill can be steered, and this is a run of {self._name}")
         rows = [row for row in self._rows.values() if command.row in (None, row.id)]
         if len(rows) > 1:

@@ -16,7 +16,7 @@ from faucet_tui.control.messages import (
     RunSnapshot,
     RunState,
     Stage,
-    StageEffort,
+    StageStats,
 )
 
 _PER_PARTITION: dict[str, tuple[str, Callable[[PartitionSnapshot], float | None]]] = {
@@ -66,7 +66,7 @@ class _Families:
             family = self._family(CounterMetricFamily, name, meaning)
             family.add_sample(f"faucet_{name}_total", self._with(labels), value)
 
-    def histogram(self, name: str, meaning: str, effort: StageEffort, **labels: str) -> None:
+    def histogram(self, name: str, meaning: str, effort: StageStats, **labels: str) -> None:
         family, labels = self._family(HistogramMetricFamily, name, meaning), self._with(labels)
         for bound, count in zip((*DURATION_BOUNDS, "+Inf"), accumulate(effort.durations), strict=True):
             family.add_sample(f"faucet_{name}_bucket", {**labels, "le": str(bound)}, count)

@@ -77,7 +77,7 @@ def outside_its_group(pipeline: Pipeline, positions: Positions, *, restart: bool
 # One row of a `run`: the engine, on the row's saved positions and under its lock (rules 7 and 10).
 
 
-class LiveRun:
+class PipelineRun:
     def __init__(self, pipeline: Pipeline, *, restart: bool = False, allow_changed: bool = False) -> None:
         self._pipeline = pipeline
         self._restart = restart
@@ -178,7 +178,7 @@ def _taken(pipeline: Pipeline) -> RefusedError:
 
 
 class RowRun:
-    def __init__(self, pipeline: Pipeline, work: LiveRun) -> None:
+    def __init__(self, pipeline: Pipeline, work: PipelineRun) -> None:
         self.id = pipeline.row
         self.pipeline = pipeline
         self.work = work

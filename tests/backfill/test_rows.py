@@ -8,7 +8,7 @@ import pytest
 from faucet_tui.backfill.plan.planner import Request, aimed, make_plan
 from faucet_tui.backfill.plan.saved import plan_for, reading_ledger
 from faucet_tui.backfill.run.admission import check
-from faucet_tui.backfill.run.executor import Recipe
+from faucet_tui.backfill.run.executor import ConfigSnapshot
 from faucet_tui.config.loader import require_config
 from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.errors import FaucetError
@@ -85,7 +85,7 @@ def test_a_unit_loads_every_file_as_it_was_at_the_launch():
     base = configure().rename("base.json")
     CONFIG.write_text('{"extends": "base.json"}')
     launched = require_config(CONFIG, Choices()).row("row-0", "staging")
-    recipe = Recipe.of(launched)
+    recipe = ConfigSnapshot.of(launched)
     base.write_text("{ half an edit")
     assert recipe.load().fingerprint == launched.fingerprint
 

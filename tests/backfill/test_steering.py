@@ -12,7 +12,7 @@ from faucet_tui.backfill.run.executor import Report
 from faucet_tui.backfill.run.pool import ProcessPool
 from faucet_tui.backfill.run.summary import of_launch
 from faucet_tui.config.loader import require_config
-from faucet_tui.control.messages import Progress, RowProgress, RunSnapshot, StageEffort, Steer
+from faucet_tui.control.messages import Progress, RowProgress, RunSnapshot, StageStats, SteerBackfill
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.worker.metrics import RunCollector
 from tests.support.coordinating import DONE, TEN_DAYS, Scripted, coordinator_for, finish, stored
@@ -52,45 +52,45 @@ def begin(in_background):
 
 def test_a_pause_lets_running_units_finish_and_starts_none_until_a_resume(begin):
     coordinator, executor, result = begin([], "rrqqqqqqqq")
-    assert coordinator.obey(Steer("pause")) == "paused; 2 running units will finish"
+    assert coordinator.obey(SteerBackfill("pause")) == "paused; 2 running units will finish"
     executor.end(DONE)
     executor.end(DONE)
     reach(coordinator, executor, "ddqqqqqqqq")
     assert (coordinator.progress().backfill.paused, result.done()) == (True, False)
-    coordinator.obey(Steer("resume"))
+    coordinator.obey(SteerBackfill("resume"))
     reach(coordinator, executor, "ddrrqqqqqq")
     assert not coordinator.progress().backfill.paused
 
 
 def test_a_paused_backfill_can_be_cancelled_and_then_takes_no_command(begin):
     coordinator, _, result = begin([], "rrqqqqqqqq")
-    coordinator.obey(Steer("pause"))
+    coordinator.obey(SteerBackfill("pause"))
     coordinator.stop()
     with pytest.raises(FaucetError, match="--resume"):
-        coordinator.obey(Steer("resume"))
+        coordinator.obey(SteerBackfill("resume"))
     assert (result.result().state, result.result().backfill.paused) == ("stopped", False)
 
 
 def test_raising_concurrency_starts_units_and_lowering_it_ends_none(begin):
     coordinator, executor, _ = begin([], "rrqqqqqqqq")
-    coordinator.obey(Steer("concurrency", concurrency=3))
+    coordinator.obey(SteerBackfill("concurrency", concurrency=3))
     reach(coordinator, executor, "rrrqqqqqqq")
-    coordinator.obey(Steer("concurrency", concurrency=1))
+    coordinator.obey(SteerBackfill("concurrency", concurrency=1))
     for states in ("drrqqqqqqq", "ddrqqqqqqq", "dddrqqqqqq"):
         executor.end(DONE)
         reach(coordinator, executor, states)
     for count in (0, None, 10**9):
         with pytest.raises(FaucetError, match="out of range"):
-            coordinator.obey(Steer("concurrency", concurrency=count))
+            coordinator.obey(SteerBackfill("concurrency", concurrency=count))
     assert coordinator.progress().backfill.concurrency == 1
 
 
 def test_retried_units_go_first_and_count_once(begin):
     coordinator, executor, result = begin([failure()] * 3 + [DONE] * 4, "fffddddrrq")
-    coordinator.obey(Steer("retry", unit="20260502T000000Z"))
+    coordinator.obey(SteerBackfill("retry", unit="20260502T000000Z"))
     executor.end(DONE)
     reach(coordinator, executor, "frfdddddrq")
-    assert coordinator.obey(Steer("retry")) == "2 failed units will run again next"
+    assert coordinator.obey(SteerBackfill("retry")) == "2 failed units will run again next"
     for _ in range(5):
         wait_until(lambda: executor.running)
         executor.end(DONE)
@@ -102,7 +102,7 @@ def test_retried_units_go_first_and_count_once(begin):
 
 def test_a_retry_that_never_began_leaves_its_unit_failed(begin):
     coordinator, _, result = begin([failure()], "frrqqqqqqq")
-    coordinator.obey(Steer("retry"))
+    coordinator.obey(SteerBackfill("retry"))
     coordinator.stop()
     assert result.result().backfill.states == "fqqqqqqqqq"
     assert counts_in_json(coordinator) == (0, 1, 3)
@@ -119,7 +119,7 @@ def test_a_retry_that_never_began_leaves_its_unit_failed(begin):
 def test_only_a_failed_unit_is_retried(begin, unit, told):
     coordinator, _, _ = begin([failure(), DONE], "fdrrqqqqqq")
     with pytest.raises(FaucetError, match=f"{told}.*; failed: 20260501T000000Z"):
-        coordinator.obey(Steer("retry", unit=unit))
+        coordinator.obey(SteerBackfill("retry", unit=unit))
 
 
 def test_newest_first(begin):
@@ -150,14 +150,14 @@ def test_a_halted_backfill_waits_for_running_units_and_a_retry_lifts_the_halt(be
         [failure()] * 10, "f" * 10 + "r" + "q" * 19, request=replace(MONTH, concurrency=2)
     )
     assert coordinator.progress().backfill.halted
-    coordinator.obey(Steer("retry"))
+    coordinator.obey(SteerBackfill("retry"))
     reach(coordinator, executor, "r" + "q" * 9 + "r" + "q" * 19)
     assert coordinator.progress().backfill.halted is None
 
 
 def test_metrics_sum_ended_and_running_units_and_leave_out_skipped_ones(begin):
     def worked(state, **more):
-        effort = StageEffort(durations=[2] + [0] * 8, seconds=0.5, in_flight=1, passing_errors=1)
+        effort = StageStats(durations=[2] + [0] * 8, seconds=0.5, in_flight=1, passing_errors=1)
         row = RowProgress(id="row-0", source="sqlite", sink="sqlite", state=state, effort={"write": effort})
         return Progress(state=state, rows_read=4, rows_written=3, rows=[row], **more)
 

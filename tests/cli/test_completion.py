@@ -8,7 +8,7 @@ from faucet_tui.cli import main
 
 @pytest.fixture
 def command(monkeypatch, capsys):
-    monkeypatch.setattr(main, "stay_lean", lambda: None)
+    monkeypatch.setattr(main, "configure_process", lambda: None)
 
     def run(*arguments, **variables):
         monkeypatch.setattr(sys, "argv", ["faucet-tui", *arguments])

@@ -7,7 +7,7 @@ from faucet_tui.backfill.plan.planner import Request, make_plan
 from faucet_tui.console.backfill.tab import BackfillTab
 from faucet_tui.console.status_bars import run_facts
 from faucet_tui.control.launch import launch
-from faucet_tui.control.messages import BackfillSnapshot, PartitionSnapshot, Steer
+from faucet_tui.control.messages import BackfillSnapshot, PartitionSnapshot, SteerBackfill
 from tests.support.backfill_tab import TEN_DAYS, config, record
 from tests.support.backfills import sql
 from tests.support.console import console
@@ -42,9 +42,9 @@ async def test_each_of_two_live_backfills_is_watched_opened_and_steered(monkeypa
             await until(pilot, lambda: len(app.requests) == 6)
             assert {request.run_id for request in app.requests} == {march.ledger_id}
             assert [request.command for request in app.requests if request.command.concurrency is None] == [
-                Steer("pause"),
-                Steer("retry", unit=march.units[1].id),
-                Steer("retry"),
+                SteerBackfill("pause"),
+                SteerBackfill("retry", unit=march.units[1].id),
+                SteerBackfill("retry"),
             ]
             assert [request.command.concurrency for request in app.requests[1:3]] == [3, 4]
             await pilot.press("right", "enter")
@@ -63,7 +63,7 @@ async def test_each_of_two_live_backfills_is_watched_opened_and_steered(monkeypa
                 await pilot.press("p")
                 assert (app.requests[-1].run_id, app.requests[-1].command) == (
                     april.ledger_id,
-                    Steer("resume"),
+                    SteerBackfill("resume"),
                 )
 
 

@@ -14,7 +14,7 @@ from faucet_tui.console.notifications import TOGETHER_S, Alerts, TerminalTitle, 
 from faucet_tui.console.run_watcher import RunsSeen, RunWatcher
 from faucet_tui.console.status_bars import facts
 from faucet_tui.control import runs
-from faucet_tui.control.messages import BackfillSnapshot, LogLine, PartitionSnapshot, Repaired, RowProgress
+from faucet_tui.control.messages import BackfillSnapshot, LogLine, PartitionSnapshot, RepairEntry, RowProgress
 from faucet_tui.control.records import RunFiles
 from faucet_tui.control.run_settings import recorded_settings
 from faucet_tui.core.locks import FileLock
@@ -40,7 +40,7 @@ async def test_the_morning_after_a_failure_behind_a_crowd_of_refusals(monkeypatc
     said = [("INFO", "t:1 began"), ("ERROR", "t:1: No Table"), ("WARNING", "t:12: no table")]
     log = [LogLine(number, 0, *each) for number, each in enumerate(said, 1)]
     failure = {"state": "failed", "error": f"disk full {HOSTILE}", "partitions": stalled("t:1")}
-    store("night", 100, log=log, repairs=[Repaired(99, "retried t:1")], **failure)
+    store("night", 100, log=log, repairs=[RepairEntry(99, "retried t:1")], **failure)
     for number in range(5):
         store(f"refused-{number}", 200 + number, partitions=stalled("t:1")[: number % 2], **REFUSED)
     async with console(path, size=(100, 30)) as user:

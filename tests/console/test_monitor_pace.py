@@ -4,14 +4,14 @@ import pytest
 from msgspec.structs import replace
 
 from faucet_tui.console.monitor.statistics import History, Lag, can_wait, lag_slope, outlook, verdict
-from faucet_tui.control.messages import PartitionSnapshot, RowProgress, StageEffort
+from faucet_tui.control.messages import PartitionSnapshot, RowProgress, StageStats
 from tests.support.tabs import run_snapshot
 
 GROWING = [10, 20, 30, 40, 50, 60]
 
 
 def watched(lags, state="running", config=None, **busy):
-    effort = {stage: StageEffort(durations=[], busy=share) for stage, share in busy.items()}
+    effort = {stage: StageStats(durations=[], busy=share) for stage, share in busy.items()}
     rows = [RowProgress(id="row-0", source="csv", sink="sqlite", state="running", effort=effort)]
     history = History()
     for second, lag in enumerate(lags, 1):

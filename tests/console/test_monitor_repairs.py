@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from faucet_tui.console.monitor.tab import MonitorTab
-from faucet_tui.control.messages import Blocker, PartitionSnapshot, Repair, Repaired, RowProgress
+from faucet_tui.control.messages import Blocker, PartitionSnapshot, Repair, RepairEntry, RowProgress
 from tests.support.tabs import Frame, line_with, run_snapshot, screen_text, until, words
 
 
@@ -57,7 +57,7 @@ async def test_each_key_sends_its_repair_and_those_that_skip_or_repeat_rows_ask_
         assert await sent(pilot, unlike, "4", "enter") == repairs("rewind", "a", to="4")
         assert await sent(pilot, unlike, "p") == repairs("pause", "a")
         paused = replace(
-            run(replace(stalled("a"), paused=True), stalled("b")), repairs=[Repaired(0, "a: paused by me")]
+            run(replace(stalled("a"), paused=True), stalled("b")), repairs=[RepairEntry(0, "a: paused by me")]
         )
         assert await sent(pilot, paused, "p") == repairs("resume", "a")
         await until(pilot, "paused by me")

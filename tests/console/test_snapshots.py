@@ -133,7 +133,7 @@ async def test_the_config_tab_with_an_error():
 async def test_the_monitor_with_a_stall(monkeypatch):
     run = stalled_run()
     monkeypatch.setattr(run_watcher, "list_runs", lambda *_, **__: [replace(run, log=[])])
-    monkeypatch.setattr(run_watcher, "look", lambda _, __, after=0: replace(run, log=run.log[after:]))
+    monkeypatch.setattr(run_watcher, "get_snapshot", lambda _, __, after=0: replace(run, log=run.log[after:]))
     async with console(write_config(CONFIG)) as user:
         await matches(user, "monitor")
 

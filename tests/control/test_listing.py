@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from faucet_tui.control.messages import PartitionSnapshot
 from faucet_tui.control.records import Record, RunFiles
-from faucet_tui.control.runs import list_runs, look
+from faucet_tui.control.runs import get_snapshot, list_runs
 from tests.support.tabs import run_snapshot
 
 
@@ -27,4 +27,4 @@ def test_a_brief_listing_keeps_only_the_partition_that_says_why_a_run_failed():
     files.save(Record(socket="", snapshot=run_snapshot(state="failed", partitions=[fine, stalled])))
     assert list_runs(config, brief=True)[0].progress.partitions == [stalled]
     assert list_runs(config)[0].progress.partitions == [fine, stalled]
-    assert look(config, "one").progress.partitions == [fine, stalled]
+    assert get_snapshot(config, "one").progress.partitions == [fine, stalled]

@@ -3,15 +3,15 @@ import base64
 import pytest
 
 from faucet_tui.control.remote import scraper
-from faucet_tui.control.remote.metrics import Series, translate
-from faucet_tui.control.remote.scraper import Endpoint, Follower
+from faucet_tui.control.remote.metrics import Series, interpret
+from faucet_tui.control.remote.scraper import Endpoint, ScrapeHistory
 from faucet_tui.core.errors import FaucetError
 from tests.support.metrics import FAUCET_PAGE, full_snapshot, page_of, serving, spate_page
 from tests.support.servers import free_port
 
 
 def read(page):
-    return translate(Series(page.encode()), 1.8e9)
+    return interpret(Series(page.encode()), 1.8e9)
 
 
 @pytest.mark.parametrize("name", ["p0", 'a "b", c=\\n}\n{é #', "[red]\x1b[2J\u2028x"])
@@ -93,7 +93,7 @@ def test_another_kind_of_page_is_named_as_such(page, words):
 
 
 def test_rates_come_from_differences_and_survive_a_reset_and_a_loss():
-    follower = Follower()
+    follower = ScrapeHistory()
 
     def rates(at, **counts):
         follower.saw(read(spate_page(**counts)), at)
@@ -112,7 +112,7 @@ def test_rates_come_from_differences_and_survive_a_reset_and_a_loss():
 
 
 def test_each_partition_has_its_own_rate_within_one_run():
-    follower, run = Follower(), full_snapshot()
+    follower, run = ScrapeHistory(), full_snapshot()
     for at, (run.id, run.progress.partitions[0].rows_written, rates) in enumerate(
         [("one", 7, [None, None]), ("one", 17, [10, 0]), ("two", 99, [None, None])]
     ):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from faucet_tui.control import records
-from faucet_tui.control.messages import LogLine, Repaired
+from faucet_tui.control.messages import LogLine, RepairEntry
 from faucet_tui.control.records import RunFiles
 from faucet_tui.control.runs import list_runs
 from faucet_tui.core.locks import FileLock
@@ -47,7 +47,7 @@ def test_bytes_are_bounded_but_a_live_run_the_last_failure_and_written_rows_stay
 
 @pytest.mark.thorough
 def test_status_tells_of_the_failure_behind_a_crowd_and_prints_one_run_in_full():
-    log, repairs = [LogLine(1, 0, "ERROR", "it broke\x1b[2J")], [Repaired(0, "retried p0")]
+    log, repairs = [LogLine(1, 0, "ERROR", "it broke\x1b[2J")], [RepairEntry(0, "retried p0")]
     store("1-abc123", 1, log=log, repairs=repairs, state="failed", error="disk full", rows_read=5)
     for number in range(8):
         store(f"2-{number}", 10 + number, **REFUSED)

@@ -3,12 +3,12 @@ import sys
 
 SCRIPT = """
 import sys
-from faucet_tui.core.startup import allow_everything, stay_lean
-stay_lean()
+from faucet_tui.core.startup import unblock_imports, configure_process
+configure_process()
 import pyarrow
 pyarrow.array([1])
 print([name for name in sys.modules if name.startswith(("numpy.", "pandas."))])
-allow_everything()
+unblock_imports()
 import numpy
 """
 

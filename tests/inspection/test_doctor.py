@@ -9,7 +9,7 @@ from faucet_tui.connectors.jsonl.config import JsonlSinkConfig
 from faucet_tui.control import inspection
 from faucet_tui.state.config import FileStateConfig
 from faucet_tui.state.positions import Positions
-from faucet_tui.worker.inspection.doctor import examine
+from faucet_tui.worker.inspection.doctor import run_checks
 from tests.support.configs import valid
 from tests.support.inspection import STDOUT, config, csv_source, examined, failure, having, untouched
 from tests.support.processes import faucet
@@ -188,6 +188,6 @@ def test_the_sink_of_the_dlq_is_checked():
     document["pipeline"]["dlq"] = {"sink": {"type": "jsonl", "config": {"path": "dead/letters.jsonl"}}}
     loaded = valid(json.dumps(document))
     with untouched():
-        assert "dlq file" in [check.title for check in examine(loaded, 30) if check.outcome == "ok"]
+        assert "dlq file" in [check.title for check in run_checks(loaded, 30) if check.outcome == "ok"]
     Path("dead").touch()
-    assert "dead is not a folder" in failure(examine(loaded, 30), "dlq.sink.path")
+    assert "dead is not a folder" in failure(run_checks(loaded, 30), "dlq.sink.path")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from faucet_tui.backfill.dask import link
-from faucet_tui.backfill.run.executor import Recipe, Task
+from faucet_tui.backfill.run.executor import ConfigSnapshot, Task
 from faucet_tui.config.loader import require_config
 from faucet_tui.core.errors import FaucetError
 from tests.support.backfills import (
@@ -77,7 +77,9 @@ def test_a_unit_that_keeps_losing_workers_waits_for_one_and_fails_in_the_end(clu
             cluster.kill_worker(worker)
             until(lambda progress: "stopped answering" in (progress.error or ""))
 
-        executor.start(Task(Recipe.of(require_config(Path("faucet.json"))), plan.units[0], may_create=True))
+        executor.start(
+            Task(ConfigSnapshot.of(require_config(Path("faucet.json"))), plan.units[0], may_create=True)
+        )
         kill_its_worker()
         kill_its_worker()
         until(lambda progress: "has no worker to use" in (progress.error or ""))

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from faucet_tui.control.messages import Look
+from faucet_tui.control.messages import GetSnapshot
 from faucet_tui.control.records import RunFiles
 from faucet_tui.control.runs import list_runs
 from faucet_tui.worker.control_socket import MOST_CLIENTS
@@ -34,7 +34,7 @@ def deaf_client(path):
     link.connect(path)
     link.setblocking(False)
     with suppress(BlockingIOError, BrokenPipeError):
-        link.sendall((msgspec.json.encode(Look(0)) + b"\n") * scale(100, 10_000))
+        link.sendall((msgspec.json.encode(GetSnapshot(0)) + b"\n") * scale(100, 10_000))
     return link
 
 

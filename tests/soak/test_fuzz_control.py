@@ -13,7 +13,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from faucet_tui.control import runs
-from faucet_tui.control.messages import Look, PartitionSnapshot, Reply, Stop
+from faucet_tui.control.messages import GetSnapshot, PartitionSnapshot, Reply, Stop
 from faucet_tui.control.records import Record, RunFiles
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.locks import FileLock
@@ -82,7 +82,9 @@ def test_a_run_answers_each_bad_command_with_an_error_and_goes_on(start):
 
     @examples(15, 5000)
     @given(
-        st.one_of(*map(spoiled, [Look(), repair, steer])), st.integers(0, 40), st.sampled_from([b"", b"\n"])
+        st.one_of(*map(spoiled, [GetSnapshot(), repair, steer])),
+        st.integers(0, 40),
+        st.sampled_from([b"", b"\n"]),
     )
     def feed(line, split, ending):
         replies = exchange(path, [line[:split], line[split:], ending])
@@ -99,7 +101,7 @@ def test_a_run_answers_each_bad_command_with_an_error_and_goes_on(start):
     feed()
     with Path("in.jsonl").open("a") as file:
         file.write('{"n":2}\n')
-    wait_until(lambda: runs.look(CONFIG, run.id).progress.rows_written == 2)
+    wait_until(lambda: runs.get_snapshot(CONFIG, run.id).progress.rows_written == 2)
     assert runs.send(CONFIG, run.id, Stop()) == "draining"
     assert "Traceback" not in process.communicate()[1]
     assert (process.returncode, Path("out.jsonl").read_text()) == (0, '{"n":1}\n{"n":2}\n')
@@ -151,7 +153,7 @@ def patient_client(monkeypatch):
 def test_the_client_takes_a_reply_as_sent_or_says_that_the_run_does_not_answer(answering, line, ending):
     sent = loose(line)
     with answering(line + ending):
-        run = runs.look(CONFIG, STORED.id)
+        run = runs.get_snapshot(CONFIG, STORED.id)
     if run.responding:
         assert (run.id, run.pid) == (sent["snapshot"]["id"], sent["snapshot"]["pid"])
     else:

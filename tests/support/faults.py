@@ -14,8 +14,8 @@ import pyarrow.parquet
 import pytest
 
 from faucet_tui.config.loader import require_config
-from faucet_tui.control.runs import list_runs, look
-from faucet_tui.worker.row_run import LiveRun
+from faucet_tui.control.runs import get_snapshot, list_runs
+from faucet_tui.worker.row_run import PipelineRun
 from tests.support.backfills import sql
 from tests.support.processes import wait_until
 
@@ -78,7 +78,7 @@ def delivered():
 
 def run_here():
     """A run with no fault, which spares a process."""
-    outcome = LiveRun(require_config(CONFIG).sample_pipeline()).run()
+    outcome = PipelineRun(require_config(CONFIG).sample_pipeline()).run()
     assert outcome.state == "completed", outcome.error
 
 
@@ -112,7 +112,7 @@ def seen(worker, condition):
 
     def met():
         assert worker.poll() is None, ending(worker)
-        runs = [look(CONFIG, run.id) for run in list_runs(CONFIG, ask=False) if run.pid == worker.pid]
+        runs = [get_snapshot(CONFIG, run.id) for run in list_runs(CONFIG, ask=False) if run.pid == worker.pid]
         return runs and condition(runs[0]) and runs[0]
 
     return wait_until(met, 90)

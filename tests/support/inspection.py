@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from faucet_tui.config.syntax.diagnostics import dotted
-from faucet_tui.worker.inspection.doctor import examine
+from faucet_tui.worker.inspection.doctor import run_checks
 from faucet_tui.worker.inspection.preview import first_rows
 from tests.support.configs import valid
 
@@ -32,7 +32,7 @@ def previewed(source, limit=10, **options):
 
 def examined(*parts, patience=30, **more):
     with untouched():
-        return examine(valid(config(*parts, **more)), patience)
+        return run_checks(valid(config(*parts, **more)), patience)
 
 
 def having(outcome, checks):

@@ -10,7 +10,7 @@ from faucet_tui.control.messages import (
     BackfillSnapshot,
     PartitionSnapshot,
     RowProgress,
-    StageEffort,
+    StageStats,
 )
 from faucet_tui.worker.metrics import RunCollector
 from tests.support.tabs import run_snapshot
@@ -56,7 +56,7 @@ faucet_resilience_retries_total{pipeline="crm",row="notes",op="fetch",class="htt
 def full_snapshot(partition="p0"):
     """One that has every figure that can be exported."""
     effort = {
-        stage: StageEffort(durations=[1] * 9, busy=busy)
+        stage: StageStats(durations=[1] * 9, busy=busy)
         for stage, busy in (("read", 0.25), ("transform", 0.5), ("write", 1.0))
     }
     ends = {"source": "kafka", "sink": "sqlite", "dlq": "jsonl", "seconds": 5.0}

@@ -17,8 +17,8 @@ from faucet_tui.data.values import escaped, unescaped
 from faucet_tui.engine.engine import Engine
 from faucet_tui.state.positions import Positions
 from faucet_tui.state.replays import Replays
-from faucet_tui.worker.dead_letters.listing import Pick, listing, rows_with_letters
-from faucet_tui.worker.dead_letters.replay import Replaying
+from faucet_tui.worker.dead_letters.listing import DeadLetterFilter, listing, rows_with_letters
+from faucet_tui.worker.dead_letters.replay import Replayer
 from tests.support.backfills import jsonl, loaded_ids, sql
 from tests.support.processes import faucet, wait_until
 
@@ -52,11 +52,13 @@ def run():
 
 
 def listed(limit=0):
-    return listing(rows_with_letters(require_config(CONFIG), None), Pick(), limit)
+    return listing(rows_with_letters(require_config(CONFIG), None), DeadLetterFilter(), limit)
 
 
 def replay(dry_run=False, **pick):
-    return Replaying(rows_with_letters(require_config(CONFIG), None), Pick(**pick), dry_run=dry_run).run()
+    return Replayer(
+        rows_with_letters(require_config(CONFIG), None), DeadLetterFilter(**pick), dry_run=dry_run
+    ).run()
 
 
 def mend(old, new):
@@ -85,7 +87,7 @@ def test_one_bad_record_in_a_hundred_is_dead_lettered_then_replayed_once_s8():
     again = faucet("dlq", "replay")
     assert (again.returncode, again.stderr) == (1, "")
     assert "replayed 0 letters; 1 left" in again.stdout
-    [failed] = asyncio.run(control.list_letters(CONFIG, Choices())).letters
+    [failed] = asyncio.run(control.list_dead_letters(CONFIG, Choices())).letters
     assert failed.state == "failed"
     assert "CHECK constraint failed" in failed.replay_error
 

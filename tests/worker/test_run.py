@@ -15,7 +15,7 @@ import pytest
 
 from faucet_tui.control.launch import launch, output_path
 from faucet_tui.control.records import files_of_runs
-from faucet_tui.control.runs import list_runs, look
+from faucet_tui.control.runs import get_snapshot, list_runs
 from faucet_tui.core.errors import FaucetError
 from tests.support.processes import faucet, status, wait_until
 
@@ -153,7 +153,7 @@ def test_a_renamed_table_stalls_then_fails_and_no_row_is_missing_after_it_is_bac
     [failed] = list_runs(config)
     assert "in.jsonl stalled at line 20" in failed.progress.error
     assert failed.progress.partitions[0].stalled_s >= 2
-    assert any("stalled" in line.message for line in look(config, failed.id).log)
+    assert any("stalled" in line.message for line in get_snapshot(config, failed.id).log)
 
     assert faucet("run", config).returncode == 1
     assert list_runs(config)[0].progress.remedies == ["--restart"]
@@ -285,7 +285,7 @@ def test_a_launched_run_keeps_its_standard_output_even_under_a_long_home(monkeyp
     append(range(2))
     config = configure(WHOLE, {"type": "stdout"})
     run_id = launch(config, "run")
-    wait_until(lambda: look(config, run_id).progress.state == "completed")
+    wait_until(lambda: get_snapshot(config, run_id).progress.state == "completed")
     assert len(output_path(config, run_id).read_text().splitlines()) == 2
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from faucet_tui.backfill.run.executor import Recipe
+from faucet_tui.backfill.run.executor import ConfigSnapshot
 from faucet_tui.config.loader import Loaded
 from faucet_tui.config.models import introspect
 from faucet_tui.config.models.pipeline import Pipeline
@@ -25,7 +25,7 @@ from faucet_tui.state.fingerprint import Fingerprint, changes
 class Job:
     """What each worker is told once."""
 
-    recipe: Recipe
+    recipe: ConfigSnapshot
     fingerprint: Fingerprint = field(repr=False)
     folder: str
     """The working directory of the launch."""
@@ -40,7 +40,7 @@ class Job:
 def job_for(loaded: Loaded, pipeline: Pipeline) -> Job:
     relative = [key for key, path in _local_paths(pipeline) if not path.is_absolute()]
     log_level = logging.getLogger(__name__).getEffectiveLevel()
-    return Job(Recipe.of(loaded), pipeline.fingerprint, str(Path.cwd()), relative, log_level)
+    return Job(ConfigSnapshot.of(loaded), pipeline.fingerprint, str(Path.cwd()), relative, log_level)
 
 
 def remarks(loaded: Loaded, pipeline: Pipeline, scheduler: str) -> Iterator[str]:

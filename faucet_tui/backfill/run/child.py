@@ -13,12 +13,12 @@ from multiprocessing.connection import Connection
 from typing import NoReturn
 
 from faucet_tui.backfill.plan.units import pipeline_of
-from faucet_tui.backfill.run.executor import Cancel, Lease, Logged, Recipe, Report, Retire, Task
+from faucet_tui.backfill.run.executor import Cancel, ConfigSnapshot, Lease, Logged, Report, Retire, Task
 from faucet_tui.config.loader import Loaded
 from faucet_tui.control.messages import Progress
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.secrets import scrub
-from faucet_tui.core.startup import stay_lean, tune_for_moving_rows
+from faucet_tui.core.startup import configure_process, tune_for_throughput
 from faucet_tui.engine.engine import Engine
 from faucet_tui.engine.thread_pool import CALLING
 
@@ -33,7 +33,7 @@ def engine_for(task: Task) -> Engine:
 
 
 @functools.lru_cache(maxsize=1)
-def _loaded(recipe: Recipe) -> Loaded:
+def _loaded(recipe: ConfigSnapshot) -> Loaded:
     loaded = recipe.load()
     if not loaded.valid:
         raise FaucetError(f"{recipe.path} no longer loads: {loaded.errors[0].message}")
@@ -106,8 +106,8 @@ class _Child(logging.Handler):
 
 
 def main(descriptor: int, log_level: int) -> NoReturn:
-    stay_lean()
-    tune_for_moving_rows()
+    configure_process()
+    tune_for_throughput()
     # A service manager signals every process at once. The coordinator alone decides on a drain.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)

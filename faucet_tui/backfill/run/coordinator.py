@@ -16,7 +16,7 @@ from faucet_tui.backfill.plan.checks import rendering, replaces_whole
 from faucet_tui.backfill.plan.outputs import span_of
 from faucet_tui.backfill.plan.planner import Plan
 from faucet_tui.backfill.run.admission import Mode, admit
-from faucet_tui.backfill.run.executor import Executor, Recipe, Report, Task
+from faucet_tui.backfill.run.executor import ConfigSnapshot, Executor, Report, Task
 from faucet_tui.backfill.run.schedule import Schedule
 from faucet_tui.config.clock import UnitSpan
 from faucet_tui.config.loader import Loaded
@@ -28,8 +28,8 @@ from faucet_tui.control.messages import (
     RowProgress,
     RunState,
     Stage,
-    StageEffort,
-    Steer,
+    StageStats,
+    SteerBackfill,
     UnitState,
 )
 from faucet_tui.core.durations import format_duration
@@ -160,10 +160,10 @@ def _added(total: RowProgress, units: Sequence[Progress], *, live: bool) -> RowP
     )
 
 
-def _add_effort(totals: dict[Stage, StageEffort], more: dict[Stage, StageEffort], share: float) -> None:
+def _add_effort(totals: dict[Stage, StageStats], more: dict[Stage, StageStats], share: float) -> None:
     for stage, effort in more.items():
-        total = totals.get(stage) or StageEffort(durations=[0] * len(effort.durations))
-        totals[stage] = StageEffort(
+        total = totals.get(stage) or StageStats(durations=[0] * len(effort.durations))
+        totals[stage] = StageStats(
             durations=[ours + theirs for ours, theirs in zip(total.durations, effort.durations, strict=True)],
             seconds=total.seconds + effort.seconds,
             in_flight=total.in_flight + (effort.in_flight if share else 0),
@@ -191,7 +191,7 @@ class Coordinator:
         self.concluded = False
         """True once `run` has returned, rather than been refused or broken off."""
         self._loaded = loaded
-        self._recipe = Recipe.of(loaded)
+        self._recipe = ConfigSnapshot.of(loaded)
         self._plan = plan
         self._ledger_id = plan.ledger_id
         self._mode = mode
@@ -228,7 +228,7 @@ class Coordinator:
             self._stop_at = time.monotonic()
         self._schedule.close()
 
-    def obey(self, command: Steer | Repair) -> str:
+    def obey(self, command: SteerBackfill | Repair) -> str:
         """Safe from any thread."""
         if isinstance(command, Repair):
             raise FaucetError("a backfill is repaired by window; see `faucet-tui steer`")

@@ -15,7 +15,7 @@ from faucet_tui.control.messages import Progress
 
 
 @dataclass(frozen=True, slots=True)
-class Recipe:
+class ConfigSnapshot:
     """Its tokens are resolved where it is loaded. The only values that it carries are the command line's."""
 
     path: Path
@@ -39,7 +39,7 @@ class Recipe:
 class Task:
     """One unit."""
 
-    recipe: Recipe
+    recipe: ConfigSnapshot
     unit: UnitSpan
     may_create: bool
 

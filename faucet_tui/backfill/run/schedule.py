@@ -9,13 +9,13 @@ from faucet_tui.backfill.plan.planner import Plan
 from faucet_tui.backfill.plan.saved import range_of, record_of
 from faucet_tui.config.clock import UnitSpan
 from faucet_tui.config.models.settings import MAX_CONCURRENCY
-from faucet_tui.control.messages import UNIT_LETTERS, BackfillSnapshot, Steer, UnitState
+from faucet_tui.control.messages import UNIT_STATE_CODES, BackfillSnapshot, SteerBackfill, UnitState
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import counted, shorten
 
 HALT_AFTER = 10
 _NAMED_FAILURES = 5
-_STATES = {ord(letter): state for state, letter in UNIT_LETTERS.items()}
+_STATES = {ord(letter): state for state, letter in UNIT_STATE_CODES.items()}
 _WORD = re.compile(r"[\w.:+-]+")
 
 
@@ -31,7 +31,7 @@ class Schedule:
         self._span = range_of(record_of(plan))
         self._places = {unit.id: index for index, unit in enumerate(plan.units)}
         self._lock = threading.Lock()
-        self._states = bytearray(UNIT_LETTERS["queued"].encode() * len(plan.units))
+        self._states = bytearray(UNIT_STATE_CODES["queued"].encode() * len(plan.units))
         self._queue: deque[UnitSpan] = deque()
         self._retries: deque[UnitSpan] = deque()
         self._failed: dict[str, UnitSpan] = {}
@@ -88,7 +88,7 @@ class Schedule:
         with self._lock:
             self._close()
 
-    def steer(self, command: Steer) -> str:
+    def steer(self, command: SteerBackfill) -> str:
         """What was done, in words. Raises FaucetError."""
         with self._lock:
             if self._closed:
@@ -170,7 +170,7 @@ class Schedule:
         return f"failed: {named}" + (f" and {more:,} more" if more > 0 else "")
 
     def _mark(self, unit: UnitSpan, state: UnitState) -> None:
-        self._states[self._places[unit.id]] = ord(UNIT_LETTERS[state])
+        self._states[self._places[unit.id]] = ord(UNIT_STATE_CODES[state])
 
 
 def _cause_of(unit: UnitSpan, error: str) -> str:

@@ -22,8 +22,8 @@ from faucet_tui.console.status_bars import Bar, Fact, Footer, Piece, Rank, Sides
 from faucet_tui.console.themes import Themes
 from faucet_tui.console.widgets.drawing import elide, fact, flow, quoted, stack
 from faucet_tui.console.widgets.text_view import Picture
-from faucet_tui.control.remote.metrics import Reading, Series, translate
-from faucet_tui.control.remote.scraper import Endpoint, Follower
+from faucet_tui.control.remote.metrics import Scrape, Series, interpret
+from faucet_tui.control.remote.scraper import Endpoint, ScrapeHistory
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.errors import FaucetError, explain
 
@@ -45,7 +45,7 @@ _ACTIONS = (
 )
 
 
-def worst_fact(follower: Follower, now: float) -> Fact:
+def worst_fact(follower: ScrapeHistory, now: float) -> Fact:
     reading = follower.reading
     if reading is None:
         if follower.cause:
@@ -105,7 +105,7 @@ def draw_waiting(address: str, cause: str | None, palette: Palette, width: int) 
     )
 
 
-def draw_figures(reading: Reading, palette: Palette, width: int) -> Text:
+def draw_figures(reading: Scrape, palette: Palette, width: int) -> Text:
     figures = [fact(label, value, palette) for label, value in reading.figures.items()]
     program = Text.assemble(
         (reading.program, palette.info), (f": {_EXPORTS[reading.program]}", palette.muted)
@@ -130,7 +130,7 @@ class Attached(ThemedApp):
     def __init__(self, endpoint: Endpoint, themes: Themes) -> None:
         super().__init__(themes)
         self._endpoint = endpoint
-        self.follower = Follower()
+        self.follower = ScrapeHistory()
         self.header = AttachedHeader(endpoint.name)
         self.monitor = MonitorTab(read_only=True)
         self._waiting = Picture(id="waiting")
@@ -184,7 +184,7 @@ class Attached(ThemedApp):
         self.header.show(reading.run.pipeline if reading else "", worst_fact(self.follower, time.time()))
 
 
-def _read(page: bytes) -> tuple[Reading, float]:
+def _read(page: bytes) -> tuple[Scrape, float]:
     """With the seconds of CPU that it took."""
     began = time.thread_time()
-    return translate(Series(page), time.time()), time.thread_time() - began
+    return interpret(Series(page), time.time()), time.thread_time() - began

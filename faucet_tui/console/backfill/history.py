@@ -22,7 +22,7 @@ from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import elide, flow, stack
 from faucet_tui.console.widgets.status_marks import FILLS, MARKS, UNIT_MARKS
 from faucet_tui.console.widgets.text_view import Picture
-from faucet_tui.control.messages import UNIT_LETTERS
+from faucet_tui.control.messages import UNIT_STATE_CODES
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.text import printable
 from faucet_tui.core.windows import parse_zone
@@ -102,7 +102,7 @@ def _entry(past: Past, destination: str, palette: Palette) -> Text:
         Text(f"{mark.symbol} {count:,} {mark.word}", mark.style(palette))
         for letter, mark in UNIT_MARKS.items()
         for state, count in past.counts.items()
-        if count and UNIT_LETTERS[state] == letter
+        if count and UNIT_STATE_CODES[state] == letter
     ]
     when = Text(
         f"launched {f'{format_duration(minutes * 60)} ago' if minutes else 'just now'}", palette.muted

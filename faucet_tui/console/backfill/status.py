@@ -12,7 +12,7 @@ from faucet_tui.backfill.plan.planner import Plan
 from faucet_tui.backfill.plan.saved import reading_ledger
 from faucet_tui.backfill.plan.units import clock_of, ids_of
 from faucet_tui.config.loader import Loaded
-from faucet_tui.control.messages import UNIT_LETTERS
+from faucet_tui.control.messages import UNIT_STATE_CODES
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.secrets import scrub
@@ -99,7 +99,7 @@ def read_standing(ledger: Ledger | None, history: Sequence[BackfillRecord], plan
     seconds: list[float | None] = []
     for record in map(records.get, ids_of(plan.units)):
         done = record if record and record.state == "done" else None
-        letters.append(UNIT_LETTERS[record.state] if record else "q")
+        letters.append(UNIT_STATE_CODES[record.state] if record else "q")
         rows.append(done.rows if done else None)
         seconds.append(done.seconds if done else None)
     states = "".join(letters)

@@ -23,7 +23,7 @@ from faucet_tui.console.backfill.windows import Windows
 from faucet_tui.console.backfill.workers import Steering, Workers, ledger_id_of
 from faucet_tui.console.messages import LaunchRequested, SteerRequested, StopRequested
 from faucet_tui.console.palette import key_for
-from faucet_tui.control.messages import BackfillSnapshot, RunSnapshot, Steer
+from faucet_tui.control.messages import BackfillSnapshot, RunSnapshot, SteerBackfill
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.state.config import MemoryStateConfig
 
@@ -243,7 +243,7 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         bounds = zip(("start", "end"), coverage.bounds, strict=True) if coverage and everywhere else ()
         self._planner.propose({"fill_gaps": "yes", **dict(bounds)})
 
-    def _steer(self, command: Callable[[BackfillSnapshot], Steer]) -> None:
+    def _steer(self, command: Callable[[BackfillSnapshot], SteerBackfill]) -> None:
         if (worker := self.watching) and worker.progress.backfill:
             self.post_message(SteerRequested(worker.id, command(worker.progress.backfill)))
         elif self._standing.live:
@@ -253,7 +253,7 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
 
     def _retry(self, unit: str | None) -> None:
         if self._standing.live:
-            self._steer(lambda _: Steer(action="retry", unit=unit))
+            self._steer(lambda _: SteerBackfill(action="retry", unit=unit))
         else:
             self.launch()
 

@@ -24,7 +24,13 @@ from faucet_tui.console.widgets.drawing import elide, fact, flow, labelled_data,
 from faucet_tui.console.widgets.line_view import CursorLines
 from faucet_tui.console.widgets.status_marks import Mark
 from faucet_tui.console.widgets.text_view import Pane
-from faucet_tui.control.dead_letters import Letter, Listing, Replayed, list_letters, replay
+from faucet_tui.control.dead_letters import (
+    DeadLetter,
+    DeadLetterListing,
+    ReplayResult,
+    list_dead_letters,
+    replay,
+)
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, printable, shorten
 
@@ -39,17 +45,17 @@ _PAYLOADS_FROM_WIDTH = 110
 LISTED = 1000
 
 
-def payload_text(letter: Letter) -> str:
+def payload_text(letter: DeadLetter) -> str:
     payload = letter.payload
     return payload if isinstance(payload, str) else json.dumps(payload, ensure_ascii=False)
 
 
-def matches(letter: Letter, wanted: str) -> bool:
+def matches(letter: DeadLetter, wanted: str) -> bool:
     fields = (letter.state, letter.row, letter.partition, letter.reason, letter.error, payload_text(letter))
     return any(wanted.strip().casefold() in each.casefold() for each in fields if each)
 
 
-def draw_letter(letter: Letter, palette: Palette, width: int) -> Text:
+def draw_letter(letter: DeadLetter, palette: Palette, width: int) -> Text:
     lines = [quoted(letter.error, palette.warn)]
     if letter.replay_error:
         lines.append(Text.assemble(("replay ", palette.muted), quoted(letter.replay_error, palette.bad)))
@@ -80,14 +86,14 @@ class LetterList(CursorLines):
 
     def __init__(self) -> None:
         super().__init__()
-        self.letters: list[Letter] = []
+        self.letters: list[DeadLetter] = []
         self._widths = (0, 0)
 
     @property
-    def selected(self) -> Letter | None:
+    def selected(self) -> DeadLetter | None:
         return self.letters[self._cursor] if self.letters else None
 
-    def show(self, letters: list[Letter]) -> None:
+    def show(self, letters: list[DeadLetter]) -> None:
         """The cursor stays on its letter if that is still there."""
         picked, self.letters = self.selected, letters
         self._widths = (
@@ -115,7 +121,7 @@ class LetterList(CursorLines):
         line.truncate(self.row_width, overflow="ellipsis")
         return self.finish(Text.assemble(line).render(self.app.console), palette, selected=selected)
 
-    def _line(self, letter: Letter, selected: bool, palette: Palette) -> Text:
+    def _line(self, letter: DeadLetter, selected: bool, palette: Palette) -> Text:
         mark = LETTER_MARKS[letter.state]
         cells = self._cells(_when(letter.ts_ms), str(mark), letter.partition or "–", letter.reason)
         return Text.assemble(
@@ -167,7 +173,7 @@ class Letters(Sheet):
 
     def __init__(self, loaded: Loaded) -> None:
         super().__init__("Dead letters", loaded)
-        self._listing = Listing()
+        self._listing = DeadLetterListing()
         self._busy = True
         self._filter = Input(placeholder="Filter by any text, the payload's too", compact=True)
         self._list = LetterList()
@@ -221,7 +227,7 @@ class Letters(Sheet):
         self._list.focus()
 
     def on_letter_list_moved(self) -> None:
-        letter: Letter | None = self._list.selected
+        letter: DeadLetter | None = self._list.selected
         self._detail.display = letter is not None
         if letter:
             mark = LETTER_MARKS[letter.state]
@@ -245,8 +251,8 @@ class Letters(Sheet):
         else:
             self._ready()
 
-    async def _read(self, outcome: Replayed | None = None) -> None:
-        ask = partial(list_letters, self.loaded.path, self.loaded.choices, limit=LISTED)
+    async def _read(self, outcome: ReplayResult | None = None) -> None:
+        ask = partial(list_dead_letters, self.loaded.path, self.loaded.choices, limit=LISTED)
         if listing := await self.wait_for("Reading the dead letters", ask):
             self._listing = listing
             self._list.display = bool(listing.letters)
@@ -274,7 +280,9 @@ class Letters(Sheet):
         self._list.label(f"{part}{counted(listing.total, 'letter')} · {listing.replayed:,} replayed", cut)
 
 
-def _draw_news(listing: Listing, outcome: Replayed | None, palette: Palette, width: int) -> Text:
+def _draw_news(
+    listing: DeadLetterListing, outcome: ReplayResult | None, palette: Palette, width: int
+) -> Text:
     lines = [] if listing.letters else [Text("✓ There are no dead letters.", palette.good)]
     notes = listing.notes
     if outcome:

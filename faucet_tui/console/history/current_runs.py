@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Sequence
 
-from faucet_tui.control.messages import RunKind, RunSnapshot, false_start, went_wrong
+from faucet_tui.control.messages import RunKind, RunSnapshot, ended_badly, failed_to_start
 
 
 def current_runs(runs: Sequence[RunSnapshot], launched: Container[str] = ()) -> list[RunSnapshot]:
@@ -26,6 +26,6 @@ def _last(runs: Sequence[RunSnapshot], kind: RunKind, launched: Container[str]) 
     """False starts do not hide the failure that they follow, unless the user has just asked for one."""
     alike = [run for run in runs if run.kind == kind]
     for run in alike:
-        if run.id in launched or not false_start(run):
-            return run if went_wrong(run) else alike[0]
+        if run.id in launched or not failed_to_start(run):
+            return run if ended_badly(run) else alike[0]
     return next(iter(alike), None)

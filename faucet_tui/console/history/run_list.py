@@ -18,7 +18,7 @@ from faucet_tui.console.palette import Palette
 from faucet_tui.console.status_bars import Bar, Piece, Sides
 from faucet_tui.console.widgets.drawing import stack
 from faucet_tui.console.widgets.status_marks import MARKS, Mark
-from faucet_tui.control.messages import RunSnapshot, false_start
+from faucet_tui.control.messages import RunSnapshot, failed_to_start
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.text import compact, counted, shorten
 
@@ -26,7 +26,7 @@ HEADING = f"  {'OUTCOME':<16}{'KIND':<10}{'STARTED':<17}{'TOOK':>7}{'ROWS':>7}"
 
 
 def crowds(runs: Sequence[RunSnapshot]) -> list[list[RunSnapshot]]:
-    grouped = groupby(runs, lambda run: (run.kind, run.progress.error) if false_start(run) else run.id)
+    grouped = groupby(runs, lambda run: (run.kind, run.progress.error) if failed_to_start(run) else run.id)
     return [list(crowd) for _, crowd in grouped]
 
 
@@ -50,7 +50,7 @@ def draw_entry(crowd: Sequence[RunSnapshot], palette: Palette, *, shown: bool) -
 
 
 def _mark(run: RunSnapshot) -> Mark:
-    if false_start(run):
+    if failed_to_start(run):
         return Mark("!", "did not start", "warn")
     if not run.responding:
         return MARKS["silent"]._replace(word="no answer")
@@ -138,7 +138,7 @@ def whereabouts(
         return Whereabouts(label, f"{shown.kind}, pid {shown.pid}", away) if len(live) > 1 else None
     if away:
         return Whereabouts(f"PAST {shown.kind.upper()}", f"started {started(shown)}", away)
-    if any(false_start(run) and run.kind == shown.kind and run.taken_at > shown.taken_at for run in runs):
+    if any(failed_to_start(run) and run.kind == shown.kind and run.taken_at > shown.taken_at for run in runs):
         return Whereabouts(f"LAST {shown.kind.upper()}", "launches since then did not start", away)
     return None
 

@@ -10,7 +10,7 @@ from prometheus_client.samples import Sample
 
 from faucet_tui.control.messages import (
     DURATION_BOUNDS,
-    UNIT_LETTERS,
+    UNIT_STATE_CODES,
     BackfillSnapshot,
     PartitionSnapshot,
     PartitionState,
@@ -20,7 +20,7 @@ from faucet_tui.control.messages import (
     RunSnapshot,
     RunState,
     Stage,
-    StageEffort,
+    StageStats,
 )
 from faucet_tui.core.durations import format_timer
 from faucet_tui.core.errors import FaucetError
@@ -85,7 +85,7 @@ class Series:
 # Metrics as a run's snapshot, for each program whose names are known. Nothing here does I/O.
 
 
-class Reading(Struct, kw_only=True):
+class Scrape(Struct, kw_only=True):
     program: str
     run: RunSnapshot
     figures: dict[str, str] = {}
@@ -94,7 +94,7 @@ class Reading(Struct, kw_only=True):
     """The longest stall, where the partition that has it is not known."""
 
 
-def translate(series: Series, now: float) -> Reading:
+def interpret(series: Series, now: float) -> Scrape:
     """Without rates, which take two readings."""
     if series.has("faucet_pipeline_state"):
         return _faucet_tui(series, now)
@@ -176,7 +176,7 @@ def _started_at(series: Series) -> float | None:
     return min(series.values("faucet_pipeline_start_time_unix_seconds"), default=None)
 
 
-def _faucet_tui(series: Series, now: float) -> Reading:
+def _faucet_tui(series: Series, now: float) -> Scrape:
     states: dict[tuple[str, ...], Any] = {
         key: word if word in ("queued", "skipped") else _one_of(RunState, word, "running")
         for key, word in series.chosen("faucet_row_state", "state", *_ROW).items()
@@ -187,7 +187,7 @@ def _faucet_tui(series: Series, now: float) -> Reading:
     for row in rows:
         row.seconds, row.replacing = seconds.get((row.id,)), bool(replacing.get((row.id,)))
         row.effort = {
-            stage: StageEffort(durations=[0] * (len(DURATION_BOUNDS) + 1), busy=min(1, busy[row.id, stage]))
+            stage: StageStats(durations=[0] * (len(DURATION_BOUNDS) + 1), busy=min(1, busy[row.id, stage]))
             for stage in get_args(Stage)
             if (row.id, stage) in busy
         }
@@ -204,7 +204,7 @@ def _faucet_tui(series: Series, now: float) -> Reading:
     run = _snapshot(series.named("faucet_pipeline_state", "pipeline"), progress, _started_at(series), now)
     run.id = series.named("faucet_pipeline_info", "run") or run.id
     failures = {"failed reads": "faucet_source_errors_total", "failed writes": "faucet_sink_errors_total"}
-    return Reading(program="faucet-tui", run=run, figures=_counts(series, failures))
+    return Scrape(program="faucet-tui", run=run, figures=_counts(series, failures))
 
 
 def _own_partitions(series: Series) -> Iterator[PartitionSnapshot]:
@@ -243,13 +243,13 @@ def _backfill(series: Series) -> BackfillSnapshot | None:
         return None
     return BackfillSnapshot(
         ledger_id="",
-        states="".join(letter * int(units.get((state,), 0)) for state, letter in UNIT_LETTERS.items()),
+        states="".join(letter * int(units.get((state,), 0)) for state, letter in UNIT_STATE_CODES.items()),
         concurrency=min(series.total("faucet_backfill_concurrency") or 1, _MOST_UNITS),
         paused=bool(series.most("faucet_backfill_paused")),
     )
 
 
-def _faucet(series: Series, now: float) -> Reading:
+def _faucet(series: Series, now: float) -> Scrape:
     flying, ends = (
         series.by("faucet_pipeline_in_flight", *_ROW),
         series.by("faucet_pipeline_runs_total", *_ROW, "status"),
@@ -284,10 +284,10 @@ def _faucet(series: Series, now: float) -> Reading:
     run = _snapshot(pipeline, progress, _started_at(series), now)
     # Its process outlives its runs, and does not say when one ended.
     run.start_known &= progress.live
-    return Reading(program="faucet", run=run, figures=figures)
+    return Scrape(program="faucet", run=run, figures=figures)
 
 
-def _spate(series: Series, now: float) -> Reading:
+def _spate(series: Series, now: float) -> Scrape:
     state = _one_of(RunState, series.chosen("spate_pipeline_state", "state").get(()), "starting")
     row = RowProgress(
         id="row-0",
@@ -320,7 +320,7 @@ def _spate(series: Series, now: float) -> Reading:
     )
     pipeline = series.named("spate_pipeline_state", "pipeline")
     run = _snapshot(pipeline, progress, None, now)
-    return Reading(program="spate", run=run, figures=figures, stalled_s=stalled_s or None)
+    return Scrape(program="spate", run=run, figures=figures, stalled_s=stalled_s or None)
 
 
 def _spate_trouble(series: Series, stalled_s: float | None) -> str | None:

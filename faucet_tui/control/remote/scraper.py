@@ -9,7 +9,7 @@ import httpx
 from msgspec.structs import replace
 
 from faucet_tui.control.messages import RunSnapshot
-from faucet_tui.control.remote.metrics import Reading
+from faucet_tui.control.remote.metrics import Scrape
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.sizes import format_size
@@ -98,15 +98,15 @@ def _cause(error: BaseException) -> str:
 # One process over time: its rates, and what is left when it stops answering. Nothing here does I/O.
 
 
-class Follower:
+class ScrapeHistory:
     def __init__(self) -> None:
-        self.reading: Reading | None = None
+        self.reading: Scrape | None = None
         """The latest that there has been."""
         self.cause: str | None = None
         """Why there is no newer one."""
         self._marks: deque[tuple[float, _Counts]] = deque()
 
-    def saw(self, reading: Reading, at: float) -> None:
+    def saw(self, reading: Scrape, at: float) -> None:
         """`at` is on a clock that never steps. Fills in the reading's rates."""
         counts, progress = _counts(reading.run), reading.run.progress
         if self._marks and self._restarted(reading.run, counts):

@@ -23,7 +23,7 @@ from faucet_tui.connectors.jsonl.config import JsonlSinkConfig
 from faucet_tui.connectors.sql.text import quote
 from faucet_tui.connectors.sqlite.config import SqliteSinkConfig
 from faucet_tui.connectors.sqlite.connection import Connection
-from faucet_tui.control.dead_letters import Letter, Listing
+from faucet_tui.control.dead_letters import DeadLetter, DeadLetterListing
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.sizes import MIB
@@ -157,13 +157,13 @@ class _Envelope(msgspec.Struct):
 
 
 @dataclass(frozen=True, slots=True)
-class Pick:
+class DeadLetterFilter:
     """Which letters are meant. With nothing set, all."""
 
     ids: Sequence[str] = ()
     reasons: Sequence[str] = ()
 
-    def takes(self, letter: Letter) -> bool:
+    def takes(self, letter: DeadLetter) -> bool:
         return (not self.ids or letter.id in self.ids) and (not self.reasons or letter.reason in self.reasons)
 
 
@@ -177,7 +177,7 @@ def rows_with_letters(loaded: Loaded, row: str | None, into: str | None = None) 
     )
 
 
-def letters_of(row: Loaded, notes: list[str]) -> Iterator[Letter]:
+def letters_of(row: Loaded, notes: list[str]) -> Iterator[DeadLetter]:
     """In the order written. Raises FaucetError at one that cannot be understood."""
     dlq = row.require().dlq
     assert dlq
@@ -207,10 +207,10 @@ def letters_of(row: Loaded, notes: list[str]) -> Iterator[Letter]:
     ]
 
 
-def listing(rows: Sequence[Loaded], pick: Pick, limit: int) -> Listing:
-    found, latest = Listing(), list[Letter]()
+def listing(rows: Sequence[Loaded], pick: DeadLetterFilter, limit: int) -> DeadLetterListing:
+    found, latest = DeadLetterListing(), list[DeadLetter]()
     for row in rows:
-        kept: deque[Letter] = deque(maxlen=limit or None)
+        kept: deque[DeadLetter] = deque(maxlen=limit or None)
         for letter in filter(pick.takes, letters_of(row, found.notes)):
             found.total += 1
             found.replayed += letter.state == "replayed"
@@ -254,8 +254,8 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:_ID_LENGTH]
 
 
-def _letter(letter_id: str, row: str, envelope: _Envelope, replay: Replay | None) -> Letter:
-    return Letter(
+def _letter(letter_id: str, row: str, envelope: _Envelope, replay: Replay | None) -> DeadLetter:
+    return DeadLetter(
         id=letter_id,
         state="waiting" if replay is None else "replayed" if replay.error is None else "failed",
         row=row,
@@ -272,7 +272,7 @@ def _letter(letter_id: str, row: str, envelope: _Envelope, replay: Replay | None
     )
 
 
-def _without_secrets(letter: Letter) -> Letter:
+def _without_secrets(letter: DeadLetter) -> DeadLetter:
     return replace(letter, error=scrub(letter.error), payload=_scrubbed(letter.payload))
 
 

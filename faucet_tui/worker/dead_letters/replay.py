@@ -20,7 +20,7 @@ from faucet_tui.connectors.files.content import ConvertedContent
 from faucet_tui.connectors.files.decoder import RECORD_LIMIT
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
 from faucet_tui.connectors.parquet.config import ParquetSinkConfig
-from faucet_tui.control.dead_letters import Failure, Letter, Replayed
+from faucet_tui.control.dead_letters import DeadLetter, ReplayFailure, ReplayResult
 from faucet_tui.core.errors import FaucetError, RecordError, RefusedError, explain
 from faucet_tui.core.resources import load
 from faucet_tui.core.secrets import scrub
@@ -37,7 +37,7 @@ from faucet_tui.engine.engine import Engine
 from faucet_tui.state.config import MemoryStateConfig
 from faucet_tui.state.replays import Replays
 from faucet_tui.transforms.chain import chain
-from faucet_tui.worker.dead_letters.listing import Pick, letters_of
+from faucet_tui.worker.dead_letters.listing import DeadLetterFilter, letters_of
 
 _BY_HAND = "write the payload as a JSON object, and set payload_form to read"
 
@@ -100,7 +100,7 @@ class Decoding:
 
 @dataclass(slots=True)
 class _Sent:
-    letter: Letter
+    letter: DeadLetter
     rows: int = 0
     error: str | None = None
     split: int = 0
@@ -111,7 +111,11 @@ class Round:
     """One row's letters, on their way from the queue to the sink. `replays` is None in a dry run."""
 
     def __init__(
-        self, pipeline: Pipeline, letters: Iterator[Letter], replays: Replays | None, outcome: Replayed
+        self,
+        pipeline: Pipeline,
+        letters: Iterator[DeadLetter],
+        replays: Replays | None,
+        outcome: ReplayResult,
     ) -> None:
         assert pipeline.dlq
         self._queue = pipeline.dlq.sink
@@ -121,7 +125,7 @@ class Round:
         self._transform = chain(pipeline.transforms)
         self._decoding = Decoding(pipeline.source)
         self._sent: dict[int, _Sent] = {}
-        self._at_hand: Letter | None = None
+        self._at_hand: DeadLetter | None = None
         self.count = 0
 
     def poll(self) -> Poll | NoData:
@@ -163,7 +167,7 @@ class Round:
     def close(self) -> None:
         self._decoding.close()
 
-    def _due_to_sink(self, letter: Letter) -> Batch:
+    def _due_to_sink(self, letter: DeadLetter) -> Batch:
         batch: Batch
         if isinstance(letter.payload, dict) and letter.payload_types:
             record = restored(letter.payload, letter.payload_types)
@@ -188,7 +192,7 @@ class Round:
     def _tell(self, sent: _Sent) -> None:
         outcome, letter = self._outcome, sent.letter
         if sent.error is not None:
-            outcome.failures.append(Failure(letter.id, letter.row, sent.error))
+            outcome.failures.append(ReplayFailure(letter.id, letter.row, sent.error))
             return
         outcome.replayed += 1
         outcome.remaining += sent.split - 1
@@ -262,16 +266,16 @@ class Refusals(Sink[list[Record]]):
         self._round.refused([envelope for parcel in write.parcels for envelope in parcel])
 
 
-class Replaying:
-    def __init__(self, rows: Sequence[Loaded], pick: Pick, *, dry_run: bool = False) -> None:
+class Replayer:
+    def __init__(self, rows: Sequence[Loaded], pick: DeadLetterFilter, *, dry_run: bool = False) -> None:
         self._rows = rows
         self._pick = pick
-        self._outcome = Replayed(dry_run)
+        self._outcome = ReplayResult(dry_run)
         self._found: set[str] = set()
         self._stopping = threading.Event()
         self._engine: Engine | None = None
 
-    def run(self) -> Replayed:
+    def run(self) -> ReplayResult:
         """Whatever is refused raises FaucetError before any letter is sent."""
         outcome = self._outcome
         with ExitStack() as held:

@@ -138,9 +138,9 @@ def _check_positions(pipeline: Pipeline, positions: Positions, exam: CheckReport
     return 0 if pipeline.replacing else saved
 
 
-def examine(loaded: Loaded, patience: float = PATIENCE) -> list[Check]:
+def run_checks(loaded: Loaded, patience: float = PATIENCE) -> list[Check]:
     """A call that hangs is left behind on its thread."""
-    return _Doctor(loaded, patience).examine()
+    return _Doctor(loaded, patience).run()
 
 
 class _Part:
@@ -200,7 +200,7 @@ class _Doctor:
             check = partial(_check_destination, pipeline.dlq.sink, PlannedRun(list, Opening))
             self._parts.insert(2, _Part("sink", ("pipeline", "dlq", "sink", "config"), check, None, "dlq "))
 
-    def examine(self) -> list[Check]:
+    def run(self) -> list[Check]:
         parts = self._parts
         self._load_connectors()
         for part in parts:

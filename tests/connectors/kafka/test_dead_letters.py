@@ -6,8 +6,8 @@ from pathlib import Path
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.loader import require_config
 from faucet_tui.engine.engine import Engine
-from faucet_tui.worker.dead_letters.listing import Pick
-from faucet_tui.worker.dead_letters.replay import Replaying
+from faucet_tui.worker.dead_letters.listing import DeadLetterFilter
+from faucet_tui.worker.dead_letters.replay import Replayer
 from tests.support.backfills import jsonl
 from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
 from tests.support.kafka_runs import source_keys
@@ -28,7 +28,7 @@ def test_an_undecodable_message_is_dead_lettered_whole_and_replayed_once_the_for
 
     progress = Engine(configured().pipeline(Clock.sample())).run()
     assert (progress.rows_written, progress.dead_letters, progress.error) == (1, 1, None)
-    assert Replaying([configured(key_format={"type": "bytes"})], Pick()).run().replayed == 1
+    assert Replayer([configured(key_format={"type": "bytes"})], DeadLetterFilter()).run().replayed == 1
     record = json.loads(Path("out.jsonl").read_text().splitlines()[1])
     assert (record["key"], record["value"], record["offset"]) == ("/1x4ZmY=", {"a": 1}, 0)
     assert record["headers"] == {"from": "till"}
