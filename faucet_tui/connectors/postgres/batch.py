@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from faucet_tui.connectors.postgres.kinds import Kind
+from faucet_tui.connectors.postgres.kinds import Kind, to_type
 from faucet_tui.data.batch import Batch, Record, Rows
+from faucet_tui.data.schema import Column, Native, Schema
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -67,6 +68,17 @@ class CopyBatch(Batch):
 
     def native(self) -> Rows:
         return Rows(tuple(self.kinds), CopyRows(self.kinds, self._text, self._rows))
+
+    def column_values(self) -> Mapping[str, Any]:
+        return self._spelled().column_values()
+
+    def _own_schema(self) -> Schema:
+        return Schema(
+            tuple(
+                Column(name, to_type(kind), native=Native("postgres", kind.declared))
+                for name, kind in self.kinds.items()
+            )
+        )
 
     def json_lines(self) -> bytes | memoryview:
         from faucet_tui.connectors.postgres.json_lines import encode_copy

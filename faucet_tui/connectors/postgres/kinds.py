@@ -6,6 +6,9 @@ from decimal import Decimal
 from types import NoneType
 from typing import Any, NamedTuple
 
+from faucet_tui.connectors.postgres.names import NAME_BYTES
+from faucet_tui.data import schema as types
+from faucet_tui.data.schema import DataType
 from faucet_tui.state.postgres_connection import Connection
 
 INTEGERS = ("int2", "int4", "int8")
@@ -61,9 +64,9 @@ _DECLARED = {
 }
 
 
-def kinds_of(connection: Connection, types: Sequence[tuple[int, int]]) -> list[Kind]:
+def kinds_of(connection: Connection, pairs: Sequence[tuple[int, int]]) -> list[Kind]:
     """For pairs of a type's oid and its modifier."""
-    found = connection.execute(_UNWRAP, ([oid for oid, _ in types], [modifier for _, modifier in types]))
+    found = connection.execute(_UNWRAP, ([oid for oid, _ in pairs], [modifier for _, modifier in pairs]))
     return [Kind(*row) for row in found]
 
 
@@ -95,3 +98,39 @@ def declared_for(values: Collection[Any]) -> str:
         return "text"
     zoned = getattr(present[0], "tzinfo", None) is not None
     return _DECLARED.get(kinds.pop(), "text") + "tz" * zoned
+
+
+_PLAIN: dict[str, DataType] = {
+    "bool": types.Boolean(),
+    "int2": types.Integer(16),
+    "int4": types.Integer(32),
+    "int8": types.Integer(64),
+    "float4": types.Float(32),
+    "float8": types.Float(64),
+    "numeric": types.Numeric(),
+    **dict.fromkeys(TEXTS, types.String()),
+    "name": types.String(size=NAME_BYTES),
+    "char": types.String(size=1),
+    "bytea": types.Binary(),
+    "date": types.Date(),
+    "uuid": types.Uuid(),
+    **dict.fromkeys(JSONS, types.Json()),
+}
+
+
+def to_type(kind: Kind) -> DataType:
+    """Maps a Postgres type to the schema's."""
+    base, modifier = kind.base, kind.modifier
+    if kind.delimiter:
+        return types.List(to_type(kind._replace(delimiter="")), multidimensional=True)
+    if base in ("timestamp", "timestamptz", "time", "timetz"):
+        family = types.Timestamp if base.startswith("timestamp") else types.Time
+        return family(6 if modifier < 0 else modifier, zoned=base.endswith("tz"))
+    if base == "interval":
+        return types.Interval(min(6, modifier & 0xFFFF))
+    # The catalog adds 4 to a length or a precision. A scale is a signed number of 11 bits.
+    if base == "numeric" and modifier >= 0:
+        return types.Numeric((modifier - 4) >> 16, (((modifier - 4) & 0x7FF) ^ 0x400) - 0x400)
+    if base in ("varchar", "bpchar") and modifier >= 0:
+        return types.String(modifier - 4)
+    return _PLAIN.get(base, types.Opaque())
