@@ -52,7 +52,7 @@ def _own(ledger, plan):
     ledger_id = plan.ledger_id
     ledger.claim(ledger_id)
     ledger.launch(record_of(plan), restart=False)
-    with ledger.together():
+    with ledger.transaction():
         for at, unit in enumerate(itertools.islice(plan.units, len(plan.units) - 1)):
             ledger.start_unit(ledger_id, unit.id, unit.start, unit.end)
             ledger.end_unit(ledger_id, unit.id, "done", 4000 + at % 500, 1 + at % 7, None)

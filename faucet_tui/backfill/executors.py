@@ -3,7 +3,7 @@
 from faucet_tui.backfill.plan.planner import Plan
 from faucet_tui.backfill.run.executor import Executor
 from faucet_tui.backfill.run.pool import ProcessPool
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.core.blocks import Extra
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.startup import unblock_imports
@@ -11,7 +11,7 @@ from faucet_tui.core.startup import unblock_imports
 _DASK = Extra("dask", "distributed")
 
 
-def executor_for(loaded: Loaded, plan: Plan) -> Executor:
+def executor_for(loaded: Config, plan: Plan) -> Executor:
     """Raises FaucetError if the plan cannot run where it says."""
     if plan.scheduler is None:
         return ProcessPool()

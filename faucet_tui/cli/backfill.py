@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from faucet_tui.backfill.plan.planner import Plan
     from faucet_tui.backfill.run.admission import Mode
     from faucet_tui.backfill.run.summary import Summary
-    from faucet_tui.config.loader import Loaded
+    from faucet_tui.config.loader import Config
 
 _LARGEST_EXIT_CODE = 255
 
@@ -123,12 +123,12 @@ def command(
     )
     mode = _mode(request, resume=resume, restart=restart)
 
-    from faucet_tui.backfill.plan.planner import aimed
+    from faucet_tui.backfill.plan.planner import backfill_target
     from faucet_tui.backfill.plan.saved import plan_for, reading_ledger
     from faucet_tui.backfill.run.summary import nothing_as_json
     from faucet_tui.config.loader import require_config
 
-    loaded = aimed(require_config(config, choices), row, into)
+    loaded = backfill_target(require_config(config, choices), row, into)
     try:
         with reading_ledger(loaded) as ledger:
             plan = plan_for(loaded, request, ledger, resume=resume, restart=restart)
@@ -155,7 +155,7 @@ def _mode(request: Request, *, resume: bool, restart: bool) -> "Mode":
     return "restart" if restart else "resume" if resume and not request.fill_gaps else "new"
 
 
-def _carry_out(loaded: "Loaded", plan: "Plan", mode: "Mode", *, dry_run: bool, as_json: bool) -> None:
+def _carry_out(loaded: "Config", plan: "Plan", mode: "Mode", *, dry_run: bool, as_json: bool) -> None:
     from faucet_tui.backfill.executors import executor_for
     from faucet_tui.backfill.run.coordinator import Coordinator
     from faucet_tui.backfill.run.summary import of_dry_run, of_launch

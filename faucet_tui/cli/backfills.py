@@ -30,11 +30,11 @@ def command(
 ) -> None:
     """List past backfills, and what they cover together."""
     from faucet_tui.backfill.plan import history
-    from faucet_tui.backfill.plan.planner import aimed
+    from faucet_tui.backfill.plan.planner import backfill_target
     from faucet_tui.backfill.plan.saved import reading_ledger
     from faucet_tui.config.loader import require_config
 
-    loaded = aimed(require_config(config, choices), row, into)
+    loaded = backfill_target(require_config(config, choices), row, into)
     with reading_ledger(loaded) as ledger:
         found = (
             history.overview(loaded, ledger) if ledger_id is None else history.one(loaded, ledger, ledger_id)

@@ -17,7 +17,7 @@ from faucet_tui.core.text import counted, printable, shorten
 from faucet_tui.data.values import ENCODER, cell_text
 
 if TYPE_CHECKING:
-    from faucet_tui.config.loader import Loaded
+    from faucet_tui.config.loader import Config
 
 command = typer.Typer(help="List and replay dead letters.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -96,7 +96,7 @@ def replay(
     raise typer.Exit(1 if outcome.remaining or outcome.error else 0)
 
 
-def _rows(config: ConfigArgument, row: str | None, into: str | None, choices: Choices) -> "list[Loaded]":
+def _rows(config: ConfigArgument, row: str | None, into: str | None, choices: Choices) -> "list[Config]":
     from faucet_tui.config.loader import require_config
     from faucet_tui.worker.dead_letters.listing import rows_with_letters
 

@@ -13,7 +13,7 @@ from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, printable
 
 if TYPE_CHECKING:
-    from faucet_tui.config.loader import Loaded
+    from faucet_tui.config.loader import Config
     from faucet_tui.config.syntax.diagnostics import Diagnostic
     from faucet_tui.control.inspection import Check
 
@@ -52,19 +52,19 @@ def command(
     leave(int(failed))
 
 
-def _located(loaded: "Loaded", check: "Check") -> "Diagnostic":
+def _located(loaded: "Config", check: "Check") -> "Diagnostic":
     return loaded.locate(
         check.keys, check.message, "error" if check.outcome == "failed" else "warning", "doctor"
     )
 
 
-def _entry(loaded: "Loaded", check: "Check") -> dict[str, Any]:
+def _entry(loaded: "Config", check: "Check") -> dict[str, Any]:
     found = _located(loaded, check)
     said = {name: getattr(check, name) for name in ("part", "title", "outcome", "message")}
     return said | {name: getattr(found, name) for name in ("file", "line", "column", "path")}
 
 
-def _print(loaded: "Loaded", checks: list["Check"]) -> None:
+def _print(loaded: "Config", checks: list["Check"]) -> None:
     from dataclasses import replace
 
     from faucet_tui.config.display import quote

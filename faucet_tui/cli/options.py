@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from faucet_tui.config.resolve.choices import PROFILE_VARIABLE, Choices, handed_on
+from faucet_tui.config.resolve.choices import PROFILE_VARIABLE, Choices, inherited_choices
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.worker.json_log import log_as_json, name_in_log
 
@@ -52,7 +52,7 @@ def choices_of(
         raise typer.BadParameter("it cannot go with --no-env-file", param_hint="--env-file")
     if env_file and not env_file.is_file():
         raise FaucetError(f"--env-file {env_file} is not a file; check the name and the working directory")
-    inherited = handed_on()
+    inherited = inherited_choices()
     params = {**inherited.params, **_pairs("--param", param or [])}
     variables = {**inherited.variables, **_pairs("--param-env", list(map(_with_value, param_env or [])))}
     return Choices(profile or None, params, env_file, no_env_file, variables)

@@ -14,7 +14,7 @@ from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import printable
 
 if TYPE_CHECKING:
-    from faucet_tui.config.loader import Loaded
+    from faucet_tui.config.loader import Config
     from faucet_tui.control.inspection import Preview
     from faucet_tui.worker.inspection.preview import FirstRows
 
@@ -71,12 +71,12 @@ def command(
     print(found.note + hint, file=sys.stderr)
 
 
-def config_to_inspect(config: Path | None, choices: Choices, row: str | None, for_console: bool) -> "Loaded":
+def config_to_inspect(config: Path | None, choices: Choices, row: str | None, for_console: bool) -> "Config":
     """The console sends its unsaved text, whose file need not exist yet."""
     from faucet_tui.config.loader import load_config, require_config
 
     if for_console and config:
-        loaded = load_config(config, sys.stdin.buffer.read().decode(errors="replace"), choices)
+        loaded = load_config(config, sys.stdin.buffer.read().decode(errors="replace"), choices).require()
     else:
         loaded = require_config(config, choices)
     if row is None and len(loaded.rows) > 1 and not for_console:

@@ -121,7 +121,7 @@ def command(
     work = Matrix(
         pipelines,
         {row.id: row.depends_on for row in rows},
-        max_concurrent=loaded.execution.at_once,
+        max_concurrent=loaded.execution.concurrency,
         stop_on_error=loaded.execution.on_error == "stop",
         restart=restart,
         allow_changed=allow_changed,

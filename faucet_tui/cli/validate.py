@@ -13,8 +13,8 @@ from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, printable
 
 if TYPE_CHECKING:
-    from faucet_tui.config.loader import Loaded
-    from faucet_tui.config.models.matrix_rows import Row
+    from faucet_tui.config.loader import Config, LoadResult
+    from faucet_tui.config.models.matrix_rows import MatrixRowInfo
 
 _DIAGNOSTIC_FIELDS = ("severity", "code", "file", "line", "column", "path", "message")
 _MOST_QUOTED = 100
@@ -34,12 +34,12 @@ def command(
 ) -> None:
     """Check a config and list every problem in it. Nothing is connected to or written."""
     from faucet_tui.config.display import as_yaml
-    from faucet_tui.config.loader import composed, discover, load_config
+    from faucet_tui.config.loader import composed_tree, discover, load_config
 
     if as_json and show_composed:
         raise typer.BadParameter("it cannot go with --json", param_hint="--show-composed")
-    loaded = load_config(config or discover(None), choices=choices, stand_ins=not choices.params)
-    if show_composed and (root := composed(loaded)):
+    loaded = load_config(config or discover(None), choices=choices, placeholders=not choices.params)
+    if show_composed and (root := composed_tree(loaded)):
         print(as_yaml(root), end="")
         print(_text(loaded), file=sys.stderr)
         return
@@ -48,25 +48,27 @@ def command(
         raise typer.Exit(1)
 
 
-def _report(loaded: "Loaded") -> dict[str, Any]:
-    rows = loaded.rows if loaded.valid else []
-    decisions = _decisions(loaded) if any(row.tags or row.status != "active" for row in rows) else {}
+def _report(loaded: "LoadResult") -> dict[str, Any]:
+    config = loaded.config
+    rows = config.rows if config else []
+    selective = any(row.tags or row.status != "active" for row in rows)
+    decisions = _decisions(config) if config and selective else {}
     return {
         "valid": loaded.valid,
         "mode": "matrix",
-        "name": scrub(loaded.name) if loaded.valid else None,
+        "name": scrub(config.name) if config else None,
         "row_count": len(rows),
         "roots": len(rows),
         "children": 0,
         "selection_active": bool(decisions),
-        "rows": [_row(loaded, row, decisions.get(row.id)) for row in rows],
+        "rows": [_row(config, row, decisions.get(row.id)) for row in rows] if config else [],
         "diagnostics": [
             {name: getattr(found, name) for name in _DIAGNOSTIC_FIELDS} for found in loaded.diagnostics
         ],
     }
 
 
-def _decisions(loaded: "Loaded") -> dict[str, str]:
+def _decisions(loaded: "Config") -> dict[str, str]:
     """What `run` would do with each row, given no flags."""
     from faucet_tui.config.selection import select
 
@@ -77,7 +79,7 @@ def _decisions(loaded: "Loaded") -> dict[str, str]:
     return {row.id: "run" if row.id in chosen else "skip" for row in loaded.rows}
 
 
-def _row(loaded: "Loaded", row: "Row", decision: str | None) -> dict[str, Any]:
+def _row(loaded: "Config", row: "MatrixRowInfo", decision: str | None) -> dict[str, Any]:
     idempotent = loaded.row(row.id).sample_pipeline().sink.idempotent
     return {
         "id": scrub(row.id),
@@ -94,7 +96,7 @@ def _row(loaded: "Loaded", row: "Row", decision: str | None) -> dict[str, Any]:
     }
 
 
-def _text(loaded: "Loaded") -> str:
+def _text(loaded: "LoadResult") -> str:
     from faucet_tui.config.display import quote
 
     lines = []
@@ -105,19 +107,19 @@ def _text(loaded: "Loaded") -> str:
     return "\n".join([*filter(None, lines), *(printable(scrub(line)) for line in _verdict(loaded))])
 
 
-def _verdict(loaded: "Loaded") -> list[str]:
+def _verdict(loaded: "LoadResult") -> list[str]:
     warnings = f", {counted(len(loaded.warnings), 'warning')}" if loaded.warnings else ""
-    if not loaded.valid:
+    if loaded.config is None:
         return [f"{loaded.path} is not valid: {counted(len(loaded.errors), 'error')}{warnings}"]
-    rows = loaded.rows
-    if not loaded.require().document.matrix:
+    rows = loaded.config.rows
+    if not loaded.config.document.matrix:
         return [f"{loaded.path} is valid: {_route(rows[0])}{warnings}"]
     width = max(len(row.id) for row in rows)
     listed = [f"  {row.id:<{width}}  {_route(row)}" for row in rows]
     return [f"{loaded.path} is valid: {counted(len(rows), 'row')}{warnings}", *listed]
 
 
-def _route(row: "Row") -> str:
+def _route(row: "MatrixRowInfo") -> str:
     after = f", after {' and '.join(row.depends_on)}" if row.depends_on else ""
     status = "" if row.status == "active" else f" ({row.status})"
     return f"{row.source_type} → {row.sink_type}{after}{status}"

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import LiteralScalarString
 
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config, ConfigText
 from faucet_tui.config.syntax.diagnostics import ConfigFile, Diagnostic
 from faucet_tui.config.syntax.passwords import mask_passwords
 from faucet_tui.config.syntax.printing import yaml_printer
@@ -27,10 +27,10 @@ _SECRET_ENTRY = re.compile(
 _WIDTH = 120
 
 
-def quote(loaded: Loaded, found: Diagnostic) -> str:
+def quote(config: ConfigText, found: Diagnostic) -> str:
     """The excerpt from whichever of the config's files `found` is in."""
     path = Path(found.file)
-    return excerpt(ConfigFile(path, loaded.files[path]), found) if path in loaded.files else ""
+    return excerpt(ConfigFile(path, config.files[path]), found) if path in config.files else ""
 
 
 def excerpt(file: ConfigFile, found: Diagnostic) -> str:
@@ -73,16 +73,16 @@ def _masked_tree(node: Node, key: str = "") -> Any:
     return node.value if safe == node.spelling else safe
 
 
-def effective_yaml(loaded: Loaded) -> str:
-    """For showing: a document a row, with each default marked. Raises FaucetError if it is not valid."""
+def effective_yaml(config: Config) -> str:
+    """For showing: a document a row, with each default marked."""
     yaml, text = yaml_printer(), io.StringIO()
     yaml.representer.add_representer(
         type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
     )
-    for at, row in enumerate(loaded.rows):
-        if loaded.require().document.matrix:
+    for at, row in enumerate(config.rows):
+        if config.document.matrix:
             text.write("---\n" * bool(at) + f"# row {printable(scrub(row.id))}\n")
-        yaml.dump(_commented(loaded.row(row.id).require().settings), text)
+        yaml.dump(_commented(config.row(row.id).selected.settings), text)
     return text.getvalue()
 
 

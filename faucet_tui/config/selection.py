@@ -4,14 +4,14 @@ from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from typing import get_args
 
-from faucet_tui.config.loader import Loaded
-from faucet_tui.config.models.matrix_rows import READY, Row, Status, clashes
+from faucet_tui.config.loader import Config
+from faucet_tui.config.models.matrix_rows import READY, MatrixRowInfo, Status, clashes
 from faucet_tui.config.models.settings import IncludeParents
 from faucet_tui.core.errors import FaucetError
 
 
 def select(
-    loaded: Loaded,
+    config: Config,
     select: Sequence[str] = (),
     skip: Sequence[str] = (),
     *,
@@ -19,11 +19,11 @@ def select(
     status: Sequence[str] = (),
     tags: Sequence[str] = (),
     include_parents: str | None = None,
-) -> list[Row]:
+) -> list[MatrixRowInfo]:
     """In the config's order. `select` takes ids; `only` and `skip` take globs too. Raises FaucetError."""
-    rows, document = loaded.rows, loaded.require().document
+    rows, document = config.rows, config.document
     if not document.matrix and (select or skip or only or tags):
-        raise FaucetError(f"{loaded.path} has no matrix, so there are no rows to choose from")
+        raise FaucetError(f"{config.path} has no matrix, so there are no rows to choose from")
     policy = include_parents or document.selection.include_parents
     ids = [row.id for row in rows]
     _require("--select", select, ids, "rows")
@@ -54,7 +54,7 @@ def _require(flag: str, words: Sequence[str], known: Sequence[str], what: str) -
             raise FaucetError(f"{flag} {word} matches nothing; {offer}")
 
 
-def _with_needs(chosen: set[str], rows: Sequence[Row], allowed: Collection[str]) -> set[str]:
+def _with_needs(chosen: set[str], rows: Sequence[MatrixRowInfo], allowed: Collection[str]) -> set[str]:
     needs = {row.id: row.depends_on for row in rows}
     found, waiting = set(chosen), list(chosen)
     while waiting:
@@ -64,7 +64,7 @@ def _with_needs(chosen: set[str], rows: Sequence[Row], allowed: Collection[str])
     return found
 
 
-def _runnable(chosen: list[Row], rows: Sequence[Row]) -> list[Row]:
+def _runnable(chosen: list[MatrixRowInfo], rows: Sequence[MatrixRowInfo]) -> list[MatrixRowInfo]:
     ids = {row.id for row in chosen}
     if unmet := [
         f"{row.id} depends on {name}" for row in chosen for name in row.depends_on if name not in ids

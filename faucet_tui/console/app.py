@@ -11,7 +11,7 @@ from textual.binding import BindingType
 from textual.events import Event, InputEvent, Key
 from textual.screen import Screen
 
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import LoadResult
 from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
 from faucet_tui.console.actions import ACTIONS, TABS, bindings
 from faucet_tui.console.backfill.actions import COMMANDS as BACKFILL_COMMANDS
@@ -66,7 +66,7 @@ class Console(ThemedApp):
         self._alerted_of: set[str] = set()
         """The tabs that tell in full what the last alert told in brief."""
         self._terminal_title = TerminalTitle(self._to_terminal)
-        self._drift: tuple[Loaded | None, list[str], bool] = (None, [], False)
+        self._drift: tuple[LoadResult | None, list[str], bool] = (None, [], False)
         self.inspector = Inspector(self, self.config, self.watcher, self.action_tab)
 
     def compose(self) -> ComposeResult:
@@ -127,7 +127,7 @@ class Console(ThemedApp):
         loaded, live = self.config.loaded, self.watcher.live
         ids = [run.id for run in live]
         if self._drift[0] is not loaded or self._drift[1] != ids:
-            self._drift = (loaded, ids, any(drift(run, loaded) for run in live))
+            self._drift = (loaded, ids, any(drift(run, loaded.config if loaded else None) for run in live))
         return self._drift[2]
 
     def _in_tab(self, tab: str, action: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from faucet_tui.backfill.plan.planner import sink_names
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.control.messages import RunSnapshot
 from faucet_tui.control.run_settings import OF_ROW, recorded_settings
@@ -13,9 +13,9 @@ from faucet_tui.core.text import counted, shorten
 from faucet_tui.state.fingerprint import changes
 
 
-def drift(run: RunSnapshot, loaded: Loaded | None) -> list[str]:
+def drift(run: RunSnapshot, loaded: Config | None) -> list[str]:
     """A line for each key that differs. None where either config is not known."""
-    if not (run.config and loaded and loaded.valid):
+    if not (run.config and loaded):
         return []
     if run.kind == "backfill":
         return _of_backfill(run.config, loaded)
@@ -23,7 +23,7 @@ def drift(run: RunSnapshot, loaded: Loaded | None) -> list[str]:
     return changes(_with_shared(before, now), _with_shared(now, before))
 
 
-def _of_backfill(recorded: dict[str, str], loaded: Loaded) -> list[str]:
+def _of_backfill(recorded: dict[str, str], loaded: Config) -> list[str]:
     """It records the row that it runs and the sink that it writes into, but names neither."""
 
     def differences(row: str, into: str | None = None) -> list[str]:
@@ -47,12 +47,12 @@ def _with_shared(settings: dict[str, str], other: dict[str, str]) -> dict[str, s
     return shared | settings
 
 
-async def valid_config(config: ConfigTab, wish: str, show_tab: Callable[[str], None]) -> Loaded | None:
+async def valid_config(config: ConfigTab, wish: str, show_tab: Callable[[str], None]) -> Config | None:
     """The editor's config, or None once the user is on its first error. `wish` follows "Cannot"."""
     await config.buffer.sync()
     loaded = await config.validate()
-    if loaded.valid:
-        return loaded
+    if loaded.config:
+        return loaded.config
     show_tab("Config")
     config.show_problem(first=True)
     first = loaded.errors[0]

@@ -9,7 +9,7 @@ from typing import Any
 from rich.text import Text
 from textual.app import App
 
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.console.config_checks import drift, valid_config
 from faucet_tui.console.dialogs import Ask
@@ -60,7 +60,7 @@ def live_now(runs: Sequence[RunSnapshot]) -> str:
     return f"A {' and a '.join(map(named, runs))} {'is' if len(runs) == 1 else 'are'} live."
 
 
-def what_changed(run: RunSnapshot, loaded: Loaded, list_key: str) -> str:
+def what_changed(run: RunSnapshot, loaded: Config, list_key: str) -> str:
     differences = drift(run, loaded)
     if not differences:
         return "It started with this same config, secrets aside." if run.config else ""
@@ -124,7 +124,7 @@ class Operator:
         """Of each run that was launched from here and has not been seen to end."""
         self._launching = asyncio.Lock()
         self.launch_under_way = asyncio.Lock()
-        self._restart: Loaded | None = None
+        self._restart: Config | None = None
         """What to launch once the live run has drained."""
 
     @property
@@ -196,7 +196,7 @@ class Operator:
     def _live(self, kind: RunKind) -> list[RunSnapshot]:
         return [run for run in self._watcher.live if run.kind == kind]
 
-    async def _offer_restart(self, loaded: Loaded) -> None:
+    async def _offer_restart(self, loaded: Config) -> None:
         runs, unsaved = self._live("run"), self._config.buffer.unsaved
         label = "Save, drain and restart" if unsaved else "Drain and restart"
         effect = f"{effect_of_stop(runs[0])}\nThen it starts with this config, and with no flags."
@@ -215,7 +215,7 @@ class Operator:
         else:
             await self._launch(saved, "run", ())
 
-    async def _finish_restart(self, loaded: Loaded, last: RunSnapshot) -> None:
+    async def _finish_restart(self, loaded: Config, last: RunSnapshot) -> None:
         """However the last run ended: a stalled one cannot drain cleanly, and is the one most in need."""
         self._restart = None
         async with self._launching:
@@ -235,7 +235,7 @@ class Operator:
         answer = await ask(self._app, "Save first?", body, [("save", "Save and run"), CANCEL])
         return answer == "save" and await self._config.buffer.save()
 
-    async def _launch(self, loaded: Loaded, kind: RunKind, flags: Sequence[str]) -> None:
+    async def _launch(self, loaded: Config, kind: RunKind, flags: Sequence[str]) -> None:
         try:
             async with self.launch_under_way:
                 self._show_tab(_TAB_OF[kind])
@@ -271,7 +271,7 @@ class Operator:
         return reached
 
 
-def _stdout_file(loaded: Loaded, run_id: str) -> str | None:
+def _stdout_file(loaded: Config, run_id: str) -> str | None:
     to_stdout = loaded.sample_pipeline().sink.type_name == "stdout"
     return str(output_path(loaded.path, run_id)) if to_stdout else None
 

@@ -11,7 +11,7 @@ from textual.binding import Binding
 from textual.events import Click
 from textual.widget import Widget
 
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import LoadResult
 from faucet_tui.console.actions import TABS, Action
 from faucet_tui.console.escaping import literal
 from faucet_tui.console.palette import Palette
@@ -55,7 +55,11 @@ RESTARTING = Fact(Rank.DRAINING, "muted", "↻ then restarts")
 
 
 def facts(
-    loaded: Loaded | None, unreadable: bool, runs: Iterable[RunSnapshot], now: float, failed_checks: int = 0
+    loaded: LoadResult | None,
+    unreadable: bool,
+    runs: Iterable[RunSnapshot],
+    now: float,
+    failed_checks: int = 0,
 ) -> list[Fact]:
     found = run_facts(runs, now)
     if failed_checks:
@@ -73,7 +77,7 @@ def run_facts(runs: Iterable[RunSnapshot], now: float) -> list[Fact]:
     return [_live(run) if run.progress.live else _ended(run, now) for run in runs]
 
 
-def config_facts(loaded: Loaded | None) -> Iterator[Fact]:
+def config_facts(loaded: LoadResult | None) -> Iterator[Fact]:
     if loaded is None:
         return
     if loaded.errors:

@@ -1,11 +1,11 @@
 """The settings that a run records, to be compared with its config later."""
 
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 
 OF_ROW = " of row "
 
 
-def recorded_settings(loaded: Loaded) -> dict[str, str]:
+def recorded_settings(loaded: Config) -> dict[str, str]:
     """The first row's in full, and each other's where they differ: they travel in every snapshot."""
     first, *others = (loaded.row(row.id) for row in loaded.rows)
     found = dict(first.effective)

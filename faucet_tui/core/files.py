@@ -18,7 +18,7 @@ _REMEDIES = {
 }
 
 
-def with_remedy(error: OSError) -> str:
+def explain_write_error(error: OSError) -> str:
     """Why a write failed, and what to do next where that is known."""
     remedy = _REMEDIES.get(error.errno or 0)
     return f"{error.strerror or error}; {remedy}" if remedy else f"{error.strerror or error}"

@@ -8,7 +8,7 @@ from pydantic import AfterValidator
 from faucet_tui.core.errors import RecordError
 
 
-class DeadEnd(NamedTuple):
+class PathMismatch(NamedTuple):
     """Where a path leaves a value that is not of the shape that it expects."""
 
     path: str
@@ -41,7 +41,7 @@ class JsonPath:
         """Whether it names one place, and so has at most one match."""
         return self._query.singular_query()
 
-    def dead_end(self, value: Any) -> DeadEnd | None:
+    def mismatch(self, value: Any) -> PathMismatch | None:
         """Why there is no match. None if it is only that a list is empty, or that a filter keeps nothing."""
         from jsonpath_rfc9535 import JSONPathQuery
         from jsonpath_rfc9535.segments import JSONPathRecursiveDescentSegment
@@ -54,10 +54,10 @@ class JsonPath:
             if not (matches := start.find(value).values()):
                 by_name = all(isinstance(each, NameSelector) for each in segment.selectors)
                 if not any(isinstance(each, list | dict) for each in reached):
-                    return DeadEnd(path, reached)
+                    return PathMismatch(path, reached)
                 if isinstance(segment, JSONPathRecursiveDescentSegment):
                     reached = [*reached, *JsonPath("$..*").find(reached)]
-                return DeadEnd(further, []) if by_name and [] not in reached else None
+                return PathMismatch(further, []) if by_name and [] not in reached else None
             path, reached = further, matches
         return None
 

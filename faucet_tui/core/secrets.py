@@ -69,7 +69,7 @@ def register(secret: str) -> None:
 
 
 @contextmanager
-def drafting() -> Iterator[None]:
+def draft_scope() -> Iterator[None]:
     """For checking unsaved text: what is registered inside takes the place of the last draft's secrets.
 
     Otherwise each prefix of a password that is being typed would be hidden for ever.

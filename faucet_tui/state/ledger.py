@@ -65,7 +65,7 @@ class UnitSpanRecord(NamedTuple):
     state: Outcome
 
 
-class Written(NamedTuple):
+class WrittenUnit(NamedTuple):
     """A unit that succeeded, and whose rows should still be in the destination."""
 
     backfill: str
@@ -126,7 +126,7 @@ class Ledger:
             ]
         return spans
 
-    def written(self, pipeline_key: str, destination: str) -> Iterator[Written]:
+    def written(self, pipeline_key: str, destination: str) -> Iterator[WrittenUnit]:
         for record in self.history(pipeline_key):
             if record.destination != destination:
                 continue
@@ -139,7 +139,7 @@ class Ledger:
                 (record.id,),
             ):
                 start, end = (datetime.fromtimestamp(at, zone) for at in bounds)
-                yield Written(record.id, unit, start, end, rows)
+                yield WrittenUnit(record.id, unit, start, end, rows)
 
     def totals(self, record: BackfillRecord) -> tuple[dict[Outcome, int], int]:
         """How many of its units are in each state, and the rows of those that succeeded."""
@@ -170,7 +170,7 @@ class Ledger:
         """Its claim has lapsed. Should its owner only be cut off, it starts no unit when it is back."""
         self._database.execute("UPDATE faucet_backfills SET displaced = 1 WHERE id = ?", (ledger_id,))
 
-    def supersede(self, written: Written, ledger_id: str, unit_id: str) -> None:
+    def supersede(self, written: WrittenUnit, ledger_id: str, unit_id: str) -> None:
         """That unit is to replace its output, which a crash could leave either way.
 
         So from now on it covers nothing, yet counts as written until its successor has succeeded. It
@@ -184,7 +184,7 @@ class Ledger:
 
     def launch(self, record: BackfillRecord, *, restart: bool) -> None:
         """Save the plan, and queue what a dead owner left running. A restart forgets every outcome."""
-        with self.together():
+        with self.transaction():
             execute = self._database.execute
             # Launches are told apart by their times, so a clock that was set back must not reorder them.
             [(last,)] = execute(
@@ -207,7 +207,7 @@ class Ledger:
             )
 
     @contextmanager
-    def together(self) -> Iterator[None]:
+    def transaction(self) -> Iterator[None]:
         """Makes all that is done inside it one durable step, which no other process's can interleave."""
         nested = self._in_step
         with nullcontext() if nested else self._database.transaction():

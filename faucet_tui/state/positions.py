@@ -40,7 +40,7 @@ class Positions:
         )
         return without_secrets(json.loads(rows[0][0])) if rows else {}
 
-    def adopt(self, fingerprint: Fingerprint) -> None:
+    def save_fingerprint(self, fingerprint: Fingerprint) -> None:
         self._database.execute(
             """INSERT INTO faucet_pipelines (pipeline, fingerprint) VALUES (?, ?)
             ON CONFLICT (pipeline) DO UPDATE SET fingerprint = excluded.fingerprint""",

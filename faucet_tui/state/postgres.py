@@ -16,7 +16,7 @@ from faucet_tui.core.errors import FatalError, FaucetError, TransientError
 from faucet_tui.state.config import PostgresStateConfig
 from faucet_tui.state.database import Database
 from faucet_tui.state.migrations import VERSION, erase_secrets, migrate, stored_version
-from faucet_tui.state.postgres_connection import Connection, connect, set_up_session, translating, watched
+from faucet_tui.state.postgres_connection import Connection, connect, set_up_session, translating, watchdog
 from faucet_tui.state.postgres_url import describe
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def exists(config: PostgresStateConfig) -> bool:
     with (
         translating(f"state store {_where(config)}"),
         closing(connect(config.url)) as connection,
-        watched(connection),
+        watchdog(connection),
     ):
         return _schema_of(connection, config) is not None
 
@@ -68,7 +68,7 @@ class PostgresDatabase(Database):
         """Why this process may save nothing more."""
         self._connection = connect(config.url)
         try:
-            with translating(f"state store {self._where}"), watched(self._connection):
+            with translating(f"state store {self._where}"), watchdog(self._connection):
                 self._set_up()
             with self._using():
                 found = _schema_of(self._connection, config)
@@ -126,7 +126,7 @@ class PostgresDatabase(Database):
         try:
             if self._locks:
                 # The session's end would free them too, but only after this has returned.
-                with suppress(psycopg.Error), watched(self._connection, deadline=_FAREWELL_SECONDS):
+                with suppress(psycopg.Error), watchdog(self._connection, deadline=_FAREWELL_SECONDS):
                     self._run("SELECT pg_advisory_unlock_all()")
             self._connection.close()
         finally:
@@ -150,7 +150,7 @@ class PostgresDatabase(Database):
                 return
             self._await_connection()
             try:
-                with watched(self._connection):
+                with watchdog(self._connection):
                     yield
             except (psycopg.Error, TransientError) as error:
                 if isinstance(error.__cause__ or error, psycopg.errors.ReadOnlySqlTransaction):
@@ -187,7 +187,7 @@ class PostgresDatabase(Database):
 
     def _answers(self) -> bool:
         try:
-            with watched(self._connection):
+            with watchdog(self._connection):
                 if self._run("SELECT current_setting(?, true)", (_STAMP,)) != [(self._owner,)]:
                     self._hopeless = (
                         f"state store {self._where}: a pooler shares its session with others, so it cannot "
@@ -201,7 +201,7 @@ class PostgresDatabase(Database):
         self._connection = connect(self._config.url)
         held = False
         try:
-            with translating(f"state store {self._where}"), watched(self._connection):
+            with translating(f"state store {self._where}"), watchdog(self._connection):
                 self._set_up()
                 taken = all(map(self._take, self._locks))
                 if any(map(self._has_another_owner, self._locks)):

@@ -126,7 +126,7 @@ def translating(doing: str) -> Iterator[None]:
 
 
 @contextmanager
-def watched(connection: psycopg.Connection[Any], *, deadline: float | None = None) -> Iterator[None]:
+def watchdog(connection: psycopg.Connection[Any], *, deadline: float | None = None) -> Iterator[None]:
     """Raises OperationalError from a call that waits in vain. With a `deadline`, nothing is probed."""
     done, given_up = threading.Event(), threading.Event()
 
@@ -134,10 +134,10 @@ def watched(connection: psycopg.Connection[Any], *, deadline: float | None = Non
         while not done.wait(deadline or QUIET):
             if deadline or all(_times_out(connection) and not done.is_set() for _ in range(PROBES)):
                 given_up.set()
-                cut(line)
+                shut_down(line)
                 return
 
-    with line_of(connection) as line:
+    with duplicate_socket(connection) as line:
         threading.Thread(target=watch, name="postgres-watch", daemon=True).start()
         try:
             yield
@@ -149,12 +149,12 @@ def watched(connection: psycopg.Connection[Any], *, deadline: float | None = Non
             done.set()
 
 
-def line_of(connection: psycopg.Connection[Any]) -> socket.socket:
+def duplicate_socket(connection: psycopg.Connection[Any]) -> socket.socket:
     """The connection's socket under a descriptor of its own, which the driver cannot close or reuse."""
     return socket.socket(fileno=os.dup(connection.fileno()))
 
 
-def cut(line: socket.socket) -> None:
+def shut_down(line: socket.socket) -> None:
     """Whoever waits on it gets an error."""
     with suppress(OSError):
         line.shutdown(socket.SHUT_RDWR)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from faucet_tui.core.errors import FaucetError, TransientError
-from faucet_tui.core.files import make_folder, with_remedy
+from faucet_tui.core.files import explain_write_error, make_folder
 from faucet_tui.core.locks import FileLock, is_held
 from faucet_tui.core.sqlite_errors import is_locked, message_of
 from faucet_tui.state.config import FileStateConfig, MemoryStateConfig
@@ -104,4 +104,4 @@ class _SqliteDatabase(Database):
                 kind = TransientError if is_locked(error) else FaucetError
                 raise kind(f"state store {self._where}: {message_of(error)}") from error
             except OSError as error:
-                raise FaucetError(f"state store {self._where}: {with_remedy(error)}") from error
+                raise FaucetError(f"state store {self._where}: {explain_write_error(error)}") from error

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from msgspec.structs import replace as replace_fields
 
 from faucet_tui.config.clock import Clock
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.control.messages import PartitionSnapshot, Progress, Repair, RunState, SteerBackfill
 from faucet_tui.core.errors import FaucetError, RefusedError
@@ -30,7 +30,7 @@ class Overrides:
     dry_run: bool = False
     limit: int | None = None
 
-    def pipeline(self, row: Loaded) -> Pipeline:
+    def pipeline(self, row: Config) -> Pipeline:
         try:
             pipeline = replace(row.pipeline(Clock(self.now)), dry_run=self.dry_run, limit=self.limit)
         except FaucetError as error:

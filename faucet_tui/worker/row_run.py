@@ -34,7 +34,7 @@ def scratch_store(pipeline: Pipeline) -> Iterator[Database]:
             with pipeline.state.open() as database:
                 original, copy = Positions(database, pipeline.key), Positions(scratch, pipeline.key)
                 copy.save(original.load())
-                copy.adopt(original.fingerprint())
+                copy.save_fingerprint(original.fingerprint())
         yield scratch
 
 
@@ -151,7 +151,7 @@ class PipelineRun:
         if self._restart or pipeline.replacing:
             positions.clear()
         if not pipeline.replacing and changes(positions.fingerprint(), pipeline.fingerprint):
-            positions.adopt(pipeline.fingerprint)
+            positions.save_fingerprint(pipeline.fingerprint)
 
 
 def _lock(database: Database, pipeline: Pipeline) -> None:

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.backfill.plan.planner import Request, aimed, make_plan
+from faucet_tui.backfill.plan.planner import Request, backfill_target, make_plan
 from faucet_tui.backfill.plan.saved import plan_for, reading_ledger
 from faucet_tui.backfill.run.admission import check
 from faucet_tui.backfill.run.executor import ConfigSnapshot
 from faucet_tui.config.loader import require_config
 from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.errors import FaucetError
-from tests.support.backfill_tab import TEN_DAYS, interrupted
+from tests.support.backfill_tab import TEN_DAYS, interrupt
 from tests.support.backfills import (
     BETWEEN,
     UPSERT,
@@ -48,7 +48,7 @@ def test_a_range_done_into_staging_still_runs_in_full_into_the_rows_own_sink_b16
 
 def test_a_resume_keeps_to_the_backfills_of_its_own_sink():
     loaded = require_config(configure())
-    staged = interrupted(aimed(loaded, None, "staging"))
+    staged = interrupt(backfill_target(loaded, None, "staging"))
     with reading_ledger(loaded) as ledger:
         assert plan_for(staged, Request(), ledger, resume=True).request.into == "staging"
         with pytest.raises(FaucetError, match="pass the --into"):
@@ -58,10 +58,10 @@ def test_a_resume_keeps_to_the_backfills_of_its_own_sink():
 def test_one_of_several_rows_must_be_named_and_its_own_source_must_be_scoped():
     loaded = require_config(configure(matrix=[{"id": "whole", "source": query("1")}, {"id": "dated"}]))
     with pytest.raises(FaucetError, match="--row with one of whole, dated"):
-        aimed(loaded, None)
+        backfill_target(loaded, None)
     with pytest.raises(FaucetError, match="would ignore the range"):
-        make_plan(aimed(loaded, "whole"), TEN_DAYS)
-    assert make_plan(aimed(loaded, "dated"), TEN_DAYS).request.flags()[:2] == ["--row", "dated"]
+        make_plan(backfill_target(loaded, "whole"), TEN_DAYS)
+    assert make_plan(backfill_target(loaded, "dated"), TEN_DAYS).request.flags()[:2] == ["--row", "dated"]
 
 
 @pytest.mark.thorough
@@ -96,7 +96,7 @@ def test_a_resume_after_a_transform_has_changed_shows_the_change_and_asks_b7():
             configure({"transforms": [{"type": "set", "config": {"values": {"tag": tag}}}]})
         )
 
-    interrupted(with_tag("old"))
+    interrupt(with_tag("old"))
     changed = with_tag("new")
     with reading_ledger(changed) as ledger:
         with pytest.raises(FaucetError, match=r"transforms\[0\].*old.*new") as refusal:

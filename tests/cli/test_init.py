@@ -35,7 +35,7 @@ def test_on_a_terminal_it_asks_until_it_gets_a_type():
     assert "Prints records." in done.stderr
     assert "did you mean sqlite?" in done.stderr
     loaded = load_config(Path("new/first.yaml"))
-    assert (loaded.name, loaded.sample_pipeline().sink.type_name) == ("first", "sqlite")
+    assert (loaded.config.name, loaded.config.sample_pipeline().sink.type_name) == ("first", "sqlite")
 
 
 @pytest.mark.thorough

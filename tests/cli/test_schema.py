@@ -6,7 +6,7 @@ from jsonschema import Draft7Validator
 from ruamel.yaml import YAML
 
 from faucet_tui.config.assist.starter import choices, starter
-from faucet_tui.config.spate.detection import is_spates
+from faucet_tui.config.spate.detection import is_spate_config
 from faucet_tui.core.resources import bundled
 from tests.support.configs import CSV_TO_JSONL, MATRIX, SQLITE_BACKFILL, load
 from tests.support.processes import faucet
@@ -57,7 +57,7 @@ def test_every_sample_and_starter_passes(schema):
     texts = [path.read_text() for path in bundled("sample_configs").glob("*.yaml")]
     texts += [starter(source, "stdout", "a", Path()) for source, _ in choices("source")]
     texts += [starter("datagen", sink, "a", Path()) for sink, _ in choices("sink")]
-    ours = [text for text in [*texts, SQLITE_BACKFILL] if not is_spates(text)]
+    ours = [text for text in [*texts, SQLITE_BACKFILL] if not is_spate_config(text)]
     assert len(ours) > 20
     assert [error for text in ours for error in errors(schema, text)] == []
 

@@ -131,13 +131,13 @@ def test_advice_is_one_warning_on_the_text_at_fault(text, code, marked):
     ids=lambda _: "",
 )
 def test_a_sensible_config_gets_no_advice(text):
-    assert valid(text).diagnostics == []
+    assert valid(text).warnings == []
 
 
 @pytest.mark.parametrize("text", PASSWORDS, ids=lambda _: "")
 def test_a_password_in_plain_text_is_pointed_at_and_never_quoted(text):
     loaded = valid(text)
-    [found] = loaded.diagnostics
+    [found] = loaded.warnings
     assert found.code == "plain-password"
     assert "hunter22" in underlined(text, found)
     assert "hunter22" not in repr(found) + excerpt(ConfigFile(loaded.path, text), found) + str(

@@ -113,17 +113,17 @@ def test_all_mistakes_are_reported_at_once_in_order():
 
 @pytest.mark.parametrize("key", ["metrics", "lineage"])
 def test_a_key_that_changes_no_data_is_only_a_warning(key):
-    [found] = valid(f"{CSV}{key}: {{listen: x}}").diagnostics
+    [found] = valid(f"{CSV}{key}: {{listen: x}}").warnings
     assert (found.severity, found.code, found.path) == ("warning", "unsupported", key)
 
 
 def test_an_unsupported_key_that_asks_for_nothing_is_passed_over():
-    assert valid(CSV + "  quality: []\n  masking: null\n").diagnostics == []
+    assert valid(CSV + "  quality: []\n  masking: null\n").warnings == []
 
 
 def test_a_sink_is_checked_against_a_source_that_continues():
     replacing = CSV + "      append: false\n"
-    assert valid(replacing).diagnostics == []
+    assert valid(replacing).warnings == []
     found = only(replacing.replace("in.csv", "in.csv\n      follow: true"))
     assert (found.severity, found.path) == ("warning", "pipeline.sink.config.append")
 
@@ -208,7 +208,7 @@ def assert_well_formed(text):
         assert found.end_line <= text.count("\n") + text.count("\r") + 1
         assert found.message.isprintable() or "\ufeff" in found.message
     if loaded.valid:
-        assert loaded.sample_pipeline().source.describe()
+        assert loaded.config.sample_pipeline().source.describe()
 
 
 @pytest.mark.thorough

@@ -46,7 +46,7 @@ def test_the_yaml_marks_defaults_and_is_itself_a_config_that_means_the_same():
 
 def test_a_key_path_is_located_at_or_near_its_key_in_either_shape():
     def located(text, *keys):
-        found = load(text).locate(("pipeline", "sink", "config", *keys), "no", "error", "doctor")
+        found = load(text).config.locate(("pipeline", "sink", "config", *keys), "no", "error", "doctor")
         return underlined(text, found), found.path
 
     assert located(SQL, "key", 0) == ("id", "pipeline.sink.config.key[0]")
@@ -58,7 +58,7 @@ def test_a_key_path_is_located_at_or_near_its_key_in_either_shape():
 def test_a_drafts_secrets_take_the_place_of_the_last_drafts():
     secrets.register("for-good")
     for typed in ("hunter", "for-good", "sesame"):
-        with secrets.drafting():
+        with secrets.draft_scope():
             secrets.register(typed)
             assert secrets.scrub(typed) == "***"
     assert secrets.scrub("hunter for-good sesame") == "hunter *** ***"

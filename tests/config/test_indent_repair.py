@@ -225,7 +225,7 @@ def test_edits_of_the_samples_never_crash_and_each_fix_removes_its_diagnostic(te
         text = text[:at] + piece + text[at + cut :]
     loaded = load(text)
     assert loaded.valid == (not loaded.errors)
-    assert not loaded.valid or effective_yaml(loaded)
+    assert not loaded.valid or effective_yaml(loaded.config)
     for found in loaded.diagnostics:
         if found.fix:
             left = load(found.fix.applied(text)).diagnostics
@@ -236,4 +236,4 @@ def test_edits_of_the_samples_never_crash_and_each_fix_removes_its_diagnostic(te
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_the_samples_have_no_diagnostics(name):
-    assert valid(SAMPLES[name]).diagnostics == []
+    assert valid(SAMPLES[name]).warnings == []

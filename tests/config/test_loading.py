@@ -84,7 +84,7 @@ def test_a_config_past_a_limit_is_refused(text, words):
 
 
 def test_limits_are_exact():
-    assert valid(CSV + "#" * (MIB - len(CSV))).diagnostics == []
+    assert valid(CSV + "#" * (MIB - len(CSV))).warnings == []
     assert only(CSV + "metrics: " + "[" * 63 + "]" * 63).code == "unsupported"
     assert only(CSV + "metrics: " + "[" * 64 + "]" * 64).code == "limit"
 
@@ -118,7 +118,7 @@ def test_requiring_an_invalid_config_lists_its_errors():
 
 def test_threads_get_their_own_results():
     with ThreadPoolExecutor(4) as pool:
-        names = list(pool.map(lambda n: load(f"name: n{n}\n{SQL}").name, range(20)))
+        names = list(pool.map(lambda n: load(f"name: n{n}\n{SQL}").config.name, range(20)))
     assert names == [f"n{n}" for n in range(20)]
 
 

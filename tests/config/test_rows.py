@@ -6,7 +6,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from faucet_tui.config.display import effective_yaml
-from faucet_tui.config.models.matrix_rows import Row
+from faucet_tui.config.models.matrix_rows import MatrixRowInfo
 from faucet_tui.core.errors import FaucetError
 from tests.support.configs import CSV_TO_JSONL as CSV
 from tests.support.configs import MATRIX, load, only, underlined, valid
@@ -37,9 +37,11 @@ def test_a_config_without_a_matrix_is_one_row():
 def test_each_row_is_its_template_with_its_own_config_merged_over(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     loaded = valid(MATRIX)
-    assert loaded.diagnostics == []
+    assert loaded.warnings == []
     output = str(tmp_path.resolve() / "all.jsonl")
-    assert loaded.rows[1] == Row("orders", ("people",), ("daily", "files"), "active", "csv", "jsonl", output)
+    assert loaded.rows[1] == MatrixRowInfo(
+        "orders", ("people",), ("daily", "files"), "active", "csv", "jsonl", output
+    )
     made = [loaded.row(name).sample_pipeline() for name in ("people", "orders")]
     assert [(each.key, each.source.path, each.source.delimiter, each.sink.path) for each in made] == [
         ("shop::people", "people.csv", ";", "people.jsonl"),
@@ -74,7 +76,7 @@ def test_into_swaps_in_a_named_sink_as_it_stands():
 
 def test_an_incomplete_template_is_no_error_until_it_is_used():
     loaded = valid(MATRIX.replace(", table_name: orders", ""))
-    assert loaded.diagnostics == []
+    assert loaded.warnings == []
     with pytest.raises(FaucetError, match="'table_name' is missing"):
         loaded.row("people", into="mirror")
 

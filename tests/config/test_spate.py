@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from faucet_tui.config.assist.field_info import meanings
 from faucet_tui.config.models import introspect
 from faucet_tui.config.models.document import Document
-from faucet_tui.config.spate.detection import is_spates
+from faucet_tui.config.spate.detection import is_spate_config
 from faucet_tui.config.spate.document import SpateDocument
 from faucet_tui.core.secrets import scrub
 from tests.support.configs import CSV_TO_JSONL, load, only, underlined, valid
@@ -57,7 +57,7 @@ def decoding(body):
 
 def pipeline(text):
     loaded = valid(text)
-    assert {found.code for found in loaded.diagnostics} <= {"plain-password"}
+    assert {found.code for found in loaded.warnings} <= {"plain-password"}
     return loaded.sample_pipeline()
 
 
@@ -343,7 +343,7 @@ def test_a_password_that_yaml_cuts_in_two_is_not_shown(monkeypatch):
     ],
 )
 def test_the_shape_of_a_half_typed_config_is_known(text, model):
-    assert is_spates(text) == (model is SpateDocument)
+    assert is_spate_config(text) == (model is SpateDocument)
 
 
 @pytest.mark.thorough

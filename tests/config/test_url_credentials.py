@@ -66,7 +66,7 @@ def variable(monkeypatch):
 )
 def test_a_credential_is_in_no_setting_fingerprint_or_message(source):
     loaded = valid(config(source, OUT))
-    shown = [effective_yaml(loaded), loaded.effective, loaded.fingerprint, loaded.diagnostics]
+    shown = [effective_yaml(loaded), loaded.effective, loaded.fingerprint, loaded.warnings]
     assert SECRET not in f"{shown} {loaded.sample_pipeline().source.describe()}"
     assert without_secrets(loaded.fingerprint) == loaded.fingerprint
 

@@ -86,10 +86,10 @@ async def test_a_config_without_a_token_says_which_to_add(app):
 
 async def test_counts_and_percent_are_the_same_live_and_reopened_b13(app):
     loaded = config()
-    plan = make_plan(loaded, TEN_DAYS)
+    plan = make_plan(loaded.config, TEN_DAYS)
     counts = "✓ 4 done ✗ 1 failed ▶ 2 running · 3 queued"
     async with app.run_test(size=(120, 30)) as pilot:
-        with loaded.state.open() as database:
+        with loaded.config.state.open() as database:
             record(database, plan, ["done"] * 4 + ["failed", "running", "running"])
             app.tab.set_config(loaded)
             await until(pilot, counts)
@@ -134,7 +134,7 @@ async def test_keys_and_mouse_move_over_the_calendar(app):
 @pytest.mark.thorough
 async def test_the_cursor_follows_the_work_down_a_long_strip_until_a_window_fails(app):
     loaded = config()
-    plan = make_plan(loaded, Request("2026-03-01", "2026-03-03", "1m"))
+    plan = make_plan(loaded.config, Request("2026-03-01", "2026-03-03", "1m"))
 
     def show(states):
         live = BackfillSnapshot(ledger_id=plan.ledger_id, states=states.ljust(2880, "q"), concurrency=1)
@@ -183,7 +183,7 @@ async def test_a_live_backfill_leaves_typing_alone_and_can_be_shown_and_cancelle
         app.tab.set_config(loaded)
         fill(app, start="2025-01-01", end="2025-01-04")
         await until(pilot, "3 windows")
-        ledger_id = make_plan(interrupted(loaded), TEN_DAYS).ledger_id
+        ledger_id = make_plan(interrupted(loaded).config, TEN_DAYS).ledger_id
         live = BackfillSnapshot(ledger_id=ledger_id, states="ddddrrqqqq", concurrency=2)
         app.tab.show(run_snapshot("backfill", backfill=live))
         await until(pilot, "^g 1 live")
@@ -202,13 +202,13 @@ async def test_a_live_backfill_leaves_typing_alone_and_can_be_shown_and_cancelle
     [("2026-03-07", "2026-03-10", [24, 23, 24]), ("2026-10-31", "2026-11-03", [24, 25, 24])],
 )
 def test_hours_get_a_row_for_each_day_however_long(start, end, lengths):
-    layout = lay_out(make_plan(config(), Request(start, end, "1h")), 76)
+    layout = lay_out(make_plan(config().require(), Request(start, end, "1h")), 76)
     assert [sum(cell is not None for cell in row) for row in layout.rows] == lengths
 
 
 @pytest.mark.parametrize("window", ["1d", "1h", "6h", "5h", "20m", "1w", "1mo"])
 def test_every_window_has_one_place_that_fits(window):
-    plan = make_plan(config(), Request("2026-10-28T05:00", "2026-11-04", window))
+    plan = make_plan(config().require(), Request("2026-10-28T05:00", "2026-11-04", window))
     for width in (1, 20, 36, 76, 136):
         layout = lay_out(plan, width)
         assert [cell for row in layout.rows for cell in row if cell is not None] == [*range(len(plan.units))]

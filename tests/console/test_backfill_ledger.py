@@ -26,8 +26,8 @@ async def click_on(pilot, text):
 async def test_past_backfills_show_the_gap_and_filling_plans_exactly_it_b11(app):
     loaded = config()
     for start, end, window in (("2026-03-01", "2026-03-05", "1d"), ("2026-03-06", "2026-03-08", "12h")):
-        with loaded.state.open() as database:
-            record(database, make_plan(loaded, Request(start, end, window)), ["done"] * 4)
+        with loaded.config.state.open() as database:
+            record(database, make_plan(loaded.config, Request(start, end, window)), ["done"] * 4)
     async with app.run_test() as pilot:
         app.tab.set_config(loaded)
         await until(pilot, "1 gap: 2026-03-05 missing")
@@ -95,9 +95,9 @@ async def test_a_changed_query_is_shown_and_asks_but_a_comment_does_not_b7(app):
 
 async def test_thin_windows_are_flagged_and_shading_needs_no_colour(app):
     loaded = config()
-    with loaded.state.open() as database:
+    with loaded.config.state.open() as database:
         rows = [4000, 4100, 0, 3900, 4000, 12, 4000, 5000, 2900, 4000]
-        record(database, make_plan(loaded, TEN_DAYS), ["done"] * 10, rows=rows)
+        record(database, make_plan(loaded.config, TEN_DAYS), ["done"] * 10, rows=rows)
     async with app.run_test() as pilot:
         app.tab.set_config(loaded)
         await until(pilot, "! 2 flagged")
@@ -117,5 +117,5 @@ def test_two_gaps_in_one_day_each_have_a_place():
         return datetime(2026, 3, 1, hour, tzinfo=ZoneInfo("UTC"))
 
     request = Request("2026-03-01", "2026-03-02", "1d", timezone="UTC", fill_gaps=True)
-    plan = make_plan(config(), request, covered=[UnitSpanRecord(at(6), at(12), "done")])
+    plan = make_plan(config().require(), request, covered=[UnitSpanRecord(at(6), at(12), "done")])
     assert [cell for row in lay_out(plan, 76).rows for cell in row if cell is not None] == [0, 1]

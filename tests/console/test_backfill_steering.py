@@ -25,12 +25,15 @@ def live(plan, states, partitions=(), **more):
 async def test_each_of_two_live_backfills_is_watched_opened_and_steered(monkeypatch):
     monkeypatch.setattr("faucet_tui.console.backfill.workers._ECHO_S", 3600)
     loaded, app = config(), Frame(BackfillTab())
-    march, april = make_plan(loaded, TEN_DAYS), make_plan(loaded, Request("2026-04-01", "2026-04-04"))
+    march, april = (
+        make_plan(loaded.config, TEN_DAYS),
+        make_plan(loaded.config, Request("2026-04-01", "2026-04-04")),
+    )
     partitions = [
         PartitionSnapshot(id=f"{march.units[at].id}/{name}", state="running", pending=1, max_pending=64)
         for at, name in ((2, "mine.csv"), (3, "other.csv"))
     ]
-    with loaded.state.open() as database:
+    with loaded.config.state.open() as database:
         record(database, april, ["running"])
         record(database, march, ["done", "failed", "running", "running"])
         async with app.run_test() as pilot:

@@ -140,8 +140,8 @@ async def test_the_monitor_with_a_stall(monkeypatch):
 
 async def test_the_backfill_tab_with_a_failed_window():
     loaded = config()
-    with loaded.state.open() as database:
-        march = make_plan(loaded, Request("2024-03-01", "2024-04-01", "1d", 2, "America/New_York"))
+    with loaded.config.state.open() as database:
+        march = make_plan(loaded.config, Request("2024-03-01", "2024-04-01", "1d", 2, "America/New_York"))
         record(database, march, ["done"] * 11 + ["failed"] + ["done"] * 6)
     async with console(Path("orders.yaml").absolute()) as user:
         await user.press("f4")

@@ -34,7 +34,7 @@ async def test_enter_enter_and_run_take_an_empty_folder_to_rows_in_sqlite():
         await user.sees_in_header("✓ run completed")
         await user.press("f12")
         await user.until(lambda: user.app.return_value == path.parent)
-    sink = load_config(path).sample_pipeline().sink
+    sink = load_config(path).require().sample_pipeline().sink
     with closing(sqlite3.connect(sink.path)) as database:
         assert database.execute(f"SELECT count(*) FROM {sink.table_name}").fetchone() == (5,)
 
@@ -48,7 +48,7 @@ async def test_typing_ahead_filters_each_list_and_the_example_rows_can_be_declin
         await user.press("escape")
         type_ahead(user.app, "c", "s", "enter", "j", "s", "ctrl+e", "enter")
         await user.until(lambda: user.app.config.loaded.valid)
-    pipeline = load_config(path).sample_pipeline()
+    pipeline = load_config(path).require().sample_pipeline()
     assert (pipeline.source.type_name, pipeline.sink.type_name) == ("csv", "jsonl")
     assert list(Path().iterdir()) == [Path("new.yaml")]
 

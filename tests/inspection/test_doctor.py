@@ -30,7 +30,7 @@ def save_a_position(*parts):
     pipeline = valid(config(*parts)).sample_pipeline()
     with pipeline.state.open() as database:
         positions = Positions(database, pipeline.key)
-        positions.adopt(pipeline.fingerprint)
+        positions.save_fingerprint(pipeline.fingerprint)
         positions.save({"query": {"column": "id", "value": 1}})
 
 

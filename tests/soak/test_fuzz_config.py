@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faucet_tui.config.clock import Clock
-from faucet_tui.config.validate.effective import flat
+from faucet_tui.config.validate.effective import flatten
 from faucet_tui.core import secrets
 from faucet_tui.core.resources import bundled
 from tests.support.configs import MATRIX, SQLITE_BACKFILL, load, valid
@@ -56,7 +56,7 @@ def test_tokens_are_replaced_once_and_secrets_stay_hidden(pieces):
         loaded = valid(with_query("".join(["x", *pieces])))
     rendered = loaded.rendered("source", Clock(datetime(2026, 3, 4, 5, tzinfo=UTC)))
     assert rendered["query"] == "".join(["x", *map(MEANINGS.get, pieces)])
-    stored = str([loaded.fingerprint, dict(flat(loaded.require().settings)), loaded.diagnostics])
+    stored = str([loaded.fingerprint, dict(flatten(loaded.selected.settings)), loaded.warnings])
     assert "hunter" not in stored
     assert "} file" not in stored
 
@@ -70,7 +70,7 @@ def test_a_broken_token_is_underlined_and_never_passes_unannounced(pieces):
     for found in loaded.diagnostics:
         assert text[found.column - 1 : found.end_column - 1].startswith("${")
     if not loaded.diagnostics:
-        shown = loaded.rendered("source", Clock.sample())["query"]
+        shown = loaded.config.rendered("source", Clock.sample())["query"]
         assert shown.count("${") >= query.count("$${")
         assert shown != query or "${" not in query
 
@@ -128,7 +128,7 @@ def test_any_edit_gives_a_pipeline_or_diagnostics_that_lie_in_the_text(text, edi
         text = text[:at] + piece + text[at + cut :]
     loaded = load(text)
     assert loaded.valid == (not loaded.errors)
-    assert not loaded.valid or loaded.sample_pipeline().source.describe()
+    assert not loaded.valid or loaded.config.sample_pipeline().source.describe()
     lines = LINE_END.split(text.removeprefix("\ufeff"))
     for found in loaded.diagnostics:
         assert (1, 1) <= (found.line, found.column) <= (found.end_line, found.end_column)

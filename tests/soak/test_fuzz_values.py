@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faucet_tui.backfill.plan.times import format_moment, parse_moment
-from faucet_tui.backfill.plan.units import cut
+from faucet_tui.backfill.plan.units import split_range
 from faucet_tui.core.durations import format_duration, parse_duration
 from faucet_tui.core.sizes import format_size, parse_size
 from faucet_tui.core.text import TypoError
@@ -116,7 +116,7 @@ def test_any_bound_is_refused_or_starts_a_range_that_its_units_tile(text, window
     end = (
         start + timedelta(hours=3, minutes=1) if window.nominal_seconds > 7 else start + timedelta(minutes=1)
     )
-    units = list(cut(start, end, window, zone))
+    units = list(split_range(start, end, window, zone))
     edges = [moment.astimezone(UTC) for unit in units for moment in (unit.start, unit.end)]
     assert (edges[0], edges[-1], edges[1:-1:2]) == (start, end, edges[2::2])
     assert parse_window(str(window)) == window

@@ -75,7 +75,7 @@ def test_a_look_creates_nothing(store):
 def test_a_transaction_that_fails_leaves_nothing(store):
     def adopt_and_fail():
         with database.transaction():
-            Positions(database, "a").adopt({"source.path": "a.csv"})
+            Positions(database, "a").save_fingerprint({"source.path": "a.csv"})
             database.execute("SELECT nothing FROM faucet_positions")
 
     with store.open() as database:

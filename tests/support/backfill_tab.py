@@ -46,9 +46,14 @@ def record(database, plan, outcomes, error="connection reset by peer", rows=()):
             )
 
 
+def interrupt(valid, **options):
+    with valid.state.open() as database:
+        record(database, make_plan(valid, TEN_DAYS), ["done"] * 4 + ["failed", "running"], **options)
+    return valid
+
+
 def interrupted(loaded, **options):
-    with loaded.state.open() as database:
-        record(database, make_plan(loaded, TEN_DAYS), ["done"] * 4 + ["failed", "running"], **options)
+    interrupt(loaded.require(), **options)
     return loaded
 
 

@@ -22,7 +22,7 @@ def compose(files, **choices):
 def pipeline_of(files, **choices):
     loaded = compose(files, **choices)
     assert loaded.diagnostics == []
-    return loaded.sample_pipeline()
+    return loaded.require().sample_pipeline()
 
 
 def problem_of(files, **choices):

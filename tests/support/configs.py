@@ -81,8 +81,7 @@ def load(text):
 def valid(text):
     loaded = load(text)
     assert loaded.errors == []
-    assert loaded.valid
-    return loaded
+    return loaded.require()
 
 
 def only(text):

@@ -48,7 +48,7 @@ def matrix(*, dry_run=False, limit=None, **flags):
     return Matrix(
         [overrides.pipeline(loaded.row(each.id)) for each in loaded.rows],
         {each.id: each.depends_on for each in loaded.rows},
-        max_concurrent=loaded.execution.at_once,
+        max_concurrent=loaded.execution.concurrency,
         stop_on_error=loaded.execution.on_error == "stop",
         **flags,
     )

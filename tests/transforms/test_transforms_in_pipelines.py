@@ -50,11 +50,11 @@ def test_a_mistake_is_found_before_the_run(type_name, config, words):
 
 def test_a_group_in_braces_is_escaped_from_tokens():
     config = loaded("{type: rename_keys, config: {pattern: '(a)', replacement: '$${1}_id'}}")
-    assert config.sample_pipeline().transforms[0].replacement == "${1}_id"
+    assert config.require().sample_pipeline().transforms[0].replacement == "${1}_id"
 
 
 def test_the_salt_is_a_secret():
-    pipeline = loaded("{type: hash, config: {fields: [a], salt: fleur-de-sel}}").sample_pipeline()
+    pipeline = loaded("{type: hash, config: {fields: [a], salt: fleur-de-sel}}").require().sample_pipeline()
     assert "fleur" not in scrub("fleur-de-sel") + str(pipeline.effective) + str(pipeline.fingerprint)
 
 

@@ -16,7 +16,7 @@ from faucet_tui.backfill.dask.agent import LEASE_SECONDS
 from faucet_tui.backfill.dask.link import Link, version_problem
 from faucet_tui.backfill.dask.preflight import Job, job_for, remarks
 from faucet_tui.backfill.run.executor import Executor, Report, Task
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.control.messages import Progress
 from faucet_tui.core.errors import FaucetError, explain
@@ -32,7 +32,7 @@ _MOST_LOSSES = 3
 class DaskExecutor(Executor):
     """The cluster is tended on a thread of its own, so that a slow ledger lets no lease lapse."""
 
-    def __init__(self, address: str, loaded: Loaded, pipeline: Pipeline) -> None:
+    def __init__(self, address: str, loaded: Config, pipeline: Pipeline) -> None:
         """Raises FaucetError unless the scheduler answers and each of its workers can run the config."""
         if not _ADDRESS.fullmatch(address):
             raise FaucetError(f"--scheduler: {address!r} is not an address; write one like tcp://HOST:8786")

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from faucet_tui.backfill.run.executor import ConfigSnapshot
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.config.models import introspect
 from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.core.blocks import Block, Mark
@@ -37,13 +37,13 @@ class Job:
         return self.folder if Path(self.folder).is_dir() else os.curdir
 
 
-def job_for(loaded: Loaded, pipeline: Pipeline) -> Job:
+def job_for(loaded: Config, pipeline: Pipeline) -> Job:
     relative = [key for key, path in _local_paths(pipeline) if not path.is_absolute()]
     log_level = logging.getLogger(__name__).getEffectiveLevel()
     return Job(ConfigSnapshot.of(loaded), pipeline.fingerprint, str(Path.cwd()), relative, log_level)
 
 
-def remarks(loaded: Loaded, pipeline: Pipeline, scheduler: str) -> Iterator[str]:
+def remarks(loaded: Config, pipeline: Pipeline, scheduler: str) -> Iterator[str]:
     for key, path in _local_paths(pipeline):
         yield scrub(
             f"{key} is a local path, which Dask workers may not share: "
@@ -94,9 +94,9 @@ def _paths_in(block: Block, above: str) -> Iterator[tuple[str, Path]]:
 
 def _check(job: Job) -> str:
     loaded = job.recipe.load()
-    if not loaded.valid:
+    if loaded.config is None:
         return "; ".join(dict.fromkeys(error.message for error in loaded.errors))
-    if changed := changes(job.fingerprint, loaded.fingerprint):
+    if changed := changes(job.fingerprint, loaded.config.fingerprint):
         return f"its variables make the config another one ({'; '.join(changed)})"
     return ""
 

@@ -12,7 +12,7 @@ _FAR_FEWER = 0.2
 _ENOUGH_TO_JUDGE = 20
 
 
-def odd_units(rows: Sequence[int | None], seconds_long: Sequence[float]) -> dict[int, str]:
+def find_anomalies(rows: Sequence[int | None], seconds_long: Sequence[float]) -> dict[int, str]:
     """Why each odd unit is odd, by index. `rows` is None for a unit that is not done.
 
     Units are compared by rows per second of window, so a short window is not odd for being short.

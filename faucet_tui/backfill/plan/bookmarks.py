@@ -4,7 +4,7 @@ import json
 import math
 
 from faucet_tui.backfill.plan.request import Request
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.connectors.sql.ordering import is_above
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.numbers import number_in_range
@@ -13,8 +13,8 @@ from faucet_tui.data.configs import Bookmarks
 BOOKMARK_UNIT = "bookmark"
 
 
-def check_bookmarks(loaded: Loaded, request: Request) -> Bookmarks:
-    source = loaded.sample_pipeline().source
+def check_bookmarks(config: Config, request: Request) -> Bookmarks:
+    source = config.sample_pipeline().source
     if source.bookmark_field is None:
         raise FaucetError(
             f"the source ({source.describe()}) has no bookmark, as a SQL source with `incremental` has; "
@@ -24,7 +24,7 @@ def check_bookmarks(loaded: Loaded, request: Request) -> Bookmarks:
         raise FaucetError("a range of bookmarks is one unit; drop --from, --to, --window and --fill-gaps")
     if request.bookmark_field is not None and request.to_bookmark is None:
         raise FaucetError("--bookmark-field names the field that --to-bookmark bounds; pass that too")
-    for token in sorted(loaded.source_tokens | loaded.sink_tokens):
+    for token in sorted(config.source_tokens | config.sink_tokens):
         if token.startswith("backfill.") and token != "backfill.unit":
             raise FaucetError(f"${{{token}}} has no value in a range of bookmarks; use --from and --to")
     bookmarks = read_bookmarks(request, source.bookmark_field)
@@ -42,7 +42,7 @@ def read_bookmarks(request: Request, default_field: str = "") -> Bookmarks:
     return Bookmarks(after, through, request.bookmark_field or default_field)
 
 
-def are_apart(one: Request, other: Request) -> bool:
+def are_disjoint(one: Request, other: Request) -> bool:
     """Whether two ranges are sure to share no record."""
     if not (one.by_bookmark and other.by_bookmark):
         return False

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from faucet_tui.backfill.plan.times import format_moment, midnight
 from faucet_tui.backfill.plan.units import Units, clock_of
 from faucet_tui.config.clock import UnitSpan
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.config.validate.advice import BACKFILL_APPENDS
 from faucet_tui.connectors.registry import Role
@@ -37,10 +37,10 @@ _NAMED = 3
 _END_TOKENS = {"backfill.end", "backfill.end_date", "backfill.end_unix"}
 
 
-def check_source(loaded: Loaded, pipeline: Pipeline) -> None:
+def check_source(config: Config, pipeline: Pipeline) -> None:
     """Refuse a source that no range of time can be read from."""
     check_ends(pipeline)
-    if not loaded.source_tokens:
+    if not config.source_tokens:
         by_bookmark = "; or pass --from-bookmark instead" if pipeline.source.bookmark_field else ""
         raise FaucetError(
             "the source has no ${backfill.*} or ${now.*} token, so it would ignore the range; "
@@ -57,32 +57,34 @@ def check_ends(pipeline: Pipeline) -> None:
         )
 
 
-def check_units(loaded: Loaded, pipeline: Pipeline, units: Units, window: Window | None) -> None:
+def check_units(config: Config, pipeline: Pipeline, units: Units, window: Window | None) -> None:
     if window is None or window.nominal_seconds > _DAY.total_seconds():
-        _check_every_day_is_read(loaded, units[0])
-    if pair := _rendered_alike(loaded, "source", units):
+        _check_every_day_is_read(config, units[0])
+    if pair := _rendered_alike(config, "source", units):
         raise FaucetError(
             f"units {pair[0].id} and {pair[1].id} would read the same rows, as the source's tokens render "
             "the same for both; use a longer window, or ${backfill.start} and ${backfill.end}"
         )
     if pipeline.replacing:
-        _check_outputs_differ(loaded, units)
+        _check_outputs_differ(config, units)
 
 
-def rendering(loaded: Loaded, role: Role, unit: UnitSpan) -> bytes:
+def rendered_digest(config: Config, role: Role, unit: UnitSpan) -> bytes:
     """Equal for two units whose configs for `role` are equal."""
-    return hashlib.sha256(repr(loaded.rendered(role, clock_of(unit))).encode()).digest()
+    return hashlib.sha256(repr(config.rendered(role, clock_of(unit))).encode()).digest()
 
 
-def _check_every_day_is_read(loaded: Loaded, unit: UnitSpan) -> None:
-    tokens = loaded.source_tokens
+def _check_every_day_is_read(config: Config, unit: UnitSpan) -> None:
+    tokens = config.source_tokens
     if not all(token in _START_DATE_TOKENS or token.startswith("now.strftime.") for token in tokens):
         return
     if unit.end - unit.start <= _DAY:  # On the wall clock, so a day of 25 hours is still a day.
         return
     # A path that names a month covers a monthly window: it renders the same on the window's last day.
     last = (unit.end.astimezone(UTC) - timedelta(microseconds=1)).astimezone(unit.end.tzinfo)
-    if rendering(loaded, "source", unit) != rendering(loaded, "source", UnitSpan(unit.id, last, unit.end)):
+    if rendered_digest(config, "source", unit) != rendered_digest(
+        config, "source", UnitSpan(unit.id, last, unit.end)
+    ):
         named = ", ".join(f"${{{token}}}" for token in sorted(tokens))
         raise FaucetError(
             f"the source names only a unit's start date ({named}), but a unit runs from "
@@ -91,11 +93,11 @@ def _check_every_day_is_read(loaded: Loaded, unit: UnitSpan) -> None:
         )
 
 
-def _check_outputs_differ(loaded: Loaded, units: Units) -> None:
+def _check_outputs_differ(config: Config, units: Units) -> None:
     # Resolving a target touches the disk, so later units are told apart by their rendered configs.
-    pair = _first_clash(loaded, units[:_UNITS_RESOLVED]) or _rendered_alike(loaded, "sink", units)
+    pair = _first_clash(config, units[:_UNITS_RESOLVED]) or _rendered_alike(config, "sink", units)
     if pair:
-        sink = loaded.pipeline(clock_of(pair[0])).sink
+        sink = config.pipeline(clock_of(pair[0])).sink
         if scope_of(sink):
             raise FaucetError(
                 f"units {pair[0].id} and {pair[1].id} have scopes that overlap in {sink.describe()}, so one "
@@ -108,9 +110,9 @@ def _check_outputs_differ(loaded: Loaded, units: Units) -> None:
         )
 
 
-def _first_clash(loaded: Loaded, units: Iterable[UnitSpan]) -> tuple[UnitSpan, UnitSpan] | None:
+def _first_clash(config: Config, units: Iterable[UnitSpan]) -> tuple[UnitSpan, UnitSpan] | None:
     """Two units that replace some of the same rows."""
-    sinks = [(unit, loaded.pipeline(clock_of(unit)).sink) for unit in units]
+    sinks = [(unit, config.pipeline(clock_of(unit)).sink) for unit in units]
     targets = [(unit, sink.replaces, scope_of(sink)) for unit, sink in sinks]
     for (unit, target, window), (later, later_target, later_window) in combinations(targets, 2):
         if target == later_target and not (window and later_window and window.apart_from(later_window)):
@@ -127,10 +129,10 @@ def replaces_whole(pipeline: Pipeline) -> bool:
     return pipeline.replacing and scope_of(pipeline.sink) is None
 
 
-def _rendered_alike(loaded: Loaded, role: Role, units: Units) -> tuple[UnitSpan, UnitSpan] | None:
-    if _START_TOKENS & (loaded.source_tokens if role == "source" else loaded.sink_tokens):
+def _rendered_alike(config: Config, role: Role, units: Units) -> tuple[UnitSpan, UnitSpan] | None:
+    if _START_TOKENS & (config.source_tokens if role == "source" else config.sink_tokens):
         return None  # No two units start in the same second.
-    return _first_pair(units, lambda unit: rendering(loaded, role, unit))
+    return _first_pair(units, lambda unit: rendered_digest(config, role, unit))
 
 
 def _first_pair(

@@ -20,26 +20,26 @@ _STRONGEST_FIRST: tuple[Literal["running", "done", "failed", "partial"], ...] = 
 )
 
 
-class Stretch(NamedTuple):
+class CoverageInterval(NamedTuple):
     start: datetime
     end: datetime
     state: Cover
 
 
-def coverage(spans: Iterable[UnitSpanRecord]) -> list[Stretch]:
+def coverage(spans: Iterable[UnitSpanRecord]) -> list[CoverageInterval]:
     """Merged and in order, from the first known instant to the last."""
     steps: Mapping[datetime, list[tuple[Outcome, int]]] = defaultdict(list)
     for span in spans:
         steps[span.start].append((span.state, 1))
         steps[span.end].append((span.state, -1))
     depth: Counter[Outcome] = Counter()
-    stretches: list[Stretch] = []
+    stretches: list[CoverageInterval] = []
     for start, end in itertools.pairwise(sorted(steps)):
         for outcome, step in steps[start]:
             depth[outcome] += step
         state: Cover = next((each for each in _STRONGEST_FIRST if depth[each]), "missing")
         joins = stretches and stretches[-1].state == state
-        stretches.append(Stretch(stretches.pop().start if joins else start, end, state))
+        stretches.append(CoverageInterval(stretches.pop().start if joins else start, end, state))
     return stretches
 
 

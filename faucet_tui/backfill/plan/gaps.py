@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from zoneinfo import ZoneInfo
 
-from faucet_tui.backfill.plan.checks import rendering, replaces_whole
+from faucet_tui.backfill.plan.checks import rendered_digest, replaces_whole
 from faucet_tui.backfill.plan.coverage import overlaps
 from faucet_tui.backfill.plan.times import format_period
 from faucet_tui.backfill.plan.units import Period, Units, unit_of
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.connectors.registry import Role
 from faucet_tui.core.errors import FaucetError
@@ -23,10 +23,10 @@ class Filling:
     """Cuts gaps at the windows' boundaries. A piece that cannot run alone is widened to its window."""
 
     def __init__(
-        self, loaded: Loaded, pipeline: Pipeline, zone: ZoneInfo, covered: Sequence[UnitSpanRecord]
+        self, config: Config, pipeline: Pipeline, zone: ZoneInfo, covered: Sequence[UnitSpanRecord]
     ) -> None:
         self.widened: list[Period] = []
-        self._loaded = loaded
+        self._loaded = config
         self._pipeline = pipeline
         self._zone = zone
         whole = replaces_whole(pipeline)
@@ -62,7 +62,7 @@ class Filling:
         """Whether the tokens tell both its bounds from the instant before, as a date does at midnight."""
         start, end = piece
         nudged = [piece, (start - _INSTANT, end), (start, end - _INSTANT)]
-        own, *others = (rendering(self._loaded, role, unit_of(each, self._zone)) for each in nudged)
+        own, *others = (rendered_digest(self._loaded, role, unit_of(each, self._zone)) for each in nudged)
         return own not in others
 
     def _widen(self, window: Period) -> None:
@@ -95,7 +95,7 @@ class Filling:
                 )
 
     def _output(self, period: Period) -> bytes:
-        return rendering(self._loaded, "sink", unit_of(period, self._zone))
+        return rendered_digest(self._loaded, "sink", unit_of(period, self._zone))
 
     def _named(self, period: Period) -> str:
         return format_period(*period, self._zone)

@@ -6,10 +6,10 @@ from typing import Any
 
 from faucet_tui.backfill.plan.coverage import coverage
 from faucet_tui.backfill.plan.planner import destination_of
-from faucet_tui.backfill.plan.saved import flags_of, range_of, units_of
+from faucet_tui.backfill.plan.saved import anomalies_of, range_of, units_of
 from faucet_tui.backfill.plan.times import format_period
 from faucet_tui.backfill.plan.units import bounds_of
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.windows import parse_zone
 from faucet_tui.state.ledger import BackfillRecord, Ledger, UnitRecord
@@ -17,17 +17,17 @@ from faucet_tui.state.ledger import BackfillRecord, Ledger, UnitRecord
 _NEVER_STARTED = UnitRecord("queued", 0)
 
 
-def overview(loaded: Loaded, ledger: Ledger | None) -> dict[str, Any]:
-    key, destination = loaded.sample_pipeline().key, destination_of(loaded)
+def overview(config: Config, ledger: Ledger | None) -> dict[str, Any]:
+    key, destination = config.sample_pipeline().key, destination_of(config)
     if ledger is None:
         return {"destination": destination, "backfills": [], "coverage": []}
     records = ledger.history(key)
     zones = (parse_zone(record.timezone) for record in records if record.destination == destination)
-    zone = next(zones, loaded.backfill.timezone)
+    zone = next(zones, config.backfill.timezone)
     return {
         "destination": destination,
         "backfills": [
-            _backfill(ledger, record, len(flags_of(units_of(record), ledger.units(record.id))))
+            _backfill(ledger, record, len(anomalies_of(units_of(record), ledger.units(record.id))))
             for record in records
         ],
         "coverage": [
@@ -42,14 +42,14 @@ def overview(loaded: Loaded, ledger: Ledger | None) -> dict[str, Any]:
     }
 
 
-def one(loaded: Loaded, ledger: Ledger | None, prefix: str) -> dict[str, Any]:
-    known = ledger.history(loaded.sample_pipeline().key) if ledger else []
+def one(config: Config, ledger: Ledger | None, prefix: str) -> dict[str, Any]:
+    known = ledger.history(config.sample_pipeline().key) if ledger else []
     matching = [record for record in known if record.id.startswith(prefix)]
     if ledger is None or len(matching) != 1:
         how_many = "several backfills have" if matching else "no backfill of this pipeline has"
         raise FaucetError(f"{how_many} an id that starts with {prefix!r}; `faucet-tui backfills` lists them")
     units, records = units_of(matching[0]), ledger.units(matching[0].id)
-    flags = flags_of(units, records)
+    flags = anomalies_of(units, records)
     listed = [
         dict(zip(("unit", "start", "end"), (unit.id, *bounds_of(unit)), strict=True))
         | asdict(records.get(unit.id, _NEVER_STARTED))

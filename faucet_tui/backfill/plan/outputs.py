@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC
 
-from faucet_tui.backfill.plan.checks import rendering, replaces_whole
+from faucet_tui.backfill.plan.checks import rendered_digest, replaces_whole
 from faucet_tui.backfill.plan.coverage import gaps
 from faucet_tui.backfill.plan.planner import Plan
 from faucet_tui.backfill.plan.times import format_period
 from faucet_tui.backfill.plan.units import Period, pipeline_of
 from faucet_tui.config.clock import UnitSpan
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted
-from faucet_tui.state.ledger import Ledger, UnitSpanRecord, Written
+from faucet_tui.state.ledger import Ledger, UnitSpanRecord, WrittenUnit
 
 
-def minding_outputs(loaded: Loaded, plan: Plan, ledger: Ledger, *, restart: bool) -> Plan:
+def minding_outputs(config: Config, plan: Plan, ledger: Ledger, *, restart: bool) -> Plan:
     """Refuses a plan that would cost earlier rows, and warns of one that would repeat them."""
     if not replaces_whole(plan.pipeline):
         return plan
@@ -31,33 +31,35 @@ def minding_outputs(loaded: Loaded, plan: Plan, ledger: Ledger, *, restart: bool
         return plan
     done = set() if restart else {name for name, unit in ledger.units(own).items() if unit.state == "done"}
     units = [unit for unit in plan.units if unit.id not in done]
-    writers = {rendering(loaded, "sink", unit): unit for unit in units}
-    cut_short: dict[Written, str] = {}
+    writers = {rendered_digest(config, "sink", unit): unit for unit in units}
+    cut_short: dict[WrittenUnit, str] = {}
     left = []
     for each in earlier:
-        writer = writers.get(rendering(loaded, "sink", span_of(each)))
+        writer = writers.get(rendered_digest(config, "sink", span_of(each)))
         if writer is None:
             left.append(each)
         elif each.rows and _outside([each], [writer]):
             cut_short[each] = writer.id
     warnings = [
-        *_losses(loaded, plan, list(cut_short), [*plan.units, *map(span_of, left)]),
-        *_repeats(loaded, plan, [each for each in left if each.rows], units),
+        *_losses(config, plan, list(cut_short), [*plan.units, *map(span_of, left)]),
+        *_repeats(config, plan, [each for each in left if each.rows], units),
     ]
     return replace(plan, warnings=[*plan.warnings, *warnings], supersedes=list(cut_short.items()))
 
 
-def span_of(written: Written) -> UnitSpan:
+def span_of(written: WrittenUnit) -> UnitSpan:
     return UnitSpan(written.unit, written.start, written.end)
 
 
-def _losses(loaded: Loaded, plan: Plan, cut_short: Sequence[Written], kept: Sequence[UnitSpan]) -> list[str]:
+def _losses(
+    config: Config, plan: Plan, cut_short: Sequence[WrittenUnit], kept: Sequence[UnitSpan]
+) -> list[str]:
     if not (lost := _outside(cut_short, kept)):
         return []
     holder = _first_over(lost[0], cut_short)
-    holds = f"{_output(loaded, holder)} holds {format_period(*_period(holder), plan.zone)}"
+    holds = f"{_output(config, holder)} holds {format_period(*_period(holder), plan.zone)}"
     rows = f"the rows of {format_period(*lost[0], plan.zone)}"
-    if not loaded.sink_tokens:  # As under `run`, the one output is meant to be replaced each time.
+    if not config.sink_tokens:  # As under `run`, the one output is meant to be replaced each time.
         return [f"{holds} and will be replaced, so {rows} will be gone from it"]
     raise FaucetError(
         f"{holds}, and this backfill would replace it without {rows}; "
@@ -65,7 +67,7 @@ def _losses(loaded: Loaded, plan: Plan, cut_short: Sequence[Written], kept: Sequ
     )
 
 
-def _repeats(loaded: Loaded, plan: Plan, left: Sequence[Written], units: Sequence[UnitSpan]) -> list[str]:
+def _repeats(config: Config, plan: Plan, left: Sequence[WrittenUnit], units: Sequence[UnitSpan]) -> list[str]:
     held = [_period(each) for each in left]
     repeated = gaps(held, [UnitSpanRecord(*period, "done") for period in _outside(left, units)])
     if not repeated:
@@ -74,22 +76,22 @@ def _repeats(loaded: Loaded, plan: Plan, left: Sequence[Written], units: Sequenc
     more = f", and so will {counted(len(repeated) - 1, 'later period')}" if repeated[1:] else ""
     return [
         f"{format_period(*repeated[0], plan.zone)} will be in the destination twice{more}: earlier units "
-        f"wrote it to outputs that this backfill does not replace, the first being {_output(loaded, holder)}"
+        f"wrote it to outputs that this backfill does not replace, the first being {_output(config, holder)}"
     ]
 
 
-def _outside(earlier: Sequence[Written], units: Sequence[UnitSpan]) -> list[Period]:
+def _outside(earlier: Sequence[WrittenUnit], units: Sequence[UnitSpan]) -> list[Period]:
     """The time that `earlier` hold and `units` do not read."""
     return gaps(map(_period, earlier), [UnitSpanRecord(*_period(unit), "done") for unit in units])
 
 
-def _first_over(period: Period, earlier: Sequence[Written]) -> Written:
+def _first_over(period: Period, earlier: Sequence[WrittenUnit]) -> WrittenUnit:
     return next(each for each in earlier if _period(each)[0] <= period[0] < _period(each)[1])
 
 
-def _period(unit: Written | UnitSpan) -> Period:
+def _period(unit: WrittenUnit | UnitSpan) -> Period:
     return unit.start.astimezone(UTC), unit.end.astimezone(UTC)
 
 
-def _output(loaded: Loaded, written: Written) -> str:
-    return scrub(pipeline_of(loaded, span_of(written)).sink.describe())
+def _output(config: Config, written: WrittenUnit) -> str:
+    return scrub(pipeline_of(config, span_of(written)).sink.describe())

@@ -11,11 +11,11 @@ from faucet_tui.backfill.plan import checks
 from faucet_tui.backfill.plan.bookmarks import BOOKMARK_UNIT, check_bookmarks
 from faucet_tui.backfill.plan.coverage import gaps
 from faucet_tui.backfill.plan.gaps import Filling
-from faucet_tui.backfill.plan.request import NothingToDoError, Order, Request, parsed
+from faucet_tui.backfill.plan.request import NothingToDoError, Order, Request, parse_option
 from faucet_tui.backfill.plan.times import format_moment, format_period, parse_moment
-from faucet_tui.backfill.plan.units import Period, Units, cut, pipeline_of, unit_of
+from faucet_tui.backfill.plan.units import Period, Units, pipeline_of, split_range, unit_of
 from faucet_tui.config.clock import Clock, UnitSpan
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.config.models.settings import MAX_CONCURRENCY
 from faucet_tui.core.errors import FaucetError
@@ -23,28 +23,28 @@ from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted
 from faucet_tui.core.windows import Window, parse_window, parse_zone
 from faucet_tui.data.configs import Bookmarks
-from faucet_tui.state.ledger import UnitSpanRecord, Written
+from faucet_tui.state.ledger import UnitSpanRecord, WrittenUnit
 
 
-def aimed(loaded: Loaded, row: str | None, into: str | None = None) -> Loaded:
+def backfill_target(config: Config, row: str | None, into: str | None = None) -> Config:
     """Raises FaucetError, which lists the rows, if there are several and none is named."""
-    if row is None and len(loaded.rows) > 1:
-        listed = ", ".join(each.id for each in loaded.rows)
+    if row is None and len(config.rows) > 1:
+        listed = ", ".join(each.id for each in config.rows)
         raise FaucetError(
             f"the config has several rows, and a backfill is of one; pass --row with one of {listed}"
         )
-    return loaded.row(loaded.row_id if row is None else row, into)
+    return config.row(config.row_id if row is None else row, into)
 
 
-def sink_names(loaded: Loaded) -> list[str]:
+def sink_names(config: Config) -> list[str]:
     """What `into` may be."""
-    pipeline = loaded.require().document.pipeline
+    pipeline = config.document.pipeline
     return [*(["default"] if pipeline.sink else []), *pipeline.sinks]
 
 
-def with_aim(request: Request, loaded: Loaded) -> Request:
-    """The request, naming the row and the sink that `loaded` looks at."""
-    return replace(request, row=loaded.row_id if len(loaded.rows) > 1 else None, into=loaded.into)
+def with_target(request: Request, config: Config) -> Request:
+    """The request, naming the row and the sink that `config` looks at."""
+    return replace(request, row=config.row_id if len(config.rows) > 1 else None, into=config.into)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +65,7 @@ class Plan:
     notes: list[str]
     gaps: Sequence[Period] = ()
     """What was missing when it was made to fill gaps. Empty for any other plan, and for a saved one."""
-    supersedes: Sequence[tuple[Written, str]] = ()
+    supersedes: Sequence[tuple[WrittenUnit, str]] = ()
     """Earlier units whose outputs it replaces with less than they hold, each with the unit that does."""
 
     @property
@@ -122,9 +122,9 @@ class _Unrendering(Clock):
         return f"${{{token}}}"
 
 
-def destination_of(loaded: Loaded) -> str:
+def destination_of(config: Config) -> str:
     """What the ledger files a sink under. Its tokens stay as written, so it is the same for any range."""
-    sink, epoch = loaded.require().sink, datetime(1970, 1, 1, tzinfo=UTC)
+    sink, epoch = config.selected.sink, datetime(1970, 1, 1, tzinfo=UTC)
     try:
         return scrub(sink.at(_Unrendering(epoch)).describe())
     except FaucetError:  # A key that only takes certain characters, such as a topic's name.
@@ -133,54 +133,58 @@ def destination_of(loaded: Loaded) -> str:
 
 
 def make_plan(
-    loaded: Loaded, request: Request, *, now: datetime | None = None, covered: Sequence[UnitSpanRecord] = ()
+    config: Config, request: Request, *, now: datetime | None = None, covered: Sequence[UnitSpanRecord] = ()
 ) -> Plan:
     """The plan, or a FaucetError that says why there can be none. Nothing is written."""
-    zone, window = settings_of(loaded, request)
-    request = with_aim(request, loaded)
+    zone, window = settings_of(config, request)
+    request = with_target(request, config)
     now = now or datetime.now(UTC)
     if request.by_bookmark:
         launch = now.astimezone(zone).replace(microsecond=0)
-        unit = UnitSpan(BOOKMARK_UNIT, launch, launch, check_bookmarks(loaded, request))
-        checks.check_ends(pipeline_of(loaded, unit))
-        return assemble(loaded, request, [unit])
+        unit = UnitSpan(BOOKMARK_UNIT, launch, launch, check_bookmarks(config, request))
+        checks.check_ends(pipeline_of(config, unit))
+        return assemble(config, request, [unit])
     start, end = _range(request, zone, now, covered)
-    windows = cut(start, end, window, zone)
+    windows = split_range(start, end, window, zone)
     frozen = replace(request, start=format_moment(start, zone), end=format_moment(end, zone))
-    plan = replace(assemble(loaded, frozen, windows), asked=request)
-    checks.check_source(loaded, plan.pipeline)
+    plan = replace(assemble(config, frozen, windows), asked=request)
+    checks.check_source(config, plan.pipeline)
     if request.fill_gaps:
-        return _filling(loaded, plan, windows, covered)
-    checks.check_units(loaded, plan.pipeline, windows, window)
+        return _filling(config, plan, windows, covered)
+    checks.check_units(config, plan.pipeline, windows, window)
     return replace(plan, notes=list(checks.notes(windows, window, zone)))
 
 
-def settings_of(loaded: Loaded, request: Request) -> tuple[ZoneInfo, Window | None]:
-    if not loaded.valid:
-        raise FaucetError("the config has errors; fix them first")
-    defaults = loaded.backfill
-    zone = defaults.timezone if request.timezone is None else parsed("timezone", parse_zone, request.timezone)
-    window = defaults.window if request.window is None else parsed("window", parse_window, request.window)
+def settings_of(config: Config, request: Request) -> tuple[ZoneInfo, Window | None]:
+    defaults = config.backfill
+    zone = (
+        defaults.timezone
+        if request.timezone is None
+        else parse_option("timezone", parse_zone, request.timezone)
+    )
+    window = (
+        defaults.window if request.window is None else parse_option("window", parse_window, request.window)
+    )
     return zone, None if request.by_bookmark else window
 
 
-def assemble(loaded: Loaded, request: Request, units: Sequence[UnitSpan]) -> Plan:
+def assemble(config: Config, request: Request, units: Sequence[UnitSpan]) -> Plan:
     """The plan of units that are already cut."""
-    zone, window = settings_of(loaded, request)
-    concurrency = loaded.backfill.concurrency if request.concurrency is None else request.concurrency
+    zone, window = settings_of(config, request)
+    concurrency = config.backfill.concurrency if request.concurrency is None else request.concurrency
     if not 1 <= concurrency <= MAX_CONCURRENCY:
         raise FaucetError(f"concurrency: {concurrency} is out of range; use 1 to {MAX_CONCURRENCY:,}")
-    pipeline = pipeline_of(loaded, units[0])
-    warnings = list(checks.warnings(pipeline, units, zone, loaded.source_tokens))
+    pipeline = pipeline_of(config, units[0])
+    warnings = list(checks.warnings(pipeline, units, zone, config.source_tokens))
     return Plan(
-        window, zone, concurrency, units, pipeline, destination_of(loaded), request, request, warnings, []
+        window, zone, concurrency, units, pipeline, destination_of(config), request, request, warnings, []
     )
 
 
 def _range(request: Request, zone: ZoneInfo, now: datetime, covered: Sequence[UnitSpanRecord]) -> Period:
     def read(name: str, text: str | None, known: datetime | None) -> datetime:
         if text is not None or not request.fill_gaps:
-            return parsed(name, lambda text: parse_moment(text, zone, now), text or "")
+            return parse_option(name, lambda text: parse_moment(text, zone, now), text or "")
         if known is None:
             raise FaucetError("no backfill into this destination is known yet; pass --from and --to")
         return known
@@ -195,17 +199,17 @@ def _range(request: Request, zone: ZoneInfo, now: datetime, covered: Sequence[Un
     return start, end
 
 
-def _filling(loaded: Loaded, whole: Plan, windows: Units, covered: Sequence[UnitSpanRecord]) -> Plan:
+def _filling(config: Config, whole: Plan, windows: Units, covered: Sequence[UnitSpanRecord]) -> Plan:
     period = (windows.periods[0][0], windows.periods[-1][1])
     within = format_period(*period, whole.zone)
     if not (missing := gaps([period], covered)):
         raise NothingToDoError(f"nothing to do: there is no gap from {within}")
     if whole.window:
-        checks.check_units(loaded, whole.pipeline, windows, whole.window)
-    filling = Filling(loaded, whole.pipeline, whole.zone, covered)
+        checks.check_units(config, whole.pipeline, windows, whole.window)
+    filling = Filling(config, whole.pipeline, whole.zone, covered)
     units = filling.units(windows, missing)
-    checks.check_units(loaded, whole.pipeline, units, whole.window)
-    plan = assemble(loaded, whole.request, units)
+    checks.check_units(config, whole.pipeline, units, whole.window)
+    plan = assemble(config, whole.request, units)
     if filling.widened:
         plan.warnings.append(
             f"the config's tokens cannot name part of a window, so the gaps are widened to "

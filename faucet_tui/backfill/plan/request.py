@@ -62,7 +62,7 @@ class Request:
         return words + [flag for flag, is_on in switches.items() if is_on]
 
 
-def parsed(name: str, parse: Callable[[str], _Value], text: str) -> _Value:
+def parse_option(name: str, parse: Callable[[str], _Value], text: str) -> _Value:
     """What was typed for the flag or field `name`. Raises a FaucetError that names it."""
     try:
         return parse(text.strip())

@@ -7,16 +7,23 @@ from dataclasses import asdict, replace
 from datetime import datetime
 
 from faucet_tui.backfill.plan import checks
-from faucet_tui.backfill.plan.anomalies import odd_units
+from faucet_tui.backfill.plan.anomalies import find_anomalies
 from faucet_tui.backfill.plan.bookmarks import BOOKMARK_UNIT, check_bookmarks, read_bookmarks
 from faucet_tui.backfill.plan.coverage import coverage, gaps, overlaps
 from faucet_tui.backfill.plan.outputs import minding_outputs
-from faucet_tui.backfill.plan.planner import Plan, assemble, destination_of, make_plan, settings_of, with_aim
+from faucet_tui.backfill.plan.planner import (
+    Plan,
+    assemble,
+    destination_of,
+    make_plan,
+    settings_of,
+    with_target,
+)
 from faucet_tui.backfill.plan.request import NothingToDoError, Request
 from faucet_tui.backfill.plan.times import format_moment, format_period, is_relative
-from faucet_tui.backfill.plan.units import Units, cut, ids_of
+from faucet_tui.backfill.plan.units import Units, ids_of, split_range
 from faucet_tui.config.clock import UnitSpan
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import counted
@@ -26,7 +33,7 @@ from faucet_tui.state.ledger import BackfillRecord, Ledger, UnitRecord
 
 
 @contextmanager
-def reading_ledger(config: Loaded | Pipeline) -> Iterator[Ledger | None]:
+def reading_ledger(config: Config | Pipeline) -> Iterator[Ledger | None]:
     """None where nothing was ever stored: a look must not create the store."""
     if not config.state.exists():
         yield None
@@ -63,7 +70,7 @@ def units_of(record: BackfillRecord) -> Units | list[UnitSpan]:
         return [UnitSpan(BOOKMARK_UNIT, launch, launch, read_bookmarks(Request(**record.request)))]
     if record.gaps:
         return Units(record.periods, zone)
-    return cut(*record.periods[0], parse_window(record.window) if record.window else None, zone)
+    return split_range(*record.periods[0], parse_window(record.window) if record.window else None, zone)
 
 
 def range_of(record: BackfillRecord) -> str:
@@ -74,21 +81,21 @@ def range_of(record: BackfillRecord) -> str:
     return format_period(start, end, parse_zone(record.timezone))
 
 
-def flags_of(units: Sequence[UnitSpan], records: Mapping[str, UnitRecord]) -> dict[str, str]:
+def anomalies_of(units: Sequence[UnitSpan], records: Mapping[str, UnitRecord]) -> dict[str, str]:
     """Why each done unit that looks wrong does so, by id."""
     names = ids_of(units)
     rows = [found.rows if (found := records.get(name)) and found.state == "done" else None for name in names]
     lengths = [length.total_seconds() for length in units.lengths()] if isinstance(units, Units) else [0.0]
-    return {names[at]: why for at, why in odd_units(rows, lengths).items()}
+    return {names[at]: why for at, why in find_anomalies(rows, lengths).items()}
 
 
-def plan_of(loaded: Loaded, record: BackfillRecord) -> Plan:
+def plan_of(config: Config, record: BackfillRecord) -> Plan:
     """A saved backfill's very units, with today's config."""
-    return _rebuilt(loaded, record, Request(concurrency=record.concurrency))
+    return _rebuilt(config, record, Request(concurrency=record.concurrency))
 
 
 def plan_for(
-    loaded: Loaded,
+    config: Config,
     request: Request,
     ledger: Ledger | None,
     *,
@@ -97,30 +104,30 @@ def plan_for(
     now: datetime | None = None,
 ) -> Plan:
     """With no range, the latest unfinished backfill. Raises NothingToDoError if all is done."""
-    plan = _meant(loaded, request, ledger, resume=resume, now=now)
-    return minding_outputs(loaded, plan, ledger, restart=restart) if ledger else plan
+    plan = _meant(config, request, ledger, resume=resume, now=now)
+    return minding_outputs(config, plan, ledger, restart=restart) if ledger else plan
 
 
 def _meant(
-    loaded: Loaded, request: Request, ledger: Ledger | None, *, resume: bool, now: datetime | None
+    config: Config, request: Request, ledger: Ledger | None, *, resume: bool, now: datetime | None
 ) -> Plan:
-    settings_of(loaded, request)
-    history = ledger.history(loaded.sample_pipeline().key) if ledger else []
+    settings_of(config, request)
+    history = ledger.history(config.sample_pipeline().key) if ledger else []
     if request.fill_gaps:
-        return _gap_plan(loaded, request, ledger, history, now)
-    history = [record for record in history if record.request.get("into") == loaded.into]
+        return _gap_plan(config, request, ledger, history, now)
+    history = [record for record in history if record.request.get("into") == config.into]
     if not request.has_range:
-        return _resumed(loaded, _latest(ledger, history, request), request)
+        return _resumed(config, _latest(ledger, history, request), request)
     if not resume:
-        return _noting_repeats(make_plan(loaded, request, now=now), ledger, history)
+        return _noting_repeats(make_plan(config, request, now=now), ledger, history)
     alike = [record for record in history if _asked_alike(record, request)]
     earlier = next(_unfinished(ledger, alike), alike[0]) if ledger and alike else None
     relative = any(is_relative(bound or "") for bound in (request.start, request.end))
     if earlier and relative:
-        return _resumed(loaded, earlier, request)
-    plan = make_plan(loaded, request, now=now)
+        return _resumed(config, earlier, request)
+    plan = make_plan(config, request, now=now)
     if known := next((record for record in history if record.id == plan.ledger_id), earlier):
-        return _resumed(loaded, known, request)
+        return _resumed(config, known, request)
     if relative:
         raise FaucetError(
             f"today that range is {format_period(plan.start, plan.end, plan.zone)}, which was never "
@@ -146,26 +153,26 @@ def _noting_repeats(plan: Plan, ledger: Ledger | None, history: list[BackfillRec
 
 
 def _gap_plan(
-    loaded: Loaded,
+    config: Config,
     request: Request,
     ledger: Ledger | None,
     history: list[BackfillRecord],
     now: datetime | None,
 ) -> Plan:
-    destination = destination_of(loaded)
+    destination = destination_of(config)
     latest = next(
         (each for each in history if each.destination == destination and not each.by_bookmark), None
     )
     if ledger is None or latest is None:
-        return make_plan(loaded, request, now=now)
-    if request.window is None and loaded.backfill.window is None:
+        return make_plan(config, request, now=now)
+    if request.window is None and config.backfill.window is None:
         request = replace(request, window=latest.window)
-    if request.timezone is None and "timezone" not in loaded.backfill.model_fields_set:
+    if request.timezone is None and "timezone" not in config.backfill.model_fields_set:
         request = replace(request, timezone=latest.timezone)
-    changed = changes(latest.fingerprint, loaded.fingerprint)
+    changed = changes(latest.fingerprint, config.fingerprint)
     caveats = [f"what is done was written with another config: {'; '.join(changed)}"] if changed else []
     try:
-        plan = make_plan(loaded, request, now=now, covered=ledger.spans(latest.pipeline, destination))
+        plan = make_plan(config, request, now=now, covered=ledger.spans(latest.pipeline, destination))
     except NothingToDoError as nothing:
         raise NothingToDoError(", but ".join([str(nothing), *caveats])) from None
     plan.warnings.extend(caveats)
@@ -217,11 +224,11 @@ def _cut_alike(record: BackfillRecord, request: Request) -> bool:
     return window == record.window and (request.timezone or record.timezone).strip() == record.timezone
 
 
-def _resumed(loaded: Loaded, record: BackfillRecord, request: Request) -> Plan:
-    plan = _rebuilt(loaded, record, request)
+def _resumed(config: Config, record: BackfillRecord, request: Request) -> Plan:
+    plan = _rebuilt(config, record, request)
     if isinstance(plan.units, Units):
-        checks.check_source(loaded, plan.pipeline)
-        checks.check_units(loaded, plan.pipeline, plan.units, plan.window)
+        checks.check_source(config, plan.pipeline)
+        checks.check_units(config, plan.pipeline, plan.units, plan.window)
     if not plan.bookmarks and (request.start, request.end) != (plan.request.start, plan.request.end):
         plan.warnings.append(
             f"this is backfill {record.id}, whose range was fixed at its launch: {range_of(record)}"
@@ -229,9 +236,9 @@ def _resumed(loaded: Loaded, record: BackfillRecord, request: Request) -> Plan:
     return plan
 
 
-def _rebuilt(loaded: Loaded, record: BackfillRecord, request: Request) -> Plan:
+def _rebuilt(config: Config, record: BackfillRecord, request: Request) -> Plan:
     """`request` may change how it runs, but not its units."""
-    asked = with_aim(Request(**record.request), loaded)
+    asked = with_target(Request(**record.request), config)
     asked = replace(
         asked,
         concurrency=asked.concurrency if request.concurrency is None else request.concurrency,
@@ -242,10 +249,10 @@ def _rebuilt(loaded: Loaded, record: BackfillRecord, request: Request) -> Plan:
     )
     units = units_of(record)
     if not isinstance(units, Units):
-        unit = replace(units[0], bookmarks=check_bookmarks(loaded, asked))
-        return replace(assemble(loaded, frozen, [unit]), asked=asked)
+        unit = replace(units[0], bookmarks=check_bookmarks(config, asked))
+        return replace(assemble(config, frozen, [unit]), asked=asked)
     zone, window = parse_zone(record.timezone), parse_window(record.window) if record.window else None
     start, end = format_moment(units[0].start, zone), format_moment(units[-1].end, zone)
-    plan = assemble(loaded, replace(frozen, start=start, end=end, window=record.window), units)
+    plan = assemble(config, replace(frozen, start=start, end=end, window=record.window), units)
     notes = checks.notes(units, None if record.gaps else window, zone)
     return replace(plan, asked=asked, window=window, notes=list(notes))

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from faucet_tui.backfill.plan.times import add_months, first_instant, midnight, wall_clock
 from faucet_tui.config.clock import Clock, UnitSpan
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.windows import Window
@@ -62,9 +62,9 @@ def _id_of(start: datetime) -> str:
     return start.isoformat()[:19].replace("-", "").replace(":", "") + "Z"
 
 
-def pipeline_of(loaded: Loaded, unit: UnitSpan) -> Pipeline:
+def pipeline_of(config: Config, unit: UnitSpan) -> Pipeline:
     """As `unit` runs it."""
-    pipeline = loaded.pipeline(clock_of(unit))
+    pipeline = config.pipeline(clock_of(unit))
     return replace(pipeline, source=pipeline.source.for_unit(unit.bookmarks))
 
 
@@ -73,7 +73,7 @@ def clock_of(unit: UnitSpan) -> Clock:
     return Clock(unit.start, unit)
 
 
-def cut(start: datetime, end: datetime, window: Window | None, zone: ZoneInfo) -> Units:
+def split_range(start: datetime, end: datetime, window: Window | None, zone: ZoneInfo) -> Units:
     """The units of `[start, end)`, which is not empty."""
     start, end = start.astimezone(UTC), end.astimezone(UTC)
     if window is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
-from faucet_tui.backfill.plan.bookmarks import are_apart
+from faucet_tui.backfill.plan.bookmarks import are_disjoint
 from faucet_tui.backfill.plan.coverage import gaps, overlaps
 from faucet_tui.backfill.plan.planner import Plan
 from faucet_tui.backfill.plan.request import Request
@@ -25,7 +25,7 @@ _RUNNING = (
 def admit(ledger: Ledger, plan: Plan, mode: Mode) -> None:
     """Become the owner of the plan's windows and save it, in one step, or raise RefusedError."""
     record = record_of(plan)
-    with ledger.together():
+    with ledger.transaction():
         check(ledger, plan, mode)
         if not ledger.claim(record.id):
             raise RefusedError(_RUNNING)
@@ -70,7 +70,7 @@ def _overlapping(ledger: Ledger, plan: Plan) -> Iterator[tuple[BackfillRecord, s
         if record.id == own:
             continue
         if plan.bookmarks or record.by_bookmark:
-            if not are_apart(plan.request, Request(**record.request)):
+            if not are_disjoint(plan.request, Request(**record.request)):
                 yield record, "the two may read the same rows"
         elif shared := [period for _, period in overlaps(plan.periods, record.periods)]:
             yield record, f"the two overlap from {format_period(shared[0][0], shared[-1][1], plan.zone)}"

@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from faucet_tui.backfill.plan.units import pipeline_of
 from faucet_tui.backfill.run.executor import Cancel, ConfigSnapshot, Lease, Logged, Report, Retire, Task
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.control.messages import Progress
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.secrets import scrub
@@ -33,11 +33,11 @@ def engine_for(task: Task) -> Engine:
 
 
 @functools.lru_cache(maxsize=1)
-def _loaded(recipe: ConfigSnapshot) -> Loaded:
+def _loaded(recipe: ConfigSnapshot) -> Config:
     loaded = recipe.load()
-    if not loaded.valid:
+    if loaded.config is None:
         raise FaucetError(f"{recipe.path} no longer loads: {loaded.errors[0].message}")
-    return loaded
+    return loaded.config
 
 
 # A process of the pool. It runs one unit after another, for as long as its coordinator lives.

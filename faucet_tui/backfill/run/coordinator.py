@@ -12,14 +12,14 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from faucet_tui.backfill.plan.checks import rendering, replaces_whole
+from faucet_tui.backfill.plan.checks import rendered_digest, replaces_whole
 from faucet_tui.backfill.plan.outputs import span_of
 from faucet_tui.backfill.plan.planner import Plan
 from faucet_tui.backfill.run.admission import Mode, admit
 from faucet_tui.backfill.run.executor import ConfigSnapshot, Executor, Report, Task
 from faucet_tui.backfill.run.schedule import Schedule
 from faucet_tui.config.clock import UnitSpan
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.control.messages import (
     BackfillSnapshot,
@@ -184,7 +184,7 @@ class Attempt:
 
 class Coordinator:
     def __init__(
-        self, loaded: Loaded, plan: Plan, mode: Mode, executor: Executor, now: Callable[[], float] = time.time
+        self, loaded: Config, plan: Plan, mode: Mode, executor: Executor, now: Callable[[], float] = time.time
     ) -> None:
         self.attempts: dict[str, Attempt] = {}
         """The last attempt at each unit that this launch has started, by id, in that order."""
@@ -264,7 +264,7 @@ class Coordinator:
         if ended:
             self._take_turns(ledger, ended)
         if units := list(iter(self._schedule.take, None)):
-            with ledger.together():
+            with ledger.transaction():
                 tasks = [self._start(ledger, unit) for unit in units]
             # Outside the transaction, since these may have to wait for a process or a cluster.
             for task in tasks:
@@ -273,7 +273,7 @@ class Coordinator:
     def _take_turns(self, ledger: Ledger, ended: Sequence[Report]) -> None:
         """One sync to disk covers the units that end and their successors, which get under way meanwhile."""
         with ExitStack() as transaction:
-            transaction.enter_context(ledger.together())
+            transaction.enter_context(ledger.transaction())
             for report in ended:
                 self._end(ledger, report)
             # The outcomes are committed even if a successor cannot be started.
@@ -325,7 +325,7 @@ class Coordinator:
 
     def _sink_of(self, unit: UnitSpan) -> bytes:
         # Most sinks are the same for every unit, and a resume would render one for each that is done.
-        return rendering(self._loaded, "sink", unit) if self._loaded.sink_tokens else b""
+        return rendered_digest(self._loaded, "sink", unit) if self._loaded.sink_tokens else b""
 
     def _drain(self, ledger: Ledger) -> None:
         self._executor.cancel()

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 from faucet_tui.config.clock import UnitSpan
-from faucet_tui.config.loader import Loaded, load_config
+from faucet_tui.config.loader import Config, LoadResult, load_config
 from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.control.messages import Progress
 
@@ -26,13 +26,13 @@ class ConfigSnapshot:
     into: str | None
 
     @classmethod
-    def of(cls, loaded: Loaded) -> Self:
+    def of(cls, loaded: Config) -> Self:
         return cls(loaded.path, loaded.text, dict(loaded.files), loaded.choices, loaded.row_id, loaded.into)
 
-    def load(self) -> Loaded:
+    def load(self) -> LoadResult:
         """It may not be valid here, where the variables may be others."""
-        loaded = load_config(self.path, self.text, self.choices, self.files)
-        return loaded.row(self.row, self.into) if loaded.valid else loaded
+        result = load_config(self.path, self.text, self.choices, self.files)
+        return replace(result, config=result.config and result.config.row(self.row, self.into))
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from faucet_tui.backfill.plan.planner import Plan
-from faucet_tui.backfill.plan.saved import flags_of, reading_ledger
+from faucet_tui.backfill.plan.saved import anomalies_of, reading_ledger
 from faucet_tui.backfill.plan.units import bounds_of
 from faucet_tui.backfill.run.admission import Mode, check
 from faucet_tui.backfill.run.coordinator import Coordinator
@@ -116,7 +116,7 @@ def of_launch(plan: Plan, coordinator: Coordinator) -> Summary:
         records = ledger.units(plan.ledger_id) if ledger else {}
     rows = coordinator.progress().rows_written + sum(record.rows or 0 for record in records.values())
     all_empty = not rows and any(line.outcome in ("done", "partial") for line in lines)
-    flags = flags_of(plan.units, records)
+    flags = anomalies_of(plan.units, records)
     return Summary(plan, lines, coordinator.skipped, dry_run=False, flags=flags, all_empty=all_empty)
 
 

@@ -15,7 +15,7 @@ from faucet_tui.config.assist.outline import Branch
 from faucet_tui.config.models import introspect
 from faucet_tui.config.models.document import Component, Document, Kind, Overlay, Stages
 from faucet_tui.config.models.registry import model_of, type_names
-from faucet_tui.config.spate.detection import is_spates
+from faucet_tui.config.spate.detection import is_spate_config
 from faucet_tui.config.spate.document import SpateDocument
 from faucet_tui.config.validate.assembly import DEFAULT
 from faucet_tui.config.validate.validator import takes_clock
@@ -211,4 +211,4 @@ def _root_model(root: Branch) -> type[Block]:
 
 @lru_cache(maxsize=32)
 def _recognised(text: str) -> type[Block]:
-    return SpateDocument if is_spates(text) else Document
+    return SpateDocument if is_spate_config(text) else Document

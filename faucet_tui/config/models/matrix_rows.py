@@ -19,7 +19,7 @@ _RESERVED = """
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class MatrixRowInfo:
     id: str
     depends_on: tuple[str, ...]
     tags: tuple[str, ...]
@@ -52,7 +52,7 @@ def id_problems(ids: Sequence[str], needs: Sequence[Sequence[str]]) -> Iterator[
         yield Problem(("matrix", first[circle[0]], "depends_on"), message, code="cycle")
 
 
-def parked_needs(rows: Sequence[Row]) -> Iterator[Problem]:
+def parked_needs(rows: Sequence[MatrixRowInfo]) -> Iterator[Problem]:
     """Rows that run by default and wait for one that does not."""
     parked = {row.id: row.status for row in rows if row.status not in READY}
     for at, row in enumerate(rows):
@@ -66,7 +66,7 @@ def parked_needs(rows: Sequence[Row]) -> Iterator[Problem]:
             yield Problem(("matrix", at, "depends_on"), message, "warning", "parked-row")
 
 
-def clashes(rows: Iterable[Row]) -> Iterator[tuple[Row, str]]:
+def clashes(rows: Iterable[MatrixRowInfo]) -> Iterator[tuple[MatrixRowInfo, str]]:
     """Each row that would spoil the output of an earlier one, and why."""
     owners: dict[str, str] = {}
     for row in rows:

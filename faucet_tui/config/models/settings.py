@@ -116,7 +116,7 @@ class Execution(Block):
     """Whether the other rows go on when one fails. Those that depend on it never run."""
 
     @property
-    def at_once(self) -> int:
+    def concurrency(self) -> int:
         return self.max_concurrent or min(os.cpu_count() or 1, 8)
 
 

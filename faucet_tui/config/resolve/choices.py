@@ -42,7 +42,7 @@ class Choices:
 NO_CHOICES = Choices()
 
 
-def handed_on() -> Choices:
+def inherited_choices() -> Choices:
     """The values that this process's parent put in its environment."""
     try:
         params, variables = json.loads(os.environ.get(_HANDED_ON) or "[{}, {}]")

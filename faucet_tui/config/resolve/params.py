@@ -27,13 +27,13 @@ class Params:
         findings: Findings,
         expand: Callable[[Keys], list[Part] | None],
         *,
-        stand_ins: bool,
+        placeholders: bool,
     ) -> None:
         self._root = root
         self._given = given
         self._findings = findings
         self._expand = expand
-        self._stand_ins = stand_ins
+        self._stand_ins = placeholders
         self._block = child(root, "params")
         self._values: dict[str, Value | None] = {}
         self.names = list(self._block.entries) if isinstance(self._block, Map) else []

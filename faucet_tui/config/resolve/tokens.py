@@ -65,10 +65,15 @@ class _BadToken(Exception):
 
 
 def resolve_tokens(
-    root: Map, findings: Findings, takes_clock: Callable[[Keys], bool], choices: Choices, *, stand_ins: bool
+    root: Map,
+    findings: Findings,
+    takes_clock: Callable[[Keys], bool],
+    choices: Choices,
+    *,
+    placeholders: bool,
 ) -> Node:
     """The tree with its tokens looked up and its secrets registered. Raises Unreadable past a limit."""
-    resolver = _Resolver(root, findings, takes_clock, choices, stand_ins)
+    resolver = _Resolver(root, findings, takes_clock, choices, placeholders)
     resolver.params.check()
     return resolver.node(without(root, "params"), ())
 
@@ -80,7 +85,7 @@ class _Resolver:
         findings: Findings,
         takes_clock: Callable[[Keys], bool],
         choices: Choices,
-        stand_ins: bool,
+        placeholders: bool,
     ) -> None:
         self._root = root
         self._findings = findings
@@ -91,7 +96,7 @@ class _Resolver:
         self._known: dict[Keys, list[Part] | None] = {}
         self._open: list[Keys] = []
         self._size = self._bad = 0
-        self.params = Params(root, choices.params, findings, self._written, stand_ins=stand_ins)
+        self.params = Params(root, choices.params, findings, self._written, placeholders=placeholders)
 
     def node(self, node: Node, keys: Keys) -> Node:
         if isinstance(node, Items):

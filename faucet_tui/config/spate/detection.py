@@ -23,7 +23,7 @@ _SPATES = {
 _SECTION_LINE = re.compile(rf"^(?:{'|'.join(_SECTIONS)}):(?!\s*(?:type|config):)", re.MULTILINE)
 
 
-def is_spates(text: str) -> bool:
+def is_spate_config(text: str) -> bool:
     """Whether spate's keys are there and ours are not."""
     spates = False
     try:

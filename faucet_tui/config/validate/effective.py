@@ -61,16 +61,16 @@ def _of_part(part: Part) -> Settings:
     return {"type": Setting(part.block.type_name, default=False), "config": _of_block(part.block, part.node)}
 
 
-def flat(found: Settings, prefix: str = "") -> Iterator[tuple[str, str]]:
+def flatten(found: Settings, prefix: str = "") -> Iterator[tuple[str, str]]:
     for key, item in found.items():
         if isinstance(item, Setting):
             text = item.value if isinstance(item.value, str) else as_json(item.value)
             yield prefix + key, text
         elif isinstance(item, list):
             for at, each in enumerate(item):
-                yield from flat(each, f"{prefix}{key}[{at}].")
+                yield from flatten(each, f"{prefix}{key}[{at}].")
         else:
-            yield from flat(item, f"{prefix}{key}.")
+            yield from flatten(item, f"{prefix}{key}.")
 
 
 def _of_block(block: Block, node: Node | None, hidden: Collection[str] = ()) -> Settings:

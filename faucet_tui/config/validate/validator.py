@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.models.document import Dlq, Document, MatrixRow
-from faucet_tui.config.models.matrix_rows import READY, Row, clashes, id_problems, parked_needs
+from faucet_tui.config.models.matrix_rows import READY, MatrixRowInfo, clashes, id_problems, parked_needs
 from faucet_tui.config.models.pipeline import DeadLetterQueue
 from faucet_tui.config.syntax.diagnostics import Findings, Keys, dotted
 from faucet_tui.config.syntax.tree import Map, Node, child, is_sound, place, plain, render
@@ -26,18 +26,18 @@ from faucet_tui.data.configs import ConnectorConfig, SinkConfig, SourceConfig
 from faucet_tui.state.config import FileStateConfig, StateConfig
 from faucet_tui.state.fingerprint import Fingerprint, without_secrets
 
-Config = TypeVar("Config", bound=ConnectorConfig)
+Connector = TypeVar("Connector", bound=ConnectorConfig)
 
 
 @dataclass(frozen=True, slots=True)
-class Unrendered(Generic[Config]):
+class Unrendered(Generic[Connector]):
     """A source's or sink's config that waits for a clock."""
 
-    model: type[Config]
+    model: type[Connector]
     values: dict[str, Any]
     tokens: frozenset[str]
 
-    def at(self, clock: Clock) -> Config:
+    def at(self, clock: Clock) -> Connector:
         try:
             return self.model.model_validate(render(self.values, clock))
         except ValidationError as failure:
@@ -48,10 +48,10 @@ class Unrendered(Generic[Config]):
 
 
 @dataclass(frozen=True, slots=True)
-class CheckedRow:
+class ValidatedRow:
     document: Document
     index: int
-    row: Row
+    row: MatrixRowInfo
     source: Unrendered[SourceConfig]
     sink: Unrendered[SinkConfig]
     state: StateConfig
@@ -62,17 +62,17 @@ class CheckedRow:
 
 
 @dataclass(frozen=True, slots=True)
-class Checked:
-    rows: list[CheckedRow]
-    redirected: Callable[[CheckedRow, str], CheckedRow] = field(repr=False, compare=False)
+class ValidatedMatrix:
+    rows: list[ValidatedRow]
+    redirected: Callable[[ValidatedRow, str], ValidatedRow] = field(repr=False, compare=False)
     """A row that writes to the sink of this name. Raises FaucetError."""
 
 
-def checked_row(name: str, document: Document, index: int, parts: RowParts, root: Node) -> CheckedRow:
+def checked_row(name: str, document: Document, index: int, parts: RowParts, root: Node) -> ValidatedRow:
     own = document.matrix[index] if document.matrix else MatrixRow()
     dlq = own.dlq if "dlq" in own.model_fields_set else document.pipeline.dlq
     state = parts.state.block if parts.state else FileStateConfig()
-    return CheckedRow(
+    return ValidatedRow(
         document,
         index,
         _row(document.row_ids[index], document, own, parts),
@@ -90,10 +90,10 @@ def _unrendered(part: Part) -> Unrendered[Any]:
     return Unrendered(type(part.block), plain(part.node), part.clock_tokens)
 
 
-def _row(name: str, document: Document, own: MatrixRow, parts: RowParts) -> Row:
+def _row(name: str, document: Document, own: MatrixRow, parts: RowParts) -> MatrixRowInfo:
     template = document.pipeline.source_named(own.source.ref if own.source else None)
     sink = parts.sink.block
-    return Row(
+    return MatrixRowInfo(
         name,
         tuple(dict.fromkeys(own.depends_on)),
         tuple(sorted({*template.tags, *own.tags})),
@@ -119,7 +119,7 @@ def _fingerprint(parts: RowParts) -> Fingerprint:
     return without_secrets(prints)
 
 
-def check(values: Values, path: Path) -> Checked | None:
+def check(values: Values, path: Path) -> ValidatedMatrix | None:
     document = values.check(Document, (), values.root)
     assembly, components = Assembly(values), Components(values)
     assembled = assembly.rows()
@@ -138,7 +138,7 @@ def check(values: Values, path: Path) -> Checked | None:
     if is_sound(values.root) and all(is_sound(part.node) for parts in complete for part in parts.all):
         _advise_whole(document, rows, values)
         check_passwords(values.root, components.models, values.findings)
-    return Checked(rows, partial(_redirected, values, name))
+    return ValidatedMatrix(rows, partial(_redirected, values, name))
 
 
 def takes_clock(keys: Keys) -> bool:
@@ -161,7 +161,7 @@ def _report(problem: Problem, values: Values) -> None:
     values.findings.add(span, problem.keys, problem.code, problem.message, problem.severity)
 
 
-def _advise_whole(document: Document, rows: list[CheckedRow], values: Values) -> None:
+def _advise_whole(document: Document, rows: list[ValidatedRow], values: Values) -> None:
     problems = list(about_timers(document.checkpoint))
     if document.selection.include_parents != "all":
         problems += parked_needs([each.row for each in rows])
@@ -188,7 +188,7 @@ def _advise(document: Document, parts: RowParts, outputs: set[str | None], value
         check_bounds(parts.source)
 
 
-def _check_outputs(rows: list[CheckedRow]) -> None:
+def _check_outputs(rows: list[ValidatedRow]) -> None:
     """Rows that run only when they are selected are checked then."""
     sinks = {each.row.id: each.parts.sink for each in rows}
     for row, message in clashes(each.row for each in rows if each.row.status in READY):
@@ -210,7 +210,7 @@ def _check_scoping(rows: list[AssembledRow], components: Components, values: Val
         _report(Problem(("backfill",), message, code="unscoped-backfill"), values)
 
 
-def _redirected(written: Values, name: str, row: CheckedRow, into: str) -> CheckedRow:
+def _redirected(written: Values, name: str, row: ValidatedRow, into: str) -> ValidatedRow:
     """The row with a sink template, as it stands, in the place of its own sink."""
     values = Values(written.root, Findings())
     assembly = Assembly(values)

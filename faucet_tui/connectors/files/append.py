@@ -25,7 +25,7 @@ from faucet_tui.connectors.files.compression import (
 from faucet_tui.connectors.files.output import Output, append_whole
 from faucet_tui.connectors.files.staging import make_room
 from faucet_tui.core.errors import FatalError, FaucetError, TransientError
-from faucet_tui.core.files import sync_folder, with_remedy
+from faucet_tui.core.files import explain_write_error, sync_folder
 from faucet_tui.core.sizes import MIB
 from faucet_tui.core.text import counted
 
@@ -103,7 +103,7 @@ class AppendedOutput(Output):
             try:
                 return os.fsync(self._file.fileno())
             except OSError as error:
-                self._unsynced = with_remedy(error)
+                self._unsynced = explain_write_error(error)
         raise FatalError(f"cannot sync {self._target}: {self._unsynced}")
 
     def interrupt(self) -> None:

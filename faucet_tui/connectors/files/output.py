@@ -13,7 +13,7 @@ from typing import BinaryIO
 from faucet_tui.connectors.files.compression import Bytes, Codec, pack
 from faucet_tui.connectors.files.staging import Staging
 from faucet_tui.core.errors import FatalError
-from faucet_tui.core.files import with_remedy
+from faucet_tui.core.files import explain_write_error
 from faucet_tui.core.sizes import MIB
 
 _SYNC_EVERY = 16 * MIB
@@ -72,7 +72,7 @@ class StagedOutput(Output):
                 os.fdatasync(self._file.fileno())
             except OSError as error:
                 # Earlier writes may be gone, and a later sync would not say so.
-                raise FatalError(f"cannot sync {self._target}: {with_remedy(error)}") from None
+                raise FatalError(f"cannot sync {self._target}: {explain_write_error(error)}") from None
         elif before // MIB < self._size // MIB:
             with suppress(OSError):
                 os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

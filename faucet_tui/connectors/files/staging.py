@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.core.files import make_folder, swap_in, with_remedy
+from faucet_tui.core.files import explain_write_error, make_folder, swap_in
 
 _PREFIX, _SUFFIX = ".faucet-", ".staged"
 
@@ -37,7 +37,7 @@ def make_room(target: Path) -> Path:
 
 
 def write_error(target: Path | str, error: OSError) -> FaucetError:
-    return FaucetError(f"cannot write {target}: {with_remedy(error)}")
+    return FaucetError(f"cannot write {target}: {explain_write_error(error)}")
 
 
 class Staging:

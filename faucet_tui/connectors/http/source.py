@@ -13,7 +13,7 @@ from faucet_tui.connectors.http.pagination import Pager, call_for
 from faucet_tui.connectors.http.transport import BusyError, Reply, backoff
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
-from faucet_tui.core.jsonpath import DeadEnd, JsonPath
+from faucet_tui.core.jsonpath import JsonPath, PathMismatch
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, printable, shorten
 from faucet_tui.data.batch import BATCH_BYTES, Record
@@ -120,7 +120,7 @@ def _error_in(body: Any) -> Any:
 def _require_empty_list(reply: Reply, body: Any, path: JsonPath, usual_error: Any) -> None:
     """Otherwise a slip in the path, or an error sent as 200, would pass for the end of the data."""
     if_empty = "set `allow_missing_records_path` if that is how an empty page looks"
-    if end := DeadEnd(path.text, [None]) if path.find(body) else path.dead_end(body):
+    if end := PathMismatch(path.text, [None]) if path.find(body) else path.mismatch(body):
         what = "nothing" if not end.found else "null" if end.found[0] is None else "a single value"
         raise NoRecordsError(
             f"{reply.origin} answered with {what} at {end.path}: {reply.excerpt}; "

@@ -7,7 +7,15 @@ from contextlib import contextmanager, suppress
 import psycopg
 
 from faucet_tui.core.errors import RecordError
-from faucet_tui.state.postgres_connection import Connection, begin, connect, cut, line_of, translate, watched
+from faucet_tui.state.postgres_connection import (
+    Connection,
+    begin,
+    connect,
+    duplicate_socket,
+    shut_down,
+    translate,
+    watchdog,
+)
 
 _CANCEL_SECONDS = 2
 
@@ -26,7 +34,7 @@ class Session:
         if connection is None:
             connection = self._connection = connect(self._url)
         try:
-            with watched(connection):
+            with watchdog(connection):
                 yield connection
         except BaseException as error:
             self.close()
@@ -56,8 +64,8 @@ class Session:
             if connection := self._connection:
                 with suppress(psycopg.Error):
                     connection.cancel_safe(timeout=_CANCEL_SECONDS)
-                with suppress(psycopg.Error, OSError), line_of(connection) as line:
-                    cut(line)
+                with suppress(psycopg.Error, OSError), duplicate_socket(connection) as line:
+                    shut_down(line)
 
     def close(self) -> None:
         with self._lock:

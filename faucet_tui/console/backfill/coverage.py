@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from rich.text import Text
 
-from faucet_tui.backfill.plan.coverage import Stretch, coverage
+from faucet_tui.backfill.plan.coverage import CoverageInterval, coverage
 from faucet_tui.backfill.plan.planner import Plan
 from faucet_tui.backfill.plan.times import format_moment, midnight
 from faucet_tui.console.palette import Palette
@@ -23,13 +23,13 @@ _SHORTEST_LINE = 10
 
 @dataclass(frozen=True, slots=True)
 class Coverage:
-    stretches: Sequence[Stretch]
+    stretches: Sequence[CoverageInterval]
     """At least one."""
     zone: ZoneInfo
-    gaps: Sequence[Stretch]
+    gaps: Sequence[CoverageInterval]
 
     @staticmethod
-    def of(stretches: Sequence[Stretch], zone: ZoneInfo) -> "Coverage | None":
+    def of(stretches: Sequence[CoverageInterval], zone: ZoneInfo) -> "Coverage | None":
         gaps = [each for each in stretches if each.state not in ("done", "running")]
         return Coverage(stretches, zone, gaps) if stretches else None
 
@@ -85,7 +85,7 @@ def brief(moment: datetime, zone: ZoneInfo) -> str:
     return format_moment(moment, zone)[:19].replace("T", " ").removesuffix(":00")
 
 
-def _named(gap: Stretch, zone: ZoneInfo) -> str:
+def _named(gap: CoverageInterval, zone: ZoneInfo) -> str:
     first, after = midnight(gap.start, zone), midnight(gap.end, zone)
     if first and after and after - first == timedelta(days=1):
         return brief(gap.start, zone)

@@ -17,7 +17,7 @@ from textual.widget import Widget
 from textual.widgets import Input, Label
 
 from faucet_tui.backfill.plan.planner import sink_names
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config, LoadResult
 from faucet_tui.console.backfill.actions import links
 from faucet_tui.console.backfill.labels import draw_plan
 from faucet_tui.console.backfill.model import (
@@ -207,17 +207,17 @@ class Planner:
         self._form = form
         self._in_sight = in_sight
         self._changed = changed
-        self._loaded: Loaded | None = None
+        self._loaded: LoadResult | None = None
         self._chosen: str | None = None
         """The ledger id of the backfill that the form stands for, while nobody has changed the form."""
         self._stale, self._fresh = asyncio.Event(), asyncio.Event()
         self._refill = self._replan = True
         self._rest = _LEDGER_POLL
 
-    def set_config(self, loaded: Loaded) -> None:
-        if loaded.valid:
-            self._form.set_defaults(block_fields(loaded))
-            self._form.set_aims(loaded.row_id, [row.id for row in loaded.rows], sink_names(loaded))
+    def set_config(self, loaded: LoadResult) -> None:
+        if config := loaded.config:
+            self._form.set_defaults(block_fields(config))
+            self._form.set_aims(config.row_id, [row.id for row in config.rows], sink_names(config))
         self._refill |= loaded is not self._loaded
         self._loaded = loaded
         self.replan()
@@ -265,11 +265,11 @@ class Planner:
             if self._loaded is not None and (self.outlook.plan is None or self._in_sight()):
                 await self._look(self._loaded)
 
-    async def _look(self, loaded: Loaded) -> None:
+    async def _look(self, loaded: LoadResult) -> None:
         replan, self._replan = self._replan or self.outlook.plan is None, False
-        if self._refill and loaded.valid:
+        if self._refill and loaded.config:
             self._refill = False
-            await self._fill_form(loaded)
+            await self._fill_form(loaded.config)
         started = time.monotonic()
         if replan:
             slow = asyncio.get_running_loop().call_later(_SLOW_PLAN, self._say_slow)
@@ -291,7 +291,7 @@ class Planner:
         self.slow = True
         self._changed()
 
-    async def _fill_form(self, loaded: Loaded) -> None:
+    async def _fill_form(self, loaded: Config) -> None:
         fields, wanted = block_fields(loaded), self._chosen
         # A store that cannot be read is reported with the plan.
         with suppress(FaucetError):

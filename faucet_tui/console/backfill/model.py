@@ -14,7 +14,7 @@ from faucet_tui.backfill.plan.planner import Plan, destination_of
 from faucet_tui.backfill.plan.request import NothingToDoError, Request
 from faucet_tui.backfill.plan.saved import plan_for, plan_of, reading_ledger
 from faucet_tui.backfill.plan.times import format_moment, is_relative
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config, LoadResult
 from faucet_tui.console.backfill.coverage import Coverage
 from faucet_tui.console.backfill.status import NO_STANDING, Standing, read_standing
 from faucet_tui.console.collection import collection_postponed
@@ -28,7 +28,7 @@ Fields = Mapping[str, str]
 BLANK: Fields = {name: "" for name in asdict(Request()) if name != "allow_changed"} | {"order": "oldest"}
 
 
-def block_fields(loaded: Loaded) -> Fields:
+def block_fields(loaded: Config) -> Fields:
     block = loaded.backfill
     return {
         "window": str(block.window or ""),
@@ -71,7 +71,7 @@ class History:
     coverage: Coverage | None = None
 
 
-def read_history(loaded: Loaded) -> History:
+def read_history(loaded: Config) -> History:
     destination = destination_of(loaded)
     with reading_ledger(loaded) as ledger:
         if ledger is None:
@@ -96,7 +96,7 @@ def read_coverage(ledger: Ledger, records: Sequence[BackfillRecord], destination
 class Outlook:
     """A plan and its standing, or the reason that there is none."""
 
-    loaded: Loaded | None = None
+    loaded: Config | None = None
     """None unless it is valid."""
     name: str = ""
     """The config's path, as one would give it to a command."""
@@ -120,11 +120,11 @@ class Outlook:
         return shlex.join(["faucet-tui", "backfill", self.name, *chosen, *self.flags(more)])
 
 
-def look_ahead(loaded: Loaded, fields: Fields, ledger_id: str | None) -> Outlook:
+def look_ahead(result: LoadResult, fields: Fields, ledger_id: str | None) -> Outlook:
     """The saved plan of `ledger_id` if there is one, and else the plan that `fields` ask for."""
-    if not loaded.valid:
-        problem = loaded.errors[0]
-        elsewhere = f" of {file}" if (file := problem.file_from(loaded.path)) else ""
+    if (loaded := result.config) is None:
+        problem = result.errors[0]
+        elsewhere = f" of {file}" if (file := problem.file_from(result.path)) else ""
         words = f"the config has an error on line {problem.line}{elsewhere}: {problem.message}"
         return Outlook(refusal=explain(FaucetError(words)))
     outlook = Outlook(loaded, _name(loaded.path))
@@ -161,7 +161,7 @@ def look_again(outlook: Outlook) -> Outlook:
         return Outlook(loaded, outlook.name, refusal=explain(error))
 
 
-def saved_fields(loaded: Loaded, ledger_id: str | None) -> tuple[str, Fields] | None:
+def saved_fields(loaded: Config, ledger_id: str | None) -> tuple[str, Fields] | None:
     """The id and the form of that backfill, or with no id of the latest."""
     with reading_ledger(loaded) as ledger:
         if ledger is None:
@@ -179,7 +179,7 @@ def saved_fields(loaded: Loaded, ledger_id: str | None) -> tuple[str, Fields] | 
     return record.id, {name: value for name, value in fields_of(request).items() if name != "scheduler"}
 
 
-def _plan(loaded: Loaded, request: Request, ledger: Ledger | None, ledger_id: str | None) -> Plan | None:
+def _plan(loaded: Config, request: Request, ledger: Ledger | None, ledger_id: str | None) -> Plan | None:
     if ledger and ledger_id and (record := ledger.find(ledger_id)) and _is_of(loaded, record):
         plan = plan_of(loaded, record)
         return replace(plan, request=replace(plan.request, scheduler=request.scheduler))
@@ -189,7 +189,7 @@ def _plan(loaded: Loaded, request: Request, ledger: Ledger | None, ledger_id: st
     return None
 
 
-def _is_of(loaded: Loaded, record: BackfillRecord) -> bool:
+def _is_of(loaded: Config, record: BackfillRecord) -> bool:
     return (record.pipeline, record.request.get("into")) == (loaded.sample_pipeline().key, loaded.into)
 
 

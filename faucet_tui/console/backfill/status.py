@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from faucet_tui.backfill.plan.anomalies import odd_units
+from faucet_tui.backfill.plan.anomalies import find_anomalies
 from faucet_tui.backfill.plan.planner import Plan
 from faucet_tui.backfill.plan.saved import reading_ledger
 from faucet_tui.backfill.plan.units import clock_of, ids_of
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.control.messages import UNIT_STATE_CODES
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError, explain
@@ -116,12 +116,12 @@ def read_standing(ledger: Ledger | None, history: Sequence[BackfillRecord], plan
         seconds_left=statistics.fmean(timed) * rounds if timed and rounds else None,
         repeats=len(records) - states.count("d"),
         changes=changed,
-        odd=odd_units(rows, lengths),
+        odd=find_anomalies(rows, lengths),
         shadings={"rows": shade("rows", rows), "duration": shade("duration", seconds)},
     )
 
 
-def read_unit(loaded: Loaded, plan: Plan, ledger_id: str, index: int) -> UnitDetail:
+def read_unit(loaded: Config, plan: Plan, ledger_id: str, index: int) -> UnitDetail:
     unit = plan.units[index]
     try:
         config = loaded.rendered("source", clock_of(unit))

@@ -11,7 +11,7 @@ from textual.binding import BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import Button
 
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import LoadResult
 from faucet_tui.console.backfill.actions import LINK, bindings
 from faucet_tui.console.backfill.confirmations import flags_to_start, may_cancel
 from faucet_tui.console.backfill.form import Planner, RangeForm, RangeFrame
@@ -73,7 +73,7 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         else:
             self._form.focus_first()
 
-    def set_config(self, loaded: Loaded) -> None:
+    def set_config(self, loaded: LoadResult) -> None:
         """The editor's latest validation, which may be invalid."""
         self._planner.set_config(loaded)
 

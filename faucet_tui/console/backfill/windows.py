@@ -15,7 +15,7 @@ from textual.containers import Container
 
 from faucet_tui.backfill.plan.planner import Plan
 from faucet_tui.config.clock import UnitSpan
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.console.backfill.actions import link
 from faucet_tui.console.backfill.heatmap import WindowGrid, shape_of, width_wanted
 from faucet_tui.console.backfill.status import Standing, UnitDetail, read_unit
@@ -112,7 +112,7 @@ class Windows(Container):
         self._detail = Pane(id="unit")
         self._table = PartitionTable()
         self._table.display = False
-        self._shown: tuple[Loaded, Plan, Standing] | None = None
+        self._shown: tuple[Config, Plan, Standing] | None = None
         self._partitions: Sequence[PartitionSnapshot] = ()
         self._read: tuple[Plan, int, UnitDetail] | None = None
         self._opened = False
@@ -123,7 +123,7 @@ class Windows(Container):
         yield self._table
 
     def show(
-        self, loaded: Loaded, plan: Plan, standing: Standing, partitions: Sequence[PartitionSnapshot]
+        self, loaded: Config, plan: Plan, standing: Standing, partitions: Sequence[PartitionSnapshot]
     ) -> None:
         before, self._shown, self._partitions = self._shown, (loaded, plan, standing), partitions
         cursor = self.grid.cursor

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from textual.content import Content
 from textual.widgets import Static
 
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.console.escaping import literal
 from faucet_tui.core.durations import format_duration
@@ -19,7 +19,7 @@ class Note:
     colour: str = "$foreground"
 
 
-def summarise(loaded: Loaded) -> list[Note]:
+def summarise(loaded: Config) -> list[Note]:
     """Blocks: describing a connector may look at its paths."""
     pipeline = loaded.sample_pipeline()
     notes = [

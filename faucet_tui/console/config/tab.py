@@ -14,7 +14,7 @@ from textual.message import Message
 from textual.widgets import OptionList, Static
 
 from faucet_tui.config.assist.help import Help, help_at
-from faucet_tui.config.loader import Loaded, load_config
+from faucet_tui.config.loader import LoadResult, load_config
 from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
 from faucet_tui.config.syntax.diagnostics import Diagnostic
 from faucet_tui.console.config.actions import bindings
@@ -30,7 +30,7 @@ from faucet_tui.console.config.summary import Note, Summary, summarise
 from faucet_tui.console.dialogs import Ask
 from faucet_tui.console.escaping import literal
 from faucet_tui.core.errors import FaucetError, explain
-from faucet_tui.core.secrets import drafting
+from faucet_tui.core.secrets import draft_scope
 
 _NARROWEST_WITH_SIDE = 100
 
@@ -53,7 +53,7 @@ class ConfigTab(Vertical):
 
     @dataclass
     class Validated(Message):
-        loaded: Loaded
+        loaded: LoadResult
 
     def __init__(self, path: Path, choices: Choices = NO_CHOICES) -> None:
         super().__init__()
@@ -65,7 +65,7 @@ class ConfigTab(Vertical):
         self.suggestions = Suggestions(path, self.editor)
         self.buffer = Buffer(path, self.editor, self._changed)
         self.recovery = Recovery(path, self.editor, self.buffer)
-        self.loaded: Loaded | None = None
+        self.loaded: LoadResult | None = None
         self.opened = asyncio.Event()
         """Set once the file is read, and any draft was offered."""
         self.right_of_way = RightOfWay()
@@ -143,7 +143,7 @@ class ConfigTab(Vertical):
             self.editor.move_cursor((diagnostic.line - 1, diagnostic.column - 1), center=True)
         self.editor.focus()
 
-    async def validate(self) -> Loaded:
+    async def validate(self) -> LoadResult:
         """Judge the editor's text now. The outcome is shown unless more was typed meanwhile."""
         text, spelling = self.editor.text, self.buffer.spelling
         loaded, notes = await asyncio.to_thread(self._judge, spelling, text)
@@ -169,7 +169,7 @@ class ConfigTab(Vertical):
     def action_edit_outside(self) -> None:
         self.run_worker(self._edit_outside())
 
-    def _judge(self, spelling: Spelling, text: str) -> tuple[Loaded, list[Note]]:
+    def _judge(self, spelling: Spelling, text: str) -> tuple[LoadResult, list[Note]]:
         with self.right_of_way.given(text):
             return _judge(self.path, spelling.restore(text), self._choices)
 
@@ -194,7 +194,7 @@ class ConfigTab(Vertical):
 
     def _editions(self) -> dict[Path, object]:
         """Of the other files that the config is made from."""
-        paths = [self._choices.dotenv, *(self.loaded.named if self.loaded else ())]
+        paths = [self._choices.dotenv, *(self.loaded.referenced if self.loaded else ())]
         return {path: edition_of(path) for path in paths if path}
 
     async def _fix(self) -> None:
@@ -248,12 +248,12 @@ class ConfigTab(Vertical):
         self.recovery.changed()
         self.post_message(self.Changed())
 
-    def _show(self, loaded: Loaded, notes: list[Note]) -> None:
+    def _show(self, loaded: LoadResult, notes: list[Note]) -> None:
         self.loaded = loaded
         self._list_problems()
         self.summary.set_class(not loaded.valid, "-stale")
-        if loaded.valid:
-            self.summary.show(loaded.name, notes)
+        if loaded.config:
+            self.summary.show(loaded.config.name, notes)
         self.post_message(self.Validated(loaded))
 
     def _list_problems(self) -> None:
@@ -263,12 +263,14 @@ class ConfigTab(Vertical):
         self.editor.mark([each for each in diagnostics if self.problems.is_here(each)])
 
 
-def _judge(path: Path, exact: str, choices: Choices) -> tuple[Loaded, list[Note]]:
+def _judge(path: Path, exact: str, choices: Choices) -> tuple[LoadResult, list[Note]]:
     try:
-        with drafting():
+        with draft_scope():
             loaded = load_config(path, exact, choices)
-            return loaded, summarise(loaded) if loaded.valid else []
+            return loaded, summarise(loaded.config) if loaded.config else []
     except Exception as error:
         # Other packages' connectors run here too, and a fault in one must not cost the unsaved edits.
         message = f"this config could not be checked: {explain(error)}"
-        return Loaded(path, exact, [Diagnostic("error", "internal", str(path), 1, 1, 1, 1, "", message)]), []
+        return LoadResult(
+            path, exact, [Diagnostic("error", "internal", str(path), 1, 1, 1, 1, "", message)]
+        ), []

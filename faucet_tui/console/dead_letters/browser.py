@@ -15,7 +15,7 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widgets import Input
 
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import LoadResult
 from faucet_tui.console.dialogs import Ask
 from faucet_tui.console.escaping import literal
 from faucet_tui.console.inspection.sheet import Sheet
@@ -171,7 +171,7 @@ class Letters(Sheet):
         Binding("escape", "back", "Back", id="letters.back", tooltip="Clear the filter, or close"),
     ]
 
-    def __init__(self, loaded: Loaded) -> None:
+    def __init__(self, loaded: LoadResult) -> None:
         super().__init__("Dead letters", loaded)
         self._listing = DeadLetterListing()
         self._busy = True
@@ -297,7 +297,7 @@ def _draw_news(
 
 
 class _Editor(Protocol):
-    loaded: Loaded | None
+    loaded: LoadResult | None
 
 
 @runtime_checkable

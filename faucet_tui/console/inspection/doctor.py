@@ -12,7 +12,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import OptionList
 
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.config.syntax.diagnostics import Diagnostic
 from faucet_tui.console.inspection.sheet import Sheet
 from faucet_tui.console.palette import Palette
@@ -50,9 +50,10 @@ class DoctorSheet(Sheet):
     ]
 
     def __init__(
-        self, loaded: Loaded, mark: Callable[[list[Diagnostic]], None], jump: Callable[[Diagnostic], None]
+        self, loaded: Config, mark: Callable[[list[Diagnostic]], None], jump: Callable[[Diagnostic], None]
     ) -> None:
         super().__init__("Doctor", loaded)
+        self._config = loaded
         self._mark, self._jump = mark, jump
         self._places: list[Diagnostic] = []
         self._verdict = Picture(id="verdict")
@@ -73,7 +74,7 @@ class DoctorSheet(Sheet):
     @work(exclusive=True)
     async def action_examine(self) -> None:
         self._verdict.display = self._list.display = False
-        examine = partial(doctor, self.loaded.path, self.loaded.text, self.loaded.choices)
+        examine = partial(doctor, self._config.path, self._config.text, self._config.choices)
         checks = await self.wait_for("Trying the source, the sink and the state.", examine)
         self.offer(
             *(["enter go to its line"] if checks else []),
@@ -81,7 +82,7 @@ class DoctorSheet(Sheet):
             "esc close",
         )
         if checks is not None:
-            self._places = await asyncio.to_thread(lambda: [_place(self.loaded, each) for each in checks])
+            self._places = await asyncio.to_thread(lambda: [_place(self._config, each) for each in checks])
             self._mark([at for each, at in zip(checks, self._places, strict=True) if each.outcome != "ok"])
             self._show(checks)
 
@@ -99,7 +100,7 @@ class DoctorSheet(Sheet):
         self.call_after_refresh(self._list.scroll_to_highlight)
 
 
-def _place(loaded: Loaded, check: Check) -> Diagnostic:
+def _place(loaded: Config, check: Check) -> Diagnostic:
     message = f"doctor: {check.message or check.title}"
     return loaded.locate(check.keys, message, "error" if check.outcome == "failed" else "warning", "doctor")
 

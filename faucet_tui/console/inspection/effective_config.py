@@ -7,7 +7,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.console.config_checks import drift
 from faucet_tui.console.escaping import literal
 from faucet_tui.console.inspection.sheet import Sheet
@@ -29,8 +29,9 @@ class EffectiveSheet(Sheet):
     AUTO_FOCUS = "Page"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("f7", "dismiss(None)", "Close", id="app.effective")]
 
-    def __init__(self, loaded: Loaded, yaml: str, live: Callable[[], Sequence[RunSnapshot]]) -> None:
+    def __init__(self, loaded: Config, yaml: str, live: Callable[[], Sequence[RunSnapshot]]) -> None:
         super().__init__("Effective config", loaded)
+        self._config = loaded
         self._yaml, self._live = yaml, live
         self._runs: Sequence[RunSnapshot] = ()
         self._page = Page()
@@ -56,12 +57,12 @@ class EffectiveSheet(Sheet):
 
     def _lines(self, palette: Palette) -> Iterator[Text]:
         for run in self._runs:
-            yield from _against(run, self.loaded, palette)
+            yield from _against(run, self._config, palette)
             yield Text()
         yield from highlighted(self._yaml, palette, dimmed="# default")
 
 
-def _against(run: RunSnapshot, loaded: Loaded, palette: Palette) -> Iterator[Text]:
+def _against(run: RunSnapshot, loaded: Config, palette: Palette) -> Iterator[Text]:
     named = f"the live {run.kind} (pid {run.pid})"
     if not run.config:
         yield Text(f"? What {named} started with is not known.", palette.muted)

@@ -7,7 +7,7 @@ from typing import Any
 from textual.app import App
 
 from faucet_tui.config.display import effective_yaml
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.config.syntax.diagnostics import Diagnostic
 from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.console.config_checks import valid_config
@@ -49,7 +49,7 @@ class Inspector:
         if following := await self._app.push_screen_wait(sheet):
             await self._app.run_action(following)
 
-    def _mark(self, loaded: Loaded, found: list[Diagnostic]) -> None:
+    def _mark(self, loaded: Config, found: list[Diagnostic]) -> None:
         # The file may have been reloaded while the checks ran.
         if self._config.current_text() == loaded.text:
             self._config.mark_checks(found)

@@ -14,7 +14,7 @@ from textual.events import Click
 from textual.message import Message
 from textual.widgets import Input, Label
 
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.console.escaping import literal
 from faucet_tui.console.inspection.sheet import Sheet
 from faucet_tui.console.palette import Palette
@@ -179,8 +179,9 @@ class PreviewSheet(Sheet):
         Binding("enter", "zoom", "The whole value"),
     ]
 
-    def __init__(self, loaded: Loaded, window_start: str) -> None:
+    def __init__(self, loaded: Config, window_start: str) -> None:
         super().__init__("Preview", loaded)
+        self._config = loaded
         self.rows = Rows()
         self._windowed = loaded.needs_backfill or loaded.backfill.window is not None
         self._start = Input(window_start, placeholder="YYYY-MM-DD", compact=True, max_length=64)
@@ -224,14 +225,14 @@ class PreviewSheet(Sheet):
     async def action_read(self) -> None:
         self._about.display = self.rows.display = self._cell.display = False
         start = self._start.value.strip() if self._windowed else ""
-        if self.loaded.needs_backfill and not start:
+        if self._config.needs_backfill and not start:
             self._ask_for_window()
             return
         read = partial(
             preview,
-            self.loaded.path,
-            self.loaded.text,
-            self.loaded.choices,
+            self._config.path,
+            self._config.text,
+            self._config.choices,
             limit=_ROWS,
             window_start=start or None,
         )

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.screen import ModalScreen
 
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import ConfigText
 from faucet_tui.console.dialogs import Dialog
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import quoted, stack
@@ -40,7 +40,7 @@ class Sheet(ModalScreen[str | None]):
         Binding("ctrl+r", "dismiss('run')", "Run", id="app.run"),
     ]
 
-    def __init__(self, title: str, loaded: Loaded) -> None:
+    def __init__(self, title: str, loaded: ConfigText) -> None:
         super().__init__()
         self.loaded = loaded
         self.frame = Dialog(title, "esc close")

@@ -150,12 +150,12 @@ def _judge(path: Path, choices: Choices) -> Verdict:
     try:
         loaded = load_config(path, choices=choices)
         fact = next(config_facts(loaded))
-        if not loaded.valid:
+        if (config := loaded.config) is None:
             return Verdict(fact, detail=loaded.errors[0].told_from(path))
-        pipeline = loaded.sample_pipeline()
+        pipeline = config.sample_pipeline()
         source, sink = pipeline.source, pipeline.sink
-        if loaded.needs_backfill or loaded.source_tokens or loaded.sink_tokens:
-            detail = f"{loaded.name}: depends on the clock, or on a backfill's window"
+        if config.needs_backfill or config.source_tokens or config.sink_tokens:
+            detail = f"{config.name}: depends on the clock, or on a backfill's window"
         else:
             detail = f"{source.describe()} → {sink.describe()}"
         return Verdict(fact, f"{source.type_name} → {sink.type_name}", detail)

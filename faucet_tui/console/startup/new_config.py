@@ -157,11 +157,11 @@ class Proposal:
 def propose(path: Path, source: str, sink: str) -> Proposal:
     text = starter(source, sink, path.stem, path.parent)
     loaded = load_config(path, text)
-    if not loaded.valid:
+    if loaded.config is None:
         return Proposal(path, text, (loaded.errors[0].line - 1, loaded.errors[0].column - 1), None)
     found = _FIRST_VALUE.search(text)
     *above, start = text[: found.end() if found else 0].split("\n")
-    return Proposal(path, text, (len(above), len(start)), _absent_csv(loaded.sample_pipeline().source))
+    return Proposal(path, text, (len(above), len(start)), _absent_csv(loaded.config.sample_pipeline().source))
 
 
 def _absent_csv(source: SourceConfig) -> Path | None:

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 import msgspec
 from msgspec.structs import replace
 
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.connectors.files.compression import Codec, DamagedError, unpacked, whole_members
 from faucet_tui.connectors.files.config import codec
 from faucet_tui.connectors.jsonl.config import JsonlSinkConfig
@@ -167,9 +167,9 @@ class DeadLetterFilter:
         return (not self.ids or letter.id in self.ids) and (not self.reasons or letter.reason in self.reasons)
 
 
-def rows_with_letters(loaded: Loaded, row: str | None, into: str | None = None) -> list[Loaded]:
+def rows_with_letters(loaded: Config, row: str | None, into: str | None = None) -> list[Config]:
     asked = [loaded.row(row_id, into) for row_id in ([row] if row else [each.id for each in loaded.rows])]
-    if rows := [each for each in asked if each.require().dlq]:
+    if rows := [each for each in asked if each.selected.dlq]:
         return rows
     raise FaucetError(
         f"{f'row {row} of ' if row else ''}{loaded.path} has no dlq, so it keeps no dead letters; "
@@ -177,9 +177,9 @@ def rows_with_letters(loaded: Loaded, row: str | None, into: str | None = None) 
     )
 
 
-def letters_of(row: Loaded, notes: list[str]) -> Iterator[DeadLetter]:
+def letters_of(row: Config, notes: list[str]) -> Iterator[DeadLetter]:
     """In the order written. Raises FaucetError at one that cannot be understood."""
-    dlq = row.require().dlq
+    dlq = row.selected.dlq
     assert dlq
     stored, replays = stored_in(dlq.sink, notes), _replays(row)
     name, row_ids = scrub(row.name), [each.id for each in row.rows]
@@ -207,7 +207,7 @@ def letters_of(row: Loaded, notes: list[str]) -> Iterator[DeadLetter]:
     ]
 
 
-def listing(rows: Sequence[Loaded], pick: DeadLetterFilter, limit: int) -> DeadLetterListing:
+def listing(rows: Sequence[Config], pick: DeadLetterFilter, limit: int) -> DeadLetterListing:
     found, latest = DeadLetterListing(), list[DeadLetter]()
     for row in rows:
         kept: deque[DeadLetter] = deque(maxlen=limit or None)
@@ -222,7 +222,7 @@ def listing(rows: Sequence[Loaded], pick: DeadLetterFilter, limit: int) -> DeadL
     return found
 
 
-def _replays(row: Loaded) -> dict[str, Replay]:
+def _replays(row: Config) -> dict[str, Replay]:
     if not row.state.exists():
         return {}
     with row.state.open() as database:

@@ -11,7 +11,7 @@ from typing import Any, Self
 from pydantic import PrivateAttr
 
 from faucet_tui.config.clock import Clock
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import DeadLetterQueue, Pipeline
 from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.connectors.csv.source import CsvDecoder
@@ -267,7 +267,7 @@ class Refusals(Sink[list[Record]]):
 
 
 class Replayer:
-    def __init__(self, rows: Sequence[Loaded], pick: DeadLetterFilter, *, dry_run: bool = False) -> None:
+    def __init__(self, rows: Sequence[Config], pick: DeadLetterFilter, *, dry_run: bool = False) -> None:
         self._rows = rows
         self._pick = pick
         self._outcome = ReplayResult(dry_run)
@@ -300,7 +300,7 @@ class Replayer:
         if self._engine:
             self._engine.stop()
 
-    def _prepare(self, row: Loaded, held: ExitStack) -> tuple[Pipeline, Round] | None:
+    def _prepare(self, row: Config, held: ExitStack) -> tuple[Pipeline, Round] | None:
         # The claim comes first, so that what is read of earlier replays stays true.
         replays = None if self._outcome.dry_run else _claim(row, held)
         due = set()
@@ -336,14 +336,14 @@ class Replayer:
         return self._engine.run().error
 
 
-def _claim(row: Loaded, held: ExitStack) -> Replays:
+def _claim(row: Config, held: ExitStack) -> Replays:
     replays = Replays(held.enter_context(row.state.open()), row.sample_pipeline().key)
     if not replays.claim():
         raise RefusedError(f"another process is replaying the letters of {row.name}; wait for it to end")
     return replays
 
 
-def _destination(row: Loaded, notes: list[str]) -> Pipeline:
+def _destination(row: Config, notes: list[str]) -> Pipeline:
     """The row's pipeline, with its sink as it is now."""
     if isinstance(row.state, MemoryStateConfig):
         raise RefusedError(
@@ -355,7 +355,7 @@ def _destination(row: Loaded, notes: list[str]) -> Pipeline:
             f"the sink has ${{{token}}}, and a letter does not say which unit it came from; "
             "mend the cause and backfill that range again, or replay with a profile that names one sink"
         )
-    sink = row.require().sink.at(Clock(datetime.now(UTC).replace(microsecond=0)))
+    sink = row.selected.sink.at(Clock(datetime.now(UTC).replace(microsecond=0)))
     if any(problem.severity == "error" for problem in sink.problems_continuing()):
         raise RefusedError(
             f"{sink.describe()} is overwritten by each run, so a replay would leave only the letters in it; "

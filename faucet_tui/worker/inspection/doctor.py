@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.connectors.files.inspection import require_writable
 from faucet_tui.connectors.sqlite.connection import Connection
@@ -138,7 +138,7 @@ def _check_positions(pipeline: Pipeline, positions: Positions, exam: CheckReport
     return 0 if pipeline.replacing else saved
 
 
-def run_checks(loaded: Loaded, patience: float = PATIENCE) -> list[Check]:
+def run_checks(loaded: Config, patience: float = PATIENCE) -> list[Check]:
     """A call that hangs is left behind on its thread."""
     return _Doctor(loaded, patience).run()
 
@@ -185,7 +185,7 @@ class _Part:
 
 
 class _Doctor:
-    def __init__(self, loaded: Loaded, patience: float) -> None:
+    def __init__(self, loaded: Config, patience: float) -> None:
         clock, self._window = chosen_clock(loaded)
         self._pipeline = pipeline = loaded.pipeline(clock)
         self._patience = patience

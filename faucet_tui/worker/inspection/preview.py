@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from faucet_tui.backfill.plan.request import parsed
+from faucet_tui.backfill.plan.request import parse_option
 from faucet_tui.backfill.plan.times import format_moment, parse_moment
-from faucet_tui.backfill.plan.units import clock_of, cut
+from faucet_tui.backfill.plan.units import clock_of, split_range
 from faucet_tui.config.clock import Clock
-from faucet_tui.config.loader import Loaded
+from faucet_tui.config.loader import Config
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError, explain
 from faucet_tui.core.resources import load
@@ -48,7 +48,7 @@ _MOST_LISTED = 10
 
 
 def chosen_clock(
-    loaded: Loaded, start: str | None = None, window: str | None = None, timezone: str | None = None
+    loaded: Config, start: str | None = None, window: str | None = None, timezone: str | None = None
 ) -> tuple[Clock, str]:
     """The clock and, if it is a window's, words for that. By default the window starts yesterday."""
     chosen = (start, window, timezone) != (None, None, None)
@@ -60,13 +60,17 @@ def chosen_clock(
             "choose none"
         )
     defaults = loaded.backfill
-    zone = defaults.timezone if timezone is None else parsed("timezone", parse_zone, timezone)
-    length = (defaults.window or Window(1, "d")) if window is None else parsed("window", parse_window, window)
+    zone = defaults.timezone if timezone is None else parse_option("timezone", parse_zone, timezone)
+    length = (
+        (defaults.window or Window(1, "d"))
+        if window is None
+        else parse_option("window", parse_window, window)
+    )
     yesterday = (datetime.now(zone).date() - timedelta(days=1)).isoformat()
-    first = parsed("from", lambda text: parse_moment(text, zone), yesterday if start is None else start)
+    first = parse_option("from", lambda text: parse_moment(text, zone), yesterday if start is None else start)
     try:
         # Far enough that no long day or month is clipped.
-        unit = cut(first, first + timedelta(seconds=2 * length.nominal_seconds), length, zone)[0]
+        unit = split_range(first, first + timedelta(seconds=2 * length.nominal_seconds), length, zone)[0]
     except OverflowError:
         raise FaucetError(f"window: {length} would end after the year 9999; use a shorter one") from None
     words = f"window {format_moment(unit.start, zone)} to {format_moment(unit.end, zone)} ({zone.key})"

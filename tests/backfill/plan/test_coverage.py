@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faucet_tui.backfill.plan.anomalies import odd_units
+from faucet_tui.backfill.plan.anomalies import find_anomalies
 from faucet_tui.backfill.plan.coverage import coverage, gaps
 from faucet_tui.backfill.plan.planner import Request, make_plan
 from faucet_tui.config.loader import require_config
@@ -96,5 +96,8 @@ def test_a_gap_does_not_replace_a_file_that_holds_days_outside_its_range():
 
 def test_empty_and_thin_windows_are_odd_but_short_and_unfinished_ones_are_not():
     rows = [4300, 4280, 0, 12, None, 4310, 4400, 170]
-    assert odd_units(rows, [24] * 7 + [1]) == {2: "no rows", 3: "12 rows; its neighbours have about 4,300"}
-    assert odd_units([9, 1, 9, 9], [1] * 4) == {}
+    assert find_anomalies(rows, [24] * 7 + [1]) == {
+        2: "no rows",
+        3: "12 rows; its neighbours have about 4,300",
+    }
+    assert find_anomalies([9, 1, 9, 9], [1] * 4) == {}

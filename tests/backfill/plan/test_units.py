@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faucet_tui.backfill.plan.times import format_moment, parse_moment
-from faucet_tui.backfill.plan.units import MAX_UNITS, cut
+from faucet_tui.backfill.plan.units import MAX_UNITS, split_range
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.windows import Window, parse_window
 
@@ -19,7 +19,9 @@ AWKWARD_ZONES = (
 
 def units_of(start, end, window, zone="UTC"):
     zone = ZoneInfo(zone)
-    return cut(parse_moment(start, zone), parse_moment(end, zone), window and parse_window(window), zone)
+    return split_range(
+        parse_moment(start, zone), parse_moment(end, zone), window and parse_window(window), zone
+    )
 
 
 def hours(units):
@@ -82,9 +84,9 @@ def test_no_window_or_a_huge_one_is_one_unit(window):
 def test_the_limit_on_units_is_exact():
     start = datetime(2026, 1, 1, tzinfo=UTC)
     end = start + timedelta(seconds=MAX_UNITS)
-    assert len(cut(start, end, Window(1, "s"), ZoneInfo("UTC"))) == MAX_UNITS
+    assert len(split_range(start, end, Window(1, "s"), ZoneInfo("UTC"))) == MAX_UNITS
     with pytest.raises(FaucetError, match="about 100,001 units"):
-        cut(start, end + timedelta(seconds=1), Window(1, "s"), ZoneInfo("UTC"))
+        split_range(start, end + timedelta(seconds=1), Window(1, "s"), ZoneInfo("UTC"))
 
 
 @pytest.mark.parametrize("window", ["1s", "1d", "1mo"])
@@ -104,7 +106,7 @@ def test_a_vast_plan_is_refused_without_listing_it(window):
 def test_windows_tile_the_range(zone, start, from_midnight, window, windows):
     start = parse_moment((start.date() if from_midnight else start).isoformat(), zone)
     end = start + timedelta(seconds=windows * window.nominal_seconds)
-    units = list(cut(start, end, window, zone))
+    units = list(split_range(start, end, window, zone))
     spans = [(unit.start.astimezone(UTC), unit.end.astimezone(UTC)) for unit in units]
     assert (spans[0][0], spans[-1][1]) == (start, end)
     assert all(first < last for first, last in spans)

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, _zoneinfo
 import pytest
 
 from faucet_tui.backfill.plan.times import first_instant, midnight, wall_clock
-from faucet_tui.backfill.plan.units import cut
+from faucet_tui.backfill.plan.units import split_range
 from faucet_tui.core.windows import Window, zone_names
 
 
@@ -41,7 +41,7 @@ def test_windows_tile_the_range_in_every_zone_and_unit():
             wall = wall.replace(hour=0, minute=0, second=0) if on_midnight else wall
             start = first_instant(wall - 2 * length, zone) if window.calendar else jump - 2 * length
             end = jump + length * chance.choice((1, 2, 2.5))
-            units = list(cut(start, end, window, zone))
+            units = list(split_range(start, end, window, zone))
             spans = [(each.start.astimezone(UTC), each.end.astimezone(UTC)) for each in units]
             case = (name, start, end, window)
             assert (spans[0][0], spans[-1][1]) == (start, end), case

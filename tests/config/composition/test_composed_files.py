@@ -182,7 +182,7 @@ def test_the_texts_of_an_earlier_load_stand_in_for_the_disk():
     Path("a.yaml").unlink()
     Path("base.yaml").unlink()
     Path("part.yaml").write_text("path: now.csv")
-    assert load_config(first.path, files=first.files).sample_pipeline().source.path == "then.csv"
+    assert load_config(first.path, files=first.files).require().sample_pipeline().source.path == "then.csv"
 
 
 @pytest.mark.parametrize(

@@ -77,13 +77,16 @@ def test_a_misspelt_param_has_a_fix():
 @pytest.mark.parametrize("given", [{"p": "hunter22"}, {}])
 def test_a_secret_param_is_used_and_never_shown(given):
     loaded = compose(config(f"{{secret: true, default: {'other' if given else 'hunter22'}}}"), params=given)
-    assert loaded.sample_pipeline().source.path == "hunter22"
-    assert "hunter22" not in f"{loaded.effective}{loaded.fingerprint}{loaded.choices}{scrub('a hunter22')}"
+    assert loaded.require().sample_pipeline().source.path == "hunter22"
+    assert (
+        "hunter22"
+        not in f"{loaded.effective}{loaded.config.fingerprint}{loaded.choices}{scrub('a hunter22')}"
+    )
 
 
 def test_another_value_is_another_fingerprint():
     one, other = (compose(config("{}"), params={"p": name}) for name in ("a.csv", "b.csv"))
-    assert one.fingerprint != other.fingerprint
+    assert one.config.fingerprint != other.config.fingerprint
 
 
 @pytest.mark.parametrize(
@@ -92,7 +95,7 @@ def test_another_value_is_another_fingerprint():
 )
 def test_a_stand_in_is_checked_where_it_fits(source, severity):
     write(config("{required: true}", source))
-    (found,) = load_config(Path("a.yaml"), stand_ins=True).diagnostics
+    (found,) = load_config(Path("a.yaml"), placeholders=True).diagnostics
     assert found.severity == severity
     assert "the param p has no value" in found.message
 

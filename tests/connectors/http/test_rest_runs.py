@@ -130,7 +130,7 @@ def test_a_config_with_all_that_faucet_demands_is_clean_and_its_secrets_are_hidd
         "partitions": [],
         "schema_sample_size": 100,
     }
-    assert not valid(config(source(api, **keys))).diagnostics
+    assert not valid(config(source(api, **keys))).warnings
     assert scrub("first-secret second-secret third-secret created") == "*** *** *** created"
 
 
