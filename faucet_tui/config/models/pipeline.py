@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from faucet_tui.config.models.settings import Address, Backpressure, Checkpoint, Retry
-from faucet_tui.data.configs import SinkConfig, SourceConfig
+from faucet_tui.data.configs import SchemaDrift, SinkConfig, SourceConfig
 from faucet_tui.state.config import StateConfig
 from faucet_tui.state.fingerprint import Fingerprint
 from faucet_tui.transforms.config import TransformConfig
@@ -30,6 +30,8 @@ class Pipeline:
     """The named sink that stands in for the row's own."""
     transforms: Sequence[TransformConfig] = ()
     dlq: DeadLetterQueue | None = None
+    drift: SchemaDrift | None = None
+    """The `pipeline.schema` block, if it is written."""
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     backpressure: Backpressure = field(default_factory=Backpressure)
     retry: Retry | None = None
