@@ -87,7 +87,7 @@ def test_a_unit_loads_every_file_as_it_was_at_the_launch():
     launched = require_config(CONFIG, Choices()).row("row-0", "staging")
     recipe = ConfigSnapshot.of(launched)
     base.write_text("{ half an edit")
-    assert recipe.load().fingerprint == launched.fingerprint
+    assert recipe.load().config.fingerprint == launched.fingerprint
 
 
 def test_a_resume_after_a_transform_has_changed_shows_the_change_and_asks_b7():

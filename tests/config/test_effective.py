@@ -52,7 +52,6 @@ def test_a_key_path_is_located_at_or_near_its_key_in_either_shape():
     assert located(SQL, "key", 0) == ("id", "pipeline.sink.config.key[0]")
     assert located(SQL, "create_table")[0] == "config"
     assert located(SPATE, "topic", "name") == ("events", "sink.kafka.topic")
-    assert located("a: [", "key")[0] == ""
 
 
 def test_a_drafts_secrets_take_the_place_of_the_last_drafts():

@@ -80,7 +80,7 @@ def test_a_secret_param_is_used_and_never_shown(given):
     assert loaded.require().sample_pipeline().source.path == "hunter22"
     assert (
         "hunter22"
-        not in f"{loaded.effective}{loaded.config.fingerprint}{loaded.choices}{scrub('a hunter22')}"
+        not in f"{loaded.config.effective}{loaded.config.fingerprint}{loaded.choices}{scrub('a hunter22')}"
     )
 
 
