@@ -1,3 +1,5 @@
+import gzip
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -8,6 +10,7 @@ from faucet_tui.connectors.csv.grammar import COLUMN_LIMIT, Grammar
 from faucet_tui.connectors.csv.source import RegularBatch
 from faucet_tui.connectors.files import reader
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.data.schema import Schema, String
 from tests.support.connectors import opened_source, polls, records_of
 
 CLEAN = [{"id": "1", "name": "Zoë"}, {"id": "2", "name": "b"}]
@@ -216,3 +219,37 @@ def test_a_block_is_parsed_late_only_if_every_line_is_a_good_row(odd, monkeypatc
     assert all(poll.batch.rows == len(poll.batch.records()) for poll in found if poll.batch)
     monkeypatch.setattr("faucet_tui.connectors.csv.source._WORTH_ARROW", 10**6)
     assert sifted(found) == sifted(all_polls(content))
+
+
+@pytest.mark.parametrize("rows", ["1,a\n", '1,"a\nb"\n', "1,a\n\n,\n2,b\n"])
+def test_every_batch_declares_its_cells_as_text(rows):
+    schemas = {poll.batch.declared for poll in all_polls(f"id,name\n{rows}") if poll.batch}
+    assert schemas == {Schema.of(id=String(), name=String())}
+
+
+def test_ragged_rows_declare_their_extra_cells_as_text():
+    [poll] = all_polls("id,name\n1\n2,b,c\n", flexible=True)
+    assert poll.batch.declared == replace(Schema.of(id=String(), name=String(), column_2=String()), open=True)
+
+
+def test_one_named_file_declares_its_header_even_with_no_rows():
+    Path("in.csv.gz").write_bytes(gzip.compress("id;Zoë\n".encode("cp1252")))
+    with opened_source("csv", path="in.csv.gz", encoding="cp1252") as (source, _):
+        assert source.schema == Schema.of(id=String(), Zoë=String())
+
+
+@pytest.mark.parametrize(
+    ("content", "keys"),
+    [
+        ("a,b\n", {"path": "*.csv"}),
+        ("a,b\n", {"follow": True}),
+        ("a,b\n", {"flexible": True}),
+        ("a,b,\n", {}),
+        ("a,a\n", {}),
+        ("", {}),
+    ],
+)
+def test_a_header_that_may_not_hold_for_every_row_is_no_complete_schema(content, keys):
+    Path("in.csv").write_text(content)
+    with opened_source("csv", **{"path": "in.csv", **keys}) as (source, _):
+        assert not source.schema.complete

@@ -8,6 +8,7 @@ import pytest
 from faucet_tui.connectors.parquet.config import ParquetDestination, ParquetFiles
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.batch import BATCH_BYTES
+from faucet_tui.data.schema import Date, Integer, Schema
 from tests.support.connectors import build, opened_source, polls, read_all, records_of
 
 NAME = "é [1].parquet"
@@ -141,3 +142,10 @@ def test_a_slip_in_the_config_is_explained(keys, words):
 )
 def test_a_place_that_cannot_be_used_is_one_problem(block, code):
     assert [problem.code for problem in block.problems()] == [code]
+
+
+def test_files_that_agree_declare_their_columns_even_with_no_rows():
+    save("a.parquet", id=pa.array([], pa.int32()), day=pa.array([], pa.date32()))
+    save("b.parquet", id=pa.array([], pa.int32()), day=pa.array([], pa.date32()))
+    with opened_source("parquet", source=ALL, columns=["day", "id"]) as (source, _):
+        assert source.schema == Schema.of(day=Date(), id=Integer(32))

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Callable
-from itertools import chain, count
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -29,7 +29,8 @@ from faucet_tui.data.batch import Batch
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.lines import count_lines
 from faucet_tui.data.row_batch import RowBatch
-from faucet_tui.data.source import BadRecord
+from faucet_tui.data.schema import UNKNOWN, Column, Schema, String
+from faucet_tui.data.source import BadRecord, Feed
 from faucet_tui.data.table_batch import TableBatch
 from faucet_tui.data.values import escaped
 
@@ -63,6 +64,11 @@ class Header(NamedTuple):
     names: list[str]
     spare: int = 0
     """How many of the last columns have no name, as when every line ends in a delimiter."""
+
+
+def text_schema(names: Iterable[str], *, open: bool = False) -> Schema:
+    """Declares each column as text, so that a sink reads a cell as whatever its own column holds."""
+    return Schema(tuple(Column(name, String()) for name in names), open=open)
 
 
 def unnamed(index: int) -> str:
@@ -228,6 +234,8 @@ class RegularBatch(TableBatch):
 
 class CsvDecoder(Decoder):
     _header: Header
+    _schema = UNKNOWN
+    """Of the rows that fill just the named columns."""
 
     def __init__(self, path: str, config: CsvSourceConfig) -> None:
         super().__init__(path, config.batch_size or None)
@@ -243,7 +251,14 @@ class CsvDecoder(Decoder):
         if header is None:
             return None
         self._header = header
+        self._schema = text_schema(header.names[: len(header.names) - header.spare])
         return header.size
+
+    @property
+    def schema(self) -> Schema:
+        if self._schema is UNKNOWN:
+            return UNKNOWN
+        return replace(self._schema, open=self._config.flexible or self._header.spare > 0)
 
     def cut(self, text: bytes, line: int, *, final: bool) -> Piece | None:
         _, _, grammar, names, spare = self._header
@@ -253,10 +268,11 @@ class CsvDecoder(Decoder):
         for_arrow = end >= _WORTH_ARROW and len(names) <= _WIDEST_FOR_ARROW and not text.startswith(BOM_UTF8)
         if for_arrow and not (most or spare) and grammar.is_regular(text, end, len(names)):
             rows = count_lines(text, end)
-            return Piece(end, RegularBatch(pa.py_buffer(text).slice(0, end), rows, grammar, names))
+            batch = RegularBatch(pa.py_buffer(text).slice(0, end), rows, grammar, names)
+            return Piece(end, batch.with_schema(self._schema))
         size = grammar.sound_length(text, end, most) if for_arrow else 0
         if size >= _WORTH_ARROW and (table := self._parse(text, size)) is not None:
-            return Piece(size, TableBatch(table))
+            return Piece(size, TableBatch(table).with_schema(self._schema))
         return self._sift(text, end, line, final, min(most or MOST_SIFTED, MOST_SIFTED))
 
     def _most_rows(self, text: bytes, end: int) -> int | None:
@@ -341,11 +357,11 @@ class CsvDecoder(Decoder):
         names = self._header.names
         named = len(names) - self._header.spare
         if all(len(row) == named for row in rows):
-            return RowBatch(names[:named], [tuple(row) for row in rows])
+            return RowBatch(names[:named], [tuple(row) for row in rows]).with_schema(self._schema)
         # A table cannot tell a cell that is missing from one that is null.
-        return JsonBatch.from_records(
-            [dict(zip(chain(names, map(unnamed, count(len(names)))), row, strict=False)) for row in rows]
-        )
+        names = [*names, *map(unnamed, range(len(names), max(map(len, rows))))]
+        batch = JsonBatch.from_records([dict(zip(names, row, strict=False)) for row in rows])
+        return batch.with_schema(text_schema(names[: max(named, *map(len, rows))], open=True))
 
 
 def _has_empty_row(table: pa.Table) -> bool:
@@ -362,6 +378,15 @@ class CsvSource(FileSource):
     def __init__(self, config: CsvSourceConfig) -> None:
         super().__init__(config)
         self._config = config
+        self._schema = UNKNOWN
+
+    @property
+    def schema(self) -> Schema:
+        return self._schema
+
+    def open(self, feed: Feed) -> None:
+        super().open(feed)
+        self._schema = self.header_schema()
 
     def decoder(self, path: str) -> Decoder:
         return CsvDecoder(path, self._config)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import whole_number
 from faucet_tui.data.batch import BATCH_BYTES
 from faucet_tui.data.json_batch import JsonBatch
+from faucet_tui.data.schema import Integer, List, Schema, String, Struct
 from faucet_tui.data.source import Feed, Lag, NoData, Poll, Position, Reader, Source
 
 _ORDER, _PAYMENT = "o", "p"
@@ -37,6 +38,20 @@ _BASKETS = 1021
 
 CYCLE_EVENTS = len(_CYCLE)
 """Any so many events in a row of a partition show every field."""
+
+_SCHEMA = replace(
+    Schema.of(
+        type=String(),
+        order_id=Integer(),
+        customer_id=Integer(),
+        region=String(),
+        placed_at=Integer(),
+        lines=List(Struct((("sku", String()), ("qty", Integer()), ("unit_cents", Integer())))),
+        amount_cents=Integer(),
+        reason=String(),
+    ),
+    open=True,  # Each kind of event has only some of the fields.
+)
 
 EVENT_BYTES = 140
 """About the average length of an event."""
@@ -133,6 +148,10 @@ class DatagenSource(Source):
             for index in range(config.partitions)
         }
 
+    @property
+    def schema(self) -> Schema:
+        return _SCHEMA
+
     def open(self, feed: Feed) -> None:
         feed.assign(list(self._partitions), last=True)
 
@@ -180,7 +199,7 @@ class _EventReader(Reader):
             self._shop.events(self._partition.index, start, stop, self._placed_at)
         )
         self._position = stop
-        return Poll(batch, stop)
+        return Poll(batch.with_schema(_SCHEMA), stop)
 
     def _placed_at(self, number: int) -> int:
         return time.time_ns() // 1_000_000 if self._config.clock == "wall" else self._config.epoch_ms + number

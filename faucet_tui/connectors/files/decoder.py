@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from faucet_tui.core.sizes import MIB
 from faucet_tui.data.batch import Batch
+from faucet_tui.data.schema import UNKNOWN, Schema
 from faucet_tui.data.source import BadRecord
 
 RECORD_LIMIT = 16 * MIB
@@ -38,6 +39,11 @@ class Decoder(ABC):
         if not final and BOM_UTF8.startswith(text):
             return None
         return len(BOM_UTF8) if text.startswith(BOM_UTF8) else 0
+
+    @property
+    def schema(self) -> Schema:
+        """The columns of the file's records, as far as `begin` has found them."""
+        return UNKNOWN
 
     @abstractmethod
     def cut(self, text: bytes, line: int, *, final: bool) -> Piece | None:

@@ -14,6 +14,7 @@ from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.sizes import KIB, format_size
 from faucet_tui.data.batch import BATCH_BYTES
 from faucet_tui.data.lines import count_lines
+from faucet_tui.data.schema import Schema
 from faucet_tui.data.source import NoData, Poll, Reader
 
 log = logging.getLogger(__name__)
@@ -76,10 +77,16 @@ class Cursor:
         self.at_end = False
         """Whether the last call left nothing."""
         self._content = content
+        self._decoder = decoder
         self._windows = Windows(
             decoder, RECORD_LIMIT, "look for a quote that is never closed, or for missing line breaks"
         )
         self._first_record: int | None = None
+
+    def read_schema(self, descriptor: int) -> Schema:
+        """Reads the header of a complete file, and gives the columns that it names."""
+        self._windows.begin(partial(self._content.window, descriptor, 0, growing=False), growing=False)
+        return self._decoder.schema
 
     def advance(self, descriptor: int, *, growing: bool) -> Poll | None:
         """The next records, or None if no whole one is left."""

@@ -5,6 +5,7 @@ import os
 import time
 from abc import abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from faucet_tui.connectors.files import globs
@@ -16,6 +17,7 @@ from faucet_tui.connectors.files.reader import Cursor, FileReader
 from faucet_tui.connectors.files.tracking import Claims, FilePosition, Tracker
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import whole_number
+from faucet_tui.data.schema import UNKNOWN, Schema
 from faucet_tui.data.source import Feed, Lag, Position, Reader, Source
 
 log = logging.getLogger(__name__)
@@ -62,6 +64,15 @@ class FileSource(Source):
         self._seen = {path: FilePosition.start(status) for path, status in found.items()}
         self._claims.expect(found)
         feed.assign(list(found), last=not self._files.follow)
+
+    def header_schema(self) -> Schema:
+        """Reads the columns from the header, if the source is one file that no other will replace."""
+        if not (self._is_glob or self._files.follow):
+            # A bad header is left to the reader, whose error stalls the partition until the file is fixed.
+            with suppress(FaucetError, OSError), Path(self._path).open("rb") as file:
+                start = FilePosition.start(os.fstat(file.fileno()))
+                return self._cursor_at(self._path, start).read_schema(file.fileno())
+        return UNKNOWN
 
     def reader(self, partition: str, position: Position | None) -> Reader:
         saved = None if position is None else FilePosition.load(position)

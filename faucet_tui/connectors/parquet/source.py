@@ -15,6 +15,8 @@ from faucet_tui.connectors.parquet.storage import Shelf, shelf_for
 from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.core.sizes import format_size
 from faucet_tui.core.text import nearest
+from faucet_tui.data.arrow_schema import schema_of
+from faucet_tui.data.schema import UNKNOWN, Schema
 from faucet_tui.data.source import Feed, Lag, NoData, Poll, Position, Reader, Source
 from faucet_tui.data.table_batch import TableBatch
 from faucet_tui.data.values import require_distinct
@@ -36,16 +38,24 @@ class ShelfSource(Source):
         self._columns = columns
         self._batch_size = batch_size
         self._ends: dict[str, Position] = {}
+        self._schema = UNKNOWN
+
+    @property
+    def schema(self) -> Schema:
+        return self._schema
 
     def open(self, feed: Feed) -> None:
         names = self._shelf.names()
         pool = ThreadPoolExecutor(self.readers)
         try:
             types: Types | None = None
+            alike = True
             for name, own in zip(names, pool.map(self._read_footer, names), strict=True):
+                alike = alike and types in (None, own)
                 types = own if types is None else self._agreed(types, own, names[0], name)
         finally:
             pool.shutdown(cancel_futures=True)
+        self._schema = schema_of(pa.schema(types)) if types and alike else UNKNOWN
         feed.assign(names, last=True)
 
     def reader(self, partition: str, position: Position | None) -> Reader:

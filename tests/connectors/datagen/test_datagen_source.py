@@ -5,6 +5,7 @@ import pytest
 
 from faucet_tui.connectors.datagen import source as datagen
 from faucet_tui.connectors.datagen.config import DatagenSourceConfig
+from faucet_tui.data.arrow_schema import schema_of
 from faucet_tui.data.source import Lag, NoData
 from tests.support.connectors import build, opened_source, polls, read_all, records_of
 
@@ -122,3 +123,10 @@ def test_avro_is_unsupported_and_count_must_reach_every_partition():
         (("encoding",), "unsupported"),
         (("count",), "conflict"),
     ]
+
+
+def test_the_declared_types_are_those_of_the_events():
+    with opened_source("datagen", tick_interval="0s", count=200) as (source, _):
+        [poll] = polls(source, FIRST)
+        assert source.schema == poll.batch.declared
+        assert source.schema.columns == schema_of(poll.batch.table().schema).columns
