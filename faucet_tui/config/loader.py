@@ -156,6 +156,7 @@ class Config(ConfigText):
             into=self.into,
             transforms=tuple(part.block for part in selected.parts.transforms),
             dlq=selected.dlq,
+            drift=document.pipeline.drift,
             checkpoint=document.checkpoint,
             backpressure=document.backpressure,
             retry=document.resilience.retry,

@@ -38,6 +38,20 @@ class SchemaDrift(Block):
         """Whether it needs a dead-letter queue."""
         return "quarantine" in (self.on_drift, self.on_drift == "evolve" and self.on_incompatible)
 
+    @property
+    def ignored_keys(self) -> tuple[str, ...]:
+        """Lists the keys that have no effect under this `on_drift`."""
+        evolve_only = ("allow_type_widening", "on_incompatible", "relax_nullability_on_missing")
+        return () if self.on_drift == "evolve" else evolve_only
+
+    def problems(self) -> Iterator[Problem]:
+        for key in self.ignored_keys:
+            if key in self.model_fields_set:
+                message = (
+                    f"{key} has no effect under on_drift: {self.on_drift}; use evolve, or remove this key"
+                )
+                yield Problem((key,), message, "warning", "no-effect")
+
 
 class ConnectorConfig(Block):
     type_name: ClassVar[str]
@@ -102,6 +116,9 @@ class SourceConfig(ConnectorConfig):
 
 
 class SinkConfig(ConnectorConfig):
+    has_columns: ClassVar[bool] = False
+    """Whether the destination has typed columns, which `pipeline.schema` compares the records with."""
+
     batch_size: Annotated[int | None, Field(ge=0, le=1_000_000), Mark.TUNING] = None
     """Accepted for faucet-stream's configs. The source's `batch_size` sets the size of a batch."""
 

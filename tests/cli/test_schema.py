@@ -67,6 +67,7 @@ def test_every_sample_and_starter_passes(schema):
     [
         CSV_TO_JSONL + "vars: {n: 4}\ncheckpoint: {max_pending_batches: '${vars.n}', interval: '${vars.n}s'}",
         MATRIX,
+        CSV_TO_JSONL + "  schema: {on_drift: evolve, allow_type_widening: false}",
         CSV_TO_JSONL + "checkpoint:\nvars:\nadmin: {listen: null}",
         CSV_TO_JSONL + "checkpoint: {interval: 1m 30s}\nbackpressure: {max_inflight_bytes: 1000000}",
         CSV_TO_JSONL + "backpressure: {max_inflight_bytes: 1.5 gb, high_ratio: 0.9}",
@@ -86,6 +87,7 @@ def test_what_validate_accepts_passes(schema, text):
         "pipeline: {source: {type: datagen}}",
         MATRIX.replace("depends_on", "depends"),
         MATRIX.replace("fields: [note]", "field: [note]"),
+        CSV_TO_JSONL + "  schema: {on_drift: alter}",
         CSV_TO_JSONL + "checkpiont: {}",
         CSV_TO_JSONL + "checkpoint: {interval: 5}",
         CSV_TO_JSONL + "checkpoint: {interval: soon}",

@@ -7,6 +7,7 @@ import pytest
 
 from faucet_tui.config.models import upstream
 from faucet_tui.config.models.document import Document, MatrixRow, Stages
+from faucet_tui.config.models.introspect import fields
 from faucet_tui.config.models.registry import model_of, type_names
 from faucet_tui.config.models.settings import Execution, Resilience
 
@@ -38,7 +39,7 @@ def test_every_type_is_in_its_column(kind):
 )
 def test_every_block_is_in_its_column(title, model):
     supported, errors, warnings = names_in(title)
-    assert supported <= set(model.model_fields)
+    assert supported <= set(fields(model))
     spates = {"deserializer", "metrics"}
     listed = dict.fromkeys(errors, "error") | dict.fromkeys(warnings, "warning")
     assert all(

@@ -65,7 +65,7 @@ LACKING = [
         "partition metadata_columns",
         "sla reconcile shard replication schedule lineage catalog notifications",
     ),
-    ("pipeline", "quality contract masking schema nodes edges", ""),
+    ("pipeline", "quality contract masking nodes edges", ""),
     ("pipeline.source", "complete_for", ""),
     ("pipeline.sink", "transforms inherit_transforms complete_for", "status tags"),
     ("pipeline.state.config", "encryption", ""),

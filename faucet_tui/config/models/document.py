@@ -21,6 +21,7 @@ from faucet_tui.config.models.settings import (
 )
 from faucet_tui.core.blocks import Block, PathText, Problem, Severity, Text
 from faucet_tui.core.numbers import number_in_range
+from faucet_tui.data.configs import SchemaDrift
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
@@ -149,7 +150,7 @@ class Dlq(Block):
 class Stages(Block):
     """Where rows come from and where they go."""
 
-    unsupported: ClassVar[Mapping[str, Severity]] = _keys("quality contract masking schema nodes edges")
+    unsupported: ClassVar[Mapping[str, Severity]] = _keys("quality contract masking nodes edges")
     usual: ClassVar[tuple[str, ...]] = ("source", "sink")
     """The keys that a config without a matrix needs."""
 
@@ -161,6 +162,10 @@ class Stages(Block):
 
     transforms: list[TransformComponent] | None = None
     """Changes to each record, in order."""
+
+    drift: SchemaDrift | None = Field(default=None, alias="schema")
+    """What to do when the records no longer match the destination's columns. Unset: a field with no column
+    follows the sink's `on_unknown_field`."""
 
     dlq: Dlq | None = None
     """Where records at fault are set aside. Unset: such a record fails its batch."""

@@ -99,6 +99,25 @@ def about_letters(letters: Part, source: SourceConfig, outputs: Collection[str |
         yield Problem(letters.target, message, code="own-output")
 
 
+def drift_problems(document: Document, row: int, sink: SinkConfig, *, has_dlq: bool) -> Iterator[Problem]:
+    """Checks `pipeline.schema` against one matrix row's sink and dlq. Keys start at the config's root."""
+    if (drift := document.pipeline.drift) is None:
+        return
+    keys = ("pipeline", "schema")
+    if not sink.has_columns:
+        message = f"schema has no effect on the {sink.type_name} sink, which has no typed columns to compare"
+        yield Problem(keys, message, "warning", "no-effect")
+    elif drift.quarantines and not has_dlq:
+        key = "on_drift" if drift.on_drift == "quarantine" else "on_incompatible"
+        # Without pipeline.dlq, one error stands for every matrix row. With it, this one has opted out.
+        if document.pipeline.dlq is None:
+            message = f"{key}: quarantine needs a dead-letter queue; add pipeline.dlq, or use fail"
+            yield Problem((*keys, key), message)
+        else:
+            message = f"pipeline.schema has {key}: quarantine, which needs a dlq; remove dlq: null"
+            yield Problem(("matrix", row, "dlq"), message)
+
+
 def about_timers(checkpoint: Checkpoint) -> Iterator[Problem]:
     if checkpoint.drain_timeout >= _GRACE_PERIOD:
         message = (

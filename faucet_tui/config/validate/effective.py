@@ -49,6 +49,8 @@ def settings(
     stages: Settings = {"source": _of_part(parts.source), "sink": _of_part(parts.sink)}
     if parts.transforms:
         stages["transforms"] = [_of_part(part) for part in parts.transforms]
+    if drift := document.pipeline.drift:
+        stages["schema"] = _of_block(drift, find(root, ("pipeline", "schema")), drift.ignored_keys)
     if dlq and parts.dlq and parts.dlq_sink:
         stages["dlq"] = {"sink": _of_part(parts.dlq_sink), **_of_block(dlq, find(root, parts.dlq), {"sink"})}
     unwritten: Settings = {"type": Setting(state.type_name, default=True), "config": _of_block(state, None)}

@@ -138,7 +138,7 @@ def _guess(model: type[Block], node: Map, keys: Keys, name: str) -> tuple[str | 
 
 def _home(name: str) -> str | None:
     """Where a key of the outer two levels belongs, unless a connector may as well have meant its own."""
-    if name in ("name", "version", "source", "sink", "state", "timezone", "concurrency", "window"):
+    if name in ("name", "version", "source", "sink", "state", "schema", "timezone", "concurrency", "window"):
         return None
     for parent, field in introspect.fields(Document).items():
         if name == parent:

@@ -14,7 +14,13 @@ from faucet_tui.config.models.matrix_rows import READY, MatrixRowInfo, clashes, 
 from faucet_tui.config.models.pipeline import DeadLetterQueue
 from faucet_tui.config.syntax.diagnostics import Findings, Keys, dotted
 from faucet_tui.config.syntax.tree import Map, Node, child, is_sound, place, plain, render
-from faucet_tui.config.validate.advice import about_letters, about_row, about_timers, check_passwords
+from faucet_tui.config.validate.advice import (
+    about_letters,
+    about_row,
+    about_timers,
+    check_passwords,
+    drift_problems,
+)
 from faucet_tui.config.validate.assembly import AssembledRow, Assembly
 from faucet_tui.config.validate.components import Components, Part, RowParts
 from faucet_tui.config.validate.effective import Settings, settings
@@ -169,11 +175,14 @@ def _advise_whole(document: Document, rows: list[ValidatedRow], values: Values) 
         _report(problem, values)
     outputs = {each.row.output for each in rows}
     for each in rows:
-        _advise(document, each.parts, outputs, values)
+        _advise(each, outputs, values)
     _check_outputs(rows)
 
 
-def _advise(document: Document, parts: RowParts, outputs: set[str | None], values: Values) -> None:
+def _advise(row: ValidatedRow, outputs: set[str | None], values: Values) -> None:
+    document, parts = row.document, row.parts
+    for problem in drift_problems(document, row.index, parts.sink.block, has_dlq=row.dlq is not None):
+        _report(problem, values)
     for part, problem in about_row(document, parts.source, parts.sink):
         if part:
             part.report(problem)
@@ -221,7 +230,7 @@ def _redirected(written: Values, name: str, row: ValidatedRow, into: str) -> Val
     parts = Components(values).of_row(assembled)
     if parts:
         redirected = checked_row(name, row.document, row.index, parts, values.root)
-        _advise(row.document, parts, {redirected.row.output}, values)
+        _advise(redirected, {redirected.row.output}, values)
         if not values.findings.failed:
             return redirected
     errors = "".join(f"\n  {each}" for each in values.findings.diagnostics() if each.severity == "error")

@@ -61,6 +61,7 @@ class ClickhouseSinkConfig(SinkConfig):
 
     type_name = "clickhouse"
     implementation = "faucet_tui.connectors.clickhouse.sink:ClickhouseSink"
+    has_columns = True
     extra = Extra("clickhouse", "clickhouse_connect")
     unsupported: ClassVar[Mapping[str, Severity]] = {"staging": "warning"}
 

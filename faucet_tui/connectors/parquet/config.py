@@ -124,6 +124,7 @@ class ParquetSinkConfig(SinkConfig):
 
     type_name = "parquet"
     implementation = "faucet_tui.connectors.parquet.sink:ParquetSink"
+    has_columns = True
     unsupported: ClassVar[Mapping[str, Severity]] = {"schema": "warning"}
 
     destination: Annotated[

@@ -136,6 +136,8 @@ class Scope(Block):
 
 
 class SqlSinkConfig(SinkConfig):
+    has_columns = True
+
     table_name: Annotated[Text, Field(examples=["orders"])]
     """The table to write, as one name, unquoted."""
 
