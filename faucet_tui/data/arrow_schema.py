@@ -1,12 +1,12 @@
 """Maps the schema's types to Arrow's and back, and coerces whole Arrow columns with kernels."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, time
 from decimal import Decimal
 from itertools import accumulate, chain, islice
 from typing import Any
-from uuid import UUID
 
 import pyarrow as pa
 
@@ -134,6 +134,8 @@ def build_array(coerced: Sequence[Any] | Array, want: DataType) -> Array:
     if not isinstance(coerced, Sequence):
         if coerced.type == kind:
             return coerced
+        if kind == pa.uuid() and coerced.type == pa.string():
+            return _uuids(coerced)
         coerced = python_values(coerced)
     try:
         return _array(coerced, kind)
@@ -156,7 +158,7 @@ def _array(values: Sequence[Any], kind: Type) -> Array:
     if is_json(kind):
         return pa.ExtensionArray.from_storage(kind, pa.array(values, pa.string()))
     if kind == pa.uuid():
-        return pa.array([value and UUID(value).bytes for value in values], kind)
+        return _uuids(pa.array(values, pa.string()))
     if kind == pa.string() and not set(map(type, values)) <= {str, type(None)}:
         return pa.array([None if value is None else cell_text(value) for value in values], kind)
     if pa.types.is_decimal(kind):
@@ -166,6 +168,14 @@ def _array(values: Sequence[Any], kind: Type) -> Array:
     if pa.types.is_timestamp(kind) and kind.tz:
         values = [value and value.astimezone(UTC) for value in values]
     return pa.array(values, kind)
+
+
+def _uuids(texts: Array) -> Array:
+    digits = "".join([text or "0" * 32 for text in texts.to_pylist()]).replace("-", "")
+    buffers: list[Any] = [texts.is_valid().buffers()[1], pa.py_buffer(bytes.fromhex(digits))]
+    return pa.ExtensionArray.from_storage(
+        pa.uuid(), pa.Array.from_buffers(pa.binary(16), len(texts), buffers)
+    )
 
 
 def _from_iso(values: Sequence[Any], kind: Type) -> Array:
@@ -182,6 +192,8 @@ def _from_iso(values: Sequence[Any], kind: Type) -> Array:
 def _nested_array(values: Sequence[Any], kind: Type) -> Array:
     nulls: Array = pa.array([value is None for value in values], pa.bool_())
     if pa.types.is_struct(kind):
+        if not kind.num_fields:
+            return pa.array(values, kind)
         children = [_array([(value or {}).get(field.name) for value in values], field.type) for field in kind]
         return pa.StructArray.from_arrays(children, fields=list(kind), mask=nulls)
     offsets: Array = pa.array([0, *accumulate(len(value or ()) for value in values)], pa.int32())
@@ -197,13 +209,15 @@ def _nested_array(values: Sequence[Any], kind: Type) -> Array:
 # Text that Arrow reads just as `coerce` does.
 _PLAIN_NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"
 _DAY = r"[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
+_CLOCK = r"[0-2][0-9]:[0-5][0-9]:[0-5][0-9](\.[0-9]+)?"
 _USUAL: dict[type, str] = {
     types.Integer: r"^-?(0|[1-9][0-9]*)$",
     types.Numeric: _PLAIN_NUMBER,
     types.Float: _PLAIN_NUMBER,
     types.Boolean: r"^(true|false|0|1)$",
     types.Date: rf"^{_DAY}$",
-    types.Timestamp: rf"^{_DAY}[T ][0-2][0-9]:[0-5][0-9]:[0-5][0-9](\.[0-9]+)?(Z|[+-][0-9:]+)?$",
+    types.Time: rf"^{_CLOCK}$",
+    types.Timestamp: rf"^{_DAY}[T ]{_CLOCK}(Z|[+-][0-9:]+)?$",
     types.Uuid: r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$",
 }
 _UNITS: dict[int, Any] = {digits: unit for unit, digits in UNIT_DIGITS.items()}
@@ -252,14 +266,13 @@ def _casts_safely(held: DataType, have: DataType, want: DataType) -> bool:
         case types.Float(64), types.Float(32):
             return have == want
         case types.Timestamp() | types.Time(), types.Timestamp() | types.Time():
-            return held == replace(want, digits=held.digits) and (want.digits >= 6 or holds(want, have))
+            return held == replace(want, digits=held.digits) and (want.digits in (6, 9) or holds(want, have))
     return False
 
 
 def _from_text(texts: Array, have: DataType, want: DataType) -> Array | None:
-    if want == types.String() or (
-        have == want and isinstance(want, types.Opaque | types.Interval | types.Uuid)
-    ):
+    declared = have == want
+    if want == types.String() or (declared and to_arrow_type(want) == pa.string()):
         return texts
     import pyarrow.compute
 
@@ -270,24 +283,56 @@ def _from_text(texts: Array, have: DataType, want: DataType) -> Array | None:
             limit is None or n <= limit for n, limit in zip(longest, (want.length, want.size), strict=True)
         )
         return texts if fits else None
-    if (usual := _USUAL.get(type(want))) is None or want == types.Float(32):
+    if (usual := _usual_spelling(want)) is None:
         return None
-    if have != want or not isinstance(want, types.Timestamp | types.Date | types.Integer):
+    if not declared or want == types.Uuid():
         if pc.min(pc.binary_length(texts)).as_py() == 0:
             texts = pc.if_else(pc.equal(texts, ""), None, texts)
         if not pc.all(pc.match_substring_regex(texts, usual), min_count=0).as_py():
             return None
-    if isinstance(want, types.Float) and (pc.max(pc.binary_length(texts)).as_py() or 0) > 15:
-        return None
-    return _parsed(texts, want)
-
-
-def _parsed(texts: Array, want: DataType) -> Array | None:
-    kind = to_arrow_type(want)
+        # A double keeps any 15 digits.
+        if isinstance(want, types.Float) and (
+            want.bits < 64 or (pc.max(pc.binary_length(texts)).as_py() or 0) > 15
+        ):
+            return None
     if want in (types.Uuid(), types.Numeric()):
         return texts
-    if isinstance(want, types.Timestamp):
-        if want.digits not in _UNITS:
-            return None
-        return texts.cast(pa.timestamp(_UNITS[want.digits], kind.tz)).cast(kind)
-    return texts.cast(kind) if from_arrow_type(kind) == want else None
+    if isinstance(want, types.Time):
+        texts = pc.binary_replace_slice(texts, 0, 0, "1970-01-01T")
+    return _parsed(texts, want, declared)
+
+
+def _usual_spelling(want: DataType) -> str | None:
+    if isinstance(want, types.Numeric) and want.precision:
+        # Arrow wraps around, with no error, if a number outgrows its 128 or 256 bits on the way.
+        scale = max(0, want.scale or 0)
+        whole, spare = (
+            want.precision - scale,
+            (38 if want.precision <= 38 else MAX_PRECISION) - want.precision,
+        )
+        before = rf"0|[1-9][0-9]{{0,{whole - 1}}}" if whole > 0 else "0"
+        return rf"^-?({before})(\.[0-9]{{1,{scale + spare}}})?$" if scale + spare > 0 else rf"^-?({before})$"
+    return None if isinstance(want, types.Time) and want.zoned else _USUAL.get(type(want))
+
+
+def _parsed(texts: Array, want: DataType, declared: bool) -> Array | None:
+    kind = to_arrow_type(want)
+    if isinstance(want, types.Timestamp | types.Time):
+        unit = kind.unit if declared else _UNITS.get(want.digits)
+        return unit and texts.cast(pa.timestamp(unit, getattr(kind, "tz", None))).cast(kind)
+    return texts.cast(kind) if declared or from_arrow_type(kind) == want else None
+
+
+_HELD_AS: dict[type, type] = {types.Numeric: Decimal, types.Timestamp: datetime, types.Time: time}
+
+
+def plain_array(values: Sequence[Any], have: DataType) -> Array | None:
+    """Gives a list as an array, for kernels to coerce, if it is all text or all of its declared type."""
+    kinds = set(map(type, values)) - {type(None)}
+    kind = pa.string() if kinds == {str} else to_arrow_type(have)
+    if kinds == {str} or (kinds == {_HELD_AS.get(type(have))} and kind != pa.string()):
+        first = next(value for value in values if value is not None)
+        if bool(getattr(first, "tzinfo", None)) == bool(getattr(kind, "tz", None)):
+            with suppress(*_UNFIT):
+                return _array(values, kind)
+    return None

@@ -3,6 +3,7 @@
 Databases round, cut and reinterpret without a word, so every typed sink passes its values through here.
 """
 
+import base64
 import math
 import re
 import struct
@@ -62,8 +63,10 @@ def coerce(values: Values, have: DataType, want: DataType) -> Values:
 
 def typed_array(values: Values, have: DataType, want: DataType) -> Any:
     """Coerces a column, and gives it as an Arrow array of `to_arrow_type(want)`."""
-    from faucet_tui.data.arrow_schema import build_array
+    from faucet_tui.data.arrow_schema import build_array, plain_array
 
+    if isinstance(values, Sequence) and (array := plain_array(values, have)) is not None:
+        values = array
     return build_array(coerce(values, have, want), want)
 
 
@@ -130,14 +133,19 @@ def _kept_as_they_are(values: Sequence[Any], kinds: set[type], want: DataType) -
 def _plain_numbers(values: Sequence[Any], texts: Sequence[str], want: DataType) -> Sequence[Any] | None:
     """Converts a column of text for a numeric one, if every cell is short and plain."""
     variant = isinstance(want, types.Variant)
-    if not variant and want not in (types.Integer(), types.Float()):
+    integer = isinstance(want, types.Integer)
+    if not (variant or integer or want == types.Float()):
         return None
     cells = "\0" + "\0".join(texts) + "\0"
     if cells.count("\0") != len(texts) + 1:
         return None
     if want != types.Float() and _SHORT_INTEGERS.fullmatch(cells):
-        return [int(text) if text else None for text in values]
-    if want != types.Integer() and _SHORT_DECIMALS.fullmatch(cells) and max(map(len, texts)) <= 15:
+        numbers = [int(text) if text else None for text in values]
+        fits = (
+            variant or want == types.Integer() or _kept_as_they_are([0, *filter(None, numbers)], {int}, want)
+        )
+        return numbers if fits else None
+    if not integer and _SHORT_DECIMALS.fullmatch(cells) and max(map(len, texts)) <= 15:
         return [float(text) if text else None for text in values]
     return values if variant and "\0\0" not in cells and not _ANY_NUMBER.search(cells) else None
 
@@ -148,6 +156,8 @@ def _plain_numbers(values: Sequence[Any], texts: Sequence[str], want: DataType) 
 def _converter(have: DataType, want: DataType) -> _Convert:
     if isinstance(want, types.Json):
         return partial(_json, isinstance(have, types.String))
+    if isinstance(have, types.Binary) and isinstance(want, types.Binary):
+        return partial(_from_base64, want)
     convert = _nested_converter(have, want) or partial(_SCALARS[type(want)], want)
     takes_text = isinstance(want, types.String) or (isinstance(want, types.Variant) and not want.numbers)
     # An empty cell is how a CSV file spells null.
@@ -321,6 +331,16 @@ def _binary(want: types.Binary, value: Any) -> bytes:
     return content
 
 
+def _from_base64(want: types.Binary, value: Any) -> bytes | None:
+    """Reads a binary column's value, which JSON spells in base64."""
+    if isinstance(value, str):
+        try:
+            value = base64.b64decode(_decoded(value) if type(value) is JsonText else value, validate=True)
+        except (ValueError, TypeError):
+            raise ValueError("takes only bytes, or their base64") from None
+    return None if value is None else _binary(want, value)
+
+
 def _uuid(want: types.Uuid, value: Any) -> str:
     with suppress(ValueError):
         if isinstance(value, str) and value.isascii() and "_" not in value:
@@ -336,6 +356,7 @@ _TIME = re.compile(_CLOCK, re.IGNORECASE | re.ASCII)
 _TIMESTAMP = re.compile(
     rf"(?P<day>\d{{4,}}-\d\d-\d\d)(?:[T ]{_CLOCK})?(?P<era> BC)?", re.IGNORECASE | re.ASCII
 )
+_BASIC_FORM = re.compile(r"(\d{4})(\d\d)(\d\d)(?:T(\d\d)(\d\d)(\d\d)(.*))?", re.ASCII)
 _FRACTION = re.compile(r"\.(\d+)")
 
 
@@ -345,7 +366,8 @@ def _temporal(want: types.Date | types.Time | types.Timestamp, value: Any) -> An
     if type(value) is python_type and digits >= 6 and zoned == bool(getattr(value, "tzinfo", None)):
         return value
     text = cell_text(value).strip()
-    found = (_TIME if python_type is time else _TIMESTAMP).fullmatch(text)
+    pattern = _TIME if python_type is time else _TIMESTAMP
+    found = pattern.fullmatch(text) or (pattern.fullmatch(_extended(text)) if type(value) is str else None)
     if found is None:
         if text in ("infinity", "-infinity") and python_type is not time:
             return text
@@ -365,6 +387,13 @@ def _temporal(want: types.Date | types.Time | types.Timestamp, value: Any) -> An
         raise ValueError("would move a leap second into the next minute")
     _require_digits(found["fraction"], digits)
     return _parsed(found, python_type)
+
+
+def _extended(text: str) -> str:
+    """Respells ISO 8601's basic form, and its decimal comma, in the usual way."""
+    if basic := _BASIC_FORM.fullmatch(text):
+        text = basic.expand(r"\1-\2-\3T\4:\5:\6\7" if basic[4] else r"\1-\2-\3")
+    return text.replace(",", ".")
 
 
 def _parsed(found: re.Match[str], python_type: type) -> Any:
@@ -434,7 +463,7 @@ def _nested_converter(have: DataType, want: DataType) -> _Convert | None:
     return None
 
 
-def _shaped(value: Any, *shapes: type) -> Any:
+def nested_value(value: Any, *shapes: type) -> Any:
     """Gives a nested value, which a CSV cell or a text column holds as JSON text."""
     if isinstance(value, str):
         with suppress(*UNREADABLE):
@@ -447,13 +476,13 @@ def _shaped(value: Any, *shapes: type) -> Any:
 def _list(convert: _Convert, multidimensional: bool, value: Any) -> list[Any]:
     return [
         _list(convert, True, item) if multidimensional and isinstance(item, list) else convert(item)
-        for item in _shaped(value, list)
+        for item in nested_value(value, list)
     ]
 
 
 def _struct(fields: dict[str, _Convert], value: Any) -> dict[str, Any]:
     converted: dict[str, Any] = {}
-    for key, item in _shaped(value, dict).items():
+    for key, item in nested_value(value, dict).items():
         name = key if key in fields else next((name for name in fields if name.lower() == key.lower()), None)
         if name is None or name in converted:
             raise ValueError(f"has no place for its key {key!r}")
@@ -463,7 +492,7 @@ def _struct(fields: dict[str, _Convert], value: Any) -> dict[str, Any]:
 
 def _map(convert_key: _Convert, convert_value: _Convert, value: Any) -> list[tuple[Any, Any]]:
     """Gives pairs from an object, or from the list of `{key, value}` that stands for other maps."""
-    value = _shaped(value, dict, list)
+    value = nested_value(value, dict, list)
     if isinstance(value, dict):
         value = [{"key": key, "value": item} for key, item in value.items()]
     if not all(isinstance(pair, dict) and pair.keys() == {"key", "value"} for pair in value):

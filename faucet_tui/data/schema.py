@@ -366,7 +366,8 @@ def _holds_nested(want: DataType, have: DataType) -> bool:
 
 
 def _common_number(first: DataType, second: DataType) -> DataType:
-    for wide in (first, second, Integer()):
+    floats = isinstance(first, Float) or isinstance(second, Float)
+    for wide in (first, second, Float() if floats else Integer()):
         if holds(wide, first) and holds(wide, second):
             return wide
     (whole, scale), (other_whole, other_scale) = _digits(first), _digits(second)
