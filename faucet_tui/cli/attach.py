@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from faucet_tui.cli.open import require_terminal
+from faucet_tui.core.startup import freeze_imports
 
 
 def command(
@@ -23,10 +24,9 @@ def command(
 
     from faucet_tui.console.attach.app import Attached
     from faucet_tui.console.base_app import run_while_attached
-    from faucet_tui.console.config.debounce import share_the_interpreter
     from faucet_tui.console.themes import load_themes
 
-    share_the_interpreter()
+    freeze_imports()
     app = Attached(endpoint, load_themes())
     asyncio.run(run_while_attached(app))
     sys.exit(app.return_code)

@@ -9,8 +9,8 @@ import typer
 
 from faucet_tui.cli.options import with_choices
 from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
-from faucet_tui.console.collection import postpone_collection
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.startup import freeze_imports
 
 _FIRST_CONFIG = "faucet.yaml"
 
@@ -29,7 +29,6 @@ def command(
     choices: Choices,
 ) -> None:
     """Open the console, to edit, run, watch and backfill."""
-    postpone_collection()
     open_console(what_to_open(config), choices)
 
 
@@ -72,11 +71,10 @@ def open_console(path: Path, choices: Choices = NO_CHOICES) -> None:
 
     from faucet_tui.console.app import Console
     from faucet_tui.console.base_app import run_while_attached
-    from faucet_tui.console.config.debounce import share_the_interpreter
     from faucet_tui.console.startup.config_picker import FolderList
     from faucet_tui.console.themes import load_themes
 
-    share_the_interpreter()
+    freeze_imports()
     last: Path | None = None
     following: Path | None = path.absolute()
     while following:

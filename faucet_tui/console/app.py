@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import BindingType
-from textual.events import Event, InputEvent, Key
+from textual.events import Event, InputEvent
 from textual.screen import Screen
 
 from faucet_tui.config.loader import LoadResult
@@ -81,8 +81,6 @@ class Console(ThemedApp):
             self.run_worker(start_out(self.config))
 
     async def on_event(self, event: Event) -> None:
-        if isinstance(event, Key):
-            self.config.right_of_way.claim()
         if isinstance(event, InputEvent):
             await self._finish_opening()
         await super().on_event(event)

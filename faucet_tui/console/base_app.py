@@ -17,7 +17,6 @@ from textual.notifications import SeverityLevel
 from textual.widget import Widget
 from textual.widgets import Input
 
-from faucet_tui.console.collection import resume_collection
 from faucet_tui.console.escaping import literal
 from faucet_tui.console.keymap import Keys, load_keys
 from faucet_tui.console.preferences import changes
@@ -29,7 +28,7 @@ _OPENING_S = 5
 _STDIN = 0
 _CHECK_S = 0.25
 
-_SETTLED_S = 0.3
+_WATCH_DELAY_S = 0.3
 
 
 async def act_at_once(app: App[Any], key: Key) -> bool:
@@ -106,16 +105,12 @@ class ThemedApp(App[Path]):
     def on_ready(self) -> None:
         self.set_keymap(self.keys.remapped)
         self._warn(self._problems)
-        self.set_timer(_SETTLED_S, self._settle)
+        # Watching files imports a library, which the first frames need not wait for.
+        self.set_timer(_WATCH_DELAY_S, lambda: self.run_worker(self._follow_settings()))
 
     async def on_event(self, event: Event) -> None:
         if not (isinstance(event, Key) and await act_at_once(self, event)):
             await super().on_event(event)
-
-    def _settle(self) -> None:
-        """What the first frames need not wait for."""
-        resume_collection()
-        self.run_worker(self._follow_settings())
 
     def notify(
         self,

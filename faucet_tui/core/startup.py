@@ -47,6 +47,14 @@ def unblock_imports() -> None:
         sys.meta_path.remove(_FINDER)
 
 
+def freeze_imports() -> None:
+    """Exempts all that exists now from garbage collection. The console calls it once, after its imports.
+
+    Otherwise a key that arrives during a full collection waits while it walks every module.
+    """
+    gc.freeze()
+
+
 def tune_for_throughput() -> None:
     """Call once, before the heavy imports."""
     _reuse_freed_memory()

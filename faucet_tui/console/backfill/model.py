@@ -17,7 +17,6 @@ from faucet_tui.backfill.plan.times import format_moment, is_relative
 from faucet_tui.config.loader import Config, LoadResult
 from faucet_tui.console.backfill.coverage import Coverage
 from faucet_tui.console.backfill.status import NO_STANDING, Standing, read_standing
-from faucet_tui.console.collection import collection_postponed
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.windows import parse_zone
 from faucet_tui.state.ledger import BackfillRecord, Ledger, Outcome
@@ -147,7 +146,7 @@ def look_again(outlook: Outlook) -> Outlook:
     if (loaded := outlook.loaded) is None:
         return outlook
     try:
-        with reading_ledger(loaded) as ledger, collection_postponed():
+        with reading_ledger(loaded) as ledger:
             records = ledger.history(loaded.sample_pipeline().key) if ledger else []
             standing = read_standing(ledger, records, outlook.plan) if outlook.plan else NO_STANDING
             coverage = outlook.coverage

@@ -19,7 +19,7 @@ from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
 from faucet_tui.config.syntax.diagnostics import Diagnostic
 from faucet_tui.console.config.actions import bindings
 from faucet_tui.console.config.buffer import Buffer, edition_of, editor_command, possible_changes, run_editor
-from faucet_tui.console.config.debounce import Pause, RightOfWay
+from faucet_tui.console.config.debounce import Debouncer
 from faucet_tui.console.config.drafts import Recovery
 from faucet_tui.console.config.editor import Editor, Spelling
 from faucet_tui.console.config.find_bar import FindBar
@@ -68,13 +68,12 @@ class ConfigTab(Vertical):
         self.loaded: LoadResult | None = None
         self.opened = asyncio.Event()
         """Set once the file is read, and any draft was offered."""
-        self.right_of_way = RightOfWay()
         self._notice = Static(id="notice")
         self._bar = FindBar(self.editor)
         self._helps = (HelpPane(), HelpLines())
         self._explained: Help | None = None
-        self._after_typing = Pause()
-        self._after_moving = Pause()
+        self._after_typing = Debouncer()
+        self._after_moving = Debouncer()
         self._judged: str | None = None
         """The editor's text that the listed problems are about."""
         self._checks: tuple[str, list[Diagnostic]] = ("", [])
@@ -93,8 +92,8 @@ class ConfigTab(Vertical):
             each.show(None)
         self.run_worker(self._open())
         self.run_worker(self.recovery.follow())
-        self.run_worker(self._after_typing.each_time(self.validate))
-        self.run_worker(self._after_moving.each_time(self._explain))
+        self.run_worker(self._after_typing.run(self.validate))
+        self.run_worker(self._after_moving.run(self._explain))
         self.watch(self.editor, "has_focus", self.suggestions.close, init=False)
 
     async def on_unmount(self) -> None:
@@ -170,8 +169,7 @@ class ConfigTab(Vertical):
         self.run_worker(self._edit_outside())
 
     def _judge(self, spelling: Spelling, text: str) -> tuple[LoadResult, list[Note]]:
-        with self.right_of_way.given(text):
-            return _judge(self.path, spelling.restore(text), self._choices)
+        return _judge(self.path, spelling.restore(text), self._choices)
 
     async def _open(self) -> None:
         others = await asyncio.to_thread(self._editions)
