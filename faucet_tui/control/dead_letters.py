@@ -29,6 +29,7 @@ class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):
     payload_form: str
     payload: Any
     payload_types: dict[str, str] | None = None
+    payload_schema: dict[str, Any] | None = None
     replay_ts_ms: int | None = None
     replay_error: str | None = None
     """Why its latest replay failed."""

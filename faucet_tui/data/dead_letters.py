@@ -3,14 +3,21 @@
 import base64
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import date, datetime, time
+from decimal import MAX_PREC, Context, Decimal, Inexact, InvalidOperation
 from typing import Any, Literal
 from uuid import uuid4
 
 from faucet_tui.core.errors import RecordError
+from faucet_tui.data import schema as types
 from faucet_tui.data.batch import Batch, Record
+from faucet_tui.data.coerce import as_list
+from faucet_tui.data.json_batch import JsonBatch
+from faucet_tui.data.row_batch import RowBatch
+from faucet_tui.data.schema import Column, DataType, JsonText, Native, Schema
 from faucet_tui.data.source import Position
 from faucet_tui.data.values import cell_text, json_text
 
@@ -22,16 +29,27 @@ _READERS: Mapping[str, tuple[str, Callable[[str], Any]]] = {
     "time": ("an ISO time", time.fromisoformat),
     "float": ("a number", float),
 }
-_ADVICE = "mend the payload, or its entry in payload_types"
+_ADVICE = "fix the payload, or its entry in payload_types"
+
+_DATA_TYPES = {
+    name.lower(): kind
+    for name, kind in vars(types).items()
+    if isinstance(kind, type) and issubclass(kind, DataType)
+}
+"""By the names that dead letters store, which must stay readable, as must those of their parameters."""
+_EXACT = Context(prec=MAX_PREC, traps=[Inexact, InvalidOperation])
 
 FORMAT = 1
+
+SCHEMA_FIELD = "payload_schema"
+"""The one field that a queue may lack a column for, as a table made by an earlier release does."""
 
 Reason = Literal["decode", "transform", "partial", "dlq_all", "skipped"]
 Form = Literal["text", "read", "transformed"]
 """What a payload is: the text of an undecodable record, or a record before or after the transforms."""
 
 
-# The values that a letter's JSON spells as text, noted so that a replay can give them back (rule 9).
+# The values that a dead letter's JSON spells as text, noted so that a replay can give them back (rule 9).
 
 
 def types_in(record: Record) -> dict[str, str]:
@@ -39,11 +57,11 @@ def types_in(record: Record) -> dict[str, str]:
     return {pointer: name for pointer, holder, key in _places(record) if (name := _type_of(holder[key]))}
 
 
-def restored(payload: Record, types: Mapping[str, str]) -> Record:
+def _restored(payload: Record, value_types: Mapping[str, str]) -> Record:
     """A value that someone has since made null, or anything else but text, is left so."""
     record = deepcopy(payload)
     places = {pointer: (holder, key) for pointer, holder, key in _places(record)}
-    for pointer, name in types.items():
+    for pointer, name in value_types.items():
         if pointer not in places:
             raise RecordError(f"the payload has no {pointer}, which held a value of type {name}; {_ADVICE}")
         if name not in _READERS:
@@ -71,6 +89,113 @@ def _places(record: Record) -> Iterator[tuple[str, Any, str | int]]:
             yield pointer, holder, key
             if isinstance(holder[key], dict | list):
                 holders.append((pointer, holder[key]))
+
+
+# The declared types of a record's fields, noted so that a replay means what the run meant.
+
+
+def batch_of(
+    payload: Record, value_types: Mapping[str, str] | None, declared: Mapping[str, Any] | None
+) -> Batch:
+    """Rebuilds the record of a dead letter from its payload, `payload_types` and `payload_schema`.
+
+    A field that someone has since added or renamed has no declared type, nor has text that was made
+    something else.
+    """
+    if not value_types and not declared:
+        return JsonBatch.from_records([payload])
+    record, columns = _restored(payload, value_types or {}), []
+    for name, value in record.items():
+        if (entry := (declared or {}).get(name)) is None:
+            continue
+        column = _column_from_json(name, entry)
+        if isinstance(column.type, types.String) and not isinstance(value, str | None):
+            continue
+        columns.append(column)
+        is_json_null = value is None and entry.get("json_null")
+        record[name] = JsonText("null") if is_json_null else _with_decimals(value, column.type)
+    schema = Schema(tuple(columns), open=len(columns) < len(record))
+    return RowBatch(list(record), [tuple(record.values())]).with_schema(schema)
+
+
+def _column_to_json(column: Column) -> dict[str, Any]:
+    return _type_to_json(column.type) | ({"native": list(column.native)} if column.native else {})
+
+
+def _column_from_json(name: str, entry: Any) -> Column:
+    try:
+        native = Native(*entry["native"]) if entry.get("native") else None
+        return Column(name, _type_from_json(entry), native=native)
+    except (AttributeError, LookupError, TypeError):
+        raise RecordError(f"the type of {name!r} in {SCHEMA_FIELD} is not valid; fix or remove it") from None
+
+
+def _type_to_json(type_: DataType) -> dict[str, Any]:
+    entry: dict[str, Any] = {"type": type(type_).__name__.lower()}
+    for parameter in fields(type_):
+        if (value := getattr(type_, parameter.name)) == parameter.default:
+            continue
+        if isinstance(value, DataType):
+            value = _type_to_json(value)
+        elif isinstance(type_, types.Struct):
+            value = {name: _type_to_json(inner) for name, inner in value}
+        elif isinstance(value, tuple):
+            value = list(map(_type_to_json, value))
+        entry[parameter.name] = value
+    return entry
+
+
+def _type_from_json(entry: Mapping[str, Any]) -> DataType:
+    kind, arguments = _DATA_TYPES[entry["type"]], {}
+    for parameter in fields(kind):
+        if (value := entry.get(parameter.name)) is None:
+            continue
+        if kind is types.Struct:
+            value = tuple((name, _type_from_json(inner)) for name, inner in value.items())
+        elif parameter.type is DataType:
+            value = _type_from_json(value)
+        elif isinstance(parameter.default, tuple):
+            value = tuple(map(_type_from_json, value))
+        elif not isinstance(value, int):
+            raise TypeError(parameter.name)
+        arguments[parameter.name] = value
+    built: DataType = kind(**arguments)
+    return built
+
+
+def _with_decimals(value: Any, type_: DataType) -> Any:
+    """Gives each declared decimal back its Python type and its trailing zeros, which decoding JSON drops."""
+    match type_, value:
+        case types.Numeric(), int() | float() | Decimal() if not isinstance(value, bool):
+            number = Decimal(str(value))
+            if type_.scale is not None and number.adjusted() < (type_.precision or 0):
+                with suppress(ArithmeticError):
+                    return _EXACT.quantize(number, Decimal(1).scaleb(-type_.scale))
+            return number
+        case types.List(), list():
+            return [_with_decimals(item, type_.item) for item in value]
+        case types.Struct(), dict():
+            inner = dict(type_.fields)
+            return {name: _with_decimals(item, inner.get(name, DataType())) for name, item in value.items()}
+    return value
+
+
+def _declared_types(batch: Batch) -> Iterator[dict[str, Any]]:
+    """Yields each record's `payload_schema`. It marks JSON's null, which a payload spells as SQL's."""
+    declared = [column for column in batch.declared if not column.inferred]
+    entries = {column.name: _column_to_json(column) for column in declared}
+    json_values = {}
+    if names := [column.name for column in declared if column.type == types.Json()]:
+        # The record may be here for the very reason that its values cannot be read.
+        with suppress(RecordError):
+            columns = batch.column_values() or {}
+            json_values = {name: as_list(columns[name]) for name in names if name in columns}
+    for at in range(batch.rows):
+        yield entries | {
+            name: entries[name] | {"json_null": True}
+            for name, values in json_values.items()
+            if isinstance(values[at], JsonText) and values[at].strip() == "null"
+        }
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,8 +229,8 @@ class Origin:
 def envelopes(rejected: Rejected, origin: Origin, at_ms: int) -> Iterator[Record]:
     kind = {"decode": "source", "transform": "transform"}.get(rejected.reason, "sink")
     content = rejected.content
-    payloads = [(content, None)] if isinstance(content, str) else _payloads(content)
-    for at, (payload, types) in enumerate(payloads):
+    payloads = [(content, None, None)] if isinstance(content, str) else _payloads(content)
+    for at, (payload, value_types, declared) in enumerate(payloads):
         yield {
             "error": {"kind": kind, "message": rejected.message},
             "reason": rejected.reason,
@@ -118,16 +243,17 @@ def envelopes(rejected: Rejected, origin: Origin, at_ms: int) -> Iterator[Record
             "partition": origin.partition,
             "position": origin.position,
             "payload_form": rejected.form,
-            "payload_types": types or None,
+            "payload_types": value_types or None,
+            SCHEMA_FIELD: declared or None,
             "into": origin.into,
             "nonce": uuid4().hex,
             "format": FORMAT,
         }
 
 
-def _payloads(batch: Batch) -> Iterator[tuple[Record, dict[str, str]]]:
-    for record in batch.salvaged():
-        yield {name: _storable(value) for name, value in record.items()}, types_in(record)
+def _payloads(batch: Batch) -> Iterator[tuple[Record, dict[str, str], dict[str, Any]]]:
+    for record, declared in zip(batch.salvaged(), _declared_types(batch), strict=True):
+        yield {name: _storable(value) for name, value in record.items()}, types_in(record), declared
 
 
 def _storable(value: Any) -> Any:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from faucet_tui.core.text import counted
 from faucet_tui.data.source import Position
-from faucet_tui.engine.board import Board
 from faucet_tui.engine.partition import Partition
-from faucet_tui.engine.reading import Reading
+from faucet_tui.engine.reading import ReadStage
+from faucet_tui.engine.registry import PartitionRegistry
 
 log = logging.getLogger(__name__)
 
@@ -21,17 +21,17 @@ class Revocation:
     """Set once the partitions are given up."""
 
 
-class Ownership:
+class Assignments:
     def __init__(
         self,
-        board: Board,
-        reading: Reading,
+        registry: PartitionRegistry,
+        reading: ReadStage,
         saved: Mapping[str, Position],
         drain_timeout: float,
         *,
         rewinds_together: bool,
     ) -> None:
-        self._board = board
+        self._registry = registry
         self._reading = reading
         self._saved = saved
         self._drain_timeout = drain_timeout
@@ -43,32 +43,32 @@ class Ownership:
 
     @property
     def all_done(self) -> bool:
-        return self.all_assigned and not self._board.unfinished
+        return self.all_assigned and not self._registry.unfinished
 
     def assign(self, ids: Collection[str], *, last: bool, now: float) -> None:
         for id_ in ids:
-            known = self._board.partitions.get(id_)
+            known = self._registry.partitions.get(id_)
             if known is None:
-                self._reading.add(self._board.add_partition(id_, self._saved.get(id_), now))
+                self._reading.add(self._registry.add_partition(id_, self._saved.get(id_), now))
             elif known.ended and not known.failed:
                 known.ended = False
-                self._board.changed(known)
+                self._registry.changed(known)
                 self._reading.add(known)
         self.all_assigned = last
 
     def revoke(self, ids: Collection[str], *, drain: bool, now: float) -> Revocation:
-        known = [one for id_ in ids if (one := self._board.partitions.get(id_))]
-        partitions = [one for one in known if self._rewinds.pop(one, None) or not one.leaving]
+        known = [one for id_ in ids if (one := self._registry.partitions.get(id_))]
+        partitions = [one for one in known if self._rewinds.pop(one, None) or not one.releasing]
         self.all_assigned = False
         for partition in partitions:
-            self._let_go(partition)
+            self._release(partition)
         self._revocations.append(Revocation(partitions, now + drain * self._drain_timeout))
         return self._revocations[-1]
 
     def rewind(self, partition: Partition, position: Position | None, now: float) -> None:
         """It drains first, so that nothing read before lands after what is read again (rule 8)."""
         self._rewinds[partition] = (position, now + self._drain_timeout)
-        self._let_go(partition)
+        self._release(partition)
 
     def settle(self, now: float, *, flowing: bool) -> None:
         """Act on what has drained, or has had its time."""
@@ -81,35 +81,35 @@ class Ownership:
         if not self._rewinds_together or len(drained) == len(self._rewinds):
             for partition in drained:
                 position, _ = self._rewinds.pop(partition)
-                self._start_again(partition, position, now)
+                self._restart(partition, position, now)
         for revocation in list(self._revocations):
             if not (
                 flowing and now < revocation.deadline and any(one.moving for one in revocation.partitions)
             ):
                 self._revocations.remove(revocation)
-                self._give_up(revocation)
+                self._finish_revocation(revocation)
 
-    def _let_go(self, partition: Partition) -> None:
-        partition.leaving = True
-        self._board.changed(partition)
+    def _release(self, partition: Partition) -> None:
+        partition.releasing = True
+        self._registry.changed(partition)
 
-    def _start_again(self, old: Partition, position: Position | None, now: float) -> None:
-        self._board.remove_partition(old)
-        new = self._board.add_partition(old.id, position, now)
-        new.committed, new.written, new.paused, new.spent_reader = (
+    def _restart(self, old: Partition, position: Position | None, now: float) -> None:
+        self._registry.remove_partition(old)
+        new = self._registry.add_partition(old.id, position, now)
+        new.committed, new.written, new.paused, new.stale_reader = (
             old.committed,
             old.written,
             old.paused,
-            old.reader or old.spent_reader,
+            old.reader or old.stale_reader,
         )
-        self._board.uncommitted[new] = None
+        self._registry.uncommitted[new] = None
         self._reading.add(new)
 
-    def _give_up(self, revocation: Revocation) -> None:
+    def _finish_revocation(self, revocation: Revocation) -> None:
         for partition in revocation.partitions:
             if dropped := partition.tracker.undelivered:
                 log.warning("%s: its next owner replays %s", partition.id, counted(dropped, "batch"))
-            self._board.remove_partition(partition)
+            self._registry.remove_partition(partition)
             self._reading.drop(partition)
         marks = {partition.id: partition.tracker.watermark for partition in revocation.partitions}
         revocation.watermarks = {id_: mark for id_, mark in marks.items() if mark is not None}

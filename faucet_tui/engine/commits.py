@@ -6,37 +6,37 @@ from functools import partial
 
 from faucet_tui.core.errors import FatalError, explain
 from faucet_tui.data.source import Position
-from faucet_tui.engine.board import Board
-from faucet_tui.engine.jobs import Ends, Job, Result
+from faucet_tui.engine.jobs import Endpoints, Job, Result
 from faucet_tui.engine.partition import Partition
+from faucet_tui.engine.registry import PartitionRegistry
 
 log = logging.getLogger(__name__)
 
 
-class Committing:
-    def __init__(self, board: Board, ends: Ends, *, keeps_none: bool) -> None:
-        self._board = board
-        self._ends = ends
-        self._keeps_none = keeps_none
+class CommitStage:
+    def __init__(self, registry: PartitionRegistry, endpoints: Endpoints, *, disabled: bool) -> None:
+        self._registry = registry
+        self._endpoints = endpoints
+        self._disabled = disabled
         self.running = False
         self.last_at: float | None = None
         self.waiting_since: float | None = None
         """When the commit began that has not yet succeeded."""
         self.error: str | None = None
-        self.hopeless = False
+        self.fatal = False
 
     @property
     def stores(self) -> bool:
-        source = self._ends.source
+        source = self._endpoints.source
         return (
-            not self._keeps_none
+            not self._disabled
             and source.resumable
-            and (source.keeps_positions or bool(self._ends.positions))
+            and (source.keeps_positions or bool(self._endpoints.positions))
         )
 
     @property
     def settled(self) -> bool:
-        return not self.stores or not (self.running or self._board.uncommitted)
+        return not self.stores or not (self.running or self._registry.uncommitted)
 
     def jobs(self, now: float) -> Iterator[Job]:
         if self.running:
@@ -44,13 +44,13 @@ class Committing:
         if self.settled:
             self.waiting_since = self.error = None
             return
-        marks = {partition: partition.tracker.watermark for partition in self._board.uncommitted}
-        self._board.uncommitted.clear()
+        marks = {partition: partition.tracker.watermark for partition in self._registry.uncommitted}
+        self._registry.uncommitted.clear()
         self.running = True
         if self.waiting_since is None:
             self.waiting_since = now
         by_id = {partition.id: watermark for partition, watermark in marks.items()}
-        yield Job(None, partial(self._ends.commit, by_id), partial(self._committed, marks))
+        yield Job(None, partial(self._endpoints.commit, by_id), partial(self._committed, marks))
 
     def _committed(self, marks: dict[Partition, Position | None], result: Result, now: float) -> None:
         self.running = False
@@ -60,6 +60,6 @@ class Committing:
                 partition.committed = watermark
             return
         self.error = explain(result.error)
-        self.hopeless = isinstance(result.error, FatalError)
+        self.fatal = isinstance(result.error, FatalError)
         log.warning("could not commit watermarks: %s", self.error)
-        self._board.uncommitted.update(dict.fromkeys(one for one in marks if not one.tracker.fenced))
+        self._registry.uncommitted.update(dict.fromkeys(one for one in marks if not one.tracker.fenced))

@@ -9,101 +9,133 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted
-from faucet_tui.data.dead_letters import Origin, envelopes
+from faucet_tui.data.batch import Record
+from faucet_tui.data.dead_letters import SCHEMA_FIELD, Origin, envelopes
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.sink import Sink, Write
-from faucet_tui.engine.board import Board
-from faucet_tui.engine.flushing import DEADLINE, Flushing
+from faucet_tui.engine.flushing import WRITE_TIMEOUT, FlushStage
 from faucet_tui.engine.jobs import Job, Result
-from faucet_tui.engine.partition import Pending
+from faucet_tui.engine.partition import PendingBatch
+from faucet_tui.engine.registry import PartitionRegistry
 from faucet_tui.engine.rejections import Rejections
-from faucet_tui.engine.retry import RetryPolicy, Trouble
+from faucet_tui.engine.retry import Failure, RetryPolicy
+from faucet_tui.engine.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
-class DeadLettering:
+class DeadLetterWriter:
+    """Writes dead letters durably to the queue's sink, which is open."""
+
+    def __init__(self, sink: Sink[Any]) -> None:
+        self._sink = sink
+        self._takes_schema = True
+
+    def write(self, dead_letters: list[Record], token: str) -> None:
+        """Leaves out `payload_schema` once the sink has refused it, so that an older table keeps working."""
+        if self._takes_schema:
+            try:
+                self._send(dead_letters, token)
+            except FaucetError as error:
+                if isinstance(error, TransientError) or SCHEMA_FIELD not in str(error):
+                    raise
+                self._takes_schema = False
+                log.warning(
+                    "the dead-letter queue does not take %s, so a replay will not know the declared types of "
+                    "these records; add a text or JSON column of that name to it",
+                    SCHEMA_FIELD,
+                )
+        if not self._takes_schema:
+            older = [{key: one[key] for key in one if key != SCHEMA_FIELD} for one in dead_letters]
+            self._send(older, f"{token}-without-schema")
+        self._sink.flush()
+
+    def _send(self, dead_letters: list[Record], token: str) -> None:
+        self._sink.write(Write([self._sink.prepare(JsonBatch.from_records(dead_letters))], token=token))
+
+
+class DeadLetterStage:
     """Writes one batch's letters at a time, oldest first."""
 
     def __init__(
         self,
-        pipeline: Pipeline,
+        settings: Settings,
         sink: Sink[Any] | None,
-        board: Board,
+        registry: PartitionRegistry,
         retry: RetryPolicy,
-        flushing: Flushing,
+        flushing: FlushStage,
         fail: Callable[[str, float], None],
     ) -> None:
-        self._pipeline = pipeline
-        self._sink = sink
-        self._board = board
+        self._settings = settings
+        self._writer = DeadLetterWriter(sink) if sink else None
+        self._registry = registry
         self._retry = retry
         self._flushing = flushing
         self._fail = fail
-        self._waiting: deque[tuple[Pending, str]] = deque()
-        self._trouble: Trouble | None = None
+        self._waiting: deque[tuple[PendingBatch, str]] = deque()
+        self._failure: Failure | None = None
         self.running_since: float | None = None
         self.total = 0
-        self.rejections = Rejections(pipeline, board)
+        self.rejections = Rejections(settings, registry)
 
-    def conclude(self, pending: Pending, now: float) -> None:
+    def conclude(self, pending: PendingBatch, now: float) -> None:
         """The sink has all that it is going to get of this batch."""
         if pending.rejected:
-            pending.partition.lettering += 1
+            pending.partition.awaiting_dlq += 1
             self._waiting.append((pending, uuid4().hex))
-            self._board.changed(pending.partition)
+            self._registry.changed(pending.partition)
         else:
             self._flushing.written(pending, now)
 
     def jobs(self, now: float) -> Iterator[Job]:
         if self.running_since is not None:
-            if now - self.running_since > 2 * DEADLINE:
+            if now - self.running_since > 2 * WRITE_TIMEOUT:
                 self._fail("the dead-letter sink does not answer", now)
-        elif self._waiting and not (self._trouble and (self._trouble.retry_at or 0) > now):
+        elif self._waiting and not (self._failure and (self._failure.retry_at or 0) > now):
             self.running_since = now
             yield Job(None, partial(self._write, *self._waiting[0]), self._returned)
 
-    def _write(self, pending: Pending, token: str) -> None:
-        assert self._sink
-        pipeline, at_ms = self._pipeline, time.time_ns() // 1_000_000
+    def _write(self, pending: PendingBatch, token: str) -> None:
+        assert self._writer
+        settings, at_ms = self._settings, time.time_ns() // 1_000_000
         partition = scrub(pending.partition.id)
         origin = Origin(
-            scrub(pipeline.name),
-            pipeline.row,
-            pipeline.sink.type_name,
+            scrub(settings.pipeline),
+            settings.row,
+            settings.sink_type,
             partition,
             pending.start,
-            pipeline.into,
+            settings.into,
         )
-        letters = [letter for rejected in pending.rejected for letter in envelopes(rejected, origin, at_ms)]
-        self._sink.write(Write([self._sink.prepare(JsonBatch.from_records(letters))], token=token))
-        self._sink.flush()
+        dead_letters = [
+            dead_letter for rejected in pending.rejected for dead_letter in envelopes(rejected, origin, at_ms)
+        ]
+        self._writer.write(dead_letters, token)
 
     def _returned(self, result: Result, now: float) -> None:
         self.running_since = None
         pending, _ = self._waiting[0]
-        trouble = self._retry.after(self._trouble, result.error, now) if result.error else None
-        self._trouble = trouble
-        if trouble and trouble.retry_at is not None:
-            trouble.log_retry("a write of dead letters")
+        failure = self._retry.after(self._failure, result.error, now) if result.error else None
+        self._failure = failure
+        if failure and failure.retry_at is not None:
+            failure.log_retry("a write of dead letters")
             return
         self._waiting.popleft()
-        self._trouble = None
-        pending.partition.lettering -= 1
-        if trouble:
-            message = f"its dead letters could not be written: {trouble.message}"
-            self._board.mark_failed(pending, "write", replace(trouble, message=message), now)
+        self._failure = None
+        pending.partition.awaiting_dlq -= 1
+        if failure:
+            message = f"its dead letters could not be written: {failure.message}"
+            self._registry.mark_failed(pending, "write", replace(failure, message=message), now)
         else:
             self._count(pending, now)
             pending.rejected = []
             self._flushing.written(pending, now)
 
-    def _count(self, pending: Pending, now: float) -> None:
-        assert self._pipeline.dlq
-        budgets, count = self._pipeline.dlq, sum(rejected.count for rejected in pending.rejected)
+    def _count(self, pending: PendingBatch, now: float) -> None:
+        budgets, count = self._settings.dlq, sum(rejected.count for rejected in pending.rejected)
         self.total += count
         self.rejections.count(pending)
         cause = pending.rejected[0].message
@@ -112,7 +144,8 @@ class DeadLettering:
             ("max_failures_per_page", count, "one batch"),
             ("max_failures_total", self.total, "this run"),
         ):
-            if (most := getattr(budgets, key)) is not None and spent > most:
+            if (limit := getattr(budgets, key)) is not None and spent > limit:
                 self._fail(
-                    f"{counted(spent, 'dead letter')} in {where} is over dlq.{key} ({most}): {cause}", now
+                    f"{counted(spent, 'dead dead_letter')} in {where} is over dlq.{key} ({limit}): {cause}",
+                    now,
                 )

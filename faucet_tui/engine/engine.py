@@ -14,26 +14,23 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.control.messages import DURATION_BOUNDS, Progress, Repair, Stage, StageStats
 from faucet_tui.core.errors import FaucetError, TransientError, explain
-from faucet_tui.core.resources import load
-from faucet_tui.data.batch import Batch
-from faucet_tui.data.configs import SinkConfig
-from faucet_tui.data.sink import Opening, Sink, Write
-from faucet_tui.data.source import NoData, Position
+from faucet_tui.data.sink import Sink
+from faucet_tui.data.source import NoData, Position, Source
 from faucet_tui.engine.flow import Flow, Phase
-from faucet_tui.engine.jobs import Ends, Job, Result
+from faucet_tui.engine.jobs import Endpoints, Job, Result
 from faucet_tui.engine.repairs import Repairs
 from faucet_tui.engine.report import report
-from faucet_tui.engine.thread_pool import CALLING, ENCODERS, ENCODING
+from faucet_tui.engine.settings import Settings
+from faucet_tui.engine.thread_pool import ENCODE_POOL, ENCODERS, IO_POOL
 from faucet_tui.state.positions import Positions
-from faucet_tui.transforms.chain import chain
+from faucet_tui.transforms.chain import Transform
 
 log = logging.getLogger(__name__)
 
 
-_MEMORY = 3.0
+_BUSY_DECAY = 3.0
 """Seconds over which a stage's past fades from how busy it is."""
 
 _TICK = 0.02
@@ -41,18 +38,7 @@ _CLOSE_WAIT = 10.0
 _CLOSE_WAIT_WHEN_HUNG = 1.0
 
 
-class DiscardingSink(Sink[int]):
-    def open(self, opening: Opening) -> None:
-        """There is nothing to open."""
-
-    def prepare(self, batch: Batch) -> int:
-        return batch.rows
-
-    def write(self, write: Write[int]) -> None:
-        """The engine has counted the rows."""
-
-
-class Effort:
+class StageMeter:
     def __init__(self, workers: int, now: float) -> None:
         self._workers = workers
         self._counted = StageStats(durations=[0] * (len(DURATION_BOUNDS) + 1))
@@ -77,81 +63,70 @@ class Effort:
     def report(self, now: float) -> StageStats:
         self._weigh(now)
         # Early in a run the average has had little time to rise from nothing.
-        risen = -math.expm1((self._began - now) / _MEMORY)
+        risen = -math.expm1((self._began - now) / _BUSY_DECAY)
         busy = min(1.0, self._counted.busy / risen) if risen else 0.0
         return replace(self._counted, busy=busy, durations=list(self._counted.durations))
 
     def _weigh(self, now: float) -> None:
-        kept = math.exp((self._weighed_at - now) / _MEMORY)
+        kept = math.exp((self._weighed_at - now) / _BUSY_DECAY)
         share = min(1.0, self._counted.in_flight / self._workers)
         self._counted.busy = self._counted.busy * kept + share * (1 - kept)
         self._weighed_at = now
 
 
 class Engine:
-    """One run of a pipeline. Without `positions` it starts from the beginning and saves nothing."""
+    """Runs a pipeline once. It opens the source and the sinks, and closes them when it ends.
+
+    Without `positions` it starts from the beginning and saves nothing. Without `dead_letters`, a rejected
+    record fails its batch.
+    """
 
     def __init__(
         self,
-        pipeline: Pipeline,
-        *,
+        source: Source,
+        sink: Sink[Any],
+        transform: Transform,
+        settings: Settings,
         positions: Positions | None = None,
-        may_create: bool = True,
-        restart: bool = False,
+        *,
+        dead_letters: Sink[Any] | None = None,
     ) -> None:
-        source = load(pipeline.source.implementation)(pipeline.source)
-        sink = _sink(pipeline.sink, pipeline)
-        letters = _sink(pipeline.dlq.sink, pipeline) if pipeline.dlq else None
-        self._ends = Ends(source, sink, positions, letters)
-        saved = positions.load() if positions and source.resumable and not pipeline.replacing else {}
-
-        def open_sink() -> None:
-            fresh = may_create and (restart or not source.resumed)
-            sink.open(Opening(pipeline.replacing, fresh, sifting=letters is not None))
-
-        opening = [*([source.restart] if restart else []), partial(source.open, self), open_sink]
-        if letters:
-            opening.append(partial(letters.open, Opening()))
+        self._endpoints = Endpoints(source, sink, positions, dead_letters)
+        saved = positions.load() if positions and source.resumable and not settings.replacing else {}
         self._flow = Flow(
-            pipeline,
-            self._ends,
-            chain(pipeline.transforms),
-            opening,
-            saved,
-            Random(uuid4().int),
-            time.monotonic(),
+            settings, self._endpoints, transform, self, saved, Random(uuid4().int), time.monotonic()
         )
-        self._turn = threading.Condition()
+        self._lock = threading.Condition()
         workers: dict[Stage, int] = {"read": source.readers, "transform": ENCODERS, "write": sink.writers}
-        self._effort = {stage: Effort(count, time.monotonic()) for stage, count in workers.items()}
+        self._meters = {stage: StageMeter(count, time.monotonic()) for stage, count in workers.items()}
         self._begun = False
         self._context = copy_context()
         """So that a log line from any thread can say which row it is about."""
         self._outcome: Progress | None = None
 
     def run(self) -> Progress:
-        with self._turn:
+        with self._lock:
             self._begun = True
             self._advance()
             while self._flow.phase is not Phase.ENDED:
-                self._turn.wait(_TICK)
+                self._lock.wait(_TICK)
                 self._advance()
             self._outcome = self._report()
         self._close()
         return self._outcome
 
     def stop(self) -> None:
-        with self._turn:
+        with self._lock:
             self._flow.stop(time.monotonic())
             self._advance()
 
     def progress(self) -> Progress:
-        with self._turn:
+        with self._lock:
             return self._outcome or self._report()
 
     def repair(self, repair: Repair) -> str:
         """What was done. Raises FaucetError if it cannot be."""
-        with self._turn:
+        with self._lock:
             repairs = Repairs(self._flow, repair.partition)
             if repair.action != "rewind":
                 done: str = getattr(repairs, repair.action)(time.monotonic())
@@ -159,56 +134,56 @@ class Engine:
             repairs.check_rewindable()
             partition, watermark = repairs.partition, repairs.partition.tracker.watermark
         # Seeking may ask a server, and the run must not wait for that.
-        position = self._ends.source.seek(partition.id, repair.to.strip(), watermark)
-        with self._turn:
+        position = self._endpoints.source.seek(partition.id, repair.to.strip(), watermark)
+        with self._lock:
             repairs = Repairs(self._flow, repair.partition)
             if repairs.partition is not partition:
                 raise FaucetError(f"{repair.partition} moved meanwhile; try again")
             return repairs.rewind(position, time.monotonic())
 
     def assign(self, partitions: Collection[str], *, last: bool) -> None:
-        with self._turn:
-            self._flow.ownership.assign(partitions, last=last, now=time.monotonic())
+        with self._lock:
+            self._flow.assignments.assign(partitions, last=last, now=time.monotonic())
             self._advance()
 
     def revoke(self, partitions: Collection[str], *, drain: bool = True) -> Mapping[str, Position]:
-        with self._turn:
-            revocation = self._flow.ownership.revoke(partitions, drain=drain, now=time.monotonic())
+        with self._lock:
+            revocation = self._flow.assignments.revoke(partitions, drain=drain, now=time.monotonic())
             self._advance()
             while revocation.watermarks is None:
-                self._turn.wait(_TICK)
+                self._lock.wait(_TICK)
                 self._advance()
-            return {} if self._flow.pipeline.trial else revocation.watermarks
+            return {} if self._flow.settings.trial else revocation.watermarks
 
     def wake(self, partition: str) -> None:
-        with self._turn:
-            if known := self._flow.board.partitions.get(partition):
+        with self._lock:
+            if known := self._flow.registry.partitions.get(partition):
                 self._flow.reading.wake(known)
                 self._advance()
 
     def _report(self) -> Progress:
         now = time.monotonic()
-        return report(self._flow, now, {stage: effort.report(now) for stage, effort in self._effort.items()})
+        return report(self._flow, now, {stage: effort.report(now) for stage, effort in self._meters.items()})
 
     def _advance(self) -> None:
         if not self._begun:
             return
         for job in self._flow.advance(time.monotonic()):
             if job.stage:
-                self._effort[job.stage].start(time.monotonic())
-            (ENCODING if job.stage == "transform" else CALLING).submit(
+                self._meters[job.stage].start(time.monotonic())
+            (ENCODE_POOL if job.stage == "transform" else IO_POOL).submit(
                 partial(self._context.copy().run, self._perform, job)
             )
         if self._flow.phase is Phase.ENDED:
-            self._turn.notify_all()
+            self._lock.notify_all()
 
     def _perform(self, job: Job) -> None:
         began = time.monotonic()
         result = job.attempt()
         seconds = time.monotonic() - began
-        with self._turn:
+        with self._lock:
             if job.stage:
-                self._effort[job.stage].end(result, seconds, time.monotonic())
+                self._meters[job.stage].end(result, seconds, time.monotonic())
             try:
                 job.then(result, time.monotonic())
                 self._advance()
@@ -218,42 +193,42 @@ class Engine:
 
     def _close(self) -> None:
         """Close both ends side by side, each once its calls have returned. One that hangs is left behind."""
-        with self._turn:
+        with self._lock:
             busy = self._flow.lanes.busy
             hung = bool(busy or self._flow.reading.polling) or self._flow.steps.running
-        source, sink, letters = self._ends.source, self._ends.sink, self._ends.dead_letters
+        source, sink, dead_letters = (
+            self._endpoints.source,
+            self._endpoints.sink,
+            self._endpoints.dead_letters,
+        )
         closings: list[list[Callable[[], object]]] = [
             [source.interrupt, self._close_readers, source.close],
             [*(partial(sink.interrupt, lane) for lane in busy), self._await_writes, sink.close],
         ]
-        if letters:
-            closings.append([self._await_letters, letters.close])
+        if dead_letters:
+            closings.append([self._await_dead_letters, dead_letters.close])
         closed = threading.Semaphore(0)
         for calls in closings:
-            CALLING.submit(partial(self._context.copy().run, _call_all, *calls, closed.release))
+            IO_POOL.submit(partial(self._context.copy().run, _call_all, *calls, closed.release))
         deadline = time.monotonic() + (_CLOSE_WAIT_WHEN_HUNG if hung else _CLOSE_WAIT)
         for _ in closings:
             closed.acquire(timeout=max(0.0, deadline - time.monotonic()))
 
     def _close_readers(self) -> None:
-        with self._turn:
-            self._turn.wait_for(lambda: not self._flow.reading.polling and not self._flow.steps.running)
-        for partition in list(self._flow.board.partitions.values()):
-            self._ends.close_reader(partition)
+        with self._lock:
+            self._lock.wait_for(lambda: not self._flow.reading.polling and not self._flow.steps.running)
+        for partition in list(self._flow.registry.partitions.values()):
+            self._endpoints.close_reader(partition)
 
     def _await_writes(self) -> None:
-        with self._turn:
-            self._turn.wait_for(lambda: not self._flow.lanes.busy and not self._flow.steps.running)
+        with self._lock:
+            self._lock.wait_for(lambda: not self._flow.lanes.busy and not self._flow.steps.running)
 
-    def _await_letters(self) -> None:
-        with self._turn:
-            self._turn.wait_for(
-                lambda: self._flow.letters.running_since is None and not self._flow.steps.running
+    def _await_dead_letters(self) -> None:
+        with self._lock:
+            self._lock.wait_for(
+                lambda: self._flow.dead_letters.running_since is None and not self._flow.steps.running
             )
-
-
-def _sink(config: SinkConfig, pipeline: Pipeline) -> Sink[Any]:
-    return DiscardingSink() if pipeline.dry_run else load(config.implementation)(config)
 
 
 def _call_all(*calls: Callable[[], object]) -> None:

@@ -6,27 +6,31 @@ jobs, so a simulation can drive it just as the engine does.
 
 import logging
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
+from functools import partial
 from random import Random
+from typing import NamedTuple
 
-from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import RefusedError, TransientError, explain
 from faucet_tui.core.text import counted
-from faucet_tui.data.source import Position
-from faucet_tui.engine.assignment import Ownership
-from faucet_tui.engine.board import Board, Budget
-from faucet_tui.engine.commits import Committing
-from faucet_tui.engine.dead_letters import DeadLettering
-from faucet_tui.engine.flushing import Flushing, Lanes
-from faucet_tui.engine.jobs import Ends, Job, Result
+from faucet_tui.data.sink import Opening
+from faucet_tui.data.source import Feed, Position
+from faucet_tui.engine.assignment import Assignments
+from faucet_tui.engine.commits import CommitStage
+from faucet_tui.engine.dead_letters import DeadLetterStage
+from faucet_tui.engine.declaration import Declaration
+from faucet_tui.engine.flushing import FlushStage, Lanes
+from faucet_tui.engine.jobs import Endpoints, Job, Result
 from faucet_tui.engine.partition import Partition
 from faucet_tui.engine.payload import Preparer
-from faucet_tui.engine.reading import Preparing, Reading
-from faucet_tui.engine.retry import RetryPolicy, Trouble
+from faucet_tui.engine.reading import PrepareStage, ReadStage
+from faucet_tui.engine.registry import Budget, PartitionRegistry
+from faucet_tui.engine.retry import Failure, RetryPolicy
 from faucet_tui.engine.sequence import FileSequence
-from faucet_tui.engine.writing import Writing
+from faucet_tui.engine.settings import Settings
+from faucet_tui.engine.writing import WriteStage
 from faucet_tui.transforms.chain import Transform
 
 log = logging.getLogger(__name__)
@@ -37,37 +41,44 @@ _LAST_COMMIT_GRACE = 10.0
 _LAST_COMMIT_RETRY = 1.0
 
 
-class Steps:
-    def __init__(self, what: str, calls: Iterable[Callable[[], object]], retry: RetryPolicy) -> None:
-        self._what = what
-        self._calls = deque(calls)
+class Step(NamedTuple):
+    activity: str
+    """What the log calls it when it is retried."""
+    call: Callable[[], object]
+
+
+class StepSequence:
+    """Runs the steps that open or finish a run, one at a time, and retries each after a transient error."""
+
+    def __init__(self, steps: Iterable[Step], retry: RetryPolicy) -> None:
+        self._steps = deque(steps)
         self._retry = retry
         self.running = False
-        self.trouble: Trouble | None = None
+        self.failure: Failure | None = None
         self.error: BaseException | None = None
         """What ended the steps early."""
 
     @property
     def done(self) -> bool:
-        return not self._calls
+        return not self._steps
 
     def jobs(self, now: float) -> Iterator[Job]:
-        due = self.trouble is None or (self.trouble.retry_at is not None and self.trouble.retry_at <= now)
-        if self._calls and due and not self.running:
+        due = self.failure is None or (self.failure.retry_at is not None and self.failure.retry_at <= now)
+        if self._steps and due and not self.running:
             self.running = True
-            yield Job(None, self._calls[0], self._returned)
+            yield Job(None, self._steps[0].call, self._returned)
 
     def _returned(self, result: Result, now: float) -> None:
         self.running = False
         if result.error is None:
-            self._calls.popleft()
-            self.trouble = None
+            self._steps.popleft()
+            self.failure = None
             return
-        self.trouble = self._retry.after(self.trouble, result.error, now)
-        if self.trouble.retry_at is None:
+        self.failure = self._retry.after(self.failure, result.error, now)
+        if self.failure.retry_at is None:
             self.error = result.error
         else:
-            self.trouble.log_retry(self._what)
+            self.failure.log_retry(self._steps[0].activity)
 
 
 class Phase(Enum):
@@ -82,49 +93,66 @@ class Phase(Enum):
 class Flow:
     def __init__(
         self,
-        pipeline: Pipeline,
-        ends: Ends,
+        settings: Settings,
+        endpoints: Endpoints,
         transform: Transform,
-        opening: Collection[Callable[[], object]],
+        feed: Feed,
         saved: Mapping[str, Position],
         random: Random,
         now: float,
     ) -> None:
-        self.pipeline = pipeline
-        self.ends = ends
-        ceiling, replacing = pipeline.checkpoint.max_pending_batches, pipeline.replacing
-        self._retry = retry = RetryPolicy(pipeline.retry, random)
-        self.lanes = lanes = Lanes(ends.sink.writers)
-        self.board = board = Board(Budget(pipeline.backpressure.max_inflight_bytes, lanes.count), now)
-        in_order = ends.source.in_order and not pipeline.source.endless
+        self.settings = settings
+        self.endpoints = endpoints
+        ceiling, replacing = settings.checkpoint.max_pending_batches, settings.replacing
+        self._retry = retry = RetryPolicy(settings.retry, random)
+        self.lanes = lanes = Lanes(endpoints.sink.writers)
+        self.registry = registry = PartitionRegistry(
+            Budget(settings.backpressure.max_inflight_bytes, lanes.count), now
+        )
+        in_order = endpoints.source.in_order and not settings.endless
         self.sequence = sequence = (
-            FileSequence(board, ends.source, self._start_over, endless=pipeline.source.endless)
-            if ends.source.sequential and pipeline.sink.idempotent
+            FileSequence(registry, endpoints.source, self._start_over, endless=settings.endless)
+            if endpoints.source.sequential and settings.idempotent
             else None
         )
-        self.flushing = Flushing(board, ends, retry, lanes, self.fail, ceiling=ceiling, replacing=replacing)
-        self.letters = letters = DeadLettering(
-            pipeline, ends.dead_letters, board, retry, self.flushing, self.fail
+        self.flushing = FlushStage(
+            registry, endpoints, retry, lanes, self.fail, ceiling=ceiling, replacing=replacing
         )
-        preparer = Preparer(transform, ends.sink.prepare, sifts=pipeline.dlq is not None)
-        self.preparing = Preparing(
-            board, preparer, retry, letters, "transform" if pipeline.transforms else "write"
+        self.dead_letters = dead_letters = DeadLetterStage(
+            settings, endpoints.dead_letters, registry, retry, self.flushing, self.fail
         )
-        self.reading = Reading(
-            board, ends, retry, self.preparing, ceiling=ceiling, in_order=in_order, sequence=sequence
+        self._declaration = Declaration(endpoints, transform)
+        preparer = Preparer(transform, endpoints.sink.prepare, has_dlq=endpoints.dead_letters is not None)
+        self.preparing = PrepareStage(
+            registry,
+            preparer,
+            retry,
+            dead_letters,
+            self._declaration,
+            "transform" if settings.has_transforms else "write",
         )
-        self.writing = Writing(
-            pipeline, board, ends, retry, lanes, letters, sequence, f"{random.getrandbits(96):024x}"
+        self.reading = ReadStage(
+            registry, endpoints, retry, self.preparing, ceiling=ceiling, in_order=in_order, sequence=sequence
         )
-        self.committing = Committing(board, ends, keeps_none=replacing or pipeline.trial)
-        self.ownership = Ownership(
-            board,
+        self.writing = WriteStage(
+            settings,
+            registry,
+            endpoints,
+            retry,
+            lanes,
+            dead_letters,
+            sequence,
+            f"{random.getrandbits(96):024x}",
+        )
+        self.committing = CommitStage(registry, endpoints, disabled=replacing or settings.trial)
+        self.assignments = Assignments(
+            registry,
             self.reading,
             saved,
-            pipeline.checkpoint.drain_timeout,
+            settings.checkpoint.drain_timeout,
             rewinds_together=sequence is not None,
         )
-        self.steps = Steps("connecting", opening, retry)
+        self.steps = StepSequence(self._opening_steps(feed), retry)
 
         self.phase = Phase.OPENING
         self.deadline: float | None = None
@@ -133,7 +161,7 @@ class Flow:
         self.remedies: tuple[str, ...] = ()
         self.abandoned = 0
         self.source_notice: str | None = None
-        self._commit_at = now + pipeline.checkpoint.interval
+        self._commit_at = now + settings.checkpoint.interval
         self._commit_due = False
         self._give_up_at = now
         self._refresh_at: float | None = now
@@ -143,7 +171,7 @@ class Flow:
         if self.phase is Phase.OPENING:
             self.phase = Phase.ENDED
         elif self.phase is not Phase.ENDED and self.deadline is None:
-            self.deadline = now + self.pipeline.checkpoint.drain_timeout
+            self.deadline = now + self.settings.checkpoint.drain_timeout
             if self.phase is Phase.FLOWING:
                 self.phase = Phase.DRAINING
                 self.reading.stopped = True
@@ -160,7 +188,7 @@ class Flow:
         phase = None
         while phase is not self.phase:
             phase = self.phase
-            self.ownership.settle(now, flowing=phase in (Phase.FLOWING, Phase.DRAINING))
+            self.assignments.settle(now, flowing=phase in (Phase.FLOWING, Phase.DRAINING))
             if phase in (Phase.OPENING, Phase.PUBLISHING):
                 jobs += self._take_steps(now)
             elif phase in (Phase.FLOWING, Phase.DRAINING):
@@ -171,7 +199,25 @@ class Flow:
         return jobs
 
     def _start_over(self, partition: Partition, now: float) -> None:
-        self.ownership.rewind(partition, None, now)
+        self.assignments.rewind(partition, None, now)
+
+    def _opening_steps(self, feed: Feed) -> Iterator[Step]:
+        source, dead_letters = self.endpoints.source, self.endpoints.dead_letters
+        if self.settings.restart:
+            yield Step("connecting", source.restart)
+        yield Step("connecting", partial(source.open, feed))
+        # This comes before the sink is opened, so that transforms which cannot work leave no trace in it.
+        yield Step("checking the transforms", self._declaration.derive_schema)
+        yield Step("connecting", self._open_sink)
+        if dead_letters:
+            yield Step("connecting", partial(dead_letters.open, Opening()))
+        yield Step("preparing the destination", self._declaration.declare_if_complete)
+
+    def _open_sink(self) -> None:
+        settings, endpoints = self.settings, self.endpoints
+        may_create = settings.may_create and (settings.restart or not endpoints.source.resumed)
+        has_dlq = endpoints.dead_letters is not None
+        endpoints.sink.open(Opening(settings.replacing, may_create, has_dlq, settings.drift))
 
     def _take_steps(self, now: float) -> Iterator[Job]:
         if self.steps.error:
@@ -192,18 +238,18 @@ class Flow:
     def _move_batches(self, now: float) -> Iterator[Job]:
         if self.committing.error:
             # A long interval must not use up the time that the store has to recover.
-            self._commit_at = min(self._commit_at, now + self.pipeline.checkpoint.stalled_fail_after / 4)
+            self._commit_at = min(self._commit_at, now + self.settings.checkpoint.stalled_fail_after / 4)
         if now >= self._commit_at:
-            self._commit_at, self._commit_due = now + self.pipeline.checkpoint.interval, True
+            self._commit_at, self._commit_due = now + self.settings.checkpoint.interval, True
             self.flushing.want()
         if self.sequence and self.sequence.rewound:
             self.sequence.rewound = not self.committing.settled
             self._commit_due |= not self.committing.error
-        self.reading.take_turns()
+        self.reading.advance_sequence()
         yield from self.flushing.jobs(now, more_coming=self._more_coming())
         yield from self.preparing.jobs()
         yield from self.writing.jobs(now)
-        yield from self.letters.jobs(now)
+        yield from self.dead_letters.jobs(now)
         yield from self.reading.jobs(now)
         if self._commit_due and not self.committing.running:
             # What is safe goes now, even if the flush hangs; what the flush adds goes right after it.
@@ -211,12 +257,12 @@ class Flow:
             yield from self.committing.jobs(now)
         if self._refresh_at is not None and now >= self._refresh_at:
             self._refresh_at = None
-            yield Job(None, self.ends.source.refresh, self._refreshed)
+            yield Job(None, self.endpoints.source.refresh, self._refreshed)
 
     def _more_coming(self) -> bool:
-        if self.reading.stopped or not self.ownership.all_assigned:
+        if self.reading.stopped or not self.assignments.all_assigned:
             return not self.reading.stopped
-        return any(not (one.ended or one.failed or one.paused) for one in reversed(self.board.unfinished))
+        return any(not (one.ended or one.failed or one.paused) for one in reversed(self.registry.unfinished))
 
     def _refreshed(self, result: Result, now: float) -> None:
         self._refresh_at = now + _REFRESH_EVERY
@@ -229,51 +275,53 @@ class Flow:
             self.fail(self.source_notice, now)
 
     def _review(self, now: float) -> None:
-        board, limit = self.board, self.pipeline.checkpoint.stalled_fail_after
+        registry, limit = self.registry, self.settings.checkpoint.stalled_fail_after
         if self.phase is Phase.DRAINING:
             if (
-                not board.moving
+                not registry.moving
                 or self.flushing.broken
                 or (self.deadline is not None and now >= self.deadline)
             ):
                 self._begin_last_commit(now)
-        elif self.ownership.all_done:
+        elif self.assignments.all_done:
             self._begin_last_commit(now)
         elif self.writing.rows_left == 0:
             self.stop(now)
-        elif board.hopeless:
-            self.fail(board.hopeless.message, now)
-        elif board.stalled and self._stall_is_fatal(now):
+        elif registry.fatal:
+            self.fail(registry.fatal.message, now)
+        elif registry.stalled and self._stall_is_fatal(now):
             self.fail(self._describe_stall(), now)
-        elif self.committing.hopeless:
+        elif self.committing.fatal:
             self.fail(f"cannot commit: {self.committing.error}", now)
         elif self.committing.waiting_since is not None and now - self.committing.waiting_since > limit:
             cause = self.committing.error or "the store does not answer"
             self.fail(f"watermarks could not be committed for {format_duration(limit)}: {cause}", now)
 
     def _stall_is_fatal(self, now: float) -> bool:
-        board = self.board
+        registry = self.registry
         if (
-            self.ownership.all_assigned
-            and not self.pipeline.source.endless
-            and (len(board.stalled) == len(board.unfinished) or (self.sequence and self.sequence.stalled))
+            self.assignments.all_assigned
+            and not self.settings.endless
+            and (
+                len(registry.stalled) == len(registry.unfinished) or (self.sequence and self.sequence.stalled)
+            )
         ):
             return True
-        since = next(iter(board.stalled)).tracker.stalled_since
-        return since is not None and now - since >= self.pipeline.checkpoint.stalled_fail_after
+        since = next(iter(registry.stalled)).tracker.stalled_since
+        return since is not None and now - since >= self.settings.checkpoint.stalled_fail_after
 
     def _describe_stall(self) -> str:
-        partition, others = next(iter(self.board.stalled)), len(self.board.stalled) - 1
+        partition, others = next(iter(self.registry.stalled)), len(self.registry.stalled) - 1
         failed, watermark = partition.first_failed, partition.tracker.watermark
-        place = "its start" if watermark is None else self.ends.source.label(watermark)
-        cause = failed.trouble.message if failed and failed.trouble else ""
+        place = "its start" if watermark is None else self.endpoints.source.label(watermark)
+        cause = failed.failure.message if failed and failed.failure else ""
         more = f" ({counted(others, 'other partition')} stalled too)" if others else ""
         return f"partition {partition.id} stalled at {place}: {cause}{more}"
 
     def _begin_last_commit(self, now: float) -> None:
         # What was only read ahead of its file's turn was never due to be written.
         self.abandoned = sum(
-            one.tracker.undelivered - (len(one.queue) if one.held else 0) for one in self.board.unfinished
+            one.tracker.undelivered - (len(one.queue) if one.held else 0) for one in self.registry.unfinished
         )
         self.phase, self.reading.stopped = Phase.LAST_COMMIT, True
         self._commit_at, self._give_up_at = now, now + _LAST_COMMIT_GRACE
@@ -281,12 +329,12 @@ class Flow:
     def _commit_last(self, now: float) -> Iterator[Job]:
         if self.committing.settled:
             enough = self.writing.rows_left == 0 and not self.abandoned
-            if self.ownership.all_done or enough:
-                self.error = self.error or self.letters.rejections.fault()
-            whole = (self.ownership.all_done or enough) and not self.error
-            self.steps = Steps("finishing", self._finishing_calls(), self._retry)
+            if self.assignments.all_done or enough:
+                self.error = self.error or self.dead_letters.rejections.fault()
+            whole = (self.assignments.all_done or enough) and not self.error
+            self.steps = StepSequence(self._finishing_steps(), self._retry)
             self.phase = Phase.PUBLISHING if whole else Phase.ENDED
-        elif now >= self._give_up_at or self.committing.hopeless:
+        elif now >= self._give_up_at or self.committing.fatal:
             cause = self.committing.error or "the store does not answer"
             self.error = self.error or f"the last commit failed, so the next run repeats some rows: {cause}"
             self.phase = Phase.ENDED
@@ -294,8 +342,10 @@ class Flow:
             self._commit_at = now + _LAST_COMMIT_RETRY
             yield from self.committing.jobs(now)
 
-    def _finishing_calls(self) -> list[Callable[[], object]]:
-        if self.pipeline.replacing:
-            return [self.ends.sink.publish]
-        starts_over_next_time = self.committing.stores and not self.pipeline.source.continues
-        return [self.ends.positions.clear] if self.ends.positions and starts_over_next_time else []
+    def _finishing_steps(self) -> Iterator[Step]:
+        if not self.registry.written.total:
+            yield Step("preparing the destination", self._declaration.declare_best_known)
+        if self.settings.replacing:
+            yield Step("finishing", self.endpoints.sink.publish)
+        elif self.endpoints.positions and self.committing.stores and not self.settings.continues:
+            yield Step("finishing", self.endpoints.positions.clear)

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from faucet_tui.core.durations import format_duration
-from faucet_tui.engine.board import Board
-from faucet_tui.engine.jobs import Ends, Job, Result
-from faucet_tui.engine.partition import Partition, Pending
-from faucet_tui.engine.retry import PATIENCE, RetryPolicy, Trouble
+from faucet_tui.engine.jobs import Endpoints, Job, Result
+from faucet_tui.engine.partition import Partition, PendingBatch
+from faucet_tui.engine.registry import PartitionRegistry
+from faucet_tui.engine.retry import RETRY_WINDOW, Failure, RetryPolicy
 
-DEADLINE = 60.0
+WRITE_TIMEOUT = 60.0
 """Seconds that a write or flush may take before it is interrupted."""
 
 
@@ -25,18 +25,18 @@ class Lanes:
     def take(self) -> int:
         return self.free.pop()
 
-    def give_back(self, lane: int) -> None:
+    def release(self, lane: int) -> None:
         self.free.append(lane)
 
 
 # Written batches become durable: at once, or when a sink that buffers is flushed (rules 1 and 3).
 
 
-class Flushing:
+class FlushStage:
     def __init__(
         self,
-        board: Board,
-        ends: Ends,
+        registry: PartitionRegistry,
+        endpoints: Endpoints,
         retry: RetryPolicy,
         lanes: Lanes,
         fail: Callable[[str, float], None],
@@ -44,25 +44,25 @@ class Flushing:
         ceiling: int,
         replacing: bool,
     ) -> None:
-        self._board = board
-        self._sink = ends.sink
+        self._registry = registry
+        self._sink = endpoints.sink
         self._retry = retry
         self._lanes = lanes
         self._fail = fail
         self._ceiling = ceiling
         # Staged output is made durable as a whole, when it is published.
-        self._buffered = ends.sink.buffered and not replacing
-        self._unflushed: list[Pending] = []
+        self._buffered = endpoints.sink.buffered and not replacing
+        self._unflushed: list[PendingBatch] = []
         self._wanted = False
         self._running: tuple[int, float] | None = None
         self._interrupted = False
-        self.trouble: Trouble | None = None
-        board.watchers.append(self._notice)
+        self.failure: Failure | None = None
+        registry.listeners.append(self._on_change)
 
     @property
     def broken(self) -> bool:
         """After a failed flush, a later one that succeeds proves nothing of the earlier writes."""
-        return self.trouble is not None and self.trouble.retry_at is None
+        return self.failure is not None and self.failure.retry_at is None
 
     @property
     def awaited(self) -> bool:
@@ -71,20 +71,20 @@ class Flushing:
     def want(self) -> None:
         self._wanted = bool(self._unflushed)
 
-    def _notice(self, partition: Partition) -> None:
+    def _on_change(self, partition: Partition) -> None:
         """Flush early where the buffer holds a partition at its ceiling, or delays its stall or leaving."""
         if partition.unflushed and (
-            partition.tracker.pending >= self._ceiling or partition.failed or partition.leaving
+            partition.tracker.pending >= self._ceiling or partition.failed or partition.releasing
         ):
             self.want()
 
-    def written(self, pending: Pending, now: float) -> None:
+    def written(self, pending: PendingBatch, now: float) -> None:
         buffered = self._buffered and pending.reached_sink
         if buffered:
             self._unflushed.append(pending)
-        self._board.mark_written(pending, now)
+        self._registry.mark_written(pending, now)
         if not buffered:
-            self._board.mark_durable(pending, now)
+            self._registry.mark_durable(pending, now)
 
     def jobs(self, now: float, *, more_coming: bool) -> Iterator[Job]:
         if self._running:
@@ -96,39 +96,39 @@ class Flushing:
             yield Job(None, self._flush, partial(self._flushed, covered, self._running[0]))
 
     def _due(self, now: float, more_coming: bool) -> bool:
-        if self.trouble:
-            return self.trouble.retry_at is not None and self.trouble.retry_at <= now
-        if self._wanted or self._board.budget.held_up_by_sink:
+        if self.failure:
+            return self.failure.retry_at is not None and self.failure.retry_at <= now
+        if self._wanted or self._registry.budget.blocked_by_sink:
             return True
         if not self._unflushed:
             return False
         return not more_coming and not any(
-            one.writes or one.lettering or one.next_to_write for one in self._board.moving
+            one.writes or one.awaiting_dlq or one.next_to_write for one in self._registry.moving
         )
 
     def _watch(self, lane: int, since: float, now: float) -> Iterator[Job]:
-        if now - since >= DEADLINE and not self._interrupted:
+        if now - since >= WRITE_TIMEOUT and not self._interrupted:
             self._interrupted = True
             yield Job(None, partial(self._sink.interrupt, lane))
-        if now - since >= DEADLINE + PATIENCE:
+        if now - since >= WRITE_TIMEOUT + RETRY_WINDOW:
             self._fail(f"the sink has not answered a flush for {format_duration(now - since)}", now)
 
     def _flush(self) -> int:
         self._sink.flush()
         return self._sink.held_bytes
 
-    def _flushed(self, covered: list[Pending], lane: int, result: Result, now: float) -> None:
+    def _flushed(self, covered: list[PendingBatch], lane: int, result: Result, now: float) -> None:
         self._running = None
-        self._lanes.give_back(lane)
+        self._lanes.release(lane)
         if result.error is None:
-            self.trouble = None
-            self._board.budget.sink_bytes = result.value
+            self.failure = None
+            self._registry.budget.sink_bytes = result.value
             for pending in covered:
-                self._board.mark_durable(pending, now)
+                self._registry.mark_durable(pending, now)
             return
         self._unflushed[:0] = covered
-        self.trouble = self._retry.after(self.trouble, result.error, now)
+        self.failure = self._retry.after(self.failure, result.error, now)
         if self.broken:
-            self._fail(f"the sink could not make its writes durable: {self.trouble.message}", now)
+            self._fail(f"the sink could not make its writes durable: {self.failure.message}", now)
         else:
-            self.trouble.log_retry("a flush")
+            self.failure.log_retry("a flush")

@@ -35,7 +35,7 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True)
-class Ends:
+class Endpoints:
     """The systems at the ends of a pipeline."""
 
     source: Source
@@ -57,8 +57,8 @@ class Ends:
         return polled
 
     def close_reader(self, partition: Partition) -> None:
-        reader = partition.reader or partition.spent_reader
-        partition.reader = partition.spent_reader = None
+        reader = partition.reader or partition.stale_reader
+        partition.reader = partition.stale_reader = None
         if reader is not None:
             # Whatever it read is already in hand, so a failure to close loses nothing.
             with suppress(Exception):

@@ -9,14 +9,14 @@ from faucet_tui.data.batch import Batch
 from faucet_tui.data.dead_letters import Reason, Rejected
 from faucet_tui.data.source import Position, Reader
 from faucet_tui.engine.payload import Part
-from faucet_tui.engine.retry import Trouble
+from faucet_tui.engine.retry import Failure
 from faucet_tui.engine.tracker import Tracker
 
-_SPAN = 3.0
-_GRAIN = 0.1
+_RATE_WINDOW = 3.0
+_RATE_RESOLUTION = 0.1
 
 
-class Meter:
+class RateMeter:
     __slots__ = ("_marks", "total")
 
     def __init__(self, now: float) -> None:
@@ -24,20 +24,20 @@ class Meter:
         self._marks: deque[tuple[float, int]] = deque([(now, 0)])
 
     def add(self, count: int, now: float) -> None:
-        if now - self._marks[-1][0] >= _GRAIN:
+        if now - self._marks[-1][0] >= _RATE_RESOLUTION:
             self._marks.append((now, self.total))
-            while len(self._marks) > 1 and self._marks[1][0] <= now - _SPAN:
+            while len(self._marks) > 1 and self._marks[1][0] <= now - _RATE_WINDOW:
                 self._marks.popleft()
         self.total += count
 
     def rate(self, now: float) -> float:
         """Per second, over the last few seconds."""
-        before = next((total for at, total in self._marks if at >= now - _SPAN), self.total)
-        return (self.total - before) / max(min(_SPAN, now - self._marks[0][0]), _GRAIN)
+        before = next((total for at, total in self._marks if at >= now - _RATE_WINDOW), self.total)
+        return (self.total - before) / max(min(_RATE_WINDOW, now - self._marks[0][0]), _RATE_RESOLUTION)
 
 
 @dataclass(eq=False, slots=True)
-class Pending:
+class PendingBatch:
     """One poll's batch, from its reading until it is durable."""
 
     partition: "Partition"
@@ -55,11 +55,11 @@ class Pending:
     """What the dead-letter queue is yet to get."""
     reached_sink: bool = False
     written: bool = False
-    sifting: bool = False
+    bisecting: bool = False
     """The sink refuses some record of it, so its parts go one at a time, and are halved."""
-    alone: bool = False
+    isolated: bool = False
     """It was part of a write that failed for good, so it shares no other (rule 4)."""
-    trouble: Trouble | None = None
+    failure: Failure | None = None
     stage: Stage = "write"
 
     @property
@@ -68,7 +68,7 @@ class Pending:
 
     @property
     def next_parts(self) -> list[Part]:
-        return self.parts[:1] if self.sifting else self.parts
+        return self.parts[:1] if self.bisecting else self.parts
 
     def reject(self, parts: int, reason: Reason, message: str) -> None:
         """Its first `parts` go to the dead-letter queue instead."""
@@ -78,7 +78,7 @@ class Pending:
         del self.parts[:parts]
 
 
-class Load(NamedTuple):
+class Backlog(NamedTuple):
     """What a partition holds that is not yet written."""
 
     batches: int = 0
@@ -93,12 +93,12 @@ class Partition:
 
     id: str
     tracker: Tracker
-    written: Meter
+    written: RateMeter
     committed: Position | None
     read_to: Position | None
     reader: Reader | None = None
 
-    spent_reader: Reader | None = None
+    stale_reader: Reader | None = None
     """From before a rewind, to be closed before another is opened."""
 
     paused: bool = False
@@ -107,33 +107,33 @@ class Partition:
     started: bool = False
     ended: bool = False
     """No more will be read."""
-    leaving: bool = False
+    releasing: bool = False
     """Being revoked or rewound."""
     idle_polls: int = 0
-    read_trouble: Trouble | None = None
+    read_failure: Failure | None = None
 
-    pending: deque[Pending] = field(default_factory=deque)
-    queue: deque[Pending] = field(default_factory=deque)
+    pending: deque[PendingBatch] = field(default_factory=deque)
+    queue: deque[PendingBatch] = field(default_factory=deque)
     """Batches waiting for a writer, oldest first."""
     writes: int = 0
     """Writes that hold its batches, running or waiting to be retried."""
     slow_writes: int = 0
-    lettering: int = 0
+    awaiting_dlq: int = 0
     """Batches that wait only for their dead letters to be written."""
-    retrying: list[Pending] = field(default_factory=list)
-    failed: list[Pending] = field(default_factory=list)
+    retrying: list[PendingBatch] = field(default_factory=list)
+    failed: list[PendingBatch] = field(default_factory=list)
     unwritten: int = 0
     unwritten_bytes: int = 0
     unflushed: int = 0
-    counted: Load = field(default_factory=Load)
+    counted: Backlog = field(default_factory=Backlog)
     """Its part of the budget's totals."""
 
     @property
-    def first_failed(self) -> Pending | None:
+    def first_failed(self) -> PendingBatch | None:
         return min(self.failed, key=lambda pending: pending.ticket, default=None)
 
     @property
-    def next_to_write(self) -> Pending | None:
+    def next_to_write(self) -> PendingBatch | None:
         """Later batches wait behind a failed one (rule 8): written now, they would only be written again."""
         failed = self.first_failed
         if self.held or not self.queue or (failed and failed.ticket < self.queue[0].ticket):
@@ -141,17 +141,17 @@ class Partition:
         return self.queue[0]
 
     @property
-    def load(self) -> Load:
+    def backlog(self) -> Backlog:
         if self.tracker.fenced:
-            return Load()
+            return Backlog()
         blocked = bool(self.failed or self.retrying or self.slow_writes)
-        return Load(self.unwritten, self.unwritten_bytes, blocked, bool(self.retrying))
+        return Backlog(self.unwritten, self.unwritten_bytes, blocked, bool(self.retrying))
 
     @property
     def moving(self) -> bool:
         """Whether its watermark may yet advance without another poll."""
-        return bool(self.next_to_write or self.writes or self.lettering or self.unflushed)
+        return bool(self.next_to_write or self.writes or self.awaiting_dlq or self.unflushed)
 
     @property
     def done(self) -> bool:
-        return self.ended and not self.tracker.pending and not self.leaving
+        return self.ended and not self.tracker.pending and not self.releasing

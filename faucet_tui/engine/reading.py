@@ -13,28 +13,36 @@ from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted
 from faucet_tui.data.dead_letters import Rejected
 from faucet_tui.data.source import NoData, Poll
-from faucet_tui.engine.board import Board, Ordered
-from faucet_tui.engine.dead_letters import DeadLettering
-from faucet_tui.engine.jobs import Ends, Job, Result
-from faucet_tui.engine.partition import Partition, Pending
+from faucet_tui.engine.dead_letters import DeadLetterStage
+from faucet_tui.engine.declaration import Declaration
+from faucet_tui.engine.jobs import Endpoints, Job, Result
+from faucet_tui.engine.partition import Partition, PendingBatch
 from faucet_tui.engine.payload import Preparer
+from faucet_tui.engine.registry import PartitionRegistry, PartitionSet
 from faucet_tui.engine.retry import RetryPolicy
 from faucet_tui.engine.sequence import FileSequence
 
-_FIRST_IDLE_WAIT = 0.01
-_LONGEST_IDLE_WAIT = 0.1
+_MIN_IDLE_WAIT = 0.01
+_MAX_IDLE_WAIT = 0.1
 _IDLE_POLLS_A_SECOND = 1000
 """Over all partitions: with thousands idle, each waits longer."""
 
 
-class Preparing:
+class PrepareStage:
     def __init__(
-        self, board: Board, preparer: Preparer, retry: RetryPolicy, letters: DeadLettering, stage: Stage
+        self,
+        registry: PartitionRegistry,
+        preparer: Preparer,
+        retry: RetryPolicy,
+        dead_letters: DeadLetterStage,
+        declaration: Declaration,
+        stage: Stage,
     ) -> None:
-        self._board = board
+        self._registry = registry
         self._preparer = preparer
         self._retry = retry
-        self._letters = letters
+        self._dead_letters = dead_letters
+        self._declaration = declaration
         self._stage = stage
         self._jobs: deque[Job] = deque()
 
@@ -43,85 +51,88 @@ class Preparing:
             yield self._jobs.popleft()
 
     def admit(self, partition: Partition, poll: Poll, now: float) -> None:
-        pending = self._board.add_batch(partition, poll.batch, poll.position, now)
-        if poll.bad and not self._preparer.sifts:
+        pending = self._registry.add_batch(partition, poll.batch, poll.position, now)
+        if poll.bad and not self._preparer.has_dlq:
             first, others = poll.bad[0], len(poll.bad) - 1
             more = f" (and {counted(others, 'more bad record')} in this batch)" if others else ""
             error = RecordError(f"{first.place}: {first.reason}{more}", first.text)
-            self._board.mark_failed(pending, "read", self._retry.after(None, error, now), now)
+            self._registry.mark_failed(pending, "read", self._retry.after(None, error, now), now)
             return
         for bad in poll.bad:
             pending.rejected.append(Rejected(bad.text, "text", "decode", scrub(f"{bad.place}: {bad.reason}")))
         self.start(pending, now)
 
-    def start(self, pending: Pending, now: float) -> None:
+    def start(self, pending: PendingBatch, now: float) -> None:
         if pending.batch is None or not pending.batch.rows:
-            self._letters.conclude(pending, now)
+            if pending.batch is not None:
+                self._declaration.note_unwritten(pending.order, pending.batch.declared)
+            self._dead_letters.conclude(pending, now)
         else:
-            self._board.enqueue(pending)
+            self._registry.enqueue(pending)
             self._jobs.append(
                 Job("transform", partial(self._preparer, pending.batch), partial(self._prepared, pending))
             )
 
-    def _prepared(self, pending: Pending, result: Result, now: float) -> None:
+    def _prepared(self, pending: PendingBatch, result: Result, now: float) -> None:
         if pending.partition.tracker.fenced:
             return
         if result.error is not None:
             pending.partition.queue.remove(pending)
-            trouble = replace(self._retry.after(None, result.error, now), retry_at=None)
-            self._board.mark_failed(pending, self._stage, trouble, now)
+            failure = replace(self._retry.after(None, result.error, now), retry_at=None)
+            self._registry.mark_failed(pending, self._stage, failure, now)
             return
         pending.batch, pending.parts = None, result.value.parts
         pending.rejected += result.value.rejected
         if not pending.parts:
+            self._declaration.note_unwritten(pending.order, result.value.schema)
             pending.partition.queue.remove(pending)
-            self._letters.conclude(pending, now)
+            self._dead_letters.conclude(pending, now)
 
 
 # The poll loop: which partition is read next, and what becomes of what it gives (rules 2 and 3).
 
 
-class Reading:
+class ReadStage:
     """A partition that may have more is in one place: ready, being polled, asleep or parked."""
 
     def __init__(
         self,
-        board: Board,
-        ends: Ends,
+        registry: PartitionRegistry,
+        endpoints: Endpoints,
         retry: RetryPolicy,
-        preparing: Preparing,
+        preparing: PrepareStage,
         *,
         ceiling: int,
         in_order: bool,
         sequence: FileSequence | None,
     ) -> None:
-        self._board = board
-        self._ends = ends
+        self._registry = registry
+        self._endpoints = endpoints
         self._retry = retry
         self._preparing = preparing
         self._ceiling = ceiling
         self._in_order = in_order
         self._sequence = sequence
         self._ready: deque[Partition] = deque()
-        self.polling: Ordered = {}
-        self._woken: Ordered = {}
+        self.polling: PartitionSet = {}
+        self._woken: PartitionSet = {}
         self._asleep: dict[Partition, int] = {}
         self._alarms: list[tuple[float, int, Partition]] = []
         self._alarm_numbers = itertools.count()
-        self._parked: Ordered = {}
+        self._parked: PartitionSet = {}
         """Skipped for a limit of their own, until something about them changes."""
         self._jobs: list[Job] = []
         self.stopped = False
-        board.watchers.append(self._unpark)
+        registry.listeners.append(self._unpark)
 
     def add(self, partition: Partition) -> None:
         self._ready.append(partition)
 
     def drop(self, partition: Partition) -> None:
         if partition not in self.polling:
-            self._jobs.append(Job(None, partial(self._ends.close_reader, partition)))
+            self._jobs.append(Job(None, partial(self._endpoints.close_reader, partition)))
 
-    def take_turns(self) -> None:
+    def advance_sequence(self) -> None:
         """Let in the files whose turn has come."""
         for partition in self._sequence.advance() if self._sequence else ():
             self._unpark(partition)
@@ -129,10 +140,10 @@ class Reading:
     def wake(self, partition: Partition) -> None:
         if partition in self.polling:
             self._woken[partition] = None
-        elif not partition.read_trouble:
-            self.hurry(partition)
+        elif not partition.read_failure:
+            self.retry_now(partition)
 
-    def hurry(self, partition: Partition) -> None:
+    def retry_now(self, partition: Partition) -> None:
         """End its sleep, even one before the retry of a read."""
         if self._asleep.pop(partition, None) is not None:
             self._ready.append(partition)
@@ -149,27 +160,29 @@ class Reading:
             self.polling[chosen] = None
             if self._sequence:
                 self._sequence.polling(chosen)
-            yield Job("read", partial(self._ends.poll, chosen, chosen.read_to), partial(self._polled, chosen))
+            yield Job(
+                "read", partial(self._endpoints.poll, chosen, chosen.read_to), partial(self._polled, chosen)
+            )
 
     def _choose(self) -> Partition | None:
-        budget = self._board.budget
-        while self._ready and len(self.polling) < self._ends.source.readers:
+        budget = self._registry.budget
+        while self._ready and len(self.polling) < self._endpoints.source.readers:
             partition = self._ready[0]
             blocked = partition.counted.blocked
-            if partition.leaving:
+            if partition.releasing:
                 self._ready.popleft()
             elif (
                 partition.paused
                 or (self._sequence and not self._sequence.may_read(partition))
                 or partition.tracker.pending >= self._ceiling
-                or (blocked and not budget.admits_blocked(partition, len(self._board.unfinished)))
+                or (blocked and not budget.admits_blocked(partition, len(self._registry.unfinished)))
             ):
                 self._parked[self._ready.popleft()] = None
             elif blocked or budget.admits_flowing(len(self.polling)):
                 return self._ready.popleft()
             elif self._sequence and (starved := self._sequence.starved) and starved in self._ready:
                 self._ready.remove(starved)
-                if not (starved.paused or starved.leaving or starved.tracker.pending >= self._ceiling):
+                if not (starved.paused or starved.releasing or starved.tracker.pending >= self._ceiling):
                     return starved
                 self._parked[starved] = None
             else:
@@ -197,7 +210,7 @@ class Reading:
         self._woken.pop(partition, None)
         if partition.tracker.fenced:
             self.drop(partition)
-        if partition.leaving or self.stopped:
+        if partition.releasing or self.stopped:
             # Never tracked, so no watermark passes it: the next owner reads it again.
             return
         partition.started = True
@@ -206,10 +219,10 @@ class Reading:
         if result.error is not None:
             self._poll_failed(partition, result.error, now)
             return
-        partition.read_trouble = None
+        partition.read_failure = None
         if result.value is NoData.END:
             partition.ended = True
-            self._board.changed(partition)
+            self._registry.changed(partition)
         elif result.value is NoData.IDLE:
             partition.idle_polls += 1
             self._sleep(partition, now if woken else now + self._idle_wait(partition.idle_polls))
@@ -219,18 +232,18 @@ class Reading:
             self._requeue(partition)
 
     def _idle_wait(self, polls: int) -> float:
-        own = min(_FIRST_IDLE_WAIT * 2.0 ** min(polls, 20), _LONGEST_IDLE_WAIT)
-        return max(own, len(self._board.unfinished) / _IDLE_POLLS_A_SECOND)
+        own = min(_MIN_IDLE_WAIT * 2.0 ** min(polls, 20), _MAX_IDLE_WAIT)
+        return max(own, len(self._registry.unfinished) / _IDLE_POLLS_A_SECOND)
 
     def _poll_failed(self, partition: Partition, error: BaseException, now: float) -> None:
-        trouble = self._retry.after(partition.read_trouble, error, now)
+        failure = self._retry.after(partition.read_failure, error, now)
         # Without a stable order, a new reader could only start over and repeat rows.
-        can_reopen = self._ends.source.resumable or partition.read_to is None
-        if trouble.retry_at is not None and can_reopen:
-            trouble.log_retry(f"a read of {partition.id}")
-            partition.read_trouble = trouble
-            self._sleep(partition, trouble.retry_at)
+        can_reopen = self._endpoints.source.resumable or partition.read_to is None
+        if failure.retry_at is not None and can_reopen:
+            failure.log_retry(f"a read of {partition.id}")
+            partition.read_failure = failure
+            self._sleep(partition, failure.retry_at)
             return
-        partition.read_trouble, partition.ended = None, True
-        pending = self._board.add_batch(partition, None, partition.read_to, now)
-        self._board.mark_failed(pending, "read", replace(trouble, retry_at=None), now)
+        partition.read_failure, partition.ended = None, True
+        pending = self._registry.add_batch(partition, None, partition.read_to, now)
+        self._registry.mark_failed(pending, "read", replace(failure, retry_at=None), now)

@@ -2,29 +2,29 @@
 
 from collections import Counter
 
-from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.core.text import counted
-from faucet_tui.engine.board import Board
-from faucet_tui.engine.partition import Partition, Pending
+from faucet_tui.engine.partition import Partition, PendingBatch
+from faucet_tui.engine.registry import PartitionRegistry
+from faucet_tui.engine.settings import Settings
 
-_FEW = 10
-_MOST_PERCENT = 10
-_LONGEST_STREAK = 100
+_ALWAYS_TOLERATED = 10
+_MAX_PERCENT = 10
+_MAX_STREAK = 100
 
 
 class Rejections:
     """Counts the rejected records of a run. Only a replacing run is ever found at fault."""
 
-    def __init__(self, pipeline: Pipeline, board: Board) -> None:
-        self._board = board
-        self._replacing = pipeline.replacing
-        self._allowed = pipeline.dlq.max_failures_total if pipeline.dlq else None
+    def __init__(self, settings: Settings, registry: PartitionRegistry) -> None:
+        self._registry = registry
+        self._replacing = settings.replacing
+        self._allowed = settings.dlq.max_failures_total
         self._counts: Counter[str] = Counter()
         """By partition, less what an operator chose to skip."""
         self._causes: dict[str, str] = {}
         self._streaks: Counter[str] = Counter()
 
-    def count(self, pending: Pending) -> None:
+    def count(self, pending: PendingBatch) -> None:
         for rejected in pending.rejected:
             self._causes.setdefault(pending.partition.id, rejected.message)
             if rejected.reason != "skipped":
@@ -37,30 +37,34 @@ class Rejections:
         """Count one record that the sink refused. Returns why to give up now, rather than bisect the rest."""
         self._streaks[partition.id] += 1
         streak = self._streaks[partition.id]
-        if self._replacing and streak > max(_LONGEST_STREAK, self._allowed or 0):
-            return _kept(f"{streak:,} consecutive records of {partition.id} were rejected", cause)
+        if self._replacing and streak > max(_MAX_STREAK, self._allowed or 0):
+            return _not_replaced(f"{streak:,} consecutive records of {partition.id} were rejected", cause)
         return None
 
     def fault(self) -> str | None:
         """Why the output must not be published, once everything has been read."""
         if not (self._replacing and self._causes):
             return None
-        written, rejected = self._board.written.total, self._counts.total()
+        written, rejected = self._registry.written.total, self._counts.total()
         if not written:
-            return _kept("every record was rejected", next(iter(self._causes.values())))
+            return _not_replaced("every record was rejected", next(iter(self._causes.values())))
         for id_, count in self._counts.items():
-            partition = self._board.partitions.get(id_)
+            partition = self._registry.partitions.get(id_)
             if count > 1 and partition and not partition.written.total:
-                return _kept(f"all {counted(count, 'record')} of {id_} were rejected", self._causes[id_])
-        if self._allowed is None and rejected > max(_FEW, (written + rejected) * _MOST_PERCENT / 100):
+                return _not_replaced(
+                    f"all {counted(count, 'record')} of {id_} were rejected", self._causes[id_]
+                )
+        if self._allowed is None and rejected > max(
+            _ALWAYS_TOLERATED, (written + rejected) * _MAX_PERCENT / 100
+        ):
             [(worst, _)] = self._counts.most_common(1)
-            return _kept(
+            return _not_replaced(
                 f"{rejected:,} of {written + rejected:,} records were rejected "
-                f"(over {_MOST_PERCENT}%; set dlq.max_failures_total to allow that many)",
+                f"(over {_MAX_PERCENT}%; set dlq.max_failures_total to allow that many)",
                 self._causes[worst],
             )
         return None
 
 
-def _kept(what: str, cause: str) -> str:
+def _not_replaced(what: str, cause: str) -> str:
     return f"{what}, so the output was not replaced: {cause}"

@@ -6,7 +6,7 @@ from faucet_tui.core.text import counted, nearest
 from faucet_tui.data.dead_letters import Rejected
 from faucet_tui.data.source import Position
 from faucet_tui.engine.flow import Flow, Phase
-from faucet_tui.engine.partition import Partition, Pending
+from faucet_tui.engine.partition import Partition, PendingBatch
 
 
 class Repairs:
@@ -18,17 +18,17 @@ class Repairs:
                 "the run is still starting" if flow.phase is Phase.OPENING else "the run is ending"
             )
         self._flow = flow
-        self._board = flow.board
+        self._registry = flow.registry
         self.partition = _find(flow, partition_id)
         self._name = partition_id
 
     def retry(self, now: float) -> str:
         partition = self.partition
         if not partition.failed:
-            if not (partition.retrying or partition.read_trouble):
+            if not (partition.retrying or partition.read_failure):
                 raise FaucetError(f"{self._name} has no failed batch to retry")
-            self._flow.writing.hurry(partition, now)
-            self._flow.reading.hurry(partition)
+            self._flow.writing.retry_now(partition, now)
+            self._flow.reading.retry_now(partition)
             return f"{self._name}: retrying now"
         if self._first_failed().stage == "read":
             if partition.tracker.stalled_since is None:
@@ -36,15 +36,15 @@ class Repairs:
                     f"{self._name} is still writing what it read earlier; try again in a moment"
                 )
             self.check_rewindable()
-            self._flow.ownership.rewind(partition, partition.tracker.watermark, now)
+            self._flow.assignments.rewind(partition, partition.tracker.watermark, now)
             return f"{self._name}: reading the failed batch again"
         for pending in [one for one in partition.failed if one.stage != "read"]:
             if not self._flow.writing.holds(pending):
-                self._revive(pending, now)
+                self._resubmit(pending, now)
         return f"{self._name}: retrying the failed batch"
 
     def skip(self, now: float) -> str:
-        if self._flow.pipeline.dlq is None:
+        if self._flow.endpoints.dead_letters is None:
             raise FaucetError("there is no dead-letter queue, so skipping would lose rows; add pipeline.dlq")
         if not self.partition.failed:
             raise FaucetError(f"{self._name} has no failed batch to skip")
@@ -53,13 +53,13 @@ class Repairs:
             raise FaucetError(
                 f"{self._name} could not be read, so there are no records to set aside; retry it"
             )
-        cause = pending.trouble.message if pending.trouble else ""
+        cause = pending.failure.message if pending.failure else ""
         if pending.batch is not None:
             pending.rejected.append(Rejected(pending.batch, "read", "skipped", cause, 0))
             pending.batch = None
         pending.reject(len(pending.parts), "skipped", cause)
         records = counted(sum(rejected.count for rejected in pending.rejected), "record")
-        self._revive(pending, now)
+        self._resubmit(pending, now)
         return f"{self._name}: sending {records} to the dead-letter queue"
 
     def pause(self, now: float) -> str:
@@ -71,21 +71,21 @@ class Repairs:
     def check_rewindable(self) -> None:
         if not (self.partition.written.total or self.partition.moving):
             return
-        if self._flow.pipeline.replacing:
+        if self._flow.settings.replacing:
             raise FaucetError("this run replaces its output, which would then hold rows twice; run it again")
-        if not self._flow.ends.source.resumable:
+        if not self._flow.endpoints.source.resumable:
             raise FaucetError("this source has no stable order, so it can only start over; run it again")
 
     def rewind(self, position: Position | None, now: float) -> str:
         """`position` is the source's answer to `seek`, so it is not past the watermark."""
         self.check_rewindable()
-        self._flow.ownership.rewind(self.partition, position, now)
-        place = "its start" if position is None else self._flow.ends.source.label(position)
+        self._flow.assignments.rewind(self.partition, position, now)
+        place = "its start" if position is None else self._flow.endpoints.source.label(position)
         later = self._flow.sequence.replay_after(self.partition, now) if self._flow.sequence else 0
         also = f", and {counted(later, 'later file')} to the start" if later else ""
         return f"{self._name}: rewinding to {place}{also}"
 
-    def _first_failed(self) -> Pending:
+    def _first_failed(self) -> PendingBatch:
         pending = self.partition.first_failed
         assert pending
         if self._flow.writing.holds(pending):
@@ -94,27 +94,27 @@ class Repairs:
             )
         return pending
 
-    def _revive(self, pending: Pending, now: float) -> None:
-        self._board.clear_failure(pending, now)
-        pending.trouble = None
+    def _resubmit(self, pending: PendingBatch, now: float) -> None:
+        self._registry.clear_failure(pending, now)
+        pending.failure = None
         if not pending.prepared:
             self._flow.preparing.start(pending, now)
         elif pending.parts:
-            pending.alone = True
-            self._board.enqueue(pending)
+            pending.isolated = True
+            self._registry.enqueue(pending)
         else:
-            self._flow.letters.conclude(pending, now)
+            self._flow.dead_letters.conclude(pending, now)
 
     def _set_paused(self, paused: bool, words: str) -> str:
         if self.partition.paused == paused:
             return f"{self._name} is {'already' if paused else 'not'} paused"
         self.partition.paused = paused
-        self._board.changed(self.partition)
+        self._registry.changed(self.partition)
         return f"{self._name}: {words}"
 
 
 def _find(flow: Flow, shown_id: str) -> Partition:
-    partitions = flow.board.partitions
+    partitions = flow.registry.partitions
     partition = partitions.get(shown_id) or next(
         (one for id_, one in partitions.items() if scrub(id_) == shown_id), None
     )
@@ -122,6 +122,6 @@ def _find(flow: Flow, shown_id: str) -> Partition:
         meant = nearest(shown_id, partitions) if len(partitions) <= 1000 else None
         hint = f"did you mean {meant}?" if meant else "`faucet-tui status` lists them"
         raise FaucetError(f"this run has no partition {shown_id}; {hint}")
-    if partition.leaving:
+    if partition.releasing:
         raise FaucetError(f"{shown_id} is being handed over or rewound; try again in a moment")
     return partition

@@ -18,48 +18,48 @@ from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, shorten
 from faucet_tui.data.source import Position
 from faucet_tui.engine.flow import Flow, Phase
-from faucet_tui.engine.partition import Partition, Pending
-from faucet_tui.engine.retry import Trouble
+from faucet_tui.engine.partition import Partition, PendingBatch
+from faucet_tui.engine.retry import Failure
 
 _RECORD_CHARACTERS = 2000
 _SHOWN_BATCHES = 64
 
 
 def report(flow: Flow, now: float, effort: dict[Stage, StageStats]) -> Progress:
-    board, last_commit = flow.board, flow.committing.last_at
+    registry, last_commit = flow.registry, flow.committing.last_at
     live = flow.phase is not Phase.ENDED
-    pipeline = flow.pipeline
+    settings = flow.settings
     row = RowProgress(
-        id=pipeline.row,
-        source=pipeline.source.type_name,
-        sink=pipeline.sink.type_name,
+        id=settings.row,
+        source=settings.source_type,
+        sink=settings.sink_type,
         state=_run_state(flow),
-        rows_read=board.read.total,
-        rows_written=board.written.total,
-        dead_letters=flow.letters.total,
+        rows_read=registry.read.total,
+        rows_written=registry.written.total,
+        dead_letters=flow.dead_letters.total,
         error=_run_error(flow),
-        rewind_hint=flow.ends.source.rewind_hint
-        if flow.ends.source.resumable and not pipeline.replacing
+        rewind_hint=flow.endpoints.source.rewind_hint
+        if flow.endpoints.source.resumable and not settings.replacing
         else None,
         effort=effort,
     )
-    waiting = [one.tracker.oldest_since for one in board.unfinished if one.unwritten]
+    waiting = [one.tracker.oldest_since for one in registry.unfinished if one.unwritten]
     oldest = min((since for since in waiting if since is not None), default=None)
     return Progress(
         state=_run_state(flow),
         error=_run_error(flow),
-        rows_read=board.read.total,
-        rows_written=board.written.total,
-        dead_letters=flow.letters.total,
-        read_rate=board.read.rate(now) if live else None,
-        write_rate=board.written.rate(now) if live else None,
-        partitions=[_partition(flow, partition, now) for partition in board.partitions.values()],
+        rows_read=registry.read.total,
+        rows_written=registry.written.total,
+        dead_letters=flow.dead_letters.total,
+        read_rate=registry.read.rate(now) if live else None,
+        write_rate=registry.written.rate(now) if live else None,
+        partitions=[_partition(flow, partition, now) for partition in registry.partitions.values()],
         rows=[row],
-        unacknowledged_s=None if oldest is None else now - max(oldest, board.written_at),
+        unacknowledged_s=None if oldest is None else now - max(oldest, registry.written_at),
         last_commit_s=None if last_commit is None else now - last_commit,
         drain_left_s=max(0.0, flow.deadline - now) if live and flow.deadline is not None else None,
         abandoned_batches=flow.abandoned,
-        replacing=flow.pipeline.replacing,
+        replacing=flow.settings.replacing,
         remedies=list(flow.remedies),
     )
 
@@ -78,13 +78,13 @@ def _run_error(flow: Flow) -> str | None:
     if flow.phase is Phase.ENDED:
         left = f"the drain abandoned {counted(flow.abandoned, 'batch')}, which the next run reads again"
         return left if flow.abandoned else None
-    if trouble := flow.steps.trouble or flow.flushing.trouble:
-        return trouble.message
+    if failure := flow.steps.failure or flow.flushing.failure:
+        return failure.message
     return f"cannot commit: {flow.committing.error}" if flow.committing.error else flow.source_notice
 
 
 def _partition(flow: Flow, partition: Partition, now: float) -> PartitionSnapshot:
-    source, checkpoint, tracker = flow.ends.source, flow.pipeline.checkpoint, partition.tracker
+    source, checkpoint, tracker = flow.endpoints.source, flow.settings.checkpoint, partition.tracker
     lag = source.lag(partition.id, tracker.watermark)
     stalled_s = None if tracker.stalled_since is None else now - tracker.stalled_since
     error, blocker = _blocker(flow, partition, now)
@@ -95,7 +95,7 @@ def _partition(flow: Flow, partition: Partition, now: float) -> PartitionSnapsho
         max_pending=checkpoint.max_pending_batches,
         committed=partition.committed,
         position=None if tracker.watermark is None else source.label(tracker.watermark),
-        lag=0 if partition.done and not flow.pipeline.source.continues else lag.records,
+        lag=0 if partition.done and not flow.settings.continues else lag.records,
         lag_bytes=lag.bytes,
         oldest_pending_s=None if tracker.oldest_since is None else now - tracker.oldest_since,
         stalled_s=stalled_s,
@@ -104,13 +104,13 @@ def _partition(flow: Flow, partition: Partition, now: float) -> PartitionSnapsho
         blocker=blocker,
         rows_written=partition.written.total,
         rate=partition.written.rate(now),
-        row=flow.pipeline.row,
-        batches="".join(_letter(flow, one) for one in islice(partition.pending, _SHOWN_BATCHES)),
+        row=flow.settings.row,
+        batches="".join(_state_code(flow, one) for one in islice(partition.pending, _SHOWN_BATCHES)),
         paused=partition.paused,
     )
 
 
-def _letter(flow: Flow, pending: Pending) -> str:
+def _state_code(flow: Flow, pending: PendingBatch) -> str:
     if pending.written:
         return BATCH_STATE_CODES["written"]
     if pending in pending.partition.failed:
@@ -123,7 +123,7 @@ def _letter(flow: Flow, pending: Pending) -> str:
 def _partition_state(flow: Flow, partition: Partition, now: float) -> PartitionState:
     if partition.tracker.stalled_since is not None:
         return "stalled"
-    if partition.retrying or partition.read_trouble:
+    if partition.retrying or partition.read_failure:
         return "retrying"
     if partition.done:
         return "done"
@@ -131,7 +131,7 @@ def _partition_state(flow: Flow, partition: Partition, now: float) -> PartitionS
         return "idle"
     if partition.paused:
         return "paused"
-    if partition.tracker.pending >= flow.pipeline.checkpoint.max_pending_batches:
+    if partition.tracker.pending >= flow.settings.checkpoint.max_pending_batches:
         return "at_limit"
     busy = (
         partition.unwritten or partition.written.rate(now) or (partition.started and not partition.idle_polls)
@@ -141,22 +141,22 @@ def _partition_state(flow: Flow, partition: Partition, now: float) -> PartitionS
 
 def _blocker(flow: Flow, partition: Partition, now: float) -> tuple[str | None, Blocker | None]:
     def label(position: Position | None) -> str:
-        return "start" if position is None else flow.ends.source.label(position)
+        return "start" if position is None else flow.endpoints.source.label(position)
 
-    def told(span: str, stage: Stage, trouble: Trouble) -> tuple[str, Blocker]:
-        return trouble.message, Blocker(
+    def described(span: str, stage: Stage, failure: Failure) -> tuple[str, Blocker]:
+        return failure.message, Blocker(
             span=span,
             stage=stage,
-            attempts=trouble.attempts,
-            failed_at=time.time() - (now - trouble.last_at),
-            retry_in_s=None if trouble.retry_at is None else max(0.0, trouble.retry_at - now),
-            record=trouble.record and shorten(scrub(trouble.record), _RECORD_CHARACTERS),
+            attempts=failure.attempts,
+            failed_at=time.time() - (now - failure.last_at),
+            retry_in_s=None if failure.retry_at is None else max(0.0, failure.retry_at - now),
+            record=failure.record and shorten(scrub(failure.record), _RECORD_CHARACTERS),
         )
 
     pending = min([*partition.failed, *partition.retrying], key=lambda one: one.ticket, default=None)
-    if pending and pending.trouble:
+    if pending and pending.failure:
         start, end = label(pending.start), label(pending.end)
-        return told(start if start == end else f"{start} → {end}", pending.stage, pending.trouble)
-    if partition.read_trouble:
-        return told(label(partition.read_to), "read", partition.read_trouble)
+        return described(start if start == end else f"{start} → {end}", pending.stage, pending.failure)
+    if partition.read_failure:
+        return described(label(partition.read_to), "read", partition.read_failure)
     return None, None

@@ -9,14 +9,14 @@ from faucet_tui.core.errors import FatalError, RecordError, TransientError, expl
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 60.0
+RETRY_WINDOW = 60.0
 """Seconds that retries go on for, unless `resilience.retry` says otherwise."""
 
 _DEFAULT = Retry.model_construct(max_ms=5_000)
 
 
 @dataclass(frozen=True, slots=True)
-class Trouble:
+class Failure:
     """The failures of one piece of work so far."""
 
     message: str
@@ -26,12 +26,12 @@ class Trouble:
     last_at: float
     retry_at: float | None
     """None: it has failed for good."""
-    hopeless: bool
-    news: bool
+    fatal: bool
+    is_new: bool
     """Whether it says anything that the failure before it did not."""
 
     def log_retry(self, what: str) -> None:
-        level = logging.WARNING if self.news else logging.DEBUG
+        level = logging.WARNING if self.is_new else logging.DEBUG
         log.log(level, "%s failed, and is being retried: %s", what, self.message)
 
 
@@ -40,19 +40,19 @@ class RetryPolicy:
         self._retry = retry
         self._random = random
 
-    def after(self, earlier: Trouble | None, error: BaseException, now: float) -> Trouble:
+    def after(self, earlier: Failure | None, error: BaseException, now: float) -> Failure:
         """Count one more failure, and decide on the next attempt."""
         attempts, first_at = (earlier.attempts + 1, earlier.first_at) if earlier else (1, now)
         retry_at = self._retry_at(attempts, first_at, now) if isinstance(error, TransientError) else None
         record = error.record if isinstance(error, RecordError) else None
-        message, hopeless = explain(error), isinstance(error, FatalError)
-        news = earlier is None or earlier.message != message
-        return Trouble(message, record, attempts, first_at, now, retry_at, hopeless, news)
+        message, fatal = explain(error), isinstance(error, FatalError)
+        is_new = earlier is None or earlier.message != message
+        return Failure(message, record, attempts, first_at, now, retry_at, fatal, is_new)
 
     def _retry_at(self, attempts: int, first_at: float, now: float) -> float | None:
         if self._retry:
             return now + self._wait(self._retry, attempts) if attempts < self._retry.max_attempts else None
-        last_chance = first_at + PATIENCE
+        last_chance = first_at + RETRY_WINDOW
         return min(now + self._wait(_DEFAULT, attempts), last_chance) if now < last_chance else None
 
     def _wait(self, retry: Retry, attempts: int) -> float:

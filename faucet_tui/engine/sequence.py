@@ -4,8 +4,8 @@ import logging
 from collections.abc import Callable, Iterator
 
 from faucet_tui.data.source import NoData, Poll, Source
-from faucet_tui.engine.board import Board, Ordered
 from faucet_tui.engine.partition import Partition
+from faucet_tui.engine.registry import PartitionRegistry, PartitionSet
 
 log = logging.getLogger(__name__)
 
@@ -18,9 +18,14 @@ class FileSequence:
     """
 
     def __init__(
-        self, board: Board, source: Source, rewind: Callable[[Partition, float], None], *, endless: bool
+        self,
+        registry: PartitionRegistry,
+        source: Source,
+        rewind: Callable[[Partition, float], None],
+        *,
+        endless: bool,
     ) -> None:
-        self._board = board
+        self._registry = registry
         self._source = source
         self._rewind = rewind
         self._endless = endless
@@ -31,19 +36,19 @@ class FileSequence:
         """How many are ranked for writing. A newer file waits until all of these have been polled again."""
         self._furthest = -1
         """The last rank whose rows the sink may have, from this run or an earlier one."""
-        self._asked: Ordered = {}
+        self._asked: PartitionSet = {}
         """Those being polled whose IDLE would prove that they have caught up."""
-        self._idle: Ordered = {}
-        self._queued: Ordered = {}
-        self._leaving: Ordered = {}
+        self._idle: PartitionSet = {}
+        self._queued: PartitionSet = {}
+        self._releasing: PartitionSet = {}
         self.rewound = False
         """Until a rewind is committed nothing is written, or a crash would leave the older rows in place."""
-        board.watchers.append(self._notice)
+        registry.listeners.append(self._on_change)
 
     @property
     def stalled(self) -> bool:
         """Whether everything that is left waits for a stalled partition."""
-        return self._head < len(self._ranked) and self._ranked[self._head] in self._board.stalled
+        return self._head < len(self._ranked) and self._ranked[self._head] in self._registry.stalled
 
     @property
     def starved(self) -> Partition | None:
@@ -66,9 +71,9 @@ class FileSequence:
         while self._head < self._front and not self._ranked[self._head].unwritten:
             self._head += 1
         for partition in list(self._queued):
-            if partition.held != (held := partition.leaving or not self._has_turn(partition)):
+            if partition.held != (held := partition.releasing or not self._has_turn(partition)):
                 partition.held = held
-                self._board.changed(partition)
+                self._registry.changed(partition)
         return passed
 
     def may_read(self, partition: Partition) -> bool:
@@ -89,7 +94,7 @@ class FileSequence:
         else:
             self._idle.pop(partition, None)
         self._asked.pop(partition, None)
-        self._notice(partition)
+        self._on_change(partition)
         # A followed file's new rows are newer than any that were written. In a bounded read they are older.
         if isinstance(answer, Poll) and answer.batch and answer.batch.rows and not self._endless:
             self.replay_after(partition, now)
@@ -107,7 +112,7 @@ class FileSequence:
 
     def writable(self) -> Iterator[Partition]:
         """The partitions that one write may take from, in order. The caller empties each queue in turn."""
-        if self._leaving or self.rewound:
+        if self._releasing or self.rewound:
             return
         for rank in range(self._head, min(self._front + 1, self._admitted)):
             partition = self._ranked[rank]
@@ -121,13 +126,13 @@ class FileSequence:
         return self._ranks[partition.id] < min(self._front + 1, self._admitted)
 
     def _caught_up(self, partition: Partition) -> bool:
-        if partition.failed or partition.leaving:
+        if partition.failed or partition.releasing:
             return False
         return partition.ended or (partition in self._idle and not partition.paused)
 
-    def _notice(self, partition: Partition) -> None:
+    def _on_change(self, partition: Partition) -> None:
         if partition.tracker.fenced:
-            for members in (self._asked, self._idle, self._queued, self._leaving):
+            for members in (self._asked, self._idle, self._queued, self._releasing):
                 members.pop(partition, None)
             self.rewound = True
             return
@@ -135,8 +140,8 @@ class FileSequence:
         if rank == len(self._ranked) and partition.read_to is not None:
             self._furthest = rank
         self._ranked[rank : rank + 1] = [partition]
-        if partition.leaving:
-            self._leaving[partition] = None
+        if partition.releasing:
+            self._releasing[partition] = None
         if partition.queue:
             self._queued[partition] = None
         else:

@@ -12,12 +12,12 @@ from queue import SimpleQueue
 ENCODERS = min(4, os.cpu_count() or 1)
 
 
-class Crew:
+class ThreadPool:
     """Starts threads as tasks need them, up to `most`."""
 
-    def __init__(self, name: str, most: int) -> None:
+    def __init__(self, name: str, limit: int) -> None:
         self._name = name
-        self._most = most
+        self._max_threads = limit
         self._tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._change = threading.Condition()
         self._threads = 0
@@ -26,12 +26,12 @@ class Crew:
     def submit(self, task: Callable[[], None]) -> None:
         with self._change:
             self._unfinished += 1
-            if self._threads < min(self._unfinished, self._most):
+            if self._threads < min(self._unfinished, self._max_threads):
                 self._threads += 1
                 threading.Thread(target=self._work, name=f"{self._name}-{self._threads}", daemon=True).start()
         self._tasks.put(task)
 
-    def comes_to_rest(self, seconds: float) -> bool:
+    def wait_until_idle(self, seconds: float) -> bool:
         """Whether every task ends within that time."""
         with self._change:
             return self._change.wait_for(lambda: not self._unfinished, seconds)
@@ -44,8 +44,8 @@ class Crew:
                 self._change.notify_all()
 
 
-ENCODING = Crew("encode", ENCODERS)
+ENCODE_POOL = ThreadPool("encode", ENCODERS)
 """For work that only computes."""
 
-CALLING = Crew("call", sys.maxsize)
+IO_POOL = ThreadPool("call", sys.maxsize)
 """For calls that may block. The flow limits how many there are."""

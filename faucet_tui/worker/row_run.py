@@ -1,11 +1,11 @@
 """Runs one matrix row on the engine, from its saved positions and under its lock."""
 
+import dataclasses
 import logging
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from socket import gethostname
 
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted
 from faucet_tui.data.inspection import inspection_hook
 from faucet_tui.engine.engine import Engine
+from faucet_tui.engine.factory import build_engine
 from faucet_tui.state.config import MemoryStateConfig
 from faucet_tui.state.database import Database
 from faucet_tui.state.fingerprint import changes
@@ -38,21 +39,13 @@ def scratch_store(pipeline: Pipeline) -> Iterator[Database]:
         yield scratch
 
 
-def consequence(pipeline: Pipeline) -> str:
+def consequence(pipeline: Pipeline, replacing: bool) -> str:
     if pipeline.dry_run or pipeline.limit is None:
         return "a dry run: nothing is written, and no position is saved"
     rows = counted(pipeline.limit, "row")
-    if pipeline.replacing:
+    if replacing:
         return f"--limit replaces all of {pipeline.sink.describe()} with at most {rows}"
     return f"--limit writes at most {rows} and saves no position, so the next run writes them again"
-
-
-class _Continuing(Pipeline):
-    """Outside its group a source is read whole, yet what the group has written must not be replaced."""
-
-    @property
-    def replacing(self) -> bool:
-        return False
 
 
 def outside_its_group(pipeline: Pipeline, positions: Positions, *, restart: bool) -> Pipeline:
@@ -70,8 +63,7 @@ def outside_its_group(pipeline: Pipeline, positions: Positions, *, restart: bool
     alone = undisturbing(source, pipeline.limit)
     if not restart:
         positions.save(group_positions(alone))
-    parts = {field.name: getattr(pipeline, field.name) for field in fields(pipeline)}
-    return _Continuing(**parts | {"source": alone})
+    return dataclasses.replace(pipeline, source=alone)
 
 
 # One row of a `run`: the engine, on the row's saved positions and under its lock (rules 7 and 10).
@@ -102,18 +94,26 @@ class PipelineRun:
             _lock(database, pipeline)
             positions = Positions(database, pipeline.key)
             self._reconcile(positions)
+            replacing = pipeline.replacing
             if pipeline.trial and pipeline.source.shared:
-                pipeline = outside_its_group(pipeline, positions, restart=self._restart)
+                # Outside its group the source is read whole, yet what the group wrote must not be replaced.
+                pipeline, replacing = outside_its_group(pipeline, positions, restart=self._restart), False
             saved = len(positions.load())
             # A source that is told to restart forgets the positions that it keeps itself.
             restart = self._restart and not pipeline.trial
-            self._engine = Engine(pipeline, positions=positions, may_create=not saved, restart=restart)
+            self._engine = build_engine(
+                pipeline, positions, may_create=not saved, restart=restart, replacing=replacing
+            )
             if self._stopping.is_set():
                 self._engine.stop()
             resuming = f", from {counted(saved, 'saved position')}" if saved else ""
             log.info("%s → %s%s", pipeline.source.describe(), pipeline.sink.describe(), resuming)
             if pipeline.trial:
-                log.log(logging.INFO if pipeline.dry_run else logging.WARNING, "%s", consequence(pipeline))
+                log.log(
+                    logging.INFO if pipeline.dry_run else logging.WARNING,
+                    "%s",
+                    consequence(pipeline, replacing),
+                )
             return self._engine.run()
 
     def stop(self) -> None:

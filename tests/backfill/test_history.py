@@ -25,7 +25,7 @@ from faucet_tui.config.loader import require_config
 from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.control.messages import Progress
 from faucet_tui.core.errors import FaucetError, RefusedError
-from faucet_tui.engine.engine import Engine
+from faucet_tui.engine.factory import build_engine
 from faucet_tui.state.ledger import Ledger
 from tests.support.backfills import BETWEEN, UPSERT, jsonl, loaded_ids, make_orders, query, sql, write_config
 from tests.support.postgres import postgres, postgres_url
@@ -297,7 +297,7 @@ def test_a_missing_day_is_an_empty_flagged_window_but_an_error_for_a_run(kind, n
     assert [unit.get("flag") for unit in summary.as_json()["units"]] == ["no rows", None]
     backfills.command.__wrapped__(choices=Choices())
     assert "2 done, 1 flagged" in capsys.readouterr().out
-    assert Engine(require_config(None).pipeline(Clock(NOW))).run().state == "failed"
+    assert build_engine(require_config(None).pipeline(Clock(NOW))).run().state == "failed"
 
 
 @pytest.mark.thorough

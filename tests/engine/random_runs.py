@@ -29,11 +29,11 @@ def play(seed, rules=tuple(RULES)):
     # Some runs are long enough for the timers of a minute or two, and take longer ticks.
     pace = 100 if random.random() < 0.15 else 1
     world = random_world(random, pace)
-    calm = random.random() < 0.2
-    if not calm:
-        add_mishaps(world, random, pace)
+    fault_free = random.random() < 0.2
+    if not fault_free:
+        add_faults(world, random, pace)
     seen = Witness(world, check)
-    operator = Operator(seen, random, restlessness=0 if calm else random.choice([0, 0.3, 1]))
+    operator = Operator(seen, random, activity=0 if fault_free else random.choice([0, 0.3, 1]))
     stop_at = random.choice([random.uniform(0, 1), 4.5]) * pace
     while not world.ended:
         assert world.now < 10 * pace + 30, f"seed {seed} never ends"
@@ -78,18 +78,18 @@ def some_records(sizes, random, share):
     return {(id_, n) for id_, size in sizes.items() for n in range(size) if random.random() < share}
 
 
-def add_mishaps(world, random, pace):
-    def mishap(*_):
-        luck = random.random()
-        if luck < 0.01:
+def add_faults(world, random, pace):
+    def fault(*_):
+        roll = random.random()
+        if roll < 0.01:
             raise FaucetError("refused")
-        if luck < 0.1:
+        if roll < 0.1:
             raise TransientError("reset")
-        if luck < 0.115:
+        if roll < 0.115:
             world.takes(random.choice([0.5, 1.5, NEVER]) * pace)
 
     def write(records):
-        mishap()
+        fault()
         if refused.intersection(records):
             raise RecordError("constraint")
         if locked.intersection(records) and world.now < locked_until:
@@ -98,15 +98,15 @@ def add_mishaps(world, random, pace):
             world.takes(random.choice([0.3, 0.9, 1.5, NEVER]) * pace)
 
     def commit():
-        mishap()
-        if world.now < store_back_at:
+        fault()
+        if world.now < store_recovers_at:
             raise TransientError("the store is away")
 
-    store_back_at = random.choice([0, 0, 0, random.uniform(0, 5) * pace])
+    store_recovers_at = random.choice([0, 0, 0, random.uniform(0, 5) * pace])
     share = 0.01 if world.dlq is None else 0.07
     world.undecodable, refused = (some_records(world.sizes, random, share) - world.filtered for _ in range(2))
     locked, locked_until = some_records(world.sizes, random, 0.03), random.uniform(0, 2) * pace
-    world.on_poll = world.on_flush = world.on_letters = mishap
+    world.on_poll = world.on_flush = world.on_dead_letters = fault
     world.on_write, world.on_commit, world.transform = write, commit, partial(flaky_transform, random)
 
 
@@ -119,14 +119,14 @@ def flaky_transform(random, batch):
 class Operator:
     """Stands for both the person on call and the consumer group."""
 
-    def __init__(self, seen, random, restlessness):
-        self._seen, self._world, self._random, self._restlessness = seen, seen.world, random, restlessness
+    def __init__(self, seen, random, activity):
+        self._seen, self._world, self._random, self._restlessness = seen, seen.world, random, activity
         self._revocations = []
 
     def act(self):
-        busy = self._seen.calls("write", "flush", "letters")
-        if self._seen.tenures and self._random.random() < (0.12 if busy else 0.04) * self._restlessness:
-            id_ = self._random.choice(list(self._seen.tenures))
+        busy = self._seen.calls("write", "flush", "dead_letters")
+        if self._seen.assignments and self._random.random() < (0.12 if busy else 0.04) * self._restlessness:
+            id_ = self._random.choice(list(self._seen.assignments))
             if self._world.endless and self._random.random() < 0.25:
                 self._revoke(id_)
             else:
@@ -135,17 +135,19 @@ class Operator:
             self._revocations.remove(revocation)
             if self._random.random() < 0.7:
                 ids = [one.id for one in revocation.partitions]
-                self._world.flow.ownership.assign(ids, last=False, now=self._world.now)
+                self._world.flow.assignments.assign(ids, last=False, now=self._world.now)
 
     def _revoke(self, id_):
         drain = self._random.random() < 0.5
-        self._revocations.append(self._world.flow.ownership.revoke([id_], drain=drain, now=self._world.now))
-        self._seen.leaving(id_)
+        self._revocations.append(self._world.flow.assignments.revoke([id_], drain=drain, now=self._world.now))
+        self._seen.releasing(id_)
 
     def _repair(self, id_):
         action = self._random.choice(["retry", "retry", "skip", "skip", "pause", "resume", "rewind"])
         place = (
-            [self._random.randint(0, self._seen.tenures[id_].watermark) or None] if action == "rewind" else []
+            [self._random.randint(0, self._seen.assignments[id_].watermark) or None]
+            if action == "rewind"
+            else []
         )
         try:
             getattr(Repairs(self._world.flow, id_), action)(*place, self._world.now)

@@ -11,17 +11,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from random import Random
 
-from faucet_tui.config.models.pipeline import DeadLetterQueue, Pipeline
 from faucet_tui.config.models.settings import Backpressure, Checkpoint, Retry
-from faucet_tui.connectors.jsonl.config import JsonlSinkConfig, JsonlSourceConfig
 from faucet_tui.core.errors import TransientError
 from faucet_tui.data.row_batch import RowBatch
+from faucet_tui.data.schema import UNKNOWN, Schema
 from faucet_tui.data.sink import Sink, Write
 from faucet_tui.data.source import BadRecord, Lag, NoData, Poll, Reader, Source
 from faucet_tui.engine.flow import Flow, Phase
-from faucet_tui.engine.jobs import Ends, Result
+from faucet_tui.engine.jobs import Endpoints, Result
 from faucet_tui.engine.report import report
-from faucet_tui.state.config import MemoryStateConfig
+from faucet_tui.engine.settings import DeadLetterLimits, Settings
 
 NEVER = float("inf")
 RECORD_BYTES = 1000
@@ -35,18 +34,16 @@ class Records(RowBatch):
         return self.rows * self.record_bytes
 
 
-class Upsert(JsonlSinkConfig):
-    @property
-    def idempotent(self):
-        return True
-
-
 class ScriptedSource(Source):
     def __init__(self, world):
         self.world = world
 
+    @property
+    def schema(self):
+        return self.world.schema
+
     def open(self, feed):
-        self.world.flow.ownership.assign(list(self.world.sizes), last=True, now=self.world.now)
+        self.world.flow.assignments.assign(list(self.world.sizes), last=True, now=self.world.now)
 
     def reader(self, partition, position):
         return ScriptedReader(self.world, partition, position or 0)
@@ -81,7 +78,20 @@ class ScriptedReader(Reader):
         good = [(*one, poll) for one in records if one not in world.undecodable and one not in world.filtered]
         batch = Records(("p", "n", "poll"), good)
         batch.record_bytes = world.record_bytes
+        batch = batch.with_schema(world.batch_schema)
         return Poll(batch if good else None, self.at, bad)
+
+
+@dataclass
+class ScriptedTransform:
+    world: "World"
+
+    def __call__(self, batch):
+        self.world.call.kind, self.world.call.subject = "transform", list(batch.tuples()[0].values)
+        return self.world.transform(batch)
+
+    def output_schema(self, schema):
+        return self.world.output_schema(schema)
 
 
 class ScriptedSink(Sink):
@@ -94,7 +104,13 @@ class ScriptedSink(Sink):
         self.held = 0
 
     def open(self, opening):
-        pass
+        self.world.sink_calls.append("open")
+
+    def declare(self, schema):
+        assert not self.running, "declared beside a write"
+        self.world.sink_calls.append("declare")
+        self.world.on_declare()
+        self.world.call.effect = partial(self.world.declared.append, schema)
 
     def prepare(self, batch):
         return list(batch.tuples()[0].values)
@@ -103,8 +119,9 @@ class ScriptedSink(Sink):
         world = self.world
         assert write.lane not in self.running, "two calls on one lane"
         self.running[write.lane] = world.call
+        world.sink_calls.append("write")
         world.call.finally_ = partial(self.running.pop, write.lane)
-        rows = [row for parcel in write.parcels for row in parcel]
+        rows = [row for payload in write.parcels for row in payload]
         world.call.kind, world.call.subject, world.call.token = "write", rows, write.token
         records = [row[:2] for row in rows]
         world.writes.append((world.now, Write(records, write.lane, write.token)))
@@ -128,6 +145,7 @@ class ScriptedSink(Sink):
         self.buffer, self.held = [], 0
 
     def publish(self):
+        self.world.sink_calls.append("publish")
         self.world.published = True
 
     def interrupt(self, lane):
@@ -137,7 +155,7 @@ class ScriptedSink(Sink):
                 self.world.finish_at(call, self.world.now, Result(error=TransientError("interrupted")))
 
 
-class LetterBox(Sink):
+class DeadLetterSink(Sink):
     def __init__(self, world):
         self.world = world
 
@@ -148,9 +166,9 @@ class LetterBox(Sink):
         return batch.records()
 
     def write(self, write):
-        self.world.call.kind, self.world.call.subject = "letters", list(map(row_of, write.parcels[0]))
-        self.world.on_letters()
-        self.world.call.effect = partial(self.world.letters.extend, write.parcels[0])
+        self.world.call.kind, self.world.call.subject = "dead_letters", list(map(row_of, write.parcels[0]))
+        self.world.on_dead_letters()
+        self.world.call.effect = partial(self.world.dead_letters.extend, write.parcels[0])
 
 
 class Store:
@@ -167,8 +185,8 @@ class Store:
         self.world.cleared = True
 
 
-def row_of(letter):
-    payload = letter["payload"]
+def row_of(dead_letter):
+    payload = dead_letter["payload"]
     return literal_eval(payload) if isinstance(payload, str) else tuple(payload.values())
 
 
@@ -214,6 +232,11 @@ class World:
     committed: dict = field(default_factory=dict)
     filtered: set = field(default_factory=set)
     undecodable: set = field(default_factory=set)
+    schema: Schema = UNKNOWN
+    """What the source declares."""
+    batch_schema: Schema = UNKNOWN
+    output_schema: object = lambda schema: schema
+    on_declare: object = nothing
     on_poll: object = nothing
     on_write: object = nothing
     on_flush: object = nothing
@@ -223,7 +246,7 @@ class World:
     on_step: object = nothing
     latency: object = lambda: 0.001
     transform: object = lambda batch: batch
-    on_letters: object = nothing
+    on_dead_letters: object = nothing
     dlq: dict | None = None
     limit: int | None = None
     batch_size: int = 1
@@ -234,35 +257,27 @@ class World:
     def __post_init__(self):
         self.now, self.flushes, self.published, self.cleared = 0.0, 0, False, False
         self.durable, self.writes, self.commits, self._agenda = [], [], [], []
-        self.letters = []
+        self.dead_letters, self.declared, self.sink_calls = [], [], []
         self._numbers = itertools.count()
         source, self.sink = ScriptedSource(self), ScriptedSink(self)
         source.resumable, source.sequential, source.readers = self.resumable, self.keyed_files, self.readers
         self.sink.writers, self.sink.ordered, self.sink.buffered = self.writers, self.ordered, self.buffered
-        pipeline = Pipeline(
-            "simulated",
-            JsonlSourceConfig(path="in", follow=self.endless),
-            Upsert(path="out", append=True)
-            if self.keyed_files
-            else JsonlSinkConfig(path="out", append=not self.replacing),
-            MemoryStateConfig(),
-            dlq=None if self.dlq is None else DeadLetterQueue(JsonlSinkConfig(path="dlq"), **self.dlq),
+        settings = Settings(
+            endless=self.endless,
+            continues=self.endless,
+            idempotent=self.keyed_files,
+            replacing=self.replacing,
+            dlq=DeadLetterLimits(**self.dlq or {}),
             limit=self.limit,
+            trial=self.limit is not None,
             checkpoint=Checkpoint(**self.checkpoint),
             backpressure=Backpressure(max_inflight_bytes=self.max_bytes),
             retry=None if self.retry is None else Retry(**self.retry),
         )
-        ends, saved = (
-            Ends(source, self.sink, Store(self), LetterBox(self) if self.dlq is not None else None),
-            dict(self.committed),
-        )
-        self.flow = Flow(
-            pipeline, ends, self._transform, [partial(source.open, None)], saved, Random(self.seed), self.now
-        )
-
-    def _transform(self, batch):
-        self.call.kind, self.call.subject = "transform", list(batch.tuples()[0].values)
-        return self.transform(batch)
+        dead_letters = None if self.dlq is None else DeadLetterSink(self)
+        endpoints = Endpoints(source, self.sink, Store(self), dead_letters)
+        transform, saved = ScriptedTransform(self), dict(self.committed)
+        self.flow = Flow(settings, endpoints, transform, None, saved, Random(self.seed), self.now)
 
     def takes(self, seconds):
         """Said by a script: how long the call that it is in lasts."""
@@ -316,9 +331,9 @@ class World:
         return next(one for one in self.progress.partitions if one.id == id_)
 
     @property
-    def lettered(self):
+    def dead_lettered(self):
         """The records in the dead-letter queue."""
-        return [row_of(letter)[:2] for letter in self.letters]
+        return [row_of(dead_letter)[:2] for dead_letter in self.dead_letters]
 
     def delivered(self, id_):
         return [number for partition, number in self.durable if partition == id_]

@@ -7,7 +7,7 @@ import pytest
 
 from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.engine.repairs import Repairs
-from tests.engine.random_runs import add_mishaps, random_world
+from tests.engine.random_runs import add_faults, random_world
 from tests.engine.simulation import World
 from tests.engine.test_rules import refusing
 
@@ -30,7 +30,7 @@ def crash_and_resume(seed, *, keyed_files=True):
     random = Random(seed)
     plan = replace(random_world(random, 1), keyed_files=keyed_files, readers=random.choice([1, 4]))
     first = replace(plan, committed={})
-    add_mishaps(first, random, 1)
+    add_faults(first, random, 1)
     crash_at = random.uniform(0, 4)
     while not first.ended and first.now < crash_at:
         if random.random() < 0.03:
@@ -43,8 +43,8 @@ def crash_and_resume(seed, *, keyed_files=True):
     second.flow.stop(second.now)
     second.run()
     everything = {(id_, n) for id_, size in plan.sizes.items() for n in range(size)}
-    assert everything - plan.filtered - set(first.lettered) <= set(second.durable), seed
-    return [id_ for id_, n in last_writes(second) if (id_, n) not in first.lettered]
+    assert everything - plan.filtered - set(first.dead_lettered) <= set(second.durable), seed
+    return [id_ for id_, n in last_writes(second) if (id_, n) not in first.dead_lettered]
 
 
 def test_the_later_file_is_written_last_through_failures_repairs_and_a_crash():
@@ -100,6 +100,6 @@ def test_a_new_file_waits_for_what_was_appended_to_a_followed_one(retried):
     world = World({"a": 1}, keyed_files=True, endless=True, on_poll=poll)
     world.run(1)
     world.sizes.update(a=3, b=1)
-    world.flow.ownership.assign(["b"], last=False, now=world.now)
+    world.flow.assignments.assign(["b"], last=False, now=world.now)
     world.run(20)
     assert world.durable == [("a", 0), ("a", 1), ("a", 2), ("b", 0)]

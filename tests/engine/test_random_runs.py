@@ -3,15 +3,15 @@
 import pytest
 
 from faucet_tui.core.errors import TransientError
-from faucet_tui.engine import board, flow, retry
-from faucet_tui.engine.board import Budget
-from faucet_tui.engine.commits import Committing
+from faucet_tui.engine import flow, registry, retry
+from faucet_tui.engine.commits import CommitStage
 from faucet_tui.engine.flow import Flow
-from faucet_tui.engine.partition import Partition, Pending
-from faucet_tui.engine.reading import Reading
+from faucet_tui.engine.partition import Partition, PendingBatch
+from faucet_tui.engine.reading import ReadStage
+from faucet_tui.engine.registry import Budget
 from faucet_tui.engine.retry import RetryPolicy
 from faucet_tui.engine.tracker import Outcome, Tracker
-from faucet_tui.engine.writing import Writing, _Delivery
+from faucet_tui.engine.writing import WriteStage, _Delivery
 from tests.engine.random_runs import RuleBrokenError, play
 from tests.engine.simulation import NEVER, nothing
 
@@ -46,7 +46,7 @@ def taking_errors_as(kind, after=RetryPolicy.after):
     return lambda policy, earlier, error, now: after(policy, earlier, kind(str(error)), now)
 
 
-def building(build=Reading.__init__, **changed):
+def building(build=ReadStage.__init__, **changed):
     return lambda *arguments, **options: build(*arguments, **options | changed)
 
 
@@ -62,13 +62,13 @@ FIRST_QUEUED = property(lambda partition: partition.queue[0] if partition.queue 
 BREAKS = {
     "failure taken for success": (1, "misplaced", Tracker, "settle", FAILURE_AS_SUCCESS),
     "any answer settles the oldest": (1, "misplaced", Tracker, "settle", OLDEST_FIRST),
-    "nothing committed": (1, "no commit", Committing, "stores", False),
-    "no ceiling": (2, "at the ceiling", Reading, "__init__", building(ceiling=NEVER)),
+    "nothing committed": (1, "no commit", CommitStage, "stores", False),
+    "no ceiling": (2, "at the ceiling", ReadStage, "__init__", building(ceiling=NEVER)),
     "no budget": (3, "over the budget", Budget, "_charged", 0),
     "no end to read-ahead": (3, "too far ahead", Budget, "_read_ahead", stuck_at(NEVER)),
-    "no share for the blocked": (3, "blocked, yet", board, "_BLOCKED_SHARE", NEVER),
-    "the blocked starve the rest": (3, "left waiting", board, "_MANY_BLOCKED", 1),
-    "a full buffer is not flushed": (3, "left waiting", Budget, "held_up_by_sink", False),
+    "no share for the blocked": (3, "blocked, yet", registry, "_BLOCKED_SHARE", NEVER),
+    "the blocked starve the rest": (3, "left waiting", registry, "_MANY_BLOCKED", 1),
+    "a full buffer is not flushed": (3, "left waiting", Budget, "blocked_by_sink", False),
     "permanent errors retried": (
         4,
         "repeated|against",
@@ -77,8 +77,8 @@ BREAKS = {
         taking_errors_as(TransientError),
     ),
     "passing errors not retried": (4, "no cause|against", RetryPolicy, "after", taking_errors_as(ValueError)),
-    "retries without end": (4, "repeated|against", retry, "PATIENCE", NEVER),
-    "never tried alone": (4, "not tried alone", Pending, "alone", stuck_at(False)),
+    "retries without end": (4, "repeated|against", retry, "RETRY_WINDOW", NEVER),
+    "never tried alone": (4, "not tried alone", PendingBatch, "isolated", stuck_at(False)),
     "late writes left alone": (4, "not interrupted", _Delivery, "interrupted", stuck_at(True)),
     "no stall timer": (5, "timer is wrong", Tracker, "stalled_since", stuck_at(None)),
     "no stall is fatal": (5, "outlives", Flow, "_stall_is_fatal", lambda *_: False),
@@ -86,12 +86,12 @@ BREAKS = {
     "a stall without its cause": (5, "another cause", Flow, "_describe_stall", lambda _: "p0 stalled"),
     "a drain that overruns": (6, "outlasts", Flow, "stop", stopping_late),
     "an endless last commit": (6, "no end", flow, "_LAST_COMMIT_GRACE", NEVER),
-    "polls during a drain": (6, "polled in a drain", Reading, "stopped", stuck_at(False)),
+    "polls during a drain": (6, "polled in a drain", ReadStage, "stopped", stuck_at(False)),
     "late answers pass the fence": (7, "late answer", Tracker, "settle", settling_unfenced),
     "no fence": (7, "late answer|old owner|does not own", Tracker, "fence", nothing),
-    "writes side by side": (8, "at once|out of order", Writing, "_may_write", lambda *_: True),
+    "writes side by side": (8, "at once|out of order", WriteStage, "_may_write", lambda *_: True),
     "failed batches overtaken": (8, "overtook", Partition, "next_to_write", FIRST_QUEUED),
-    "files take turns": (8, "before its turn", Reading, "__init__", building(in_order=False)),
+    "files take turns": (8, "before its turn", ReadStage, "__init__", building(in_order=False)),
 }
 
 

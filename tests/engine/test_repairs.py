@@ -3,7 +3,7 @@ import pytest
 from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.engine.repairs import Repairs
 from tests.engine.simulation import NEVER, World, nothing
-from tests.engine.test_dead_letters import choking_on
+from tests.engine.test_dead_letters import rejecting
 from tests.engine.test_rules import failing
 
 GONE = FaucetError("no such table")
@@ -67,14 +67,14 @@ def test_a_skip_sends_the_failed_batch_alone_to_the_queue():
     world = stalled(on_write=write, dlq={}, batch_size=2)
     assert repair(world, "skip") == "p: sending 2 records to the dead-letter queue"
     world.run(3)
-    assert (world.lettered, world.delivered("p")) == ([("p", 2), ("p", 3)], [0, 1, *range(4, 10)])
-    assert (world.letters[0]["reason"], world.committed) == ("skipped", {"p": 10})
+    assert (world.dead_lettered, world.delivered("p")) == ([("p", 2), ("p", 3)], [0, 1, *range(4, 10)])
+    assert (world.dead_letters[0]["reason"], world.committed) == ("skipped", {"p": 10})
 
 
 def test_a_batch_that_could_not_be_transformed_is_transformed_again():
-    broken = [choking_on(3)]
+    broken = [rejecting(3)]
     world = stalled(transform=lambda batch: broken[0](batch))
-    broken[0] = choking_on(None)
+    broken[0] = rejecting(None)
     repair(world, "retry")
     world.run(3)
     assert world.delivered("p") == list(range(10))
@@ -116,7 +116,7 @@ def test_a_revocation_wins_over_a_rewind_rule_7():
     world = World({"p": 1000}, endless=True, latency=lambda: 0.1)
     world.run(2)
     repair(world, "rewind", None)
-    revocation = world.flow.ownership.revoke(["p"], drain=True, now=world.now)
+    revocation = world.flow.assignments.revoke(["p"], drain=True, now=world.now)
     assert world.run(5).partitions == []
     assert revocation.watermarks == {"p": len(world.durable)}
 

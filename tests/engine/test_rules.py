@@ -260,7 +260,7 @@ def test_a_drain_ends_at_its_deadline_and_commits_what_is_safe_rule_6():
 def test_a_revoked_partition_drains_while_the_run_goes_on_rule_6():
     world = World({"a": 10**6, "b": 10**6}, endless=True, buffered=True, latency=lambda: 0.01)
     world.run(1)
-    revocation = world.flow.ownership.revoke(["a"], drain=True, now=world.now)
+    revocation = world.flow.assignments.revoke(["a"], drain=True, now=world.now)
     world.run(until=lambda: revocation.watermarks is not None)
     assert world.now < 1.5
     assert revocation.watermarks == {"a": len(world.delivered("a"))}
@@ -272,7 +272,7 @@ def test_an_acknowledgement_after_revocation_commits_nothing_rule_7():
     world = World({"p0": 5, "p1": 5}, endless=True, writers=2, checkpoint=checkpoint)
     world.on_write = lambda records: world.takes(5 if records[0][0] == "p0" else 0.01)
     world.run(0.5)
-    revocation = world.flow.ownership.revoke(["p0"], drain=True, now=world.now)
+    revocation = world.flow.assignments.revoke(["p0"], drain=True, now=world.now)
     world.run(10)
     assert world.delivered("p0")
     assert (revocation.watermarks, world.committed) == ({}, {"p1": 5})

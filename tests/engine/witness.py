@@ -22,19 +22,19 @@ class Attempts:
     first_at: float | None = None
     last_at: float | None = None
 
-    def forgive(self, error, world):
+    def may_retry(self, error, world):
         """Count the error, if it is one to retry and the budget allows."""
         first_at = world.now if self.first_at is None else self.first_at
         most = world.retry and world.retry["max_attempts"]
         left = self.count + 1 < most if most else world.now < first_at + MINUTE
-        if forgiven := left and isinstance(error, TransientError):
+        if retried := left and isinstance(error, TransientError):
             self.count, self.first_at, self.last_at = self.count + 1, first_at, world.now
-        return forgiven
+        return retried
 
 
 @dataclass(eq=False)
 class Batch:
-    tenure: "Tenure"
+    assignment: "Assignment"
     end: int
     nbytes: int = 0
     unsettled: set = field(default_factory=set)
@@ -46,11 +46,11 @@ class Batch:
     attempts: Attempts = field(default_factory=Attempts)
     retry_of: str | None = None
     """The token of the write that is to be retried."""
-    alone: bool = False
+    isolated: bool = False
 
 
 @dataclass(eq=False)
-class Tenure:
+class Assignment:
     """A partition, from its assignment or rewind until the next."""
 
     partition: object
@@ -61,7 +61,7 @@ class Tenure:
     reads: Attempts = field(default_factory=Attempts)
     ended: bool = False
     paused: bool = False
-    leaving_since: float | None = None
+    releasing_since: float | None = None
     gone: bool = False
     stall: tuple | None = None
     """The batch, and since when."""
@@ -80,14 +80,14 @@ class Tenure:
 class Witness:
     def __init__(self, world, check):
         self.world, self._check = world, check
-        self.checkpoint = world.flow.pipeline.checkpoint
-        self.tenures, self.everyone, self.batches = {}, [], {}
+        self.checkpoint = world.flow.settings.checkpoint
+        self.assignments, self.all_assignments, self.batches = {}, [], {}
         self.begun, self.running, self._about = [], [], {}
         """The calls of this step, and those of earlier steps that have not returned."""
-        self.letters, self.flushes = Attempts(), Attempts()
+        self.dead_letters, self.flushes = Attempts(), Attempts()
         self.flush_failed = False
         self.spent_tokens, self.safe = set(), set(world.filtered)
-        self.stopped_at = self.drained_at = self.commit_trouble_since = None
+        self.stopped_at = self.drained_at = self.commit_failing_since = None
         self.commit_returned_at, self.failed_commits = 0.0, 0
         self.phase = self.phase_before = Phase.OPENING
         self.notes = {}
@@ -103,46 +103,48 @@ class Witness:
     def batches_of(self, call):
         return self._about[call]
 
-    def tenure_of(self, call):
-        return self._about[call] if call.kind == "poll" else self._about[call][0].tenure
+    def assignment_of(self, call):
+        return self._about[call] if call.kind == "poll" else self._about[call][0].assignment
 
-    def writes_of(self, tenure):
+    def writes_of(self, assignment):
         return [
-            call for call in self.calls("write") if any(one.tenure is tenure for one in self._about[call])
+            call
+            for call in self.calls("write")
+            if any(one.assignment is assignment for one in self._about[call])
         ]
 
-    def blocked(self, tenure):
-        patience = SLOW if self.world.writers > 1 else MINUTE
-        return any(batch.failure or batch.retry_of for batch in tenure.pending) or any(
-            self.world.now - call.began_at >= patience for call in self.writes_of(tenure)
+    def blocked(self, assignment):
+        threshold = SLOW if self.world.writers > 1 else MINUTE
+        return any(batch.failure or batch.retry_of for batch in assignment.pending) or any(
+            self.world.now - call.began_at >= threshold for call in self.writes_of(assignment)
         )
 
     def stopped(self):
         if self.stopped_at is None:
             self.stopped_at = self.world.now
 
-    def leaving(self, id_):
-        self.tenures[id_].leaving_since = self.world.now
+    def releasing(self, id_):
+        self.assignments[id_].releasing_since = self.world.now
 
     def repaired(self, id_, action):
         """The run has accepted an operator's repair."""
-        tenure = self.tenures[id_]
-        failed = tenure.failed
+        assignment = self.assignments[id_]
+        failed = assignment.failed
         if action in ("pause", "resume"):
-            tenure.paused = action == "pause"
+            assignment.paused = action == "pause"
         elif action == "rewind" or (failed and failed[0].unreadable):
-            self.leaving(id_)
+            self.releasing(id_)
         else:
             held = [batch for call in self.calls("write") for batch in self._about[call]]
             for batch in failed[:1] if action == "skip" else failed:
                 if not batch.unreadable and batch not in held:
                     batch.failure, batch.attempts = None, Attempts()
-            self._advance(tenure)
+            self._advance(assignment)
 
     def _calls_began(self, calls):
         flow, now = self.world.flow, self.world.now
         self.phase_before, self.phase = self.phase, flow.phase
-        self._follow_ownership()
+        self._follow_assignments()
         for call in calls:
             self._about[call] = self._subject_of(call)
         if self.phase_before in (Phase.FLOWING, Phase.DRAINING):
@@ -154,61 +156,65 @@ class Witness:
         self.begun = [call for call in calls if call.kind != "other"]
         self._check(self)
         for call in self.new("commit"):
-            if self.commit_trouble_since is None:
-                self.commit_trouble_since = now
-            for tenure in self._about[call]:
-                tenure.uncommitted_since = None
+            if self.commit_failing_since is None:
+                self.commit_failing_since = now
+            for assignment in self._about[call]:
+                assignment.uncommitted_since = None
         self.running, self.begun = self.running + self.begun, []
         if flow.deadline is not None:
             self.stopped()
 
     def _subject_of(self, call):
         if call.kind == "poll":
-            return self.tenures[call.subject[0]]
+            return self.assignments[call.subject[0]]
         if call.kind == "commit":
-            return [self.tenures[id_] for id_ in call.subject if id_ in self.tenures]
+            return [self.assignments[id_] for id_ in call.subject if id_ in self.assignments]
         if call.kind == "flush":
             return [batch for batch in self.batches.values() if batch.in_buffer and not batch.unsettled]
-        if call.kind in ("transform", "write", "letters"):
+        if call.kind in ("transform", "write", "dead_letters"):
             return [self.batches[poll] for poll in dict.fromkeys(row[2] for row in call.subject)]
         return None
 
-    def _follow_ownership(self):
-        owned = self.world.flow.board.partitions
-        for id_, tenure in list(self.tenures.items()):
-            tenure.gone = owned.get(id_) is not tenure.partition
-            if tenure.gone:
-                del self.tenures[id_]
-        for id_ in [id_ for id_ in owned if id_ not in self.tenures]:
+    def _follow_assignments(self):
+        owned = self.world.flow.registry.partitions
+        for id_, assignment in list(self.assignments.items()):
+            assignment.gone = owned.get(id_) is not assignment.partition
+            if assignment.gone:
+                del self.assignments[id_]
+        for id_ in [id_ for id_ in owned if id_ not in self.assignments]:
             start = owned[id_].read_to or 0
-            self.tenures[id_] = Tenure(owned[id_], id_, start, start, paused=owned[id_].paused)
-            self.everyone.append(self.tenures[id_])
+            self.assignments[id_] = Assignment(owned[id_], id_, start, start, paused=owned[id_].paused)
+            self.all_assignments.append(self.assignments[id_])
 
     def _call_returned(self, call, result):
-        self._follow_ownership()
+        self._follow_assignments()
         if call.kind != "other":
             self.running.remove(call)
             getattr(self, f"_after_{call.kind}")(call, self._about[call], result)
         if self.world.flow.deadline is not None:
             self.stopped()
 
-    def _after_poll(self, call, tenure, result):
-        if tenure.leaving_since is not None or self.stopped_at is not None or self.drained_at is not None:
+    def _after_poll(self, call, assignment, result):
+        if (
+            assignment.releasing_since is not None
+            or self.stopped_at is not None
+            or self.drained_at is not None
+        ):
             return
         if result.error:
-            if not tenure.reads.forgive(result.error, self.world):
-                tenure.reads, tenure.ended = Attempts(), True
-                tenure.pending.append(Batch(tenure, tenure.read_to, unreadable=True))
-                self._fail(tenure.pending[-1:], str(result.error))
+            if not assignment.reads.may_retry(result.error, self.world):
+                assignment.reads, assignment.ended = Attempts(), True
+                assignment.pending.append(Batch(assignment, assignment.read_to, unreadable=True))
+                self._fail(assignment.pending[-1:], str(result.error))
             return
-        tenure.reads, tenure.ended, poll = Attempts(), result.value is NoData.END, result.value
+        assignment.reads, assignment.ended, poll = Attempts(), result.value is NoData.END, result.value
         if isinstance(poll, NoData):
             return
-        numbers = range(tenure.read_to, poll.position)
-        wanted = {n for n in numbers if (tenure.id, n) not in self.world.filtered}
-        batch = Batch(tenure, poll.position, poll.batch.nbytes if poll.batch else 0, wanted)
-        self.batches[call.number], tenure.read_to = batch, poll.position
-        tenure.pending.append(batch)
+        numbers = range(assignment.read_to, poll.position)
+        wanted = {n for n in numbers if (assignment.id, n) not in self.world.filtered}
+        batch = Batch(assignment, poll.position, poll.batch.nbytes if poll.batch else 0, wanted)
+        self.batches[call.number], assignment.read_to = batch, poll.position
+        assignment.pending.append(batch)
         if poll.bad and self.world.dlq is None:
             batch.unreadable, batch.failure = True, "not JSON"
         self._settle(batch, [])
@@ -226,11 +232,11 @@ class Witness:
                 rows = [row for row in call.subject if self.batches[row[2]] is batch]
                 batch.failure, batch.retry_of, batch.attempts = None, None, Attempts()
                 batch.in_buffer = world.buffered
-                batch.tenure.accepted += [row[1] for row in rows]
+                batch.assignment.accepted += [row[1] for row in rows]
                 self._settle(batch, rows)
             return
         given_up = any(batch.failure for batch in batches)
-        retried = not given_up and all([batch.attempts.forgive(error, world) for batch in batches])  # noqa: C419
+        retried = not given_up and all([batch.attempts.may_retry(error, world) for batch in batches])  # noqa: C419
         for batch in batches:
             batch.retry_of = call.token if retried else None
         if retried:
@@ -238,25 +244,25 @@ class Witness:
         self.spent_tokens.add(call.token)
         if len(batches) > 1 and not given_up:
             for batch in batches:
-                batch.alone = True
+                batch.isolated = True
         elif not given_up and world.dlq is not None and (world.dlq or isinstance(error, RecordError)):
             batches[0].attempts = Attempts()
         else:
             self._fail(batches, str(error))
 
-    def _after_letters(self, call, batches, result):
-        if result.error and self.letters.forgive(result.error, self.world):
+    def _after_dead_letters(self, call, batches, result):
+        if result.error and self.dead_letters.may_retry(result.error, self.world):
             return
-        self.letters = Attempts()
+        self.dead_letters = Attempts()
         if result.error:
             self._fail(batches, str(result.error))
         else:
-            self.safe.update(row_of(letter)[:2] for letter in self.world.letters)
+            self.safe.update(row_of(dead_letter)[:2] for dead_letter in self.world.dead_letters)
             self._settle(batches[0], call.subject)
 
     def _after_flush(self, call, batches, result):
         if result.error:
-            self.flush_failed |= not self.flushes.forgive(result.error, self.world)
+            self.flush_failed |= not self.flushes.may_retry(result.error, self.world)
             return
         self.flushes = Attempts()
         self.safe.update(self.world.durable)
@@ -264,34 +270,34 @@ class Witness:
             batch.in_buffer = False
             self._settle(batch, [])
 
-    def _after_commit(self, call, tenures, result):
+    def _after_commit(self, call, assignments, result):
         self.commit_returned_at = self.world.now
         if result.error is None:
-            self.commit_trouble_since, self.failed_commits = None, 0
+            self.commit_failing_since, self.failed_commits = None, 0
             return
         self.failed_commits += 1
-        for tenure in tenures:
-            tenure.uncommitted_since = self.world.now
+        for assignment in assignments:
+            assignment.uncommitted_since = self.world.now
 
     def _fail(self, batches, cause):
         for batch in batches:
             batch.failure, batch.retry_of = cause, None
-            self._advance(batch.tenure)
+            self._advance(batch.assignment)
 
     def _settle(self, batch, rows):
         batch.unsettled -= {row[1] for row in rows}
         batch.durable = not (batch.unsettled or batch.in_buffer or batch.failure)
-        self._advance(batch.tenure)
+        self._advance(batch.assignment)
 
-    def _advance(self, tenure):
-        if tenure.gone:
+    def _advance(self, assignment):
+        if assignment.gone:
             return
-        while tenure.pending and tenure.pending[0].durable:
-            tenure.watermark = tenure.pending.pop(0).end
-            if tenure.uncommitted_since is None:
-                tenure.uncommitted_since = self.world.now
-        oldest = tenure.pending[0] if tenure.pending else None
+        while assignment.pending and assignment.pending[0].durable:
+            assignment.watermark = assignment.pending.pop(0).end
+            if assignment.uncommitted_since is None:
+                assignment.uncommitted_since = self.world.now
+        oldest = assignment.pending[0] if assignment.pending else None
         if not (oldest and oldest.failure):
-            tenure.stall = None
-        elif not tenure.stall or tenure.stall[0] is not oldest:
-            tenure.stall = (oldest, self.world.now)
+            assignment.stall = None
+        elif not assignment.stall or assignment.stall[0] is not oldest:
+            assignment.stall = (oldest, self.world.now)

@@ -128,7 +128,7 @@ def test_a_source_with_no_inspection_module_is_previewed_too():
 def test_parquet_columns_keep_their_types():
     pq.write_table(pa.table({"at": pa.array([0], pa.timestamp("s", "UTC")), "x": [1.5]}), "in.parquet")
     table = as_table(previewed(("parquet", {"source": {"type": "local_path", "path": "in.parquet"}})))
-    assert [column.type for column in table.columns] == ["timestamp with zone", "float"]
+    assert [column.type for column in table.columns] == ["timestamptz", "float64"]
     assert table.rows == [["1970-01-01T00:00:00Z", "1.5"]]
 
 

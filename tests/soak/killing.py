@@ -111,7 +111,11 @@ class Killer:
         # A pipe for each launch, since a killed backfill's processes outlive it by a moment.
         path = Path(f"trace-{next(self._launches)}").absolute()
         os.mkfifo(path)
-        variables = {**os.environ, "PYTHONPATH": str(_TRACER), "KILL_TRIAL_TRACE": str(path)}
+        variables = {
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(_TRACER), os.environ.get("PYTHONPATH")])),
+            "KILL_TRIAL_TRACE": str(path),
+        }
         with path.open("r+b", buffering=0) as pipe, Path("log").open("w") as log:
             process = subprocess.Popen(self._command, env=variables, stdout=log, stderr=log)
             try:

@@ -4,32 +4,21 @@ import threading
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.config.models.settings import Checkpoint
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
-from faucet_tui.data.configs import SinkConfig
 from faucet_tui.data.sink import Sink
 from faucet_tui.engine.engine import Engine
+from faucet_tui.engine.factory import build_connector
+from faucet_tui.engine.settings import Settings
+from faucet_tui.transforms.chain import chain
 from tests.support.processes import wait_until
-
-_RUNS = {}
-
-
-class GatedSinkConfig(SinkConfig):
-    type_name = "gated"
-    implementation = "tests.support.kafka_runs:GatedSink"
-
-    run: int
-
-    def describe(self):
-        return "gated"
 
 
 class GatedSink(Sink):
     writers = 4
 
-    def __init__(self, config):
-        self._run = _RUNS[config.run]
+    def __init__(self, run):
+        self._run = run
 
     def open(self, opening):
         self._run.opening = opening
@@ -70,16 +59,16 @@ def source_keys(kafka, topic, **keys):
 
 @contextmanager
 def running(keys, *, gate=lambda records: None, restart=False, retry=None, **checkpoint):
-    run = _RUNS[len(_RUNS)] = Run(records=[], gate=gate)
-    pipeline = Pipeline(
-        "test",
-        KafkaSourceConfig.model_validate(keys),
-        GatedSinkConfig(run=len(_RUNS) - 1),
-        None,
+    run = Run(records=[], gate=gate)
+    config = KafkaSourceConfig.model_validate(keys)
+    settings = Settings(
+        endless=config.endless,
+        continues=config.continues,
+        restart=restart,
         retry=retry,
         checkpoint=Checkpoint.model_validate({"interval": "100ms", "drain_timeout": "5s", **checkpoint}),
     )
-    run.engine = Engine(pipeline, restart=restart)
+    run.engine = Engine(build_connector(config), GatedSink(run), chain(()), settings)
     run.thread = threading.Thread(target=run.engine.run, daemon=True)
     run.thread.start()
     try:

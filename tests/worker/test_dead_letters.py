@@ -14,7 +14,7 @@ from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.control import dead_letters as control
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.values import escaped, unescaped
-from faucet_tui.engine.engine import Engine
+from faucet_tui.engine.factory import build_engine
 from faucet_tui.state.positions import Positions
 from faucet_tui.state.replays import Replays
 from faucet_tui.worker.dead_letters.listing import DeadLetterFilter, listing, rows_with_letters
@@ -47,7 +47,7 @@ def relax():
 
 
 def run():
-    progress = Engine(require_config(CONFIG).pipeline(Clock.sample())).run()
+    progress = build_engine(require_config(CONFIG).pipeline(Clock.sample())).run()
     assert progress.state == "completed", progress.error
 
 

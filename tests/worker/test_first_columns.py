@@ -10,7 +10,7 @@ import pytest
 
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.loader import require_config
-from faucet_tui.engine.engine import Engine
+from faucet_tui.engine.factory import build_engine
 from tests.support.backfills import jsonl
 from tests.support.tables import TABLES, each_table, in_postgres
 
@@ -26,7 +26,7 @@ def refused(kind, keys, bad, transforms=(), limit=None):
     pipeline = {**ends, "dlq": {"sink": jsonl("dead.jsonl", append=True)}}
     Path("p.json").write_text(json.dumps({"pipeline": pipeline}))
     pipeline = require_config(Path("p.json")).pipeline(Clock.sample())
-    assert Engine(replace(pipeline, limit=limit)).run().error is None
+    assert build_engine(replace(pipeline, limit=limit)).run().error is None
     return len(Path("dead.jsonl").read_text().splitlines())
 
 
@@ -74,5 +74,5 @@ def test_a_short_second_batch_does_not_overtake_the_first_to_make_the_columns(ex
     Path("in.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
     ends = {"source": jsonl("in.jsonl", batch_size=20_000), "sink": {"type": "postgres", "config": keys}}
     Path("p.json").write_text(json.dumps({"pipeline": ends}))
-    assert Engine(require_config(Path("p.json")).pipeline(Clock.sample())).run().error is None
+    assert build_engine(require_config(Path("p.json")).pipeline(Clock.sample())).run().error is None
     assert ask("SELECT DISTINCT zip FROM t ORDER BY 1") == [("02134",), ("7",)]

@@ -10,7 +10,7 @@ import pytest
 
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.loader import require_config
-from faucet_tui.engine.engine import Engine
+from faucet_tui.engine.factory import build_engine
 from tests.support.tables import TABLES, each_table
 
 ROWS, UPDATED = 3000, 100
@@ -37,7 +37,7 @@ def upsert(source, kind):
     ask("CREATE TABLE t (id bigint PRIMARY KEY, v text)")
     pipeline = {"source": source, "sink": {"type": kind, "config": keys}}
     Path("p.json").write_text(json.dumps({"pipeline": pipeline}))
-    return Engine(require_config(Path("p.json")).pipeline(Clock.sample())), ask
+    return build_engine(require_config(Path("p.json")).pipeline(Clock.sample())), ask
 
 
 @each_table

@@ -115,13 +115,13 @@ def test_a_row_waits_for_a_place_and_a_stop_keeps_it_from_starting(release):
 
 
 def test_the_rows_that_run_at_once_share_the_memory_budget(monkeypatch):
-    budgets, real = [], row_run.Engine
+    budgets, real = [], row_run.build_engine
 
-    def engine(pipeline, **options):
+    def engine(pipeline, positions, **options):
         budgets.append(pipeline.backpressure.max_inflight_bytes)
-        return real(pipeline, **options)
+        return real(pipeline, positions, **options)
 
-    monkeypatch.setattr(row_run, "Engine", engine)
+    monkeypatch.setattr(row_run, "build_engine", engine)
     configure(row("a"), row("b"), row("c"), max_concurrent=2)
     matrix().run()
     assert budgets == [128 * 2**20] * 3

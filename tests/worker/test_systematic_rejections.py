@@ -7,7 +7,7 @@ import pytest
 
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.loader import require_config
-from faucet_tui.engine.engine import Engine
+from faucet_tui.engine.factory import build_engine
 from tests.support.backfills import jsonl
 from tests.support.tables import TABLES, each_table, in_postgres
 
@@ -18,7 +18,7 @@ CSV = {"type": "csv", "config": {"path": "in-*.csv"}}
 def run(sink, source=CSV, **dlq):
     pipeline = {"source": source, "sink": sink, "dlq": {"sink": jsonl("dead.jsonl", append=True), **dlq}}
     Path("p.json").write_text(json.dumps({"pipeline": pipeline}))
-    return Engine(require_config(Path("p.json")).pipeline(Clock.sample())).run()
+    return build_engine(require_config(Path("p.json")).pipeline(Clock.sample())).run()
 
 
 def table(kind, **more):

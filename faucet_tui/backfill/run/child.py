@@ -20,7 +20,8 @@ from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.startup import configure_process, tune_for_throughput
 from faucet_tui.engine.engine import Engine
-from faucet_tui.engine.thread_pool import CALLING
+from faucet_tui.engine.factory import build_engine
+from faucet_tui.engine.thread_pool import IO_POOL
 
 _REPORT_SECONDS = 0.2
 _THREAD_EXIT_SECONDS = 0.5
@@ -29,7 +30,7 @@ _THREAD_EXIT_SECONDS = 0.5
 def engine_for(task: Task) -> Engine:
     """It is given no positions, so it reads from the beginning and leaves the live run's alone."""
     pipeline = pipeline_of(_loaded(task.recipe), task.unit)
-    return Engine(pipeline, may_create=task.may_create)
+    return build_engine(pipeline, may_create=task.may_create)
 
 
 @functools.lru_cache(maxsize=1)
@@ -58,7 +59,7 @@ class _Child(logging.Handler):
         while True:
             task = self._tasks.get()
             report = self._run(task)
-            if report.progress.state != "completed" and not CALLING.comes_to_rest(_THREAD_EXIT_SECONDS):
+            if report.progress.state != "completed" and not IO_POOL.wait_until_idle(_THREAD_EXIT_SECONDS):
                 self._send(Retire())
             self._send(report)
 

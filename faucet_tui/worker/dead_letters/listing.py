@@ -29,7 +29,7 @@ from faucet_tui.core.secrets import scrub
 from faucet_tui.core.sizes import MIB
 from faucet_tui.core.text import counted
 from faucet_tui.data.configs import SinkConfig
-from faucet_tui.data.dead_letters import FORMAT, Form
+from faucet_tui.data.dead_letters import FORMAT, SCHEMA_FIELD, Form
 from faucet_tui.data.values import DECODER, UNREADABLE, json_text, why_unreadable
 from faucet_tui.state.replays import Replay, Replays
 
@@ -122,7 +122,7 @@ def _envelope(cells: dict[str, Any], json_column: str | None) -> Any:
     if json_column:
         return _nested(cells.get(json_column.lower()))
     payload = () if cells.get("payload_form") == "text" else ("payload",)
-    nested = ("error", "position", "payload_types", *payload)
+    nested = ("error", "position", "payload_types", SCHEMA_FIELD, *payload)
     return {
         name: _nested(cell) if name in nested else cell for name, cell in cells.items() if cell is not None
     }
@@ -152,6 +152,7 @@ class _Envelope(msgspec.Struct):
     position: Any = None
     payload_form: Form = "transformed"
     payload_types: dict[str, str] | None = None
+    payload_schema: dict[str, Any] | None = None
     into: str | None = None
     nonce: str | None = None
 
@@ -267,6 +268,7 @@ def _letter(letter_id: str, row: str, envelope: _Envelope, replay: Replay | None
         payload_form=envelope.payload_form,
         payload=envelope.payload,
         payload_types=envelope.payload_types,
+        payload_schema=envelope.payload_schema,
         replay_ts_ms=replay.at_ms if replay else None,
         replay_error=replay.error if replay else None,
     )

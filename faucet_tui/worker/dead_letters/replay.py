@@ -6,13 +6,11 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
-
-from pydantic import PrivateAttr
+from uuid import uuid4
 
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.loader import Config
-from faucet_tui.config.models.pipeline import DeadLetterQueue, Pipeline
+from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.connectors.csv.source import CsvDecoder
 from faucet_tui.connectors.files.config import codec
@@ -22,30 +20,33 @@ from faucet_tui.connectors.kafka.config import KafkaSourceConfig
 from faucet_tui.connectors.parquet.config import ParquetSinkConfig
 from faucet_tui.control.dead_letters import DeadLetter, ReplayFailure, ReplayResult
 from faucet_tui.core.errors import FaucetError, RecordError, RefusedError, explain
-from faucet_tui.core.resources import load
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, printable
 from faucet_tui.data.batch import Batch, Record
-from faucet_tui.data.configs import ConnectorConfig, SinkConfig, SourceConfig
-from faucet_tui.data.dead_letters import restored
+from faucet_tui.data.configs import SinkConfig, SourceConfig
+from faucet_tui.data.dead_letters import batch_of
 from faucet_tui.data.json_batch import JsonBatch
-from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.sink import Opening, Sink, Write
 from faucet_tui.data.source import Feed, NoData, Poll, Position, Reader, Source
 from faucet_tui.data.values import unescaped
+from faucet_tui.engine.dead_letters import DeadLetterWriter
 from faucet_tui.engine.engine import Engine
+from faucet_tui.engine.factory import build_connector, settings_of
+from faucet_tui.engine.settings import DeadLetterLimits
 from faucet_tui.state.config import MemoryStateConfig
 from faucet_tui.state.replays import Replays
 from faucet_tui.transforms.chain import chain
 from faucet_tui.worker.dead_letters.listing import DeadLetterFilter, letters_of
 
-_BY_HAND = "write the payload as a JSON object, and set payload_form to read"
+_MANUAL_FIX = "write the payload as a JSON object, and set payload_form to read"
+
+_PARTITION = "dead letters"
 
 _COMMIT_SECONDS = 0.5
 """What a kill can make it send twice."""
 
 
-class Decoding:
+class TextDecoder:
     def __init__(self, source: SourceConfig) -> None:
         self._source = source
         self._headers: dict[str, CsvDecoder] = {}
@@ -55,7 +56,7 @@ class Decoding:
 
             self._unpacker = Unpacker(source)
 
-    def batch(self, text: str, partition: str) -> Batch:
+    def decode(self, text: str, partition: str) -> Batch:
         """Raises RecordError if it still cannot be decoded."""
         if self._unpacker:
             return self._unpacker.unpack_text(text)
@@ -63,12 +64,12 @@ class Decoding:
         if isinstance(self._source, CsvSourceConfig):
             raw = unescaped(text, self._source.encoding) + b"\n"
             piece = self._decoder(self._source, partition).cut(raw, 1, final=True)
-            batch, faults = (piece.batch, [bad.reason for bad in piece.bad]) if piece else (None, [])
+            batch, errors = (piece.batch, [bad.reason for bad in piece.bad]) if piece else (None, [])
         else:
             batch, lines = JsonBatch.from_block(unescaped(text))
-            faults = [bad.reason for bad in lines]
-        if faults or batch is None or not batch.rows:
-            raise RecordError(f"it still cannot be decoded: {faults[0] if faults else 'it is blank'}")
+            errors = [bad.reason for bad in lines]
+        if errors or batch is None or not batch.rows:
+            raise RecordError(f"it still cannot be decoded: {errors[0] if errors else 'it is blank'}")
         return batch
 
     def close(self) -> None:
@@ -88,173 +89,128 @@ class Decoding:
                     raise FaucetError(f"{path} is empty")
             except (OSError, FaucetError) as error:
                 raise RecordError(
-                    f"its file's header cannot be read ({explain(error)}); {_BY_HAND}"
+                    f"its file's header cannot be read ({explain(error)}); {_MANUAL_FIX}"
                 ) from None
             self._headers[path] = decoder
         return self._headers[path]
 
 
-# The two ends that make the engine replay letters: their source, and a sink for those that fail again.
-# Each letter is one batch and its number is the position, so a commit names the letters that are settled.
-
-
 @dataclass(slots=True)
 class _Sent:
-    letter: DeadLetter
+    dead_letter: DeadLetter
     rows: int = 0
     error: str | None = None
     split: int = 0
-    """How many new letters stand for its refused records, since the sink took its others."""
+    """How many new dead letters hold its rejected records, where the sink took its others."""
 
 
-class Round:
-    """One row's letters, on their way from the queue to the sink. `replays` is None in a dry run."""
+class DeadLetterSource(Source, Reader):
+    """Reads one matrix row's dead letters, decoded and transformed, and records the outcome of each.
+
+    Each dead letter is one batch and its number is the position, so a commit says which ones are settled.
+    """
+
+    keeps_positions = True
 
     def __init__(
         self,
         pipeline: Pipeline,
-        letters: Iterator[DeadLetter],
+        dead_letters: Iterator[DeadLetter],
         replays: Replays | None,
-        outcome: ReplayResult,
+        result: ReplayResult,
     ) -> None:
+        """`replays` is None in a dry run."""
         assert pipeline.dlq
         self._queue = pipeline.dlq.sink
-        self._letters = letters
+        self._dead_letters = dead_letters
         self._replays = replays
-        self._outcome = outcome
+        self._result = result
         self._transform = chain(pipeline.transforms)
-        self._decoding = Decoding(pipeline.source)
+        self._decoder = TextDecoder(pipeline.source)
         self._sent: dict[int, _Sent] = {}
-        self._at_hand: DeadLetter | None = None
-        self.count = 0
-
-    def poll(self) -> Poll | NoData:
-        # It stays at hand through a TransientError, such as that of a schema registry that is away.
-        letter = self._at_hand = self._at_hand or next(self._letters, None)
-        if letter is None:
-            return NoData.END
-        try:
-            batch = self._due_to_sink(letter)
-            sent = _Sent(letter, batch.rows)
-        except RecordError as error:
-            batch, sent = None, _Sent(letter, error=explain(error))
-        self._sent[self.count], self._at_hand = sent, None
-        self.count += 1
-        return Poll(batch, self.count)
-
-    def refused(self, envelopes: list[Record]) -> None:
-        """All of one letter's records that the sink would not take."""
-        sent = self._sent[envelopes[0]["position"] or 0]
-        if len(envelopes) == sent.rows:
-            sent.error = envelopes[0]["error"]["message"]
-            return
-        if self._replays:
-            origin = {"partition": sent.letter.partition, "position": sent.letter.position}
-            self._requeue([envelope | origin for envelope in envelopes])
-        sent.split = len(envelopes)
-
-    def settle(self, count: int) -> None:
-        """The first `count` letters are durable in the sink, or have failed."""
-        settled = {number: sent for number, sent in self._sent.copy().items() if number < count}
-        if self._replays:
-            self._replays.save(
-                {sent.letter.id: sent.error and printable(sent.error) for sent in settled.values()}
-            )
-        for number, sent in settled.items():
-            del self._sent[number]
-            self._tell(sent)
-
-    def close(self) -> None:
-        self._decoding.close()
-
-    def _due_to_sink(self, letter: DeadLetter) -> Batch:
-        batch: Batch
-        if isinstance(letter.payload, dict) and letter.payload_types:
-            record = restored(letter.payload, letter.payload_types)
-            batch = RowBatch(list(record), [tuple(record.values())])
-        elif isinstance(letter.payload, dict):
-            batch = JsonBatch.from_records([letter.payload])
-        elif isinstance(letter.payload, str) and letter.payload_form == "text":
-            batch = self._decoding.batch(letter.payload, letter.partition or "")
-        else:
-            raise RecordError("its payload is not a JSON object; write it as one")
-        return batch if letter.payload_form == "transformed" else self._transform(batch)
-
-    def _requeue(self, envelopes: list[Record]) -> None:
-        sink: Sink[Any] = load(self._queue.implementation)(self._queue)
-        try:
-            sink.open(Opening())
-            sink.write(Write([sink.prepare(JsonBatch.from_records(envelopes))]))
-            sink.flush()
-        finally:
-            sink.close()
-
-    def _tell(self, sent: _Sent) -> None:
-        outcome, letter = self._outcome, sent.letter
-        if sent.error is not None:
-            outcome.failures.append(ReplayFailure(letter.id, letter.row, sent.error))
-            return
-        outcome.replayed += 1
-        outcome.remaining += sent.split - 1
-        if sent.split:
-            outcome.notes.append(
-                f"{letter.id} gave {counted(sent.rows, 'record')}, and the sink refused {sent.split:,}: "
-                "each of those is now a letter of its own"
-            )
-
-
-class _OfRound(ConnectorConfig):
-    type_name = "dlq"
-    _round: Round = PrivateAttr()
-
-    @classmethod
-    def of(cls, round_: Round) -> Self:
-        config = cls()
-        config._round = round_
-        return config
-
-    def describe(self) -> str:
-        return "dead letters"
-
-
-class LettersConfig(_OfRound, SourceConfig):
-    implementation = f"{__name__}:Letters"
-
-    @property
-    def continues(self) -> bool:
-        """So the sink is added to, never replaced."""
-        return True
-
-
-class RefusalsConfig(_OfRound, SinkConfig):
-    implementation = f"{__name__}:Refusals"
-
-
-class Letters(Source, Reader):
-    keeps_positions = True
-
-    def __init__(self, config: LettersConfig) -> None:
-        self._round = config._round
+        self._current: DeadLetter | None = None
+        self._count = 0
 
     def open(self, feed: Feed) -> None:
-        feed.assign(["letters"], last=True)
+        feed.assign([_PARTITION], last=True)
 
     def reader(self, partition: str, position: Position | None) -> Reader:
         return self
 
-    def poll(self) -> Poll | NoData:
-        return self._round.poll()
-
     def label(self, position: Position) -> str:
-        return f"letter {position:,}"
+        return f"dead letter {position:,}"
+
+    def poll(self) -> Poll | NoData:
+        # It stays current through a TransientError, such as that of an unreachable schema registry.
+        dead_letter = self._current = self._current or next(self._dead_letters, None)
+        if dead_letter is None:
+            return NoData.END
+        try:
+            batch = self._batch_for_sink(dead_letter)
+            sent = _Sent(dead_letter, batch.rows)
+        except RecordError as error:
+            batch, sent = None, _Sent(dead_letter, error=explain(error))
+        self._sent[self._count], self._current = sent, None
+        self._count += 1
+        return Poll(batch if sent.rows else None, self._count)
 
     def commit(self, positions: Mapping[str, Position]) -> None:
-        self._round.settle(positions.get("letters") or 0)
+        """Records the outcome of the dead letters that are durable in the sink, or have failed."""
+        count = positions.get(_PARTITION) or 0
+        settled = {number: sent for number, sent in self._sent.copy().items() if number < count}
+        if self._replays:
+            self._replays.save(
+                {sent.dead_letter.id: sent.error and printable(sent.error) for sent in settled.values()}
+            )
+        for number, sent in settled.items():
+            del self._sent[number]
+            self._add_to_result(sent)
+
+    def note_rejected(self, envelopes: list[Record]) -> None:
+        """Takes all the records of one dead letter that the sink rejected."""
+        sent = self._sent[envelopes[0]["position"] or 0]
+        if len(envelopes) == sent.rows:
+            sent.error = envelopes[0]["error"]["message"]
+            return
+        origin = {"partition": sent.dead_letter.partition, "position": sent.dead_letter.position}
+        with closing(build_connector(self._queue)) as sink:
+            sink.open(Opening())
+            DeadLetterWriter(sink).write([envelope | origin for envelope in envelopes], uuid4().hex)
+        sent.split = len(envelopes)
+
+    def close_decoder(self) -> None:
+        """Ends its use. `close` cannot, as the engine also calls that on a reader that it will reopen."""
+        self._decoder.close()
+
+    def _batch_for_sink(self, dead_letter: DeadLetter) -> Batch:
+        payload = dead_letter.payload
+        if isinstance(payload, dict):
+            batch = batch_of(payload, dead_letter.payload_types, dead_letter.payload_schema)
+        elif isinstance(payload, str) and dead_letter.payload_form == "text":
+            batch = self._decoder.decode(payload, dead_letter.partition or "")
+        else:
+            raise RecordError("its payload is not a JSON object; write it as one")
+        return batch if dead_letter.payload_form == "transformed" else self._transform(batch)
+
+    def _add_to_result(self, sent: _Sent) -> None:
+        result, dead_letter = self._result, sent.dead_letter
+        if sent.error is not None:
+            result.failures.append(ReplayFailure(dead_letter.id, dead_letter.row, sent.error))
+            return
+        result.replayed += 1
+        result.remaining += sent.split - 1
+        if sent.split:
+            result.notes.append(
+                f"{dead_letter.id} gave {counted(sent.rows, 'record')}, and the sink rejected "
+                f"{sent.split:,}: each of those is now a dead letter of its own"
+            )
 
 
-class Refusals(Sink[list[Record]]):
-    def __init__(self, config: RefusalsConfig) -> None:
-        self._round = config._round
+class _RejectionSink(Sink[list[Record]]):
+    """Acts as the replay's dead-letter queue, and hands what the sink rejects back to the source."""
+
+    def __init__(self, source: DeadLetterSource) -> None:
+        self._source = source
 
     def open(self, opening: Opening) -> None:
         """There is nothing to connect to."""
@@ -263,36 +219,36 @@ class Refusals(Sink[list[Record]]):
         return batch.records()
 
     def write(self, write: Write[list[Record]]) -> None:
-        self._round.refused([envelope for parcel in write.parcels for envelope in parcel])
+        self._source.note_rejected([envelope for payload in write.parcels for envelope in payload])
 
 
 class Replayer:
-    def __init__(self, rows: Sequence[Config], pick: DeadLetterFilter, *, dry_run: bool = False) -> None:
+    def __init__(self, rows: Sequence[Config], wanted: DeadLetterFilter, *, dry_run: bool = False) -> None:
         self._rows = rows
-        self._pick = pick
-        self._outcome = ReplayResult(dry_run)
+        self._wanted = wanted
+        self._result = ReplayResult(dry_run)
         self._found: set[str] = set()
         self._stopping = threading.Event()
         self._engine: Engine | None = None
 
     def run(self) -> ReplayResult:
         """Whatever is refused raises FaucetError before any letter is sent."""
-        outcome = self._outcome
-        with ExitStack() as held:
-            rounds = [found for row in self._rows if (found := self._prepare(row, held))]
-            if unknown := [each for each in self._pick.ids if each not in self._found]:
+        result = self._result
+        with ExitStack() as resources:
+            sources = [found for row in self._rows if (found := self._prepare(row, resources))]
+            if unknown := [each for each in self._wanted.ids if each not in self._found]:
                 raise FaucetError(
                     f"no letter picked has the id {unknown[0]}; `faucet-tui dlq list` shows them"
                 )
-            for pipeline, round_ in rounds:
-                if outcome.dry_run:
-                    self._rehearse(round_)
+            for pipeline, source in sources:
+                if result.dry_run:
+                    self._dry_run(source)
                 elif not self._stopping.is_set():
-                    outcome.error = self._send(pipeline, round_) or outcome.error
-        if self._stopping.is_set() and outcome.remaining > len(outcome.failures):
-            outcome.error = outcome.error or "it was stopped; run it again for the rest"
-        outcome.notes = list(dict.fromkeys(map(scrub, outcome.notes)))
-        return outcome
+                    result.error = self._send(pipeline, source) or result.error
+        if self._stopping.is_set() and result.remaining > len(result.failures):
+            result.error = result.error or "it was stopped; run it again for the rest"
+        result.notes = list(dict.fromkeys(map(scrub, result.notes)))
+        return result
 
     def stop(self) -> None:
         """Drain. Safe from any other thread."""
@@ -300,44 +256,49 @@ class Replayer:
         if self._engine:
             self._engine.stop()
 
-    def _prepare(self, row: Config, held: ExitStack) -> tuple[Pipeline, Round] | None:
+    def _prepare(self, row: Config, resources: ExitStack) -> tuple[Pipeline, DeadLetterSource] | None:
         # The claim comes first, so that what is read of earlier replays stays true.
-        replays = None if self._outcome.dry_run else _claim(row, held)
+        replays = None if self._result.dry_run else _claim(row, resources)
         due = set()
-        for letter in filter(self._pick.takes, letters_of(row, self._outcome.notes)):
-            self._found.add(letter.id)
-            if letter.state == "replayed":
-                self._outcome.already_replayed += 1
+        for dead_letter in filter(self._wanted.takes, letters_of(row, self._result.notes)):
+            self._found.add(dead_letter.id)
+            if dead_letter.state == "replayed":
+                self._result.already_replayed += 1
             else:
-                due.add(letter.id)
+                due.add(dead_letter.id)
         if not due:
             return None
-        self._outcome.remaining += len(due)
-        pipeline = _destination(row, self._outcome.notes)
-        letters = (letter for letter in letters_of(row, []) if letter.id in due)
-        return pipeline, held.enter_context(closing(Round(pipeline, letters, replays, self._outcome)))
+        self._result.remaining += len(due)
+        pipeline = _destination(row, self._result.notes)
+        dead_letters = (dead_letter for dead_letter in letters_of(row, []) if dead_letter.id in due)
+        source = DeadLetterSource(pipeline, dead_letters, replays, self._result)
+        resources.callback(source.close_decoder)
+        return pipeline, source
 
-    def _rehearse(self, round_: Round) -> None:
-        while not self._stopping.is_set() and round_.poll() is not NoData.END:
-            round_.settle(round_.count)
+    def _dry_run(self, source: DeadLetterSource) -> None:
+        while not self._stopping.is_set() and isinstance(poll := source.poll(), Poll):
+            source.commit({_PARTITION: poll.position})
 
-    def _send(self, pipeline: Pipeline, round_: Round) -> str | None:
-        self._engine = Engine(
-            replace(
-                pipeline,
-                source=LettersConfig.of(round_),
-                transforms=(),
-                dlq=DeadLetterQueue(RefusalsConfig.of(round_), takes_batches=True),
-                checkpoint=pipeline.checkpoint.model_copy(update={"interval": _COMMIT_SECONDS}),
-            )
+    def _send(self, pipeline: Pipeline, source: DeadLetterSource) -> str | None:
+        settings = replace(
+            settings_of(pipeline),
+            source_type="dlq",
+            endless=False,
+            continues=True,
+            replacing=False,
+            has_transforms=False,
+            dlq=DeadLetterLimits(takes_batches=True),
+            checkpoint=pipeline.checkpoint.model_copy(update={"interval": _COMMIT_SECONDS}),
         )
+        sink = build_connector(pipeline.sink)
+        self._engine = Engine(source, sink, chain(()), settings, dead_letters=_RejectionSink(source))
         if self._stopping.is_set():
             self._engine.stop()
         return self._engine.run().error
 
 
-def _claim(row: Config, held: ExitStack) -> Replays:
-    replays = Replays(held.enter_context(row.state.open()), row.sample_pipeline().key)
+def _claim(row: Config, resources: ExitStack) -> Replays:
+    replays = Replays(resources.enter_context(row.state.open()), row.sample_pipeline().key)
     if not replays.claim():
         raise RefusedError(f"another process is replaying the letters of {row.name}; wait for it to end")
     return replays
@@ -363,11 +324,11 @@ def _destination(row: Config, notes: list[str]) -> Pipeline:
         )
     pipeline = replace(row.sample_pipeline(), sink=sink)
     if pipeline.replacing:
-        notes.append(_fate_in(sink))
+        notes.append(_replacement_warning(sink))
     return pipeline
 
 
-def _fate_in(sink: SinkConfig) -> str:
+def _replacement_warning(sink: SinkConfig) -> str:
     """What becomes of replayed rows in a sink that each run replaces."""
     if isinstance(sink, ParquetSinkConfig):
         return (

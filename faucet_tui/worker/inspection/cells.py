@@ -1,7 +1,7 @@
 """Records as cells and as JSON lines, with no secret and nothing that a terminal would act on."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from itertools import chain
@@ -12,6 +12,7 @@ from faucet_tui.core.errors import RecordError
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import printable, shorten
 from faucet_tui.data.batch import Record
+from faucet_tui.data.schema import Opaque, Schema, Variant
 from faucet_tui.data.values import cell_text, json_lines
 from faucet_tui.worker.inspection.preview import FirstRows, safe
 
@@ -33,8 +34,13 @@ _TYPE_NAMES: Mapping[type, str] = {
 
 def as_table(found: FirstRows) -> Preview:
     records = found.records
-    names = list(dict.fromkeys(chain.from_iterable(records)))
-    columns = [Column(safe(name), _type_of([record.get(name) for record in records])) for name in names]
+    names = list(dict.fromkeys(chain.from_iterable(records or (schema.names for schema in found.schemas))))
+    columns = [
+        Column(
+            safe(name), _declared_type(name, found.schemas) or _type_of([one.get(name) for one in records])
+        )
+        for name in names
+    ]
     rows = [[_cell(record[name]) if name in record else MISSING for name in names] for record in records]
     return Preview(columns, rows, found.note, found.warnings)
 
@@ -45,6 +51,17 @@ def as_json_line(record: Record) -> str:
     if printable(line) == line:
         return line
     return "".join(each if printable(each) == each else json.dumps(each)[1:-1] for each in line)
+
+
+def _declared_type(name: str, schemas: Sequence[Schema]) -> str:
+    """Names the field's declared type. It is empty where only the values can tell."""
+    names = []
+    for column in filter(None, (schema.get(name) for schema in schemas)):
+        if isinstance(column.declared_type, Variant):
+            return ""
+        # Only the database has a name for a type such as an enum.
+        names.append(column.native.name if column.native and column.type == Opaque() else str(column.type))
+    return safe(" | ".join(dict.fromkeys(names)))
 
 
 def _type_of(values: list[Any]) -> str:

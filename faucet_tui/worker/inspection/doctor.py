@@ -22,6 +22,7 @@ from faucet_tui.data.batch import Batch
 from faucet_tui.data.configs import SinkConfig
 from faucet_tui.data.inspection import CheckFailedError, CheckReport, Keys, PlannedRun, inspection_hook
 from faucet_tui.data.sink import Opening
+from faucet_tui.engine.factory import build_connector
 from faucet_tui.state.config import FileStateConfig, PostgresStateConfig
 from faucet_tui.state.database import Database
 from faucet_tui.state.fingerprint import changes
@@ -36,6 +37,8 @@ PATIENCE = 8.0
 
 _SAMPLED_ROWS = 100
 _GLANCE = 0.02
+_TRANSFORMS = "transforms"
+"""The title of the one check of the source that is about another block of the config."""
 
 
 # The doctor's checks of the state store. Opening one would create or migrate it.
@@ -169,7 +172,7 @@ class _Part:
                 self._prefix + found.title,
                 found.outcome,
                 safe(found.message),
-                [*self._base, *found.keys],
+                ["pipeline", "transforms"] if found.title == _TRANSFORMS else [*self._base, *found.keys],
             )
             for found in self.exam.findings
         ]
@@ -238,6 +241,8 @@ class _Doctor:
                 self._sampler.open()
                 if not exam.findings:
                     exam.ok(config.describe())
+            with exam.checking(_TRANSFORMS):
+                self._sampler.derive_schema()
             with exam.checking("first rows", *keys, if_slow="a run will be as slow to start"):
                 sample = self._sampler.read()
                 self._judge(sample, exam)
@@ -260,11 +265,14 @@ class _Doctor:
             exam.warn(f"there are none{within or ' now'}, so their fields were not checked against the sink")
 
     def _check_sink(self, exam: CheckReport) -> None:
-        planned = PlannedRun(
-            lambda: exam.await_result(self._source.result),
-            lambda: Opening(self._pipeline.replacing, not exam.await_result(self._state.result)),
-        )
-        _check_destination(self._pipeline.sink, planned, exam)
+        pipeline = self._pipeline
+
+        def opening() -> Opening:
+            may_create = not exam.await_result(self._state.result)
+            return Opening(pipeline.replacing, may_create, pipeline.dlq is not None, pipeline.drift)
+
+        planned = PlannedRun(lambda: exam.await_result(self._source.result), opening)
+        _check_destination(pipeline.sink, planned, exam)
 
 
 def _check_destination(config: SinkConfig, planned: PlannedRun, exam: CheckReport) -> None:
@@ -272,5 +280,5 @@ def _check_destination(config: SinkConfig, planned: PlannedRun, exam: CheckRepor
         check(config, exam, planned)
         return
     # Opening a sink may create its destination.
-    load(config.implementation)(config)
+    build_connector(config)
     exam.warn(f"{config.describe()} loads, but offers no way to check it without writing")

@@ -17,14 +17,15 @@ from faucet_tui.config.clock import Clock
 from faucet_tui.config.loader import Config
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError, explain
-from faucet_tui.core.resources import load
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, printable, shorten
 from faucet_tui.core.windows import Window, parse_window, parse_zone
 from faucet_tui.data.batch import Batch, Record
 from faucet_tui.data.configs import SourceConfig
 from faucet_tui.data.inspection import inspection_hook
+from faucet_tui.data.schema import UNKNOWN, Schema
 from faucet_tui.data.source import BadRecord, NoData, Poll, Position, Reader, Source
+from faucet_tui.engine.factory import build_connector
 from faucet_tui.transforms.chain import chain
 from faucet_tui.transforms.config import TransformConfig
 
@@ -83,6 +84,8 @@ def chosen_clock(
 @dataclass(slots=True)
 class Sample:
     batches: list[Batch] = field(default_factory=list)
+    schema: Schema = UNKNOWN
+    """What the source and the transforms declare before any row is read."""
     bad: list[BadRecord] = field(default_factory=list)
     partitions: list[str] = field(default_factory=list)
     """Those that gave rows."""
@@ -131,7 +134,7 @@ class Sampler:
             )
         if not self._transforms:  # A query's result depends on its batch, so transforms get a run's.
             config = config.model_copy(update={"batch_size": self._limit})
-        source: Source = load(config.implementation)(config)
+        source: Source = build_connector(config)
         self._source = source
         deadline = time.monotonic() + _CONNECT_WAIT
         while True:
@@ -141,6 +144,11 @@ class Sampler:
                 if time.monotonic() >= deadline:
                     raise
                 time.sleep(10 * _GLANCE)
+
+    def derive_schema(self) -> None:
+        """Passes the open source's schema through the transforms, which may raise FaucetError as in a run."""
+        assert self._source
+        self.sample.schema = self._transform.output_schema(self._source.schema)
 
     def read(self) -> Sample:
         assert self._source
@@ -224,6 +232,8 @@ class FirstRows(NamedTuple):
     """As they were read: scrub them before showing them."""
     note: str
     warnings: list[str]
+    schemas: Sequence[Schema] = ()
+    """What is declared of each batch that is shown; or of the source, if there is none."""
 
 
 class _Warnings(logging.Handler):
@@ -250,13 +260,14 @@ def first_rows(
     finally:
         logging.getLogger().removeHandler(logged)
     records = [record for batch in sample.batches for record in batch.records()]
+    schemas = [batch.declared for batch in sample.batches] or [sample.schema]
     warnings = [*logged.lines[:_MOST_LISTED], *_about_bad(sample)]
     note = ", ".join(filter(None, (_origin(source, sample, len(records)), window)))
     if sample.gave_up or (sample.rows_read and not records and not sample.bad):
         note += f"; the transforms keep no {'more ' if records else ''}rows of the first {sample.rows_read:,}"
     if sample.idle:
         note += f"; nothing {'more ' if records else ''}came within {format_duration(IDLE_WAIT)}"
-    return FirstRows(records, safe(note), list(map(safe, warnings)))
+    return FirstRows(records, safe(note), list(map(safe, warnings)), schemas)
 
 
 def safe(words: str) -> str:
@@ -273,6 +284,7 @@ def _sample(
     def read() -> None:
         try:
             sampler.open()
+            sampler.derive_schema()
             sampler.read()
         except Exception as error:
             sampler.close()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.loader import require_config
-from faucet_tui.engine.engine import Engine
+from faucet_tui.engine.factory import build_engine
 from faucet_tui.worker.dead_letters.listing import DeadLetterFilter
 from faucet_tui.worker.dead_letters.replay import Replayer
 from tests.support.backfills import jsonl
@@ -26,7 +26,7 @@ def test_an_undecodable_message_is_dead_lettered_whole_and_replayed_once_the_for
         Path("k.json").write_text(json.dumps({"pipeline": ends | {"dlq": {"sink": jsonl("dead.jsonl")}}}))
         return require_config(Path("k.json"))
 
-    progress = Engine(configured().pipeline(Clock.sample())).run()
+    progress = build_engine(configured().pipeline(Clock.sample())).run()
     assert (progress.rows_written, progress.dead_letters, progress.error) == (1, 1, None)
     assert Replayer([configured(key_format={"type": "bytes"})], DeadLetterFilter()).run().replayed == 1
     record = json.loads(Path("out.jsonl").read_text().splitlines()[1])

@@ -30,14 +30,18 @@ def told(phase, function):
 
 
 def trace_steps(module):
-    build = module.Steps.__init__
+    build = module.StepSequence.__init__
+    phases = {"connecting": "connecting", "finishing": "publishing"}
 
-    def building(steps, what, calls, retry):
+    def traced(step):
+        phase = phases.get(step.activity)
+        return step._replace(call=told(phase, step.call)) if phase else step
+
+    def building(sequence, steps, retry):
         tell("starting", "ends")
-        phase = {"connecting": "connecting", "finishing": "publishing"}[what]
-        build(steps, what, [told(phase, call) for call in calls], retry)
+        build(sequence, map(traced, steps), retry)
 
-    module.Steps.__init__ = building
+    module.StepSequence.__init__ = building
 
 
 def trace(owner, method, phase):
@@ -50,9 +54,9 @@ def trace(owner, method, phase):
 
 PATCHES = {
     "faucet_tui.engine.flow": trace_steps,
-    "faucet_tui.engine.writing": trace("Writing", "_write", "writing"),
-    "faucet_tui.engine.flushing": trace("Flushing", "_flush", "flushing"),
-    "faucet_tui.engine.jobs": trace("Ends", "commit", "committing"),
+    "faucet_tui.engine.writing": trace("WriteStage", "_write", "writing"),
+    "faucet_tui.engine.flushing": trace("FlushStage", "_flush", "flushing"),
+    "faucet_tui.engine.jobs": trace("Endpoints", "commit", "committing"),
     "faucet_tui.backfill.run.coordinator": trace("Coordinator", "_take_turns", "committing"),
 }
 

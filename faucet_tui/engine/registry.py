@@ -9,8 +9,8 @@ from faucet_tui.control.messages import Stage
 from faucet_tui.core.sizes import MIB
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.source import Position
-from faucet_tui.engine.partition import Load, Meter, Partition, Pending
-from faucet_tui.engine.retry import Trouble
+from faucet_tui.engine.partition import Backlog, Partition, PendingBatch, RateMeter
+from faucet_tui.engine.retry import Failure
 from faucet_tui.engine.tracker import Outcome, Tracker
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ _BLOCKED_SHARE = 8 * MIB
 _MANY_BLOCKED = 64
 """With this many partitions in trouble the fault is not theirs, and reading more would not help."""
 
-Ordered = dict[Partition, None]
+PartitionSet = dict[Partition, None]
 """A set that keeps its order, so that a seeded simulation repeats exactly."""
 
 
@@ -42,12 +42,12 @@ class Budget:
         """What the sink holds until its next flush."""
 
     @property
-    def held_up_by_sink(self) -> bool:
+    def blocked_by_sink(self) -> bool:
         return self.sink_bytes > 0 and self._charged >= self._max_bytes
 
     def recount(self, partition: Partition) -> None:
         self._add(partition.counted, -1)
-        partition.counted = partition.load
+        partition.counted = partition.backlog
         self._add(partition.counted, 1)
 
     def admits_flowing(self, polls: int) -> bool:
@@ -69,38 +69,38 @@ class Budget:
         # However much the blocked partitions hold, half of the budget stays with the others.
         return self._flowing_bytes + self.sink_bytes + min(self._blocked_bytes, self._max_bytes / 2)
 
-    def _add(self, load: Load, sign: int) -> None:
-        self._retrying += sign * load.retrying
-        if load.blocked:
+    def _add(self, backlog: Backlog, sign: int) -> None:
+        self._retrying += sign * backlog.retrying
+        if backlog.blocked:
             self._blocked += sign
-            self._blocked_bytes += sign * load.nbytes
+            self._blocked_bytes += sign * backlog.nbytes
         else:
-            self._flowing += sign * load.batches
-            self._flowing_bytes += sign * load.nbytes
+            self._flowing += sign * backlog.batches
+            self._flowing_bytes += sign * backlog.nbytes
 
 
 # The partitions of a run, and every change to their pending batches.
 # Reading, writing and committing each look here for their work, so no step scans all partitions.
 
 
-class Board:
+class PartitionRegistry:
     def __init__(self, budget: Budget, now: float) -> None:
         self.budget = budget
         self.partitions: dict[str, Partition] = {}
-        self.unfinished: Ordered = {}
-        self.moving: Ordered = {}
-        self.stalled: Ordered = {}
+        self.unfinished: PartitionSet = {}
+        self.moving: PartitionSet = {}
+        self.stalled: PartitionSet = {}
         """Longest stall first."""
-        self.uncommitted: Ordered = {}
-        self.hopeless: Trouble | None = None
+        self.uncommitted: PartitionSet = {}
+        self.fatal: Failure | None = None
         self.written_at = now
-        self.read = Meter(now)
-        self.written = Meter(now)
-        self.watchers: list[Callable[[Partition], None]] = []
+        self.read = RateMeter(now)
+        self.written = RateMeter(now)
+        self.listeners: list[Callable[[Partition], None]] = []
         self._order = itertools.count()
 
     def add_partition(self, id_: str, position: Position | None, now: float) -> Partition:
-        partition = Partition(id_, Tracker(position), Meter(now), committed=position, read_to=position)
+        partition = Partition(id_, Tracker(position), RateMeter(now), committed=position, read_to=position)
         self.partitions[id_] = partition
         self.changed(partition)
         return partition
@@ -112,10 +112,10 @@ class Board:
         self.uncommitted.pop(partition, None)
         self.changed(partition)
 
-    def add_batch(self, partition: Partition, batch: Batch | None, end: Position, now: float) -> Pending:
+    def add_batch(self, partition: Partition, batch: Batch | None, end: Position, now: float) -> PendingBatch:
         rows, nbytes = (batch.rows, batch.nbytes) if batch is not None else (0, 0)
         ticket = partition.tracker.add(end, now)
-        pending = Pending(partition, ticket, next(self._order), partition.read_to, end, batch, nbytes)
+        pending = PendingBatch(partition, ticket, next(self._order), partition.read_to, end, batch, nbytes)
         partition.pending.append(pending)
         partition.read_to = end
         partition.unwritten += 1
@@ -123,7 +123,7 @@ class Board:
         self.read.add(rows, now)
         return pending
 
-    def enqueue(self, pending: Pending) -> None:
+    def enqueue(self, pending: PendingBatch) -> None:
         """Put it in its place among those that wait for a writer."""
         partition = pending.partition
         if not partition.tracker.fenced:
@@ -134,13 +134,13 @@ class Board:
         partition.written.add(rows, now)
         self.written.add(rows, now)
 
-    def clear_failure(self, pending: Pending, now: float) -> None:
+    def clear_failure(self, pending: PendingBatch, now: float) -> None:
         if pending in pending.partition.failed:
             pending.partition.failed.remove(pending)
             pending.partition.tracker.settle(pending.ticket, Outcome.OPEN, now)
             self.changed(pending.partition)
 
-    def mark_written(self, pending: Pending, now: float) -> None:
+    def mark_written(self, pending: PendingBatch, now: float) -> None:
         """The sink has it, though perhaps not durably."""
         partition = pending.partition
         partition.unwritten -= 1
@@ -150,7 +150,7 @@ class Board:
         self.written_at = now
         self.changed(partition)
 
-    def mark_durable(self, pending: Pending, now: float) -> None:
+    def mark_durable(self, pending: PendingBatch, now: float) -> None:
         partition = pending.partition
         partition.unflushed -= 1
         partition.tracker.settle(pending.ticket, Outcome.DURABLE, now)
@@ -160,11 +160,11 @@ class Board:
             self.stalled.pop(partition, None)
         self.changed(partition)
 
-    def mark_failed(self, pending: Pending, stage: Stage, trouble: Trouble, now: float) -> None:
+    def mark_failed(self, pending: PendingBatch, stage: Stage, failure: Failure, now: float) -> None:
         partition = pending.partition
-        pending.stage, pending.trouble = stage, trouble
-        if trouble.hopeless and not partition.tracker.fenced:
-            self.hopeless = trouble
+        pending.stage, pending.failure = stage, failure
+        if failure.fatal and not partition.tracker.fenced:
+            self.fatal = failure
         if pending not in partition.failed:
             partition.failed.append(pending)
         partition.tracker.settle(pending.ticket, Outcome.FAILED, now)
@@ -178,19 +178,19 @@ class Board:
             stalled
             and partition not in self.stalled
             and (failed := partition.first_failed)
-            and failed.trouble
+            and failed.failure
         ):
-            level = logging.DEBUG if failed.trouble.hopeless else logging.ERROR
-            log.log(level, "%s stalled: %s", partition.id, failed.trouble.message)
-        _keep(self.unfinished, partition, owned and not partition.done)
-        _keep(self.moving, partition, owned and partition.moving)
-        _keep(self.stalled, partition, stalled)
+            level = logging.DEBUG if failed.failure.fatal else logging.ERROR
+            log.log(level, "%s stalled: %s", partition.id, failed.failure.message)
+        _set_member(self.unfinished, partition, owned and not partition.done)
+        _set_member(self.moving, partition, owned and partition.moving)
+        _set_member(self.stalled, partition, stalled)
         self.budget.recount(partition)
-        for watcher in self.watchers:
+        for watcher in self.listeners:
             watcher(partition)
 
 
-def _keep(members: Ordered, partition: Partition, member: bool) -> None:
+def _set_member(members: PartitionSet, partition: Partition, member: bool) -> None:
     if member:
         members[partition] = None
     else:

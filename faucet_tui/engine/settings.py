@@ -1,0 +1,52 @@
+"""Holds what the engine must know of a run, apart from the connectors that it is given."""
+
+from dataclasses import dataclass, field
+
+from faucet_tui.config.models.settings import Backpressure, Checkpoint, Retry
+from faucet_tui.data.configs import SchemaDrift
+
+
+@dataclass(frozen=True, slots=True)
+class DeadLetterLimits:
+    """Says what the dead-letter queue accepts, if the run has one."""
+
+    takes_batches: bool = False
+    """Whether it takes a whole batch whose failure was not caused by any one record."""
+    max_failures_per_page: int | None = None
+    max_failures_total: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    # These label snapshots and dead letters.
+    pipeline: str = "pipeline"
+    row: str = "row-0"
+    source_type: str = "source"
+    sink_type: str = "sink"
+    into: str | None = None
+    """The named sink that is used in place of the matrix row's own."""
+
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    backpressure: Backpressure = field(default_factory=Backpressure)
+    retry: Retry | None = None
+    dlq: DeadLetterLimits = DeadLetterLimits()
+    drift: SchemaDrift | None = None
+
+    endless: bool = False
+    """Whether the source is read until the run is stopped."""
+    continues: bool = False
+    """Whether the next run resumes after this one, even if this one completes (rule 10)."""
+    idempotent: bool = False
+    """Whether the last write of a key wins, as in an upsert (rule 8)."""
+    replacing: bool = False
+    """Whether the output is staged and then swapped in (rule 10)."""
+    has_transforms: bool = False
+
+    may_create: bool = True
+    """False if the destination is known to have held rows, so that a missing one is an error."""
+    restart: bool = False
+    """Whether a source that stores its own positions must forget them."""
+    limit: int | None = None
+    """The run completes once it has written this many rows."""
+    trial: bool = False
+    """Whether some rows go unwritten on purpose, so that no position may be stored."""
