@@ -37,7 +37,9 @@ def command(
     loaded = backfill_target(require_config(config, choices), row, into)
     with reading_ledger(loaded) as ledger:
         found = (
-            history.overview(loaded, ledger) if ledger_id is None else history.one(loaded, ledger, ledger_id)
+            history.overview(loaded, ledger)
+            if ledger_id is None
+            else history.details(loaded, ledger, ledger_id)
         )
     if as_json:
         print(json.dumps(found))

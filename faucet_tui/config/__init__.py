@@ -1,1 +1,1 @@
-"""YAML text becomes a typed config and positioned diagnostics."""
+"""Turns a config's text into typed pipelines, or into diagnostics that point at each mistake."""

@@ -1,4 +1,4 @@
-"""The `${now.*}` and `${backfill.*}` tokens, which take a new value for each run and unit."""
+"""Renders the `${now.*}` and `${backfill.*}` tokens, which take a new value for each run and window."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -12,13 +12,13 @@ from faucet_tui.data.configs import Bookmarks
 
 @dataclass(frozen=True, slots=True)
 class UnitSpan:
-    """One window of a backfill, `[start, end)`, in the backfill's zone."""
+    """Identifies one window (unit) of a backfill: `[start, end)`, in the backfill's time zone."""
 
     id: str
     start: datetime
     end: datetime
     bookmarks: Bookmarks | None = None
-    """Set if these bound it, rather than time. It then starts and ends at its launch."""
+    """Set if bookmarks bound it instead of time. `start` and `end` are then the launch time."""
 
 
 def _date(moment: datetime) -> str:
@@ -67,20 +67,20 @@ _DIRECTIVES = {
 
 @dataclass(frozen=True, slots=True)
 class Clock:
-    """The time that a config is rendered for. Its datetimes are already in the zone to render in."""
+    """Holds the time that a config is rendered for. Its datetimes are already in the target time zone."""
 
     now: datetime
     unit: UnitSpan | None = None
 
     @classmethod
     def sample(cls) -> "Clock":
-        """Yesterday as a unit, for checking and describing a config."""
+        """Makes a clock whose window is yesterday, for validating and describing a config."""
         end = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
         start = end - timedelta(days=1)
         return cls(start, UnitSpan(f"{start:%Y%m%dT%H%M%SZ}", start, end))
 
     def render(self, token: str) -> str:
-        """The value of a token that `check_token` accepts, such as `now.date`."""
+        """Renders a token that `check_token` accepts, such as `now.date`."""
         if token in _BACKFILL:
             if self.unit is None:
                 raise FaucetError(

@@ -28,13 +28,13 @@ _WIDTH = 120
 
 
 def quote(config: ConfigText, found: Diagnostic) -> str:
-    """The excerpt from whichever of the config's files `found` is in."""
+    """Quotes the line that a diagnostic points at, from whichever of the config's files holds it."""
     path = Path(found.file)
     return excerpt(ConfigFile(path, config.files[path]), found) if path in config.files else ""
 
 
 def excerpt(file: ConfigFile, found: Diagnostic) -> str:
-    """Two lines, safe to print; or nothing, if the diagnostic is about the whole file."""
+    """Formats a diagnostic's line with carets under it, safe to print. Empty for a whole-file one."""
     if (found.line, found.column) == (found.end_line, found.end_column):
         return ""
     line = file.line(found.line).text
@@ -54,6 +54,7 @@ def _shown(text: str) -> str:
 
 
 def as_yaml(root: Node) -> str:
+    """Formats a tree as YAML, with its secrets masked."""
     yaml = yaml_printer("safe")
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.dump(_masked_tree(root), text := io.StringIO())
@@ -74,14 +75,14 @@ def _masked_tree(node: Node, key: str = "") -> Any:
 
 
 def effective_yaml(config: Config) -> str:
-    """For showing: a document a row, with each default marked."""
+    """Formats the effective config as one YAML document per matrix row, with each default marked."""
     yaml, text = yaml_printer(), io.StringIO()
     yaml.representer.add_representer(
         type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
     )
     for at, row in enumerate(config.rows):
         if config.document.matrix:
-            text.write("---\n" * bool(at) + f"# row {printable(scrub(row.id))}\n")
+            text.write("---\n" * bool(at) + f"# matrix row {printable(scrub(row.id))}\n")
         yaml.dump(_commented(config.row(row.id).selected.settings), text)
     return text.getvalue()
 
@@ -104,5 +105,5 @@ def _commented(found: Settings) -> CommentedMap:
 
 
 def _reads_as_lines(value: Any) -> bool:
-    """A literal block has no escapes, so text with any other control character stays quoted."""
+    """Tells whether text suits a literal block, which has no escapes for other control characters."""
     return isinstance(value, str) and "\n" in value.strip() and value.replace("\n", "").isprintable()

@@ -1,4 +1,4 @@
-"""Loads a config through each step (text, tree, profile, keys, tokens, values) and holds the result."""
+"""Loads a config: parses it, composes its files, resolves its tokens and validates it."""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -22,11 +22,11 @@ from faucet_tui.config.syntax.diagnostics import (
     Diagnostic,
     Findings,
     Keys,
-    Reading,
+    LoadAttempt,
     Span,
     diagnostic,
 )
-from faucet_tui.config.syntax.parser import MAX_BYTES, TooLargeError, Unreadable, read_text
+from faucet_tui.config.syntax.parser import MAX_BYTES, AbortLoad, TooLargeError, read_text
 from faucet_tui.config.syntax.tree import Map, place, render
 from faucet_tui.config.validate.components import Part
 from faucet_tui.config.validate.effective import flatten
@@ -45,7 +45,7 @@ _MAX_LISTED = 20
 _DEFAULT_NAMES = ("faucet.yaml", "faucet.yml", "faucet.json")
 
 # A model builds its validator at first use, which two threads must not do at once.
-_one_at_a_time = threading.Lock()
+_validation_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Config(ConfigText):
         selected = next((each for each in self._matrix.rows if each.row.id == id), None)
         if selected is None:
             listed = ", ".join(row.id for row in self.rows)
-            raise FaucetError(f"{self.path} has no row {id!r}; the rows are {listed}")
+            raise FaucetError(f"{self.path} has no matrix row {id!r}; the matrix rows are {listed}")
         if into is not None:
             selected = self._matrix.redirected(selected, into)
         return replace(self, selected=selected, into=into)
@@ -226,7 +226,7 @@ class LoadResult(ConfigText):
 
 
 def discover(path: Path | None) -> Path:
-    """The config that a command means. Raises FaucetError if there is none."""
+    """Finds the config file that a command should use. Raises FaucetError if there is none."""
     if path is not None:
         if path.is_dir():
             raise FaucetError(f"{path} is a folder; name a config file")
@@ -252,10 +252,10 @@ def load_config(
     *,
     placeholders: bool = False,
 ) -> LoadResult:
-    """Check the file, or `text` in its place. Whatever is wrong is a diagnostic. Safe on any thread.
+    """Loads the file, or `text` in its place, and reports whatever is wrong as a diagnostic. Thread-safe.
 
-    `files`, such as an earlier load's, are read in the place of the disk. With `placeholders`, a param
-    that has no value gets a made-up one and a warning, so the outcome must not be run.
+    `files`, such as an earlier load's, are read instead of the disk. With `placeholders`, a param that has no
+    value gets a placeholder and a warning, so the result must not be run.
     """
     texts = dict(files or {})
     text = texts.get(path) if text is None else text
@@ -269,54 +269,55 @@ def load_config(
         whole = diagnostic(Span(ConfigFile(path, ""), 0, 0), (), code, str(error))
         return LoadResult(path, text or "", [whole], choices=choices)
     result, reading = _load(path, texts | {path: text}, choices, placeholders)
-    stood_in = placeholders and any(each.code == "unresolved" for each in result.warnings)
-    if stood_in and not result.valid:  # The stand-ins may be what is wrong.
+    used_placeholders = placeholders and any(each.code == "unresolved" for each in result.warnings)
+    if used_placeholders and not result.valid:  # The placeholders may be what is wrong.
         return load_config(path, text, choices, result.files)
-    return replace(result, diagnostics=_with_slip_explained(result, reading))
+    return replace(result, diagnostics=_with_typo_explained(result, reading))
 
 
 def composed_tree(result: ConfigText) -> Map | None:
-    """Its files and its profile as one tree, before any token is looked up. None if they make none."""
+    """Merges a config's files and profile into one tree, with its tokens unresolved. None if that fails."""
     findings = Findings()
     composition = Composition(ConfigFile(result.path, result.text), result.files, findings)
     try:
         root = with_profile(composition.tree(), result.choices.profile, findings)
-    except Unreadable:
+    except AbortLoad:
         return None
     return None if findings.failed else root
 
 
-def _with_slip_explained(result: LoadResult, reading: Reading) -> list[Diagnostic]:
+def _with_typo_explained(result: LoadResult, reading: LoadAttempt) -> list[Diagnostic]:
+    """Replaces the errors that one indentation or punctuation typo caused with a single diagnostic."""
     files = (ConfigFile(*each) for each in result.files.items())
-    file = next((each for each in files if reading.faults_in(each)), None)
+    file = next((each for each in files if reading.layout_errors_in(each)), None)
     if file is None:
         return reading.diagnostics
-    from faucet_tui.config.syntax.indent_repair import explain_slip
+    from faucet_tui.config.syntax.indent_repair import explain_typo
 
-    return explain_slip(
+    return explain_typo(
         file,
         reading,
-        lambda mended: _load(result.path, {**result.files, file.path: mended}, result.choices)[1],
+        lambda repaired: _load(result.path, {**result.files, file.path: repaired}, result.choices)[1],
     )
 
 
 def _load(
     path: Path, texts: Mapping[Path, str], choices: Choices, placeholders: bool = False
-) -> tuple[LoadResult, Reading]:
+) -> tuple[LoadResult, LoadAttempt]:
     file, findings = ConfigFile(path, texts[path]), BoundedFindings()
     composition = Composition(file, texts, findings)
     matrix = values = None
     parsed = True
     try:
-        with _one_at_a_time:
+        with _validation_lock:
             if is_spate_config(file.text):
-                values = _read_spates(file, findings, choices)
+                values = _read_spate_shape(file, findings, choices)
             else:
-                values = _read_ours(composition.tree(), findings, choices, placeholders)
+                values = _read_faucet_shape(composition.tree(), findings, choices, placeholders)
             matrix = check(values, path) if values else None
     except FaucetError as error:
         findings.add(Span(ConfigFile(path, ""), 0, 0), (), "unreadable", str(error))
-    except Unreadable as error:
+    except AbortLoad as error:
         parsed = False
         findings.add(error.span, (), error.code, str(error), fix=error.fix)
     diagnostics, files = findings.diagnostics(), {path: texts[path], **composition.texts}
@@ -332,23 +333,23 @@ def _load(
             _matrix=matrix,
             _values=values,
         )
-    referenced = tuple(composition.named)
+    referenced = tuple(composition.referenced)
     result = LoadResult(path, texts[path], diagnostics, config, referenced, choices=choices, files=files)
-    return result, Reading(result.diagnostics, parsed, findings.known_keys)
+    return result, LoadAttempt(result.diagnostics, parsed, findings.known_keys)
 
 
-def _read_ours(root: Map, findings: Findings, choices: Choices, placeholders: bool) -> Values:
+def _read_faucet_shape(root: Map, findings: Findings, choices: Choices, placeholders: bool) -> Values:
     known = check_keys(Document, with_profile(root, choices.profile, findings), (), findings)
     assert isinstance(known, Map)
     return Values(resolve_tokens(known, findings, takes_clock, choices, placeholders=placeholders), findings)
 
 
-def _read_spates(file: ConfigFile, findings: Findings, choices: Choices) -> Values | None:
+def _read_spate_shape(file: ConfigFile, findings: Findings, choices: Choices) -> Values | None:
     from faucet_tui.config.spate.translation import check_spate
 
     if choices.profile:
-        raise Unreadable(Span(file, 0, 0), "unresolved", no_such_profile(choices.profile, []))
+        raise AbortLoad(Span(file, 0, 0), "unresolved", no_such_profile(choices.profile, []))
     if choices.params:
-        raise Unreadable(Span(file, 0, 0), "unresolved", "a config of spate's shape takes no --param")
+        raise AbortLoad(Span(file, 0, 0), "unresolved", "a config of spate's shape takes no --param")
     translated = check_spate(file, findings, Environment(choices))
     return Values(translated.root, translated) if translated else None

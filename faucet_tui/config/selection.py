@@ -1,11 +1,11 @@
-"""Which rows a run takes, by faucet-stream's rules: status, then names and tags, then needs, then skips."""
+"""Selects the matrix rows to run, by faucet-stream's rules: status, ids and tags, dependencies, skips."""
 
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from typing import get_args
 
 from faucet_tui.config.loader import Config
-from faucet_tui.config.models.matrix_rows import READY, MatrixRowInfo, Status, clashes
+from faucet_tui.config.models.matrix_rows import READY, MatrixRowInfo, Status, shared_outputs
 from faucet_tui.config.models.settings import IncludeParents
 from faucet_tui.core.errors import FaucetError
 
@@ -20,15 +20,18 @@ def select(
     tags: Sequence[str] = (),
     include_parents: str | None = None,
 ) -> list[MatrixRowInfo]:
-    """In the config's order. `select` takes ids; `only` and `skip` take globs too. Raises FaucetError."""
+    """Lists the matrix rows that the flags select, in the config's order. Raises FaucetError.
+
+    `select` takes ids; `only` and `skip` take globs too.
+    """
     rows, document = config.rows, config.document
     if not document.matrix and (select or skip or only or tags):
-        raise FaucetError(f"{config.path} has no matrix, so there are no rows to choose from")
+        raise FaucetError(f"{config.path} has no matrix, so there are no matrix rows to select")
     policy = include_parents or document.selection.include_parents
     ids = [row.id for row in rows]
-    _require("--select", select, ids, "rows")
-    _require("--only", [word for word in only if not _matching([word], ids)], ids, "rows")
-    _require("--skip", [word for word in skip if not _matching([word], ids)], ids, "rows")
+    _require("--select", select, ids, "matrix rows")
+    _require("--only", [word for word in only if not _matching([word], ids)], ids, "matrix rows")
+    _require("--skip", [word for word in skip if not _matching([word], ids)], ids, "matrix rows")
     _require("--tag", tags, sorted({tag for row in rows for tag in row.tags}), "tags")
     _require("--status", status, get_args(Status), "statuses")
     _require("--include-parents", [policy], get_args(IncludeParents), "choices")
@@ -37,7 +40,7 @@ def select(
     tagged = {row.id for row in rows if row.id in eligible and set(row.tags) & set(tags)}
     chosen = {*select, *_matching(only, ids), *tagged} if select or only or tags else eligible
     if policy != "off":
-        chosen = _with_needs(chosen, rows, ids if policy == "all" else eligible)
+        chosen = _with_dependencies(chosen, rows, ids if policy == "all" else eligible)
     optional = [row.id for row in rows if row.status != "mandatory"]
     chosen = chosen - {*skip, *_matching(skip, optional)}
     return _runnable([row for row in rows if row.id in chosen], rows)
@@ -54,7 +57,7 @@ def _require(flag: str, words: Sequence[str], known: Sequence[str], what: str) -
             raise FaucetError(f"{flag} {word} matches nothing; {offer}")
 
 
-def _with_needs(chosen: set[str], rows: Sequence[MatrixRowInfo], allowed: Collection[str]) -> set[str]:
+def _with_dependencies(chosen: set[str], rows: Sequence[MatrixRowInfo], allowed: Collection[str]) -> set[str]:
     needs = {row.id: row.depends_on for row in rows}
     found, waiting = set(chosen), list(chosen)
     while waiting:
@@ -75,7 +78,7 @@ def _runnable(chosen: list[MatrixRowInfo], rows: Sequence[MatrixRowInfo]) -> lis
         )
     if not chosen:
         listed = ", ".join(f"{row.id} ({row.status})" for row in rows)
-        raise FaucetError(f"no row is left to run; --select takes any of {listed}")
-    for _, message in clashes(chosen):
+        raise FaucetError(f"no matrix row is left to run; --select takes any of {listed}")
+    for _, message in shared_outputs(chosen):
         raise FaucetError(message)
     return chosen

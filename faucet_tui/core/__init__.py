@@ -1,1 +1,1 @@
-"""Small things that every layer uses."""
+"""Holds the primitives that every layer uses: errors, secrets, units, files and the config base class."""

@@ -1,4 +1,4 @@
-"""What every config block is made of.
+"""Defines the base class of config blocks, and the field types that they share.
 
 A block's model is the only source of its validation, defaults and help: each field has a docstring.
 """
@@ -22,10 +22,10 @@ Severity = Literal["error", "warning"]
 
 
 class Mark(Enum):
-    """Said of a field through `Annotated`."""
+    """Flags a field, through `Annotated`."""
 
     TUNING = "tuning"
-    """It does not change which rows go where, so it is no part of a fingerprint."""
+    """The field does not change which rows go where, so it is no part of a fingerprint."""
     SECRET = "secret"
     """Its value is never shown or stored."""
     PATH = "path"
@@ -34,7 +34,7 @@ class Mark(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """Something wrong in a block whose fields are each valid. `keys` lead from the block to the place."""
+    """Reports a problem in a block whose fields are each valid. `keys` lead from the block to the place."""
 
     keys: tuple[str | int, ...]
     message: str
@@ -43,7 +43,7 @@ class Problem:
 
 
 class Extra(NamedTuple):
-    """An optional part of this package, and a module that is there once it is installed."""
+    """Names an optional part of this package, and a module that exists once it is installed."""
 
     name: str
     module: str
@@ -97,7 +97,7 @@ class Block(BaseModel):
     """What must be installed to run it."""
 
     def problems(self) -> Iterator[Problem]:
-        """What is wrong between this block's fields."""
+        """Yields the conflicts between this block's fields."""
         return iter(())
 
 

@@ -1,8 +1,8 @@
-"""DuckDB's errors, as they are shown."""
+"""Formats DuckDB's errors for display."""
 
 import re
 
 
 def message_of(error: Exception) -> str:
-    """On one line, and without the excerpt of SQL."""
+    """Gives an error's message on one line, without the excerpt of SQL."""
     return " ".join(re.split(r"\n+LINE \d+:", str(error))[0].split())

@@ -1,4 +1,4 @@
-"""Lengths of elapsed time, in seconds."""
+"""Parses and formats durations, which are held as seconds."""
 
 import re
 
@@ -22,7 +22,7 @@ _PART = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*([^\W\d_]+)\s*")
 
 
 def parse_duration(text: str) -> float:
-    """`500ms`, `5s` or `1m 30s` as seconds. Raises ValueError."""
+    """Parses `500ms`, `5s` or `1m 30s` as seconds. Raises ValueError."""
     if re.fullmatch(r"\s*[0-9]+(\.[0-9]+)?\s*", text):
         raise TypoError(f"{text.strip()} needs a unit; did you mean {text.strip()}s?", f"{text.strip()}s")
     seconds, at = 0.0, 0
@@ -47,7 +47,7 @@ def _unknown_unit(text: str, part: re.Match[str]) -> TypoError:
 
 
 def format_duration(seconds: float) -> str:
-    """At most two units: `250ms`, `4.2s`, `12m04s`, `3h`."""
+    """Formats a duration in at most two units: `250ms`, `4.2s`, `12m04s`, `3h`."""
     if 0 < seconds < 0.9995:
         return f"{seconds * 1000:.0f}ms"
     if seconds < 9.95:
@@ -61,7 +61,7 @@ def format_duration(seconds: float) -> str:
 
 
 def format_timer(seconds: float) -> str:
-    """As a stopwatch shows it: `0:47`, `1:02:05`."""
+    """Formats a duration as a stopwatch shows it: `0:47`, `1:02:05`."""
     minutes, second = divmod(max(0, int(seconds)), 60)
     hours, minute = divmod(minutes, 60)
     return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"

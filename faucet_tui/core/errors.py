@@ -1,4 +1,4 @@
-"""The failures that are expected. Their messages say what happened, where, and what to do next."""
+"""Defines the expected failures. Their messages say what happened, where, and what to do next."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,19 @@ from faucet_tui.core.secrets import scrub
 
 
 class FaucetError(Exception):
-    """A failure that trying again will not mend. It is shown without a traceback."""
+    """Reports a permanent failure, which a retry will not fix. It is shown without a traceback."""
 
 
 class TransientError(FaucetError):
-    """A failure that may pass, such as a lost connection or a lock: worth retrying (rule 4)."""
+    """Reports a transient failure, such as a lost connection or a lock, which is worth retrying (rule 4)."""
 
 
 class FatalError(FaucetError):
-    """A failure that nobody can mend while the run lives, so no stall timer is waited out."""
+    """Reports a failure that cannot be fixed while the run lives, so the stall timer is not waited out."""
 
 
 class RecordError(FaucetError):
-    """One record is at fault, rather than the system that it was going to."""
+    """Reports that one record is invalid, rather than that the destination has failed."""
 
     def __init__(self, message: str, record: str | None = None) -> None:
         super().__init__(message)
@@ -26,7 +26,7 @@ class RecordError(FaucetError):
 
 
 class RefusedError(FaucetError):
-    """Work that was not started. Any one of `remedies`, which are flags, would let it start."""
+    """Reports work that was not started. Any one of `remedies`, which are flags, would let it start."""
 
     def __init__(self, message: str, remedies: Sequence[str] = ()) -> None:
         super().__init__(message)
@@ -34,7 +34,7 @@ class RefusedError(FaucetError):
 
 
 def explain(error: BaseException) -> str:
-    """The words for `error` that may be shown and stored."""
+    """Gives an error's message, with secrets masked, so that it may be shown and stored."""
     if isinstance(error, FaucetError):
         return scrub(str(error))
     if isinstance(error, OSError) and error.strerror:

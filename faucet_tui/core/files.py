@@ -1,4 +1,4 @@
-"""Writing files so that a crash leaves the old or the new, and what to say when that fails."""
+"""Writes files atomically and durably, and explains why a write failed."""
 
 import errno
 import os
@@ -19,13 +19,13 @@ _REMEDIES = {
 
 
 def explain_write_error(error: OSError) -> str:
-    """Why a write failed, and what to do next where that is known."""
+    """Says why a write failed, and what to do next where that is known."""
     remedy = _REMEDIES.get(error.errno or 0)
     return f"{error.strerror or error}; {remedy}" if remedy else f"{error.strerror or error}"
 
 
 def swap_in(staged: Path, target: Path) -> None:
-    """Put the synced file `staged` in place of `target`, keeping the old file's permissions."""
+    """Replaces `target` with the synced file `staged`, keeping the old file's permissions."""
     if target.exists():
         staged.chmod(stat.S_IMODE(target.stat().st_mode))
     staged.replace(target)
@@ -33,7 +33,7 @@ def swap_in(staged: Path, target: Path) -> None:
 
 
 def write_atomically(path: Path, content: bytes, *, mode: int = 0o666) -> None:
-    """Replace the file's content. A symlink stays a symlink; `mode` applies to a new file."""
+    """Replaces a file's content atomically. A symlink stays a symlink; `mode` applies to a new file."""
     target = Path(os.path.realpath(path))
     staged = target.with_name(f".{secrets.token_hex(6)}.tmp")
     # Private until it takes the old file's permissions, which may be narrower than `mode`.
@@ -49,7 +49,7 @@ def write_atomically(path: Path, content: bytes, *, mode: int = 0o666) -> None:
 
 
 def make_folder(folder: Path) -> None:
-    """With its parents, durably: a synced file is lost all the same if its folder's name is."""
+    """Creates a folder and its parents durably, since a synced file is lost if its folder's entry is."""
     missing = [each for each in (folder, *folder.parents) if not each.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     for each in missing:
@@ -57,7 +57,7 @@ def make_folder(folder: Path) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """Make a new or renamed file's name durable, where the folder allows it."""
+    """Makes a new or renamed file's name durable, where the folder allows it."""
     try:
         descriptor = os.open(folder, os.O_RDONLY)
     except PermissionError:  # A drop box, which can be written but not read.

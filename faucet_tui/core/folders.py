@@ -1,4 +1,4 @@
-"""The user's own folders. FAUCET_TUI_HOME moves them all."""
+"""Locates the user's config and state folders. FAUCET_TUI_HOME moves both."""
 
 import os
 from pathlib import Path
@@ -9,12 +9,12 @@ _APP = "faucet-tui"
 
 
 def config_folder() -> Path:
-    """What the user chooses: themes and preferences."""
+    """Gives the folder of themes and preferences."""
     home = os.environ.get("FAUCET_TUI_HOME")
     return Path(home, "config") if home else platformdirs.user_config_path(_APP)
 
 
 def state_folder() -> Path:
-    """What the program remembers: the records of runs."""
+    """Gives the folder of run history, control sockets and drafts."""
     home = os.environ.get("FAUCET_TUI_HOME")
     return Path(home, "state") if home else platformdirs.user_state_path(_APP)

@@ -1,4 +1,4 @@
-"""JSONPath, as RFC 9535 defines it."""
+"""Evaluates JSONPath, as RFC 9535 defines it."""
 
 import re
 from typing import Annotated, Any, NamedTuple
@@ -9,15 +9,15 @@ from faucet_tui.core.errors import RecordError
 
 
 class PathMismatch(NamedTuple):
-    """Where a path leaves a value that is not of the shape that it expects."""
+    """Locates where a value's shape stops matching a path."""
 
     path: str
     found: list[Any]
-    """What is there in the place of a list or an object. Empty if nothing is."""
+    """What is there instead of a list or an object. Empty if nothing is."""
 
 
 class JsonPath:
-    """Raises ValueError, in words for a config's author, if `text` is no path."""
+    """Compiles a path. Raises ValueError, worded for a config's author, if `text` is not one."""
 
     def __init__(self, text: str) -> None:
         import jsonpath_rfc9535
@@ -27,10 +27,10 @@ class JsonPath:
         try:
             self._query = jsonpath_rfc9535.compile(text)
         except (*self._failures, ValueError, OverflowError) as error:
-            raise ValueError(f"{text!r} is not a JSONPath{_advice(text, error)}") from None
+            raise ValueError(f"{text!r} is not a JSONPath{_hint(text, error)}") from None
 
     def find(self, value: Any) -> list[Any]:
-        """Every match, in order."""
+        """Lists every match, in order."""
         try:
             return [node.value for node in self._query.finditer(value)]
         except self._failures:
@@ -38,11 +38,11 @@ class JsonPath:
 
     @property
     def is_single(self) -> bool:
-        """Whether it names one place, and so has at most one match."""
+        """Tells whether the path names one place, and so has at most one match."""
         return self._query.singular_query()
 
     def mismatch(self, value: Any) -> PathMismatch | None:
-        """Why there is no match. None if it is only that a list is empty, or that a filter keeps nothing."""
+        """Explains why there is no match. None if only a list is empty, or a filter keeps nothing."""
         from jsonpath_rfc9535 import JSONPathQuery
         from jsonpath_rfc9535.segments import JSONPathRecursiveDescentSegment
         from jsonpath_rfc9535.selectors import NameSelector
@@ -66,7 +66,7 @@ def _dotted(name: re.Match[str]) -> str:
     return (name[1] or ".") + name[2]
 
 
-def _advice(text: str, error: Exception) -> str:
+def _hint(text: str, error: Exception) -> str:
     if not text.startswith("$"):
         return f"; one starts with $, such as $.{text if text[:1].isidentifier() else 'id'}"
     return f" ({error.args[0]}); write it like $.customer.id, or $['first name'] for an odd name"

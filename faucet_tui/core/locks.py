@@ -1,4 +1,4 @@
-"""Locks on files. The kernel frees one when its process dies, so none is ever stale."""
+"""Locks files. The kernel releases a lock when its process dies, so none is ever stale."""
 
 import fcntl
 import os
@@ -13,7 +13,7 @@ class FileLock:
 
     @classmethod
     def take(cls, path: Path) -> Self | None:
-        """The lock, unless another holder has it."""
+        """Takes the lock, or gives None if it is held."""
         lock = cls(path)
         # `is_held` takes the lock for an instant, which must not look like a holder.
         for _ in range(10):

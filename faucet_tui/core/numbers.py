@@ -1,11 +1,11 @@
-"""Numbers with a fraction or an exponent, read without rounding (rule 9)."""
+"""Parses numbers with a fraction or an exponent, without rounding (rule 9)."""
 
 import math
 from decimal import Decimal
 
 
 def exact_number(text: str) -> float | Decimal:
-    """A float where that keeps the value of `text`, else a Decimal."""
+    """Parses a number as a float if that keeps its value, or else as a Decimal."""
     number = float(text)
     if len(text) <= 15 and 1e-300 < abs(number) < 1e300:
         return number  # A float keeps any 15 digits, and this spares spelling it.
@@ -17,7 +17,7 @@ def exact_number(text: str) -> float | Decimal:
 
 
 def number_in_range(text: str) -> float | Decimal | None:
-    """As `exact_number`, but None for one that is too large or too small for a float to come near."""
+    """Parses as `exact_number` does, but gives None for a number beyond a float's range."""
     nearest = float(text)
     if not nearest:
         return None if text.lower().partition("e")[0].strip("+-0.") else nearest

@@ -1,4 +1,4 @@
-"""Finding code and files by name, so that nothing is imported before it is needed."""
+"""Finds code and files by name, so that nothing is imported before it is needed."""
 
 import pkgutil
 from pathlib import Path
@@ -8,11 +8,11 @@ _PACKAGE = Path(__file__).parent.parent
 
 
 def load(reference: str) -> Any:
-    """The object that `package.module:Name` names."""
+    """Imports the object that `package.module:Name` names."""
     return pkgutil.resolve_name(reference)
 
 
 def bundled(folder: str) -> Path:
-    """`themes` or `sample_configs`: inside the package in a wheel, beside it in a checkout."""
+    """Locates `themes` or `sample_configs`: inside the package in a wheel, beside it in a checkout."""
     packaged = _PACKAGE / "_bundled" / folder
     return packaged if packaged.is_dir() else _PACKAGE.parent / folder

@@ -53,7 +53,7 @@ _LAST = "last"
 
 
 def register(secret: str) -> None:
-    """From now on `scrub` hides `secret`, also as a URL, JSON or a repr would spell it."""
+    """Makes `scrub` mask `secret` from now on, also as a URL, JSON or a repr would spell it."""
     if not secret.strip():
         return
     spellings = {
@@ -70,9 +70,9 @@ def register(secret: str) -> None:
 
 @contextmanager
 def draft_scope() -> Iterator[None]:
-    """For checking unsaved text: what is registered inside takes the place of the last draft's secrets.
+    """Scopes secrets to unsaved text: those registered inside replace the previous draft's.
 
-    Otherwise each prefix of a password that is being typed would be hidden for ever.
+    Otherwise each prefix of a password that is being typed would be masked for ever.
     """
     draft = object()
     with _lock:
@@ -122,11 +122,13 @@ def mask_parameters(text: str, *, whole: bool = False, keep_at: bool = False) ->
 
 
 def scrub(text: str) -> str:
-    """`text` without any registered secret, and without any credential inside a URL."""
+    """Masks every registered secret in `text`, and every credential inside a URL."""
     with _lock:
         known = _known.union(*_drafts.values())
     pieces, done = [], 0
-    for start, end in sorted(place for secret in known if secret in text for place in _places(secret, text)):
+    for start, end in sorted(
+        place for secret in known if secret in text for place in _occurrences(secret, text)
+    ):
         if start >= done:
             pieces += [text[done:start], MASK]
         done = max(done, end)
@@ -134,14 +136,14 @@ def scrub(text: str) -> str:
 
 
 def forget() -> None:
-    """Drop every registered secret."""
+    """Drops every registered secret."""
     with _lock:
         _known.clear()
         _drafts.clear()
 
 
-def _places(secret: str, text: str) -> Iterator[tuple[int, int]]:
-    """Not by a regular expression, which takes seconds to compile for a long secret or for many."""
+def _occurrences(secret: str, text: str) -> Iterator[tuple[int, int]]:
+    """Finds a secret in `text`. A regular expression takes seconds to compile for long or many secrets."""
     start = text.find(secret)
     while start >= 0:
         end = start + len(secret)

@@ -1,4 +1,4 @@
-"""Amounts of bytes."""
+"""Parses and formats sizes in bytes."""
 
 import re
 from decimal import Decimal
@@ -16,7 +16,7 @@ _UNITS = {"": 1, "b": 1} | {
 
 
 def parse_size(text: str) -> int:
-    """`256MiB` (binary), `10MB` (decimal) or a bare count, as bytes. Raises ValueError."""
+    """Parses `256MiB` (binary), `10MB` (decimal) or a bare count as bytes. Raises ValueError."""
     found = re.fullmatch(r"\s*([0-9]{1,18}(?:\.[0-9]{1,9})?)\s*+([A-Za-z]*)\s*", text)
     if found and found[2].lower() in ("ki", "mi", "gi", "ti"):  # As Kubernetes writes it.
         meant = f"{found[1]}{found[2].title()}B"

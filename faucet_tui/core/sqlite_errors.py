@@ -1,9 +1,9 @@
-"""SQLite's result codes, as what happened and what to do next."""
+"""Explains SQLite's result codes: what happened, and what to do next."""
 
 import sqlite3
 
 _LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
-_WORDS = {
+_MESSAGES = {
     **dict.fromkeys(_LOCKED, "another connection has the database locked; end its transaction"),
     sqlite3.SQLITE_READONLY: "the database is read-only; check the permissions of the file and its folder",
     sqlite3.SQLITE_READONLY_DIRECTORY: (
@@ -19,7 +19,7 @@ _WORDS = {
 
 
 def code_of(error: sqlite3.Error) -> int:
-    """The primary code, which is the low byte of the extended one."""
+    """Gives the primary result code, which is the low byte of the extended one."""
     return _extended_code(error) & 0xFF
 
 
@@ -28,7 +28,7 @@ def is_locked(error: sqlite3.Error) -> bool:
 
 
 def message_of(error: sqlite3.Error) -> str:
-    return _WORDS.get(_extended_code(error)) or _WORDS.get(code_of(error)) or str(error)
+    return _MESSAGES.get(_extended_code(error)) or _MESSAGES.get(code_of(error)) or str(error)
 
 
 def _extended_code(error: sqlite3.Error) -> int:

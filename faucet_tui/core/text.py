@@ -1,4 +1,4 @@
-"""Words and figures as people read them."""
+"""Formats words and figures for people, and suggests corrections for typos."""
 
 import difflib
 import re
@@ -8,7 +8,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u
 
 
 class TypoError(ValueError):
-    """Text that is wrong. `meant` is what to write in its place, if only one thing is likely."""
+    """Reports invalid text. `meant` is its correction, if only one is likely."""
 
     def __init__(self, message: str, meant: str | None) -> None:
         super().__init__(message)
@@ -16,7 +16,7 @@ class TypoError(ValueError):
 
 
 def printable(text: str, *, keep: str = "") -> str:
-    """`text` with each control character spelled out, so that a terminal cannot act on it."""
+    """Escapes each control character in `text`, so that a terminal cannot act on it."""
     return _UNPRINTABLE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
@@ -25,13 +25,13 @@ def shorten(text: str, width: int) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 row`, `1,200 rows`, `2 batches`."""
+    """Formats a count with its noun: `1 row`, `1,200 rows`, `2 batches`."""
     ending = "" if count == 1 else "es" if noun.endswith(("ch", "s")) else "s"
     return f"{count:,} {noun}{ending}"
 
 
 def compact(number: float) -> str:
-    """At most five characters: `310`, `48.2k`, `2.1M`."""
+    """Formats a number in at most five characters: `310`, `48.2k`, `2.1M`."""
     for suffix in ("", "k", "M", "G"):
         if number < 999.5:
             return f"{number:.1f}{suffix}" if suffix and number < 99.95 else f"{number:.0f}{suffix}"
@@ -40,20 +40,20 @@ def compact(number: float) -> str:
 
 
 def whole_number(text: str) -> int | None:
-    """`1204`, or `1,204` as a position is shown. None for any other text."""
+    """Parses `1204`, or `1,204` as a position is shown. None for any other text."""
     found = re.fullmatch(r"[0-9]{1,18}|[0-9]{1,3}(,[0-9]{3}){1,5}", text.strip())
     return int(found[0].replace(",", "")) if found else None
 
 
-def nearest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
-    """The choice that `word` is most likely a slip for."""
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """Finds the choice that `word` is most likely a typo for."""
     by_folded = {choice.casefold(): choice for choice in choices}
-    found = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=likeness)
+    found = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=cutoff)
     return by_folded[found[0]] if found else None
 
 
 def suggest(name: str, columns: Iterable[str]) -> str:
-    """Says what to tell someone who named a column that is not there."""
+    """Gives the hint for a column that does not exist: the nearest name, or else all of them."""
     columns = list(columns)
     meant = nearest(name, columns)
     return f"did you mean {meant!r}?" if meant else f"it has {', '.join(columns)}"

@@ -1,4 +1,4 @@
-"""The length of a backfill's window, and the time zone that it is measured in."""
+"""Parses the length of a backfill's window, and the time zone that it is measured in."""
 
 import re
 import zoneinfo
@@ -26,7 +26,7 @@ _SPELLED = {
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """`s`, `m` and `h` are elapsed time; `d`, `w` and `mo` are steps on the local calendar."""
+    """Holds a window's length. `s`, `m` and `h` are elapsed time; `d`, `w` and `mo` are calendar steps."""
 
     count: int
     unit: str
@@ -37,7 +37,7 @@ class Window:
 
     @property
     def nominal_seconds(self) -> int:
-        """Exact for elapsed time; a usual length for a calendar step."""
+        """Gives the length in seconds: exact for elapsed time, and typical for a calendar step."""
         return self.count * _NOMINAL[self.unit]
 
     def __str__(self) -> str:
@@ -45,7 +45,7 @@ class Window:
 
 
 def parse_window(text: str) -> Window:
-    """`6h`, `1d` or `1mo`; a bare number is seconds. Raises ValueError."""
+    """Parses `6h`, `1d` or `1mo`; a bare number is seconds. Raises ValueError."""
     found = re.fullmatch(r"\s*([0-9]{1,9})\s*+([A-Za-z]*)\s*", text)
     if found is None or int(found[1]) == 0:
         raise ValueError(f"{text!r} is not a window; write a whole number above 0 and s, m, h, d, w or mo")
@@ -61,11 +61,11 @@ def parse_window(text: str) -> Window:
 
 
 def parse_zone(name: str) -> zoneinfo.ZoneInfo:
-    """An IANA time zone. Raises ValueError."""
+    """Parses an IANA time zone's name. Raises ValueError."""
     try:
         return zoneinfo.ZoneInfo(name)
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        meant = _zone_meant(name)
+        meant = _suggest_zone(name)
         hint = f"did you mean {meant}?" if meant else "use an IANA name such as UTC or America/New_York"
         raise TypoError(f"unknown time zone {name!r}; {hint}", meant) from None
 
@@ -75,10 +75,10 @@ def zone_names() -> list[str]:
     return sorted(zoneinfo.available_timezones())
 
 
-def _zone_meant(name: str) -> str | None:
-    """Only a close match will do: America/Boston looks like America/Creston, two hours away."""
+def _suggest_zone(name: str) -> str | None:
+    """Suggests a zone only on a close match: America/Boston looks like America/Creston, two hours away."""
     name = name.strip().replace(" ", "_")
-    if re.search(r"[-+][0-9]", name):  # Etc/GMT+2 lies west of Greenwich, so UTC+2 is not a slip for it.
+    if re.search(r"[-+][0-9]", name):  # Etc/GMT+2 lies west of Greenwich, so UTC+2 is not a typo for it.
         return None
     cities = [zone for zone in zone_names() if zone.casefold().endswith(f"/{name.casefold()}")]
     return nearest(name, zone_names(), 0.9) or (cities[0] if len(cities) == 1 else None)

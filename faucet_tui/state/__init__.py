@@ -1,1 +1,1 @@
-"""Positions and the backfill ledger."""
+"""Stores positions, the backfill ledger, replay outcomes and locks, in SQLite or Postgres."""

@@ -1,3 +1,5 @@
+"""Models `pipeline.state`, with one block for each type of state store."""
+
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, ClassVar
@@ -15,12 +17,12 @@ class StateConfig(Block):
     implementation: ClassVar[str]
 
     def open(self) -> Database:
-        """Connect, creating or migrating the store as needed."""
+        """Connects to the store, creating or migrating it as needed."""
         database: Database = load(self.implementation)(self)
         return database
 
     def exists(self) -> bool:
-        """False when nothing can have been stored yet, so that a mere look need not create the store."""
+        """Tells whether anything can have been stored yet, so that a read need not create the store."""
         return True
 
 
@@ -64,7 +66,7 @@ class PostgresStateConfig(StateConfig):
     """The database, such as `postgresql://user:password@host:5432/name`."""
 
     table: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=50)] = "faucet_state"
-    """What the names of the store's tables start with. A table of this very name is never touched."""
+    """The prefix of the store's table names. A table of exactly this name is never touched."""
 
     ensure_table: bool = True
     """Create or upgrade the tables as needed. If false, they must be there already."""

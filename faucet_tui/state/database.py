@@ -1,4 +1,4 @@
-"""What positions and the ledger need of the database that holds them."""
+"""Defines what positions and the ledger need of the database that holds them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,7 @@ from typing import Any, Self
 
 
 class Database(ABC):
-    """SQL that SQLite and Postgres both accept, with `?` for values. Safe to share between threads.
+    """Runs SQL that SQLite and Postgres both accept, with `?` for values. Thread-safe.
 
     Failures are FaucetErrors that name the store.
     """
@@ -20,15 +20,15 @@ class Database(ABC):
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[None]:
-        """All or nothing, durable when it ends, and never interleaved with another process's."""
+        """Opens a transaction that is durable at commit, and serialized with those of other processes."""
 
     @abstractmethod
     def try_lock(self, name: str) -> bool:
-        """Take a lock unless another process has it. It lasts until `close`, or this process's death."""
+        """Takes a lock unless another process holds it. It lasts until `close`, or this process's death."""
 
     @abstractmethod
     def is_locked(self, name: str) -> bool:
-        """Whether any live process, this one included, has the lock."""
+        """Tells whether any live process, including this one, holds the lock."""
 
     @abstractmethod
     def close(self) -> None: ...

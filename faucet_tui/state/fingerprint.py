@@ -1,4 +1,4 @@
-"""What a pipeline reads and where it writes, kept so that a change can be named."""
+"""Compares fingerprints, which record what a pipeline reads and writes so that a change can be named."""
 
 import json
 import re
@@ -28,17 +28,17 @@ def _without_entries(key: str, text: str) -> str:
     if key.endswith((".query_params", ".query_params_multi", ".headers")):
         with suppress(ValueError, AttributeError):
             entries = json.loads(text)
-            if secret := [name for name, value in entries.items() if _is_clear(name, str(value))]:
+            if secret := [name for name, value in entries.items() if _is_unmasked_secret(name, str(value))]:
                 return json.dumps(entries | dict.fromkeys(secret, MASK), ensure_ascii=False)
     return text
 
 
-def _is_clear(name: str, value: str) -> bool:
+def _is_unmasked_secret(name: str, value: str) -> bool:
     return is_secret(name, value) and value != MASK and "${" not in value
 
 
 def changes(old: Fingerprint, new: Fingerprint) -> list[str]:
-    """A line for each key that differs."""
+    """Describes each key that differs, one per line."""
     return [
         f"{key}: {_shown(old.get(key), new.get(key))} → {_shown(new.get(key), old.get(key))}"
         for key in sorted({*old, *new})
@@ -47,7 +47,7 @@ def changes(old: Fingerprint, new: Fingerprint) -> list[str]:
 
 
 def _same(old: str | None, new: str | None) -> bool:
-    """Earlier releases stored what follows the `@` of a secret parameter, where the mask now is."""
+    """Compares two values. Earlier releases stored what follows a secret parameter's `@`, now masked."""
     if old and new and f":{MASK}@{MASK}" in new:
         pieces = map(re.escape, new.split(f":{MASK}@{MASK}"))
         return bool(re.fullmatch(f":{re.escape(MASK)}@[^@&]*".join(pieces), old))

@@ -1,4 +1,4 @@
-"""Each backfill's plan, and what became of each of its units."""
+"""Stores each backfill's plan, and the outcome of each of its windows (units)."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,6 +22,8 @@ _PLAN_COLUMNS = (
 
 @dataclass(frozen=True, slots=True)
 class BackfillRecord:
+    """Holds a backfill's plan as the ledger stores it."""
+
     id: str
     pipeline: str
     """The pipeline's key."""
@@ -33,15 +35,15 @@ class BackfillRecord:
     timezone: str
     concurrency: int
     planned: int
-    """How many units it has."""
+    """How many windows it has."""
     descriptor: str
     launched_at: float
     """Unix time of its latest launch or resume."""
     fingerprint: Fingerprint
     request: Mapping[str, Any] = field(default_factory=dict)
-    """What was asked for, in the words of its first launch."""
+    """The request, as it was typed at the first launch."""
     gaps: Sequence[Sequence[float]] = ()
-    """If it fills gaps: each unit's start and end, in Unix time."""
+    """If it fills gaps: each window's start and end, in Unix time."""
     live: bool = False
     """Whether its owner is alive."""
 
@@ -51,7 +53,7 @@ class BackfillRecord:
 
     @property
     def periods(self) -> list[tuple[datetime, datetime]]:
-        """The time that it sets out to cover, in order and in UTC."""
+        """Lists the periods that it is planned to cover, in order and in UTC."""
         if self.gaps:
             return [(_moment(start), _moment(end)) for start, end in self.gaps]
         start, end = (datetime.fromisoformat(text).astimezone(UTC) for text in (self.start, self.end))
@@ -59,6 +61,8 @@ class BackfillRecord:
 
 
 class UnitSpanRecord(NamedTuple):
+    """Holds a window's period and state, for computing coverage."""
+
     start: datetime
     """In UTC, as `end` is."""
     end: datetime
@@ -66,7 +70,7 @@ class UnitSpanRecord(NamedTuple):
 
 
 class WrittenUnit(NamedTuple):
-    """A unit that succeeded, and whose rows should still be in the destination."""
+    """Identifies a window that succeeded, and whose rows should still be in the destination."""
 
     backfill: str
     unit: str
@@ -78,7 +82,7 @@ class WrittenUnit(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class UnitRecord:
-    """A unit's latest attempt. One that was cancelled or killed is `queued` again."""
+    """Holds a window's latest attempt. One that was cancelled or killed is `queued` again."""
 
     state: Outcome
     attempts: int
@@ -88,11 +92,11 @@ class UnitRecord:
 
 
 class Ledger:
-    """Anyone may read it. Only the process that has claimed a backfill writes to that backfill."""
+    """Reads and writes the ledger. Only the process that has claimed a backfill writes to that backfill."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._in_step = False
+        self._in_transaction = False
 
     def find(self, ledger_id: str) -> BackfillRecord | None:
         return next(iter(self._backfills("id", ledger_id)), None)
@@ -101,15 +105,15 @@ class Ledger:
         return next(iter(self.history(pipeline_key)), None)
 
     def history(self, pipeline_key: str) -> list[BackfillRecord]:
-        """A pipeline's backfills, the last launched first."""
+        """Lists a pipeline's backfills, the last launched first."""
         return self._backfills("pipeline", pipeline_key)
 
     def into(self, destination: str) -> list[BackfillRecord]:
-        """Every pipeline's backfills into a destination, the last launched first."""
+        """Lists every pipeline's backfills into a destination, the last launched first."""
         return self._backfills("destination", destination)
 
     def spans(self, pipeline_key: str, destination: str, *, since: float = 0) -> list[UnitSpanRecord]:
-        """The units of every backfill launched `since`, and under them what each planned, as `queued`."""
+        """Lists the windows of every backfill launched `since`, and each one's planned range as `queued`."""
         spans = []
         for record in self.history(pipeline_key):
             if record.destination != destination or record.launched_at < since or record.by_bookmark:
@@ -121,12 +125,13 @@ class Ledger:
                 (record.id,),
             )
             spans += [
-                UnitSpanRecord(_moment(start), _moment(end), _standing(state, live=record.live))
+                UnitSpanRecord(_moment(start), _moment(end), _effective_state(state, live=record.live))
                 for start, end, state in rows
             ]
         return spans
 
     def written(self, pipeline_key: str, destination: str) -> Iterator[WrittenUnit]:
+        """Yields the windows whose output is in the destination, except those that were superseded."""
         for record in self.history(pipeline_key):
             if record.destination != destination:
                 continue
@@ -142,39 +147,39 @@ class Ledger:
                 yield WrittenUnit(record.id, unit, start, end, rows)
 
     def totals(self, record: BackfillRecord) -> tuple[dict[Outcome, int], int]:
-        """How many of its units are in each state, and the rows of those that succeeded."""
+        """Counts a backfill's windows in each state, and the rows of those that succeeded."""
         counts: dict[Outcome, int] = {"done": 0, "partial": 0, "failed": 0, "running": 0}
         written = 0
         for state, count, rows in self._database.execute(
             "SELECT state, count(*), sum(rows_written) FROM faucet_units WHERE backfill = ? GROUP BY state",
             (record.id,),
         ):
-            if _standing(state, live=record.live) != "queued":
+            if _effective_state(state, live=record.live) != "queued":
                 counts[state] = count
             if state in ("done", "partial"):
                 written += int(rows or 0)
         return {**counts, "queued": record.planned - sum(counts.values())}, written
 
     def units(self, ledger_id: str) -> dict[str, UnitRecord]:
-        """The units that were ever started, by id."""
+        """Lists the windows that were ever started, by id."""
         return self._units("backfill = ?", ledger_id)
 
     def unit(self, ledger_id: str, unit_id: str) -> UnitRecord | None:
         return self._units("backfill = ? AND unit = ?", ledger_id, unit_id).get(unit_id)
 
     def claim(self, ledger_id: str) -> bool:
-        """Become the backfill's owner, unless it has one, until the database closes or this process dies."""
+        """Makes this process the backfill's owner, unless it has one, until the database closes."""
         return self._database.try_lock(_lock_name(ledger_id))
 
     def displace(self, ledger_id: str) -> None:
-        """Its claim has lapsed. Should its owner only be cut off, it starts no unit when it is back."""
+        """Fences off a backfill whose claim has lapsed: if its owner reconnects, it starts no window."""
         self._database.execute("UPDATE faucet_backfills SET displaced = 1 WHERE id = ?", (ledger_id,))
 
     def supersede(self, written: WrittenUnit, ledger_id: str, unit_id: str) -> None:
-        """That unit is to replace its output, which a crash could leave either way.
+        """Records that a window is about to replace the output of `written`.
 
-        So from now on it covers nothing, yet counts as written until its successor has succeeded. It
-        stays done, or a resume would undo the replacement.
+        A crash could leave either output in place. So from now on `written` covers nothing, yet counts as
+        written until its successor has succeeded. It stays done, or a resume would undo the replacement.
         """
         self._database.execute(
             """UPDATE faucet_units SET successor_backfill = ?, successor_unit = ?
@@ -183,7 +188,7 @@ class Ledger:
         )
 
     def launch(self, record: BackfillRecord, *, restart: bool) -> None:
-        """Save the plan, and queue what a dead owner left running. A restart forgets every outcome."""
+        """Saves the plan, and requeues what a dead owner left running. A restart forgets every outcome."""
         with self.transaction():
             execute = self._database.execute
             # Launches are told apart by their times, so a clock that was set back must not reorder them.
@@ -208,20 +213,20 @@ class Ledger:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Makes all that is done inside it one durable step, which no other process's can interleave."""
-        nested = self._in_step
+        """Opens a durable transaction, serialized with other processes', or joins the one that is open."""
+        nested = self._in_transaction
         with nullcontext() if nested else self._database.transaction():
-            self._in_step = True
+            self._in_transaction = True
             try:
                 yield
             finally:
-                self._in_step = nested
+                self._in_transaction = nested
 
     def start_unit(self, ledger_id: str, unit_id: str, start: datetime, end: datetime) -> None:
         displaced = "SELECT 1 FROM faucet_backfills WHERE id = ? AND displaced = 1"
         if self._database.execute(displaced, (ledger_id,)):
             raise FatalError(
-                "another backfill took over part of this range while the state store was out of reach; "
+                "another backfill took over part of this range while the state store was unreachable; "
                 "once it has ended, run what is left with --fill-gaps"
             )
         self._database.execute(
@@ -260,13 +265,15 @@ class Ledger:
             (ledger_id, *values),
         )
         live = self._is_live(ledger_id)
-        return {unit: UnitRecord(_standing(state, live=live), *details) for unit, state, *details in rows}
+        return {
+            unit: UnitRecord(_effective_state(state, live=live), *details) for unit, state, *details in rows
+        }
 
     def _is_live(self, ledger_id: str) -> bool:
         return self._database.is_locked(_lock_name(ledger_id))
 
 
-def _standing(state: Outcome, *, live: bool) -> Outcome:
+def _effective_state(state: Outcome, *, live: bool) -> Outcome:
     return "queued" if state == "running" and not live else state
 
 

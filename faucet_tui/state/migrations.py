@@ -1,4 +1,4 @@
-"""The state store's tables, by version. A released step is never edited: add one."""
+"""Creates and upgrades the state store's tables. A released step is never edited: add one."""
 
 import json
 from collections import Counter
@@ -37,7 +37,7 @@ VERSION = len(_STEPS)
 
 
 def stored_version(database: Database, where: str) -> int:
-    """Of a store that has the table `faucet_format`. One from a later release is refused."""
+    """Reads the format of a store that has the table `faucet_format`, and refuses a later release's."""
     found: int = database.execute("SELECT max(version) FROM faucet_format")[0][0] or 0
     if found > VERSION:
         raise FaucetError(
@@ -74,7 +74,7 @@ def _mask_partition_ids(database: Database, pipeline: str) -> None:
 
 
 def migrate(database: Database, where: str) -> None:
-    """Bring the store at `where` up to this release's version. The caller holds a transaction."""
+    """Upgrades the store at `where` to this release's format. The caller holds a transaction."""
     database.execute("CREATE TABLE IF NOT EXISTS faucet_format (version INTEGER NOT NULL)")
     found = stored_version(database, where)
     for version, step in enumerate(_STEPS[found:], start=found + 1):

@@ -1,4 +1,4 @@
-"""The committed position of each partition of one pipeline."""
+"""Stores the committed position of each partition of a pipeline."""
 
 import json
 from collections.abc import Mapping
@@ -9,6 +9,8 @@ from faucet_tui.state.fingerprint import Fingerprint, without_secrets
 
 
 class Positions:
+    """Reads and writes one pipeline's positions, and the fingerprint that they belong to."""
+
     def __init__(self, database: Database, pipeline: str) -> None:
         self._database = database
         self._pipeline = pipeline
@@ -20,7 +22,7 @@ class Positions:
         return {json.loads(partition): json.loads(position) for partition, position in rows}
 
     def save(self, positions: Mapping[str, Position | None]) -> None:
-        """None is stored too: a partition that was rewound to its start has still held rows."""
+        """Saves positions, None included: a partition that was rewound to its start has still held rows."""
         # The id is JSON too: a file's name need not be valid UTF-8.
         rows = [(self._pipeline, json.dumps(id_), json.dumps(at)) for id_, at in positions.items()]
         with self._database.transaction():
@@ -34,7 +36,7 @@ class Positions:
         self._database.execute("DELETE FROM faucet_positions WHERE pipeline = ?", (self._pipeline,))
 
     def fingerprint(self) -> Fingerprint:
-        """Of the pipeline that saved the positions."""
+        """Loads the fingerprint of the pipeline that saved the positions."""
         rows = self._database.execute(
             "SELECT fingerprint FROM faucet_pipelines WHERE pipeline = ?", (self._pipeline,)
         )

@@ -1,4 +1,4 @@
-"""State in Postgres, on one connection that also holds the locks."""
+"""Keeps state in Postgres, on one connection that also holds the locks."""
 
 import hashlib
 import logging
@@ -21,16 +21,16 @@ from faucet_tui.state.postgres_url import describe
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 30.0
-"""Seconds for which a statement waits for a server that has gone away."""
+RECONNECT_TIMEOUT = 30.0
+"""Seconds for which a statement waits for an unreachable server."""
 
 HEARTBEAT = 1.0
 """Seconds between checks that the locks are still held."""
 
 _TABLE = re.compile(r"\bfaucet_(\w+)")
 
-_FAREWELL_SECONDS = 1
-_STAMP = "faucet_tui.owner"
+_CLOSE_TIMEOUT = 1
+_OWNER_SETTING = "faucet_tui.owner"
 _SETTINGS = {
     "lock_timeout": "10s",
     "idle_in_transaction_session_timeout": "60s",
@@ -52,19 +52,21 @@ def exists(config: PostgresStateConfig) -> bool:
 
 
 class PostgresDatabase(Database):
-    """Locks are advisory locks, which end with the session. `faucet_owners` says who took each one last,
-    so that a process which reconnects can tell whether another has been there meanwhile (rule 7).
+    """Runs the state store's SQL in Postgres, and reconnects when the connection is lost.
+
+    Locks are advisory locks, which end with the session. `faucet_owners` says who took each one last, so that
+    a process which reconnects can tell whether another took over meanwhile (rule 7).
     """
 
     def __init__(self, config: PostgresStateConfig) -> None:
         self._config = config
         self._where = _where(config)
         self._owner = uuid.uuid4().hex
-        self._turn = threading.RLock()
+        self._mutex = threading.RLock()
         self._closed = threading.Event()
         self._locks: set[str] = set()
         self._in_transaction = False
-        self._hopeless: str | None = None
+        self._fatal_error: str | None = None
         """Why this process may save nothing more."""
         self._connection = connect(config.url)
         try:
@@ -87,7 +89,7 @@ class PostgresDatabase(Database):
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         with self._using():
-            self._connection.cursor().executemany(self._spelled(sql), map(_storable, rows))
+            self._connection.cursor().executemany(self._translated(sql), map(_storable, rows))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -121,16 +123,16 @@ class PostgresDatabase(Database):
     def close(self) -> None:
         self._closed.set()
         # A statement that hangs must not hold up the end of a drain (rule 6).
-        if not self._turn.acquire(timeout=_FAREWELL_SECONDS):
+        if not self._mutex.acquire(timeout=_CLOSE_TIMEOUT):
             return
         try:
             if self._locks:
                 # The session's end would free them too, but only after this has returned.
-                with suppress(psycopg.Error), watchdog(self._connection, deadline=_FAREWELL_SECONDS):
+                with suppress(psycopg.Error), watchdog(self._connection, deadline=_CLOSE_TIMEOUT):
                     self._run("SELECT pg_advisory_unlock_all()")
             self._connection.close()
         finally:
-            self._turn.release()
+            self._mutex.release()
 
     def _create(self) -> None:
         if not self._config.ensure_table:
@@ -144,7 +146,7 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def _using(self) -> Iterator[None]:
-        with self._turn, translating(f"state store {self._where}"):
+        with self._mutex, translating(f"state store {self._where}"):
             if self._in_transaction:
                 yield
                 return
@@ -159,37 +161,37 @@ class PostgresDatabase(Database):
                 raise
 
     def _await_connection(self) -> None:
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + RECONNECT_TIMEOUT
         while True:
             try:
-                return self._mend()
+                return self._ensure_connected()
             except TransientError:
                 if time.monotonic() >= deadline or self._closed.wait(0.25):
                     raise
 
     def _keep_locks(self) -> None:
-        """An idle run must get its locks back after a restart too, before another run starts."""
-        while not self._closed.wait(HEARTBEAT) and not self._hopeless:
-            with self._turn, suppress(FaucetError):
-                self._mend()
+        """Retakes the locks after a server restart, even in an idle run, before another run can start."""
+        while not self._closed.wait(HEARTBEAT) and not self._fatal_error:
+            with self._mutex, suppress(FaucetError):
+                self._ensure_connected()
 
-    def _mend(self) -> None:
-        """Leaves a live connection that holds every lock, or raises."""
+    def _ensure_connected(self) -> None:
+        """Ensures a live connection that holds every lock, or raises."""
         if self._closed.is_set():
             raise FaucetError(f"state store {self._where} is closed")
-        if not self._hopeless and not self._answers():
+        if not self._fatal_error and not self._is_alive():
             self._reconnect()
-        if self._hopeless:
-            raise FatalError(self._hopeless)
+        if self._fatal_error:
+            raise FatalError(self._fatal_error)
 
     def _set_up(self) -> None:
-        set_up_session(self._connection, {**_SETTINGS, _STAMP: self._owner})
+        set_up_session(self._connection, {**_SETTINGS, _OWNER_SETTING: self._owner})
 
-    def _answers(self) -> bool:
+    def _is_alive(self) -> bool:
         try:
             with watchdog(self._connection):
-                if self._run("SELECT current_setting(?, true)", (_STAMP,)) != [(self._owner,)]:
-                    self._hopeless = (
+                if self._run("SELECT current_setting(?, true)", (_OWNER_SETTING,)) != [(self._owner,)]:
+                    self._fatal_error = (
                         f"state store {self._where}: a pooler shares its session with others, so it cannot "
                         "hold a lock; connect directly, or to a pool in session mode"
                     )
@@ -205,17 +207,17 @@ class PostgresDatabase(Database):
                 self._set_up()
                 taken = all(map(self._take, self._locks))
                 if any(map(self._has_another_owner, self._locks)):
-                    self._hopeless = (
-                        f"another process took over while the state store {self._where} was out of reach, "
+                    self._fatal_error = (
+                        f"another process took over while the state store {self._where} was unreachable, "
                         "so this one saves nothing more; stop it"
                     )
-            held = taken and not self._hopeless
+            held = taken and not self._fatal_error
         finally:
             if not held:
                 self._connection.close()
         if held:
             log.info("connected to the state store %s again", self._where)
-        elif not self._hopeless:
+        elif not self._fatal_error:
             raise TransientError(f"state store {self._where}: the lost connection still holds its locks")
 
     def _take(self, name: str) -> bool:
@@ -226,15 +228,15 @@ class PostgresDatabase(Database):
         return bool(self._run(query, (self._key(name), self._owner)))
 
     def _key(self, name: str) -> int:
-        """A lock's number. Every release must work out the same one."""
+        """Computes a lock's number. Every release must compute the same one."""
         text = f"faucet-tui\0{self._schema}\0{self._config.table}\0{name}"
         return int.from_bytes(hashlib.sha256(text.encode(errors="backslashreplace")).digest()[:8]) >> 1
 
     def _run(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-        cursor = self._connection.execute(self._spelled(sql), _storable(values))
+        cursor = self._connection.execute(self._translated(sql), _storable(values))
         return cursor.fetchall() if cursor.description else []
 
-    def _spelled(self, sql: str) -> str:
+    def _translated(self, sql: str) -> str:
         return _TABLE.sub(rf'"{self._config.table}_\1"', sql).replace("?", "%s")
 
 
@@ -243,7 +245,7 @@ def _where(config: PostgresStateConfig) -> str:
 
 
 def _schema_of(connection: Connection, config: PostgresStateConfig) -> str | None:
-    """The schema that holds the store, if there is one."""
+    """Finds the schema that holds the store, if there is one."""
     row = connection.execute(
         """SELECT nspname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
         WHERE pg_class.oid = to_regclass(%s)""",
@@ -253,7 +255,7 @@ def _schema_of(connection: Connection, config: PostgresStateConfig) -> str | Non
 
 
 def _storable(values: Sequence[Any]) -> list[Any]:
-    """An error's words may hold what Postgres text cannot."""
+    """Escapes what Postgres text cannot hold, such as a NUL in an error's message."""
     return [
         value.replace("\0", r"\x00").encode(errors="backslashreplace").decode()
         if isinstance(value, str)

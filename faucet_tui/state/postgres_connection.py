@@ -1,7 +1,7 @@
-"""Ends the wait for a Postgres that has stopped answering.
+"""Connects to Postgres, classifies its errors, and detects a server that has stopped answering.
 
-Keepalives cannot tell, since a frozen server's machine still answers them. Nor can a deadline, since a query
-may rightly take hours. But a server that is only busy still lets a new connection in.
+Keepalives cannot detect that, since a frozen server's machine still answers them. Nor can a deadline, since a
+query may rightly take hours. But a server that is only busy still accepts a new connection.
 """
 
 import os
@@ -50,8 +50,8 @@ _SETTINGS = {
 _COMMIT_DURABLY = """SELECT set_config('synchronous_commit', 'local', {})
     WHERE current_setting('synchronous_commit') = 'off'"""
 
-# SQLSTATEs, or their classes, that may pass.
-_PASSING = (
+# The transient SQLSTATEs, or their classes.
+_TRANSIENT = (
     "08",  # connection lost
     "25006",  # read-only, as a demoted primary is during a failover
     "25P03",  # idle in a transaction for too long
@@ -64,15 +64,15 @@ _PASSING = (
     "58030",  # I/O error
 )
 
-# libpq gives no SQLSTATE for a failure to connect, only words.
-_REFUSAL = re.compile(
+# libpq gives no SQLSTATE for a failure to connect, only a message.
+_PERMANENT = re.compile(
     r"authentication failed|no password supplied|does not exist|pg_hba\.conf|permission denied for"
     r"|not permitted to log in|certificate verify failed|does not match host name|does not support SSL"
     r"|invalid \S+ value|invalid port number|invalid value for parameter|unrecognized configuration parameter"
     r"|no such database|no such user|unsupported startup parameter"  # PgBouncer's
 )
 
-QUIET = 20.0
+PROBE_AFTER = 20.0
 """Seconds of waiting, after which the server is probed."""
 
 PROBES = 2
@@ -80,7 +80,7 @@ PROBES = 2
 
 
 def connect(url: str) -> Connection:
-    """In autocommit, and still with the server's own settings. Raises FaucetError."""
+    """Connects in autocommit, still with the server's own settings. Raises FaucetError."""
     with translating(f"connecting to postgres {describe(url)}"):
         options: dict[str, Any] = {**_DEFAULTS, **conninfo_to_dict(escaped(url)), "client_encoding": "UTF8"}
         # A prepared statement fails once its table's columns change, or a pooler hands out another session.
@@ -88,12 +88,12 @@ def connect(url: str) -> Connection:
 
 
 def begin(connection: Connection, mode: str) -> None:
-    """Our settings last only for the transaction, so a pooler may hand the session on after it."""
+    """Begins a transaction with our settings, which end with it, so that a pooler may reuse the session."""
     connection.execute(f"BEGIN {mode}; {_setting(_SETTINGS, local=True)}")
 
 
 def set_up_session(connection: Connection, settings: Mapping[str, str]) -> None:
-    """Our settings, and these, for as long as the connection lasts."""
+    """Applies our settings, and these, for as long as the connection lasts."""
     connection.execute(_setting({**_SETTINGS, **settings}, local=False))
 
 
@@ -103,22 +103,22 @@ def _setting(settings: Mapping[str, str], *, local: bool) -> str:
 
 
 def translate(error: psycopg.Error, doing: str) -> FaucetError:
-    """`doing` starts the message, as in `writing table orders`. What may pass is a TransientError."""
+    """Converts a driver's error, to a TransientError if it is one. `doing` starts the message."""
     report = error.diag
     if error.sqlstate:
-        passing = error.sqlstate.startswith(_PASSING)
+        transient = error.sqlstate.startswith(_TRANSIENT)
         parts = (report.message_primary or str(error), report.message_detail, report.message_hint)
-        words = f"{'; '.join(filter(None, parts))} (SQLSTATE {error.sqlstate})"
+        message = f"{'; '.join(filter(None, parts))} (SQLSTATE {error.sqlstate})"
     else:
-        # libpq follows a cause with an indented question, which our own advice stands in for.
-        words = re.sub(r"\n\tIs the server running.*", "", str(error))
-        passing = isinstance(error, psycopg.OperationalError) and not _REFUSAL.search(words)
-    return (TransientError if passing else FaucetError)(scrub(f"{doing}: {' '.join(words.split())}"))
+        # libpq follows a cause with an indented question, which our own advice replaces.
+        message = re.sub(r"\n\tIs the server running.*", "", str(error))
+        transient = isinstance(error, psycopg.OperationalError) and not _PERMANENT.search(message)
+    return (TransientError if transient else FaucetError)(scrub(f"{doing}: {' '.join(message.split())}"))
 
 
 @contextmanager
 def translating(doing: str) -> Iterator[None]:
-    """Raises the driver's errors as `translate` gives them."""
+    """Raises the driver's errors as `translate` converts them."""
     try:
         yield
     except psycopg.Error as error:
@@ -127,22 +127,22 @@ def translating(doing: str) -> Iterator[None]:
 
 @contextmanager
 def watchdog(connection: psycopg.Connection[Any], *, deadline: float | None = None) -> Iterator[None]:
-    """Raises OperationalError from a call that waits in vain. With a `deadline`, nothing is probed."""
-    done, given_up = threading.Event(), threading.Event()
+    """Makes a call raise OperationalError if the server stops answering, or once `deadline` has passed."""
+    done, gave_up = threading.Event(), threading.Event()
 
     def watch() -> None:
-        while not done.wait(deadline or QUIET):
+        while not done.wait(deadline or PROBE_AFTER):
             if deadline or all(_times_out(connection) and not done.is_set() for _ in range(PROBES)):
-                given_up.set()
-                shut_down(line)
+                gave_up.set()
+                shut_down(duplicate)
                 return
 
-    with duplicate_socket(connection) as line:
+    with duplicate_socket(connection) as duplicate:
         threading.Thread(target=watch, name="postgres-watch", daemon=True).start()
         try:
             yield
         except psycopg.Error as error:
-            if given_up.is_set():
+            if gave_up.is_set():
                 raise psycopg.OperationalError("the server has stopped answering") from error
             raise
         finally:
@@ -150,14 +150,14 @@ def watchdog(connection: psycopg.Connection[Any], *, deadline: float | None = No
 
 
 def duplicate_socket(connection: psycopg.Connection[Any]) -> socket.socket:
-    """The connection's socket under a descriptor of its own, which the driver cannot close or reuse."""
+    """Duplicates the connection's socket, under a descriptor that the driver cannot close or reuse."""
     return socket.socket(fileno=os.dup(connection.fileno()))
 
 
-def shut_down(line: socket.socket) -> None:
-    """Whoever waits on it gets an error."""
+def shut_down(duplicate: socket.socket) -> None:
+    """Shuts a socket down, so that whoever waits on it gets an error."""
     with suppress(OSError):
-        line.shutdown(socket.SHUT_RDWR)
+        duplicate.shutdown(socket.SHUT_RDWR)
 
 
 def _times_out(connection: psycopg.Connection[Any]) -> bool:

@@ -1,4 +1,4 @@
-"""Postgres URLs, read without the driver so that config models can use them."""
+"""Parses Postgres URLs without the driver, so that config models can use them."""
 
 import re
 from typing import Annotated, NamedTuple
@@ -43,7 +43,7 @@ def _split(url: str) -> _Parts:
 
 
 def describe(url: str) -> str:
-    """`host:5432/database`, with no credentials. Ledgers store it, so its wording must never change."""
+    """Gives `host:5432/database`, with no credentials. Ledgers store it, so its wording must never change."""
     parts = _split(url)
     parameters = dict(parse_qsl(parts.parameters))
     places = []
@@ -55,7 +55,7 @@ def describe(url: str) -> str:
 
 
 def escaped(url: str) -> str:
-    """`url` as libpq wants it, even if its password came with `@`, `/`, `?` or `%` unescaped."""
+    """Escapes `url` for libpq, even if its password came with `@`, `/`, `?` or `%` unescaped."""
     parts = _split(url)
     user, password = (quote(unquote_to_bytes(text), safe="") for text in (parts.user, parts.password))
     secrets.register(password)

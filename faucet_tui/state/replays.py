@@ -1,4 +1,4 @@
-"""What came of replaying each of a pipeline's dead letters."""
+"""Stores the outcome of replaying each of a pipeline's dead letters."""
 
 import time
 from collections.abc import Mapping
@@ -8,22 +8,26 @@ from faucet_tui.state.database import Database
 
 
 class Replay(NamedTuple):
+    """Holds the outcome of a dead letter's latest replay."""
+
     at_ms: int
     error: str | None
-    """None if the sink has the letter's records."""
+    """None if the sink has the dead letter's records."""
 
 
 class Replays:
+    """Reads and writes one pipeline's replay outcomes."""
+
     def __init__(self, database: Database, pipeline: str) -> None:
         self._database = database
         self._pipeline = pipeline
 
     def claim(self) -> bool:
-        """Become the only one to replay this pipeline's letters, until the database closes."""
+        """Takes the exclusive right to replay this pipeline's dead letters, until the database closes."""
         return self._database.try_lock(f"replay {self._pipeline}")
 
     def load(self) -> dict[str, Replay]:
-        """The latest of each, by the letter's id."""
+        """Loads each dead letter's latest outcome, by its id."""
         rows = self._database.execute(
             "SELECT letter, at_ms, error FROM faucet_replays WHERE pipeline = ?", (self._pipeline,)
         )

@@ -1,4 +1,4 @@
-"""State in a SQLite database: in a folder, or in memory."""
+"""Keeps state in a SQLite database, in a folder or in memory."""
 
 import hashlib
 import sqlite3
@@ -31,7 +31,7 @@ class _SqliteDatabase(Database):
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._where = str(path or "memory")
-        self._turn = threading.RLock()
+        self._mutex = threading.RLock()
         self._locks: dict[str, FileLock | None] = {}
         with self._using():
             if path:
@@ -85,7 +85,7 @@ class _SqliteDatabase(Database):
         return is_held(self._lock_path(self._path, name)) if self._path else name in self._locks
 
     def close(self) -> None:
-        with self._turn:
+        with self._mutex:
             self._connection.close()
             for lock in filter(None, self._locks.values()):
                 lock.release()
@@ -97,7 +97,7 @@ class _SqliteDatabase(Database):
 
     @contextmanager
     def _using(self) -> Iterator[None]:
-        with self._turn:
+        with self._mutex:
             try:
                 yield
             except sqlite3.Error as error:

@@ -263,7 +263,7 @@ def test_ranges_of_bookmarks_run_together_only_if_they_are_apart(orders):
         (INCREMENTAL, {"from_bookmark": "null"}, "is not a bookmark"),
         (INCREMENTAL, {"from_bookmark": "1e99999999999999999999"}, "is not a bookmark"),
         (INCREMENTAL, {"from_bookmark": "10", "to_bookmark": "9"}, "raise --to-bookmark"),
-        (INCREMENTAL, {"from_bookmark": "1", "window": "1d"}, "is one unit"),
+        (INCREMENTAL, {"from_bookmark": "1", "window": "1d"}, "is one window"),
         (INCREMENTAL, {"from_bookmark": "1", "bookmark_field": "id"}, "pass that too"),
         (query(incremental={"column": "id"}), {"from_bookmark": "1"}, "no value in a range of bookmarks"),
         (None, {"fill_gaps": True}, "known yet; pass --from"),

@@ -130,7 +130,7 @@ def test_advice_is_one_warning_on_the_text_at_fault(text, code, marked):
     ],
     ids=lambda _: "",
 )
-def test_a_sensible_config_gets_no_advice(text):
+def test_a_sensible_config_gets_no_warning(text):
     assert valid(text).warnings == []
 
 

@@ -15,7 +15,7 @@ from tests.support.configs import SQLITE_BACKFILL as SQL
 from tests.support.configs import load, only, underlined, valid
 
 
-def test_a_misspelt_key_is_one_error_that_suggests_the_right_one_c7():
+def test_a_misspelt_key_is_one_error_that_suggests_the_right_one():
     found = only(CSV.replace("path: in", "pth: in"))
     assert (found.severity, found.code, found.path) == ("error", "unknown-key", "pipeline.source.config.pth")
     assert (found.line, found.column, found.end_line, found.end_column) == (7, 7, 7, 10)
@@ -117,7 +117,7 @@ def test_a_key_that_changes_no_data_is_only_a_warning(key):
     assert (found.severity, found.code, found.path) == ("warning", "unsupported", key)
 
 
-def test_an_unsupported_key_that_asks_for_nothing_is_passed_over():
+def test_an_unsupported_key_that_asks_for_nothing_is_ignored():
     assert valid(CSV + "  quality: []\n  masking: null\n").warnings == []
 
 

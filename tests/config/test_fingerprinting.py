@@ -10,7 +10,7 @@ from tests.support.configs import SQLITE_BACKFILL as SQL
 from tests.support.configs import valid
 
 
-def test_it_holds_types_and_written_values_with_the_clock_left_unrendered():
+def test_a_fingerprint_holds_types_and_written_values_with_the_clock_left_unrendered():
     loaded = valid(SQL.replace("      delete_marker: {field: op, values: [d]}\n", ""))
     assert (
         loaded.fingerprint

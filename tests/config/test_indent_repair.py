@@ -1,4 +1,4 @@
-"""Each slip of layout, made on each kind of sample line, is one diagnostic there whose fix undoes it."""
+"""Each typo in layout, made on each kind of sample line, is one diagnostic there whose fix undoes it."""
 
 import re
 from pathlib import Path
@@ -19,7 +19,7 @@ _CONTENT = re.compile(r" *[^\s#]")
 # The samples' own names for sources and sinks, which have no right spelling.
 _NAME = re.compile(r"    (files|shop|mart|report):$")
 
-SLIPS = {
+TYPOS = {
     "tab": lambda line: "\t" + line.lstrip(),
     "tab among spaces": lambda line: line.replace("  ", "\t", 1) if line.startswith("    ") else line,
     "one in": lambda line: " " + line,
@@ -40,34 +40,34 @@ def shape(line):
 
 
 def surroundings(lines, at):
-    """Lines that are alike, and lie between the same depths, slip alike."""
+    """Lines that are alike, and lie between the same depths, take a typo alike."""
     before, after = (
         [each for each in side if _CONTENT.match(each)] for side in (lines[:at], lines[at + 1 :])
     )
     return shape(lines[at]), *(len(each) - len(each.lstrip()) for each in before[-1:] + after[:1])
 
 
-def mistakes(slip):
+def mistakes(typo):
     seen = set()
     for name, text in SAMPLES.items():
         lines = text.splitlines(keepends=True)
         for at, line in enumerate(lines):
-            if _CONTENT.match(line) and slip(line) != line and surroundings(lines, at) not in seen:
+            if _CONTENT.match(line) and typo(line) != line and surroundings(lines, at) not in seen:
                 seen.add(surroundings(lines, at))
-                yield name, at + 1, "".join([*lines[:at], slip(line), *lines[at + 1 :]])
+                yield name, at + 1, "".join([*lines[:at], typo(line), *lines[at + 1 :]])
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("slip", SLIPS)
-def test_a_slip_on_any_line_is_one_diagnostic_there_and_its_fix_undoes_it(slip):
+@pytest.mark.parametrize("typo", TYPOS)
+def test_a_typo_on_any_line_is_one_diagnostic_there_and_its_fix_undoes_it(typo):
     wrong, told = [], 0
-    for name, number, text in mistakes(SLIPS[slip]):
+    for name, number, text in mistakes(TYPOS[typo]):
         found = load(text).diagnostics
         told += bool(found)
         if not found:  # An only child may stand at any depth.
             continue
-        mended = found[0].fix and found[0].fix.applied(text)
-        if [each.line for each in found] != [number] or mended != SAMPLES[name]:
+        repaired = found[0].fix and found[0].fix.applied(text)
+        if [each.line for each in found] != [number] or repaired != SAMPLES[name]:
             wrong.append(f"{name}:{number} {[str(each) for each in found]} {found[0].fix}")
     assert not wrong, "\n".join(wrong)
     assert told > 30
@@ -80,7 +80,7 @@ def test_a_key_written_twice_on_any_line_is_one_diagnostic_on_the_second():
         ], name
 
 
-def test_a_key_under_the_wrong_parent_is_told_where_it_belongs():
+def test_a_key_under_the_wrong_parent_says_where_it_belongs():
     found = only(
         SAMPLES["stream"]
         .replace("      write_mode", "  write_mode")
@@ -106,12 +106,12 @@ def test_an_unknown_key_is_not_sent_into_a_mapping_that_takes_any():
     ],
     ids=["all tabs", "keys beside config", "a whole block"],
 )
-def test_many_lines_with_one_slip_are_one_diagnostic_and_one_fix(broken, ending):
+def test_many_lines_with_one_typo_are_one_diagnostic_and_one_fix(broken, ending):
     text = "\ufeff" + broken.replace("\n", ending)
     assert only(text).fix.applied(text) == "\ufeff" + SAMPLES["stream"].replace("\n", ending)
 
 
-def test_a_slip_does_not_hide_other_mistakes():
+def test_a_typo_does_not_hide_other_mistakes():
     text = CSV.replace("name:", "name").replace("path: out", "pth: out")
     assert [(each.line, each.code) for each in load(text).diagnostics] == [(2, "syntax"), (11, "unknown-key")]
 
@@ -136,7 +136,7 @@ def test_a_forgotten_config_line_is_one_diagnostic():
     )
 
 
-def test_an_unset_variable_is_told_once_however_often_it_is_used():
+def test_an_unset_variable_is_reported_once_however_often_it_is_used():
     assert only(CSV.replace("in.csv", "${env:FT_NONE}/a").replace("out.", "${env:FT_NONE}/b.")).line == 7
 
 

@@ -15,8 +15,8 @@ from tests.support.backfills import jsonl, write_config
         ("in/*.jsonl", "all.jsonl", False),
     ],
 )
-def test_a_pipeline_that_reads_its_own_output_is_told(reads, writes, own):
+def test_a_pipeline_that_reads_its_own_output_is_reported(reads, writes, own):
     loaded = load_config(write_config(jsonl(reads), jsonl(writes)))
-    assert ["feed on its output" in warning.message for warning in loaded.warnings] == [True] * own
+    assert ["read back its own output" in warning.message for warning in loaded.warnings] == [True] * own
     following = load_config(write_config(jsonl(reads, follow=True), jsonl(writes)))
     assert [error.code for error in following.errors] == ["own-output"] * own

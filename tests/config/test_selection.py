@@ -30,11 +30,11 @@ matrix:
         ({"select": ["older"], "include_parents": "all"}, "old older"),
     ],
 )
-def test_which_rows_run(asked, ids):
+def test_flags_select_matrix_rows(asked, ids):
     assert [row.id for row in select(valid(ROWS), **asked)] == ids.split()
 
 
-def test_the_config_may_say_that_a_row_brings_what_it_needs():
+def test_the_config_may_say_that_dependencies_are_included():
     loaded = valid(ROWS + "selection: {include_parents: eligible}")
     assert [row.id for row in select(loaded, ["orders"])] == ["people", "orders"]
 
@@ -42,13 +42,13 @@ def test_the_config_may_say_that_a_row_brings_what_it_needs():
 @pytest.mark.parametrize(
     ("asked", "words"),
     [
-        ({"select": ["order"]}, "--select order matches nothing; the rows are people, orders"),
+        ({"select": ["order"]}, "--select order matches nothing; the matrix rows are people, orders"),
         ({"skip": ["x*"]}, "--skip x. matches nothing"),
         ({"tags": ["weekly"]}, "the tags are daily"),
         ({"select": ["orders"]}, "orders depends on people, which would not run"),
         ({"skip": ["people"]}, "orders depends on people"),
         ({"select": ["older"], "include_parents": "eligible"}, "older depends on old"),
-        ({"select": ["old"], "skip": ["old"]}, "no row is left"),
+        ({"select": ["old"], "skip": ["old"]}, "no matrix row is left"),
     ],
 )
 def test_a_selection_that_cannot_run_is_refused(asked, words):
@@ -61,7 +61,7 @@ def test_there_is_nothing_to_choose_without_a_matrix():
         select(valid(CSV_TO_JSONL), ["row-0"])
 
 
-def test_a_parked_row_may_share_a_file_with_another_but_never_a_run():
+def test_an_inactive_matrix_row_may_share_a_file_with_another_but_never_a_run():
     loaded = valid(CSV_TO_JSONL + "matrix: [{id: new}, {id: old, source: {status: archived}}]")
     assert [row.id for row in select(loaded, ["old"])] == ["old"]
     with pytest.raises(FaucetError, match="'new' and 'old' would both write"):

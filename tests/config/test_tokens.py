@@ -108,14 +108,14 @@ def test_a_bad_token_is_one_error_on_the_token(token, more, code, words):
     assert words in found.message
 
 
-def test_a_fault_in_a_var_is_reported_once_where_it_is_defined():
+def test_an_error_in_a_var_is_reported_once_where_it_is_defined():
     assert only(with_path("${vars.a}${vars.a}", "vars:\n  a: ${env:FT_UNSET}")).path == "vars.a"
     assert only(with_path("${vars.a}", "vars:\n  a: [1]")).path == "vars.a"
     assert only(with_path("${vars.a}", "vars: ${vars.a}")).path == "vars"
     assert "a → b → a" in only(with_path("${vars.a}", "vars:\n  a: ${vars.b}\n  b: ${vars.a}")).message
 
 
-def test_what_is_no_token_stays_as_text_with_a_warning():
+def test_an_unknown_token_family_stays_as_text_with_a_warning():
     assert rendered("${HOME}") == "${HOME}"
     assert "${env:HOME}" in only(with_path("${HOME}")).message
 
@@ -141,7 +141,7 @@ def test_no_part_of_a_secret_is_quoted_when_it_is_not_valid(monkeypatch):
 
 
 @pytest.mark.parametrize("url", ["postgres://app:${env:FT_PASSWORD}@db/shop", "${env:FT_URL}"])
-def test_a_url_password_from_the_environment_is_hidden_whatever_it_holds_c5(monkeypatch, url):
+def test_a_url_password_from_the_environment_is_hidden_whatever_it_holds(monkeypatch, url):
     monkeypatch.setenv("FT_PASSWORD", "alpha@bravo/char lie?delta")
     monkeypatch.setenv("FT_URL", "postgres://app:alpha@bravo/char lie?delta@db/shop")
     loaded = valid(with_path(url))

@@ -21,7 +21,7 @@ def test_parts_add_up(text, seconds):
         ("1M", "not a unit"),
     ],
 )
-def test_what_is_no_duration_is_explained(text, words):
+def test_an_invalid_duration_is_explained(text, words):
     with pytest.raises(ValueError, match=words):
         parse_duration(text)
 

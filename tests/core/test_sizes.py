@@ -11,7 +11,7 @@ def test_units_are_decimal_or_binary(text, size):
 
 
 @pytest.mark.parametrize("text", ["", "-1", "10M", "1,5MB", "MiB"])
-def test_what_is_no_size_is_refused(text):
+def test_an_invalid_size_is_refused(text):
     with pytest.raises(ValueError, match="is not a size"):
         parse_size(text)
 

@@ -23,7 +23,7 @@ def test_days_and_longer_are_calendar_steps(text, spelled, calendar):
         ("1y", "use s"),
     ],
 )
-def test_what_is_no_window_is_explained(text, words):
+def test_an_invalid_window_is_explained(text, words):
     with pytest.raises(ValueError, match=words):
         parse_window(text)
 

@@ -34,7 +34,7 @@ def test_preview_names_the_row_that_it_chose_and_takes_another():
     assert json.loads(first.stdout) == {"id": "1", "name": "***"}
     assert "only the row plain, of 3" in first.stderr
     assert json.loads(faucet("preview", "--row", "strict").stdout) == {"id": 1, "name": "***"}
-    assert "the rows are plain, strict, lenient" in faucet("preview", "--row", "other").stderr
+    assert "the matrix rows are plain, strict, lenient" in faucet("preview", "--row", "other").stderr
 
 
 @pytest.mark.thorough

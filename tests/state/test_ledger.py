@@ -22,7 +22,7 @@ RECORD = BackfillRecord(
 
 
 def launched(database):
-    """A ledger with four units done, one failed and two running."""
+    """A ledger with four windows done, one failed and two running."""
     ledger = Ledger(database)
     assert ledger.claim("one")
     ledger.launch(RECORD, restart=False)
@@ -38,7 +38,7 @@ def counts(ledger):
     return Counter(unit.state for unit in ledger.units("one").values())
 
 
-def test_a_reader_sees_the_owners_counts_b13(store):
+def test_a_reader_sees_the_owners_counts(store):
     with store.open() as owner:
         launched(owner)
         with store.open() as reader:
@@ -50,7 +50,7 @@ def test_a_reader_sees_the_owners_counts_b13(store):
             assert ledger.claim("another")
 
 
-def test_units_of_an_owner_that_is_gone_are_unfinished_and_stay_so_under_the_next(store):
+def test_windows_of_an_owner_that_is_gone_are_unfinished_and_stay_so_under_the_next(store):
     with store.open() as owner:
         launched(owner)
     with store.open() as database:
@@ -64,7 +64,7 @@ def test_units_of_an_owner_that_is_gone_are_unfinished_and_stay_so_under_the_nex
         assert ledger.unit("one", "e") == UnitRecord("running", 2)
 
 
-def test_a_restart_forgets_only_its_own_units(store):
+def test_a_restart_forgets_only_its_own_windows(store):
     with store.open() as database:
         ledger = launched(database)
         ledger.launch(replace(RECORD, id="two", launched_at=2.0), restart=True)

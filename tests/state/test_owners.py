@@ -31,7 +31,7 @@ def june(first, last, name="out"):
     return plan_of(f"2026-06-{first:02}", f"2026-06-{last:02}", "1d", sink=jsonl(name + "/${backfill.unit}"))
 
 
-def test_an_overlap_is_refused_until_its_owner_dies_and_a_disjoint_range_runs_b8(store):
+def test_an_overlap_is_refused_until_its_owner_dies_and_a_disjoint_range_runs(store):
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", OWNER], **options) as owner, store.open() as database:
         owner.stdin.write(pickle.dumps((store, june(1, 10))))
@@ -49,7 +49,7 @@ def test_an_overlap_is_refused_until_its_owner_dies_and_a_disjoint_range_runs_b8
 
 
 @pytest.mark.parametrize("firsts", [(1, 1, 1, 1), (1, 2, 3, 4)])
-def test_of_launches_at_one_instant_exactly_one_becomes_the_owner_b9(store, firsts):
+def test_of_launches_at_one_instant_exactly_one_becomes_the_owner(store, firsts):
     plans, barrier = [june(first, 21) for first in firsts], threading.Barrier(len(firsts))
 
     def launch(database, plan):
@@ -65,7 +65,7 @@ def test_of_launches_at_one_instant_exactly_one_becomes_the_owner_b9(store, firs
         assert sum(pool.map(launch, databases, plans)) == 1
 
 
-def test_an_owner_that_was_cut_off_and_overtaken_starts_nothing_more(store):
+def test_an_owner_that_was_disconnected_and_displaced_starts_nothing_more(store):
     first = june(1, 10)
     unit = first.units[0]
     with store.open() as database:

@@ -49,12 +49,12 @@ def test_a_url_is_described_without_credentials(url, words):
 
 
 @pytest.mark.parametrize("url", ["host=db password=x", "mysql://db/shop", "postgres://me:secret/shop"])
-def test_what_is_no_postgres_url_is_refused(url):
+def test_an_invalid_postgres_url_is_refused(url):
     with pytest.raises(ValueError, match="write postgresql://"):
         describe(url)
 
 
-def test_an_unescaped_password_works_and_a_wrong_one_is_not_shown_c5(postgres, postgres_url):
+def test_an_unescaped_password_works_and_a_wrong_one_is_not_shown(postgres, postgres_url):
     role, url = postgres.new_role(postgres_url, AWKWARD)
     for spelling in (url, unquote(url)):
         with connect(spelling) as connection:
@@ -72,7 +72,7 @@ def test_an_unescaped_password_works_and_a_wrong_one_is_not_shown_c5(postgres, p
         ("42P01 42501 28P01 23505 22003 53400 54011", FaucetError),
     ],
 )
-def test_errors_are_sorted_by_sqlstate(postgres_url, codes, kind):
+def test_errors_are_classified_by_sqlstate(postgres_url, codes, kind):
     with connect(postgres_url) as connection:
         for code in codes.split():
             words = rf"^writing: no \(SQLSTATE {code}"
@@ -87,7 +87,7 @@ def test_a_missing_database_is_permanent(postgres):
     assert type(caught.value) is FaucetError
 
 
-def test_faucet_streams_table_is_left_alone_and_stores_are_apart(store):
+def test_faucet_streams_table_is_left_alone_and_stores_are_isolated(store):
     sql(store.url, "CREATE TABLE faucet_state AS SELECT 'orders' AS key")
     with store.open() as one, PostgresStateConfig(url=store.url, table="Other").open() as other:
         Positions(one, "orders").save({"p": 1})
@@ -112,7 +112,7 @@ def test_a_save_waits_out_a_restart_for_a_while_and_keeps_the_lock(postgres, sto
         assert database.try_lock("run")
         postgres.stop()
         with monkeypatch.context() as patch:
-            patch.setattr(postgres_store, "PATIENCE", 0)
+            patch.setattr(postgres_store, "RECONNECT_TIMEOUT", 0)
             with pytest.raises(TransientError, match=f"127.0.0.1:{postgres.port}"):
                 Positions(database, "a").save({"p": 1})
         starting = threading.Thread(target=postgres.start)
@@ -131,7 +131,7 @@ def test_an_idle_holder_takes_its_lock_again(store):
 
 
 @pytest.mark.parametrize("still_there", [True, False])
-def test_a_holder_that_was_replaced_meanwhile_saves_nothing_rule_7(store, monkeypatch, still_there):
+def test_a_holder_that_was_replaced_meanwhile_saves_nothing(store, monkeypatch, still_there):
     monkeypatch.setattr(postgres_store, "HEARTBEAT", 3600)
     with store.open() as old, store.open() as new:
         assert old.try_lock("run")
@@ -153,7 +153,7 @@ def test_a_setting_that_the_server_lacks_is_permanent(postgres):
     assert type(caught.value) is FaucetError
 
 
-def test_a_session_that_a_pooler_shares_saves_nothing_rule_7(store):
+def test_a_session_that_a_pooler_shares_saves_nothing(store):
     with store.open() as database:
         # What another run does to the session, on being handed it between two transactions.
         database.execute("SELECT set_config(?, 'another', false)", ("faucet_tui.owner",))
@@ -161,7 +161,7 @@ def test_a_session_that_a_pooler_shares_saves_nothing_rule_7(store):
             Positions(database, "a").save({"p": 1})
 
 
-def test_a_connection_that_has_become_read_only_is_given_up(store):
+def test_a_connection_that_has_become_read_only_is_dropped(store):
     with store.open() as database:
         database.execute("SET default_transaction_read_only = on")
         with pytest.raises(TransientError, match="read-only"):

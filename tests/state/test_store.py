@@ -42,7 +42,7 @@ def test_a_lock_has_one_holder_until_it_closes(store):
         assert (second.is_locked("run"), second.try_lock("run")) == (False, True)
 
 
-def test_a_lock_lapses_when_its_holder_is_killed(store):
+def test_a_lock_is_released_when_its_holder_is_killed(store):
     program = (
         f"from faucet_tui.state.config import *; database = {store!r}.open();"
         "print(database.try_lock('run'), flush=True); input()"
@@ -66,7 +66,7 @@ def test_many_may_open_a_new_store_at_once(store):
         assert sorted(Positions(database, "a").load()) == list("abcdefgh")
 
 
-def test_a_look_creates_nothing(store):
+def test_checking_for_a_store_creates_nothing(store):
     assert (store.exists(), store.exists()) == (False, False)
     store.open().close()
     assert store.exists()

@@ -1,4 +1,4 @@
-"""A backfill that is bounded by a source's bookmark rather than by time."""
+"""Checks a backfill that is bounded by a source's bookmark rather than by time."""
 
 import json
 import math
@@ -21,7 +21,7 @@ def check_bookmarks(config: Config, request: Request) -> Bookmarks:
             "use --from and --to instead"
         )
     if request.fill_gaps or (request.start, request.end, request.window) != (None, None, None):
-        raise FaucetError("a range of bookmarks is one unit; drop --from, --to, --window and --fill-gaps")
+        raise FaucetError("a range of bookmarks is one window; drop --from, --to, --window and --fill-gaps")
     if request.bookmark_field is not None and request.to_bookmark is None:
         raise FaucetError("--bookmark-field names the field that --to-bookmark bounds; pass that too")
     for token in sorted(config.source_tokens | config.sink_tokens):
@@ -43,7 +43,7 @@ def read_bookmarks(request: Request, default_field: str = "") -> Bookmarks:
 
 
 def are_disjoint(one: Request, other: Request) -> bool:
-    """Whether two ranges are sure to share no record."""
+    """Tells whether two ranges are sure to share no record."""
     if not (one.by_bookmark and other.by_bookmark):
         return False
     first, second = read_bookmarks(one), read_bookmarks(other)
@@ -66,7 +66,7 @@ def _value(name: str, text: str) -> int | float | str:
 
 
 def _number(text: str) -> float | str:
-    """One that a float would round stays text, which sources compare by its value."""
+    """Parses a float, or keeps the text if a float would round it. Sources compare such text by value."""
     if (number := number_in_range(text)) is None:
         return math.nan
     return number if isinstance(number, float) else text

@@ -30,15 +30,15 @@ _START_TOKENS = {
     "now.datetime",
     "now.unix",
 }
-_UNITS_RESOLVED = 100
+_MAX_RESOLVED = 100
 
 _MANY_UNITS = 1000
-_NAMED = 3
+_MAX_NAMED = 3
 _END_TOKENS = {"backfill.end", "backfill.end_date", "backfill.end_unix"}
 
 
 def check_source(config: Config, pipeline: Pipeline) -> None:
-    """Refuse a source that no range of time can be read from."""
+    """Refuses a source that cannot be read by time range."""
     check_ends(pipeline)
     if not config.source_tokens:
         by_bookmark = "; or pass --from-bookmark instead" if pipeline.source.bookmark_field else ""
@@ -52,7 +52,7 @@ def check_source(config: Config, pipeline: Pipeline) -> None:
 def check_ends(pipeline: Pipeline) -> None:
     if pipeline.source.endless:
         raise FaucetError(
-            f"the source ({pipeline.source.describe()}) never ends, so no unit would finish; "
+            f"the source ({pipeline.source.describe()}) never ends, so no window would finish; "
             "backfill from a source that ends, such as the same files without follow: true"
         )
 
@@ -60,9 +60,9 @@ def check_ends(pipeline: Pipeline) -> None:
 def check_units(config: Config, pipeline: Pipeline, units: Units, window: Window | None) -> None:
     if window is None or window.nominal_seconds > _DAY.total_seconds():
         _check_every_day_is_read(config, units[0])
-    if pair := _rendered_alike(config, "source", units):
+    if pair := _same_rendering(config, "source", units):
         raise FaucetError(
-            f"units {pair[0].id} and {pair[1].id} would read the same rows, as the source's tokens render "
+            f"windows {pair[0].id} and {pair[1].id} would read the same rows, as the source's tokens render "
             "the same for both; use a longer window, or ${backfill.start} and ${backfill.end}"
         )
     if pipeline.replacing:
@@ -70,7 +70,7 @@ def check_units(config: Config, pipeline: Pipeline, units: Units, window: Window
 
 
 def rendered_digest(config: Config, role: Role, unit: UnitSpan) -> bytes:
-    """Equal for two units whose configs for `role` are equal."""
+    """Hashes the source's or sink's config as a window renders it, for comparing windows."""
     return hashlib.sha256(repr(config.rendered(role, clock_of(unit))).encode()).digest()
 
 
@@ -87,31 +87,31 @@ def _check_every_day_is_read(config: Config, unit: UnitSpan) -> None:
     ):
         named = ", ".join(f"${{{token}}}" for token in sorted(tokens))
         raise FaucetError(
-            f"the source names only a unit's start date ({named}), but a unit runs from "
+            f"the source names only a window's start date ({named}), but a window runs from "
             f"{unit.start.date()} through {last.date()}, so its later days would go unread; use a window "
             "that the source covers, such as 1d, or bound the source with ${backfill.end_date} too"
         )
 
 
 def _check_outputs_differ(config: Config, units: Units) -> None:
-    # Resolving a target touches the disk, so later units are told apart by their rendered configs.
-    pair = _first_clash(config, units[:_UNITS_RESOLVED]) or _rendered_alike(config, "sink", units)
+    # Resolving a target touches the disk, so later windows are compared by their rendered configs.
+    pair = _first_clash(config, units[:_MAX_RESOLVED]) or _same_rendering(config, "sink", units)
     if pair:
         sink = config.pipeline(clock_of(pair[0])).sink
         if scope_of(sink):
             raise FaucetError(
-                f"units {pair[0].id} and {pair[1].id} have scopes that overlap in {sink.describe()}, so one "
-                "would delete the other's rows; run the window from ${backfill.start} to ${backfill.end}"
+                f"windows {pair[0].id} and {pair[1].id} have scopes that overlap in {sink.describe()}, so "
+                "one would delete the other's rows; bound the scope by ${backfill.start} and ${backfill.end}"
             )
         raise FaucetError(
-            f"units {pair[0].id} and {pair[1].id} would both replace {sink.describe()}, so only the last "
+            f"windows {pair[0].id} and {pair[1].id} would both replace {sink.describe()}, so only the last "
             "one's rows would remain; put ${backfill.unit} in the sink's path or table name, "
             "or append or upsert instead"
         )
 
 
 def _first_clash(config: Config, units: Iterable[UnitSpan]) -> tuple[UnitSpan, UnitSpan] | None:
-    """Two units that replace some of the same rows."""
+    """Finds two windows that replace some of the same rows."""
     sinks = [(unit, config.pipeline(clock_of(unit)).sink) for unit in units]
     targets = [(unit, sink.replaces, scope_of(sink)) for unit, sink in sinks]
     for (unit, target, window), (later, later_target, later_window) in combinations(targets, 2):
@@ -125,22 +125,22 @@ def scope_of(sink: SinkConfig) -> ScopeWindow | None:
 
 
 def replaces_whole(pipeline: Pipeline) -> bool:
-    """Whether a unit replaces its whole file or table, rather than add to it or replace a scope."""
+    """Tells whether a window replaces its whole file or table, rather than append or replace a scope."""
     return pipeline.replacing and scope_of(pipeline.sink) is None
 
 
-def _rendered_alike(config: Config, role: Role, units: Units) -> tuple[UnitSpan, UnitSpan] | None:
+def _same_rendering(config: Config, role: Role, units: Units) -> tuple[UnitSpan, UnitSpan] | None:
     if _START_TOKENS & (config.source_tokens if role == "source" else config.sink_tokens):
-        return None  # No two units start in the same second.
+        return None  # No two windows start in the same second.
     return _first_pair(units, lambda unit: rendered_digest(config, role, unit))
 
 
 def _first_pair(
-    units: Iterable[UnitSpan], likeness: Callable[[UnitSpan], Hashable]
+    units: Iterable[UnitSpan], key: Callable[[UnitSpan], Hashable]
 ) -> tuple[UnitSpan, UnitSpan] | None:
     seen: dict[Hashable, UnitSpan] = {}
     for unit in units:
-        if (earlier := seen.setdefault(likeness(unit), unit)) is not unit:
+        if (earlier := seen.setdefault(key(unit), unit)) is not unit:
             return earlier, unit
     return None
 
@@ -155,7 +155,7 @@ def warnings(
             "or not at all; end the range at a midnight, or use ${backfill.end}"
         )
     if len(units) > _MANY_UNITS:
-        yield f"{len(units):,} units is a lot, and each reads the source anew; a longer window makes fewer"
+        yield f"{len(units):,} windows is a lot, and each reads the source again; use a longer window"
     if not (pipeline.replacing or pipeline.sink.idempotent):
         yield BACKFILL_APPENDS
     if isinstance(pipeline.state, MemoryStateConfig):
@@ -173,8 +173,10 @@ def notes(units: Units, window: Window | None, zone: ZoneInfo) -> Iterator[str]:
 
 def _clock_changes(units: Units, whole: int, window: Window) -> Iterator[str]:
     seconds = (length.total_seconds() for length in units.lengths())
-    odd = [pair for pair in zip(range(whole), seconds, strict=False) if pair[1] != window.nominal_seconds]
-    for at, length in odd[:_NAMED]:
+    irregular = [
+        pair for pair in zip(range(whole), seconds, strict=False) if pair[1] != window.nominal_seconds
+    ]
+    for at, length in irregular[:_MAX_NAMED]:
         yield f"{units[at].start.date()} lasts {length / 3600:g}h"
-    if len(odd) > _NAMED:
-        yield f"the clocks change in {counted(len(odd) - _NAMED, 'more window')}"
+    if len(irregular) > _MAX_NAMED:
+        yield f"the clocks change in {counted(len(irregular) - _MAX_NAMED, 'more window')}"

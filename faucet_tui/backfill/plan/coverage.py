@@ -1,4 +1,4 @@
-"""What the units of many backfills, of any window size, add up to."""
+"""Computes which periods many backfills, of any window length, have covered."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 from faucet_tui.backfill.plan.units import Period
 from faucet_tui.state.ledger import Outcome, UnitSpanRecord
 
-Cover = Literal["done", "failed", "partial", "running", "missing"]
+CoverageState = Literal["done", "failed", "partial", "running", "missing"]
 
 # A failed attempt takes nothing away from a window that another backfill has done.
-_STRONGEST_FIRST: tuple[Literal["running", "done", "failed", "partial"], ...] = (
+_PRECEDENCE: tuple[Literal["running", "done", "failed", "partial"], ...] = (
     "running",
     "done",
     "failed",
@@ -23,35 +23,35 @@ _STRONGEST_FIRST: tuple[Literal["running", "done", "failed", "partial"], ...] = 
 class CoverageInterval(NamedTuple):
     start: datetime
     end: datetime
-    state: Cover
+    state: CoverageState
 
 
 def coverage(spans: Iterable[UnitSpanRecord]) -> list[CoverageInterval]:
-    """Merged and in order, from the first known instant to the last."""
+    """Merges windows into ordered intervals of one state, from the first known instant to the last."""
     steps: Mapping[datetime, list[tuple[Outcome, int]]] = defaultdict(list)
     for span in spans:
         steps[span.start].append((span.state, 1))
         steps[span.end].append((span.state, -1))
     depth: Counter[Outcome] = Counter()
-    stretches: list[CoverageInterval] = []
+    intervals: list[CoverageInterval] = []
     for start, end in itertools.pairwise(sorted(steps)):
         for outcome, step in steps[start]:
             depth[outcome] += step
-        state: Cover = next((each for each in _STRONGEST_FIRST if depth[each]), "missing")
-        joins = stretches and stretches[-1].state == state
-        stretches.append(CoverageInterval(stretches.pop().start if joins else start, end, state))
-    return stretches
+        state: CoverageState = next((each for each in _PRECEDENCE if depth[each]), "missing")
+        joins = intervals and intervals[-1].state == state
+        intervals.append(CoverageInterval(intervals.pop().start if joins else start, end, state))
+    return intervals
 
 
 def gaps(periods: Iterable[Period], spans: Iterable[UnitSpanRecord]) -> list[Period]:
-    """The parts of `periods` that no span has done."""
+    """Lists the parts of `periods` that no done window covers."""
     wanted = [UnitSpanRecord(start, end, "failed") for start, end in periods]
-    stretches = coverage([*wanted, *(span for span in spans if span.state == "done")])
-    return [(start, end) for start, end, state in stretches if state == "failed"]
+    intervals = coverage([*wanted, *(span for span in spans if span.state == "done")])
+    return [(start, end) for start, end, state in intervals if state == "failed"]
 
 
 def overlaps(ones: Sequence[Period], others: Sequence[Period]) -> Iterator[tuple[int, Period]]:
-    """Each period that two ordered lists share, with its place in the first."""
+    """Yields each period that two ordered lists share, with its index in the first."""
     one = other = 0
     while one < len(ones) and other < len(others):
         start, end = max(ones[one][0], others[other][0]), min(ones[one][1], others[other][1])

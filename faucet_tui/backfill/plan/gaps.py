@@ -1,4 +1,4 @@
-"""The units that fill gaps without losing or repeating what earlier backfills wrote."""
+"""Plans the windows that fill gaps without losing or repeating what earlier backfills wrote."""
 
 import itertools
 from collections import defaultdict
@@ -19,8 +19,8 @@ from faucet_tui.state.ledger import UnitSpanRecord
 _INSTANT = timedelta(microseconds=1)
 
 
-class Filling:
-    """Cuts gaps at the windows' boundaries. A piece that cannot run alone is widened to its window."""
+class GapFiller:
+    """Splits gaps at window boundaries, and widens a piece that cannot run alone to its whole window."""
 
     def __init__(
         self, config: Config, pipeline: Pipeline, zone: ZoneInfo, covered: Sequence[UnitSpanRecord]
@@ -59,7 +59,7 @@ class Filling:
         return len(outputs) == len(pieces) and not any(output in self._done_in for output in outputs)
 
     def _is_exact(self, role: Role, piece: Period) -> bool:
-        """Whether the tokens tell both its bounds from the instant before, as a date does at midnight."""
+        """Tells whether the tokens can express both bounds exactly, as a date token can at midnight."""
         start, end = piece
         nudged = [piece, (start - _INSTANT, end), (start, end - _INSTANT)]
         own, *others = (rendered_digest(self._loaded, role, unit_of(each, self._zone)) for each in nudged)
@@ -68,7 +68,7 @@ class Filling:
     def _widen(self, window: Period) -> None:
         if not (self._pipeline.replacing or self._pipeline.sink.idempotent):
             raise FaucetError(
-                f"only part of {self._named(window)} is missing, but the source's tokens cannot name that "
+                f"only part of {self._format(window)} is missing, but the source's tokens cannot name that "
                 "part, and the sink appends, so the rest would be repeated; use a --window that fits the "
                 "gap, or bound the source with ${backfill.start} and ${backfill.end}"
             )
@@ -80,8 +80,8 @@ class Filling:
             for start, end in self._done_in.get(output, ()):
                 if start < period[0] or end > period[1]:
                     raise FaucetError(
-                        f"filling {self._named(period)} would replace the output that holds "
-                        f"{self._named((start, end))}; put ${{backfill.unit}} in the sink's path or table "
+                        f"filling {self._format(period)} would replace the output that holds "
+                        f"{self._format((start, end))}; put ${{backfill.unit}} in the sink's path or table "
                         "name, or run the whole range again"
                     )
         for start, end, state in self._written:
@@ -90,12 +90,12 @@ class Filling:
                 continue
             if state == "done" or output not in self._done_in:
                 raise FaucetError(
-                    f"filling {self._named(shared[1])} would repeat rows that an earlier unit wrote to an "
-                    f"output of its own; use a --window that starts a unit at {self._named((start, end))}"
+                    f"filling {self._format(shared[1])} would repeat rows that an earlier window wrote to "
+                    f"its own output; use a --window whose boundaries match {self._format((start, end))}"
                 )
 
     def _output(self, period: Period) -> bytes:
         return rendered_digest(self._loaded, "sink", unit_of(period, self._zone))
 
-    def _named(self, period: Period) -> str:
+    def _format(self, period: Period) -> str:
         return format_period(*period, self._zone)

@@ -1,4 +1,4 @@
-"""What the ledger knows of a pipeline, as `backfills --json` gives it."""
+"""Reports what the ledger knows of a pipeline, as `backfills --json` prints it."""
 
 from dataclasses import asdict
 from datetime import datetime
@@ -18,6 +18,7 @@ _NEVER_STARTED = UnitRecord("queued", 0)
 
 
 def overview(config: Config, ledger: Ledger | None) -> dict[str, Any]:
+    """Reports every backfill of the pipeline, and the coverage of its destination."""
     key, destination = config.sample_pipeline().key, destination_of(config)
     if ledger is None:
         return {"destination": destination, "backfills": [], "coverage": []}
@@ -42,7 +43,8 @@ def overview(config: Config, ledger: Ledger | None) -> dict[str, Any]:
     }
 
 
-def one(config: Config, ledger: Ledger | None, prefix: str) -> dict[str, Any]:
+def details(config: Config, ledger: Ledger | None, prefix: str) -> dict[str, Any]:
+    """Reports the backfill whose id starts with `prefix`, with each of its windows."""
     known = ledger.history(config.sample_pipeline().key) if ledger else []
     matching = [record for record in known if record.id.startswith(prefix)]
     if ledger is None or len(matching) != 1:

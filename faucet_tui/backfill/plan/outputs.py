@@ -1,4 +1,4 @@
-"""What a plan does to the files and tables that earlier backfills wrote, where each unit replaces one."""
+"""Protects the files and tables that earlier backfills wrote, where each window replaces one."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,8 +17,8 @@ from faucet_tui.core.text import counted
 from faucet_tui.state.ledger import Ledger, UnitSpanRecord, WrittenUnit
 
 
-def minding_outputs(config: Config, plan: Plan, ledger: Ledger, *, restart: bool) -> Plan:
-    """Refuses a plan that would cost earlier rows, and warns of one that would repeat them."""
+def check_earlier_outputs(config: Config, plan: Plan, ledger: Ledger, *, restart: bool) -> Plan:
+    """Refuses a plan that would lose earlier rows, and warns of one that would repeat them."""
     if not replaces_whole(plan.pipeline):
         return plan
     own, earlier = plan.ledger_id, []
@@ -32,19 +32,19 @@ def minding_outputs(config: Config, plan: Plan, ledger: Ledger, *, restart: bool
     done = set() if restart else {name for name, unit in ledger.units(own).items() if unit.state == "done"}
     units = [unit for unit in plan.units if unit.id not in done]
     writers = {rendered_digest(config, "sink", unit): unit for unit in units}
-    cut_short: dict[WrittenUnit, str] = {}
+    truncated: dict[WrittenUnit, str] = {}
     left = []
     for each in earlier:
         writer = writers.get(rendered_digest(config, "sink", span_of(each)))
         if writer is None:
             left.append(each)
         elif each.rows and _outside([each], [writer]):
-            cut_short[each] = writer.id
+            truncated[each] = writer.id
     warnings = [
-        *_losses(config, plan, list(cut_short), [*plan.units, *map(span_of, left)]),
+        *_losses(config, plan, list(truncated), [*plan.units, *map(span_of, left)]),
         *_repeats(config, plan, [each for each in left if each.rows], units),
     ]
-    return replace(plan, warnings=[*plan.warnings, *warnings], supersedes=list(cut_short.items()))
+    return replace(plan, warnings=[*plan.warnings, *warnings], supersedes=list(truncated.items()))
 
 
 def span_of(written: WrittenUnit) -> UnitSpan:
@@ -52,18 +52,18 @@ def span_of(written: WrittenUnit) -> UnitSpan:
 
 
 def _losses(
-    config: Config, plan: Plan, cut_short: Sequence[WrittenUnit], kept: Sequence[UnitSpan]
+    config: Config, plan: Plan, truncated: Sequence[WrittenUnit], kept: Sequence[UnitSpan]
 ) -> list[str]:
-    if not (lost := _outside(cut_short, kept)):
+    if not (lost := _outside(truncated, kept)):
         return []
-    holder = _first_over(lost[0], cut_short)
+    holder = _first_over(lost[0], truncated)
     holds = f"{_output(config, holder)} holds {format_period(*_period(holder), plan.zone)}"
     rows = f"the rows of {format_period(*lost[0], plan.zone)}"
     if not config.sink_tokens:  # As under `run`, the one output is meant to be replaced each time.
         return [f"{holds} and will be replaced, so {rows} will be gone from it"]
     raise FaucetError(
         f"{holds}, and this backfill would replace it without {rows}; "
-        "choose a range that takes in all that it holds, or write somewhere else"
+        "choose a range that covers all that it holds, or write somewhere else"
     )
 
 
@@ -75,13 +75,13 @@ def _repeats(config: Config, plan: Plan, left: Sequence[WrittenUnit], units: Seq
     holder = _first_over(repeated[0], left)
     more = f", and so will {counted(len(repeated) - 1, 'later period')}" if repeated[1:] else ""
     return [
-        f"{format_period(*repeated[0], plan.zone)} will be in the destination twice{more}: earlier units "
+        f"{format_period(*repeated[0], plan.zone)} will be in the destination twice{more}: earlier windows "
         f"wrote it to outputs that this backfill does not replace, the first being {_output(config, holder)}"
     ]
 
 
 def _outside(earlier: Sequence[WrittenUnit], units: Sequence[UnitSpan]) -> list[Period]:
-    """The time that `earlier` hold and `units` do not read."""
+    """Lists the periods that `earlier` hold and `units` do not read."""
     return gaps(map(_period, earlier), [UnitSpanRecord(*_period(unit), "done") for unit in units])
 
 

@@ -1,4 +1,4 @@
-"""Plans a backfill: checks a config and a request, and cuts the range into units."""
+"""Plans a backfill: checks a config and a request, and splits the range into windows."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from faucet_tui.backfill.plan import checks
 from faucet_tui.backfill.plan.bookmarks import BOOKMARK_UNIT, check_bookmarks
 from faucet_tui.backfill.plan.coverage import gaps
-from faucet_tui.backfill.plan.gaps import Filling
+from faucet_tui.backfill.plan.gaps import GapFiller
 from faucet_tui.backfill.plan.request import NothingToDoError, Order, Request, parse_option
 from faucet_tui.backfill.plan.times import format_moment, format_period, parse_moment
 from faucet_tui.backfill.plan.units import Period, Units, pipeline_of, split_range, unit_of
@@ -27,50 +27,52 @@ from faucet_tui.state.ledger import UnitSpanRecord, WrittenUnit
 
 
 def backfill_target(config: Config, row: str | None, into: str | None = None) -> Config:
-    """Raises FaucetError, which lists the rows, if there are several and none is named."""
+    """Selects the matrix row and sink to backfill. Raises FaucetError if the matrix row is ambiguous."""
     if row is None and len(config.rows) > 1:
         listed = ", ".join(each.id for each in config.rows)
         raise FaucetError(
-            f"the config has several rows, and a backfill is of one; pass --row with one of {listed}"
+            f"the config has several matrix rows, and a backfill runs one; pass --row with one of {listed}"
         )
     return config.row(config.row_id if row is None else row, into)
 
 
 def sink_names(config: Config) -> list[str]:
-    """What `into` may be."""
+    """Lists the sinks that `--into` may name."""
     pipeline = config.document.pipeline
     return [*(["default"] if pipeline.sink else []), *pipeline.sinks]
 
 
 def with_target(request: Request, config: Config) -> Request:
-    """The request, naming the row and the sink that `config` looks at."""
+    """Copies the request, naming the matrix row and the sink that `config` has selected."""
     return replace(request, row=config.row_id if len(config.rows) > 1 else None, into=config.into)
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """Describes one backfill: its windows, its pipeline, and what to tell the user before it starts."""
+
     window: Window | None
     zone: ZoneInfo
     concurrency: int
     units: Sequence[UnitSpan]
     """In time order, whatever `order` says. A plan that fills gaps has holes."""
     pipeline: Pipeline
-    """As the first unit runs it."""
+    """As the first window runs it."""
     destination: str
     request: Request
-    """With absolute bounds: it asks for this same plan on any day."""
+    """The request with absolute bounds, which gives this same plan on any day."""
     asked: Request
-    """As it was typed."""
+    """The request as it was typed."""
     warnings: list[str]
     notes: list[str]
     gaps: Sequence[Period] = ()
-    """What was missing when it was made to fill gaps. Empty for any other plan, and for a saved one."""
+    """The gaps that it was made to fill. Empty for any other plan, and for a saved one."""
     supersedes: Sequence[tuple[WrittenUnit, str]] = ()
-    """Earlier units whose outputs it replaces with less than they hold, each with the unit that does."""
+    """Earlier windows whose outputs it replaces with a shorter period, each with its replacement's id."""
 
     @property
     def start(self) -> datetime:
-        """In `zone`, as `end` is."""
+        """Gives the start of the range. It is in `zone`, as `end` is."""
         return self.units[0].start
 
     @property
@@ -91,12 +93,12 @@ class Plan:
 
     @property
     def periods(self) -> Sequence[Period]:
-        """Each unit's time. A range of bookmarks has none."""
+        """Lists each window's period. A range of bookmarks has none."""
         return self.units.periods if isinstance(self.units, Units) else ()
 
     @property
     def descriptor(self) -> str:
-        """The range, window and row, as faucet-stream spells them."""
+        """Spells the range, window and matrix row as faucet-stream does."""
         if self.bookmarks:
             bounds = ("" if at is None else json.dumps(at, ensure_ascii=False) for at in self.bookmarks[:2])
             return "|".join(["bookmark", *bounds, self.pipeline.row])
@@ -105,28 +107,28 @@ class Plan:
 
     @property
     def gap_units(self) -> list[list[float]]:
-        """If it fills gaps, its units as the ledger stores them."""
+        """Lists a gap-filling plan's windows as the ledger stores them. Empty for any other plan."""
         periods = self.periods if self.request.fill_gaps else ()
         return [[start.timestamp(), end.timestamp()] for start, end in periods]
 
     @property
     def ledger_id(self) -> str:
-        """Its identity: the same range into another destination is another backfill."""
+        """Computes the backfill's id. The same range into another destination is another backfill."""
         field = self.bookmarks and self.bookmarks.field
         identity = [self.pipeline.key, self.descriptor, field or self.zone.key, self.destination]
         return hashlib.sha256(json.dumps([*identity, *self.gap_units]).encode()).hexdigest()[:16]
 
 
-class _Unrendering(Clock):
+class _LiteralClock(Clock):
     def render(self, token: str) -> str:
         return f"${{{token}}}"
 
 
 def destination_of(config: Config) -> str:
-    """What the ledger files a sink under. Its tokens stay as written, so it is the same for any range."""
+    """Describes the sink as the ledger keys it. Tokens stay as written, so it is the same for any range."""
     sink, epoch = config.selected.sink, datetime(1970, 1, 1, tzinfo=UTC)
     try:
-        return scrub(sink.at(_Unrendering(epoch)).describe())
+        return scrub(sink.at(_LiteralClock(epoch)).describe())
     except FaucetError:  # A key that only takes certain characters, such as a topic's name.
         day = unit_of((epoch, epoch.replace(day=2)), ZoneInfo("UTC"))
         return scrub(sink.at(Clock(epoch, day)).describe())
@@ -135,7 +137,7 @@ def destination_of(config: Config) -> str:
 def make_plan(
     config: Config, request: Request, *, now: datetime | None = None, covered: Sequence[UnitSpanRecord] = ()
 ) -> Plan:
-    """The plan, or a FaucetError that says why there can be none. Nothing is written."""
+    """Plans a backfill, or raises a FaucetError that says why it is refused. Nothing is written."""
     zone, window = settings_of(config, request)
     request = with_target(request, config)
     now = now or datetime.now(UTC)
@@ -150,12 +152,13 @@ def make_plan(
     plan = replace(assemble(config, frozen, windows), asked=request)
     checks.check_source(config, plan.pipeline)
     if request.fill_gaps:
-        return _filling(config, plan, windows, covered)
+        return _fill_gaps(config, plan, windows, covered)
     checks.check_units(config, plan.pipeline, windows, window)
     return replace(plan, notes=list(checks.notes(windows, window, zone)))
 
 
 def settings_of(config: Config, request: Request) -> tuple[ZoneInfo, Window | None]:
+    """Gives the time zone and the window length: the request's, or else the config's."""
     defaults = config.backfill
     zone = (
         defaults.timezone
@@ -169,7 +172,7 @@ def settings_of(config: Config, request: Request) -> tuple[ZoneInfo, Window | No
 
 
 def assemble(config: Config, request: Request, units: Sequence[UnitSpan]) -> Plan:
-    """The plan of units that are already cut."""
+    """Builds the plan for windows that are already split."""
     zone, window = settings_of(config, request)
     concurrency = config.backfill.concurrency if request.concurrency is None else request.concurrency
     if not 1 <= concurrency <= MAX_CONCURRENCY:
@@ -199,22 +202,22 @@ def _range(request: Request, zone: ZoneInfo, now: datetime, covered: Sequence[Un
     return start, end
 
 
-def _filling(config: Config, whole: Plan, windows: Units, covered: Sequence[UnitSpanRecord]) -> Plan:
+def _fill_gaps(config: Config, whole: Plan, windows: Units, covered: Sequence[UnitSpanRecord]) -> Plan:
     period = (windows.periods[0][0], windows.periods[-1][1])
     within = format_period(*period, whole.zone)
     if not (missing := gaps([period], covered)):
         raise NothingToDoError(f"nothing to do: there is no gap from {within}")
     if whole.window:
         checks.check_units(config, whole.pipeline, windows, whole.window)
-    filling = Filling(config, whole.pipeline, whole.zone, covered)
-    units = filling.units(windows, missing)
+    filler = GapFiller(config, whole.pipeline, whole.zone, covered)
+    units = filler.units(windows, missing)
     checks.check_units(config, whole.pipeline, units, whole.window)
     plan = assemble(config, whole.request, units)
-    if filling.widened:
+    if filler.widened:
         plan.warnings.append(
             f"the config's tokens cannot name part of a window, so the gaps are widened to "
-            f"{counted(len(filling.widened), 'whole window')}, "
-            f"beginning with {format_period(*filling.widened[0], plan.zone)}"
+            f"{counted(len(filler.widened), 'whole window')}, "
+            f"beginning with {format_period(*filler.widened[0], plan.zone)}"
         )
     return replace(
         plan, asked=whole.asked, gaps=missing, notes=[f"{counted(len(missing), 'gap')} from {within}"]

@@ -1,4 +1,4 @@
-"""What someone asks of a backfill, before it is planned."""
+"""Holds a request for a backfill, before it is planned."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,12 +12,12 @@ _Value = TypeVar("_Value")
 
 
 class NothingToDoError(FaucetError):
-    """There is no plan because all that was asked for is done."""
+    """Says that there is no plan, because all that was requested is done."""
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """The flags or the form, as typed. None stands for the default."""
+    """Holds the flags or the form's fields, as typed. None stands for the default."""
 
     start: str | None = None
     end: str | None = None
@@ -63,7 +63,7 @@ class Request:
 
 
 def parse_option(name: str, parse: Callable[[str], _Value], text: str) -> _Value:
-    """What was typed for the flag or field `name`. Raises a FaucetError that names it."""
+    """Parses the text of the flag or field `name`. Raises a FaucetError that names it."""
     try:
         return parse(text.strip())
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""Plans that come from the ledger: a saved one, one to resume, and one that fills gaps."""
+"""Makes plans from the ledger: a saved one, one to resume, and one that fills gaps."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ from faucet_tui.backfill.plan import checks
 from faucet_tui.backfill.plan.anomalies import find_anomalies
 from faucet_tui.backfill.plan.bookmarks import BOOKMARK_UNIT, check_bookmarks, read_bookmarks
 from faucet_tui.backfill.plan.coverage import coverage, gaps, overlaps
-from faucet_tui.backfill.plan.outputs import minding_outputs
+from faucet_tui.backfill.plan.outputs import check_earlier_outputs
 from faucet_tui.backfill.plan.planner import (
     Plan,
     assemble,
@@ -34,7 +34,7 @@ from faucet_tui.state.ledger import BackfillRecord, Ledger, UnitRecord
 
 @contextmanager
 def reading_ledger(config: Config | Pipeline) -> Iterator[Ledger | None]:
-    """None where nothing was ever stored: a look must not create the store."""
+    """Opens the ledger, or gives None if nothing was ever stored: a read must not create the store."""
     if not config.state.exists():
         yield None
         return
@@ -43,7 +43,7 @@ def reading_ledger(config: Config | Pipeline) -> Iterator[Ledger | None]:
 
 
 def record_of(plan: Plan) -> BackfillRecord:
-    # Where it runs, and consent to a change, hold for one launch.
+    # --scheduler and --allow-changed apply to one launch only.
     asked = asdict(replace(plan.asked, scheduler=None, allow_changed=False))
     return BackfillRecord(
         id=plan.ledger_id,
@@ -82,7 +82,7 @@ def range_of(record: BackfillRecord) -> str:
 
 
 def anomalies_of(units: Sequence[UnitSpan], records: Mapping[str, UnitRecord]) -> dict[str, str]:
-    """Why each done unit that looks wrong does so, by id."""
+    """Explains each done window that has suspiciously few rows, by id."""
     names = ids_of(units)
     rows = [found.rows if (found := records.get(name)) and found.state == "done" else None for name in names]
     lengths = [length.total_seconds() for length in units.lengths()] if isinstance(units, Units) else [0.0]
@@ -90,7 +90,7 @@ def anomalies_of(units: Sequence[UnitSpan], records: Mapping[str, UnitRecord]) -
 
 
 def plan_of(config: Config, record: BackfillRecord) -> Plan:
-    """A saved backfill's very units, with today's config."""
+    """Rebuilds a saved backfill's plan, with its original windows and the current config."""
     return _rebuilt(config, record, Request(concurrency=record.concurrency))
 
 
@@ -103,12 +103,15 @@ def plan_for(
     restart: bool = False,
     now: datetime | None = None,
 ) -> Plan:
-    """With no range, the latest unfinished backfill. Raises NothingToDoError if all is done."""
-    plan = _meant(config, request, ledger, resume=resume, now=now)
-    return minding_outputs(config, plan, ledger, restart=restart) if ledger else plan
+    """Plans a request in the light of the ledger. Raises NothingToDoError if all is done.
+
+    A request with no range resumes the latest unfinished backfill.
+    """
+    plan = _requested_plan(config, request, ledger, resume=resume, now=now)
+    return check_earlier_outputs(config, plan, ledger, restart=restart) if ledger else plan
 
 
-def _meant(
+def _requested_plan(
     config: Config, request: Request, ledger: Ledger | None, *, resume: bool, now: datetime | None
 ) -> Plan:
     settings_of(config, request)
@@ -119,8 +122,8 @@ def _meant(
     if not request.has_range:
         return _resumed(config, _latest(ledger, history, request), request)
     if not resume:
-        return _noting_repeats(make_plan(config, request, now=now), ledger, history)
-    alike = [record for record in history if _asked_alike(record, request)]
+        return _warn_of_repeats(make_plan(config, request, now=now), ledger, history)
+    alike = [record for record in history if _same_request(record, request)]
     earlier = next(_unfinished(ledger, alike), alike[0]) if ledger and alike else None
     relative = any(is_relative(bound or "") for bound in (request.start, request.end))
     if earlier and relative:
@@ -133,16 +136,16 @@ def _meant(
             f"today that range is {format_period(plan.start, plan.end, plan.zone)}, which was never "
             "launched; pass --resume alone to continue the latest backfill, or drop it to start this one"
         )
-    return _noting_repeats(plan, ledger, history)
+    return _warn_of_repeats(plan, ledger, history)
 
 
-def _noting_repeats(plan: Plan, ledger: Ledger | None, history: list[BackfillRecord]) -> Plan:
-    """Another window or bound makes a new backfill, which nothing else would tell from a first load."""
+def _warn_of_repeats(plan: Plan, ledger: Ledger | None, history: list[BackfillRecord]) -> Plan:
+    """Warns if a new backfill would append rows that one with another range or window already wrote."""
     known = any(record.id == plan.ledger_id for record in history)
     if ledger is None or known or plan.bookmarks or plan.pipeline.replacing or plan.pipeline.sink.idempotent:
         return plan
-    stretches = coverage(ledger.spans(plan.pipeline.key, plan.destination))
-    done = [(start, end) for start, end, state in stretches if state == "done"]
+    intervals = coverage(ledger.spans(plan.pipeline.key, plan.destination))
+    done = [(start, end) for start, end, state in intervals if state == "done"]
     if repeated := [period for _, period in overlaps([(plan.periods[0][0], plan.periods[-1][1])], done)]:
         more = f" and {counted(len(repeated) - 1, 'later period')}" if repeated[1:] else ""
         plan.warnings.append(
@@ -190,16 +193,16 @@ def _latest(ledger: Ledger | None, history: list[BackfillRecord], request: Reque
         raise NothingToDoError(
             f"nothing to do: every backfill is finished, the latest being {range_of(history[0])}"
         )
-    if not _cut_alike(record, request):
+    if not _same_windows(record, request):
         raise FaucetError(
             f"the backfill of {range_of(record)} keeps the window and zone that it was launched with; "
-            "drop --window and --timezone, or use --fill-gaps to cut what is left anew"
+            "drop --window and --timezone, or use --fill-gaps to split what is left into new windows"
         )
     return record
 
 
 def _unfinished(ledger: Ledger, history: list[BackfillRecord]) -> Iterator[BackfillRecord]:
-    """One is also finished once later backfills have done what it left, or have taken it elsewhere."""
+    """Yields the unfinished backfills, except those that later ones completed or sent elsewhere."""
     seen = set()
     for record in history:
         if record.descriptor not in seen and ledger.totals(record)[0]["done"] < record.planned:
@@ -210,16 +213,16 @@ def _unfinished(ledger: Ledger, history: list[BackfillRecord]) -> Iterator[Backf
             seen.add(record.descriptor)
 
 
-def _asked_alike(record: BackfillRecord, request: Request) -> bool:
+def _same_request(record: BackfillRecord, request: Request) -> bool:
     def words(each: Request) -> list[str]:
         return [(bound or "").strip().lower() for bound in (each.start, each.end)]
 
     if record.gaps or record.by_bookmark or request.by_bookmark:
         return False
-    return words(Request(**record.request)) == words(request) and _cut_alike(record, request)
+    return words(Request(**record.request)) == words(request) and _same_windows(record, request)
 
 
-def _cut_alike(record: BackfillRecord, request: Request) -> bool:
+def _same_windows(record: BackfillRecord, request: Request) -> bool:
     window = record.window if request.window is None else str(parse_window(request.window))
     return window == record.window and (request.timezone or record.timezone).strip() == record.timezone
 
@@ -237,7 +240,7 @@ def _resumed(config: Config, record: BackfillRecord, request: Request) -> Plan:
 
 
 def _rebuilt(config: Config, record: BackfillRecord, request: Request) -> Plan:
-    """`request` may change how it runs, but not its units."""
+    """Rebuilds a saved plan. `request` may change how it runs, but not its windows."""
     asked = with_target(Request(**record.request), config)
     asked = replace(
         asked,

@@ -1,4 +1,4 @@
-"""Moments as people write them, and as a zone's clocks show them.
+"""Parses and formats times as people write them, and as a time zone's clocks show them.
 
 What is returned is in UTC, because Python compares and subtracts two times of one zone by their wall clocks.
 """
@@ -25,7 +25,7 @@ def is_relative(text: str) -> bool:
 
 
 def parse_moment(text: str, zone: ZoneInfo, now: datetime | None = None) -> datetime:
-    """An ISO date or time, local to `zone` unless it has an offset, or a relative one. Raises ValueError."""
+    """Parses a relative or ISO time, which is in `zone` unless it has an offset. Raises ValueError."""
     if is_relative(text):
         return _relative(text.strip(), zone, (now or datetime.now(UTC)).astimezone(UTC))
     written = text.strip().upper()
@@ -45,7 +45,7 @@ def parse_moment(text: str, zone: ZoneInfo, now: datetime | None = None) -> date
 
 
 def _relative(text: str, zone: ZoneInfo, now: datetime) -> datetime:
-    """Days, weeks and months count back from today's midnight; hours, minutes and seconds from now."""
+    """Counts days, weeks and months back from today's midnight, and shorter units back from now."""
     now = now.replace(microsecond=0)
     today = wall_clock(now, zone).replace(hour=0, minute=0, second=0)
     if text.lower() in ("now", "today"):
@@ -74,7 +74,7 @@ def add_months(wall: datetime, months: int) -> datetime:
 
 
 def first_instant(wall: datetime, zone: ZoneInfo) -> datetime:
-    """When the zone's clocks first show `wall`, or jump past it."""
+    """Finds when the zone's clocks first show `wall`, or jump past it."""
     moment = wall.replace(tzinfo=zone, fold=0).astimezone(UTC)
     if wall_clock(moment, zone) == wall:
         return moment
@@ -89,13 +89,13 @@ def wall_clock(moment: datetime, zone: ZoneInfo) -> datetime:
 
 
 def midnight(moment: datetime, zone: ZoneInfo) -> datetime | None:
-    """00:00 on the wall if `moment` begins a local day, even a day whose clocks skip midnight."""
+    """Gives 00:00 local time if `moment` begins a local day, even a day whose clocks skip midnight."""
     wall = wall_clock(moment, zone).replace(hour=0, minute=0, second=0, microsecond=0)
     return wall if first_instant(wall, zone) == moment.astimezone(UTC) else None
 
 
 def format_moment(moment: datetime, zone: ZoneInfo) -> str:
-    """The date alone where that says it all, else RFC 3339. `parse_moment` reads either back."""
+    """Formats a midnight as its date, and any other time as RFC 3339. `parse_moment` reads either back."""
     wall = midnight(moment, zone)
     return wall.date().isoformat() if wall else moment.astimezone(zone).isoformat()
 

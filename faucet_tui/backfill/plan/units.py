@@ -1,4 +1,4 @@
-"""Cutting a range into units that tile it."""
+"""Splits a range into adjacent windows (units)."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ Period = tuple[datetime, datetime]
 
 
 class Units(Sequence[UnitSpan]):
-    """A plan's units, oldest first. Each is made when it is asked for, so a large plan is cheap to hold."""
+    """Lists a plan's windows, oldest first. Each is made on demand, so a large plan is cheap to hold."""
 
     def __init__(self, periods: Sequence[Period], zone: ZoneInfo, *, clipped: bool = False) -> None:
         self.clipped = clipped
@@ -42,7 +42,7 @@ class Units(Sequence[UnitSpan]):
         return unit_of(self.periods[index], self._zone)
 
     def lengths(self) -> Iterator[timedelta]:
-        """Each unit's elapsed time."""
+        """Yields each window's elapsed time."""
         return (end - start for start, end in self.periods)
 
 
@@ -52,7 +52,7 @@ def unit_of(period: Period, zone: ZoneInfo) -> UnitSpan:
 
 
 def ids_of(units: Sequence[UnitSpan]) -> list[str]:
-    """Without making each unit, which is most of the time that a large plan takes to read."""
+    """Lists the windows' ids without making each window, which would dominate reading a large plan."""
     if isinstance(units, Units):
         return [_id_of(start) for start, _ in units.periods]
     return [unit.id for unit in units]
@@ -63,18 +63,18 @@ def _id_of(start: datetime) -> str:
 
 
 def pipeline_of(config: Config, unit: UnitSpan) -> Pipeline:
-    """As `unit` runs it."""
+    """Builds the pipeline that one window runs."""
     pipeline = config.pipeline(clock_of(unit))
     return replace(pipeline, source=pipeline.source.for_unit(unit.bookmarks))
 
 
 def clock_of(unit: UnitSpan) -> Clock:
-    """What a unit's tokens are rendered with: `now` is its start."""
+    """Makes the clock that renders a window's tokens. Its `now` is the window's start."""
     return Clock(unit.start, unit)
 
 
 def split_range(start: datetime, end: datetime, window: Window | None, zone: ZoneInfo) -> Units:
-    """The units of `[start, end)`, which is not empty."""
+    """Splits `[start, end)`, which must not be empty, into windows."""
     start, end = start.astimezone(UTC), end.astimezone(UTC)
     if window is None:
         return Units([(start, end)], zone)
@@ -82,7 +82,7 @@ def split_range(start: datetime, end: datetime, window: Window | None, zone: Zon
     if steps.after(MAX_UNITS) < end:
         about = max((end - start).total_seconds() / window.nominal_seconds, MAX_UNITS + 1)
         raise FaucetError(
-            f"a window of {window} cuts this range into about {about:,.0f} units, "
+            f"a window of {window} splits this range into about {about:,.0f} windows, "
             f"and the limit is {MAX_UNITS:,}; use a longer window or a shorter range"
         )
     boundaries = [start]
@@ -95,7 +95,7 @@ def split_range(start: datetime, end: datetime, window: Window | None, zone: Zon
 
 
 class _Steps:
-    """The boundaries that follow `start`. Each is counted from the start, so none drifts."""
+    """Computes the window boundaries after `start`. Each is counted from the start, so none drifts."""
 
     def __init__(self, start: datetime, window: Window, zone: ZoneInfo) -> None:
         self._start = start
@@ -116,6 +116,7 @@ class _Steps:
 
 
 def bounds_of(unit: UnitSpan) -> tuple[str, str]:
+    """Formats a window's bounds: its times, or its bookmarks."""
     if unit.bookmarks is None:
         return unit.start.isoformat(), unit.end.isoformat()
     after, through, _ = unit.bookmarks

@@ -1,1 +1,1 @@
-"""What helps to write a config: completion, help, a starter and a JSON Schema, all from the models."""
+"""Helps to write a config: completion, help, a starter and a JSON Schema, all made from the models."""

@@ -17,11 +17,11 @@ from faucet_tui.config.spate.components import OneOf
 from faucet_tui.core.blocks import Mark
 
 HOLE = "\0"
-"""Stands where a value has yet to be typed. The cursor goes to the first."""
+"""Marks where a value has yet to be typed. The cursor goes to the first."""
 
-_DEEPEST = 12
+_MAX_DEPTH = 12
 
-MOST_ITEMS = 200
+MAX_ITEMS = 200
 
 _OPEN_TOKEN = re.compile(r"(?<!\$)\$\{([^{}$\r\n]*)\Z")
 _REST_OF_TOKEN = re.compile(r"[\w.:%/-]*\}|[\w.]*")
@@ -31,6 +31,8 @@ _NEXT_ENTRY = re.compile(r"""\s*["'\w]""")
 
 @dataclass(frozen=True, slots=True)
 class Style:
+    """Formats inserted keys and values to match the text around them."""
+
     flow: bool
     json: bool
     newline: str
@@ -44,13 +46,13 @@ class Style:
         return json.dumps(key) if self.json else key
 
     def more(self, place: Place, keys: list[str]) -> str:
-        """These keys of `place`, to follow another."""
+        """Formats these keys of `place`, to follow another key."""
         between = ", " if self.flow else self.newline + self.indent
         return "".join(f"{between}{self.key(key)}:{self.value(place.below(key))}" for key in keys)
 
     def value(self, place: Place) -> str:
-        """What follows a key's colon: room for its value, with the keys which that needs."""
-        needed = place.expected if len(place.trail()) < _DEEPEST else []
+        """Formats what follows a key's colon: room for its value, with any keys that the value requires."""
+        needed = place.expected if len(place.trail()) < _MAX_DEPTH else []
         if (place.keys and not place.choices) or field_info.holds(place.annotation, dict):
             inner = Style(self.flow, self.json, self.newline, self.indent + "  ")
             keys = inner.more(place, needed)
@@ -75,7 +77,7 @@ class Completion:
 
 @dataclass(frozen=True, slots=True)
 class Completions:
-    """Each item replaces `text[start:end]`. They fit what is typed so far, and the likeliest is first."""
+    """Lists the completions that match the typed text, likeliest first. Each replaces `text[start:end]`."""
 
     start: int
     end: int
@@ -83,6 +85,7 @@ class Completions:
 
 
 def complete(text: str, offset: int, path: Path) -> Completions:
+    """Lists the completions at `offset`."""
     outline = Outline(text, offset := max(0, min(offset, len(text))))
     if outline.cursor is None:
         return Completions(offset, offset, [])
@@ -110,17 +113,17 @@ class _Completer:
         if cursor.on != "key" and (token := _OPEN_TOKEN.search(self._text, cursor.start, offset)):
             return self._tokens(token)
         if cursor.on == "key":
-            items = self._renamings()
+            items = self._key_replacements()
         elif cursor.on == "word" and self._place.keys:
             items = self._keys() if self._takes_a_key() else []
         elif cursor.on == "value" or (isinstance(cursor.branch.key, int) and cursor.on == "word"):
             items = self._values()
         else:
             items = []
-        return Completions(cursor.start, self._end, items[:MOST_ITEMS])
+        return Completions(cursor.start, self._end, items[:MAX_ITEMS])
 
-    def _renamings(self) -> list[Completion]:
-        """For a key that has its colon, unless it is right already."""
+    def _key_replacements(self) -> list[Completion]:
+        """Offers replacements for a key that has its colon, unless it is valid already."""
         place, parent = self._place.above, self._cursor.branch.parent
         if place is None or parent is None or self._place.field:
             return []
@@ -130,7 +133,7 @@ class _Completer:
         ]
 
     def _takes_a_key(self) -> bool:
-        """Whether a key here lines up with the others, and leaves the lines below under their own keys."""
+        """Tells whether a key here lines up with the others, and leaves the lines below under their keys."""
         if self._cursor.flow:
             return True
         if any(each.column != self._column for each in self._cursor.branch.children.values()):
@@ -166,16 +169,14 @@ class _Completer:
                 self._spaced(self._style.scalar(found[label]) + self._keys_of_type(label)),
                 details.get(found[label]) or ("default" if found[label] == default else ""),
             )
-            for label in _matching(self._typed, found)[:MOST_ITEMS]
+            for label in _matching(self._typed, found)[:MAX_ITEMS]
         ]
         if introspect.has_mark(place.annotation, Mark.PATH):
-            items += [
-                self._path(name, whole) for name, whole in paths.continuations(self._typed)[:MOST_ITEMS]
-            ]
+            items += [self._path(name, whole) for name, whole in paths.continuations(self._typed)[:MAX_ITEMS]]
         return items
 
     def _keys_of_type(self, tag: str) -> str:
-        """The keys that choosing this `type` calls for, and that are not there yet."""
+        """Formats the keys that this `type` requires and that are not written yet."""
         above, parent = self._place.above, self._cursor.branch.parent
         if self._place.key != "type" or above is None or parent is None:
             return ""
@@ -189,14 +190,14 @@ class _Completer:
         return _item(name, self._spaced(spelled), "folder" if name.endswith("/") else "file")
 
     def _spaced(self, value: str) -> str:
-        """With the spaces that YAML needs after a colon or a dash, and before a comment."""
+        """Adds the spaces that YAML needs after a colon or a dash, and before a comment."""
         start, end = self._cursor.start, self._end
         before = " " if self._text[start - 1 : start] in (":", "-") else ""
         return before + value + (" " if self._text.startswith("#", end) else "")
 
     def _tokens(self, token: re.Match[str]) -> Completions:
         typed, place, cursor = token[1], self._place, self._cursor
-        if typed.startswith("file:") and not place.spates:
+        if typed.startswith("file:") and not place.is_spate:
             offers = [
                 tokens.Offer(f"file:{whole}", "", not name.endswith("/"))
                 for name, whole in paths.continuations(typed.removeprefix("file:"))
@@ -207,7 +208,7 @@ class _Completer:
         rest = _REST_OF_TOKEN.match(self._text, token.end(), cursor.end)
         start, end = token.start(1), rest.end() if rest else token.end()
         before = after = ""
-        if cursor.flow and not self._quote and not place.spates:
+        if cursor.flow and not self._quote and not place.is_spate:
             # Between brackets, a token's own braces must be inside quotes.
             end -= self._text[end - 1] == "}" and not re.match(r"\s*[,\]}]", self._text[cursor.end :])
             tail = self._text[end : cursor.end] if self._text[end : cursor.end] != "}" else ""
@@ -215,7 +216,7 @@ class _Completer:
             start, end = cursor.start, end + len(tail)
         items = [
             _item(text, f"{before}{text}{'}' + HOLE if whole else HOLE + '}'}{after}", detail)
-            for text, detail, whole in offers[:MOST_ITEMS]
+            for text, detail, whole in offers[:MAX_ITEMS]
         ]
         return Completions(start, end, items)
 
@@ -231,7 +232,7 @@ def _detail(place: Place) -> str:
 
 
 def _unwritten(place: Place, written: Iterable[str | int]) -> list[str]:
-    """Required keys first, and those that only tune last."""
+    """Lists the keys that are not written yet: required ones first, and tuning keys last."""
     taken, required = set(written), place.expected
     if place.model and issubclass(place.model, OneOf) and taken & set(place.model.types):
         taken.update(place.model.types)
@@ -240,7 +241,7 @@ def _unwritten(place: Place, written: Iterable[str | int]) -> list[str]:
 
 
 def _fixed(place: Place) -> Iterator[Any]:
-    """The values that can be named beforehand."""
+    """Yields the values that the model alone can suggest."""
     types = introspect.alternatives(place.annotation)
     yield from place.choices
     if types == [bool]:
@@ -257,7 +258,7 @@ def _zones() -> list[str]:
 
 
 def _matching(typed: str, labels: Iterable[str]) -> list[str]:
-    """Those that start with `typed`, then those with a word that does: `york` finds America/New_York."""
+    """Lists the labels that start with `typed`, then those with a word that does, as `york` in New_York."""
     typed = typed.casefold().replace(" ", "_")
     folded = {label: label.casefold() for label in labels}
     first = [label for label, text in folded.items() if text.startswith(typed)]

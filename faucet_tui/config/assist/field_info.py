@@ -40,7 +40,7 @@ _NUMBER_AND_UNIT = re.compile(r"(?:[1-9][0-9]*|0(?=s))[A-Za-z]+")
 
 
 def notes(annotation: Any) -> Iterator[Any]:
-    """Everything that `Annotated` says of a value, through unions and `Field`."""
+    """Yields all `Annotated` metadata of a value, through unions and `Field`."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         yield from notes(arguments[0])
@@ -52,13 +52,13 @@ def notes(annotation: Any) -> Iterator[Any]:
 
 
 def constraint(annotation: Any, name: str) -> Any:
-    """Such as `ge` or `pattern`. None if there is none."""
+    """Finds a constraint such as `ge` or `pattern`. None if there is none."""
     found = [getattr(note, name, None) for note in notes(annotation)]
     return next((each for each in reversed(found) if each not in (None, PydanticUndefined)), None)
 
 
 def written_types(annotation: Any) -> list[Any]:
-    """The types that may be written, which a validator may turn into others."""
+    """Lists the types that may be written, which a validator may convert to others."""
     return introspect.alternatives(constraint(annotation, "json_schema_input_type") or annotation)
 
 
@@ -68,7 +68,7 @@ def measure(annotation: Any) -> Literal["duration", "size"] | None:
 
 
 def item_of(annotation: Any) -> Any:
-    """The annotation of a list's items or of a free mapping's values."""
+    """Finds the annotation of a list's items or of a free-form mapping's values."""
     return introspect.below(annotation, None, 0)
 
 
@@ -95,7 +95,7 @@ def _noun(kind: Any) -> str:
 
 
 def written(annotation: Any, value: Any) -> Any:
-    """A held value as plain data that reads back the same: 25.0 seconds is `25s`."""
+    """Converts a parsed value to plain data that reads back the same: 25.0 seconds is `25s`."""
     if measure(annotation) == "duration" and isinstance(value, int | float):
         short = format_duration(value)
         return short if parse_duration(short) == value else f"{value:g}s"
@@ -107,7 +107,7 @@ def written(annotation: Any, value: Any) -> Any:
 
 
 def default(field: FieldInfo) -> Any:
-    """As it would be written. None if there is nothing to say."""
+    """Gives a field's default as it would be written. None if there is nothing to show."""
     if isinstance(field.default_factory, type) and issubclass(field.default_factory, Block):
         tag = introspect.fields(field.default_factory).get("type")
         return {"type": tag.default} if tag else None
@@ -117,7 +117,7 @@ def default(field: FieldInfo) -> Any:
 
 
 def spell(value: Any, *, flow: bool = False) -> str:
-    """Plain data as one line of YAML."""
+    """Formats plain data as one line of YAML."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {spell(item, flow=True)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
@@ -146,7 +146,7 @@ def limits(annotation: Any) -> str:
 
 @cache
 def words(model: type[Block], key: str) -> tuple[Any, ...]:
-    """The fixed values that a key takes, without those that the model knows only in order to refuse them."""
+    """Lists the fixed values that a key takes, except those that the model knows only to refuse them."""
     types = written_types(introspect.annotation_of(introspect.fields(model)[key]))
     found = [word for each in types if get_origin(each) is Literal for word in get_args(each)]
     return tuple(word for word in found if not _is_unsupported(model, key, word))
@@ -165,18 +165,17 @@ def _is_unsupported(model: type[Block], key: str, word: object) -> bool:
 
 
 def summary(model: type[Block]) -> str:
-    """The first paragraph of its docstring."""
+    """Gives the first paragraph of a model's docstring."""
     return " ".join((model.__doc__ or "").split("\n\n")[0].split())
-
-
-# The docstring under each field of a model.
-# Pydantic can collect these as it defines a class, but that took a third of every command's start-up, and
-# only help needs them.
 
 
 @cache
 def meanings(model: type[Block]) -> dict[str, str]:
-    """By key, as a config writes it."""
+    """Maps each of a model's keys to the docstring under its field.
+
+    Pydantic can collect these as it defines a class, but that took a third of every command's start-up, and
+    only help needs them.
+    """
     written: dict[str, str] = {}
     for base in reversed(model.__mro__):
         if issubclass(base, Block):

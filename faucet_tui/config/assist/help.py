@@ -1,4 +1,4 @@
-"""What the key or the token at the cursor means."""
+"""Explains the key or the token at the cursor."""
 
 import re
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Help:
 
 
 def help_at(text: str, offset: int, choices: Choices = NO_CHOICES) -> Help | None:
-    """The text may be YAML or JSON."""
+    """Explains what is at `offset` in a YAML or JSON text."""
     offset = max(0, min(offset, len(text)))
     line = max(text.rfind(end, 0, offset) for end in "\r\n") + 1
     first = _BEFORE_KEY.match(text, line)
@@ -59,7 +59,7 @@ def _of_token(outline: Outline, cursor: Cursor, place: Place, offset: int, choic
 
 
 def _of_key(place: Place) -> Help | None:
-    """A list's item, or an entry of a free mapping, has the help of the key above it."""
+    """Explains a key. A list's item, or an entry of a free-form mapping, gets its parent's help."""
     while place.above and not place.field and not place.above.keys:
         place = place.above
     if place.above is None:
@@ -72,6 +72,6 @@ def _of_key(place: Place) -> Help | None:
         ):
             return None
         advice = "it is ignored" if severity == "warning" else "remove it to run without it"
-        return Help(title, "not supported", upstream.lacking("This key", advice) + ".")
+        return Help(title, "not supported", upstream.unsupported_message("This key", advice) + ".")
     chosen = place.choices.get(place.above.tag) if place.key == "type" else None
     return Help(title, " · ".join(place.facts), f"{place.above.tag}: {chosen}" if chosen else place.meaning)

@@ -1,4 +1,4 @@
-"""A JSON Schema of a config, in draft 7, which is the one that editors know best.
+"""Generates a config's JSON Schema, in draft 7, which editors support best.
 
 It describes what may be written, where pydantic's own describes what is held: `25s` rather than 25.0, and a
 token in place of any value.
@@ -46,13 +46,13 @@ def json_schema() -> Schema:
         **root,
         "type": "object",
         "if": {"required": ["matrix"]},
-        "else": {"properties": {"pipeline": _whole_stages()}},
+        "else": {"properties": {"pipeline": _complete_stages()}},
         "definitions": writer.definitions,
     }
 
 
-def _whole_stages() -> Schema:
-    """With no matrix, no row can supply what the source or the sink lacks."""
+def _complete_stages() -> Schema:
+    """Requires a complete source and sink, for a config with no matrix row to supply the rest."""
     stages = Place(Stages)
     whole = {
         key: {"allOf": [_when(name, _needs(model)) for name, model in stages.below(key).types.items()]}
@@ -137,7 +137,7 @@ class _Writer:
         return forms[0] if len(forms) == 1 else {"anyOf": forms}
 
     def _union(self, place: Place) -> Schema:
-        """By conditions rather than `oneOf`, so that an editor reports the mistake in the chosen type."""
+        """Describes a union by conditions, not `oneOf`, so an editor reports errors in the chosen type."""
         return {
             "type": "object",
             "properties": {"type": self._value(place.below("type"))},

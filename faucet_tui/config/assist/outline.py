@@ -1,4 +1,4 @@
-"""The keys of a text that need not parse, and where the cursor is among them.
+"""Outlines the keys of a text that need not parse, and finds the cursor among them.
 
 It goes by indentation and brackets, without recursion, and accepts any text.
 """
@@ -25,7 +25,7 @@ _FLOW = re.compile(
 
 @dataclass(slots=True, eq=False)
 class Branch:
-    """A key or a list item, with what is written under it."""
+    """Represents a key or a list item, with what is written under it."""
 
     key: str | int
     parent: "Branch | None"
@@ -36,7 +36,7 @@ class Branch:
 
     @property
     def level(self) -> int:
-        """A list's dashes may stand in the column of its key, and still be under it."""
+        """Gives its nesting rank. A list's dashes may be in the column of its key, and still be under it."""
         return 2 * self.column + isinstance(self.key, int)
 
     def add(self, key: str | int, column: int) -> "Branch":
@@ -44,7 +44,7 @@ class Branch:
         return branch
 
     def trail(self) -> "list[Branch]":
-        """From the root down to this one."""
+        """Lists the branches from the root down to this one."""
         trail = [self]
         while above := trail[-1].parent:
             trail.append(above)
@@ -53,7 +53,7 @@ class Branch:
 
 @dataclass(frozen=True, slots=True)
 class Cursor:
-    """The word at the cursor, which may be empty. `start` and `end` include its quotes."""
+    """Locates the word at the cursor, which may be empty. `start` and `end` include its quotes."""
 
     on: On
     """`branch`'s key or value, a word under it that has no colon yet, or a later line of its value."""
@@ -85,7 +85,7 @@ class Outline:
             at = max(line.end(), resume)
 
     def _simple_lines(self, at: int) -> int:
-        """A short cut through a run of `key: text` lines in one mapping, as long configs are mostly those."""
+        """Reads a run of `key: text` lines in one mapping quickly, as long configs are mostly those."""
         top, text, offset = self._open[-1], self.text, self.offset
         if top.parent is None or not isinstance(top.key, str):
             return at
@@ -99,7 +99,7 @@ class Outline:
         return at
 
     def _line(self, line: int, at: int, end: int) -> int:
-        """Where to go on, if brackets took more lines."""
+        """Reads one line. Returns the offset to resume at, if brackets took more lines."""
         text, top = self.text, self._open[-1]
         if at == end:
             if line <= self.offset <= end:
@@ -185,7 +185,7 @@ class Outline:
 
 
 class _Brackets:
-    """Where flow style has got to."""
+    """Tracks the position inside flow-style brackets."""
 
     def __init__(self, outline: Outline, owner: Branch) -> None:
         self._outline = outline
@@ -196,7 +196,7 @@ class _Brackets:
         """Whether only a comma or a closing bracket may follow."""
 
     def sign(self, sign: str) -> bool:
-        """Whether a bracket is still open."""
+        """Reads a punctuation mark, and tells whether a bracket is still open."""
         if sign in "[{":
             opened = self._current or Branch("", self._open[-1], 0)
             opened.value = sign

@@ -1,19 +1,19 @@
-"""The files that a half-typed path may mean. Like every data path, it starts at the working directory."""
+"""Completes a half-typed path. Like every data path, it is relative to the working directory."""
 
 import os
 import re
 from itertools import islice
 from pathlib import Path
 
-MOST_LISTED = 2000
+MAX_LISTED = 2000
 SCHEME = re.compile(r"(?:[a-z]{2,}:(?://)?)?")
 
 
 def listing(folder: str | Path) -> list[str]:
-    """Its names in order, a folder's ending in `/`. Of a huge folder, only some."""
+    """Lists a folder's names in order, with `/` after a subfolder's. A huge folder is truncated."""
     try:
         with os.scandir(Path(folder)) as entries:
-            names = [entry.name + "/" * _is_folder(entry) for entry in islice(entries, MOST_LISTED)]
+            names = [entry.name + "/" * _is_folder(entry) for entry in islice(entries, MAX_LISTED)]
     except (OSError, ValueError):
         return []
     return sorted((name for name in names if name.isprintable()), key=str.casefold)
@@ -27,19 +27,19 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def split_scheme(path: str) -> tuple[str, str]:
-    """`sqlite:./app.db` as `sqlite:` and `./app.db`."""
+    """Splits `sqlite:./app.db` into `sqlite:` and `./app.db`."""
     rest = SCHEME.sub("", path, count=1)
     return path.removesuffix(rest), rest
 
 
 def escaped(name: str, scheme: str) -> str:
-    """So that no part of it is read as a token, or as a URL's options."""
+    """Escapes a name, so that no part of it is read as a token or as a URL's options."""
     name = name.replace("${", "$${")
     return name.replace("%", "%25").replace("?", "%3F") if scheme else name
 
 
 def continuations(typed: str) -> list[tuple[str, str]]:
-    """Each name that goes on from `typed`, and the whole path with it."""
+    """Lists each name that completes `typed`, with the whole path."""
     scheme, path = split_scheme(typed)
     folder, slash, start = path.rpartition("/")
     return [

@@ -1,4 +1,4 @@
-"""Which model, and which of its fields, each place in a config stands for."""
+"""Maps each place in a config to its model and field."""
 
 import json
 import logging
@@ -40,6 +40,8 @@ def type_models(kind: Kind) -> dict[str, type[Block]]:
 
 @dataclass(frozen=True, slots=True)
 class Place:
+    """Describes what may be written at one key path of a config."""
+
     annotation: Any
     tag: str = ""
     """The `type` that is written in the mapping here."""
@@ -48,19 +50,19 @@ class Place:
 
     @property
     def model(self) -> type[Block] | None:
-        """The model of the mapping here: the only one, or the one that its `type` names."""
+        """Finds the model of the mapping here: the only candidate, or the one that its `type` names."""
         models = introspect.blocks(self.annotation)
         return models[0] if len(models) == 1 else self.types.get(self.tag)
 
     @property
     def kind(self) -> Kind | None:
-        """If a `{type, config}` pair stands here, whose types it has."""
+        """Gives the kind of component, if a `{type, config}` pair belongs here."""
         models = introspect.blocks(self.annotation)
         return models[0].kind if len(models) == 1 and issubclass(models[0], Component | Overlay) else None
 
     @property
     def types(self) -> dict[str, type[Block]]:
-        """What `type` may be in the mapping here, if it chooses between models."""
+        """Lists what `type` may be in the mapping here, if it chooses between models."""
         if self.kind:
             return type_models(self.kind)
         models = [model for model in introspect.blocks(self.annotation) if "type" in introspect.fields(model)]
@@ -75,7 +77,7 @@ class Place:
 
     @property
     def required(self) -> list[str]:
-        """A component needs `config` if that needs anything, and a union needs its `type`."""
+        """Lists the required keys, including a union's `type` and a `config` that has required keys."""
         keys = [key for key, field in self.keys.items() if field.is_required()]
         if len(introspect.blocks(self.annotation)) > 1 and "type" in self.keys and "type" not in keys:
             keys.insert(0, "type")
@@ -85,12 +87,12 @@ class Place:
 
     @property
     def expected(self) -> list[str]:
-        """The keys to offer first: those required, or that only a matrix can do without."""
+        """Lists the keys to offer first: the required ones, or those that only a matrix can do without."""
         return list(Stages.usual) if self.model is Stages else self.required
 
     @property
     def overlays(self) -> bool:
-        """Whether it is merged over a template, which may have any key that it lacks."""
+        """Tells whether it is merged over a template, which may supply any key that it lacks."""
         return self.model is not None and issubclass(self.model, Overlay)
 
     @property
@@ -99,7 +101,7 @@ class Place:
 
     @property
     def choices(self) -> dict[Any, str]:
-        """The fixed values that may be written here, each with what it is, if that is known."""
+        """Lists the fixed values that may be written here, each with its description, if it has one."""
         if self.above and self.key == "type" and (types := self.above.types):
             return {name: field_info.summary(model) for name, model in types.items()}
         if self.above and self.field and self.above.model:
@@ -108,7 +110,7 @@ class Place:
 
     @property
     def facts(self) -> list[str]:
-        """Its type, default, range and choices."""
+        """Lists its type, default, range and choices."""
         choices = ", ".join(map(str, self.choices))
         noun = "choice" if choices and self.key == "type" else field_info.noun(self.annotation)
         lead = "one of " if len(self.choices) > 1 else "only " if noun == "choice" else ""
@@ -131,16 +133,16 @@ class Place:
 
     @property
     def takes_clock(self) -> bool:
-        """Clock tokens work in a source's or a sink's values, and in the vars that those use."""
+        """Tells whether clock tokens work here: in a source's or a sink's values, or in `vars`."""
         keys = tuple(place.key for place in self.trail()[1:])
         return keys[:1] == ("vars",) or takes_clock(keys)
 
     @property
-    def spates(self) -> bool:
+    def is_spate(self) -> bool:
         return self.trail()[0].annotation is SpateDocument
 
     def trail(self) -> "list[Place]":
-        """From the root down to this one."""
+        """Lists the places from the root down to this one."""
         trail = [self]
         while above := trail[-1].above:
             trail.append(above)
@@ -170,7 +172,7 @@ def place_of(branch: Branch) -> Place:
 
 
 def templates(role: str | int, root: Branch) -> dict[str, Branch]:
-    """The sources or the sinks that a row can name."""
+    """Lists the sources or the sinks that a matrix row can name."""
     stages = root.children["pipeline"].children if "pipeline" in root.children else {}
     named = stages[f"{role}s"].children if f"{role}s" in stages else {}
     default = {DEFAULT: stages[role]} if role in stages else {}
@@ -182,7 +184,7 @@ def _template_of(overlay: Branch, root: Branch) -> Branch | None:
 
 
 def names_at(place: Place, root: Branch) -> list[str]:
-    """What the config itself defines that may be named here."""
+    """Lists the names, defined in the config itself, that may be referred to here."""
     match [each.key for each in place.trail()[1:]]:
         case ["matrix", _, "source" | "sink" as role, "ref"]:
             return list(templates(role, root))
@@ -199,7 +201,7 @@ def _value(branch: Branch | None, key: str) -> str:
 
 
 def _root_model(root: Branch) -> type[Block]:
-    """Told from the outer keys alone, which is quick however long or broken the text is."""
+    """Detects the config's shape from its outer keys alone, which is fast however long or broken it is."""
     known = {*introspect.fields(Document), *introspect.fields(SpateDocument)} - {"vars"}
     outer = {
         key: dict.fromkeys(map(str, list(branch.children)[:20]))

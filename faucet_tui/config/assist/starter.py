@@ -1,4 +1,4 @@
-"""A short, commented config to start from, made of the models' examples.
+"""Writes a short, commented config to start from, using the models' examples.
 
 A key that is required, or without which the rest is not valid, is written. Any other key that has an
 example is shown as a comment.
@@ -28,12 +28,12 @@ _WIDTH = 68
 
 
 def choices(role: Role) -> list[tuple[str, str]]:
-    """Each type, and a line on what it does."""
+    """Lists each type, with a line on what it does."""
     return [(name, field_info.summary(model)) for name, model in type_models(role).items()]
 
 
 def starter(source_type: str, sink_type: str, name: str, folder: Path) -> str:
-    """The source reads a file of `folder` that suits it, if there is one. Raises FaucetError."""
+    """Writes a starter config, whose source reads a suitable file of `folder` if any. Raises FaucetError."""
     source, sink = _Section("source", source_type), _Section("sink", sink_type)
     sink.rename(source.use_file_in(folder))
 
@@ -78,7 +78,7 @@ class _Section:
         }
 
     def use_file_in(self, folder: Path) -> str:
-        """Point the first path at a file with the example's ending. Returns what its data is called."""
+        """Points the first path at a file with the example's extension. Returns what its data is called."""
         self.examples = self._with_file(self._place, self.examples, folder)
         return self._subject
 
@@ -114,7 +114,7 @@ class _Section:
 
 
 def _example(place: Place) -> Any:
-    """None if the model gives no hint, so that the key is left for the author to fill in."""
+    """Finds an example value. None if the model gives no hint, which leaves the key for the author."""
     if place.field and place.field.examples:
         return place.field.examples[0]
     if place.required:

@@ -1,4 +1,4 @@
-"""The tokens that may be written at a place, what each means, and what it renders to now."""
+"""Lists the tokens that may be written at a place, explains each, and previews its value."""
 
 import os
 import re
@@ -51,11 +51,11 @@ CLOCK: Mapping[str, str] = {
     "backfill.end_unix": "`backfill.end` in seconds since 1970: compare with `<`.",
     "backfill.unit": "The id of a backfill's window, which is its start in UTC.",
 }
-SPATES = "An environment variable, or one in `.env`. `${NAME:-text}` gives a fallback."
+SPATE_VARIABLE = "An environment variable, or one in `.env`. `${NAME:-text}` gives a fallback."
 
-_SOUNDS_SECRET = re.compile(r"pass|pwd|secret|token|credential|(?<![a-z])key|key$|jaas", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"pass|pwd|secret|token|credential|(?<![a-z])key|key$|jaas", re.IGNORECASE)
 _PASSWORD_VALUE = re.compile(r"(?:password|secret)[\"']?:(?!\w)(.*)", re.IGNORECASE)
-_MOST_LOOKUPS = 200
+_MAX_LOOKUPS = 200
 
 
 class Offer(NamedTuple):
@@ -67,8 +67,8 @@ class Offer(NamedTuple):
 
 
 def offers(typed: str, place: Place, root: Branch) -> list[Offer]:
-    """For a token of which `typed` is written, unless it names a file."""
-    if place.spates:
+    """Lists the completions of a half-typed token, unless it names a file."""
+    if place.is_spate:
         return [Offer(name, "variable") for name in _variables()]
     family = typed.partition(":")[0]
     if ":" in typed and family in ("env", "secret"):
@@ -84,7 +84,7 @@ def offers(typed: str, place: Place, root: Branch) -> list[Offer]:
 
 
 def _variables() -> list[str]:
-    """Those of `.env` first, as they are the likelier."""
+    """Lists the names of variables, those of `.env` first, as they are likelier."""
     written: list[str] = []
     with suppress(OSError, ValueError):
         if Path(".env").is_file():
@@ -98,9 +98,9 @@ def _vars(root: Branch) -> dict[str | int, Branch]:
 
 
 def meaning(token: str, place: Place) -> str | None:
-    """None if there is no such token."""
-    if place.spates:
-        return SPATES
+    """Explains a token. None if there is no such token."""
+    if place.is_spate:
+        return SPATE_VARIABLE
     for start, text in {**FAMILIES, **_COMPOSED, "now.strftime.": CLOCK["now.strftime.%Y%m%d"]}.items():
         if token.startswith(start):
             return text
@@ -108,21 +108,21 @@ def meaning(token: str, place: Place) -> str | None:
 
 
 def rendered(token: str, place: Place, outline: Outline, choices: Choices) -> str | None:
-    """Safe to show; None if this text alone cannot tell. Raises FaucetError, which says why it has none."""
+    """Previews a token's value, masked. None if it is set elsewhere; raises FaucetError if it has none."""
     rendering = _Rendering(outline.root, _passwords(outline), Environment(choices))
     try:
-        value = rendering.spates(token) if place.spates else rendering.token(token)
-    except _Elsewhere:
+        value = rendering.spate_variable(token) if place.is_spate else rendering.token(token)
+    except _DefinedElsewhere:
         return None
     except (OSError, ValueError) as error:
         raise FaucetError(str(error)) from None
-    if place.secret or (not place.field and _SOUNDS_SECRET.search(str(place.key))):
+    if place.secret or (not place.field and _SECRET_NAME.search(str(place.key))):
         return MASK
     return printable(shorten(scrub(mask_passwords(value)), 200))
 
 
 def _passwords(outline: Outline) -> set[str]:
-    """The tokens that make up a password somewhere in the text, directly or through vars."""
+    """Finds the tokens that form part of a password somewhere in the text, directly or through vars."""
     texts = [*url_passwords(outline.text), *_PASSWORD_VALUE.findall(outline.text)]
     variables = {f"vars.{name}": branch.value for name, branch in _vars(outline.root).items()}
     found: set[str] = set()
@@ -133,12 +133,12 @@ def _passwords(outline: Outline) -> set[str]:
     return found
 
 
-class _Elsewhere(Exception):
-    """The value may be in another file, in a profile or on the command line."""
+class _DefinedElsewhere(Exception):
+    """Signals that the value may be in another file, in a profile or on the command line."""
 
 
 class _Rendering:
-    """Unlike loading, it never reads a secret's file and registers nothing."""
+    """Resolves tokens for a preview. Unlike a load, it reads no secret's file and registers nothing."""
 
     def __init__(self, root: Branch, passwords: set[str], environment: Environment) -> None:
         self._composed = bool({"extends", "profiles"} & root.children.keys())
@@ -147,7 +147,7 @@ class _Rendering:
         self._environment = environment
         self._lookups = 0
 
-    def spates(self, token: str) -> str:
+    def spate_variable(self, token: str) -> str:
         name, _, fallback = token.partition(":-")
         name = name.partition(":?")[0]
         value = self._environment.get(name) or fallback or self._environment.value(name)
@@ -163,21 +163,21 @@ class _Rendering:
                 raise FaucetError(f"there is no file {name}")
             return MASK
         if token.startswith(tuple(_COMPOSED)) or (token.startswith("vars.") and self._composed):
-            raise _Elsewhere
+            raise _DefinedElsewhere
         if token.startswith("vars."):
             return self._var(token.removeprefix("vars."))
         check_token(token)
         return Clock(datetime.now(UTC).replace(microsecond=0), Clock.sample().unit).render(token)
 
     def _hides(self, token: str, name: str) -> bool:
-        return token in self._passwords or bool(_SOUNDS_SECRET.search(name))
+        return token in self._passwords or bool(_SECRET_NAME.search(name))
 
     def _var(self, name: str) -> str:
         self._lookups += 1
         if name not in self._vars:
             raise FaucetError(f"there is no var {name!r}")
-        if self._lookups > _MOST_LOOKUPS:
-            raise FaucetError("its vars refer to each other in a circle, or too often to show")
+        if self._lookups > _MAX_LOOKUPS:
+            raise FaucetError("its vars refer to each other in a cycle, or too often to show")
         if self._hides(f"vars.{name}", name):
             return MASK
         value = self._vars[name].value

@@ -1,4 +1,4 @@
-"""The outer shape of a config. What a `config:` map holds depends on the `type` beside it."""
+"""Models a config's outer shape. What a `config:` map holds depends on the `type` beside it."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -58,7 +58,7 @@ class Param(Block):
             yield Problem(("default",), "a required param cannot have one; remove it, or remove required")
 
     def typed(self, text: str) -> str | int | float | Decimal | bool:
-        """Raises ValueError, which says what is wanted and never quotes `text`."""
+        """Parses `text` as this param's type. Its ValueError says what is expected, never quoting `text`."""
         word = text.strip().lower()
         if self.type == "string":
             return text
@@ -79,7 +79,7 @@ class Component(Block):
     """A type and its settings."""
 
     kind: ClassVar[Kind]
-    """Whose types `type` is one of."""
+    """Which registry `type` is looked up in."""
 
     type: Text
     """Which one to use. Each type has its own keys, which go under `config`."""
@@ -89,7 +89,7 @@ class Component(Block):
 
 
 class TransformComponent(Component):
-    """A change to each record on its way."""
+    """A transform, applied to each record."""
 
     kind: ClassVar[Kind] = "transform"
 
@@ -107,10 +107,10 @@ class SourceComponent(Component):
     """If false, `pipeline.transforms` do not apply to this source."""
 
     status: Status = "active"
-    """Rows that read a `mandatory` or `active` source run. The others run only when selected."""
+    """Matrix rows with a `mandatory` or `active` source run by default, the others only when selected."""
 
     tags: list[Tag] = Field(default_factory=list)
-    """Labels for every row that reads this source."""
+    """Labels for every matrix row that reads this source."""
 
 
 class SinkComponent(Component):
@@ -129,13 +129,13 @@ class StateComponent(Component):
 
 
 class Dlq(Block):
-    """Where records at fault are set aside, so that the others go on."""
+    """The dead-letter queue: it takes rejected records, so that the others can be written."""
 
     sink: SinkComponent
     """Where dead letters are written. A file is always appended to."""
 
     on_batch_error: Literal["propagate", "dlq_all"] = "propagate"
-    """A batch that fails through no one record's fault stalls its partition, or goes here whole."""
+    """When a whole batch fails, `propagate` stalls its partition and `dlq_all` dead-letters the batch."""
 
     max_failures_per_page: Annotated[int, Field(ge=1)] | None = None
     """The run fails once one batch gives more dead letters than this. Unset: no limit."""
@@ -155,10 +155,10 @@ class Stages(Block):
     """The keys that a config without a matrix needs."""
 
     source: SourceComponent | None = None
-    """What is read. Needed unless each row of `matrix` names one of `sources`."""
+    """What is read. Required unless each matrix row names one of `sources`."""
 
     sink: SinkComponent | None = None
-    """What is written. Needed unless each row of `matrix` names one of `sinks`."""
+    """What is written. Required unless each matrix row names one of `sinks`."""
 
     transforms: list[TransformComponent] | None = None
     """Changes to each record, in order."""
@@ -168,16 +168,16 @@ class Stages(Block):
     follows the sink's `on_unknown_field`."""
 
     dlq: Dlq | None = None
-    """Where records at fault are set aside. Unset: such a record fails its batch."""
+    """The dead-letter queue for rejected records. Unset: a rejected record fails its batch."""
 
     state: StateComponent | None = None
     """Where positions and backfills are kept. Unset: in the folder `./.faucet-state`."""
 
     sources: dict[str, SourceComponent] = Field(default_factory=dict)
-    """Sources by name, for a row's `ref`."""
+    """Sources by name, for a matrix row's `ref`."""
 
     sinks: dict[str, SinkComponent] = Field(default_factory=dict)
-    """Sinks by name, for a row's `ref` and for `backfill --into`."""
+    """Sinks by name, for a matrix row's `ref` and for `backfill --into`."""
 
     def source_named(self, ref: str | None) -> SourceComponent:
         name = ref or "default"
@@ -185,31 +185,31 @@ class Stages(Block):
 
 
 class Overlay(Block):
-    """A row's changes to a named source or sink."""
+    """A matrix row's overrides for a named source or sink."""
 
     kind: ClassVar[Kind]
 
     ref: Text | None = None
-    """The name of the one to start from. Unset: `default`, which is `pipeline.source` or `pipeline.sink`."""
+    """The source or sink to start from. Unset: `default`, which is `pipeline.source` or `pipeline.sink`."""
 
     type: Text | None = None
-    """Another type than its own."""
+    """Overrides its type."""
 
     config: dict[str, Any] = Field(default_factory=dict)
     """Merged over its `config`: mappings key by key, while any other value replaces."""
 
 
 class SourceOverlay(Overlay):
-    """What a row reads."""
+    """What a matrix row reads."""
 
     kind: ClassVar[Kind] = "source"
 
     status: Status | None = None
-    """Another status than the source's own."""
+    """Overrides the source's status."""
 
 
 class SinkOverlay(Overlay):
-    """What a row writes."""
+    """What a matrix row writes."""
 
     kind: ClassVar[Kind] = "sink"
     unsupported: ClassVar[Mapping[str, Severity]] = _keys("", "status")
@@ -221,7 +221,7 @@ class MatrixRow(Block):
     unsupported: ClassVar[Mapping[str, Severity]] = _keys("parent for_each discover partition", "parent_key")
 
     id: Text | None = None
-    """What the row is selected by and its positions are filed under. Unset: `row-0`, `row-1` and so on."""
+    """Selects the matrix row, and keys its stored positions. Unset: `row-0`, `row-1` and so on."""
 
     source: SourceOverlay | None = None
     """What it reads. Unset: `pipeline.source`."""
@@ -230,25 +230,25 @@ class MatrixRow(Block):
     """What it writes. Unset: `pipeline.sink`."""
 
     depends_on: list[Text] = Field(default_factory=list)
-    """The ids of rows that must complete first."""
+    """The ids of matrix rows that must complete first."""
 
     transforms: list[TransformComponent] | None = None
     """Changes to its records, after those of the pipeline and of its source."""
 
     inherit_transforms: bool = True
-    """If false, only the row's own transforms apply."""
+    """If false, only the matrix row's own transforms apply."""
 
     state: StateComponent | None = None
-    """In the place of `pipeline.state`."""
+    """Overrides `pipeline.state`."""
 
     dlq: Dlq | None = None
-    """In the place of `pipeline.dlq`. With `null`, the row has none."""
+    """Overrides `pipeline.dlq`. With `null`, the matrix row has none."""
 
     delivery: Delivery | None = None
     """The guarantee. Only `at_least_once` is supported."""
 
     tags: list[Tag] = Field(default_factory=list)
-    """Labels, beside those of its source."""
+    """Labels, in addition to those of its source."""
 
     def problems(self) -> Iterator[Problem]:
         return _exactly_once(self.delivery)
@@ -256,7 +256,7 @@ class MatrixRow(Block):
 
 def _exactly_once(delivery: Delivery | None) -> Iterator[Problem]:
     if delivery == "exactly_once":
-        message = upstream.lacking("exactly_once", "use at_least_once with an upsert sink")
+        message = upstream.unsupported_message("exactly_once", "use at_least_once with an upsert sink")
         yield Problem(("delivery",), message, code="unsupported")
 
 
@@ -272,7 +272,7 @@ class Document(Block):
     """The version of this format."""
 
     name: Text | None = None
-    """What positions and backfills are filed under. Unset: the file's name without its ending."""
+    """The name that positions and backfills are stored under. Unset: the file's name without extension."""
 
     extends: PathText | list[PathText] | None = None
     """Config files that this one is merged over, relative to it. A later one beats an earlier."""
@@ -290,13 +290,13 @@ class Document(Block):
     """Where rows come from and where they go."""
 
     matrix: Annotated[list[MatrixRow], Field(max_length=MAX_ROWS)] | None = None
-    """Several pipelines in one config, each a row. Unset: one row, `row-0`."""
+    """Several pipelines in one config, each a matrix row. Unset: a single one, `row-0`."""
 
     execution: Execution = Field(default_factory=Execution)
-    """How the rows of `matrix` run."""
+    """How the matrix rows run."""
 
     selection: Selection = Field(default_factory=Selection)
-    """How rows are chosen for a run."""
+    """How matrix rows are selected for a run."""
 
     auth: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """Credentials by name, each a `type` and its `config`, for a connector's `auth: {ref: NAME}`."""
@@ -305,13 +305,13 @@ class Document(Block):
     """The guarantee. Only `at_least_once` is supported."""
 
     checkpoint: Checkpoint = Field(default_factory=Checkpoint)
-    """When watermarks are committed, and how long trouble may last."""
+    """When watermarks are committed, and how long a stall or a drain may last."""
 
     backpressure: Backpressure = Field(default_factory=Backpressure)
     """How much may be read ahead of the sink."""
 
     resilience: Resilience = Field(default_factory=Resilience)
-    """What happens after an error that may pass."""
+    """How transient errors are retried."""
 
     backfill: Backfill = Field(default_factory=Backfill)
     """Defaults for `backfill`. `run` ignores them."""
@@ -320,7 +320,7 @@ class Document(Block):
     """A read-only HTTP server for metrics and probes. Off unless `listen` is written."""
 
     observability: Observability = Field(default_factory=Observability)
-    """faucet-stream's place for the same server."""
+    """faucet-stream's key for the same server as `admin`."""
 
     @property
     def row_ids(self) -> list[str]:

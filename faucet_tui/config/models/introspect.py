@@ -1,4 +1,4 @@
-"""What a model's annotations say may be written at each place."""
+"""Reads a model's annotations to tell what may be written at each place."""
 
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -14,7 +14,7 @@ from faucet_tui.core.blocks import Block
 
 @cache
 def fields(model: type[Block]) -> Mapping[str, FieldInfo]:
-    """By the key that a config writes."""
+    """Maps each key that a config writes to its field."""
     return {field.alias or name: field for name, field in model.model_fields.items()}
 
 
@@ -28,7 +28,7 @@ def _annotations(model: type[Block]) -> Mapping[str, Any]:
 
 
 def _unwrapped(annotation: Any) -> Iterator[tuple[bool, Any]]:
-    """Each alternative of a union (True), and each note of an `Annotated` (False)."""
+    """Yields each member of a union (with True), and each item of `Annotated` metadata (with False)."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         yield from _unwrapped(arguments[0])
@@ -41,7 +41,7 @@ def _unwrapped(annotation: Any) -> Iterator[tuple[bool, Any]]:
 
 
 def alternatives(annotation: Any) -> list[Any]:
-    """The types that a value may have, None aside."""
+    """Lists the types that a value may have, other than None."""
     return [found for is_type, found in _unwrapped(annotation) if is_type]
 
 
@@ -50,7 +50,7 @@ def has_mark(annotation: Any, mark: object) -> bool:
 
 
 def is_reshaped(annotation: Any) -> bool:
-    """Whether a validator sees the value first, and so may accept keys that no field names."""
+    """Tells whether a validator sees the raw value first, and so may accept keys that no field names."""
     return any(
         isinstance(found, BeforeValidator | PlainValidator | WrapValidator)
         for _, found in _unwrapped(annotation)
@@ -66,7 +66,7 @@ def blocks(annotation: Any) -> list[type[Block]]:
 
 
 def block_for(annotation: Any, node: Node | None) -> type[Block] | None:
-    """The model that a mapping is meant as: the only one, or the one that its `type` names."""
+    """Finds a mapping's model: the only candidate, or the one that its `type` names."""
     models = blocks(annotation)
     if len(models) > 1:
         tag = child(node, "type")
@@ -80,7 +80,7 @@ def _tags(model: type[Block]) -> tuple[Any, ...]:
 
 
 def below(annotation: Any, node: Node | None, key: str | int) -> Any:
-    """The annotation of `node[key]`."""
+    """Finds the annotation of `node[key]`."""
     if isinstance(node, Map) and (model := block_for(annotation, node)):
         return _annotations(model).get(str(key), Any)
     for each in alternatives(annotation):
@@ -92,7 +92,7 @@ def below(annotation: Any, node: Node | None, key: str | int) -> Any:
 
 
 def choices(annotation: Any) -> list[str]:
-    """The words that a value may be."""
+    """Lists the literal values that an annotation allows."""
     return [
         str(word)
         for each in alternatives(annotation)

@@ -1,4 +1,4 @@
-"""A config's rows: each is one source into one sink."""
+"""Describes a config's matrix rows, and checks their ids, dependencies and outputs against each other."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from faucet_tui.core.text import nearest
 Status = Literal["mandatory", "active", "available", "draft", "archived"]
 
 READY: frozenset[Status] = frozenset(("mandatory", "active"))
-"""The rows that run without being selected."""
+"""The statuses of matrix rows that run without being selected."""
 
 _RESERVED = """
     env file secret matrix pipeline now backfill param partition bookmark job_id window
@@ -20,6 +20,8 @@ _RESERVED = """
 
 @dataclass(frozen=True, slots=True)
 class MatrixRowInfo:
+    """Summarizes one valid matrix row, for selecting and listing it."""
+
     id: str
     depends_on: tuple[str, ...]
     tags: tuple[str, ...]
@@ -31,44 +33,47 @@ class MatrixRowInfo:
 
 
 def id_problems(ids: Sequence[str], needs: Sequence[Sequence[str]]) -> Iterator[Problem]:
-    """What is wrong with the rows' ids and with what each depends on. Keys lead from the top."""
+    """Checks the matrix rows' ids and dependencies. Each problem's keys start at the config's root."""
     first = {name: at for at, name in reversed(list(enumerate(ids)))}
     for at, name in enumerate(ids):
         if name in _RESERVED.split():
-            yield Problem(("matrix", at, "id"), f"{name!r} is a reserved word; give the row another id")
+            yield Problem(
+                ("matrix", at, "id"), f"{name!r} is a reserved word; give the matrix row another id"
+            )
         elif first[name] != at:
-            yield Problem(("matrix", at, "id"), f"an earlier row is named {name!r} too; give each its own id")
+            yield Problem(("matrix", at, "id"), f"another matrix row is named {name!r}; give each its own id")
         for index, needed in enumerate(needs[at]):
             if needed not in first:
                 meant = nearest(needed, [each for each in ids[:200] if each != name])
-                hint = f"did you mean {meant!r}?" if meant else f"the rows are {', '.join(ids)}"
+                hint = f"did you mean {meant!r}?" if meant else f"the matrix rows are {', '.join(ids)}"
                 keys = ("matrix", at, "depends_on", index)
-                yield Problem(keys, f"there is no row {needed!r}; {hint}", code="unknown-name")
+                yield Problem(keys, f"there is no matrix row {needed!r}; {hint}", code="unknown-name")
     try:
         TopologicalSorter({name: needs[at] for name, at in first.items()}).prepare()
     except CycleError as error:
-        circle = error.args[1][::-1]
-        message = f"rows wait for each other in a circle: {' → '.join(circle)}; remove one of the links"
-        yield Problem(("matrix", first[circle[0]], "depends_on"), message, code="cycle")
+        cycle = error.args[1][::-1]
+        message = f"matrix rows depend on each other in a cycle: {' → '.join(cycle)}; remove a dependency"
+        yield Problem(("matrix", first[cycle[0]], "depends_on"), message, code="cycle")
 
 
-def parked_needs(rows: Sequence[MatrixRowInfo]) -> Iterator[Problem]:
-    """Rows that run by default and wait for one that does not."""
-    parked = {row.id: row.status for row in rows if row.status not in READY}
+def inactive_dependencies(rows: Sequence[MatrixRowInfo]) -> Iterator[Problem]:
+    """Warns of each matrix row that runs by default but depends on one that does not."""
+    inactive = {row.id: row.status for row in rows if row.status not in READY}
     for at, row in enumerate(rows):
         if row.status in READY and (
-            needed := next((name for name in row.depends_on if name in parked), None)
+            needed := next((name for name in row.depends_on if name in inactive), None)
         ):
             message = (
-                f"the source of {needed!r} is {parked[needed]}, so a run is refused unless it selects both "
-                "rows; make it active, or set selection.include_parents to all"
+                f"the source of {needed!r} is {inactive[needed]}, so a run is refused unless it selects both "
+                "matrix rows; make it active, or set selection.include_parents to all"
             )
             yield Problem(("matrix", at, "depends_on"), message, "warning", "parked-row")
 
 
-def clashes(rows: Iterable[MatrixRowInfo]) -> Iterator[tuple[MatrixRowInfo, str]]:
-    """Each row that would spoil the output of an earlier one, and why."""
+def shared_outputs(rows: Iterable[MatrixRowInfo]) -> Iterator[tuple[MatrixRowInfo, str]]:
+    """Yields each matrix row that writes the same output as an earlier one, with a message."""
     owners: dict[str, str] = {}
     for row in rows:
         if row.output and (owner := owners.setdefault(row.output, row.id)) != row.id:
-            yield row, f"rows {owner!r} and {row.id!r} would both write {row.output}; give each its own"
+            both = f"matrix rows {owner!r} and {row.id!r}"
+            yield row, f"{both} would both write {row.output}; give each its own output"

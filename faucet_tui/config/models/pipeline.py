@@ -1,4 +1,4 @@
-"""A pipeline that is ready to run: every token rendered, every default filled in."""
+"""Defines a pipeline that is ready to run: every token rendered, every default filled in."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,22 +12,26 @@ from faucet_tui.transforms.config import TransformConfig
 
 @dataclass(frozen=True, slots=True)
 class DeadLetterQueue:
+    """Says where dead letters go, and how many a run tolerates."""
+
     sink: SinkConfig
     takes_batches: bool = False
-    """Whether it takes a whole batch that failed through no one record's fault."""
+    """Whether a batch that fails as a whole is dead-lettered (`on_batch_error: dlq_all`)."""
     max_failures_per_page: int | None = None
     max_failures_total: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Pipeline:
+    """Holds all that the engine needs to run one matrix row."""
+
     name: str
     source: SourceConfig
     sink: SinkConfig
     state: StateConfig
     row: str = "row-0"
     into: str | None = None
-    """The named sink that stands in for the row's own."""
+    """The name of the sink that replaces the matrix row's own."""
     transforms: Sequence[TransformConfig] = ()
     dlq: DeadLetterQueue | None = None
     drift: SchemaDrift | None = None
@@ -46,15 +50,15 @@ class Pipeline:
 
     @property
     def key(self) -> str:
-        """What its positions, its lock and its backfills are filed under."""
+        """Gives the key that its positions, its lock and its backfills are stored under."""
         return f"{self.name}::{self.row}"
 
     @property
     def trial(self) -> bool:
-        """Whether some rows go unwritten on purpose, so that no position may be stored."""
+        """Tells whether some rows go unwritten on purpose, so that no position may be stored."""
         return self.dry_run or self.limit is not None
 
     @property
     def replacing(self) -> bool:
-        """Whether output is staged and swapped in, rather than written in place (rule 10)."""
+        """Tells whether output is staged and swapped in, rather than written in place (rule 10)."""
         return self.sink.replaces is not None and not self.source.continues

@@ -1,4 +1,4 @@
-"""The types of each kind of component, and their models."""
+"""Looks up the types of each kind of component, and their models."""
 
 from faucet_tui.config.models.document import Kind
 from faucet_tui.connectors import registry as connectors
@@ -14,7 +14,7 @@ def type_names(kind: Kind) -> list[str]:
 
 
 def model_of(kind: Kind, name: str) -> type[Block] | None:
-    """Raises whatever another package's connector raises as it is imported."""
+    """Finds a type's model. Raises whatever a plugin raises as it is imported."""
     if kind == "state":
         return STATE_MODELS.get(name)
     return transforms.config_model(name) if kind == "transform" else connectors.config_model(kind, name)

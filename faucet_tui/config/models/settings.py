@@ -1,4 +1,4 @@
-"""The top-level blocks that say how a pipeline runs."""
+"""Models the top-level blocks that say how a pipeline runs."""
 
 import os
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ def _interval(seconds: float) -> float:
 
 
 class Checkpoint(Block):
-    """When watermarks are committed, and how long trouble may last."""
+    """When watermarks are committed, and how long a stall or a drain may last."""
 
     interval: Annotated[Duration, AfterValidator(_interval)] = 5.0
     """How often watermarks are committed: 100ms to 1d."""
@@ -48,10 +48,10 @@ class Backpressure(Block):
 
 
 class Retry(Block):
-    """How a passing error is retried. Without this block, retries go on for 60s."""
+    """How a transient error is retried. Without this block, retries continue for 60s."""
 
     max_attempts: Annotated[int, Field(ge=1)] = 5
-    """Attempts in all, the first included."""
+    """The total number of attempts, including the first."""
 
     backoff: Literal["exponential", "fixed", "none"] = "exponential"
     """How the wait grows from one attempt to the next."""
@@ -67,7 +67,7 @@ class Retry(Block):
 
 
 class Resilience(Block):
-    """What happens after an error that may pass."""
+    """How transient errors are retried."""
 
     unsupported: ClassVar[Mapping[str, Severity]] = {
         "retry_on": "warning",
@@ -76,7 +76,7 @@ class Resilience(Block):
     }
 
     retry: Retry | None = None
-    """How a passing error is retried. Unset: with back-off, for 60s in all."""
+    """The retry policy. Unset: with backoff, for 60s in total."""
 
 
 WindowText = Annotated[
@@ -95,25 +95,25 @@ class Backfill(Block):
     """Defaults for `backfill`. The range always comes from flags or the form."""
 
     window: WindowText | None = None
-    """The length of a unit: s, m or h of elapsed time, or d, w or mo on the calendar. Unset: one unit."""
+    """A window's length: s, m or h of elapsed time, or d, w or mo on the calendar. Unset: the whole range."""
 
     concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)] = 1
-    """How many units run at once."""
+    """How many windows run at once."""
 
     timezone: ZoneText = ZoneInfo("UTC")
-    """The IANA zone whose midnights the dates and calendar windows mean."""
+    """The IANA time zone in which dates and calendar windows start."""
 
 
 class Execution(Block):
-    """How the rows of a matrix run."""
+    """How the matrix rows run."""
 
     unsupported: ClassVar[Mapping[str, Severity]] = {"adaptive_batch_size": "warning"}
 
     max_concurrent: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)] | None = None
-    """How many rows run at once. Unset: one for each CPU, and at most 8."""
+    """How many matrix rows run at once. Unset: one for each CPU, and at most 8."""
 
     on_error: Literal["continue", "stop"] = "continue"
-    """Whether the other rows go on when one fails. Those that depend on it never run."""
+    """Whether the other matrix rows continue when one fails. Those that depend on it never run."""
 
     @property
     def concurrency(self) -> int:
@@ -124,10 +124,10 @@ IncludeParents = Literal["off", "eligible", "all"]
 
 
 class Selection(Block):
-    """How rows are chosen for a run."""
+    """How matrix rows are selected for a run."""
 
     include_parents: IncludeParents = "off"
-    """Whether a selected row brings those it depends on: none, the active and mandatory ones, or all."""
+    """Which dependencies a selected matrix row pulls in: none, the active and mandatory ones, or all."""
 
 
 class Address(NamedTuple):
@@ -168,7 +168,7 @@ class Prometheus(Admin):
 
 
 class Observability(Block):
-    """faucet-stream's place for the metrics server."""
+    """faucet-stream's key for the metrics server."""
 
     unsupported: ClassVar[Mapping[str, Severity]] = dict.fromkeys(("tracing", "otel"), "warning")
 

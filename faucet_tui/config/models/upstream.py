@@ -1,4 +1,4 @@
-"""Names that faucet-stream has. One that we lack is `unsupported`, never "unknown"."""
+"""Lists faucet-stream's names, so that one we lack is reported as `unsupported`, never as "unknown"."""
 
 from collections.abc import Mapping
 
@@ -26,10 +26,10 @@ TYPES: Mapping[str, frozenset[str]] = {
 }
 
 SINK_KEYS: Mapping[str, Severity] = {"write_mode": "error", "key": "warning", "delete_marker": "warning"}
-"""Any sink may have these there. The last two mean nothing without the first."""
+"""Keys that faucet-stream allows on any sink. The last two mean nothing without the first."""
 
 TOKENS = frozenset(("vault", "aws-sm", "gcp-sm", "azure-kv", "partition"))
 
 
-def lacking(what: str, advice: str) -> str:
+def unsupported_message(what: str, advice: str) -> str:
     return f"{what} exists in faucet-stream or spate but is not supported here; {advice}"

@@ -1,4 +1,4 @@
-"""The variables that tokens read: those of `--param-env`, the process's own, then those of `.env`."""
+"""Looks up the variables that tokens read: in `--param-env`, the process's environment, then `.env`."""
 
 import io
 import os
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Environment:
-    """Made anew for each load, so an edit to `.env` is seen. It never changes `os.environ`."""
+    """Reads variables for one load, so that an edit to `.env` is seen. It never changes `os.environ`."""
 
     def __init__(self, choices: Choices = NO_CHOICES) -> None:
         self._file = choices.dotenv
@@ -25,7 +25,7 @@ class Environment:
         return self._set[name] if name in self._set else self._from_file.get(name)
 
     def value(self, name: str) -> str:
-        """Raises FaucetError if it is not set."""
+        """Gives a variable's value. Raises FaucetError if it is not set."""
         if (value := self.get(name)) is not None:
             return value
         hint = f"export it, or add it to {self._file}" if self._file else "export it, or drop --no-env-file"

@@ -6,7 +6,7 @@ from decimal import Decimal
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.models.document import Param
 from faucet_tui.config.syntax.diagnostics import Findings, Keys, Span
-from faucet_tui.config.syntax.tree import Map, Part, Secret, Template, child, is_sound, place
+from faucet_tui.config.syntax.tree import Map, Part, Secret, Template, child, is_error_free, place
 from faucet_tui.config.validate.keys import check_keys
 from faucet_tui.config.validate.values import Values
 from faucet_tui.core import secrets
@@ -14,11 +14,14 @@ from faucet_tui.core.text import nearest
 
 Value = str | int | float | Decimal | bool | Template
 
-_STAND_INS = {"string": "param", "int": "1", "float": "1.0", "bool": "false"}
+_PLACEHOLDERS = {"string": "param", "int": "1", "float": "1.0", "bool": "false"}
 
 
 class Params:
-    """`expand` looks up the tokens of the scalar at some keys, and gives None once it has reported one."""
+    """Binds and checks a config's params.
+
+    `expand` resolves the tokens of the scalar at some keys, and gives None once it has reported an error.
+    """
 
     def __init__(
         self,
@@ -33,13 +36,13 @@ class Params:
         self._given = given
         self._findings = findings
         self._expand = expand
-        self._stand_ins = placeholders
+        self._placeholders = placeholders
         self._block = child(root, "params")
         self._values: dict[str, Value | None] = {}
         self.names = list(self._block.entries) if isinstance(self._block, Map) else []
 
     def check(self) -> None:
-        """Even a param that no token uses must have a value, and each that is given must be declared."""
+        """Checks that every param has a value, used or not, and that each given one is declared."""
         if self._block is not None and not isinstance(self._block, Map):
             self._report(("params",), "invalid-value", "params must be a mapping of names to their settings")
         for name in self.names:
@@ -54,7 +57,7 @@ class Params:
                 )
 
     def value(self, name: str) -> Value | None:
-        """None if it has none, which has then been reported."""
+        """Gives a param's value, or None once it has reported that there is none."""
         if name not in self._values:
             self._values[name] = self._bind(name)
         return self._values[name]
@@ -64,7 +67,7 @@ class Params:
         assert written is not None
         node = check_keys(Param, written, keys, self._findings)
         param = Values(self._root, self._findings).check(Param, keys, node)
-        if param is None or not is_sound(node):
+        if param is None or not is_error_free(node):
             return None
         if name in self._given:
             return self._typed(name, param, [self._given[name]], keys, f"--param {name}")
@@ -73,10 +76,10 @@ class Params:
             return None if parts is None else self._typed(name, param, parts, (*keys, "default"), "default")
         about = f" ({param.description})" if param.description else ""
         missing = f"the param {name}{about} has no value"
-        if self._stand_ins:
-            message = f"{missing}, so a stand-in was checked; a run needs --param {name}=VALUE"
+        if self._placeholders:
+            message = f"{missing}, so a placeholder was checked; a run needs --param {name}=VALUE"
             self._findings.add(place(self._root, keys), keys, "unresolved", message, "warning")
-            return param.typed(_STAND_INS[param.type])
+            return param.typed(_PLACEHOLDERS[param.type])
         self._report(keys, "unresolved", f"{missing}; pass --param {name}=VALUE, or give it a default")
         return None
 

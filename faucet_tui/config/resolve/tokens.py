@@ -1,4 +1,4 @@
-"""Looks up `${...}` tokens, in one pass over what the author wrote."""
+"""Resolves `${...}` tokens, in one pass over what the author wrote."""
 
 import re
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.config.resolve.environment import Environment
 from faucet_tui.config.resolve.params import Params, spelled
 from faucet_tui.config.syntax.diagnostics import Findings, Keys, Span, dotted
-from faucet_tui.config.syntax.parser import MAX_EXPANDED_TEXT, MAX_LEVELS, Unreadable, read_regular
+from faucet_tui.config.syntax.parser import MAX_EXPANDED_TEXT, MAX_LEVELS, AbortLoad, read_regular
 from faucet_tui.config.syntax.passwords import register_passwords
 from faucet_tui.config.syntax.tree import (
     ClockToken,
@@ -72,7 +72,7 @@ def resolve_tokens(
     *,
     placeholders: bool,
 ) -> Node:
-    """The tree with its tokens looked up and its secrets registered. Raises Unreadable past a limit."""
+    """Copies the tree with its tokens resolved, and registers its secrets. Raises AbortLoad past a limit."""
     resolver = _Resolver(root, findings, takes_clock, choices, placeholders)
     resolver.params.check()
     return resolver.node(without(root, "params"), ())
@@ -136,7 +136,7 @@ class _Resolver:
         return resolved
 
     def _parts(self, text: str, span: Span, keys: Keys, takes_clock: bool) -> list[Part] | None:
-        """None if a token has no value, which has then been reported."""
+        """Splits text into literals and resolved tokens. None once it has reported a token with no value."""
         if "${" not in text:
             return [text]
         parts: list[Part] = []
@@ -149,7 +149,7 @@ class _Resolver:
             except _BadToken as bad:
                 if bad.severity == "error" or keys[-2:] not in _OWN_SYNTAX:
                     self._count_bad(where)
-                    fix = where.respelled(found[0], bad.meant)
+                    fix = where.spelling_fix(found[0], bad.meant)
                     self._findings.add(where, keys, bad.code, str(bad), bad.severity, fix)
                 value = [found[0]] if bad.severity == "warning" else None
             sound = sound and value is not None
@@ -162,7 +162,7 @@ class _Resolver:
         self._bad += 1
         if self._bad > MAX_BAD_TOKENS:
             message = f"more than {MAX_BAD_TOKENS:,} tokens have no value; for plain text write $${{"
-            raise Unreadable(where, "limit", message)
+            raise AbortLoad(where, "limit", message)
 
     def _grow(self, parts: list[Part], where: Span) -> None:
         for part in parts:
@@ -170,7 +170,7 @@ class _Resolver:
             self._size += 100 + len(part if isinstance(part, str) else getattr(part, "value", part.token))
         if self._size > MAX_EXPANDED_TEXT:
             message = f"tokens expand to more than {MAX_EXPANDED_TEXT // MIB} MiB; make the config smaller"
-            raise Unreadable(where, "limit", message)
+            raise AbortLoad(where, "limit", message)
 
     def _value(self, found: re.Match[str], takes_clock: bool) -> list[Part] | None:
         if found[0] == "$${":
@@ -245,21 +245,21 @@ class _Resolver:
         return self._written(keys)
 
     def _written(self, keys: Keys) -> list[Part] | None:
-        """The scalar that a token refers to, with its own tokens looked up."""
+        """Resolves the scalar that a token refers to, including its own tokens."""
         if keys in self._known:
             return self._known[keys]
         node = find(self._root, keys)
         if not isinstance(node, Scalar) or node.value is None:
             return None  # Checking its block reports it.
         if keys in self._open:
-            circle = [*self._open[self._open.index(keys) :], keys]
-            if all(each[0] == "vars" for each in circle):
+            cycle = [*self._open[self._open.index(keys) :], keys]
+            if all(each[0] == "vars" for each in cycle):
                 raise _BadToken(
-                    f"vars refer to each other in a circle: {' → '.join(str(each[1]) for each in circle)}"
+                    f"vars refer to each other in a cycle: {' → '.join(str(each[1]) for each in cycle)}"
                 )
-            raise _BadToken(f"values refer to each other in a circle: {' → '.join(map(dotted, circle))}")
+            raise _BadToken(f"values refer to each other in a cycle: {' → '.join(map(dotted, cycle))}")
         if len(self._open) >= MAX_LEVELS:
-            raise Unreadable(node.span, "limit", f"tokens refer to tokens more than {MAX_LEVELS} levels deep")
+            raise AbortLoad(node.span, "limit", f"tokens refer to tokens more than {MAX_LEVELS} levels deep")
         self._open.append(keys)
         self._known[keys] = self._parts(node.spelling, node.span, keys, takes_clock=True)
         self._open.pop()
@@ -276,11 +276,13 @@ def _undefined(
 
 
 def _split(token: str, *, closed: bool) -> tuple[str, str]:
-    """`env:HOME` as its family and its name."""
+    """Splits a token such as `env:HOME` into its family and its name."""
     family, name = _FAMILY.findall(token)[0]
     if family in upstream.TOKENS:
         raise _BadToken(
-            upstream.lacking(f"the {family} token", "use ${env:NAME}, ${secret:NAME} or ${vars.NAME}"),
+            upstream.unsupported_message(
+                f"the {family} token", "use ${env:NAME}, ${secret:NAME} or ${vars.NAME}"
+            ),
             "unsupported",
         )
     meant = nearest(family, _PREFIXES) if name and family not in _PREFIXES else family
@@ -301,6 +303,6 @@ def _split(token: str, *, closed: bool) -> tuple[str, str]:
 
 
 def _locate(token: str, span: Span, cursor: int) -> Span:
-    """The token inside its scalar, or all of the scalar if it is written with escapes."""
+    """Finds the token inside its scalar, or gives the whole scalar if it is written with escapes."""
     at = span.file.text.find(token, cursor, span.end)
     return span if at < 0 else Span(span.file, at, at + len(token))

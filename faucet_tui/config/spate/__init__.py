@@ -1,1 +1,1 @@
-"""A config in spate's own shape is checked in its own terms, then translated into ours."""
+"""Validates a config in spate's own shape and terms, then translates it into faucet-stream's shape."""

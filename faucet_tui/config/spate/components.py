@@ -15,7 +15,7 @@ from faucet_tui.core.sizes import MIB
 
 _YEAR = 365 * 86400
 
-_OWNED = {
+_OWNED_CONSUMER_PROPERTIES = {
     "bootstrap.servers metadata.broker.list": "use brokers",
     "group.id": "use group_id",
     "statistics.interval.ms": "use statistics_interval",
@@ -35,7 +35,7 @@ _AVRO_KEYS = {
     "single_object": ("schema", ("registry", "prewarm_subjects", "reader_schema")),
 }
 
-_OWNED_PROPERTIES = {
+_OWNED_PRODUCER_PROPERTIES = {
     "bootstrap.servers metadata.broker.list": "use brokers",
     "statistics.interval.ms": "use statistics_interval",
     "delivery.timeout.ms message.timeout.ms": "use delivery_timeout",
@@ -77,12 +77,12 @@ class OneOf(Block):
             yield Problem((key,), f"a component has one type, and this one is already {written[0]}")
 
 
-def lacking(keys: tuple[str | int, ...], what: str, advice: str) -> Problem:
-    return Problem(keys, upstream.lacking(what, advice), code="unsupported")
+def unsupported_problem(keys: tuple[str | int, ...], what: str, advice: str) -> Problem:
+    return Problem(keys, upstream.unsupported_message(what, advice), code="unsupported")
 
 
 def refused(key: str, written: Mapping[str, str], reasons: Mapping[str, str]) -> Iterator[Problem]:
-    """The entries of the map at `key` that may not be set. `reasons` is by names with spaces between."""
+    """Reports the entries of the map at `key` that may not be set. `reasons` has space-separated names."""
     for names, reason in reasons.items():
         for name in names.split():
             if name in written:
@@ -110,7 +110,7 @@ class Inflight(Block):
 
 
 class Retry(Block):
-    """How a passing error is retried."""
+    """How a transient error is retried."""
 
     initial: Period = 0.1
     """The first wait."""
@@ -125,7 +125,7 @@ class Retry(Block):
     """Above 0, each wait is shortened by up to half."""
 
     max_attempts: Annotated[int, Field(ge=0)] = 0
-    """Attempts in all. 0: no limit, so an outage is waited out."""
+    """The total number of attempts. 0: no limit, so an outage is waited out."""
 
     def problems(self) -> Iterator[Problem]:
         if self.initial > self.max:
@@ -134,16 +134,16 @@ class Retry(Block):
 
 
 class Breaker(Block):
-    """When spate rests a replica. Has no effect here."""
+    """spate's circuit breaker for a replica. Has no effect here."""
 
     failure_threshold: Count = 3
-    """Failures in a row that start a rest."""
+    """The consecutive failures that open the breaker."""
 
     half_open_probes: Count = 1
-    """Trial writes after a rest."""
+    """The trial writes while it is half open."""
 
     open_for: Annotated[Period, Field(le=_YEAR)] = 5.0
-    """The length of a rest."""
+    """How long it stays open."""
 
 
 class Queue(Block):
@@ -165,11 +165,11 @@ class Chunk(Block):
     def problems(self) -> Iterator[Problem]:
         if self.encode_policy == "skip":
             advice = "use fail, and a row that the sink cannot hold stalls its partition"
-            yield lacking(("encode_policy",), "encode_policy skip", advice)
+            yield unsupported_problem(("encode_policy",), "encode_policy skip", advice)
 
 
 class Delivery(Block):
-    """spate 0.2 has these inside a sink's keys, and 0.6 beside its type."""
+    """Holds the delivery keys, which spate 0.2 has inside a sink's keys, and 0.6 beside its type."""
 
     batch: Batch | None = None
     """When spate seals a batch. Has no effect here."""
@@ -178,10 +178,10 @@ class Delivery(Block):
     """How many writes spate runs at once. Has no effect here."""
 
     retry: Retry | None = None
-    """How a passing error is retried. Unset: for ever, waiting from 100ms up to 10s."""
+    """How a transient error is retried. Unset: for ever, waiting from 100ms up to 10s."""
 
     breaker: Breaker | None = None
-    """When spate rests a replica. Has no effect here."""
+    """spate's circuit breaker for a replica. Has no effect here."""
 
     chunk: Chunk | None = None
     """How spate encodes rows."""
@@ -223,10 +223,10 @@ class KafkaSource(Block):
         return "auto.offset.reset" if "auto.offset.reset" in self.rdkafka else "topic.auto.offset.reset"
 
     def problems(self) -> Iterator[Problem]:
-        yield from refused("rdkafka", self.rdkafka, _OWNED)
+        yield from refused("rdkafka", self.rdkafka, _OWNED_CONSUMER_PROPERTIES)
         keys = ("rdkafka", self._reset_key)
         if self.offset_reset == "error":
-            yield lacking(keys, f"{self._reset_key} error", "use earliest or latest")
+            yield unsupported_problem(keys, f"{self._reset_key} error", "use earliest or latest")
         elif self.offset_reset not in OFFSET_RESETS:
             yield Problem(keys, f"{self._reset_key} must be earliest or latest", code="invalid-value")
         if "cooperative" in self.rdkafka.get(strategy := "partition.assignment.strategy", ""):
@@ -260,9 +260,13 @@ class Json(Block):
 
     def problems(self) -> Iterator[Problem]:
         if self.framing != "single":
-            yield lacking(("framing",), f"framing {self.framing}", "each message must hold one record")
+            yield unsupported_problem(
+                ("framing",), f"framing {self.framing}", "each message must hold one record"
+            )
         if self.reject_duplicate_keys:
-            yield lacking(("reject_duplicate_keys",), "reject_duplicate_keys", "remove it to run without it")
+            yield unsupported_problem(
+                ("reject_duplicate_keys",), "reject_duplicate_keys", "remove it to run without it"
+            )
 
 
 class Registry(Block):
@@ -357,7 +361,7 @@ class KafkaSink(Delivery):
     """librdkafka's properties."""
 
     def problems(self) -> Iterator[Problem]:
-        yield from refused("rdkafka", self.rdkafka, _OWNED_PROPERTIES)
+        yield from refused("rdkafka", self.rdkafka, _OWNED_PRODUCER_PROPERTIES)
         if self.compression:
             reasons = {"compression.codec compression.type": "compression is set too, so remove one"}
             yield from refused("rdkafka", self.rdkafka, reasons)
@@ -418,7 +422,7 @@ class ClickhouseSink(Delivery):
     """The table's database. Unset: `default`."""
 
     user: str | None = None
-    """Whom to sign in as."""
+    """The user to sign in as."""
 
     password: Annotated[str | None, Mark.SECRET] = None
     """That user's password."""
@@ -449,7 +453,9 @@ class ClickhouseSink(Delivery):
                 yield Problem(("columns", at), f"{column!r} is listed twice; remove one")
             seen.add(column)
         if len(self.shards) > 1:
-            yield lacking(("shards",), "writing to several shards", "name one, and a Distributed table on it")
+            yield unsupported_problem(
+                ("shards",), "writing to several shards", "name one, and a Distributed table on it"
+            )
 
 
 class Sink(OneOf, Delivery):

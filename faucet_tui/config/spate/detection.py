@@ -1,4 +1,4 @@
-"""Tells which shape a config has, even while it is half typed."""
+"""Detects which shape a config has, even while it is half typed."""
 
 import re
 from collections.abc import Iterator
@@ -11,12 +11,12 @@ from faucet_tui.config.spate.interpolation import VARIABLE
 from faucet_tui.config.syntax.parser import MAX_LEVELS
 
 _SECTIONS = ("source", "sink", "sinks", "deserializer")
-_OURS = {
+_FAUCET_KEYS = {
     *((name,) for name in ("extends", "profiles", "params", "matrix")),
     *(("pipeline", name) for name in ("source", "sink", "sources", "sinks")),
     *((name, "type") for name in ("source", "sink")),
 }
-_SPATES = {
+_SPATE_KEYS = {
     *((name,) for name in _SECTIONS),
     *(("pipeline", name) for name in ("name", "threads", "io_threads", "pinning")),
 }
@@ -24,20 +24,20 @@ _SECTION_LINE = re.compile(rf"^(?:{'|'.join(_SECTIONS)}):(?!\s*(?:type|config):)
 
 
 def is_spate_config(text: str) -> bool:
-    """Whether spate's keys are there and ours are not."""
-    spates = False
+    """Tells whether a text has spate's keys and none of faucet-stream's."""
+    found = False
     try:
         for keys in _outer_keys(VARIABLE.sub("x", text.removeprefix("\ufeff"))):
-            if keys in _OURS:
+            if keys in _FAUCET_KEYS:
                 return False
-            spates |= keys in _SPATES
+            found |= keys in _SPATE_KEYS
     except (YAMLError, ValueError, OverflowError, AssertionError):
-        spates |= bool(_SECTION_LINE.search(text))
-    return spates
+        found |= bool(_SECTION_LINE.search(text))
+    return found
 
 
 def _outer_keys(text: str) -> Iterator[tuple[str, ...]]:
-    """The keys of the top two levels, as far as the text parses."""
+    """Yields the keys of the top two levels, as far as the text parses."""
     # For each open collection, its children so far. In a mapping they are key, value, key, value.
     levels: list[list[str]] = []
     with closing(YAML(typ="safe").parse(text)) as stream:

@@ -1,4 +1,4 @@
-"""The outer shape of a spate config."""
+"""Models the outer shape of a spate config."""
 
 from collections.abc import Iterator, Mapping
 from typing import Annotated, ClassVar, Literal
@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from faucet_tui.config.models import settings
-from faucet_tui.config.spate.components import Count, Deserializer, Name, Sink, Source, lacking
+from faucet_tui.config.spate.components import Count, Deserializer, Name, Sink, Source, unsupported_problem
 from faucet_tui.core.blocks import Block, Duration, Problem, Severity
 
 Ratio = Annotated[float, Field(gt=0, le=1)]
@@ -80,7 +80,7 @@ class SpateDocument(Block):
     """Sinks by name, in place of `sink`. Only one is supported."""
 
     checkpoint: settings.Checkpoint = Field(default_factory=settings.Checkpoint)
-    """When watermarks are committed, and how long trouble may last."""
+    """When watermarks are committed, and how long a stall or a drain may last."""
 
     backpressure: Backpressure = Field(default_factory=Backpressure)
     """How much may be read ahead of the sink."""
@@ -97,7 +97,7 @@ class SpateDocument(Block):
         elif self.sink and self.sinks is not None:
             yield Problem(("sinks",), "sinks cannot stand beside sink; remove one")
         elif self.sinks and len(self.sinks) > 1:
-            yield lacking(
+            yield unsupported_problem(
                 ("sinks",), "routing to several sinks", "the routes are Rust code, so keep one sink"
             )
         elif self.sinks and "sink" in self.sinks:

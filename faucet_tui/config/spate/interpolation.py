@@ -1,4 +1,4 @@
-"""spate's `${NAME}` variables. They are put into the text before it is parsed, so a value may be any YAML."""
+"""Substitutes spate's `${NAME}` variables into the text before parsing, so a value may be any YAML."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from faucet_tui.config.resolve.environment import Environment
 from faucet_tui.config.syntax.diagnostics import ConfigFile, Findings, Span
-from faucet_tui.config.syntax.parser import MAX_EXPANDED_TEXT, Unreadable
+from faucet_tui.config.syntax.parser import MAX_EXPANDED_TEXT, AbortLoad
 from faucet_tui.config.syntax.passwords import register_passwords
 from faucet_tui.core import secrets
 from faucet_tui.core.errors import FaucetError
@@ -19,7 +19,7 @@ _AFTER_SECRET_KEY = re.compile(r"""(?:password|secret)["']?\s*:\s*["']?\Z""")
 _UNKNOWN = "unknown"
 
 
-class _Swap(NamedTuple):
+class _Substitution(NamedTuple):
     start: int
     end: int
     written: Span
@@ -27,11 +27,11 @@ class _Swap(NamedTuple):
 
 
 class Interpolated(ConfigFile):
-    """A file with its variables put in. Its places are reported as they are in the written one."""
+    """Holds a file's text with its variables substituted, and maps its ranges back to the written text."""
 
     def __init__(self, written: ConfigFile, findings: Findings, environment: Environment) -> None:
         self._written = written
-        self._swaps: list[_Swap] = []
+        self._substitutions: list[_Substitution] = []
         pieces, done, size = [], 0, 0
         for found in VARIABLE.finditer(written.text):
             span = Span(written, *found.span())
@@ -40,38 +40,40 @@ class Interpolated(ConfigFile):
             start = size + span.start - done
             pieces += [written.text[done : span.start], text]
             done, size = span.end, start + len(text)
-            self._swaps.append(_Swap(start, size, span, value is None))
+            self._substitutions.append(_Substitution(start, size, span, value is None))
             if size > MAX_EXPANDED_TEXT:
                 message = f"variables expand to more than {MAX_EXPANDED_TEXT // MIB} MiB; make them smaller"
-                raise Unreadable(span, "limit", message)
+                raise AbortLoad(span, "limit", message)
         super().__init__(written.path, "".join([*pieces, written.text[done:]]))
 
     def written(self, start: int, end: int) -> Span:
-        """Any part of a variable's value stands for all of the variable."""
+        """Maps a range to the written text, where any part of a variable's value is the whole variable."""
         first, last = self._written_index(start, closing=False), self._written_index(end, closing=True)
         return Span(self._written, first, last)
 
     def is_unresolved(self, span: Span) -> bool:
-        """Whether it holds a variable that has been reported."""
-        first, last = (bisect_left(self._swaps, at, key=_start) for at in (span.start, span.end))
-        return any(swap.failed for swap in self._swaps[first:last])
+        """Tells whether a span holds a variable that was reported as having no value."""
+        first, last = (bisect_left(self._substitutions, at, key=_start) for at in (span.start, span.end))
+        return any(substitution.failed for substitution in self._substitutions[first:last])
 
     def _written_index(self, index: int, *, closing: bool) -> int:
-        before = bisect_right(self._swaps, index, key=_start)
+        before = bisect_right(self._substitutions, index, key=_start)
         if not before:
             return index
-        swap = self._swaps[before - 1]
-        if index >= swap.end:
-            return swap.written.end + index - swap.end
-        return swap.written.end if closing and index > swap.start else swap.written.start
+        substitution = self._substitutions[before - 1]
+        if index >= substitution.end:
+            return substitution.written.end + index - substitution.end
+        return (
+            substitution.written.end if closing and index > substitution.start else substitution.written.start
+        )
 
 
-def _start(swap: _Swap) -> int:
-    return swap.start
+def _start(substitution: _Substitution) -> int:
+    return substitution.start
 
 
 def _value(found: re.Match[str], span: Span, environment: Environment, findings: Findings) -> str | None:
-    """None if it has none, which has then been reported."""
+    """Gives a variable's value, or None once it has reported that there is none."""
     if found[0] == "$$":
         return "$"
     try:
@@ -110,7 +112,7 @@ def _look_up(name: str, operator: str, argument: str, environment: Environment) 
 
 
 def _keep_secret(value: str, span: Span) -> None:
-    """Before parsing, which may cut a password at its punctuation and take a piece of it for a key."""
+    """Registers a password before parsing, which may split it at punctuation and take a piece for a key."""
     register_passwords(value)
     if _AFTER_SECRET_KEY.search(span.file.text[max(0, span.start - 80) : span.start]):
         for piece in (value, *re.findall(r"""[^\s,:#\[\]{}"']{3,}""", value)):

@@ -1,4 +1,4 @@
-"""Checks a spate config in spate's terms, and translates it into a tree of our shape."""
+"""Validates a spate config in spate's terms, and translates it into a tree of faucet-stream's shape."""
 
 import sys
 from dataclasses import replace
@@ -19,18 +19,19 @@ from faucet_tui.config.spate.components import (
 from faucet_tui.config.spate.document import SpateDocument
 from faucet_tui.config.spate.interpolation import Interpolated
 from faucet_tui.config.syntax.diagnostics import ConfigFile, Findings, Fix, Keys, Span
-from faucet_tui.config.syntax.parser import Unreadable, parse
+from faucet_tui.config.syntax.parser import AbortLoad, parse
 from faucet_tui.config.syntax.passwords import register_passwords
 from faucet_tui.config.syntax.tree import Entry, Items, Map, Node, Scalar, child, is_null
 from faucet_tui.config.validate.keys import check_keys
 from faucet_tui.config.validate.values import Values, key_name
 from faucet_tui.core.blocks import Severity
 
-# Rewrites a valid spate config in our shape. Each value keeps the place where it is written.
-
 
 def translate(document: SpateDocument, root: Map) -> Map:
-    """`root` is the tree that `document` was read from."""
+    """Rewrites a valid spate config, read from `root`, in faucet-stream's shape.
+
+    Each value keeps the place where it is written.
+    """
     name, sink = next(iter(document.sinks.items())) if document.sinks else ("", document.sink)
     assert sink is not None
     written = _at(root, "sinks", name) if document.sinks else _at(root, "sink")
@@ -137,7 +138,7 @@ def _at(node: Node, *keys: str) -> Entry:
 
 
 def _all(node: Node | None) -> dict[str, Entry]:
-    """The entries that have a value."""
+    """Lists the entries that have a value."""
     entries = node.entries if isinstance(node, Map) else {}
     return {key: entry for key, entry in entries.items() if not is_null(entry.value)}
 
@@ -147,7 +148,7 @@ def _kept(node: Node | None, *keys: str) -> dict[str, Entry]:
 
 
 def _entry(value: Any, span: Span) -> Entry:
-    """Plain data, with written entries in it, as a tree. What is not written is placed at `span`."""
+    """Converts plain data, which may hold written entries, to a tree. New nodes are placed at `span`."""
     if isinstance(value, Entry):
         return value
     if isinstance(value, dict):
@@ -159,7 +160,7 @@ def _entry(value: Any, span: Span) -> Entry:
 
 
 class Translated(Findings):
-    """A spate config as a tree in our shape. What is then found in that tree gets spate's names."""
+    """Holds the translated tree, and reports the problems found in it under spate's key names."""
 
     def __init__(self, document: SpateDocument, written: Map, findings: Findings) -> None:
         super().__init__()
@@ -198,12 +199,12 @@ class Translated(Findings):
 
 
 def check_spate(file: ConfigFile, findings: Findings, environment: Environment) -> Translated | None:
-    """None if it has errors, which have then been reported. Raises Unreadable."""
+    """Validates and translates a spate config. None once it has reported errors. Raises AbortLoad."""
     interpolated = Interpolated(file, findings, environment)
     root = _as_spate_reads(SpateDocument, parse(interpolated, findings), interpolated)
     root = check_keys(SpateDocument, root, (), findings)
     if not isinstance(root, Map):
-        raise Unreadable(root.span, "invalid-value", "the config must be a mapping of keys to values")
+        raise AbortLoad(root.span, "invalid-value", "the config must be a mapping of keys to values")
     values = Values(root, findings)
     document = values.check(SpateDocument, (), root)
     if document is None:
@@ -216,10 +217,10 @@ def check_spate(file: ConfigFile, findings: Findings, environment: Environment) 
 
 
 def _as_spate_reads(annotation: Any, node: Node, file: Interpolated) -> Node:
-    """Where text is wanted, `1234` is text. A type with nothing under it has its defaults."""
+    """Reads values as spate does: `1234` is text where text is expected, and an empty type has defaults."""
     if isinstance(node, Scalar):
         if file.is_unresolved(node.span):
-            # Blank, or the stand-in would be registered as a secret.
+            # Blank, or the placeholder would be registered as a secret.
             return Scalar(node.span, None, faulty=True)
         register_passwords(node.spelling)
         is_text = node.value is not None and introspect.alternatives(annotation) == [str]

@@ -1,4 +1,4 @@
-"""What is wrong in a config, and exactly where."""
+"""Collects diagnostics: what is wrong in a config, exactly where, and how to fix it."""
 
 import os
 import re
@@ -14,14 +14,14 @@ from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import printable, shorten
 
 Keys = tuple[str | int, ...]
-"""The way from the top of a config to one of its values."""
+"""The path from a config's root to one of its values."""
 
-_OF_LAYOUT = {"syntax", "unknown-key", "duplicate-key", "missing-key", "invalid-value"}
+_LAYOUT_CODES = {"syntax", "unknown-key", "duplicate-key", "missing-key", "invalid-value"}
 
 
 @dataclass(frozen=True, slots=True)
 class Fix:
-    """Put `text` in the place of a range, which is counted as a diagnostic's is."""
+    """Replaces a range with `text`. Lines and columns count as in a diagnostic."""
 
     label: str
     line: int
@@ -41,9 +41,10 @@ class Fix:
 
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
-    """Lines and columns count characters from 1, after any byte-order mark. The end is exclusive.
+    """Reports one error or warning at a range of a file.
 
-    `path` and `message` are one line each, with no secret and no control character.
+    Lines and columns count characters from 1, after any byte-order mark. The end is exclusive. `path` and
+    `message` are one line each, with no secret and no control character.
     """
 
     severity: Severity
@@ -61,17 +62,17 @@ class Diagnostic:
         return f"{printable(self.file)}:{self.line}:{self.column}: {self.severity}: {self.message}"
 
     def file_from(self, config: Path) -> str | None:
-        """Its file as seen from the folder of `config`, or None if it is in `config` itself."""
+        """Gives its file relative to the folder of `config`, or None if it is in `config` itself."""
         return None if Path(self.file) == config else printable(os.path.relpath(self.file, config.parent))
 
     def told_from(self, config: Path) -> str:
-        """For someone who is looking at `config`."""
+        """Formats the line and message, and names the file only if it is not `config`."""
         file = self.file_from(config)
         return f"{f'{file}, line' if file else 'Line'} {self.line}: {self.message}"
 
 
 class ConfigFile:
-    """The text that spans point into."""
+    """Holds the text that spans point into, and converts offsets to lines and columns."""
 
     def __init__(self, path: Path, text: str) -> None:
         self.path = path
@@ -86,16 +87,16 @@ class ConfigFile:
         return line, index - self._line_starts[line - 1] + 1
 
     def extent(self, start: int, end: int) -> tuple[int, int, int, int]:
-        """The line and column of each end, as the author sees them."""
+        """Gives the line and column of each end of a range, as the author sees them."""
         file, start, end = self.written(start, end)
         return (*file.position(start), *file.position(end))
 
     def written(self, start: int, end: int) -> "Span":
-        """The same range in the text that the author sees."""
+        """Maps a range to the text that the author wrote."""
         return Span(self, start, end)
 
     def line(self, number: int) -> "Span":
-        """A line without its ending."""
+        """Gives the span of a line, without its line ending."""
         start, end = [*self._line_starts[number - 1 : number + 1], len(self.text)][:2]
         return Span(self, start, start + len(self.text[start:end].rstrip("\r\n")))
 
@@ -116,8 +117,8 @@ class Span(NamedTuple):
     def fix(self, label: str, text: str) -> Fix:
         return Fix(_safe(label), *self.file.extent(self.start, self.end), text)
 
-    def respelled(self, wrong: str, meant: str | None) -> Fix | None:
-        """None unless `wrong` is written here, rather than coming from a token. Quotes are left alone."""
+    def spelling_fix(self, wrong: str, meant: str | None) -> Fix | None:
+        """Makes a fix that keeps any quotes. None unless `wrong` is written here, not supplied by a token."""
         if not meant or meant == wrong:
             return None
         file, start, _ = written = self.written
@@ -127,20 +128,20 @@ class Span(NamedTuple):
         return Span(file, start + found.start(2), start + found.end(2)).fix(f"Change to {meant}", meant)
 
 
-class Reading(NamedTuple):
-    """What came of loading one text."""
+class LoadAttempt(NamedTuple):
+    """Holds the outcome of loading one text, for comparing candidate repairs."""
 
     diagnostics: list[Diagnostic]
     parsed: bool
     known_keys: Mapping[tuple[Path, int], Keys]
 
     @property
-    def faults(self) -> list[Diagnostic]:
-        """The errors that a slip of layout may cause."""
-        return [each for each in self.diagnostics if each.severity == "error" and each.code in _OF_LAYOUT]
+    def layout_errors(self) -> list[Diagnostic]:
+        """Lists the errors that a typo in indentation or punctuation can cause."""
+        return [each for each in self.diagnostics if each.severity == "error" and each.code in _LAYOUT_CODES]
 
-    def faults_in(self, file: ConfigFile) -> list[Diagnostic]:
-        return [each for each in self.faults if each.file == str(file.path)]
+    def layout_errors_in(self, file: ConfigFile) -> list[Diagnostic]:
+        return [each for each in self.layout_errors if each.file == str(file.path)]
 
 
 class _Finding(NamedTuple):
@@ -173,11 +174,12 @@ class Findings:
         where = None if code == "unresolved" and fix is None else span
         self._found.setdefault((where, message), _Finding(span, keys, code, message, severity, fix))
 
-    def know(self, key: Span, keys: Keys) -> None:
+    def record_known_key(self, key: Span, keys: Keys) -> None:
+        """Records that a model has this key."""
         self.known_keys.setdefault((key.file.path, key.file.position(key.start)[0]), keys)
 
     def written_keys(self, span: Span, keys: Keys) -> Keys:
-        """`keys` as the author would name them."""
+        """Translates `keys` to the path at which the author wrote the value."""
         return keys
 
     @property
@@ -185,7 +187,7 @@ class Findings:
         return any(found.severity == "error" for found in self._found.values())
 
     def diagnostics(self) -> list[Diagnostic]:
-        """In the order of the text. Asked for last, when every secret is known."""
+        """Lists the diagnostics in text order. Call it last, when every secret to mask is known."""
         return in_order([diagnostic(*found) for found in self._found.values()])
 
 
@@ -201,7 +203,7 @@ def in_order(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
 
 
 def dotted(keys: Keys) -> str:
-    """`pipeline.sink.config.key[0]`."""
+    """Formats keys as a path, such as `pipeline.sink.config.key[0]`."""
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).removeprefix(".")
 
 

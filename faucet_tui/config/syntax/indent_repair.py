@@ -1,4 +1,8 @@
-"""Finds the one layout mistake behind a config's errors, by trying each small repair."""
+"""Finds the one typo in indentation or punctuation behind a config's errors, by trying small repairs.
+
+After a wrong indent or a missing colon, a parser stops some lines later, or reads on and finds many keys
+missing. The repair that leaves the fewest errors tells what the author meant.
+"""
 
 import re
 from collections import Counter
@@ -11,7 +15,7 @@ from faucet_tui.config.syntax.diagnostics import (
     ConfigFile,
     Diagnostic,
     Fix,
-    Reading,
+    LoadAttempt,
     Span,
     diagnostic,
     in_order,
@@ -26,15 +30,15 @@ _KEY = re.compile(
 
 _NO_COLON = re.compile(r"([A-Za-z_][\w.-]*)(:(?=\S)| *[=;] *| +(?!#)|(?= +#|$))")
 # Each trial is a whole load, so a long config gets fewer.
-_MOST_TRIALS, _FEWEST_TRIALS, _LINES_TRIED = 24, 3, 1600
-_LONGEST_TEXT = 256 * KIB
+_MAX_TRIALS, _MIN_TRIALS, _LINES_TRIED = 24, 3, 1600
+_MAX_TEXT = 256 * KIB
 _REACH = 60
-# No one slip is behind more errors than this.
-_MOST_FAULTS = 500
+# No single typo causes more errors than this.
+_MAX_ERRORS = 500
 
 
 class Line(NamedTuple):
-    """One that is neither blank nor a comment."""
+    """Describes a line that is neither blank nor a comment."""
 
     number: int
     start: int
@@ -42,7 +46,7 @@ class Line(NamedTuple):
     words: str
     key: str | None
     opens: bool
-    """Its value is on the lines below."""
+    """Whether its value is on the lines below."""
     opens_text: bool
 
     @property
@@ -55,6 +59,8 @@ class Line(NamedTuple):
 
 
 class Layout:
+    """Measures a file's indentation without parsing it."""
+
     def __init__(self, file: ConfigFile) -> None:
         self.lines: list[Line] = []
         for found in _LINE.finditer(file.text):
@@ -68,7 +74,7 @@ class Layout:
             )
 
     def above(self, at: int) -> Iterator[Line]:
-        """The line before the one at `at`, then each that holds it, outwards."""
+        """Yields the line before the one at `at`, then each of its parents, outwards."""
         least = None
         for earlier in range(at - 1, -1, -1):
             line = self.lines[earlier]
@@ -79,12 +85,12 @@ class Layout:
                 return
 
     def in_text(self, at: int) -> bool:
-        """Whether it is part of a `|` or `>` value."""
+        """Tells whether a line is part of a `|` or `>` block scalar."""
         return any(each.opens_text and each.indent < self.lines[at].indent for each in self.above(at))
 
     @cached_property
     def step(self) -> int:
-        """By how much this file mostly indents."""
+        """Finds the file's most common indentation step."""
         steps = Counter(
             b.indent - a.indent for a, b in pairwise(self.lines) if a.opens and b.indent > a.indent
         )
@@ -92,11 +98,11 @@ class Layout:
 
     @cached_property
     def _has_flush_lists(self) -> bool:
-        """Whether this file starts a list's items right under their key."""
+        """Tells whether the file starts a list's items in the column of their key."""
         return any(a.opens and b.is_item and a.indent == b.indent for a, b in pairwise(self.lines))
 
     def indents(self, at: int) -> list[int]:
-        """Where the lines above let this one start."""
+        """Lists the indents that the lines above allow for this one."""
         if not at:
             return [0]
         previous = self.lines[at - 1]
@@ -108,19 +114,19 @@ class Layout:
         found = [each.indent for each in self.above(at)]
         return [previous.indent + 2, *found] if previous.is_item else found
 
-    def oddness(self, at: int, count: int = 1, shift: int = 0) -> int:
-        """How unlike the rest of the file `count` lines would sit between their neighbours, once shifted."""
+    def misfit(self, at: int, count: int = 1, shift: int = 0) -> int:
+        """Scores how badly `count` lines, once shifted, would fit between their neighbours."""
         first, last = self.lines[at], self.lines[at + count - 1]
-        odd = 1 if (first.indent + shift) % self.step else 0
+        score = 1 if (first.indent + shift) % self.step else 0
         if at:
-            odd += self._odd_pair(self.lines[at - 1], first, shift)
+            score += self._misfit_of_pair(self.lines[at - 1], first, shift)
         else:
-            odd += bool(first.indent + shift)
+            score += bool(first.indent + shift)
         if at + count < len(self.lines):
-            odd += self._odd_pair(last, self.lines[at + count], -shift)
-        return odd
+            score += self._misfit_of_pair(last, self.lines[at + count], -shift)
+        return score
 
-    def _odd_pair(self, upper: Line, lower: Line, shift: int) -> int:
+    def _misfit_of_pair(self, upper: Line, lower: Line, shift: int) -> int:
         step = lower.indent + shift - upper.indent
         if upper.is_item:
             key = _KEY.match(upper.words, 2)
@@ -132,42 +138,39 @@ class Layout:
         return 2 if step > 0 else 0
 
 
-# Finds the one slip of layout behind a config's errors, by trying each small repair.
-# A parser stops lines after a wrong indent or a lost colon, or reads on and finds many things missing. The
-# repair that leaves the fewest errors tells what the author meant.
-
-
 class _Repair(NamedTuple):
     line: Line
     fix: Fix
     indent: int | None = None
-    """None if it mends a colon."""
+    """None if it fixes a colon."""
 
 
-def explain_slip(file: ConfigFile, written: Reading, read: Callable[[str], Reading]) -> list[Diagnostic]:
-    """The diagnostics of `written`, with one for the slip, if there is one, in the place of all it caused."""
-    if not 0 < len(written.faults_in(file)) <= _MOST_FAULTS or len(file.text) > _LONGEST_TEXT:
+def explain_typo(
+    file: ConfigFile, written: LoadAttempt, read: Callable[[str], LoadAttempt]
+) -> list[Diagnostic]:
+    """Lists the diagnostics of `written`, with one for the typo, if any, instead of all that it caused."""
+    if not 0 < len(written.layout_errors_in(file)) <= _MAX_ERRORS or len(file.text) > _MAX_TEXT:
         return written.diagnostics
     layout = Layout(file)
-    trials = max(_FEWEST_TRIALS, min(_MOST_TRIALS, _LINES_TRIED // (len(layout.lines) + 1)))
-    best: tuple[tuple[bool, int], _Repair, Reading] | None = None
+    trials = max(_MIN_TRIALS, min(_MAX_TRIALS, _LINES_TRIED // (len(layout.lines) + 1)))
+    best: tuple[tuple[bool, int], _Repair, LoadAttempt] | None = None
     for repair in islice(_repairs(file, layout, written), trials):
-        mended = read(repair.fix.applied(file.text))
-        cost = (not mended.parsed, len(mended.faults))
-        if _is_better(file, repair, mended, written) and (best is None or cost < best[0]):
-            best = cost, repair, mended
-            if not mended.faults:
+        repaired = read(repair.fix.applied(file.text))
+        cost = (not repaired.parsed, len(repaired.layout_errors))
+        if _is_better(file, repair, repaired, written) and (best is None or cost < best[0]):
+            best = cost, repair, repaired
+            if not repaired.layout_errors:
                 break
     if best is None:
         return written.diagnostics
-    _, repair, mended = best
-    # On the mended lines, columns are no longer those of the text.
+    _, repair, repaired = best
+    # On the repaired lines, columns are no longer those of the text.
     others = [
         each
-        for each in mended.diagnostics
+        for each in repaired.diagnostics
         if not _touches(file, each, repair.fix) and each.severity == "error"
     ]
-    return in_order([_describe(file, repair, written, mended), *others])
+    return in_order([_describe(file, repair, written, repaired), *others])
 
 
 def _touches(file: ConfigFile, found: Diagnostic, fix: Fix) -> bool:
@@ -177,30 +180,34 @@ def _touches(file: ConfigFile, found: Diagnostic, fix: Fix) -> bool:
     )
 
 
-def _is_better(file: ConfigFile, repair: _Repair, mended: Reading, written: Reading) -> bool:
+def _is_better(file: ConfigFile, repair: _Repair, repaired: LoadAttempt, written: LoadAttempt) -> bool:
     number = repair.line.number
     certain = repair.indent is None or "\t" in repair.line.margin
-    if not mended.parsed:
-        # With a second slip further down, only one that is certain can be told.
-        stops = [max((each.line for each in one.faults_in(file)), default=0) for one in (written, mended)]
+    if not repaired.parsed:
+        # With a second typo further down, only a repair that is certain can be reported.
+        stops = [
+            max((each.line for each in one.layout_errors_in(file)), default=0) for one in (written, repaired)
+        ]
         return certain and not written.parsed and stops[0] == number < stops[1] - 1
     if not written.parsed:
-        # A move that only makes the key a stranger where it lands is not what was meant.
-        stranger = any(each.line == number and each.code == "unknown-key" for each in mended.faults_in(file))
-        return certain or not stranger
-    # A mapping that takes any key, such as `vars`, would otherwise be the cure for every unknown one.
-    if (file.path, number) not in mended.known_keys and repair.indent is not None:
+        # A move that only makes the key unknown where it lands is not what was meant.
+        unknown = any(
+            each.line == number and each.code == "unknown-key" for each in repaired.layout_errors_in(file)
+        )
+        return certain or not unknown
+    # A mapping that takes any key, such as `vars`, would otherwise be the fix for every unknown key.
+    if (file.path, number) not in repaired.known_keys and repair.indent is not None:
         return False
-    if repair.indent is None and (file.path, number) in mended.known_keys:
-        return len(mended.faults) <= len(written.faults)
-    return len(mended.faults) < len(written.faults)
+    if repair.indent is None and (file.path, number) in repaired.known_keys:
+        return len(repaired.layout_errors) <= len(written.layout_errors)
+    return len(repaired.layout_errors) < len(written.layout_errors)
 
 
-def _repairs(file: ConfigFile, layout: Layout, written: Reading) -> Iterator[_Repair]:
-    """The likeliest first."""
-    lines, faults = layout.lines, written.faults_in(file)
-    blamed = {each.line for each in faults if each.code != "invalid-value"}
-    last = max(each.line for each in faults) if not written.parsed else faults[0].line
+def _repairs(file: ConfigFile, layout: Layout, written: LoadAttempt) -> Iterator[_Repair]:
+    """Yields the candidate repairs, the likeliest first."""
+    lines, layout_errors = layout.lines, written.layout_errors_in(file)
+    blamed = {each.line for each in layout_errors if each.code != "invalid-value"}
+    last = max(each.line for each in layout_errors) if not written.parsed else layout_errors[0].line
     near = sorted(range(len(lines)), key=lambda at: (abs(lines[at].number - last), at))[:_REACH]
     if not written.parsed:
         near = [at for at in near if lines[at].number <= last]
@@ -211,7 +218,7 @@ def _repairs(file: ConfigFile, layout: Layout, written: Reading) -> Iterator[_Re
     moves = [
         (at, group, indent)
         for at in near
-        if lines[at].number in blamed or "\t" in lines[at].margin or layout.oddness(at)
+        if lines[at].number in blamed or "\t" in lines[at].margin or layout.misfit(at)
         if not _is_repeated(lines, at)
         for group in _groups(file, lines[at:], written)
         for indent in layout.indents(at)
@@ -220,26 +227,26 @@ def _repairs(file: ConfigFile, layout: Layout, written: Reading) -> Iterator[_Re
     def unlikeliness(move: tuple[int, list[Line], int]) -> tuple[int, int, int]:
         at, group, indent = move
         shift = indent - lines[at].indent
-        return layout.oddness(at, len(group), shift) - layout.oddness(at, len(group)), len(group), abs(shift)
+        return layout.misfit(at, len(group), shift) - layout.misfit(at, len(group)), len(group), abs(shift)
 
     for _, group, indent in sorted(moves, key=unlikeliness):
         yield from _moved(file, group, indent)
 
 
 def _is_repeated(lines: list[Line], at: int) -> bool:
-    """A line written twice is that, though its key may also fit at another depth."""
+    """Tells whether a line is duplicated. That is then the mistake, even if its key fits at another depth."""
     near = [(line.margin, line.words) for line in lines[max(0, at - 1) : at + 2]]
     return near.count((lines[at].margin, lines[at].words)) > 1
 
 
-def _groups(file: ConfigFile, lines: list[Line], written: Reading) -> Iterator[list[Line]]:
-    """The first line alone, with those that it holds, and with the strays beside it too."""
+def _groups(file: ConfigFile, lines: list[Line], written: LoadAttempt) -> Iterator[list[Line]]:
+    """Yields the lines to move: the first alone, with its children, and with its unknown siblings too."""
     first, rest = lines[0], lines[1:]
     yield [first]
     held = list(takewhile(lambda line: line.indent > first.indent, rest))
     if held and first.opens:
         yield [first, *held]
-    strays = list(
+    siblings = list(
         takewhile(
             lambda line: (
                 line.indent > first.indent
@@ -248,8 +255,8 @@ def _groups(file: ConfigFile, lines: list[Line], written: Reading) -> Iterator[l
             rest,
         )
     )
-    if len(strays) > len(held):
-        yield [first, *strays]
+    if len(siblings) > len(held):
+        yield [first, *siblings]
 
 
 def _with_colon(file: ConfigFile, line: Line) -> Iterator[_Repair]:
@@ -283,12 +290,12 @@ def _reindented(file: ConfigFile, lines: list[Line], indents: list[int], label: 
     return _Repair(lines[0], Span(file, lines[0].start, done).fix(label, "".join(pieces)), indents[0])
 
 
-def _describe(file: ConfigFile, repair: _Repair, written: Reading, mended: Reading) -> Diagnostic:
+def _describe(file: ConfigFile, repair: _Repair, written: LoadAttempt, repaired: LoadAttempt) -> Diagnostic:
     line, code = repair.line, "syntax"
     start = line.start + len(line.margin)
     span, keys = (
         Span(file, start, start + len(line.words)),
-        mended.known_keys.get((file.path, line.number), ()),
+        repaired.known_keys.get((file.path, line.number), ()),
     )
     if repair.indent is None:
         message = "this line needs a colon and a space after its key"

@@ -44,7 +44,7 @@ class TooLargeError(FaucetError):
 
 
 def read_regular(path: Path) -> str:
-    """For a file that a config names, where reading a pipe would wait for ever."""
+    """Reads a file that a config names. It refuses a pipe, which could block for ever."""
     with suppress(OSError):  # Reading says what is wrong.
         if path.exists() and not path.is_file():
             raise FaucetError(f"{path} is not a regular file")
@@ -52,7 +52,7 @@ def read_regular(path: Path) -> str:
 
 
 def read_text(path: Path) -> str:
-    """The file's exact text, with its byte-order mark and line ends. Raises FaucetError."""
+    """Reads a file's exact text, with its byte-order mark and line endings. Raises FaucetError."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -67,8 +67,8 @@ def read_text(path: Path) -> str:
         raise FaucetError(f"{path} is not UTF-8 text (see line {line}); save it as UTF-8") from None
 
 
-class Unreadable(Exception):
-    """A mistake after which the rest of the file cannot be read."""
+class AbortLoad(Exception):
+    """Aborts a load at an error after which the rest of the file cannot be checked."""
 
     def __init__(self, span: Span, code: str, message: str, fix: Fix | None = None) -> None:
         super().__init__(message)
@@ -77,10 +77,10 @@ class Unreadable(Exception):
         self.fix = fix
 
 
-def explain_syntax(file: ConfigFile, error: MarkedYAMLError) -> Unreadable:
+def explain_syntax(file: ConfigFile, error: MarkedYAMLError) -> AbortLoad:
     span, message = _explain(file, error)
     fix = span.fix("Type a plain space", " ") if span.written.text == "\xa0" else None
-    return Unreadable(span, "syntax", message, fix)
+    return AbortLoad(span, "syntax", message, fix)
 
 
 def _explain(file: ConfigFile, error: MarkedYAMLError) -> tuple[Span, str]:
@@ -122,7 +122,7 @@ def _in_brackets(file: ConfigFile, opened: int, at: int) -> tuple[Span, str]:
 
 
 def _stray_colon(file: ConfigFile, at: int) -> tuple[Span, str]:
-    """The parser stops at the colon after the mistake, which is often on the line before."""
+    """Explains an unexpected colon. The parser stops there, but the mistake is often on the line before."""
     number = file.position(at)[0]
     line = file.line(number)
     if ": " in file.text[line.start : at]:
@@ -144,11 +144,8 @@ def _rest_of_line(file: ConfigFile, at: int) -> Span:
     return Span(file, start, start + len(rest.strip()))
 
 
-# YAML or JSON text becomes a tree. It is built from the parser's events, so limits hold as it grows.
-
-
-class Measured(NamedTuple):
-    """A tree, and what each use of it counts against the limits."""
+class MeasuredTree(NamedTuple):
+    """Holds a tree and its size, which counts against the limits each time that it is used."""
 
     node: Node
     nodes: int
@@ -156,25 +153,25 @@ class Measured(NamedTuple):
     levels: int
 
 
-Include = Callable[[Scalar, Keys], Measured]
-"""Gives the tree of the file that a scalar names."""
+Include = Callable[[Scalar, Keys], MeasuredTree]
+"""Loads the tree of the file that a scalar names."""
 
 
 def parse(file: ConfigFile, findings: Findings) -> Node:
-    """Raises Unreadable if there is no tree to be had. Lesser mistakes go to `findings`."""
+    """Parses a file. Raises AbortLoad if it gives no tree; lesser errors go to `findings`."""
     return parse_measured(file, findings, None, ()).node
 
 
-def parse_measured(file: ConfigFile, findings: Findings, include: Include | None, keys: Keys) -> Measured:
-    """The file as the value at `keys`."""
+def parse_measured(file: ConfigFile, findings: Findings, include: Include | None, keys: Keys) -> MeasuredTree:
+    """Parses a file as the value at `keys`, and measures it."""
 
-    def compose(*, pure: bool) -> Measured:
+    def compose(*, pure: bool) -> MeasuredTree:
         with closing(YAML(typ="safe", pure=pure).parse(file.text)) as stream:
             return _Composer(file, findings, stream, include).document(keys)
 
     if found := _FORBIDDEN.search(file.text):
         message = f"the character U+{ord(found[0]):04X} is not allowed in a config; delete it"
-        raise Unreadable(Span(file, *found.span()), "syntax", message)
+        raise AbortLoad(Span(file, *found.span()), "syntax", message)
     try:
         try:
             return compose(pure=False)
@@ -189,7 +186,7 @@ def parse_measured(file: ConfigFile, findings: Findings, include: Include | None
         OverflowError,
         AssertionError,
     ):  # The parser's own, for `"\UFFFFFFFF"` or `%YAML 1.9`.
-        raise Unreadable(file.line(1), "syntax", "the file has an invalid escape or % directive") from None
+        raise AbortLoad(file.line(1), "syntax", "the file has an invalid escape or % directive") from None
 
 
 def require_within_limits(where: Span, nodes: int, characters: int, levels: int) -> None:
@@ -201,10 +198,12 @@ def require_within_limits(where: Span, nodes: int, characters: int, levels: int)
         excess = f"has more than {MAX_EXPANDED_TEXT // MIB} MiB of text, aliases and files expanded"
     else:
         return
-    raise Unreadable(where, "limit", f"the config {excess}; make it smaller")
+    raise AbortLoad(where, "limit", f"the config {excess}; make it smaller")
 
 
 class _Composer:
+    """Builds a tree from the parser's events, so that the limits hold as it grows."""
+
     def __init__(
         self, file: ConfigFile, findings: Findings, stream: Iterator[Any], include: Include | None
     ) -> None:
@@ -212,12 +211,12 @@ class _Composer:
         self._findings = findings
         self._stream = stream
         self._include = include
-        self._anchors: dict[str, Measured] = {}
+        self._anchors: dict[str, MeasuredTree] = {}
         self._nodes = self._characters = self._deepest = 0
         self._last_end = 0
         """Of the last value as it is written here, wherever its tree comes from."""
 
-    def document(self, keys: Keys) -> Measured:
+    def document(self, keys: Keys) -> MeasuredTree:
         root: Node = Scalar(Span(self._file, 0, 0), None)
         for event in self._stream:
             if isinstance(event, events.DocumentStartEvent):
@@ -225,8 +224,8 @@ class _Composer:
                 if not root.span.text:
                     root = node
                 elif node.span.text:
-                    raise Unreadable(self._span(event), "syntax", "a config is one document; remove this ---")
-        return Measured(root, self._nodes, self._characters, max(self._deepest - len(keys), 0))
+                    raise AbortLoad(self._span(event), "syntax", "a config is one document; remove this ---")
+        return MeasuredTree(root, self._nodes, self._characters, max(self._deepest - len(keys), 0))
 
     def _node(self, event: Any, keys: Keys) -> Node:
         if isinstance(event, events.AliasEvent):
@@ -250,7 +249,7 @@ class _Composer:
         elif event.tag is not None:
             node = self._tagged(node, str(event.tag), keys)
         if event.anchor:
-            self._anchors[event.anchor] = Measured(
+            self._anchors[event.anchor] = MeasuredTree(
                 node, self._nodes - nodes, self._characters - characters, self._deepest - len(keys)
             )
         self._deepest = max(self._deepest, deepest)
@@ -270,7 +269,7 @@ class _Composer:
             return self._faulty(name.span, keys, "invalid-value", "!include takes the path of one file")
         return name if name.faulty else self._use(event, include(name, keys), keys)
 
-    def _use(self, event: Any, tree: Measured, keys: Keys) -> Node:
+    def _use(self, event: Any, tree: MeasuredTree, keys: Keys) -> Node:
         self._grow(event, tree.nodes, tree.characters, len(keys) + tree.levels)
         return tree.node
 
@@ -336,7 +335,7 @@ class _Composer:
         return Map(self._extent(start, event), merged | node.entries, node.faulty)
 
     def _merged(self, into: Map, merge: Entry, keys: Keys) -> dict[str, Entry]:
-        """The entries that `<<` brings in. An earlier mapping wins over a later one."""
+        """Collects the entries that `<<` brings in. An earlier mapping wins over a later one."""
         entries: dict[str, Entry] = {}
         for base in reversed(merge.value.items) if isinstance(merge.value, Items) else [merge.value]:
             if isinstance(base, Map):
@@ -361,7 +360,7 @@ class _Composer:
 
 
 def _typed(text: str) -> str | int | float | Decimal | bool | None:
-    """An unquoted scalar by YAML 1.2, so `no` and `2026-06-01` stay text. So does `007`."""
+    """Types an unquoted scalar by YAML 1.2, so `no` and `2026-06-01` stay text. So does `007`."""
     if text in _WORDS:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):

@@ -1,4 +1,4 @@
-"""Passwords inside URLs. They are often not escaped, so one runs to the URL's last `@`."""
+"""Finds and masks passwords in URLs. They are often not escaped, so one runs to the URL's last `@`."""
 
 import re
 
@@ -26,7 +26,7 @@ def register_passwords(text: str) -> None:
 
 
 def mask_passwords(text: str) -> str:
-    """Unlike `scrub`, this depends on `text` alone."""
+    """Masks the credentials in URLs. Unlike `scrub`, it ignores the registered secrets."""
     return mask_logins(secrets.mask_parameters(text, whole=True))
 
 

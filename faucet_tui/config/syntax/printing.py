@@ -1,4 +1,4 @@
-"""A config's plain values as YAML or JSON text, in which a long decimal is still a number."""
+"""Prints a config's plain values as YAML or JSON, in which a long decimal is still a number."""
 
 import json
 from decimal import Decimal

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.syntax.diagnostics import Keys, Span
 
-# Text whose tokens have been looked up. It is kept in parts, so no value is ever scanned for tokens.
-
 
 @dataclass(frozen=True, slots=True)
 class Secret:
@@ -27,7 +25,10 @@ Part = str | Secret | ClockToken
 
 @dataclass(frozen=True, slots=True)
 class Template:
-    """Text that holds a secret or a clock token."""
+    """Holds text with a secret or a clock token in it.
+
+    It is kept in parts, so that a resolved value is never scanned for more tokens.
+    """
 
     parts: tuple[Part, ...]
 
@@ -52,12 +53,12 @@ class Template:
         )
 
     def __str__(self) -> str:
-        """With its secrets and clock tokens as they were written."""
+        """Spells its secrets and clock tokens as they were written."""
         return "".join(part if isinstance(part, str) else f"${{{part.token}}}" for part in self.parts)
 
 
 def render(value: Any, clock: Clock) -> Any:
-    """A copy of plain data in which each template is text."""
+    """Copies plain data, with each template rendered to text."""
     if isinstance(value, Template):
         return value.render(clock)
     if isinstance(value, dict):
@@ -67,8 +68,7 @@ def render(value: Any, clock: Clock) -> Any:
     return value
 
 
-# A config as a tree in which every key and value knows its file and range.
-# Each step of loading makes a new tree from the last, so a value keeps its place wherever it is moved.
+# Each step of loading makes a new tree from the last. A node keeps its span wherever it is moved.
 
 
 @dataclass(slots=True)
@@ -79,7 +79,7 @@ class Scalar:
     spelling: str = ""
     """The text before it was read as a number or the like: `1.10`, where the value is 1.1."""
     faulty: bool = False
-    """A mistake here has been reported, so what follows from it is not."""
+    """Whether an error was reported here, so that errors which follow from it are suppressed."""
 
 
 @dataclass(slots=True)
@@ -98,7 +98,7 @@ class Map:
     span: Span
     entries: dict[str, Entry]
     faulty: bool = False
-    """A key was reported and left out. It may have been meant as one that now seems to be missing."""
+    """Whether a key was reported and dropped. It may be a typo for one that now seems to be missing."""
 
 
 Node = Scalar | Items | Map
@@ -113,7 +113,7 @@ def child(node: Node | None, key: str | int) -> Node | None:
 
 
 def trail(node: Node, keys: Keys) -> list[Node]:
-    """`node` and those below it along `keys`, as far as they are written."""
+    """Lists `node` and the nodes below it along `keys`, as far as they are written."""
     nodes = [node]
     for key in keys:
         if (below := child(nodes[-1], key)) is None:
@@ -128,7 +128,7 @@ def find(node: Node, keys: Keys) -> Node | None:
 
 
 def place(root: Node, keys: Keys) -> Span:
-    """What to underline for `keys`: a written scalar, or else the nearest key that is written."""
+    """Finds what to underline for `keys`: a written scalar, or else the nearest key that is written."""
     nodes = trail(root, keys)
     if len(nodes) > len(keys) and isinstance(nodes[-1], Scalar) and nodes[-1].span.text:
         return nodes[-1].span
@@ -140,7 +140,7 @@ def place(root: Node, keys: Keys) -> Span:
 
 
 def descend(node: Node) -> Iterator[Node]:
-    """`node` and all below it."""
+    """Yields `node` and every node below it."""
     waiting = [node]
     while waiting:
         yield (node := waiting.pop())
@@ -160,8 +160,8 @@ def has_long_number(node: Node) -> bool:
     return any(isinstance(each, Scalar) and isinstance(each.value, Decimal) for each in descend(node))
 
 
-def is_sound(node: Node) -> bool:
-    """Whether all of it is as its author meant, as far as is known."""
+def is_error_free(node: Node) -> bool:
+    """Tells whether no error has been reported in `node` or below it."""
     return not any(each.faulty for each in descend(node) if not isinstance(each, Items))
 
 
@@ -170,7 +170,7 @@ def is_null(node: Node | None) -> bool:
 
 
 def plain(node: Node) -> Any:
-    """Dicts, lists and scalars, with templates left in."""
+    """Converts a tree to dicts, lists and scalars, with templates left in."""
     if isinstance(node, Map):
         return {key: plain(entry.value) for key, entry in node.entries.items()}
     if isinstance(node, Items):
@@ -178,11 +178,11 @@ def plain(node: Node) -> Any:
     return node.value
 
 
-# Lays one tree over another. Every value keeps the place where it was written.
-
-
 def merged(below: Map, above: Map) -> Map:
-    """Mappings merge. A list, a scalar or a null takes the place of what was there."""
+    """Merges one tree over another: mappings key by key, while a list, a scalar or a null replaces.
+
+    Every value keeps the place where it was written.
+    """
     entries = dict(below.entries)
     for name, (key, value) in above.entries.items():
         entries[name] = Entry(key, _over(entries[name].value, value) if name in entries else value)

@@ -1,4 +1,4 @@
-"""Warns of passwords written in a config, and of valid settings that go badly together."""
+"""Warns of passwords written in a config, and of settings that are each valid but conflict."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -29,7 +29,7 @@ _PASSWORD_KEY = re.compile(r"(?:^|[._-])password$", re.IGNORECASE)
 _PORT = re.compile(r"[0-9]{1,5}[/?]")
 
 BACKFILL_APPENDS = (
-    "the sink appends, so a unit that runs again repeats its rows; to make that safe, "
+    "the sink appends, so a window that runs again repeats its rows; to make that safe, "
     "upsert on a key or replace a file per ${backfill.unit}"
 )
 
@@ -38,7 +38,7 @@ _DAY = timedelta(days=1)
 
 
 def check_passwords(root: Node, models: Mapping[Keys, Any], findings: Findings) -> None:
-    """`models` has the model of each `config:` map, by its keys."""
+    """Warns of each password that is written in plain text. `models` has each `config:` map's model."""
     for keys, node, is_secret in _scalars(root, (), Any, models):
         written = _TOKEN.sub("\0", node.span.written.text)
         if is_secret and node.value is not None and node.spelling and "\0" not in written:
@@ -71,36 +71,35 @@ def _scalars(
         )
 
 
-# Settings that are each valid but go badly together.
 # Connectors are told apart by name, since importing their models would slow the start of every run.
 
 
-def about_row(document: Document, source: Part, sink: Part) -> Iterator[tuple[Part | None, Problem]]:
-    """Each problem's keys lead from its part or, with none, from the top of the config."""
+def row_problems(document: Document, source: Part, sink: Part) -> Iterator[tuple[Part | None, Problem]]:
+    """Checks a source against its sink. A problem's keys start at its part or, with none, at the root."""
     yield from ((sink, problem) for problem in _repeats(document, source, sink))
     yield from ((None, problem) for problem in _short_window(document, source, sink))
     yield from ((sink, problem) for problem in _own_output(source.block, sink.block, ("config",)))
 
 
-def about_letters(letters: Part, source: SourceConfig, outputs: Collection[str | None]) -> Iterator[Problem]:
-    """`outputs` are those of the rows. Keys lead from the dlq's sink."""
-    file = letters.block.output_file or letters.block.replaces
-    if isinstance(append := child(letters.node, "append"), Scalar) and append.value is False:
-        message = "a dead-letter file is always appended to, so that no letter is lost; remove this key"
+def dlq_problems(dlq_sink: Part, source: SourceConfig, outputs: Collection[str | None]) -> Iterator[Problem]:
+    """Checks a dlq's sink against the source and the matrix rows' `outputs`. Keys start at that sink."""
+    file = dlq_sink.block.output_file or dlq_sink.block.replaces
+    if isinstance(append := child(dlq_sink.node, "append"), Scalar) and append.value is False:
+        message = "a dead-letter file is always appended to, so that no dead letter is lost; remove this key"
         yield Problem(("config", "append"), message, "warning")
-    if getattr(letters.block, "write_mode", None) in ("overwrite", "delete"):
-        message = "dead letters must be kept until they are dealt with; use write_mode: append"
+    if getattr(dlq_sink.block, "write_mode", None) in ("overwrite", "delete"):
+        message = "dead letters must be kept until they are resolved; use write_mode: append"
         yield Problem(("config", "write_mode"), message)
     elif file and file in outputs:
         message = "a sink writes this file too, so dead letters would mix with its rows; name another"
-        yield Problem(letters.target, message, code="shared-output")
+        yield Problem(dlq_sink.target, message, code="shared-output")
     elif file and source.reads(file):
-        message = "the source reads this file too, so it would feed on its dead letters; write elsewhere"
-        yield Problem(letters.target, message, code="own-output")
+        message = "the source reads this file too, so it would read back its dead letters; write elsewhere"
+        yield Problem(dlq_sink.target, message, code="own-output")
 
 
 def drift_problems(document: Document, row: int, sink: SinkConfig, *, has_dlq: bool) -> Iterator[Problem]:
-    """Checks `pipeline.schema` against one matrix row's sink and dlq. Keys start at the config's root."""
+    """Checks `pipeline.schema` against one matrix row's sink and dlq. Keys start at the root."""
     if (drift := document.pipeline.drift) is None:
         return
     keys = ("pipeline", "schema")
@@ -118,7 +117,7 @@ def drift_problems(document: Document, row: int, sink: SinkConfig, *, has_dlq: b
             yield Problem(("matrix", row, "dlq"), message)
 
 
-def about_timers(checkpoint: Checkpoint) -> Iterator[Problem]:
+def checkpoint_problems(checkpoint: Checkpoint) -> Iterator[Problem]:
     if checkpoint.drain_timeout >= _GRACE_PERIOD:
         message = (
             f"Kubernetes kills a pod {_GRACE_PERIOD}s after asking it to stop, which could cut this drain "
@@ -160,10 +159,10 @@ def _short_window(document: Document, source: Part, sink: Part) -> Iterator[Prob
     if window is None or window.nominal_seconds >= _DAY.total_seconds():
         return
     if _only_dates(source.clock_tokens):
-        harm = "the source's tokens name only dates, so units of one day would read the same rows"
+        harm = "the source's tokens name only dates, so the windows within a day would read the same rows"
         remedy = "${backfill.start} and ${backfill.end}"
     elif sink.block.replaces and _only_dates(sink.clock_tokens):
-        harm = "the sink's tokens name only dates, so units of one day would replace each other's rows"
+        harm = "the sink's tokens name only dates, so windows within a day would replace each other's rows"
         remedy = "${backfill.unit}"
     else:
         return
@@ -180,7 +179,7 @@ def _only_dates(tokens: frozenset[str]) -> bool:
 
 
 def _own_output(source: SourceConfig, sink: SinkConfig, keys: Keys) -> Iterator[Problem]:
-    harm = "so the pipeline would feed on its output; write elsewhere"
+    harm = "so the pipeline would read back its own output; write elsewhere"
     parquet = cast("ParquetSinkConfig", sink) if sink.type_name == "parquet" else None
     if (output := sink.output_file or sink.replaces) and source.reads(output):
         # Written in place, it would be read as it grows. Replaced, it is at least whole each time.
@@ -188,7 +187,7 @@ def _own_output(source: SourceConfig, sink: SinkConfig, keys: Keys) -> Iterator[
         where = ("destination", "path") if parquet else ("path",)
         message = f"the source reads this file too, {harm}"
         yield Problem((*keys, *where), message, "error" if endless else "warning", "own-output")
-    elif parquet and not sink.replaces and source.reads(_a_part(parquet)):
+    elif parquet and not sink.replaces and source.reads(_example_part_file(parquet)):
         message = f"the source reads these parts too, {harm}"
         yield Problem((*keys, "destination", "path"), message, "warning", "own-output")
     elif source.type_name == sink.type_name == "sqlite" and _appends_to_own_table(
@@ -198,13 +197,13 @@ def _own_output(source: SourceConfig, sink: SinkConfig, keys: Keys) -> Iterator[
         yield Problem((*keys, "table_name"), message, "warning", "own-output")
 
 
-def _a_part(sink: "ParquetSinkConfig") -> str:
+def _example_part_file(sink: "ParquetSinkConfig") -> str:
     path = sink.path.resolve()
     return str(path.with_name(f"{path.stem}-2.parquet") if sink.names_a_file else path / "2.parquet")
 
 
 def _appends_to_own_table(source: "SqliteSourceConfig", sink: "SqliteSinkConfig") -> bool:
-    """Updating or replacing a table from its own rows is a usual thing to want; adding to it is not."""
+    """Tells whether a sink appends to the table being read. An upsert or overwrite there is normal."""
     from faucet_tui.config.validate.query_bounds import reads_table
 
     return (

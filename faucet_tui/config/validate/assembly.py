@@ -1,4 +1,7 @@
-"""Assembles each matrix row from the templates, the pipeline's blocks, shared `auth` and its own keys."""
+"""Assembles each matrix row from the templates, the pipeline's blocks, shared `auth` and its own keys.
+
+A source or sink may be merged from several places, and a diagnostic names the one where its value is written.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -32,19 +35,16 @@ _STATIC = {"header": "api_key", "username": "basic"}
 DEFAULT = "default"
 
 
-# A row's source or sink is put together from several places. Diagnostics name the place of each value.
-
-
-class Borrowed(NamedTuple):
-    """What is written at `origin`, in use at `inner` of a component."""
+class Inherited(NamedTuple):
+    """Records that the values written at `origin` are in use at `inner` of a component."""
 
     inner: Keys
     origin: Keys
     spans: frozenset[Span]
 
 
-def borrowed(inner: Keys, origin: Keys, node: Node) -> Borrowed:
-    return Borrowed(inner, origin, frozenset(_spans(node)))
+def inherited(inner: Keys, origin: Keys, node: Node) -> Inherited:
+    return Inherited(inner, origin, frozenset(_spans(node)))
 
 
 def _spans(node: Node) -> Iterator[Span]:
@@ -56,22 +56,22 @@ def _spans(node: Node) -> Iterator[Span]:
 
 @dataclass(frozen=True, slots=True)
 class Assembled:
-    """A `{type, config}` pair as it takes effect. `keys` lead to the last place that adds to it."""
+    """Holds a merged `{type, config}` pair. `keys` lead to the last place that adds to it."""
 
     keys: Keys
     node: Node
-    borrows: tuple[Borrowed, ...] = ()
+    origins: tuple[Inherited, ...] = ()
 
     def written_keys(self, span: Span, keys: Keys) -> Keys:
-        for inner, origin, spans in self.borrows:
+        for inner, origin, spans in self.origins:
             used = (*self.keys, *inner)
             if span in spans and keys[: len(used)] == used:
                 return (*origin, *keys[len(used) :])
         return keys
 
 
-class Traced(Findings):
-    """Passes on what is found in one component, under the keys where each value is written."""
+class ComponentFindings(Findings):
+    """Forwards one component's problems, under the keys where each value is written."""
 
     def __init__(self, findings: Findings, component: Assembled, *, used: bool = True) -> None:
         super().__init__()
@@ -92,7 +92,7 @@ class Traced(Findings):
         if self._used:
             self._findings.add(span, self.written_keys(span, keys), code, message, severity, fix)
         elif code in ("unknown-key", "unknown-type", "unsupported", "invalid-value"):
-            # What nothing uses cannot stop a run, and a row may yet supply what it lacks.
+            # An unused template cannot stop a run, and a matrix row may yet supply its missing keys.
             self._findings.add(span, self.written_keys(span, keys), code, message, "warning", fix)
 
     def written_keys(self, span: Span, keys: Keys) -> Keys:
@@ -100,13 +100,14 @@ class Traced(Findings):
 
 
 def with_shared_auth(component: Assembled, values: Values) -> Assembled:
+    """Replaces a connector's `auth: {ref: NAME}` with the top-level block of that name."""
     node, config = component.node, child(component.node, "config")
     auth = child(config, "auth")
     ref = child(auth, "ref")
     if not (isinstance(node, Map) and isinstance(config, Map) and isinstance(auth, Map) and ref):
         return component
     name = ref.spelling if isinstance(ref, Scalar) else ""
-    block, borrows = find(values.root, ("auth", name)), component.borrows
+    block, origins = find(values.root, ("auth", name)), component.origins
     keys = component.written_keys(ref.span, (*component.keys, "config", "auth", "ref"))
     used: Node | None = None
     if len(auth.entries) > 1:
@@ -114,20 +115,20 @@ def with_shared_auth(component: Assembled, values: Values) -> Assembled:
         values.findings.add(ref.span, keys, "conflict", message)
     elif isinstance(block, Map):
         used = _as_connectors_write(name, block, values)
-        borrows = (borrowed(("config", "auth"), ("auth", name), block), *borrows)
+        origins = (inherited(("config", "auth"), ("auth", name), block), *origins)
     elif block is None and not (isinstance(ref, Scalar) and ref.faulty):
         blocks = child(values.root, "auth")
         names = ", ".join(blocks.entries) if isinstance(blocks, Map) else ""
         hint = f"the top-level auth has {names}" if names else "define it under the top-level auth"
         values.findings.add(ref.span, keys, "unknown-name", f"there is no auth {name!r}; {hint}")
     config = _with(config, "auth", used or Scalar(ref.span, None, faulty=True))
-    return Assembled(component.keys, _with(node, "config", config), borrows)
+    return Assembled(component.keys, _with(node, "config", config), origins)
 
 
 def _as_connectors_write(name: str, block: Map, values: Values) -> Map | None:
     kind = child(block, "type")
     if isinstance(kind, Scalar) and kind.value == "oauth2_refresh":
-        message = upstream.lacking("the oauth2_refresh auth", "use oauth2 or bearer")
+        message = upstream.unsupported_message("the oauth2_refresh auth", "use oauth2 or bearer")
         values.findings.add(kind.span, ("auth", name, "type"), "unsupported", message)
         return None
     if isinstance(kind, Scalar) and kind.value == "static":
@@ -140,13 +141,9 @@ def _with(node: Map, name: str, value: Node) -> Map:
     return replace(node, entries={**node.entries, name: Entry(node.entries[name].key, value)})
 
 
-# Puts each row together from the templates, the pipeline's blocks and its own.
-# It works on the tree and bears any shape, so a mistake in one row does not hide those in another.
-
-
 @dataclass(frozen=True, slots=True)
 class AssembledRow:
-    """A part is None if there is none, or if what is wrong with it has been reported."""
+    """Holds a matrix row's components. One is None if it is absent, or if its error has been reported."""
 
     source: Assembled | None
     sink: Assembled | None
@@ -157,6 +154,11 @@ class AssembledRow:
 
 
 class Assembly:
+    """Assembles the matrix rows.
+
+    It works on the tree and accepts any shape, so a mistake in one matrix row does not hide those in another.
+    """
+
     def __init__(self, values: Values) -> None:
         self._values = values
         self._root = values.root
@@ -174,7 +176,7 @@ class Assembly:
         return [self._row(None)]
 
     def unused(self) -> Iterator[tuple[Role, Assembled]]:
-        """The templates that `rows` did not need."""
+        """Yields the templates that `rows` did not use."""
         for role, templates in self.templates.items():
             for keys in templates.values():
                 if keys not in self._used and (component := self.component(keys)):
@@ -227,7 +229,7 @@ class Assembly:
         return found
 
     def _connector(self, role: Role, row: Keys | None) -> tuple[Assembled | None, Keys | None]:
-        """The row's source or sink, and where its template is."""
+        """Assembles a matrix row's source or sink, and gives the keys of its template."""
         own = self._written((*row, role)) if row else None
         ref = child(own, "ref")
         if ref and not (isinstance(ref, Scalar) and isinstance(ref.value, str | None) and not ref.faulty):
@@ -245,7 +247,7 @@ class Assembly:
         entries = {name: entry for name, entry in own.entries.items() if not is_null(entry.value)}
         node = merged(base, replace(own, entries=entries))
         if entries.keys() & {"type", "config"}:
-            return self._with_auth(Assembled((*row, role), node, (borrowed((), template, base),))), template
+            return self._with_auth(Assembled((*row, role), node, (inherited((), template, base),))), template
         return self._with_auth(Assembled(template, node)), template
 
     def _no_template(self, role: Role, row: Keys | None, ref: Scalar | None) -> None:
@@ -261,20 +263,22 @@ class Assembly:
             hint = f"did you mean {meant!r}?" if meant else offer
             message, fix = (
                 f"there is no {role} {ref.spelling!r}; {hint}",
-                ref.span.respelled(ref.spelling, meant),
+                ref.span.spelling_fix(ref.spelling, meant),
             )
             self._findings.add(ref.span, (*row, role, "ref"), "unknown-name", message, fix=fix)
         elif row and names:
-            message = f"this row names no {role}, and there is no default; write {role}: {{ref: {names[0]}}}"
+            message = (
+                f"this matrix row names no {role}, and there is no default; write {role}: {{ref: {names[0]}}}"
+            )
             self._findings.add(place(self._root, (*row, role)), (*row, role), "missing-key", message)
         else:
             keys = ("pipeline", role)
-            hint = f"; only a row of 'matrix' can use those under '{role}s'" if names else ""
+            hint = f"; only a matrix row can use those under '{role}s'" if names else ""
             lack = f"{role} has no value" if find(self._root, keys) else f"{role!r} is missing from pipeline"
             message = lack + hint
             self._findings.add(place(self._root, keys), keys, "missing-key", message)
 
 
 def _is_false(flag: Scalar) -> bool:
-    """As the model reads it: a token's value is text."""
+    """Reads a flag as the model does, since a token's value is text."""
     return str(flag.value).lower() in ("false", "f", "no", "n", "off", "0")

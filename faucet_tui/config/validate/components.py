@@ -9,7 +9,7 @@ from faucet_tui.config.models.document import Kind
 from faucet_tui.config.models.registry import model_of, type_names
 from faucet_tui.config.syntax.diagnostics import Keys, Span
 from faucet_tui.config.syntax.tree import Map, Scalar, Template, child, find, place, templates, trail
-from faucet_tui.config.validate.assembly import Assembled, AssembledRow, Traced
+from faucet_tui.config.validate.assembly import Assembled, AssembledRow, ComponentFindings
 from faucet_tui.config.validate.keys import check_keys
 from faucet_tui.config.validate.values import Values
 from faucet_tui.core.blocks import Block, Problem
@@ -19,6 +19,8 @@ from faucet_tui.core.text import nearest
 
 @dataclass(frozen=True, slots=True)
 class Part:
+    """Holds one checked component: a source, a sink, a transform or the state store."""
+
     component: Assembled
     node: Map
     """Its `config`, with the keys checked."""
@@ -36,24 +38,26 @@ class Part:
 
     @property
     def target(self) -> Keys:
-        """From the component, the key that says where a sink writes."""
+        """Finds the key, relative to the component, that says where a sink writes."""
         likely: list[Keys] = [("path",), ("destination", "path"), ("table_name",)]
         return next((("config", *keys) for keys in likely if find(self.node, keys)), ("type",))
 
     def place(self, inner: Keys) -> tuple[Span, Keys]:
-        """Where the value is written that `inner` leads to from the component."""
+        """Finds where the value at `inner`, relative to the component, is written."""
         keys = (*self.component.keys, *inner)
         written = len(trail(self.component.node, inner)) > 1
         span = place(self.component.node, inner) if written else place(self.values.root, keys)
         return span, self.component.written_keys(span, keys)
 
     def report(self, problem: Problem) -> None:
-        """Its keys lead from the component."""
+        """Reports a problem whose keys are relative to the component."""
         self.values.findings.add(*self.place(problem.keys), problem.code, problem.message, problem.severity)
 
 
 @dataclass(frozen=True, slots=True)
 class RowParts:
+    """Holds one matrix row's valid components."""
+
     source: Part
     sink: Part
     state: Part | None
@@ -69,40 +73,40 @@ class RowParts:
 
 
 class Components:
-    """Checks each component once, however many rows share it."""
+    """Checks each component once, however many matrix rows share it."""
 
     def __init__(self, values: Values) -> None:
         self._values = values
         self._parts: dict[Keys, Part | None] = {}
 
     def of_row(self, row: AssembledRow) -> RowParts | None:
-        """None unless every part is valid."""
+        """Checks a matrix row's components. None unless all are valid."""
         source, sink = self.check("source", row.source), self.check("sink", row.sink)
-        state, letters = self.check("state", row.state), self.check("sink", row.dlq_sink)
+        state, dlq_sink = self.check("state", row.state), self.check("sink", row.dlq_sink)
         transforms = [self.check("transform", each) for each in row.transforms]
         if not (source and source.block and sink and sink.block):
             return None
         if source.block.continues:
             sink.values.report(sink.keys, sink.node, sink.block.problems_continuing())
-        needed = [*transforms, *([state] if row.state else []), *([letters] if row.dlq else [])]
+        needed = [*transforms, *([state] if row.state else []), *([dlq_sink] if row.dlq else [])]
         if not all(part and part.block for part in needed):
             return None
-        if letters and "append" in type(letters.block).model_fields:
-            letters = replace(letters, block=letters.block.model_copy(update={"append": True}))
-        return RowParts(source, sink, state, [part for part in transforms if part], row.dlq, letters)
+        if dlq_sink and "append" in type(dlq_sink.block).model_fields:
+            dlq_sink = replace(dlq_sink, block=dlq_sink.block.model_copy(update={"append": True}))
+        return RowParts(source, sink, state, [part for part in transforms if part], row.dlq, dlq_sink)
 
     def check(self, kind: Kind, component: Assembled | None, *, used: bool = True) -> Part | None:
-        """None if there is no model or no mapping to check; that has then been reported."""
+        """Checks one component. None once it has reported that there is no model or no mapping."""
         if component is None:
             return None
         if component.keys not in self._parts:
-            values = Values(self._values.root, Traced(self._values.findings, component, used=used))
+            values = Values(self._values.root, ComponentFindings(self._values.findings, component, used=used))
             self._parts[component.keys] = _check(kind, component, values)
         return self._parts[component.keys]
 
     @property
     def models(self) -> Mapping[Keys, Any]:
-        """What each `config:` map, be it of a template or of a shared auth, was checked against."""
+        """Maps each `config:` map, including those of templates and shared auth, to its model."""
         found: dict[Keys, Any] = {}
         for part in self._parts.values():
             if part and part.block:
@@ -110,7 +114,7 @@ class Components:
                 auth = introspect.below(
                     introspect.below(model, part.node, "auth"), child(part.node, "auth"), "config"
                 )
-                for inner, origin, _ in part.component.borrows:
+                for inner, origin, _ in part.component.origins:
                     found[(*origin, "config")] = auth if inner else model
         return found
 
@@ -142,7 +146,7 @@ def _model(kind: Kind, name: Scalar, keys: Keys, values: Values) -> type[Block] 
         return None
     if model is None and not name.faulty:
         code, message, meant = _no_such_type(kind, written)
-        values.findings.add(name.span, keys, code, message, fix=name.span.respelled(written, meant))
+        values.findings.add(name.span, keys, code, message, fix=name.span.spelling_fix(written, meant))
     elif model and model.extra and not model.extra.installed:
         message = f"the {written} {kind} needs the extra {model.extra.name!r}; {model.extra.advice}"
         values.findings.add(name.span, keys, "missing-extra", message)
@@ -153,7 +157,7 @@ def _no_such_type(kind: Kind, written: str) -> tuple[str, str, str | None]:
     names = type_names(kind)
     offer = f"the {kind} types are {', '.join(names)}"
     if written in upstream.TYPES[kind]:
-        return "unsupported", upstream.lacking(f"the {written} {kind}", offer), None
+        return "unsupported", upstream.unsupported_message(f"the {written} {kind}", offer), None
     meant = nearest(written, names)
     hint = f"did you mean {meant!r}?" if meant else offer
     return "unknown-type", f"unknown {kind} type {written!r}; {hint}", meant

@@ -1,4 +1,4 @@
-"""A config as it takes effect: defaults filled in, tokens resolved, secrets masked."""
+"""Builds the effective config: defaults filled in, tokens resolved, secrets masked."""
 
 from collections.abc import Collection, Iterator
 from datetime import timedelta
@@ -34,16 +34,16 @@ class Setting(NamedTuple):
 
 Settings = dict[str, "Setting | Settings | list[Settings]"]
 
-# What these hold has been put in where it is used.
-_SPENT = ("vars", "params", "extends", "profiles", "auth", "matrix")
+# These blocks are inlined wherever they are used.
+_INLINED = ("vars", "params", "extends", "profiles", "auth", "matrix")
 _IF_WRITTEN = ("observability", "execution", "selection")
 
 
 def settings(
     name: str, document: Document, parts: RowParts, state: StateConfig, dlq: Dlq | None, root: Node
 ) -> Settings:
-    """One row's, as a config that has no other."""
-    hidden = {*_SPENT, *(key for key in _IF_WRITTEN if child(root, key) is None)}
+    """Lists one matrix row's effective settings, shaped as a config without a matrix."""
+    hidden = {*_INLINED, *(key for key in _IF_WRITTEN if child(root, key) is None)}
     found = _of_block(document.model_copy(update={"pipeline": Stages(), "matrix": None}), root, hidden)
     found["name"] = Setting(_masked(name), child(root, "name") is None)
     stages: Settings = {"source": _of_part(parts.source), "sink": _of_part(parts.sink)}
@@ -64,6 +64,7 @@ def _of_part(part: Part) -> Settings:
 
 
 def flatten(found: Settings, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Yields each setting's dotted key and its value as text."""
     for key, item in found.items():
         if isinstance(item, Setting):
             text = item.value if isinstance(item.value, str) else as_json(item.value)
@@ -95,7 +96,7 @@ def _of_block(block: Block, node: Node | None, hidden: Collection[str] = ()) -> 
 
 
 def _with_unit(annotation: Any, value: Any) -> str | None:
-    """A duration or a size as a config would write it, never rounded."""
+    """Formats a duration or a size as a config would write it, never rounded."""
     if isinstance(value, timedelta):
         annotation, value = Duration, value.total_seconds()
     if value is not None and introspect.has_mark(annotation, get_args(Duration)[1]):

@@ -13,7 +13,7 @@ from faucet_tui.core.secrets import mask_parameters, secret_parameters
 
 
 def fingerprint(prefix: str, block: Block, node: Node | None) -> Iterator[tuple[str, str]]:
-    """Typed values are used, so `delimiter: 59` and `delimiter: ";"` are the same."""
+    """Yields a block's fingerprint entries from its typed values, so `delimiter: 59` equals `";"`."""
     values = block.model_dump(mode="json", by_alias=False)
     for name, field in type(block).model_fields.items():
         annotation, key, value = introspect.annotation_of(field), field.alias or name, getattr(block, name)
@@ -24,7 +24,7 @@ def fingerprint(prefix: str, block: Block, node: Node | None) -> Iterator[tuple[
         if written is not None and not by_field and templates(written):
             yield (
                 f"{prefix}.{key}",
-                _text(plain(written)) + (_edition(plain(written)) if key == "query" else ""),
+                _text(plain(written)) + (_file_digest(plain(written)) if key == "query" else ""),
             )
         elif not field.is_required() and value == field.get_default(call_default_factory=True):
             continue
@@ -39,8 +39,8 @@ def fingerprint(prefix: str, block: Block, node: Node | None) -> Iterator[tuple[
             yield f"{prefix}.{key}", _text(values[name])
 
 
-def _edition(query: Any) -> str:
-    """Tells apart the texts of a query that is all one `${file:}`, which is kept as a secret is.
+def _file_digest(query: Any) -> str:
+    """Gives a digest of a query that is all one `${file:}`, whose text is kept secret.
 
     A file that gives only a part of a query may be a password, and gets no digest.
     """

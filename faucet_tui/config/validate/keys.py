@@ -6,7 +6,7 @@ from typing import Any, get_origin
 from faucet_tui.config.models import introspect, upstream
 from faucet_tui.config.models.document import Component, Document
 from faucet_tui.config.syntax.diagnostics import Findings, Fix, Keys, Span
-from faucet_tui.config.syntax.parser import Unreadable
+from faucet_tui.config.syntax.parser import AbortLoad
 from faucet_tui.config.syntax.tree import Entry, Items, Map, Node, Scalar, descend, is_null, merged
 from faucet_tui.core import secrets
 from faucet_tui.core.blocks import Block, Mark, Severity
@@ -14,13 +14,13 @@ from faucet_tui.core.text import nearest
 from faucet_tui.data.configs import SinkConfig
 
 # Suggestions are slow, and a mapping with more unknown keys than this is not one with typos.
-_MOST_SUGGESTIONS = 50
+_MAX_SUGGESTIONS = 50
 _UNDER_CONFIG = "a type's own keys belong under 'config'"
 MAX_UNKNOWN_KEYS = 1000
 
 
 class BoundedFindings(Findings):
-    """Ends the load, by raising Unreadable, at more unknown keys than anyone would mend one by one."""
+    """Aborts the load, by raising AbortLoad, at more unknown keys than anyone would fix one by one."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -39,12 +39,12 @@ class BoundedFindings(Findings):
             self._unknown.add(span)
             if len(self._unknown) > MAX_UNKNOWN_KEYS:
                 excess = f"more than {MAX_UNKNOWN_KEYS:,} keys are unknown, so the rest is not checked"
-                raise Unreadable(span, "limit", f"{excess}; is this file a pipeline's config?")
+                raise AbortLoad(span, "limit", f"{excess}; is this file a pipeline's config?")
         super().add(span, keys, code, message, severity, fix)
 
 
 def check_keys(annotation: Any, node: Node, keys: Keys, findings: Findings) -> Node:
-    """`node` with misspelt keys put right and other strange ones left out, each of them reported."""
+    """Copies `node` with misspelt keys corrected and other unknown ones dropped, and reports each."""
     if annotation is Any:
         return node
     if introspect.has_mark(annotation, Mark.SECRET):
@@ -60,7 +60,7 @@ def check_keys(annotation: Any, node: Node, keys: Keys, findings: Findings) -> N
         node = _known_keys(model, node, keys, findings, lenient=introspect.is_reshaped(annotation))
     elif get_origin(annotation) is dict and introspect.blocks(introspect.below(annotation, node, "")):
         for name, entry in node.entries.items():  # A block's name is as good as a key of the model.
-            findings.know(entry.key, (*keys, name))
+            findings.record_known_key(entry.key, (*keys, name))
     entries = {
         name: Entry(key, check_keys(introspect.below(annotation, node, name), value, (*keys, name), findings))
         for name, (key, value) in node.entries.items()
@@ -72,30 +72,34 @@ def _known_keys(model: type[Block], node: Map, keys: Keys, findings: Findings, *
     known = introspect.fields(model)
     kept = Map(node.span, {}, node.faulty)
     hints = set()
-    lacking = {**(upstream.SINK_KEYS if issubclass(model, SinkConfig) else {}), **model.unsupported}
+    unsupported = {**(upstream.SINK_KEYS if issubclass(model, SinkConfig) else {}), **model.unsupported}
     for count, (name, entry) in enumerate(node.entries.items()):
-        if name in lacking and name not in known:
+        if name in unsupported and name not in known:
             if is_null(entry.value) or (isinstance(entry.value, Items) and not entry.value.items):
                 continue
-            severity = lacking[name]
+            severity = unsupported[name]
             advice = "it is ignored" if severity == "warning" else "remove it to run without it"
             findings.add(
-                entry.key, (*keys, name), "unsupported", upstream.lacking(repr(name), advice), severity
+                entry.key,
+                (*keys, name),
+                "unsupported",
+                upstream.unsupported_message(repr(name), advice),
+                severity,
             )
             kept.faulty |= severity == "error"
         elif name in known or lenient or model.model_config.get("extra") != "forbid":
             kept.entries[name] = entry
             if name in known:
-                findings.know(entry.key, (*keys, name))
+                findings.record_known_key(entry.key, (*keys, name))
         else:
-            meant, hint = (
-                _guess(model, node, keys, name) if count < _MOST_SUGGESTIONS else (None, "remove it")
-            )
+            meant, hint = _guess(model, node, keys, name) if count < _MAX_SUGGESTIONS else (None, "remove it")
             if meant and any(meant in each.entries and _is_beside(each, meant) for each in (node, kept)):
                 meant = None
-            if hint != _UNDER_CONFIG or _UNDER_CONFIG not in hints:  # One missing `config:` strands them all.
+            if (
+                hint != _UNDER_CONFIG or _UNDER_CONFIG not in hints
+            ):  # One missing `config:` misplaces them all.
                 key = _key_part(name)
-                fix = entry.key.respelled(name, meant) or _spaced(entry.key, key)
+                fix = entry.key.spelling_fix(name, meant) or _spaced(entry.key, key)
                 findings.add(entry.key, (*keys, key), "unknown-key", f"unknown key {key!r}; {hint}", fix=fix)
             hints.add(hint)
             if meant:
@@ -108,20 +112,25 @@ def _known_keys(model: type[Block], node: Map, keys: Keys, findings: Findings, *
 
 
 def _is_beside(node: Map, name: str) -> bool:
-    """Whether the key is written in this very mapping, rather than in one that it is merged over."""
+    """Tells whether the key is written in this mapping, rather than in one that it is merged over."""
     key = node.entries[name].key
     return key.file is node.span.file and node.span.start <= key.start < node.span.end
 
 
 def _guess(model: type[Block], node: Map, keys: Keys, name: str) -> tuple[str | None, str]:
-    """The key that was meant, if there is one, and what to tell the author."""
+    """Guesses the intended key, if there is one, and gives a hint for the author."""
     known = introspect.fields(model)
     if _key_part(name) != name:
         return None, "put a space after its colon"
     for parent, field in known.items():
         if any(name in introspect.fields(inner) for inner in introspect.blocks(field.annotation)):
             return None, f"it belongs under {parent!r}; check its indentation"
-    if keys[:1] == ("pipeline",) and keys[1:] and (home := _home(name)) and not nearest(name, known, 0.8):
+    if (
+        keys[:1] == ("pipeline",)
+        and keys[1:]
+        and (home := _proper_place(name))
+        and not nearest(name, known, 0.8)
+    ):
         return None, f"it belongs {home}; check its indentation"
     if issubclass(model, Component) and not nearest(name, [*known, *model.unsupported], 0.7):
         return None, _UNDER_CONFIG
@@ -136,8 +145,8 @@ def _guess(model: type[Block], node: Map, keys: Keys, name: str) -> tuple[str | 
     return None, f"the keys here are {', '.join(known)}" if known else "this block takes no keys"
 
 
-def _home(name: str) -> str | None:
-    """Where a key of the outer two levels belongs, unless a connector may as well have meant its own."""
+def _proper_place(name: str) -> str | None:
+    """Says where a key of the outer two levels belongs, unless it could as well be a connector's own."""
     if name in ("name", "version", "source", "sink", "state", "schema", "timezone", "concurrency", "window"):
         return None
     for parent, field in introspect.fields(Document).items():
@@ -157,12 +166,12 @@ def _spaced(key: Span, name: str) -> Fix | None:
 
 
 def _key_part(name: str) -> str:
-    """In `{password:abc}` all of that is the key, and its second half must not be quoted."""
+    """Cuts a key at its colon: in `{password:abc}` all of that is the key, and `abc` must not be shown."""
     return name.partition(":")[0]
 
 
 def _is_mapping(annotation: Any) -> bool:
-    """Whether only a mapping will do, so that an empty value means an empty one."""
+    """Tells whether only a mapping is valid, so that an empty value means an empty mapping."""
     return get_origin(annotation) is dict or introspect.blocks(annotation) == [annotation]
 
 

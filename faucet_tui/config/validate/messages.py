@@ -1,4 +1,4 @@
-"""Says in plain words what pydantic found. No value is quoted, except by a model's own validator."""
+"""Rewords pydantic's errors in plain language. No value is quoted, except by a model's own validator."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ _EXPECTED = {
 
 
 def describe(errors: list[ErrorDetails], name: str, node: Node | None, annotation: Any) -> str:
-    """One message for a value, which has an error for each type that it might have been."""
+    """Writes one message for a value, which has an error for each type that it might have been."""
     kinds = [error["type"] for error in errors]
     if node is None:
         return f"{name!r} is missing"
@@ -44,7 +44,7 @@ def describe(errors: list[ErrorDetails], name: str, node: Node | None, annotatio
     if is_null(node):
         return f"{name} has no value"
     if own := next((error for error in errors if error["type"] not in _EXPECTED), None):
-        return _own_words(own, name, node)
+        return _validator_message(own, name, node)
     expected = dict.fromkeys(_EXPECTED[error["type"]].format(**_figures(error)) for error in errors)
     return f"{name} must be {' or '.join(expected)}{_hint(errors, node, annotation)}"
 
@@ -56,7 +56,7 @@ def _figures(error: ErrorDetails) -> dict[str, Any]:
     }
 
 
-def _own_words(error: ErrorDetails, name: str, node: Node) -> str:
+def _validator_message(error: ErrorDetails, name: str, node: Node) -> str:
     if error["type"] in ("too_short", "string_too_short"):
         least = error["ctx"]["min_length"]
         unit = "item" if error["type"] == "too_short" else "character"
@@ -80,7 +80,7 @@ def _hint(errors: list[ErrorDetails], node: Node, annotation: Any) -> str:
 
 
 def suggestion(errors: list[ErrorDetails], node: Scalar, annotation: Any) -> str | None:
-    """What to write in the place of a value, if one thing is likely."""
+    """Suggests a replacement for a value, if only one is likely."""
     contexts = [error.get("ctx", {}) for error in errors]
     for context in contexts:
         if isinstance(cause := context.get("error"), ValueError):

@@ -1,4 +1,4 @@
-"""How a query uses a backfill's bounds. What cannot be told from its words alone is left in peace."""
+"""Warns of a query that misuses a backfill's bounds. It reads only words, and is silent when unsure."""
 
 import re
 from collections.abc import Iterator
@@ -45,15 +45,15 @@ def check_bounds(source: Part) -> None:
 
     if uses and all(use.bound == "start" and use.comparison in (">", ">=") for use in uses):
         message = (
-            "the query has a start but no end, so each unit also reads the rows of all later ones; "
+            "the query has a start but no end, so each window also reads the rows of all later ones; "
             "add AND column < ${backfill.end}"
         )
         warn(uses[0], "open-ended-query", message)
     for use in uses:
         if use.bound == "end" and use.comparison in ("<=", "BETWEEN"):
             message = (
-                f"{use.comparison} includes the end, which is the next unit's start, so both read the rows "
-                "on it; write column >= start AND column < end"
+                f"{use.comparison} includes the end, which is the next window's start, so both read the "
+                "rows on it; write column >= start AND column < end"
             )
             warn(use, "inclusive-end", message)
             break
@@ -77,7 +77,7 @@ def _uses(query: str, params: dict[str, str]) -> Iterator[_Use]:
 
 
 def _comparison(before: list[str], after: list[str]) -> str | None:
-    """`before` runs backwards from the bound. None too if something is subtracted, as in `<= end - 1`."""
+    """Finds the operator at a bound; `before` runs backwards from it. None for one as in `<= end - 1`."""
     left, right = _term(before), _term(after)
     if any(word == "-" or word.startswith("'-") for word in takewhile(_is_operand, right)):
         return None
@@ -98,7 +98,7 @@ def _is_operand(word: str) -> bool:
 
 
 def _place(query: Scalar, use: _Use) -> Span:
-    """Where the use is written, or all of the query if it comes from a token."""
+    """Finds where a use is written, or gives the whole query if it comes from a token."""
     file, start, end = query.span
     written = list(re.compile(re.escape(use.spelling)).finditer(file.text, start, end))
     if len(written) != str(query.value).count(use.spelling):

@@ -10,16 +10,22 @@ from pydantic import ValidationError
 
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.models.document import Dlq, Document, MatrixRow
-from faucet_tui.config.models.matrix_rows import READY, MatrixRowInfo, clashes, id_problems, parked_needs
+from faucet_tui.config.models.matrix_rows import (
+    READY,
+    MatrixRowInfo,
+    id_problems,
+    inactive_dependencies,
+    shared_outputs,
+)
 from faucet_tui.config.models.pipeline import DeadLetterQueue
 from faucet_tui.config.syntax.diagnostics import Findings, Keys, dotted
-from faucet_tui.config.syntax.tree import Map, Node, child, is_sound, place, plain, render
+from faucet_tui.config.syntax.tree import Map, Node, child, is_error_free, place, plain, render
 from faucet_tui.config.validate.advice import (
-    about_letters,
-    about_row,
-    about_timers,
     check_passwords,
+    checkpoint_problems,
+    dlq_problems,
     drift_problems,
+    row_problems,
 )
 from faucet_tui.config.validate.assembly import AssembledRow, Assembly
 from faucet_tui.config.validate.components import Components, Part, RowParts
@@ -37,13 +43,14 @@ Connector = TypeVar("Connector", bound=ConnectorConfig)
 
 @dataclass(frozen=True, slots=True)
 class Unrendered(Generic[Connector]):
-    """A source's or sink's config that waits for a clock."""
+    """Holds a source's or sink's config whose clock tokens are not rendered yet."""
 
     model: type[Connector]
     values: dict[str, Any]
     tokens: frozenset[str]
 
     def at(self, clock: Clock) -> Connector:
+        """Builds the connector's config for `clock`. Raises FaucetError if it is not valid there."""
         try:
             return self.model.model_validate(render(self.values, clock))
         except ValidationError as failure:
@@ -55,6 +62,8 @@ class Unrendered(Generic[Connector]):
 
 @dataclass(frozen=True, slots=True)
 class ValidatedRow:
+    """Holds what one valid matrix row needs to build its pipeline."""
+
     document: Document
     index: int
     row: MatrixRowInfo
@@ -69,12 +78,14 @@ class ValidatedRow:
 
 @dataclass(frozen=True, slots=True)
 class ValidatedMatrix:
+    """Holds every matrix row of a valid config."""
+
     rows: list[ValidatedRow]
     redirected: Callable[[ValidatedRow, str], ValidatedRow] = field(repr=False, compare=False)
-    """A row that writes to the sink of this name. Raises FaucetError."""
+    """Copies a matrix row so that it writes to the sink of this name. Raises FaucetError."""
 
 
-def checked_row(name: str, document: Document, index: int, parts: RowParts, root: Node) -> ValidatedRow:
+def validated_row(name: str, document: Document, index: int, parts: RowParts, root: Node) -> ValidatedRow:
     own = document.matrix[index] if document.matrix else MatrixRow()
     dlq = own.dlq if "dlq" in own.model_fields_set else document.pipeline.dlq
     state = parts.state.block if parts.state else FileStateConfig()
@@ -126,6 +137,7 @@ def _fingerprint(parts: RowParts) -> Fingerprint:
 
 
 def check(values: Values, path: Path) -> ValidatedMatrix | None:
+    """Validates the whole tree. None if a matrix row cannot be built; errors are in `values.findings`."""
     document = values.check(Document, (), values.root)
     assembly, components = Assembly(values), Components(values)
     assembled = assembly.rows()
@@ -140,14 +152,17 @@ def check(values: Values, path: Path) -> ValidatedMatrix | None:
     if document is None or len(complete) < len(found):
         return None
     name = document.name or path.stem
-    rows = [checked_row(name, document, at, parts, values.root) for at, parts in enumerate(complete)]
-    if is_sound(values.root) and all(is_sound(part.node) for parts in complete for part in parts.all):
-        _advise_whole(document, rows, values)
+    rows = [validated_row(name, document, at, parts, values.root) for at, parts in enumerate(complete)]
+    if is_error_free(values.root) and all(
+        is_error_free(part.node) for parts in complete for part in parts.all
+    ):
+        _check_matrix(document, rows, values)
         check_passwords(values.root, components.models, values.findings)
     return ValidatedMatrix(rows, partial(_redirected, values, name))
 
 
 def takes_clock(keys: Keys) -> bool:
+    """Tells whether clock tokens are allowed at `keys`."""
     match keys:
         case ("pipeline", "source" | "sink", "config", *_) | (
             "pipeline",
@@ -167,29 +182,29 @@ def _report(problem: Problem, values: Values) -> None:
     values.findings.add(span, problem.keys, problem.code, problem.message, problem.severity)
 
 
-def _advise_whole(document: Document, rows: list[ValidatedRow], values: Values) -> None:
-    problems = list(about_timers(document.checkpoint))
+def _check_matrix(document: Document, rows: list[ValidatedRow], values: Values) -> None:
+    problems = list(checkpoint_problems(document.checkpoint))
     if document.selection.include_parents != "all":
-        problems += parked_needs([each.row for each in rows])
+        problems += inactive_dependencies([each.row for each in rows])
     for problem in problems:
         _report(problem, values)
     outputs = {each.row.output for each in rows}
     for each in rows:
-        _advise(each, outputs, values)
+        _check_row(each, outputs, values)
     _check_outputs(rows)
 
 
-def _advise(row: ValidatedRow, outputs: set[str | None], values: Values) -> None:
+def _check_row(row: ValidatedRow, outputs: set[str | None], values: Values) -> None:
     document, parts = row.document, row.parts
     for problem in drift_problems(document, row.index, parts.sink.block, has_dlq=row.dlq is not None):
         _report(problem, values)
-    for part, problem in about_row(document, parts.source, parts.sink):
+    for part, problem in row_problems(document, parts.source, parts.sink):
         if part:
             part.report(problem)
         else:
             _report(problem, values)
     if parts.dlq_sink:
-        for problem in about_letters(parts.dlq_sink, parts.source.block, outputs):
+        for problem in dlq_problems(parts.dlq_sink, parts.source.block, outputs):
             parts.dlq_sink.report(problem)
     if parts.source.clock_tokens:
         from faucet_tui.config.validate.query_bounds import check_bounds
@@ -198,9 +213,9 @@ def _advise(row: ValidatedRow, outputs: set[str | None], values: Values) -> None
 
 
 def _check_outputs(rows: list[ValidatedRow]) -> None:
-    """Rows that run only when they are selected are checked then."""
+    """Refuses matrix rows that share an output. Those that run only when selected are checked then."""
     sinks = {each.row.id: each.parts.sink for each in rows}
-    for row, message in clashes(each.row for each in rows if each.row.status in READY):
+    for row, message in shared_outputs(each.row for each in rows if each.row.status in READY):
         sinks[row.id].report(Problem(sinks[row.id].target, message, code="shared-output"))
 
 
@@ -210,7 +225,7 @@ def _check_scoping(rows: list[AssembledRow], components: Components, values: Val
     if (
         isinstance(block, Map)
         and block.entries
-        and all(source and not source.clock_tokens and is_sound(source.node) for source in sources)
+        and all(source and not source.clock_tokens and is_error_free(source.node) for source in sources)
     ):
         message = (
             "the source has no ${backfill.*} or ${now.*} token, so every window would read the same rows; "
@@ -220,7 +235,7 @@ def _check_scoping(rows: list[AssembledRow], components: Components, values: Val
 
 
 def _redirected(written: Values, name: str, row: ValidatedRow, into: str) -> ValidatedRow:
-    """The row with a sink template, as it stands, in the place of its own sink."""
+    """Copies a matrix row with the named sink, unmerged, in place of its own."""
     values = Values(written.root, Findings())
     assembly = Assembly(values)
     sinks = assembly.templates["sink"]
@@ -229,8 +244,8 @@ def _redirected(written: Values, name: str, row: ValidatedRow, into: str) -> Val
     assembled = replace(assembly.rows()[row.index], sink=assembly.component(sinks[into]))
     parts = Components(values).of_row(assembled)
     if parts:
-        redirected = checked_row(name, row.document, row.index, parts, values.root)
-        _advise(redirected, {redirected.row.output}, values)
+        redirected = validated_row(name, row.document, row.index, parts, values.root)
+        _check_row(redirected, {redirected.row.output}, values)
         if not values.findings.failed:
             return redirected
     errors = "".join(f"\n  {each}" for each in values.findings.diagnostics() if each.severity == "error")

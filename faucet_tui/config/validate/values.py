@@ -18,7 +18,7 @@ from faucet_tui.config.syntax.tree import (
     Scalar,
     child,
     find,
-    is_sound,
+    is_error_free,
     place,
     plain,
     render,
@@ -48,7 +48,7 @@ class Values:
         self.findings = findings
 
     def check(self, model: type[Model], keys: Keys, node: Node) -> Model | None:
-        """The block at `keys`, if its values are valid. `node` has been through `check_keys`."""
+        """Validates the block at `keys`, or gives None. `node` must have been through `check_keys`."""
         try:
             block = model.model_validate(render(plain(node), Clock.sample()))
         except ValidationError as failure:
@@ -58,7 +58,7 @@ class Values:
             errors = []
         by_keys = defaultdict(list)
         for found in _likeliest(
-            [_locate(error, model, node) for error in (*errors, *_altered(model, node, ()))]
+            [_locate(error, model, node) for error in (*errors, *_lossy_conversions(model, node, ()))]
         ):
             by_keys[found.keys].append(found)
         for inner, group in by_keys.items():
@@ -70,9 +70,9 @@ class Values:
         return block
 
     def report(self, keys: Keys, node: Node, problems: Iterable[Problem], within: Keys = ()) -> None:
-        """Problems of the block at `within`, unless they may follow from a mistake already reported."""
+        """Reports problems of the block at `within`, unless they may follow from an earlier error."""
         for problem in problems:
-            if not is_sound(trail(node, within)[-1]):
+            if not is_error_free(trail(node, within)[-1]):
                 return
             inner = (*within, *problem.keys)
             name = key_name((*keys, *inner))
@@ -101,7 +101,7 @@ class Values:
         )
         fix = None
         if isinstance(value, Scalar) and code == "invalid-value":
-            fix = value.span.respelled(value.spelling, suggestion(errors, value, annotation))
+            fix = value.span.spelling_fix(value.spelling, suggestion(errors, value, annotation))
         self.findings.add(self._place(keys, node, inner), whole, code, message, fix=fix)
 
     def _place(self, keys: Keys, node: Node, inner: Keys) -> Span:
@@ -109,13 +109,13 @@ class Values:
 
 
 def key_name(keys: Keys) -> str:
-    """The last key, with any list indexes after it."""
+    """Gives the last key, with any list indexes after it."""
     last = max((at for at, key in enumerate(keys) if isinstance(key, str)), default=0)
     return dotted(keys[last:]) or "the config"
 
 
 def _locate(error: ErrorDetails, model: type[Block], root: Node) -> _Located:
-    """Follow pydantic's `loc`, in which each union adds the name of a branch."""
+    """Follows pydantic's `loc`, in which each union adds the name of a branch."""
     keys: Keys = ()
     node: Node | None = root
     annotation: Any = model
@@ -143,7 +143,7 @@ def _locate(error: ErrorDetails, model: type[Block], root: Node) -> _Located:
 
 
 def _likeliest(located: list[_Located]) -> Iterator[_Located]:
-    """Of a union's branches, only the one that the value comes nearest to, if it fits the shape of any."""
+    """Keeps only the errors of the union branch that the value comes nearest to, if it fits any's shape."""
     unions: dict[Keys | None, dict[str | int, list[_Located]]] = defaultdict(lambda: defaultdict(list))
     for each in located:
         unions[each.union][each.branch].append(each)
@@ -153,10 +153,11 @@ def _likeliest(located: list[_Located]) -> Iterator[_Located]:
             yield from errors
 
 
-def _altered(annotation: Any, node: Node, keys: Keys) -> Iterator[ErrorDetails]:
-    """pydantic takes `true` for 1 and rounds a Decimal; if it were strict, it would refuse a token's "1".
+def _lossy_conversions(annotation: Any, node: Node, keys: Keys) -> Iterator[ErrorDetails]:
+    """Yields errors for values that pydantic would silently change: `true` to 1, or a Decimal to a float.
 
-    A key that takes a number or text holds a value to compare rows with. A mere ratio may be rounded.
+    Strict mode is no remedy, as it would refuse a token's "1". A key that takes a number or text holds a
+    value to compare rows with, so it must be exact. A mere ratio may be rounded.
     """
     if isinstance(node, Scalar):
         kinds = introspect.alternatives(annotation)
@@ -167,7 +168,9 @@ def _altered(annotation: Any, node: Node, keys: Keys) -> Iterator[ErrorDetails]:
             yield ErrorDetails(type="value_error", loc=keys, msg=message, input=None)
     elif annotation is not Any and not isinstance(node, Items):
         for name, entry in node.entries.items():
-            yield from _altered(introspect.below(annotation, node, name), entry.value, (*keys, name))
+            yield from _lossy_conversions(
+                introspect.below(annotation, node, name), entry.value, (*keys, name)
+            )
 
 
 def _blocks(value: object, keys: Keys) -> Iterator[tuple[Keys, Block]]:

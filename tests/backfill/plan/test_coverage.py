@@ -32,7 +32,7 @@ def filled(covered, window="1d", **config):
 
 
 @given(st.lists(st.tuples(st.integers(0, 12), st.integers(1, 5), st.sampled_from(STATES)), min_size=1))
-def test_coverage_and_gaps_agree_with_a_look_at_each_day(drawn):
+def test_coverage_and_gaps_agree_with_checking_each_day(drawn):
     spans = [span(start, start + length, state) for start, length, state in drawn]
     stretches, missing = coverage(spans), gaps([(day(0), day(20))], spans)
     for moment in map(day, range(20)):
@@ -43,7 +43,7 @@ def test_coverage_and_gaps_agree_with_a_look_at_each_day(drawn):
         assert any(start <= moment < end for start, end in missing) == ("done" not in here)
 
 
-def test_gaps_are_cut_at_the_windows_boundaries_and_no_wider():
+def test_gaps_are_split_at_the_windows_boundaries_and_no_wider():
     plan = filled([span(1, 2.5), span(2.5, 3, "failed"), span(4, 7), span(7, 8, "partial")])
     assert list(plan.periods) == [(day(2.5), day(3)), (day(3), day(4)), (day(7), day(8))]
 
@@ -94,7 +94,7 @@ def test_a_gap_does_not_replace_a_file_that_holds_days_outside_its_range():
         make_plan(loaded, Request("2026-05-05", "2026-05-06", fill_gaps=True), covered=[span(1, 5)])
 
 
-def test_empty_and_thin_windows_are_odd_but_short_and_unfinished_ones_are_not():
+def test_empty_and_thin_windows_are_anomalous_but_short_and_unfinished_ones_are_not():
     rows = [4300, 4280, 0, 12, None, 4310, 4400, 170]
     assert find_anomalies(rows, [24] * 7 + [1]) == {
         2: "no rows",

@@ -89,7 +89,7 @@ def test_an_endless_source_is_refused():
         plan_of(*MAY, "1d", source=jsonl("${now.date}.jsonl", follow=True))
 
 
-def test_units_that_would_read_the_same_rows_are_refused():
+def test_windows_that_would_read_the_same_rows_are_refused():
     with pytest.raises(FaucetError, match="20260501T000000Z and 20260501T060000Z would read the same"):
         plan_of(*MAY, "6h", source=DATED)
 
@@ -109,7 +109,7 @@ def test_two_hours_that_the_source_cannot_tell_apart_are_refused():
         {"type": "sqlite", "config": {"database_url": "o.db", "table_name": "t", "write_mode": "overwrite"}},
     ],
 )
-def test_units_that_would_replace_one_output_are_refused_b14(sink):
+def test_windows_that_would_replace_one_output_are_refused(sink):
     with pytest.raises(FaucetError, match=r"would both replace .* put \$\{backfill.unit\}"):
         plan_of(*MAY, "1d", sink=sink)
     assert len(plan_of(*MAY, sink=sink).units) == 1
@@ -121,7 +121,7 @@ def test_outputs_that_collide_late_in_a_plan_are_refused():
 
 
 @pytest.mark.parametrize("window", ["1w", "48h", "1mo", None])
-def test_a_window_longer_than_the_day_that_the_source_names_is_refused_b15(window):
+def test_a_window_longer_than_the_day_that_the_source_names_is_refused(window):
     with pytest.raises(FaucetError, match="later days would go unread"):
         plan_of(*MAY, window, source=DATED)
 
@@ -131,9 +131,9 @@ def test_a_source_that_covers_its_window_is_accepted():
     assert len(plan_of("2026-11-01", "2026-11-02", timezone="America/New_York", source=DATED).units) == 1
 
 
-def test_warnings_name_many_units_and_an_append_sink():
+def test_warnings_name_many_windows_and_an_append_sink():
     assert plan_of(*MAY, "1d").warnings == []
     assert plan_of(*MAY, "1d", sink=jsonl("${backfill.unit}.jsonl")).warnings == []
     many, appends = plan_of(*MAY, "30m", sink=jsonl("out.jsonl", append=True)).warnings
-    assert "1,488 units" in many
+    assert "1,488 windows" in many
     assert "repeats its rows" in appends

@@ -32,7 +32,7 @@ def starts(units):
     return [unit.start.isoformat() for unit in units]
 
 
-def test_days_follow_the_clock_changes_b1():
+def test_days_follow_the_clock_changes():
     spring = units_of("2026-03-07", "2026-03-10", "1d", "America/New_York")
     autumn = units_of("2026-10-31", "2026-11-03", "1d", "America/New_York")
     assert hours(spring) == [24, 23, 24]
@@ -41,18 +41,18 @@ def test_days_follow_the_clock_changes_b1():
 
 
 @pytest.mark.parametrize("start", ["2026-09-05", "2026-09-06", "2026-09-06T04:00:00Z"])
-def test_a_day_without_midnight_does_not_shift_the_next_b2(start):
+def test_a_day_without_midnight_does_not_shift_the_next(start):
     units = units_of(start, "2026-09-08", "1d", "America/Santiago")
     assert [unit.id for unit in units[-2:]] == ["20260906T040000Z", "20260907T030000Z"]
 
 
-def test_a_repeated_hour_is_two_windows_b3():
+def test_a_repeated_hour_is_two_windows():
     units = units_of("2023-11-05", "2023-11-06", "1h", "America/Los_Angeles")
     assert len({unit.id for unit in units}) == len(units) == 25
     assert starts(units[1:3]) == ["2023-11-05T01:00:00-07:00", "2023-11-05T01:00:00-08:00"]
 
 
-def test_months_have_their_own_lengths_b5():
+def test_months_have_their_own_lengths():
     assert hours(units_of("2024-01-01", "2024-04-01", "1mo")) == [31 * 24, 29 * 24, 31 * 24]
 
 
@@ -71,21 +71,21 @@ def test_a_repeated_boundary_is_its_first_occurrence():
     assert starts(units)[1] == "2026-11-01T01:30:00-04:00"
 
 
-def test_a_day_that_the_zone_skipped_has_no_unit():
+def test_a_day_that_the_zone_skipped_has_no_window():
     units = units_of("2011-12-29", "2012-01-01", "1d", "Pacific/Apia")
     assert [start[:10] for start in starts(units)] == ["2011-12-29", "2011-12-31"]
 
 
 @pytest.mark.parametrize("window", [None, "999999999w", "999999999mo", "999999999h"])
-def test_no_window_or_a_huge_one_is_one_unit(window):
+def test_no_window_or_a_huge_one_is_one_window(window):
     assert hours(units_of("2026-01-01", "2026-01-03", window)) == [48]
 
 
-def test_the_limit_on_units_is_exact():
+def test_the_limit_on_windows_is_exact():
     start = datetime(2026, 1, 1, tzinfo=UTC)
     end = start + timedelta(seconds=MAX_UNITS)
     assert len(split_range(start, end, Window(1, "s"), ZoneInfo("UTC"))) == MAX_UNITS
-    with pytest.raises(FaucetError, match="about 100,001 units"):
+    with pytest.raises(FaucetError, match="about 100,001 windows"):
         split_range(start, end + timedelta(seconds=1), Window(1, "s"), ZoneInfo("UTC"))
 
 

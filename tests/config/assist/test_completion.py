@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pydantic import Field
 
 from faucet_tui.config.assist import paths, places, tokens
-from faucet_tui.config.assist.completion import MOST_ITEMS, complete
+from faucet_tui.config.assist.completion import MAX_ITEMS, complete
 from faucet_tui.config.assist.help import help_at
 from faucet_tui.config.assist.json_schema import json_schema
 from faucet_tui.config.assist.starter import starter
@@ -60,7 +60,7 @@ def test_required_keys_come_first_and_written_ones_are_left_out():
         ("source: {}\nsink:\n  clickhouse:\n    shards: [{weight: 1}, {we‸}]", ["weight"]),
     ],
 )
-def test_what_is_offered(marked, expected):
+def test_completions_match_the_place_and_the_typed_text(marked, expected):
     assert labels(marked) == expected
 
 
@@ -111,7 +111,7 @@ def test_values_that_are_known_only_to_be_refused_are_not_offered():
         ('vars: {a: "${now.y‸"}', "now.year", 'vars: {a: "${now.year}‸"}'),
     ],
 )
-def test_what_is_inserted(marked, label, expected):
+def test_a_completion_inserts_text_that_fits_its_place(marked, label, expected):
     assert choose(marked, label) == expected
 
 
@@ -161,11 +161,11 @@ def test_paths_are_listed():
 
 
 def test_a_large_folder_is_listed_in_part(monkeypatch):
-    monkeypatch.setattr(paths, "MOST_LISTED", MOST_ITEMS + 10)
-    for number in range(MOST_ITEMS + 20):
+    monkeypatch.setattr(paths, "MAX_LISTED", MAX_ITEMS + 10)
+    for number in range(MAX_ITEMS + 20):
         Path(f"{number}.csv").touch()
-    assert len(paths.listing(".")) == MOST_ITEMS + 10
-    assert len(labels(connector("source", "csv", "path: ‸"))) == MOST_ITEMS
+    assert len(paths.listing(".")) == MAX_ITEMS + 10
+    assert len(labels(connector("source", "csv", "path: ‸"))) == MAX_ITEMS
 
 
 class PigeonSinkConfig(SinkConfig):
@@ -204,7 +204,7 @@ def test_a_component_is_found_wherever_a_model_puts_it():
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("text", ["[" * 5000, "{a: " * 5000, "- " * 5000, "a: " + "${" * 5000, "'" * 5001])
-def test_deep_or_odd_text_is_survived(text):
+def test_deep_or_odd_text_does_not_crash(text):
     for offset in (-1, len(text) // 2, len(text) + 1):
         assert complete(text, offset, Path("faucet.yaml")).end <= len(text)
         assert help_at(text, offset) is None

@@ -38,7 +38,7 @@ def test_a_type_is_explained_by_its_own_model():
 
 
 @pytest.mark.parametrize("marked", ["‸", "# a‸", "nonse‸nse: 1"])
-def test_there_is_no_help_for_what_is_no_key(marked):
+def test_there_is_no_help_for_text_that_is_not_a_key(marked):
     assert helped(marked) is None
 
 
@@ -57,7 +57,7 @@ def test_a_token_shows_what_it_renders_to(monkeypatch):
         ("name: ${env:NO_‸SUCH}", "is not set"),
         ("name: ${file:no‸ne}", "no file"),
         ("name: ${now.‸date}", "only in a source's or sink's"),
-        ("vars: {a: '${vars.‸a}'}", "circle"),
+        ("vars: {a: '${vars.‸a}'}", "cycle"),
         ("vars: {a: '${now.strftime.%Q‸}'}", "not a time format"),
     ],
 )

@@ -95,7 +95,7 @@ def test_a_bad_value_that_is_overridden_is_no_error():
 
 
 @pytest.mark.parametrize(
-    ("files", "circle"),
+    ("files", "cycle"),
     [
         ({"a.yaml": "extends: a.yaml"}, "a.yaml -> a.yaml"),
         ({"a.yaml": "extends: b.yaml", "b.yaml": "extends: ./a.yaml"}, "a.yaml -> b.yaml -> a.yaml"),
@@ -109,9 +109,9 @@ def test_a_bad_value_that_is_overridden_is_no_error():
         ),
     ],
 )
-def test_a_cycle_is_named_in_full(files, circle):
+def test_a_cycle_is_named_in_full(files, cycle):
     found, _ = problem_of(files)
-    assert (found.code, found.message.rpartition(": ")[2]) == ("cycle", circle)
+    assert (found.code, found.message.rpartition(": ")[2]) == ("cycle", cycle)
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_a_file_that_cannot_be_read_is_one_error_where_it_is_named(root, line, m
         "profiles: [a]",
     ],
 )
-def test_what_names_no_config_is_one_error(text):
+def test_an_invalid_extends_or_include_is_one_error(text):
     found, _ = problem_of({"a.yaml": f"{CSV_TO_JSONL}{text}\n", "list.yaml": "[1]"})
     assert (found.code, found.file, found.line) == ("invalid-value", "a.yaml", 12)
 
@@ -177,7 +177,7 @@ def test_the_limits_hold_over_all_files(files, words):
     assert words in found.message
 
 
-def test_the_texts_of_an_earlier_load_stand_in_for_the_disk():
+def test_the_texts_of_an_earlier_load_replace_the_disk():
     first = compose({"a.yaml": CHILD, "base.yaml": INCLUDING, "part.yaml": "path: then.csv"})
     Path("a.yaml").unlink()
     Path("base.yaml").unlink()

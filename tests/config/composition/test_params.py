@@ -59,7 +59,7 @@ def test_a_default_may_hold_tokens_which_a_given_value_makes_needless(monkeypatc
         ("{defalt: a}", {}, "defalt", "did you mean 'default'"),
         ("in.csv", {}, "in.csv", "mapping"),
         ("{default: a}", {"q": "1"}, "params", "--param q is not declared under params; the params are p"),
-        ('{default: "${param.p}"}', {}, "${param.p}", "circle"),
+        ('{default: "${param.p}"}', {}, "${param.p}", "cycle"),
     ],
 )
 def test_one_mistake_about_a_param_is_one_error(params, given, underlined, words):
@@ -93,7 +93,7 @@ def test_another_value_is_another_fingerprint():
     ("source", "severity"),
     [("path: ${param.p}", "warning"), ("{path: a, compression: '${param.p}'}", "error")],
 )
-def test_a_stand_in_is_checked_where_it_fits(source, severity):
+def test_a_placeholder_is_checked_where_it_fits(source, severity):
     write(config("{required: true}", source))
     (found,) = load_config(Path("a.yaml"), placeholders=True).diagnostics
     assert found.severity == severity

@@ -28,7 +28,7 @@ WAITING = "SELECT 1 FROM pg_locks WHERE NOT granted"
 @pytest.fixture
 def hasty(postgres_url, monkeypatch):
     """A URL on which a frozen server is noticed in a few seconds."""
-    monkeypatch.setattr(postgres_connection, "QUIET", 0.2)
+    monkeypatch.setattr(postgres_connection, "PROBE_AFTER", 0.2)
     monkeypatch.setattr(postgres_connection, "PROBES", 1)
     return f"{postgres_url}?connect_timeout=4"
 
@@ -102,7 +102,7 @@ def test_a_read_of_a_frozen_server_ends_and_then_goes_on(postgres, hasty, gate, 
 
 
 def test_a_server_that_is_only_slow_is_waited_for(postgres_url, run, gate, monkeypatch):
-    monkeypatch.setattr(postgres_connection, "QUIET", 0.05)
+    monkeypatch.setattr(postgres_connection, "PROBE_AFTER", 0.05)
     probes, times_out = [], postgres_connection._times_out
     monkeypatch.setattr(
         postgres_connection, "_times_out", lambda line: probes.append(times_out(line)) or probes[-1]
@@ -139,7 +139,7 @@ def test_a_save_to_a_frozen_store_ends_and_the_lock_is_kept(postgres, hasty, mon
     with store.open() as database:
         assert database.try_lock("run")
         with monkeypatch.context() as patch, postgres.frozen():
-            patch.setattr(postgres_store, "PATIENCE", 0)
+            patch.setattr(postgres_store, "RECONNECT_TIMEOUT", 0)
             with pytest.raises(TransientError, match=f"127.0.0.1:{postgres.port}"):
                 Positions(database, "a").save({"p": 1})
         Positions(database, "a").save({"p": 2})
@@ -149,7 +149,7 @@ def test_a_save_to_a_frozen_store_ends_and_the_lock_is_kept(postgres, hasty, mon
 
 def test_a_frozen_store_does_not_hold_up_the_end_of_a_run(postgres, postgres_url, monkeypatch):
     monkeypatch.setattr(postgres_store, "HEARTBEAT", 3600)
-    monkeypatch.setattr(postgres_connection, "QUIET", 3600)
+    monkeypatch.setattr(postgres_connection, "PROBE_AFTER", 3600)
     store = PostgresStateConfig(url=postgres_url)
     database = store.open()
     assert database.try_lock("run")

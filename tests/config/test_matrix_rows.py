@@ -28,13 +28,13 @@ def transforms(text):
     return [each.type_name for each in pipeline(text, "orders").transforms]
 
 
-def test_a_config_without_a_matrix_is_one_row():
+def test_a_config_without_a_matrix_is_one_matrix_row():
     loaded = valid(CSV)
     assert [(row.id, row.source_type, row.sink_type) for row in loaded.rows] == [("row-0", "csv", "jsonl")]
     assert loaded.sample_pipeline().key == "orders::row-0"
 
 
-def test_each_row_is_its_template_with_its_own_config_merged_over(tmp_path, monkeypatch):
+def test_each_matrix_row_is_its_template_with_its_own_config_merged_over(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     loaded = valid(MATRIX)
     assert loaded.warnings == []
@@ -50,15 +50,15 @@ def test_each_row_is_its_template_with_its_own_config_merged_over(tmp_path, monk
     assert pickle.loads(pickle.dumps(made[1])) == made[1]
 
 
-def test_it_looks_at_the_first_row_that_runs_by_default():
+def test_the_first_matrix_row_that_runs_by_default_is_selected():
     text = MATRIX.replace("people.csv}", "people.csv}, status: draft")
     assert valid(MATRIX).row_id == "people"
     assert valid(text).row_id == "orders"
     assert (only(text).severity, only(text).code) == ("warning", "parked-row")
 
 
-def test_a_row_that_is_not_there_is_refused_with_the_names():
-    with pytest.raises(FaucetError, match="the rows are people, orders"):
+def test_a_matrix_row_that_is_not_there_is_refused_with_the_names():
+    with pytest.raises(FaucetError, match="the matrix rows are people, orders"):
         valid(MATRIX).row("order")
 
 
@@ -102,7 +102,7 @@ def test_transforms_are_in_the_fingerprint_but_not_their_secrets_nor_the_dlq():
     assert valid(text + "    dlq: null\n").row("orders").fingerprint == loaded.fingerprint
 
 
-def test_a_row_may_have_its_own_dlq_or_none_and_its_own_state():
+def test_a_matrix_row_may_have_its_own_dlq_or_none_and_its_own_state():
     shared = pipeline(MATRIX, "orders").dlq
     assert (shared.sink.append, shared.takes_batches, shared.max_failures_total) == (True, False, 5)
     assert pipeline(MATRIX + "    dlq: null\n", "orders").dlq is None
@@ -116,12 +116,12 @@ def test_a_row_may_have_its_own_dlq_or_none_and_its_own_state():
     assert (own.state.type_name, pipeline(text, "people").state.type_name) == ("memory", "file")
 
 
-def test_clock_tokens_work_in_a_rows_source_and_belong_to_that_row():
+def test_clock_tokens_belong_to_the_matrix_row_whose_source_has_them():
     loaded = valid(MATRIX.replace("orders.csv", "'${backfill.start_date}.csv'") + "backfill: {window: 1d}\n")
     assert (loaded.row("people").needs_backfill, loaded.row("orders").needs_backfill) == (False, True)
 
 
-def test_locate_finds_where_a_rows_value_was_written():
+def test_locate_finds_where_a_matrix_rows_value_was_written():
     loaded = valid(MATRIX).row("orders")
     found = [loaded.locate(("pipeline", "source", "config", key), "x") for key in ("path", "delimiter")]
     assert [(underlined(MATRIX, each), each.path) for each in found] == [
@@ -130,7 +130,7 @@ def test_locate_finds_where_a_rows_value_was_written():
     ]
 
 
-def test_the_effective_config_has_a_document_for_each_row():
+def test_the_effective_config_has_a_document_for_each_matrix_row():
     loaded = valid(MATRIX)
     people, orders = (each["pipeline"] for each in YAML(typ="safe").load_all(effective_yaml(loaded)))
     assert (people["source"]["config"]["path"], orders["source"]["config"]["path"]) == (
@@ -172,12 +172,12 @@ MISTAKES = [
 
 
 @pytest.mark.parametrize(("old", "new", "code", "path"), MISTAKES, ids=[f"{m[2]} {m[3]}" for m in MISTAKES])
-def test_a_mistake_is_one_error_where_it_is_written_however_many_rows_share_it(old, new, code, path):
+def test_a_mistake_is_one_error_where_it_is_written_however_many_matrix_rows_share_it(old, new, code, path):
     found = only(MATRIX.replace(old, new))
     assert (found.severity, found.code, found.path) == ("error", code, path)
 
 
-def test_a_circle_of_rows_is_named():
+def test_a_cycle_of_matrix_rows_is_named():
     found = only(MATRIX.replace("id: people", "id: people\n    depends_on: [orders]"))
     assert "orders → people → orders" in found.message
 
