@@ -46,8 +46,10 @@ def coerce(values: Values, have: DataType, want: DataType) -> Values:
     kinds.discard(NoneType)
     if not kinds or _kept_as_they_are(present, kinds, want):
         return values
-    if kinds == {str} and (numbers := _plain_numbers(values, present, want)) is not None:
-        return numbers
+    if kinds == {str}:
+        plain = _plain_numbers if isinstance(want, (*types.NUMBERS, types.Variant)) else _plain_others
+        if (parsed := plain(values, present, want)) is not None:
+            return parsed
     convert = _converter(have, want)
     if kinds == {str}:
         convert = lru_cache(maxsize=None)(convert)
@@ -77,6 +79,20 @@ def as_list(values: Values) -> Sequence[Any]:
     from faucet_tui.data.arrow_schema import python_values
 
     return python_values(values)
+
+
+def seconds_and_nanos(value: datetime | time | str) -> tuple[datetime, int]:
+    """Splits a coerced timestamp into its whole second and the nanoseconds after it.
+
+    A time of day falls on 1970-01-01. Raises ValueError for what Python lacks, such as `infinity`.
+    """
+    if isinstance(value, str):
+        found = _FRACTION.search(value)
+        whole = _FRACTION.sub("", value)
+        moment = datetime.fromisoformat(whole if "T" in whole else f"1970-01-01T{whole}")
+        return moment, int(found[1][:9].ljust(9, "0")) if found else 0
+    moment = datetime.combine(date(1970, 1, 1), value) if isinstance(value, time) else value
+    return (moment.replace(microsecond=0) if moment.microsecond else moment), moment.microsecond * 1000
 
 
 def finite_number(text: str) -> Decimal | None:
@@ -148,6 +164,26 @@ def _plain_numbers(values: Sequence[Any], texts: Sequence[str], want: DataType) 
     if not integer and _SHORT_DECIMALS.fullmatch(cells) and max(map(len, texts)) <= 15:
         return [float(text) if text else None for text in values]
     return values if variant and "\0\0" not in cells and not _ANY_NUMBER.search(cells) else None
+
+
+def _plain_others(values: Sequence[Any], texts: Sequence[str], want: DataType) -> Sequence[Any] | None:
+    """Converts a column of text to dates, timestamps or UUIDs, if every cell has the usual form."""
+    day = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+    parse: _Convert
+    if isinstance(want, types.Timestamp):
+        fraction = rf"(?:\.[0-9]{{1,{min(6, want.digits)}}})?" if want.digits else ""
+        zone = "(?:Z|[+-][0-9]{2}(?::[0-9]{2})?)" if want.zoned else ""
+        cell, parse = f"{day}[T ][0-9]{{2}}:[0-9]{{2}}:[0-9]{{2}}{fraction}{zone}", datetime.fromisoformat
+    elif want == types.Date():
+        cell, parse = day, date.fromisoformat
+    elif want == types.Uuid():
+        cell, parse = "[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}", str
+    else:
+        return None
+    if all(map(re.compile(cell).fullmatch, filter(None, texts))):
+        with suppress(ValueError):
+            return [parse(text) if text else None for text in values]
+    return None
 
 
 # Single values. Each converter raises ValueError with words that go on from "it", the column.
@@ -252,7 +288,7 @@ def _numeric(want: types.Numeric, value: Any) -> Decimal:
 
 
 def _float(want: types.Float, value: Any) -> float:
-    if type(value) is float and want.bits == 64:
+    if type(value) is float and (want.bits == 64 or _narrowed(value) == value):
         return value
     number = _number(value)
     near = float(number)
@@ -367,7 +403,9 @@ def _temporal(want: types.Date | types.Time | types.Timestamp, value: Any) -> An
         return value
     text = cell_text(value).strip()
     pattern = _TIME if python_type is time else _TIMESTAMP
-    found = pattern.fullmatch(text) or (pattern.fullmatch(_extended(text)) if type(value) is str else None)
+    found = pattern.fullmatch(text) or pattern.fullmatch(
+        _extended(text, python_type is date and type(value) is str)
+    )
     if found is None:
         if text in ("infinity", "-infinity") and python_type is not time:
             return text
@@ -389,9 +427,12 @@ def _temporal(want: types.Date | types.Time | types.Timestamp, value: Any) -> An
     return _parsed(found, python_type)
 
 
-def _extended(text: str) -> str:
-    """Respells ISO 8601's basic form, and its decimal comma, in the usual way."""
-    if basic := _BASIC_FORM.fullmatch(text):
+def _extended(text: str, bare_day: bool) -> str:
+    """Respells ISO 8601's basic form, and its decimal comma, in the usual way.
+
+    Eight digits alone may be a count of seconds, so they are a day only if `bare_day`.
+    """
+    if (basic := _BASIC_FORM.fullmatch(text)) and (basic[4] or bare_day):
         text = basic.expand(r"\1-\2-\3T\4:\5:\6\7" if basic[4] else r"\1-\2-\3")
     return text.replace(",", ".")
 

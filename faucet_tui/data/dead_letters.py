@@ -251,6 +251,11 @@ def envelopes(rejected: Rejected, origin: Origin, at_ms: int) -> Iterator[Record
         }
 
 
+def record_error(message: str, record: Batch) -> RecordError:
+    """Builds an error that quotes `record`, a batch of one, even if JSON cannot hold all of its values."""
+    return RecordError(message, json_text(_storable(record.salvaged()[0])))
+
+
 def _payloads(batch: Batch) -> Iterator[tuple[Record, dict[str, str], dict[str, Any]]]:
     for record, declared in zip(batch.salvaged(), _declared_types(batch), strict=True):
         yield {name: _storable(value) for name, value in record.items()}, types_in(record), declared

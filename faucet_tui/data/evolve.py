@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from faucet_tui.data import schema as types
 from faucet_tui.data.coerce import Values, as_list, coerce
-from faucet_tui.data.configs import SchemaDrift
+from faucet_tui.data.configs import SchemaDrift, SinkConfig
 from faucet_tui.data.schema import Column, DataType, Schema, common_type, holds
 from faucet_tui.data.values import CoercionError
 
@@ -42,6 +42,12 @@ class Policy(NamedTuple):
         return cls(
             on_unknown_field or unknown, widen=ours and drift.on_drift in ("warn", "ignore"), strict=fails
         )
+
+    @classmethod
+    def for_sink(cls, drift: SchemaDrift | None, config: SinkConfig, *, ours: bool) -> "Policy":
+        """Combines `pipeline.schema` with the sink's `on_unknown_field`, if the config writes that key."""
+        written = config.model_dump(include={"on_unknown_field"}, exclude_unset=True)
+        return cls.of(drift, written.get("on_unknown_field"), ours=ours)
 
 
 class AddColumn(NamedTuple):

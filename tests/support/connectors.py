@@ -4,6 +4,7 @@ from contextlib import closing, contextmanager
 
 from faucet_tui.connectors.registry import config_model
 from faucet_tui.core.resources import load
+from faucet_tui.data.configs import SchemaDrift
 from faucet_tui.data.sink import Opening, Write
 from faucet_tui.data.source import NoData
 
@@ -45,9 +46,10 @@ def opened_source(type_name, /, **keys):
 
 
 @contextmanager
-def opened_sink(type_name, /, *, replacing=False, **keys):
+def opened_sink(type_name, /, *, replacing=False, drift=None, **keys):
+    """`drift` holds the keys of `pipeline.schema`."""
     with closing(build("sink", type_name, **keys)) as sink:
-        sink.open(Opening(replacing=replacing))
+        sink.open(Opening(replacing=replacing, drift=drift and SchemaDrift(**drift)))
         yield sink
 
 

@@ -117,6 +117,9 @@ class Servers:
             )
         )
 
+    def alter(self, statement: str) -> None:
+        self._in_turn(lambda client: client.command(statement))
+
     def close(self) -> None:
         while self._clients:
             self._clients.popitem()[1].close()

@@ -6,6 +6,7 @@ from faucet_tui.connectors.clickhouse.client import Servers
 from faucet_tui.connectors.clickhouse.config import ClickhouseSinkConfig
 from faucet_tui.connectors.clickhouse.table import Table
 from faucet_tui.core.errors import FaucetError, TransientError
+from faucet_tui.data.evolve import Policy
 from faucet_tui.data.inspection import CheckReport, PlannedRun
 
 _NO_TABLE = ("(code 60)", "(code 81)")
@@ -24,11 +25,14 @@ def check_sink(config: ClickhouseSinkConfig, exam: CheckReport, planned: Planned
             exam.blame("user")
             raise FaucetError(f"{error}; check `user` and `password`, and what the user is granted") from None
         exam.blame("columns" if config.columns else "table")
-        table = Table(config, definition)
+        Table(config, definition, Policy())
         exam.ok(f"{config.describe()} exists")
     with exam.checking("fields", "table"):
         batches = planned.first_rows()
-        for batch in batches:
-            table.encode(batch)
-        if batches:
+        table = Table(config, definition, Policy.for_sink(planned.opening().drift, config, ours=False))
+        if additions := [statement for batch in batches for statement in table.additions(batch.schema)]:
+            exam.ok(f"a run will alter it: {'; '.join(dict.fromkeys(additions))}")
+        elif batches:
+            for batch in batches:
+                table.encode(batch)
             exam.ok("the first rows fit its columns")

@@ -4,15 +4,18 @@ import logging
 import re
 import threading
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from faucet_tui.connectors.clickhouse.client import Servers
 from faucet_tui.connectors.clickhouse.config import ClickhouseSinkConfig
-from faucet_tui.connectors.clickhouse.table import Table
+from faucet_tui.connectors.clickhouse.table import Table, list_mismatches
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data.batch import Batch
+from faucet_tui.data.evolve import Policy
+from faucet_tui.data.schema import Schema
 from faucet_tui.data.sink import Opening, Sink, Write
 
 log = logging.getLogger(__name__)
@@ -34,6 +37,8 @@ class ClickhouseSink(Sink[Payload]):
     writers = 4
 
     _table: Table
+    _policy: Policy
+    _rejects_records = False
 
     def __init__(self, config: ClickhouseSinkConfig) -> None:
         self._config = config
@@ -41,7 +46,9 @@ class ClickhouseSink(Sink[Payload]):
         self._outcomes: dict[int, SimpleQueue[Exception | None]] = {}
 
     def open(self, opening: Opening) -> None:
-        self._table = Table(self._config, self._servers.definition())
+        self._policy = Policy.for_sink(opening.drift, self._config, ours=False)
+        self._rejects_records = opening.sifting and not self._policy.strict
+        self._table = Table(self._config, self._servers.definition(), self._policy)
         engine = self._table.definition.engine
         if not _SERVER_DEDUPLICATES.match(engine) and not _WINDOW.search(engine):
             log.warning(
@@ -51,6 +58,11 @@ class ClickhouseSink(Sink[Payload]):
                 if "MergeTree" in engine
                 else "is no MergeTree",
             )
+
+    def declare(self, schema: Schema) -> None:
+        self._table = self._with_columns(self._table, [schema])
+        if (mismatches := self._table.check(schema)) and not self._rejects_records:
+            raise FaucetError(list_mismatches(mismatches))
 
     def prepare(self, batch: Batch) -> Payload:
         table = self._table
@@ -88,14 +100,28 @@ class ClickhouseSink(Sink[Payload]):
         except TransientError:
             raise
         except FaucetError:
-            definition = self._servers.definition()
-            if definition == table.definition:
+            current = Table(self._config, self._servers.definition(), self._policy)
+            current = self._with_columns(current, (one.batch.schema for one in write.parcels))
+            if current.definition == table.definition:
                 raise
-            self._table = Table(self._config, definition)
-            self._insert(write, self._table)
+            self._table = current
+            self._insert(write, current)
+
+    def _with_columns(self, table: Table, schemas: Iterable[Schema]) -> Table:
+        """Adds the columns that the table lacks, if the policy allows that."""
+        for schema in schemas if table.adds_columns else ():
+            if statements := table.additions(schema):
+                for statement in statements:
+                    self._servers.alter(statement)
+                    log.info("ran %s", statement)
+                table = Table(self._config, self._servers.definition(), self._policy)
+        return table
 
     def _insert(self, write: Write[Payload], table: Table) -> None:
-        blocks = [one.blocks if one.table is table else table.encode(one.batch) for one in write.parcels]
+        try:
+            blocks = [one.blocks if one.table is table else table.encode(one.batch) for one in write.parcels]
+        except RecordError as error:
+            raise (FaucetError(str(error)) if self._policy.strict else error) from None
         self._servers.insert(b"".join([table.statement, *blocks]), self._settings(write.token))
 
     def _settings(self, token: str) -> dict[str, Any]:

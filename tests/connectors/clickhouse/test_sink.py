@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from faucet_tui.cli.samples import write_samples
 from faucet_tui.config.loader import load_config
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data.json_batch import JsonBatch
+from faucet_tui.data.schema import Date, Integer, Numeric, Schema
 from faucet_tui.data.sink import Write
 from tests.support.api import Answer, started
 from tests.support.clickhouse import PASSWORD, USER, Clickhouse, clickhouse
@@ -282,3 +284,50 @@ def test_a_certificate_that_is_not_trusted_is_not_waited_out():
     with untrusted_server() as url, pytest.raises(FaucetError, match="certificate") as caught:
         write_all("clickhouse", url=url, table="t")
     assert type(caught.value) is FaucetError
+
+
+def test_one_error_lists_every_mismatch_with_statements_that_fix_them(clickhouse):
+    clickhouse.sql(f"CREATE TABLE t (id UInt32, n Int16, price Decimal(4, 2)) {DEDUPLICATING}")
+    rows = batch({"id": 1, "n": 1, "price": 1}, {"id": 2, "n": 70_000, "price": 1.125, "note": "a"})
+    with opened_sink("clickhouse", **clickhouse.keys()) as sink:
+        with pytest.raises(RecordError, match="3 mismatches") as caught:
+            write(sink, rows)
+        assert json.loads(caught.value.record)["id"] == 2
+        for statement in re.findall(r"ALTER TABLE .*?(?=, or set|\. \(|\.$)", str(caught.value)):
+            clickhouse.sql(statement)
+        write(sink, rows)
+    assert clickhouse.rows("SELECT n + 0.5, price, note FROM t WHERE id = 2") == [[70_000.5, 1.125, "a"]]
+
+
+def test_declared_columns_are_compared_before_any_row(server):
+    with opened_sink("clickhouse", **server.keys()) as sink, pytest.raises(FaucetError) as caught:
+        sink.declare(Schema.of(id=Integer(), day=Date(), total=Numeric(12, 2)))
+    assert "`day` Nullable(Date32)" in str(caught.value)
+    assert "`total` Nullable(Decimal(12, 2))" in str(caught.value)
+
+
+def test_evolve_adds_a_column_at_its_first_value(server):
+    records = {"id": 1, "a`?%s": None}, {"id": 2, "a`?%s": 1.5}
+    write_all("clickhouse", *map(batch, records), drift={"on_drift": "evolve"}, **server.keys())
+    assert server.rows("SELECT * FROM t ORDER BY id") == [[1, None], [2, 1.5]]
+
+
+def test_evolve_alters_no_table_that_passes_its_rows_on(server):
+    server.sql(f"CREATE TABLE front AS t ENGINE = Buffer({server.database}, t, 1, 1, 1, 1, 1, 1, 1)")
+    with pytest.raises(FaucetError, match="has no column 'note'"):
+        write_all(
+            "clickhouse", batch({"id": 1, "note": "a"}), drift={"on_drift": "evolve"}, **server.keys("front")
+        )
+
+
+@pytest.mark.parametrize(("on_drift", "error"), [("fail", FaucetError), ("quarantine", RecordError)])
+def test_drift_fails_the_batch_or_rejects_the_record(server, on_drift, error):
+    with pytest.raises(FaucetError) as caught:
+        write_all("clickhouse", batch({"id": 1, "note": "a"}), drift={"on_drift": on_drift}, **server.keys())
+    assert type(caught.value) is error
+
+
+@pytest.mark.parametrize(("on_drift", "warnings"), [("warn", 1), ("ignore", 0)])
+def test_drift_may_leave_a_field_out(server, caplog, on_drift, warnings):
+    write_all("clickhouse", batch({"id": 1, "note": "a"}), drift={"on_drift": on_drift}, **server.keys())
+    assert (ids(server), caplog.text.count("'note'")) == ([1], warnings)
