@@ -90,7 +90,10 @@ class Batch(ABC):
 
     @abstractmethod
     def tuples(self) -> list[Rows]:
-        """The records in order, for SQL. A field that a record lacks is absent, which is not null."""
+        """The records in order, for SQL. A field that a record lacks is absent, which is not null.
+
+        Where `column_values` is None, JSON's null in a JSON column is JsonText here, and None in `records`.
+        """
 
     @abstractmethod
     def table(self) -> "pa.Table":

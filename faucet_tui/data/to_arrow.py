@@ -11,7 +11,8 @@ import pyarrow as pa
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.arrow_types import Array, Type, without_columns
 from faucet_tui.data.batch import Record
-from faucet_tui.data.values import field_error
+from faucet_tui.data.schema import JsonText
+from faucet_tui.data.values import field_error, json_value
 
 MAX_DEPTH = 32
 MAX_FIELDS = 2000
@@ -45,6 +46,9 @@ def array_of(name: str, values: Sequence[Any], depth: int = 0) -> Array:
     try:
         if not kinds:
             return pa.nulls(len(values))
+        if JsonText in kinds:
+            texts = [None if value is None else json_value(name, value) for value in values]
+            return pa.ExtensionArray.from_storage(pa.json_(), pa.array(texts, pa.string()))
         if kinds <= {int, float, Decimal}:
             return _numbers(values, kinds)
         if len(kinds) > 1:

@@ -4,22 +4,36 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from dataclasses import replace
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Context, Decimal
 from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute
 
+from faucet_tui.core.errors import RecordError
 from faucet_tui.core.numbers import exact_number
 from faucet_tui.core.windows import parse_zone
-from faucet_tui.data.arrow_types import Array
+from faucet_tui.data import schema as types
+from faucet_tui.data.arrow_schema import MAX_PRECISION, cast_exactly, to_arrow_type
+from faucet_tui.data.arrow_types import Array, Type
 from faucet_tui.data.batch import Record
-from faucet_tui.data.values import cell_text, field_error
+from faucet_tui.data.coerce import coerce, typed_array
+from faucet_tui.data.schema import Column, DataType, Schema, holds
+from faucet_tui.data.values import (
+    DECODER,
+    UNREADABLE,
+    CoercionError,
+    cell_text,
+    field_error,
+    json_text,
+    why_unreadable,
+)
 from faucet_tui.transforms.cast_config import CastConfig, Target
-from faucet_tui.transforms.columns import Column, ColumnBatch
-from faucet_tui.transforms.step import Step, as_json_has_it, shown
+from faucet_tui.transforms.columns import JSON_NULL, ColumnBatch, Vector
+from faucet_tui.transforms.step import RecordStep, as_json_value, overwritten, quoted
 from faucet_tui.transforms.time_format import TimeFormat
 
 _RFC_3339 = re.compile(
@@ -32,21 +46,26 @@ FLOAT_DIGITS = 15
 """A float keeps any number of this many digits."""
 
 _MOST_DIGITS = 4000
+_EXACT = Context(prec=MAX_PRECISION)
 _POINTED = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _FLAGS = dict.fromkeys(("true", "1", "yes", "y"), True) | dict.fromkeys(("false", "0", "no", "n"), False)
 _WHOLE = re.compile(r"[-+]?[0-9]+")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?")
 _SEPARATED = re.compile(r"[-+]?[.,]?[0-9]+(?:[.,'_\s][0-9]+)*")
+_GROUPED_WITH_POINT = re.compile(r"[-+]?[0-9][0-9,]*\.[0-9]+")
 _SPACES = str.maketrans("\u00a0\u202f", "  ")
 
 pc: Any = pyarrow.compute
 
-_ARROW_TYPES = {
-    "int": pa.int64(),
-    "float": pa.float64(),
-    "bool": pa.bool_(),
-    "string": pa.string(),
-    "timestamp": pa.string(),
+_TYPES: dict[str, DataType] = {
+    "int": types.Integer(),
+    "float": types.Float(),
+    "bool": types.Boolean(),
+    "string": types.String(),
+    "date": types.Date(),
+    "time": types.Time(),
+    "uuid": types.Uuid(),
+    "json": types.Json(),
 }
 _USUAL = {
     "int": r"^-?[0-9]{1,18}$",
@@ -57,15 +76,31 @@ _USUAL = {
 """Text that Arrow reads just as `cast_value` does."""
 
 
-def to_timestamp(value: Any, target: Target) -> str | datetime:
-    """Raises ValueError with what to say after the value."""
+def _type_of(target: Target) -> DataType:
+    if target.type == "decimal":
+        return types.Numeric(target.precision, target.scale or 0) if target.precision else types.Numeric()
+    return types.Timestamp(zoned=target.zoned) if target.type == "timestamp" else _TYPES[target.type]
+
+
+def _arrow_type(target: Target) -> Type:
+    """Gives the Arrow type that holds the cast's values as they are spelled, if one does."""
+    if target.type == "decimal" and not target.precision:
+        return None
+    return pa.string() if target.type in ("timestamp", "uuid") else to_arrow_type(_type_of(target))
+
+
+# Single values. Each function raises ValueError with words that follow the value in a message.
+
+
+def _to_timestamp(value: Any, target: Target) -> str | datetime:
+    """Gives RFC 3339 text, which keeps an offset, nanoseconds and a leap second as they were written."""
     if isinstance(value, datetime) and value.tzinfo:
         return value
     text = cell_text(value).strip()
     if target.format is None or isinstance(value, datetime):
         return _from_rfc_3339(text, target)
-    moment = _time_format(target.format).read(text)
-    return _written(_zoned(moment, target), f"{moment.microsecond:06}")
+    moment = _time_format(target.format).parse(text)
+    return _rfc_3339(_zoned(moment, target), f"{moment.microsecond:06}")
 
 
 def _from_rfc_3339(text: str, target: Target) -> str:
@@ -87,7 +122,7 @@ def _from_rfc_3339(text: str, target: Target) -> str:
         )
     except ValueError as error:
         raise ValueError(f"is not a timestamp: {error}") from None
-    written = _written(_zoned(moment, target), fraction)
+    written = _rfc_3339(_zoned(moment, target), fraction)
     return written[: _SECONDS.start] + "60" + written[_SECONDS.stop :] if second == "60" else written
 
 
@@ -102,21 +137,18 @@ def _zoned(moment: datetime, target: Target) -> datetime:
     return zoned
 
 
-def _written(moment: datetime, fraction: str) -> str:
-    """With the fraction in threes, and UTC as Z."""
+def _rfc_3339(moment: datetime, fraction: str) -> str:
+    """Formats a timestamp with its fraction in groups of three digits, and UTC as Z."""
     if (moment.utcoffset() or timedelta()) % timedelta(minutes=1):
         # RFC 3339 cannot write the seconds of an offset from before standard time.
         try:
-            return _written(moment.astimezone(UTC), fraction)
+            return _rfc_3339(moment.astimezone(UTC), fraction)
         except OverflowError:
             raise ValueError("is outside the years 1 to 9999") from None
     text = moment.isoformat(timespec="seconds")
     fraction = fraction.rstrip("0")
     fraction = fraction and "." + fraction + "0" * (-len(fraction) % 3)
     return text[: _SECONDS.stop] + fraction + text[_SECONDS.stop :].replace("+00:00", "Z")
-
-
-# One value as another type. Each function raises ValueError with what to say after the value.
 
 
 def cast_value(value: Any, target: Target) -> Any:
@@ -127,12 +159,14 @@ def cast_value(value: Any, target: Target) -> Any:
             return float(value)
     if type(value) is float and target.type == "float" and math.isfinite(value):
         return value
-    if value is None:
-        raise ValueError("is no value to cast; set on_error: skip to let nulls through")
+    if value is None or (value == "" and target.type != "string"):
+        return None
+    if target.type == "json":
+        return _to_json(value)
+    if value is JSON_NULL:
+        return None
     if isinstance(value, dict | list):
         raise ValueError(f"is nested, and cannot be cast to {target.type}; flatten or explode it first")
-    if value == "" and target.type != "string":
-        raise ValueError(f"is empty, which is no {target.type}; set on_error: null to make such values null")
     return _CASTS[target.type](value, target)
 
 
@@ -140,20 +174,56 @@ def _to_int(value: Any, target: Target) -> int:
     if isinstance(value, int):
         return int(value)
     if isinstance(value, str) and not _WHOLE.fullmatch(_digits(value, target)):
-        raise ValueError("is not written as a whole number; cast it to float")
+        raise ValueError("is not written as a whole number; cast it to decimal or float")
     number = _number(value, target)
     if number.adjusted() >= _MOST_DIGITS:
         raise ValueError(f"has more than {_MOST_DIGITS:,} digits; leave it as it is")
     if number != number.to_integral_value():
-        raise ValueError("would lose its fraction as an int; cast it to float")
+        raise ValueError("would lose its fraction as an int; cast it to decimal or float")
     return int(number)
 
 
 def _to_float(value: Any, target: Target) -> float:
     number = exact_number(str(_number(value, target)))
     if isinstance(number, Decimal):
-        raise ValueError("would lose digits as a float; leave it as it is, or round it in a sql transform")
+        raise ValueError("would lose digits as a float; cast it to decimal, or round it in a sql transform")
     return number
+
+
+def _to_decimal(value: Any, target: Target) -> Decimal:
+    number = _number(value, target)
+    if abs(number.adjusted()) >= _MOST_DIGITS:
+        raise ValueError(f"has more than {_MOST_DIGITS:,} digits; leave it as it is")
+    if not number:
+        number = number.copy_abs()
+    if target.precision is None:
+        return Decimal(f"{number:f}")
+    _coerced(number, target)
+    return number.quantize(Decimal(1).scaleb(-(target.scale or 0)), context=_EXACT)
+
+
+def _to_date_or_time(value: Any, target: Target) -> Any:
+    if target.format is None or isinstance(value, date | time):
+        return _coerced(value, target)
+    moment = _time_format(target.format).parse(cell_text(value).strip())
+    return moment.time() if target.type == "time" else _coerced(moment, target)
+
+
+def _to_json(value: Any) -> Any:
+    """Parses text as JSON. Any other value is JSON already, or becomes the text that JSON has for it."""
+    try:
+        parsed = DECODER.decode(str(value) if isinstance(value, str) else json_text(value))
+    except (RecordError, *UNREADABLE) as error:
+        raise ValueError(f"is not valid JSON: {why_unreadable(error)}") from None
+    return JSON_NULL if parsed is None else parsed
+
+
+def _coerced(value: Any, target: Target) -> Any:
+    type_ = _type_of(target)
+    try:
+        return coerce([value], types.Variant(), type_)[0]
+    except CoercionError as error:
+        raise ValueError(f"cannot be cast to {type_}, which {error.reason}") from None
 
 
 def _to_bool(value: Any, target: Target) -> bool:
@@ -168,7 +238,7 @@ def _to_string(value: Any, target: Target) -> str:
 
 
 def _number(value: Any, target: Target) -> Decimal:
-    value = as_json_has_it(value)
+    value = as_json_value(value)
     if isinstance(value, str):
         return Decimal(_digits(value, target))
     number = Decimal(repr(value) if isinstance(value, float) else value)
@@ -178,10 +248,13 @@ def _number(value: Any, target: Target) -> Decimal:
 
 
 def _digits(text: str, target: Target) -> str:
-    """A number's text, with a point for its decimal mark and nothing between its thousands."""
+    """Gives a number's text with a point as its decimal separator, and no thousands separator."""
     digits = text = text.strip().translate(_SPACES)
-    if target.thousands and (grouped := _grouping(target.thousands).match(digits)):
-        digits = grouped[0].replace(target.thousands, "") + digits[grouped.end() :]
+    thousands: str | None = target.thousands
+    if not thousands and target.decimal != "," and _GROUPED_WITH_POINT.fullmatch(text):
+        thousands = ","  # Ahead of a point, a comma can mean nothing else.
+    if thousands and (grouped := _grouping(thousands).match(digits)):
+        digits = grouped[0].replace(thousands, "") + digits[grouped.end() :]
     stray_point = "." in digits and (target.decimal == "," or target.thousands == ".")
     if target.decimal == ",":
         digits = digits.replace(",", ".")
@@ -199,7 +272,7 @@ def _digits(text: str, target: Target) -> str:
 
 @cache
 def _grouping(mark: str) -> re.Pattern[str]:
-    """Groups of three digits, or of two before the last as in India. So 1,5 is never taken for 15."""
+    """Matches groups of three digits, or of two before the last as in India, so that 1,5 is never 15."""
     mark = re.escape(mark)
     return re.compile(
         rf"[-+]?[1-9][0-9]{{0,2}}(?:(?:{mark}[0-9]{{2}})+|(?:{mark}[0-9]{{3}})*){mark}[0-9]{{3}}(?![0-9])"
@@ -211,11 +284,15 @@ _CASTS: dict[str, Callable[[Any, Target], Any]] = {
     "float": _to_float,
     "bool": _to_bool,
     "string": _to_string,
-    "timestamp": to_timestamp,
+    "decimal": _to_decimal,
+    "date": _to_date_or_time,
+    "time": _to_date_or_time,
+    "timestamp": _to_timestamp,
+    "uuid": _coerced,
 }
 
 
-class Cast(Step[CastConfig]):
+class Cast(RecordStep[CastConfig]):
     def __init__(self, config: CastConfig) -> None:
         super().__init__(config)
         self._targets = {
@@ -223,41 +300,63 @@ class Cast(Step[CastConfig]):
             for name, target in config.fields.items()
         }
 
+    def on_schema(self, schema: Schema) -> Schema:
+        names = [name for name in self._targets if schema.open or name in schema]
+        return overwritten(schema, (self._column(name, schema.get(name)) for name in names))
+
     def on_record(self, record: Record) -> list[Record]:
         return [record | {name: self._value(name, record[name]) for name in self._targets if name in record}]
 
     def on_columns(self, batch: ColumnBatch) -> ColumnBatch:
-        columns = batch.columns
-        cast = {name: self._column(name, columns[name]) for name in self._targets if name in columns}
-        return batch.having({**columns, **cast})
+        vectors = batch.vectors
+        cast = {name: self._vector(name, vectors[name]) for name in self._targets if name in vectors}
+        return batch.having({**vectors, **cast})
+
+    def _column(self, name: str, before: Column | None) -> Column:
+        have = before.declared_type if before else types.Variant()
+        want = _type_of(self._targets[name])
+        if isinstance(want, types.Timestamp | types.Time) and isinstance(have, types.Timestamp | types.Time):
+            zoned = want.zoned or (isinstance(want, types.Timestamp) and have.zoned)
+            want = replace(want, digits=max(want.digits, have.digits), zoned=zoned)
+        elif want == types.Numeric() and isinstance(have, types.Numeric):
+            want = have
+        # An int may have any number of digits, so only its values tell whether 64 bits hold it.
+        unbounded = want == types.Integer() and have != types.Boolean() and not holds(want, have)
+        return Column(name, want, inferred=unbounded or self.config.on_error == "skip")
 
     def _value(self, name: str, value: Any) -> Any:
         try:
             return cast_value(value, self._targets[name])
         except ValueError as error:
             if self.config.on_error == "error":
-                raise field_error(name, f"{shown(value)} {error}") from None
+                raise field_error(name, f"{quoted(value)} {error}") from None
             return None if self.config.on_error == "null" else value
 
-    def _column(self, name: str, column: Column) -> Column:
-        """Arrow casts the usual values, and the others are cast one at a time."""
+    def _vector(self, name: str, vector: Vector) -> Vector:
+        """Casts the usual values with Arrow's kernels, and the others one at a time."""
         target = self._targets[name]
-        kind = _ARROW_TYPES[target.type]
+        kind = _arrow_type(target)
         change = partial(self._value, name)
-        array = column.array()
+        if target.type == "json":
+            return Vector(typed_array(list(map(change, vector.values(name))), types.Variant(), types.Json()))
+        array = vector.array()
         if array is not None and (cast := _usual_values(array, target)) is not None:
-            if not cast.null_count:
-                return Column(cast)
+            if cast.null_count == array.null_count:
+                return Vector(cast)
             unusual = cast.is_null()
-            others = Column(array.filter(unusual)).mapped(name, change, kind).array()
+            others = Vector(array.filter(unusual)).mapped(name, change, kind).array()
             if others is not None and others.type == cast.type:
-                return Column(pc.replace_with_mask(cast, unusual, others))
-        return column.mapped(name, change, kind)
+                return Vector(pc.replace_with_mask(cast, unusual, others))
+        return vector.mapped(name, change, kind)
 
 
 def _usual_values(array: Array, target: Target) -> Array | None:
-    """The values that a kernel casts exactly, with null for each of the others."""
-    kind = _ARROW_TYPES[target.type]
+    """Casts the values that a kernel casts exactly, and gives null for each of the others."""
+    kind = _arrow_type(target)
+    pointed = target.decimal != "," and target.thousands != "."
+    if target.type in ("decimal", "date", "uuid"):
+        plain = kind is not None and pointed and not target.format
+        return cast_exactly(array, types.Variant(), _type_of(target)) if plain else None
     if target.type == "timestamp" and pa.types.is_timestamp(array.type) and array.type.tz:
         return array
     if (pa.types.is_signed_integer(array.type) and target.type in ("int", "string")) or (
@@ -268,7 +367,6 @@ def _usual_values(array: Array, target: Target) -> Array | None:
         return pc.if_else(pc.is_finite(array), array, None)
     if array.type != pa.string() or target.type not in _USUAL or target.format:
         return None
-    pointed = target.decimal != "," and target.thousands != "."
     usual = pc.match_substring_regex(array, _USUAL["int" if not pointed else target.type])
     if target.type == "float":
         usual = pc.and_(usual, pc.less_equal(pc.binary_length(array), FLOAT_DIGITS))

@@ -1,3 +1,5 @@
+"""Defines the config of the `cast` transform."""
+
 import re
 from collections.abc import Iterator
 from typing import Annotated, Literal
@@ -9,28 +11,32 @@ from faucet_tui.core.windows import parse_zone
 from faucet_tui.transforms.config import TransformConfig
 from faucet_tui.transforms.time_format import CODES
 
-CastType = Literal["int", "float", "bool", "string", "timestamp"]
+CastType = Literal["int", "float", "decimal", "bool", "string", "date", "time", "timestamp", "uuid", "json"]
 
 _APPLIES = {
-    "format": ("timestamp",),
+    "format": ("date", "time", "timestamp"),
     "timezone": ("timestamp",),
-    "decimal": ("int", "float"),
-    "thousands": ("int", "float"),
+    "decimal": ("int", "float", "decimal"),
+    "thousands": ("int", "float", "decimal"),
+    "precision": ("decimal",),
+    "scale": ("decimal",),
 }
 _EXAMPLE = "such as %d/%m/%Y %H:%M"
 
 
+def _codes(format_: str) -> list[str]:
+    return [code for code in re.findall("%(.?)", format_) if code != "%"]
+
+
 def _format(text: str) -> str:
-    used = [code for code in re.findall("%(.?)", text) if code != "%"]
+    used = _codes(text)
     codes = set(used)
     if unknown := codes - CODES:
         raise ValueError(f"%{min(unknown)} is not supported; write a format {_EXAMPLE}")
-    if not (codes & set("Yy") and ("j" in codes or ("d" in codes and codes & set("mbB")))):
-        raise ValueError(f"must give the year, the month and the day, {_EXAMPLE}")
     if ("I" in codes) != ("p" in codes):
         raise ValueError("%I and %p go together; write %H for a 24-hour clock")
     if len(codes) < len(used):
-        raise ValueError(f"cannot be used to read a date; name each part once, {_EXAMPLE}")
+        raise ValueError(f"repeats a code; name each part once, {_EXAMPLE}")
     return text
 
 
@@ -39,8 +45,8 @@ def _zone(name: str) -> str:
     return name
 
 
-def _word(value: object) -> object:
-    """YAML reads a bare `null` as no value."""
+def _null_as_text(value: object) -> object:
+    """Restores the word `null`, which YAML reads as no value."""
     return "null" if value is None else value
 
 
@@ -51,23 +57,48 @@ class Target(Block):
     """The type to cast to."""
 
     format: Annotated[str, AfterValidator(_format)] | None = None
-    """How a timestamp is written, such as `%d/%m/%Y %H:%M`. Unset: RFC 3339."""
+    """How a date, time or timestamp is written, such as `%d/%m/%Y %H:%M`. Unset: RFC 3339."""
 
     timezone: Annotated[str, AfterValidator(_zone)] | None = None
     """The zone of a timestamp that has no offset, such as `Europe/Paris`."""
 
     decimal: Literal[".", ","] | None = None
-    """What comes before a number's fraction. Unset: a point."""
+    """The decimal separator. Unset: a point."""
 
     thousands: Literal[",", ".", " ", "'", "_"] | None = None
-    """What parts a number's groups of digits. Unset: nothing may."""
+    """The thousands separator. Unset: none, except for commas ahead of a point, as in `2,989.80`."""
+
+    precision: Annotated[int | None, Field(ge=1, le=76)] = None
+    """The most digits of a decimal, in all. Unset: any number."""
+
+    scale: Annotated[int | None, Field(ge=0, le=76)] = None
+    """How many of those digits follow the point. A value that needs more is an error. Unset: 0."""
+
+    @property
+    def zoned(self) -> bool:
+        """Whether the timestamps that it gives have an offset."""
+        return self.format is None or self.timezone is not None or "z" in _codes(self.format)
 
     def problems(self) -> Iterator[Problem]:
         for key, types in _APPLIES.items():
             if getattr(self, key) is not None and self.type not in types:
-                yield Problem((key,), f"is for {' and '.join(types)}, not {self.type}; remove it")
-        if self.thousands and self.thousands == (self.decimal or ("." if self.type == "float" else None)):
-            yield Problem(("thousands",), "is the decimal mark as well; set decimal to the other one")
+                yield Problem((key,), f"is for {', '.join(types)}, not {self.type}; remove it")
+        if self.thousands and self.thousands == (self.decimal or (None if self.type == "int" else ".")):
+            yield Problem(("thousands",), "is the decimal separator as well; set decimal to the other one")
+        if self.scale is not None and self.type == "decimal" and self.scale > (self.precision or -1):
+            yield Problem(("scale",), "needs a precision that is at least as large, such as precision: 38")
+        if self.format is not None and self.type in _APPLIES["format"]:
+            yield from self._format_problems(set(_codes(self.format)))
+
+    def _format_problems(self, codes: set[str]) -> Iterator[Problem]:
+        message = None
+        if self.type == "time":
+            if not codes & set("HI") or codes - set("HIpMSf"):
+                message = "must give the hour, and no date or zone, such as %I:%M %p"
+        elif not (codes & set("Yy") and ("j" in codes or ("d" in codes and codes & set("mbB")))):
+            message = f"must give the year, the month and the day, {_EXAMPLE}"
+        if message:
+            yield Problem(("format",), message, code="invalid-value")
 
 
 class CastConfig(TransformConfig):
@@ -79,5 +110,5 @@ class CastConfig(TransformConfig):
     fields: Annotated[dict[str, CastType | Target], Field(examples=[{"id": "int"}])]
     """Each field and its type, alone or as `{type: ..., format: ...}`."""
 
-    on_error: Annotated[Literal["error", "null", "skip"], BeforeValidator(_word)] = "error"
-    """What becomes of a value that cannot be cast, or is null: an error, null, or left as it is."""
+    on_error: Annotated[Literal["error", "null", "skip"], BeforeValidator(_null_as_text)] = "error"
+    """What becomes of a value that cannot be cast: an error, null, or left as it is."""

@@ -1,3 +1,5 @@
+"""Defines the base class of every transform's config."""
+
 from typing import ClassVar
 
 from faucet_tui.core.blocks import Block
@@ -8,4 +10,4 @@ class TransformConfig(Block):
     """What a config writes after `type:`."""
 
     implementation: ClassVar[str]
-    """`package.module:name` of what makes a Transform from this config."""
+    """`package.module:name` of the Step that this config describes."""

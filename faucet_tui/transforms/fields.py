@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,8 +11,9 @@ import pyarrow as pa
 from blake3 import blake3
 
 from faucet_tui.data.batch import Record
+from faucet_tui.data.schema import NESTED, Column, Null, Schema, String, infer_type
 from faucet_tui.data.values import json_value
-from faucet_tui.transforms.columns import Column, ColumnBatch
+from faucet_tui.transforms.columns import ColumnBatch, Vector
 from faucet_tui.transforms.fields_config import (
     DropConfig,
     HashConfig,
@@ -20,26 +22,32 @@ from faucet_tui.transforms.fields_config import (
     SelectConfig,
     SetConfig,
 )
-from faucet_tui.transforms.step import Step, Value, as_json_has_it, distinct
+from faucet_tui.transforms.step import RecordStep, Value, as_json_value, distinct, overwritten, schema_from
 
 
-class Select(Step[SelectConfig]):
+class Select(RecordStep[SelectConfig]):
+    def on_schema(self, schema: Schema) -> Schema:
+        return schema.with_columns(self._kept({column.name: column for column in schema}).values())
+
     def on_record(self, record: Record) -> list[Record]:
         return [self._kept(record)]
 
     def on_columns(self, batch: ColumnBatch) -> ColumnBatch:
-        return batch.having(self._kept(batch.columns))
+        return batch.having(self._kept(batch.vectors))
 
     def _kept(self, fields: Mapping[str, Value]) -> dict[str, Value]:
         return {name: fields[name] for name in self.config.fields if name in fields}
 
 
-class Drop(Step[DropConfig]):
+class Drop(RecordStep[DropConfig]):
+    def on_schema(self, schema: Schema) -> Schema:
+        return schema.with_columns(column for column in schema if column.name not in self.config.fields)
+
     def on_record(self, record: Record) -> list[Record]:
         return [self._kept(record)]
 
     def on_columns(self, batch: ColumnBatch) -> ColumnBatch:
-        return batch.having(self._kept(batch.columns))
+        return batch.having(self._kept(batch.vectors))
 
     def _kept(self, fields: Mapping[str, Value]) -> dict[str, Value]:
         kept = dict(fields)
@@ -48,43 +56,69 @@ class Drop(Step[DropConfig]):
         return kept
 
 
-class RenameField(Step[RenameFieldConfig]):
+class RenameField(RecordStep[RenameFieldConfig]):
+    def on_schema(self, schema: Schema) -> Schema:
+        new = self.config.fields
+        columns = (replace(column, name=new.get(column.name, column.name)) for column in schema)
+        return schema_from(columns, map(new.get, schema.key, schema.key), open=schema.open)
+
     def on_record(self, record: Record) -> list[Record]:
         return [self._renamed(record)]
 
     def on_columns(self, batch: ColumnBatch) -> ColumnBatch:
-        return batch.having(self._renamed(batch.columns))
+        return batch.having(self._renamed(batch.vectors))
 
     def _renamed(self, fields: Mapping[str, Value]) -> dict[str, Value]:
         names = map(self.config.fields.get, fields, fields)
         return distinct(zip(names, fields.values(), strict=True), "drop or rename the other one first")
 
 
-class Set(Step[SetConfig]):
+class Set(RecordStep[SetConfig]):
+    def on_schema(self, schema: Schema) -> Schema:
+        return overwritten(schema, (_constant(name, value) for name, value in self.config.values.items()))
+
     def on_record(self, record: Record) -> list[Record]:
         return [record | self.config.values]
 
     def on_columns(self, batch: ColumnBatch) -> ColumnBatch:
-        added = {name: Column.repeating(value, batch.rows) for name, value in self.config.values.items()}
-        return batch.having({**batch.columns, **added})
+        added = {name: Vector.repeating(value, batch.rows) for name, value in self.config.values.items()}
+        return batch.having({**batch.vectors, **added})
 
 
-class Redact(Step[RedactConfig]):
+def _constant(name: str, value: Any) -> Column:
+    """Describes a column of one value. A null or a nested one says no more than it would in JSON."""
+    type_ = infer_type([value])
+    return Column(name, type_, inferred=isinstance(type_, (Null, *NESTED)))
+
+
+class Redact(RecordStep[RedactConfig]):
+    def on_schema(self, schema: Schema) -> Schema:
+        masked = (_constant(name, self.config.mask) for name in self.config.fields if name in schema)
+        return overwritten(schema, masked)
+
     def on_record(self, record: Record) -> list[Record]:
         return [self._masked(record, self.config.mask)]
 
     def on_columns(self, batch: ColumnBatch) -> ColumnBatch:
-        return batch.having(self._masked(batch.columns, Column.repeating(self.config.mask, batch.rows)))
+        return batch.having(self._masked(batch.vectors, Vector.repeating(self.config.mask, batch.rows)))
 
     def _masked(self, fields: Mapping[str, Value], mask: Value) -> dict[str, Value]:
         return {**fields, **{name: mask for name in self.config.fields if name in fields}}
 
 
-class Hash(Step[HashConfig]):
+class Hash(RecordStep[HashConfig]):
     def __init__(self, config: HashConfig) -> None:
         super().__init__(config)
         self._salt = (config.salt or "").encode(errors="surrogateescape")
         self._function: Any = blake3 if config.algorithm == "blake3" else hashlib.sha256
+
+    def on_schema(self, schema: Schema) -> Schema:
+        into = self.config.into
+        if schema.open and into and into not in self.config.fields:
+            # It keeps any value that it has in a record that lacks the field.
+            return schema.with_columns(column for column in schema if column.name != into)
+        hashed = (Column(into or name, String()) for name in self.config.fields if name in schema)
+        return overwritten(schema, hashed)
 
     def on_record(self, record: Record) -> list[Record]:
         record = dict(record)
@@ -94,16 +128,15 @@ class Hash(Step[HashConfig]):
         return [record]
 
     def on_columns(self, batch: ColumnBatch) -> ColumnBatch:
-        columns = dict(batch.columns)
-        for name in filter(columns.__contains__, self.config.fields):
-            digests = columns[name].mapped(name, partial(self._digest, name), pa.string())
-            columns[self.config.into or name] = digests
-        return batch.having(columns)
+        vectors = dict(batch.vectors)
+        for name in filter(vectors.__contains__, self.config.fields):
+            digests = vectors[name].mapped(name, partial(self._digest, name), pa.string())
+            vectors[self.config.into or name] = digests
+        return batch.having(vectors)
 
     def _digest(self, name: str, value: Any) -> str | None:
-        if value is None:
+        if (value := as_json_value(value)) is None:
             return None
-        value = as_json_has_it(value)
         content = value.encode(errors="surrogatepass") if isinstance(value, str) else json_value(name, value)
         digest: bytes = self._function(self._salt + content).digest()
         return digest.hex() if self.config.encoding == "hex" else base64.b64encode(digest).decode()

@@ -2,14 +2,18 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 
+from faucet_tui.core.errors import RecordError
+from faucet_tui.data import schema as types
 from faucet_tui.data.arrow_types import Type
 from faucet_tui.data.batch import Record
-from faucet_tui.transforms.columns import Column, ColumnBatch, columns_of
+from faucet_tui.data.schema import Column, DataType, Schema
+from faucet_tui.transforms.columns import ColumnBatch, Vector, vectors_of
 from faucet_tui.transforms.keys_config import (
     REFERENCE,
     FlattenConfig,
@@ -18,32 +22,37 @@ from faucet_tui.transforms.keys_config import (
     compile_pattern,
     group_of,
 )
-from faucet_tui.transforms.step import Config, Step, Value, distinct
+from faucet_tui.transforms.step import Config, RecordStep, Value, distinct, may_be_object, schema_from
 
-_REMEMBERED_SHAPES = 1024
+_CACHED_KEY_SETS = 1024
 _NESTED = (dict, list)
-_JOINTS = {"snake": "_", "screaming_snake": "_", "kebab": "-", "dot": "."}
+_SEPARATORS = {"snake": "_", "screaming_snake": "_", "kebab": "-", "dot": "."}
 
 _ADVICE = "set another separator"
 
 
-class _Respelling(Step[Config]):
+class _KeyRenaming(RecordStep[Config]):
+    """Renames every key, at any depth, by one rule."""
+
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self._names = lru_cache(_REMEMBERED_SHAPES)(self._respell_all)
+        self._names = lru_cache(_CACHED_KEY_SETS)(self._rename_all)
 
     @abstractmethod
-    def respell(self, key: str) -> str: ...
+    def rename(self, key: str) -> str: ...
+
+    def on_schema(self, schema: Schema) -> Schema:
+        return schema_from(map(self._column, schema), map(self.rename, schema.key), open=schema.open)
 
     def on_record(self, record: Record) -> list[Record]:
         return [self._value(record)]
 
     def on_columns(self, batch: ColumnBatch) -> ColumnBatch:
-        columns = [self._column(name, column) for name, column in batch.columns.items()]
-        return batch.having(self._keyed(batch.columns, columns))
+        vectors = [self._vector(name, vector) for name, vector in batch.vectors.items()]
+        return batch.having(self._keyed(batch.vectors, vectors))
 
-    def _respell_all(self, keys: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(distinct(((self.respell(key), key) for key in keys), "drop or rename one of them first"))
+    def _rename_all(self, keys: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(distinct(((self.rename(key), key) for key in keys), "drop or rename one of them first"))
 
     def _keyed(self, keys: Iterable[str], values: Iterable[Value]) -> dict[str, Value]:
         return dict(zip(self._names(tuple(keys)), values, strict=True))
@@ -54,35 +63,61 @@ class _Respelling(Step[Config]):
             return self._keyed(value, items)
         return list(map(self._value, value)) if isinstance(value, list) else value
 
-    def _column(self, name: str, column: Column) -> Column:
-        if not column.may_nest():
-            return column
-        array = column.array()
-        if array is not None and (kind := self._type(array.type)) is not None:
-            return column if kind == array.type else Column(array.view(kind))
-        values = column.values(name)
-        respelled = list(map(self._value, values))
-        return column if respelled == values else Column.of(respelled)
+    def _column(self, column: Column) -> Column:
+        name = self.rename(column.name)
+        try:
+            type_ = self._declared_type(column.type)
+        except RecordError:
+            return Column(name, types.Json(), inferred=True)
+        return replace(column, name=name, type=type_, native=column.native if type_ == column.type else None)
 
-    def _type(self, kind: Type) -> Type | None:
-        """`kind` with its fields renamed. None if it may keep keys among its values, as a map does."""
+    def _declared_type(self, type_: DataType) -> DataType:
+        match type_:
+            case types.List():
+                return replace(type_, item=self._declared_type(type_.item))
+            case types.Struct():
+                fields = dict(type_.fields)
+                return types.Struct(
+                    tuple(self._keyed(fields, map(self._declared_type, fields.values())).items())
+                )
+            case types.Map(types.String()):
+                return types.Map(types.String(), self._declared_type(type_.value))
+            case types.Map():
+                # Its values are lists of {key, value}, and those two keys are renamed too.
+                pair = types.Struct((("key", type_.key), ("value", type_.value)))
+                renamed = self._declared_type(pair)
+                return type_ if renamed == pair else types.List(renamed)
+        return type_
+
+    def _vector(self, name: str, vector: Vector) -> Vector:
+        if not vector.may_nest():
+            return vector
+        array = vector.array()
+        if array is not None and (kind := self._arrow_type(array.type)) is not None:
+            return vector if kind == array.type else Vector(array.view(kind))
+        values = vector.values(name)
+        renamed = list(map(self._value, values))
+        return vector if renamed == values else Vector.of(renamed, json_nulls=vector.holds_json)
+
+    def _arrow_type(self, kind: Type) -> Type | None:
+        """Renames a type's fields, or gives None if it may keep keys among its values, as a map does."""
         if pa.types.is_struct(kind):
-            inner: list[Type] = [self._type(field.type) for field in kind]
+            inner: list[Type] = [self._arrow_type(field.type) for field in kind]
             if any(each is None for each in inner):
                 return None
             return pa.struct(self._keyed([field.name for field in kind], inner))
         if pa.types.is_list(kind):
-            item = self._type(kind.value_type)
+            item = self._arrow_type(kind.value_type)
             return None if item is None else pa.list_(kind.value_field.with_type(item))
-        return None if Column(pa.nulls(0, kind)).may_nest() else kind
+        return None if Vector(pa.nulls(0, kind)).may_nest() else kind
 
 
-class RenameKeys(_Respelling[RenameKeysConfig]):
+class RenameKeys(_KeyRenaming[RenameKeysConfig]):
     def __init__(self, config: RenameKeysConfig) -> None:
         super().__init__(config)
         self._pattern = compile_pattern(config.pattern)
 
-    def respell(self, key: str) -> str:
+    def rename(self, key: str) -> str:
         last_end = -1
 
         def replacement(found: Any) -> str:
@@ -96,20 +131,20 @@ class RenameKeys(_Respelling[RenameKeysConfig]):
         return self._pattern.sub(replacement, key)
 
 
-class KeysCase(_Respelling[KeysCaseConfig]):
-    def respell(self, key: str) -> str:
+class KeysCase(_KeyRenaming[KeysCaseConfig]):
+    def rename(self, key: str) -> str:
         mode = self.config.mode
         words = [word.upper() if mode == "screaming_snake" else word.lower() for word in _words(key)]
         if not words:
             return key
-        if mode in _JOINTS:
-            return _JOINTS[mode].join(words)
+        if mode in _SEPARATORS:
+            return _SEPARATORS[mode].join(words)
         first = 1 if mode == "camel" else 0
         return "".join([*words[:first], *(word[0].upper() + word[1:] for word in words[first:])])
 
 
 def _words(key: str) -> Iterator[str]:
-    """Parted where a character is no letter or digit, and where a capital follows a small letter."""
+    """Splits a key at each character that is no letter or digit, and between lower and upper case."""
     word = ""
     for character in key:
         if word and (not character.isalnum() or (word[-1].islower() and character.isupper())):
@@ -121,29 +156,42 @@ def _words(key: str) -> Iterator[str]:
         yield word
 
 
-class Flatten(Step[FlattenConfig]):
+class Flatten(RecordStep[FlattenConfig]):
+    def on_schema(self, schema: Schema) -> Schema:
+        columns = [leaf for column in schema for leaf in self._leaf_columns(column)]
+        # Which fields an object gives depends on its value: even a struct gives none when it is null.
+        varies = any(may_be_object(column.declared_type) for column in schema)
+        return schema_from(columns, schema.key, open=schema.open or varies)
+
     def on_record(self, record: Record) -> list[Record]:
         return [distinct(self._leaves("", record), _ADVICE)]
 
     def on_columns(self, batch: ColumnBatch) -> ColumnBatch | None:
-        leaves: list[tuple[str, Column]] = []
-        waiting = list(reversed(list(batch.columns.items())))
+        leaves: list[tuple[str, Vector]] = []
+        waiting = list(reversed(list(batch.vectors.items())))
         while waiting:
-            name, column = waiting.pop()
-            array = column.array() if column.may_nest() else None
+            name, vector = waiting.pop()
+            array = vector.array() if vector.may_nest() else None
             if array is not None and pa.types.is_struct(array.type) and not array.null_count:
                 names = [self._joined(name, field.name) for field in array.type]
-                waiting += reversed(list(zip(names, map(Column, array.flatten()), strict=True)))
-            elif not _holds_objects(name, column):
-                leaves.append((name, column))
-            elif (inner := _fields(column.values(name))) is not None:
+                waiting += reversed(list(zip(names, map(Vector, array.flatten()), strict=True)))
+            elif not _holds_objects(name, vector):
+                leaves.append((name, vector))
+            elif (inner := _fields(vector.values(name))) is not None:
                 waiting += reversed([(self._joined(name, key), field) for key, field in inner.items()])
             else:
-                flat = columns_of([distinct(self._leaves(name, one), _ADVICE) for one in column.values(name)])
+                flat = vectors_of([distinct(self._leaves(name, one), _ADVICE) for one in vector.values(name)])
                 if flat is None:
                     return None
                 leaves += flat.items()
         return batch.having(distinct(leaves, _ADVICE))
+
+    def _leaf_columns(self, column: Column) -> Iterator[Column]:
+        if isinstance(column.type, types.Struct) and not column.inferred:
+            for key, type_ in column.type.fields:
+                yield from self._leaf_columns(Column(self._joined(column.name, key), type_))
+        elif isinstance(column.type, types.Variant) or not may_be_object(column.type):
+            yield column
 
     def _leaves(self, name: str, value: Any) -> Iterator[tuple[str, Any]]:
         if not isinstance(value, dict):
@@ -159,11 +207,11 @@ class Flatten(Step[FlattenConfig]):
         return f"{name}{self.config.separator}{key}" if name else key
 
 
-def _fields(values: list[Any]) -> dict[str, Column] | None:
-    return columns_of(values) if set(map(type, values)) == {dict} else None
+def _fields(values: list[Any]) -> dict[str, Vector] | None:
+    return vectors_of(values) if set(map(type, values)) == {dict} else None
 
 
-def _holds_objects(name: str, column: Column) -> bool:
-    if not column.may_nest() or (not isinstance(column.cells, list) and pa.types.is_list(column.cells.type)):
+def _holds_objects(name: str, vector: Vector) -> bool:
+    if not vector.may_nest() or (not isinstance(vector.cells, list) and pa.types.is_list(vector.cells.type)):
         return False
-    return dict in set(map(type, column.values(name)))
+    return dict in set(map(type, vector.values(name)))

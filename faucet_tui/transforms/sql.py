@@ -1,28 +1,26 @@
-"""A DuckDB query on each batch."""
+"""Implements the `sql` transform, which runs a DuckDB query on each batch."""
 
-import csv
-import io
-import re
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from decimal import Decimal
-from pathlib import Path
+import json
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from faucet_tui.core.duckdb_errors import message_of
-from faucet_tui.core.errors import FaucetError, RecordError, explain
-from faucet_tui.core.text import counted
-from faucet_tui.data.arrow_types import Array, plain
+from faucet_tui.core.errors import FaucetError, RecordError
+from faucet_tui.data import schema as types
+from faucet_tui.data.arrow_schema import from_arrow_type, to_arrow_type
+from faucet_tui.data.arrow_types import Type, plain
 from faucet_tui.data.batch import Batch
-from faucet_tui.data.json_batch import JsonBatch
-from faucet_tui.data.row_batch import RowBatch
+from faucet_tui.data.schema import Column, DataType, Schema, holds
 from faucet_tui.data.table_batch import TableBatch
-from faucet_tui.data.to_arrow import array_of
-from faucet_tui.data.values import DECODER, UNREADABLE, json_text, require_distinct
-from faucet_tui.transforms.sql_config import BATCH, CsvRelation, Relation, SqlConfig, ValuesRelation
+from faucet_tui.data.values import json_text
+from faucet_tui.transforms.sql_config import BATCH, SqlConfig
+from faucet_tui.transforms.sql_lineage import Columns, references
+from faucet_tui.transforms.sql_relations import Relations
+from faucet_tui.transforms.step import Step
 
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -31,103 +29,25 @@ _SETTINGS: dict[str, Any] = {
     "temp_directory": "",
 }
 _AS_TEXT = ("interval", "time with time zone", "bit", "bignum", "varint")
-"""Arrow would get these cut short, or in DuckDB's private encoding."""
+"""Types that are fetched as text, as Arrow would get them truncated or in DuckDB's private encoding."""
+_TYPES_OF_TEXT: dict[str, DataType] = {
+    "uuid": types.Uuid(),
+    "interval": types.Interval(),
+    "time with time zone": types.Time(zoned=True),
+}
+_DUCKDB_PRECISION = 38
 
 
-class Relations:
-    def __init__(self, relations: Sequence[Relation]) -> None:
-        self._relations = relations
-        self._tables: dict[str, pa.Table] = {}
-        self._stamps: dict[str, object] = {}
-        self._turn = threading.Lock()
-
-    def current(self) -> dict[str, pa.Table]:
-        """By name. What is wrong with one is never the fault of a batch's record."""
-        with self._turn:
-            for relation in self._relations:
-                if relation.name not in self._tables or relation.reload_on_change:
-                    try:
-                        self._refresh(relation)
-                    except (OSError, FaucetError) as error:
-                        raise FaucetError(f"sql: relation {relation.name}: {explain(error)}") from None
-            return dict(self._tables)
-
-    def _refresh(self, relation: Relation) -> None:
-        source = relation.source
-        if isinstance(source, ValuesRelation):
-            self._tables[relation.name] = RowBatch(source.columns, list(map(tuple, source.rows))).table()
-            return
-        path = Path(source.path)
-        status = path.stat()
-        stamp = status.st_mtime_ns, status.st_size, status.st_ino
-        if stamp != self._stamps.get(relation.name):
-            table = _csv(path, source.has_header) if isinstance(source, CsvRelation) else _jsonl(path)
-            self._tables[relation.name], self._stamps[relation.name] = table, stamp
-
-
-def _jsonl(path: Path) -> pa.Table:
-    batch, bad = JsonBatch.from_block(path.read_bytes())
-    if bad:
-        raise FaucetError(f"{path}, line {bad[0].index + 1}: {bad[0].reason}")
-    table = batch.table()
-    if not table.num_columns:
-        raise FaucetError(f"{path} has no fields, and a table needs a column")
-    return table
-
-
-def _csv(path: Path, has_header: bool) -> pa.Table:
-    """Not by DuckDB, which guesses between day and month, and passes over lines of another width."""
-    rows = _cells(path)
-    if not rows:
-        raise FaucetError(f"{path} is empty, and a table needs a column")
-    names = [name.strip() for name in rows[0]] if has_header else [""] * len(rows[0])
-    names = [name or f"column{at}" for at, name in enumerate(names)]
-    require_distinct(names)
-    body = rows[1:] if has_header else rows
-    return pa.table({name: _typed(name, [row[at] or None for row in body]) for at, name in enumerate(names)})
-
-
-def _cells(path: Path) -> list[list[str]]:
-    try:
-        text = path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise FaucetError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    first = re.sub('"[^"]*"', "", text.lstrip().partition("\n")[0])
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=max(",;\t|", key=first.count), strict=True)
-    rows: list[list[str]] = []
-    try:
-        for row in reader:
-            if "".join(row).strip() and not (not rows and row[0].lower().startswith("sep=")):
-                if rows and len(row) != len(rows[0]):
-                    raise csv.Error(
-                        f"it has {counted(len(row), 'cell')} and the first line has {len(rows[0])}; "
-                        "mend it, or remove any title above the header"
-                    )
-                rows.append(row)
-    except csv.Error as error:
-        raise FaucetError(f"{path}, line {reader.line_num}: {error}") from None
-    return rows
-
-
-def _typed(name: str, texts: list[str | None]) -> Array:
-    """Numbers or booleans, if every cell is one as JSON would write it."""
-    with suppress(RecordError, *UNREADABLE):
-        values = {text: DECODER.decode(text) for text in texts if text is not None}
-        if values and set(map(type, values.values())) <= {int, float, Decimal, bool}:
-            return array_of(name, [text and values[text] for text in texts])
-    return pa.array(texts, pa.string())
-
-
-class Sql:
-    """Each call has its own connection to one database, and so its own `batch`."""
+class Sql(Step[SqlConfig]):
+    """Gives each call its own connection to one database, and so its own `batch`."""
 
     def __init__(self, config: SqlConfig) -> None:
+        super().__init__(config)
         if config.extra and not config.extra.installed:
             raise FaucetError(f"the sql transform needs DuckDB; {config.extra.advice}")
         import duckdb
 
         self._duckdb = duckdb
-        self._query = config.query
         settings = dict(_SETTINGS)
         if config.memory_limit:
             settings["memory_limit"] = f"{config.memory_limit}B"
@@ -141,38 +61,87 @@ class Sql:
             raise FaucetError("sql: the query must be one SELECT, such as SELECT * FROM batch")
         self._relations = Relations(config.relations)
 
-    def __call__(self, batch: Batch) -> Batch:
+    def on_schema(self, schema: Schema) -> Schema:
+        """Declares a plain reference as its input column, and any other column as DuckDB describes it."""
+        with self._connection() as connection:
+            carried = self._references(connection, schema)
+            may_change = schema.open or any(relation.reload_on_change for relation in self.config.relations)
+            holdings = () if may_change else (_as_typed, _as_text)
+            described = [found for held in holdings if (found := self._describe(connection, schema, held))]
+        if not described or described[0].keys() != described[-1].keys():
+            return Schema(tuple(filter(None, carried.values())), open=True)
+        certain = all(map(_has_one_type, schema))
+        columns = []
+        for name, typed in described[0].items():
+            source = carried.get(name.lower())
+            column = source or _computed(name, typed, described[-1][name], certain=certain)
+            columns.append(replace(column, name=name))
+        return Schema(tuple(columns))
+
+    def on_batch(self, batch: Batch) -> Batch:
         try:
-            table = batch.table()
+            table = _with_typed_nulls(batch.table(), batch.declared)
         except RecordError as error:
             raise RecordError(f"sql: {error}", error.record) from None
         _require_distinct(table.column_names, "the batch", "rename one before the query")
-        with self._explaining(), closing(self._database.cursor()) as connection:
-            for name, relation in self._relations.current().items():
-                connection.register(name, relation)
+        with self._connection() as connection:
             try:
-                return self._result(connection, table)
+                return TableBatch(self._fetch(connection, table)[0])
             except (self._duckdb.DataError, self._duckdb.InvalidInputException) as error:
-                self._result(connection, table.slice(0, 0))  # If no rows fail too, the query is at fault.
+                self._fetch(connection, table.slice(0, 0))  # If no rows fail too, the query is at fault.
                 record = json_text(batch.records()[0]) if batch.rows == 1 else None
                 raise RecordError(f"sql: {message_of(error)}", record) from None
 
-    def _result(self, connection: Any, table: pa.Table) -> TableBatch:
+    def _references(self, connection: Any, schema: Schema) -> Columns:
+        [(text,)] = connection.execute("SELECT json_serialize_sql(?)", [self.config.query]).fetchall()
+        tables: dict[str, Columns] = {
+            name.lower(): dict.fromkeys(map(str.lower, table.column_names))
+            for name, table in self._relations.current().items()
+        }
+        tables[BATCH] = {column.name.lower(): column for column in schema}
+        statements = json.loads(text).get("statements")
+        return references(statements[0]["node"], tables) if statements else {}
+
+    def _describe(
+        self, connection: Any, schema: Schema, held: Callable[[Column], Type]
+    ) -> dict[str, DataType] | None:
+        """Gives the result's types where the batch's columns have these Arrow types, or None if it fails."""
+        try:
+            table = pa.table({column.name: pa.nulls(0, held(column)) for column in schema})
+            result, kinds = self._fetch(connection, table, limit=0)
+        except (self._duckdb.Error, pa.ArrowException, FaucetError):
+            return None
+        return {
+            field.name: _TYPES_OF_TEXT.get(kind.id) or from_arrow_type(field.type)
+            for field, kind in zip(result.schema, kinds, strict=True)
+        }
+
+    def _fetch(
+        self, connection: Any, table: pa.Table, limit: int | None = None
+    ) -> tuple[pa.Table, list[Any]]:
+        """Runs the query on a table, and gives the result with its DuckDB types."""
         if not table.num_columns:
             raise RecordError("sql: a record has no fields, and a table needs a column")
         connection.register(BATCH, table)
-        relation = connection.sql(self._query)
+        relation = connection.sql(self.config.query)
         names, kinds = relation.columns, relation.types
         _require_distinct(names, "the result", "name each with AS")
         if any(kind.id in _AS_TEXT for kind in kinds):
             cells = (f"#{at}{'::VARCHAR' * (kind.id in _AS_TEXT)}" for at, kind in enumerate(kinds, start=1))
             relation = relation.project(", ".join(cells))
-        result = relation.to_arrow_table()
+        result = (relation if limit is None else relation.limit(limit)).to_arrow_table()
         columns = [
-            pa.ExtensionArray.from_storage(pa.json_(), plain(column)) if str(kind) == "JSON" else column
+            plain(column).cast(_with_json(column.type, kind)) if "JSON" in str(kind) else column
             for column, kind in zip(result.columns, kinds, strict=True)
         ]
-        return TableBatch(pa.table(columns, names))
+        return pa.table(columns, names), kinds
+
+    @contextmanager
+    def _connection(self) -> Iterator[Any]:
+        with self._explaining(), closing(self._database.cursor()) as connection:
+            for name, relation in self._relations.current().items():
+                connection.register(name, relation)
+            yield connection
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -186,9 +155,74 @@ class Sql:
             raise FaucetError(f"sql: {message_of(error)}") from None
 
 
+def _with_json(arrow: Type, kind: Any) -> Type:
+    """Marks as JSON each part of an Arrow type that is JSON in the DuckDB type, and arrives as text."""
+    if str(kind) == "JSON":
+        return pa.json_()
+    if kind.id in ("list", "array"):
+        return pa.list_(_with_json(arrow.value_type, kind.children[0][1]))
+    if kind.id == "map":
+        return pa.map_(arrow.key_type, _with_json(arrow.item_type, kind.children[1][1]))
+    if kind.id == "struct":
+        fields = zip(arrow, kind.children, strict=True)
+        return pa.struct([field.with_type(_with_json(field.type, inner)) for field, (_, inner) in fields])
+    return arrow
+
+
+def _with_typed_nulls(table: pa.Table, schema: Schema) -> pa.Table:
+    """Gives a column of only nulls its declared type, so that the query binds as for any other batch."""
+    for index, field in enumerate(table.schema):
+        if field.type == pa.null() and (column := schema.get(field.name)) and not column.inferred:
+            table = table.set_column(index, field.name, pa.nulls(len(table), _as_text(column)))
+    return table
+
+
+# A declared type does not say how its values are held, and a query sees them as they are held. So it is
+# described for both ends of the range, and only what holds at both is declared.
+
+
+def _as_typed(column: Column) -> Type:
+    """Gives the Arrow type of a column from a source that is read as Arrow."""
+    if isinstance(column.type, types.Numeric) and (column.type.precision or 0) > _DUCKDB_PRECISION:
+        return pa.string()
+    if column.type == types.Numeric() and not column.native:
+        return pa.decimal128(_DUCKDB_PRECISION, 0)
+    return to_arrow_type(column.type)
+
+
+def _as_text(column: Column) -> Type:
+    """Gives the Arrow type of a column that a database sent as text, or that a cast spelled."""
+    match column.type:
+        case types.Integer(signed=True) | types.Float():
+            return to_arrow_type(replace(column.type, bits=max(64, column.type.bits)))
+        case types.List(types.Date() | types.Timestamp() | types.Numeric()) if column.native:
+            return pa.list_(pa.string())
+        case types.List():
+            return pa.list_(_as_text(replace(column, type=column.type.item)))
+        case types.Uuid():
+            return pa.string()
+        case types.Time() if column.native:
+            return pa.string()
+        case types.Timestamp() if not column.native:
+            return pa.string()
+    return _as_typed(column)
+
+
+def _has_one_type(column: Column) -> bool:
+    """Says whether the query sees the same type in every batch."""
+    unsized = column.type == types.Numeric() and not column.native
+    return not unsized and not isinstance(column.declared_type, types.Variant)
+
+
+def _computed(name: str, first: DataType, second: DataType, *, certain: bool) -> Column:
+    if type(first) is type(second) and isinstance(first, types.Integer | types.Float):
+        first = second = second if holds(second, first) else first
+    return Column(name, first, inferred=not certain or first != second or first == types.Null())
+
+
 def _require_distinct(names: list[str], table: str, advice: str) -> None:
-    """DuckDB would add `_1` to one of them."""
+    """Refuses names that differ at most in case, as DuckDB would add `_1` to one of them."""
     folded = [name.lower() for name in names]
     if len(set(folded)) < len(folded):
         name = next(name for at, name in enumerate(names) if folded[at] in folded[:at])
-        raise FaucetError(f"sql: {table} has two columns named {name!r}, capitals aside; {advice}")
+        raise FaucetError(f"sql: {table} has two columns named {name!r}, ignoring case; {advice}")

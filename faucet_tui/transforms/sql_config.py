@@ -1,3 +1,5 @@
+"""Defines the config of the `sql` transform."""
+
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 

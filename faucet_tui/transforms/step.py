@@ -1,36 +1,104 @@
-"""What the transforms share: each says what it does to one record, and to whole columns."""
+"""Defines what every transform does: it changes a batch, and says what that does to the schema."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date, time
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 
 from faucet_tui.core.errors import RecordError
 from faucet_tui.core.text import shorten
+from faucet_tui.data import schema as types
 from faucet_tui.data.batch import Batch, Record
 from faucet_tui.data.json_batch import JsonBatch
+from faucet_tui.data.schema import Column, DataType, Schema
 from faucet_tui.data.values import cell_text, json_text
-from faucet_tui.transforms.columns import ColumnBatch, RecordList
+from faucet_tui.transforms.columns import JSON_NULL, ColumnBatch, RecordList, Vector, json_columns
 from faucet_tui.transforms.config import TransformConfig
 
 MISSING: Any = object()
 """What a path finds where there is no field, which is not null."""
 
 _TEXT_IN_JSON = (date, time, bytes)
+_CACHED_SCHEMAS = 16
 
 Config = TypeVar("Config", bound=TransformConfig)
 Value = TypeVar("Value")
 
 
-def as_json_has_it(value: Any) -> Any:
-    """Dates and bytes as their text, so that a config means the same behind every source."""
+class Step(ABC, Generic[Config]):
+    """One transform of a chain. It runs on several threads at once, and never changes what it is given."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.output_schema = lru_cache(_CACHED_SCHEMAS)(self.on_schema)
+
+    @abstractmethod
+    def on_schema(self, schema: Schema) -> Schema:
+        """Gives what is true of every batch that comes out, whatever the values of one with `schema`."""
+
+    @abstractmethod
+    def on_batch(self, batch: Batch) -> Batch:
+        """Transforms a batch that has rows."""
+
+    def __call__(self, batch: Batch) -> Batch:
+        schema = self.output_schema(batch.declared)
+        if not batch.rows:
+            return ColumnBatch({name: Vector([]) for name in schema.names}, 0).with_schema(schema)
+        return self.on_batch(batch).with_schema(schema)
+
+
+class RecordStep(Step[Config]):
+    """A transform of each record by itself. It gives the same records by column as by record."""
+
+    @abstractmethod
+    def on_record(self, record: Record) -> Iterable[Record]:
+        """Gives what the record becomes: none, one or several."""
+
+    @abstractmethod
+    def on_columns(self, batch: ColumnBatch) -> ColumnBatch | None:
+        """Transforms whole columns, or gives None if the resulting records would differ in their fields."""
+
+    def on_batch(self, batch: Batch) -> Batch:
+        batch = decoded(batch)
+        with suppress(RecordError, RecursionError, pa.ArrowException):
+            if (columns := ColumnBatch.of(batch)) and (changed := self.on_columns(columns)):
+                return changed.for_sinks()
+        return self.record_by_record(batch)
+
+    def record_by_record(self, batch: Batch) -> RecordList:
+        """Transforms one record at a time, which finds the record at fault and takes values of any type."""
+        records = RecordList.of(batch)
+        made: list[Record] = []
+        for record in records.held:
+            try:
+                made += self.on_record(record)
+            except RecordError as error:
+                raise RecordError(f"{self.config.type_name}: {error}", _json_or_repr(record)) from None
+            except RecursionError:
+                raise RecordError(f"{self.config.type_name}: a record is nested too deeply") from None
+        json_nulls = records.json_nulls or bool(json_columns(self.output_schema(batch.declared)))
+        return RecordList(made, json_nulls=json_nulls)
+
+
+def decoded(batch: Batch) -> Batch:
+    """Parses a batch of JSON lines, so that it is parsed only once. Any other is given back."""
+    return RecordList(batch.records()).with_schema(batch.declared) if isinstance(batch, JsonBatch) else batch
+
+
+def as_json_value(value: Any) -> Any:
+    """Gives a value as a JSON source would, so that a config means the same behind every source."""
+    if value is JSON_NULL:
+        return None
     return cell_text(value) if isinstance(value, _TEXT_IN_JSON) else value
 
 
 def follow(value: Any, keys: Sequence[str]) -> Any:
+    """Gives the value at a path, or MISSING."""
     for key in keys:
         if not isinstance(value, dict):
             return MISSING
@@ -38,48 +106,13 @@ def follow(value: Any, keys: Sequence[str]) -> Any:
     return value
 
 
-class Step(ABC, Generic[Config]):
-    """Both ways give the same records. Neither changes what it is given."""
-
-    def __init__(self, config: Config) -> None:
-        self.config = config
-
-    @abstractmethod
-    def on_record(self, record: Record) -> Iterable[Record]:
-        """What the record becomes: none, one or several."""
-
-    @abstractmethod
-    def on_columns(self, batch: ColumnBatch) -> ColumnBatch | None:
-        """None if the records that come out would differ in their fields."""
-
-    def __call__(self, batch: Batch) -> Batch:
-        if isinstance(batch, JsonBatch):
-            batch = RecordList(batch.records())
-        with suppress(RecordError, RecursionError, pa.ArrowException):
-            if (columns := ColumnBatch.of(batch)) and (changed := self.on_columns(columns)):
-                return changed.settled()
-        return self.record_by_record(batch)
-
-    def record_by_record(self, batch: Batch) -> RecordList:
-        """Slower, but it finds the record at fault, and takes the types that no kernel does."""
-        made: list[Record] = []
-        for record in batch.held if isinstance(batch, RecordList) else batch.records():
-            try:
-                made += self.on_record(record)
-            except RecordError as error:
-                raise RecordError(f"{self.config.type_name}: {error}", _spelled(record)) from None
-            except RecursionError:
-                raise RecordError(f"{self.config.type_name}: a record is nested too deeply") from None
-        return RecordList(made)
-
-
-def shown(value: Any) -> str:
-    """A value as an error quotes it."""
-    return shorten(_spelled(value), 80)
+def quoted(value: Any) -> str:
+    """Spells a value for an error message."""
+    return shorten(_json_or_repr(value), 80)
 
 
 def distinct(fields: Iterable[tuple[str, Value]], advice: str) -> dict[str, Value]:
-    """The fields by name. Two of one name are an error, as one would be lost."""
+    """Collects fields by name. Two of one name are an error, as one would be lost."""
     found: dict[str, Value] = {}
     for name, value in fields:
         if name in found:
@@ -88,7 +121,31 @@ def distinct(fields: Iterable[tuple[str, Value]], advice: str) -> dict[str, Valu
     return found
 
 
-def _spelled(value: Any) -> str:
+def may_be_object(type_: DataType) -> bool:
+    """Says whether a value of this type may be a JSON object."""
+    if isinstance(type_, types.Map):
+        return isinstance(type_.key, types.String)
+    return isinstance(type_, types.Json | types.Struct | types.Variant)
+
+
+def schema_from(columns: Iterable[Column], key: Iterable[str] = (), *, open: bool) -> Schema:
+    """Builds a schema. Of two columns with one name it declares neither, as only one can be in a record."""
+    columns = list(columns)
+    counts = Counter(column.name for column in columns)
+    schema = Schema(key=tuple(key), open=open or len(counts) < len(columns))
+    return schema.with_columns(column for column in columns if counts[column.name] == 1)
+
+
+def overwritten(schema: Schema, columns: Iterable[Column]) -> Schema:
+    """Gives the schema after these columns get new values, which ends a key that includes one."""
+    for column in columns:
+        schema = schema.with_column(column)
+        if column.name in schema.key:
+            schema = Schema(schema.columns, open=schema.open)
+    return schema
+
+
+def _json_or_repr(value: Any) -> str:
     try:
         return json_text(value)
     except RecordError:

@@ -1,6 +1,6 @@
-"""Reads a time by a format of `%` codes.
+"""Parses dates and times by a format of `%` codes.
 
-Not with strptime, which shares out a short run of digits as it likes, and ignores parts that disagree.
+It replaces strptime, which guesses how to divide a short run of digits, and ignores parts that disagree.
 """
 
 import re
@@ -29,7 +29,7 @@ CODES = frozenset((*_NAMES, *_WIDTHS, "z"))
 
 
 class TimeFormat:
-    """`text` uses only CODES, each at most once, and gives a year and a day of it."""
+    """Parses text by a format that uses only CODES, each at most once, and gives a whole date or none."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -39,9 +39,10 @@ class TimeFormat:
         loose = "".join(_pattern("", piece, "") for piece in pieces[1:-1])
         self._unpadded = re.compile(loose, re.ASCII | re.IGNORECASE)
 
-    def read(self, text: str) -> datetime:
-        """Raises ValueError with what to say after the value."""
-        refusal = f"is not a date in the format {self._text}"
+    def parse(self, text: str) -> datetime:
+        """Parses the text, or raises ValueError with words that follow the value in a message."""
+        what = "date" if self._pattern.groupindex.keys() & set("Yy") else "time"
+        refusal = f"is not a {what} in the format {self._text}"
         if not (found := self._pattern.fullmatch(text)):
             if self._unpadded.fullmatch(text):
                 refusal += ": numbers with nothing between them need their leading zeros"
@@ -84,9 +85,11 @@ def _is_number(piece: str) -> bool:
 
 
 def _moment(parts: dict[str, int], microsecond: int, zone: timezone | None) -> datetime:
-    year = parts["Y"] if "Y" in parts else parts["y"] + (2000 if parts["y"] < 69 else 1900)
     hour = parts["I"] % 12 + parts["p"] if "I" in parts else parts.get("H", 0)
     clock = hour, parts.get("M", 0), parts.get("S", 0), microsecond, zone
+    if "Y" not in parts and "y" not in parts:
+        return datetime(1970, 1, 1, *clock)
+    year = parts["Y"] if "Y" in parts else parts["y"] + (2000 if parts["y"] < 69 else 1900)
     if "j" in parts:
         return datetime(year, 1, 1, *clock) + timedelta(parts["j"] - 1)
     return datetime(year, next(parts[code] for code in "mbB" if code in parts), parts["d"], *clock)

@@ -3,10 +3,12 @@ import sys
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.row_batch import RowBatch
+from faucet_tui.data.schema import JsonText
 from faucet_tui.data.table_batch import TableBatch
 
 
@@ -63,3 +65,10 @@ def test_rows_and_json_need_no_arrow():
         sys.exit("pyarrow" in sys.modules)
     """
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+def test_json_text_becomes_a_json_column():
+    null = JsonText("null")
+    table = RowBatch(["j", "js"], [(null, [null, None]), ({"a": 1}, []), (None, None)]).table()
+    assert table.schema.types == [pa.json_(), pa.list_(pa.json_())]
+    assert table.to_pydict() == {"j": ["null", '{"a":1}', None], "js": [["null", None], [], None]}

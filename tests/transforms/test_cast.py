@@ -1,16 +1,22 @@
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pyarrow as pa
 import pytest
 
 from faucet_tui.core.errors import RecordError
+from faucet_tui.data import schema as types
+from faucet_tui.data.coerce import as_list
 from faucet_tui.data.row_batch import RowBatch
+from faucet_tui.data.schema import UNKNOWN, Column, JsonText, Schema
+from faucet_tui.transforms.chain import chain
 from tests.support.transforms import apply, step
 
 GERMAN = {"type": "float", "decimal": ",", "thousands": "."}
 DAY_FIRST = {"type": "timestamp", "format": "%d/%m/%Y"}
 PARIS = {"type": "timestamp", "timezone": "Europe/Paris"}
+MONEY = {"type": "decimal", "precision": 6, "scale": 2}
+UUID = "123e4567-e89b-12d3-a456-426614174000"
 
 
 def forms(value):
@@ -35,6 +41,30 @@ def forms(value):
         ("-1.234.567,5", GERMAN, -1234567.5),
         ("1.234", GERMAN, 1234.0),
         ("1\u202f234,5", GERMAN | {"thousands": " "}, 1234.5),
+        ("2,989.80", "float", 2989.8),
+        ("2,989.80", "decimal", Decimal("2989.80")),
+        ("2,989", {"type": "decimal", "thousands": ","}, Decimal(2989)),
+        ("2.989,8", GERMAN | MONEY, Decimal("2989.80")),
+        ("0.1234567890123456789012345", "decimal", Decimal("0.1234567890123456789012345")),
+        ("1e3", "decimal", Decimal(1000)),
+        (19.99, "decimal", Decimal("19.99")),
+        ("1.500", MONEY, Decimal("1.50")),
+        ("-0", MONEY, Decimal("0.00")),
+        (7, MONEY, Decimal("7.00")),
+        ("9" * 76, {"type": "decimal", "precision": 76}, Decimal("9" * 76)),
+        ("2024-02-01", "date", date(2024, 2, 1)),
+        ("2024-02-01 00:00:00", "date", date(2024, 2, 1)),
+        ("1/2/2024", DAY_FIRST | {"type": "date"}, date(2024, 2, 1)),
+        (20240201, {"type": "date", "format": "%Y%m%d"}, date(2024, 2, 1)),
+        ("9:05", "time", time(9, 5)),
+        ("12:30:00.25", "time", time(12, 30, 0, 250_000)),
+        ("9:05 pm", {"type": "time", "format": "%I:%M %p"}, time(21, 5)),
+        (UUID, "uuid", UUID),
+        ("{" + UUID.upper() + "}", "uuid", UUID),
+        ('{"plan": "pro"}', "json", {"plan": "pro"}),
+        ('"1"', "json", "1"),
+        ([1, {"a": None}], "json", [1, {"a": None}]),
+        ("", "string", ""),
         (" Yes", "bool", True),
         (0, "bool", False),
         (False, "string", "false"),
@@ -75,8 +105,24 @@ def test_a_value_is_cast_exactly(value, target, expected):
         ("NaN", "float", "not a number"),
         (float("inf"), "int", "not a finite"),
         ("1_000", "int", "with decimal or thousands"),
-        ("", "int", "on_error: null"),
-        (None, "string", "on_error: skip"),
+        ("1,234", "decimal", "with decimal or thousands"),
+        ("2.989,80", "decimal", "with decimal or thousands"),
+        ("12,5.0", "decimal", "with decimal or thousands"),
+        ("NaN", "decimal", "not a number"),
+        ("1e999999", "decimal", "more than 4,000 digits"),
+        ("1.005", MONEY, "would round it to 2 decimal places"),
+        ("10000", MONEY, "no room"),
+        (10000, MONEY, "no room"),
+        ("01/02/2024", "date", "ISO text"),
+        ("2023-02-29", "date", "that exists"),
+        ("2024-02-01T10:00:00", "date", "drop its time of day"),
+        ("01/02/2024 10", {"type": "date", "format": "%d/%m/%Y %H"}, "drop its time of day"),
+        ("25:00", "time", "that exists"),
+        ("10:00:00+02", "time", "drop its time zone"),
+        ("13 PM", {"type": "time", "format": "%I %p"}, "not a time in the format"),
+        (UUID[:-1], "uuid", "only a UUID"),
+        ("{a: 1}", "json", "not valid JSON"),
+        (float("nan"), "json", "not valid JSON"),
         ([1], "string", "nested"),
         (2, "bool", "not true or false"),
         ("2023-02-29T00:00:00Z", "timestamp", "not a timestamp"),
@@ -144,6 +190,68 @@ def test_a_format_reads_what_has_one_meaning(text, written, expected):
 def test_a_format_refuses_what_is_ambiguous_or_impossible(text, written, words):
     with pytest.raises(RecordError, match=f"field 'v': .*is not a date in the format .*{words}"):
         apply({"v": [text]}, step("cast", fields={"v": {"type": "timestamp", "format": written}}))
+
+
+@pytest.mark.parametrize("on_error", ["error", "skip"])
+@pytest.mark.parametrize(
+    "target", ["int", "float", "decimal", MONEY, "bool", "date", "time", "timestamp", "uuid", "json"]
+)
+def test_null_and_an_empty_cell_become_null(target, on_error):
+    cast = step("cast", fields={"v": target}, on_error=on_error)
+    for batch in ({"v": ["", None]}, [{"v": ""}, {"v": None}], [{"v": ""}, {"v": None, "other": 1}]):
+        assert [one["v"] for one in apply(batch, cast).records()] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("target", "expected"),
+    [
+        ("float", types.Float()),
+        ("decimal", types.Numeric()),
+        (MONEY, types.Numeric(6, 2)),
+        ({"type": "decimal", "precision": 6}, types.Numeric(6, 0)),
+        ("bool", types.Boolean()),
+        ("string", types.String()),
+        ("date", types.Date()),
+        ("time", types.Time()),
+        ("timestamp", types.Timestamp(zoned=True)),
+        (DAY_FIRST, types.Timestamp()),
+        (DAY_FIRST | PARIS, types.Timestamp(zoned=True)),
+        ({"type": "timestamp", "format": "%Y%m%d %z"}, types.Timestamp(zoned=True)),
+        ("uuid", types.Uuid()),
+        ("json", types.Json()),
+    ],
+)
+def test_a_cast_declares_its_type(target, expected):
+    cast = chain([step("cast", fields={"v": target})])
+    assert cast.output_schema(Schema.of(v=types.String())) == Schema.of(v=expected)
+    assert cast.output_schema(UNKNOWN) == Schema((Column("v", expected),), open=True)
+    assert cast.output_schema(Schema.of(w=types.String())).names == ["w"]
+
+
+def test_an_int_is_64_bits_wide_until_a_value_needs_more():
+    cast = step("cast", fields={"v": "int"})
+    found = [apply({"v": [text]}, cast).schema["v"].type for text in ("", "1", "9" * 30)]
+    assert found == [types.Integer(), types.Integer(), types.Numeric()]
+    assert chain([cast]).output_schema(Schema.of(v=types.Integer(16))) == Schema.of(v=types.Integer())
+
+
+def test_a_cast_that_skips_errors_leaves_the_type_to_the_values():
+    made = apply({"v": ["2024-02-01", "soon"]}, step("cast", fields={"v": "date"}, on_error="skip"))
+    assert made.schema["v"] == Column("v", types.Variant(), inferred=True)
+
+
+def test_a_decimal_is_written_with_its_digits():
+    made = apply({"a": ["2,989.80"], "b": ["1.5"]}, step("cast", fields={"a": "decimal", "b": MONEY}))
+    assert bytes(made.json_lines()) == b'{"a":2989.80,"b":1.50}\n'
+
+
+def test_the_text_null_is_cast_to_jsons_null():
+    cast = step("cast", fields={"v": "json"})
+    values = as_list(apply({"v": ["null", ""]}, cast).column_values()["v"])
+    assert [(type(value), value) for value in values] == [(JsonText, "null"), (type(None), None)]
+    ragged = apply([{"v": "null"}, {"v": "", "other": 1}], cast)
+    assert [rows.values[0][0] for rows in ragged.tuples()] == ["null", None]
+    assert [one["v"] for one in ragged.records()] == [None, None]
 
 
 def test_a_column_of_nulls_still_gets_its_type():

@@ -9,17 +9,27 @@ from hypothesis import strategies as st
 
 from faucet_tui.core.errors import RecordError
 from faucet_tui.core.resources import load
+from faucet_tui.data.coerce import coerce
 from faucet_tui.data.row_batch import RowBatch
+from faucet_tui.data.schema import Variant
 from faucet_tui.data.table_batch import TableBatch
 from faucet_tui.data.values import json_lines
+from faucet_tui.transforms.chain import chain
 from faucet_tui.transforms.columns import RecordList
 from tests.support.transforms import apply, step
 
 NAMES = ["a", "b", "aB", "a_b"]
-TEXTS = ["1", "-0", "007", " 2", "1.5", "1.234", "1,5", "", "y", "é", "9" * 19, "0." + "1" * 17]
-MOMENTS = ["2024-02-01T10:00:00Z", "2023-02-29T10:00:00Z", "2024-02-01 10:00:00.5+01:00"]
+TEXTS = ["1", "-0", "007", " 2", "1.5", "1.234", "1,5", "", "y", "é", "9" * 19, "0." + "1" * 17, "null"]
+MOMENTS = [
+    "2024-02-01T10:00:00Z",
+    "2023-02-29T10:00:00Z",
+    "2024-02-01 10:00:00.5+01:00",
+    "2024-02-01",
+    "10:00",
+]
 PAIR = pa.struct({"b": pa.int32(), "aB": pa.string()})
 PAIRS = [{"b": 1, "aB": "1"}, {"b": None, "aB": "y"}]
+JSON_LIST = pa.list_(pa.json_())
 COLUMNS = [
     (pa.string(), TEXTS),
     (pa.large_string(), MOMENTS),
@@ -38,6 +48,8 @@ COLUMNS = [
     (pa.list_(pa.string()), [["1", None], ["y"], []]),
     (pa.map_(pa.string(), pa.int8()), [{"aB": 1}, {"b": 1}, {}]),
     (pa.json_(), ['{"b":[1,2]}', '{"aB":1,"a_b":2}', '[{"a":1},2]', '[{"a":1}]', "1", "null"]),
+    (JSON_LIST, [['{"aB":1}', "null", None], ["1"], []]),
+    (pa.map_(pa.int8(), PAIR), [[(1, PAIRS[0])], []]),
 ]
 
 names = st.sampled_from(NAMES)
@@ -46,7 +58,8 @@ paths = st.sampled_from([*NAMES, "a.b", "b.b"])
 constants = st.sampled_from([1, 1.0, 0.1, True, "1", "y", 2**70, ["y"], {"aB": 1}])
 targets = st.sampled_from(
     [
-        *("int", "float", "bool", "string", "timestamp"),
+        *("int", "float", "bool", "string", "timestamp", "decimal", "date", "time", "uuid", "json"),
+        {"type": "decimal", "precision": 4, "scale": 1},
         {"type": "float", "decimal": ",", "thousands": "."},
         {"type": "int", "thousands": "."},
     ]
@@ -98,7 +111,11 @@ def tables(draw):
     rows, columns = random.randint(2, 5), {}
     for name in random.sample(NAMES, random.randint(2, 4)):
         kind, values = random.choice(COLUMNS)
-        columns[name] = pa.array(random.choices(values + [None] * random.randint(0, 1), k=rows), kind)
+        chosen = random.choices(values + [None] * random.randint(0, 1), k=rows)
+        is_json_list = kind == JSON_LIST
+        columns[name] = (
+            pa.array(chosen, pa.list_(pa.string())).cast(kind) if is_json_list else pa.array(chosen, kind)
+        )
     table = pa.table(columns)
     return TableBatch(pa.concat_tables([table, table]) if random.random() < 0.2 else table).slice(1, 99)
 
@@ -132,3 +149,23 @@ def test_columns_and_records_give_the_same(first, data, batch):
     assert outcome(batch, steps) == expected
     assert outcome(RowBatch(*batch.tuples()[0]), steps) == expected
     assert repr(records.records()) == repr(batch.records())
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("first", STEPS)
+@settings(max_examples=80)
+@given(data=st.data(), batch=tables())
+def test_the_output_schema_is_true_of_every_record(first, data, batch):
+    transform = chain([data.draw(STEPS[first]), *data.draw(st.lists(st.one_of(*STEPS.values()), max_size=2))])
+    try:
+        made = transform(batch)
+    except RecordError:
+        return
+    schema, records = made.declared, made.records()
+    assert schema == transform.output_schema(batch.declared)
+    if not schema.open:
+        assert all(list(record) == schema.names for record in records)
+        assert not records or list(made.column_values()) == schema.names
+    for column in schema:
+        if not isinstance(column.declared_type, Variant):
+            coerce([record.get(column.name) for record in records], column.type, column.type)

@@ -38,8 +38,14 @@ def loaded(transform):
         ("cast", "fields: {a: {type: timestamp, format: '%d/%m'}}", "must give the year"),
         ("cast", "fields: {a: {type: timestamp, format: '%Y%m%d %I'}}", "go together"),
         ("cast", "fields: {a: {type: timestamp, timezone: Paris}}", "Europe/Paris"),
-        ("cast", "fields: {a: {type: float, thousands: '.'}}", "decimal mark"),
-        ("cast", "fields: {a: {type: int, format: '%Y%m%d'}}", "is for timestamp"),
+        ("cast", "fields: {a: {type: float, thousands: '.'}}", "decimal separator"),
+        ("cast", "fields: {a: {type: int, format: '%Y%m%d'}}", "is for date, time, timestamp, not int"),
+        ("cast", "fields: {a: {type: date, format: '%H:%M'}}", "must give the year"),
+        ("cast", "fields: {a: {type: time, format: '%d %H:%M'}}", "must give the hour, and no date"),
+        ("cast", "fields: {a: {type: decimal, scale: 2}}", "needs a precision"),
+        ("cast", "fields: {a: {type: decimal, precision: 2, scale: 3}}", "needs a precision"),
+        ("cast", "fields: {a: {type: decimal, precision: 77}}", "76"),
+        ("cast", "fields: {a: {type: float, precision: 5}}", "is for decimal, not float"),
         ("sql", "query: x, relations: [{name: Batch, source: {type: csv, path: r}}]", "is taken"),
     ],
 )
@@ -64,7 +70,7 @@ def sample_of(source, *steps):
         return sampler.read()
 
 
-def test_a_sample_reads_on_to_the_rows_that_are_kept_and_sets_bad_ones_aside():
+def test_a_sample_reads_on_to_the_rows_that_are_kept_and_lists_the_bad_ones():
     Path("in.csv").write_text("a\n" + "0\n" * 5000 + "1\nx\n2\n3\n4\ny\n")
     steps = step("filter", path="a", op="ne", value="0"), step("cast", fields={"a": "int"})
     sample = sample_of(CsvSourceConfig(path="in.csv"), *steps)

@@ -9,10 +9,10 @@ import pytest
 from faucet_tui.connectors.postgres.session import Session
 from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.data.json_batch import JsonBatch
-from faucet_tui.transforms.columns import ColumnBatch
 from tests.support.connectors import opened_source, polls, write_all
 from tests.support.postgres import PostgresServer, programs, sql
 from tests.support.servers import missing
+from tests.support.transforms import apply, step
 
 pytestmark = pytest.mark.xdist_group("postgres")
 
@@ -98,8 +98,7 @@ def test_the_widest_table_is_written_and_a_wider_one_is_refused(postgres_url, ru
 def test_a_new_table_behind_transforms_keeps_dates_and_decimals(postgres_url, run):
     query = """SELECT date '2026-03-08' a, timestamp '2026-03-08 01:00:00.5' b,
         timestamptz '2026-03-08 01:00Z' c, 1.50::numeric(5,2) d, NULL::date e, '2026-03-08' f"""
-    batch = ColumnBatch.of(queried(postgres_url, query))
-    renamed = batch.having({name.upper(): column for name, column in batch.columns.items()})
+    renamed = apply(queried(postgres_url, query), step("keys_case", mode="screaming_snake"))
     write_all("postgres", renamed, connection_url=postgres_url, table_name="t")
     types = run("SELECT udt_name FROM information_schema.columns WHERE table_name = 't' ORDER BY column_name")
     assert [name for (name,) in types] == ["date", "timestamp", "timestamptz", "numeric", "date", "text"]
