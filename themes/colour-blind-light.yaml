@@ -1,4 +1,4 @@
-# Blue is good, ochre warns and wine is bad: no state is told by red against green.
+# Blue is good, ochre warns and wine is bad: no state depends on telling red from green.
 dark: false
 background: "#fcfcfa"
 surface: "#f0f0ec"

@@ -1,4 +1,4 @@
-# Blue is good, yellow warns and orange is bad: no state is told by red against green.
+# Blue is good, yellow warns and orange is bad: no state depends on telling red from green.
 dark: true
 background: "#12151c"
 surface: "#1b1f29"

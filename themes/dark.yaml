@@ -5,7 +5,7 @@ surface: "#1c202b"     # the header, the footer, dialogs and fields
 border: "#343b4d"
 selection: "#263350"
 text: "#d5dae6"
-muted: "#99a2b8"       # labels and second thoughts
+muted: "#99a2b8"       # labels and secondary text
 faint: "#626b82"       # line numbers, empty bars
 accent: "#7fb0f5"      # keys, focus, the current tab
 info: "#6fcfd1"

@@ -1,4 +1,4 @@
-# Warm and low in blue, for the small hours.
+# Warm and low in blue, for use at night.
 dark: true
 background: "#1b1613"
 surface: "#261f1a"

@@ -5,7 +5,7 @@ surface: "#efede7"     # the header, the footer, dialogs and fields
 border: "#cfccc2"
 selection: "#dce7f8"
 text: "#272c38"
-muted: "#5c6373"       # labels and second thoughts
+muted: "#5c6373"       # labels and secondary text
 faint: "#8b909c"       # line numbers, empty bars
 accent: "#235fbd"      # keys, focus, the current tab
 info: "#0b7278"

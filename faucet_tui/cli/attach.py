@@ -22,11 +22,11 @@ def command(
     endpoint = Endpoint(url)
     require_terminal()
 
-    from faucet_tui.console.attach.app import Attached
+    from faucet_tui.console.attach.app import AttachApp
     from faucet_tui.console.base_app import run_while_attached
     from faucet_tui.console.themes import load_themes
 
     freeze_imports()
-    app = Attached(endpoint, load_themes())
+    app = AttachApp(endpoint, load_themes())
     asyncio.run(run_while_attached(app))
     sys.exit(app.return_code)

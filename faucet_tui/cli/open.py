@@ -35,7 +35,7 @@ def command(
 def what_to_open(named: Path | None) -> Path:
     """A config, a folder that has some, or the name of a config to start."""
     from faucet_tui.config.loader import discover
-    from faucet_tui.console.startup.config_picker import Survey
+    from faucet_tui.console.startup.config_picker import FolderScanner
     from faucet_tui.console.startup.name_dialog import NEW_SUFFIXES
 
     if named is None:
@@ -45,8 +45,8 @@ def what_to_open(named: Path | None) -> Path:
             named = Path()
     if named.is_dir():
         first = named / _FIRST_CONFIG
-        listing = Survey(named).listing()
-        return named if listing.configs or not listing.whole else first
+        listing = FolderScanner(named).listing()
+        return named if listing.configs or not listing.complete else first
     if not os.path.lexists(named):
         if not named.parent.is_dir():
             raise FaucetError(f"the folder {named.parent} does not exist; check the name, or make it first")
@@ -71,7 +71,7 @@ def open_console(path: Path, choices: Choices = NO_CHOICES) -> None:
 
     from faucet_tui.console.app import Console
     from faucet_tui.console.base_app import run_while_attached
-    from faucet_tui.console.startup.config_picker import FolderList
+    from faucet_tui.console.startup.config_picker import ConfigPicker
     from faucet_tui.console.themes import load_themes
 
     freeze_imports()
@@ -79,12 +79,12 @@ def open_console(path: Path, choices: Choices = NO_CHOICES) -> None:
     following: Path | None = path.absolute()
     while following:
         app = (
-            FolderList(following, load_themes(), selected=last, choices=choices)
+            ConfigPicker(following, load_themes(), selected=last, choices=choices)
             if following.is_dir()
             else Console(following, load_themes(), new=not os.path.lexists(following), choices=choices)
         )
-        rescue = app.config.recovery.store_last if isinstance(app, Console) else None
-        asyncio.run(run_while_attached(app, rescue))
+        before_exit = app.config.recovery.save_final if isinstance(app, Console) else None
+        asyncio.run(run_while_attached(app, before_exit))
         if app.return_code:
             sys.exit(app.return_code)
         last, following = following, app.return_value

@@ -1,1 +1,1 @@
-"""The Textual app."""
+"""The terminal console, a Textual app."""

@@ -1,4 +1,4 @@
-"""The console: composes the tabs, and routes messages between them and the runs."""
+"""Defines the console app, which composes the tabs and routes messages between them and the runs."""
 
 import time
 from collections.abc import Iterable
@@ -21,15 +21,15 @@ from faucet_tui.console.config.actions import COMMANDS
 from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.console.config_checks import drift
 from faucet_tui.console.help import Help
-from faucet_tui.console.history.run_list import Banner, RunHistory, whereabouts
+from faucet_tui.console.history.run_list import Banner, RunHistory, banner_text
 from faucet_tui.console.inspection.inspector import Inspector
 from faucet_tui.console.messages import LaunchRequested, RepairRequested, SteerRequested, StopRequested
 from faucet_tui.console.monitor.tab import MonitorTab
-from faucet_tui.console.notifications import Alert, Alerts, TerminalTitle, title_of
-from faucet_tui.console.run_control import Commander, Exit, Operator
-from faucet_tui.console.run_watcher import RunsSeen, RunsUnreadable, RunWatcher
-from faucet_tui.console.startup.new_config import start_out
-from faucet_tui.console.status_bars import DRIFTED, RESTARTING, STARTING, Footer, Header, facts
+from faucet_tui.console.notifications import Alert, Alerts, TerminalTitle, terminal_title
+from faucet_tui.console.run_control import CommandSender, ExitController, RunController
+from faucet_tui.console.run_watcher import RunsPolled, RunsUnreadable, RunWatcher
+from faucet_tui.console.startup.new_config import run_wizard
+from faucet_tui.console.status_bars import DRIFTED, RESTARTING, STARTING, Footer, Header, header_items
 from faucet_tui.console.themes import Themes
 from faucet_tui.control.messages import ended_badly
 from faucet_tui.core.text import shorten
@@ -42,10 +42,10 @@ class Console(ThemedApp):
     def __init__(
         self, path: Path, themes: Themes, *, new: bool = False, choices: Choices = NO_CHOICES
     ) -> None:
-        """With `new`, it begins by offering to write the config."""
+        """Builds the tabs. With `new`, the console starts with the new-config wizard."""
         super().__init__(themes)
         self._new = new
-        self._opened = False
+        self._hidden_tabs_mounted = False
         self.header = Header(f"{path.name} ({choices.profile})" if choices.profile else path.name)
         self.footer = Footer()
         self.config = ConfigTab(path, choices)
@@ -58,14 +58,14 @@ class Console(ThemedApp):
         }
         self.tab = "Config"
         self.watcher = RunWatcher(path, self.post_message)
-        self.operator = Operator(self, self.config, self.watcher, self.action_tab)
+        self.run_controller = RunController(self, self.config, self.watcher, self.action_tab)
         self.banner = Banner()
-        self._exit_door = Exit(self, self.config, self.watcher, self.operator)
-        self._commander = Commander(self, path)
+        self._exit_controller = ExitController(self, self.config, self.watcher, self.run_controller)
+        self._command_sender = CommandSender(self, path)
         self._alerts = Alerts()
-        self._alerted_of: set[str] = set()
-        """The tabs that tell in full what the last alert told in brief."""
-        self._terminal_title = TerminalTitle(self._to_terminal)
+        self._alert_tabs: set[str] = set()
+        """The tabs that show the last alert's cause in full. Opening one dismisses the alert."""
+        self._terminal_title = TerminalTitle(self._write_to_terminal)
         self._drift: tuple[LoadResult | None, list[str], bool] = (None, [], False)
         self.inspector = Inspector(self, self.config, self.watcher, self.action_tab)
 
@@ -78,33 +78,36 @@ class Console(ThemedApp):
     def on_mount(self) -> None:
         self.action_tab(self.tab)
         if self._new:
-            self.run_worker(start_out(self.config))
+            self.run_worker(run_wizard(self.config))
 
     async def on_event(self, event: Event) -> None:
         if isinstance(event, InputEvent):
-            await self._finish_opening()
+            await self._mount_hidden_tabs()
         await super().on_event(event)
 
-    async def _finish_opening(self) -> None:
-        """The hidden tabs are a sixth of the start, so they wait until the text is drawn or a key comes."""
-        if self._opened or not self._showing:
+    async def _mount_hidden_tabs(self) -> None:
+        """Mounts the Monitor and Backfill tabs, once the editor is drawn or the first key arrives.
+
+        They would otherwise take a sixth of the time to the first frame.
+        """
+        if self._hidden_tabs_mounted or not self._tabs_mounted:
             return
-        self._opened = True
+        self._hidden_tabs_mounted = True
         await self.mount(self.monitor.add_class("tab"), self.backfill.add_class("tab"), after=self.config)
         self.run_worker(self.watcher.watch())
 
     def on_unmount(self) -> None:
         self._terminal_title.restore()
 
-    def _to_terminal(self, sequence: str) -> None:
+    def _write_to_terminal(self, sequence: str) -> None:
         # Through the driver, so that it cannot land in the middle of a frame.
         if self._driver and not self.is_headless:
             self._driver.write(sequence)
 
     @property
-    def _showing(self) -> bool:
-        """False while it closes, when messages that are still queued find the tabs gone."""
-        return self.is_running and (self.monitor if self._opened else self.config).is_attached
+    def _tabs_mounted(self) -> bool:
+        """Tells whether the tabs exist. Messages can still arrive while the app closes."""
+        return self.is_running and (self.monitor if self._hidden_tabs_mounted else self.config).is_attached
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for each in map(self.keys.applied, ACTIONS):
@@ -116,7 +119,7 @@ class Console(ThemedApp):
             for command in commands:
                 key = self.keys.hint(command.id, command.key)
                 yield SystemCommand(
-                    command.title, f"{command.help} ({key})", partial(self._in_tab, tab, command.action)
+                    command.title, f"{command.help} ({key})", partial(self._run_in_tab, tab, command.action)
                 )
         yield from self.theme_commands()
 
@@ -128,18 +131,18 @@ class Console(ThemedApp):
             self._drift = (loaded, ids, any(drift(run, loaded.config if loaded else None) for run in live))
         return self._drift[2]
 
-    def _in_tab(self, tab: str, action: str) -> None:
+    def _run_in_tab(self, tab: str, action: str) -> None:
         self.action_tab(tab)
-        # After the tab has taken the focus, which the action may want for itself.
+        # Deferred until the tab has taken the focus, which the action may move again.
         self.call_later(self.tabs[tab].run_action, action)
 
-    def _in_footer(self, call: str) -> bool:
-        """Whether an action is worth a hint just now. Its key works regardless."""
+    def _shows_in_footer(self, call: str) -> bool:
+        """Tells whether an action deserves a footer hint now. Its key works either way."""
         live = {run.kind for run in self.watcher.live}
         valid = bool(self.config.loaded and self.config.loaded.valid)
-        following = TABS[(TABS.index(self.tab) + 1) % len(TABS)]
+        next_tab = TABS[(TABS.index(self.tab) + 1) % len(TABS)]
         return {
-            **{f"tab({name!r})": name == following for name in TABS},
+            **{f"tab({name!r})": name == next_tab for name in TABS},
             "run": not self.backfill.watching if self.tab == "Backfill" else "run" not in live,
             "stop": bool(live),
             "save": self.tab == "Config" or self.config.buffer.unsaved,
@@ -151,68 +154,72 @@ class Console(ThemedApp):
         }.get(call, True)
 
     def on_config_tab_changed(self) -> None:
-        if not self._opened:
-            self.call_after_refresh(self.call_later, self._finish_opening)
+        if not self._hidden_tabs_mounted:
+            self.call_after_refresh(self.call_later, self._mount_hidden_tabs)
         self._show_state()
 
     async def on_config_tab_validated(self, message: ConfigTab.Validated) -> None:
-        await self._finish_opening()
-        if self._showing:
+        await self._mount_hidden_tabs()
+        if self._tabs_mounted:
             self.backfill.set_config(message.loaded)
         self._show_state()
 
-    def on_runs_seen(self, message: RunsSeen) -> None:
-        if not self._showing:
+    def on_runs_polled(self, message: RunsPolled) -> None:
+        if not self._tabs_mounted:
             return
         if message.monitored:
-            usual = self.watcher.usual
-            self.monitor.show(message.monitored, past=bool(usual and usual.id != message.monitored.id))
+            default_run = self.watcher.default_run
+            self.monitor.show(
+                message.monitored, past=bool(default_run and default_run.id != message.monitored.id)
+            )
         if message.backfills:
             self.backfill.show(*message.backfills)
         if message.first and not self.config.buffer.unsaved and (tab := self._opening_tab()):
             self.action_tab(tab)
-        alerts = self._alerts.news(self.watcher.live, message.ended, self.watcher.launched)
+        alerts = self._alerts.new_alerts(self.watcher.live, message.ended, self.watcher.launched)
         if alerts and not message.first:
             self.bell()
             for alert in alerts:
-                self._announce(alert)
-        if self._exit_door.awaited(message.ended):
-            self.run_worker(self._exit_door.quit())
+                self._notify_alert(alert)
+        if self._exit_controller.should_quit(message.ended):
+            self.run_worker(self._exit_controller.quit())
         for run in message.ended:
-            self.run_worker(self.operator.ended(run))
+            self.run_worker(self.run_controller.ended(run))
         self._show_state()
 
     def _opening_tab(self) -> str | None:
         if live := self.watcher.live:
             return "Monitor" if any(run.kind == "run" for run in live) else "Backfill"
-        last = self.watcher.usual
+        last = self.watcher.default_run
         return "Monitor" if last and ended_badly(last) else None
 
-    def _announce(self, alert: Alert) -> None:
+    def _notify_alert(self, alert: Alert) -> None:
         shown = self.watcher.monitored
         tabs = {"Monitor"} if shown and shown.id == alert.run.id else set()
         tabs |= {"Backfill"} if alert.run.kind == "backfill" else set()
         if self.tab in tabs:
-            # The cause is on the screen, and must not be covered for long.
+            # The current tab already shows the cause, so the notification must not cover it for long.
             self.notify(alert.title, severity=alert.severity, timeout=3)
         else:
-            self._alerted_of = tabs
+            self._alert_tabs = tabs
             self.notify(shorten(alert.cause, 300), title=alert.title, severity=alert.severity, timeout=30)
 
     def on_runs_unreadable(self, message: RunsUnreadable) -> None:
-        self.notify(message.reason, title="Cannot see this config's runs", severity="error")
+        self.notify(message.reason, title="Cannot read this config's runs", severity="error")
 
     def on_launch_requested(self, message: LaunchRequested) -> None:
-        self.run_worker(self.operator.start(message.kind, message.flags))
+        self.run_worker(self.run_controller.start(message.kind, message.flags))
 
     def on_stop_requested(self, message: StopRequested) -> None:
-        self.run_worker(self.operator.drain([run for run in self.watcher.live if run.id == message.run_id]))
+        self.run_worker(
+            self.run_controller.drain([run for run in self.watcher.live if run.id == message.run_id])
+        )
 
     def on_steer_requested(self, message: SteerRequested) -> None:
-        self.run_worker(self._commander.steer(message.run_id, message.command))
+        self.run_worker(self._command_sender.steer(message.run_id, message.command))
 
     def on_repair_requested(self, message: RepairRequested) -> None:
-        self.run_worker(self._commander.repair(message.run_id, message.command, quiet=message.quiet))
+        self.run_worker(self._command_sender.repair(message.run_id, message.command, quiet=message.quiet))
 
     def action_tab(self, name: str) -> None:
         if name == self.tab == "Monitor":
@@ -221,8 +228,8 @@ class Console(ThemedApp):
         for each, tab in self.tabs.items():
             tab.display = each == name
         self.set_class(name == "Backfill", "-on-backfill")
-        if name in self._alerted_of:
-            self._alerted_of = set()
+        if name in self._alert_tabs:
+            self._alert_tabs = set()
             self.clear_notifications()
         self.header.screen.set_focus(None)
         self.tabs[name].focus_main()
@@ -244,13 +251,13 @@ class Console(ThemedApp):
         if self.tab == "Backfill" and self.config.loaded and self.config.loaded.valid:
             self.backfill.launch()
         else:
-            self.run_worker(self.operator.start("run"))
+            self.run_worker(self.run_controller.start("run"))
 
     def action_stop(self) -> None:
-        self.run_worker(self.operator.stop(self.watcher.live))
+        self.run_worker(self.run_controller.stop(self.watcher.live))
 
     def action_save(self) -> None:
-        self.run_worker(self.operator.save())
+        self.run_worker(self.run_controller.save())
 
     def action_preview(self) -> None:
         self.run_worker(self.inspector.preview(self.backfill.window_start))
@@ -262,7 +269,7 @@ class Console(ThemedApp):
         self.run_worker(self.inspector.effective())
 
     def action_configs(self) -> None:
-        self.run_worker(self._exit_door.leave_for(self.config.path.parent))
+        self.run_worker(self._exit_controller.leave_to_folder(self.config.path.parent))
 
     def action_next_problem(self) -> None:
         self.action_tab("Config")
@@ -276,20 +283,26 @@ class Console(ThemedApp):
         self.notify(f"{leave} quits, and {stop} stops a run.")
 
     async def action_quit(self) -> None:
-        self.run_worker(self._exit_door.quit())
+        self.run_worker(self._exit_controller.quit())
 
     def _show_state(self) -> None:
-        if not self._showing:
+        if not self._tabs_mounted:
             return
         buffer, watcher = self.config.buffer, self.watcher
         failed = sum(one.code == "doctor" and one.severity == "error" for one in self.config.problems.listed)
-        known = facts(self.config.loaded, bool(buffer.unreadable), self.watcher.current, time.time(), failed)
-        if self.operator.restarting or self._drifted:
-            known.insert(1, RESTARTING if self.operator.restarting else DRIFTED)
-        if self.operator.starting:
-            known.insert(0, STARTING)
-        place = whereabouts(watcher.monitored, watcher.usual, watcher.runs) if self.tab == "Monitor" else None
-        self.banner.show(place)
-        self._terminal_title.show(title_of(self.config.path.name, watcher.current, known[0]))
-        self.header.show(self.tab, buffer.unsaved, known)
-        self.footer.show([each for each in ACTIONS if each.footer and self._in_footer(each.call)])
+        items = header_items(
+            self.config.loaded, bool(buffer.unreadable), self.watcher.current, time.time(), failed
+        )
+        if self.run_controller.restarting or self._drifted:
+            items.insert(1, RESTARTING if self.run_controller.restarting else DRIFTED)
+        if self.run_controller.starting:
+            items.insert(0, STARTING)
+        banner = (
+            banner_text(watcher.monitored, watcher.default_run, watcher.runs)
+            if self.tab == "Monitor"
+            else None
+        )
+        self.banner.show(banner)
+        self._terminal_title.show(terminal_title(self.config.path.name, watcher.current, items[0]))
+        self.header.show(self.tab, buffer.unsaved, items)
+        self.footer.show([each for each in ACTIONS if each.footer and self._shows_in_footer(each.call)])

@@ -13,50 +13,53 @@ from faucet_tui.core.text import counted, shorten
 from faucet_tui.state.fingerprint import changes
 
 
-def drift(run: RunSnapshot, loaded: Config | None) -> list[str]:
-    """A line for each key that differs. None where either config is not known."""
-    if not (run.config and loaded):
+def drift(run: RunSnapshot, config: Config | None) -> list[str]:
+    """Lists the keys that differ between a run's config and `config`. Empty if either is unknown."""
+    if not (run.config and config):
         return []
     if run.kind == "backfill":
-        return _of_backfill(run.config, loaded)
-    before, now = run.config, recorded_settings(loaded)
+        return _backfill_drift(run.config, config)
+    before, now = run.config, recorded_settings(config)
     return changes(_with_shared(before, now), _with_shared(now, before))
 
 
-def _of_backfill(recorded: dict[str, str], loaded: Config) -> list[str]:
-    """It records the row that it runs and the sink that it writes into, but names neither."""
+def _backfill_drift(recorded: dict[str, str], config: Config) -> list[str]:
+    """Compares a backfill with the closest matrix row and sink, since its record names neither."""
 
     def differences(row: str, into: str | None = None) -> list[str]:
-        return changes(recorded, loaded.row(row, into).effective)
+        return changes(recorded, config.row(row, into).effective)
 
-    def nearness(row: str) -> tuple[int, int]:
+    def distance(row: str) -> tuple[int, int]:
         found = differences(row)
         return sum(not each.startswith("pipeline.sink.") for each in found), len(found)
 
-    row = min((each.id for each in loaded.rows), key=nearness)
+    row = min((each.id for each in config.rows), key=distance)
     nearest = differences(row)
-    for into in sink_names(loaded) if nearest else ():
+    for into in sink_names(config) if nearest else ():
         with suppress(FaucetError):
             nearest = min(nearest, differences(row, into), key=len)
     return nearest
 
 
 def _with_shared(settings: dict[str, str], other: dict[str, str]) -> dict[str, str]:
-    """Spells out what a row shares with the first, wherever `other` has a value of that row's own."""
+    """Fills in the values that a matrix row inherits from the first, where `other` overrides them."""
     shared = {key: settings[base] for key in other if (base := key.partition(OF_ROW)[0]) in settings}
     return shared | settings
 
 
-async def valid_config(config: ConfigTab, wish: str, show_tab: Callable[[str], None]) -> Config | None:
-    """The editor's config, or None once the user is on its first error. `wish` follows "Cannot"."""
-    await config.buffer.sync()
-    loaded = await config.validate()
+async def valid_config(tab: ConfigTab, verb: str, show_tab: Callable[[str], None]) -> Config | None:
+    """Returns the editor's config, or jumps to its first error and returns None.
+
+    `verb` completes the error's title: "Cannot <verb>".
+    """
+    await tab.buffer.sync()
+    loaded = await tab.validate()
     if loaded.config:
         return loaded.config
     show_tab("Config")
-    config.show_problem(first=True)
+    tab.show_problem(first=True)
     first = loaded.errors[0]
-    reason = config.buffer.unreadable or first.told_from(loaded.path)
-    title = f"Cannot {wish}: the config has {counted(len(loaded.errors), 'error')}"
-    config.notify(shorten(reason, 300), title=title, severity="error")
+    reason = tab.buffer.unreadable or first.told_from(loaded.path)
+    title = f"Cannot {verb}: the config has {counted(len(loaded.errors), 'error')}"
+    tab.notify(shorten(reason, 300), title=title, severity="error")
     return None

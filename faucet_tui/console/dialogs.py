@@ -1,4 +1,4 @@
-"""The one way the console asks a question."""
+"""Provides the frame of every modal screen, and the dialog that asks a multiple-choice question."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -11,11 +11,11 @@ from textual.events import Key
 from textual.screen import ModalScreen
 from textual.widgets import OptionList, Static
 
-from faucet_tui.console.escaping import literal
+from faucet_tui.console.escaping import sanitize
 
 
 class Dialog(Vertical):
-    """The frame of every modal screen."""
+    """Frames a modal screen, with a title and key hints."""
 
     DEFAULT_CSS = """
     Dialog {
@@ -28,22 +28,22 @@ class Dialog(Vertical):
 
     def __init__(self, title: str, keys: str) -> None:
         super().__init__()
-        self.border_title = Content(literal(title))
+        self.border_title = Content(sanitize(title))
         self.border_subtitle = Content(keys)
 
     def on_mount(self) -> None:
-        # They would be drawn over it.
+        # Notifications would cover the dialog.
         self.app.clear_notifications()
 
 
-class Ask(ModalScreen[str | None]):
-    """Gives the value of the chosen `(value, label)`, or None on escape.
+class ChoiceDialog(ModalScreen[str | None]):
+    """Asks a question, and returns the value of the chosen `(value, label)`, or None on escape.
 
     The first choice is the default. A label's further lines say what the choice will do.
     """
 
     DEFAULT_CSS = """
-    Ask {
+    ChoiceDialog {
         align: center middle; background: $background 55%;
         VerticalScroll { height: auto; max-height: 40vh; margin: 1 1 0 1; scrollbar-size-vertical: 1; }
         OptionList, OptionList:focus {
@@ -61,7 +61,7 @@ class Ask(ModalScreen[str | None]):
     def __init__(self, title: str, body: str, choices: Sequence[tuple[str, str]]) -> None:
         super().__init__()
         self.question = title
-        self.body = literal(body, keep="\n")
+        self.body = sanitize(body, keep="\n")
         self.choices = choices
 
     def compose(self) -> ComposeResult:
@@ -81,7 +81,7 @@ class Ask(ModalScreen[str | None]):
 
 
 def _option(number: int, label: str) -> Content:
-    name, *consequences = literal(label, keep="\n").split("\n")
+    name, *consequences = sanitize(label, keep="\n").split("\n")
     return Content.assemble(
         (f"{number}  ", "$primary"),
         (name, "bold"),

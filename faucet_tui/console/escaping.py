@@ -1,9 +1,9 @@
-"""Text from outside, made fit for the screen."""
+"""Makes text from configs and data safe to display."""
 
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import printable
 
 
-def literal(text: str, *, keep: str = "") -> str:
-    """`text` without secrets, and with its control characters, other than `keep`, spelled out."""
+def sanitize(text: str, *, keep: str = "") -> str:
+    """Masks the secrets in `text`, and escapes its control characters other than `keep`."""
     return printable(scrub(text), keep=keep)

@@ -1,4 +1,4 @@
-"""What a tab may ask of the shell."""
+"""Defines the requests that a tab sends to the app."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from faucet_tui.control.messages import Repair, RunKind, SteerBackfill
 
 @dataclass
 class LaunchRequested(Message):
-    """Start a worker. The shell checks the config, and asks about unsaved edits and refusals."""
+    """Starts a run or a backfill. The app validates the config and asks about unsaved edits first."""
 
     kind: RunKind
     flags: Sequence[str] = ()
@@ -18,14 +18,14 @@ class LaunchRequested(Message):
 
 @dataclass
 class StopRequested(Message):
-    """Drain a run, or cancel a backfill."""
+    """Drains a run, or cancels a backfill."""
 
     run_id: str
 
 
 @dataclass
 class SteerRequested(Message):
-    """Tell a live backfill something."""
+    """Sends a command, such as pause or retry, to a live backfill."""
 
     run_id: str
     command: SteerBackfill
@@ -33,9 +33,9 @@ class SteerRequested(Message):
 
 @dataclass
 class RepairRequested(Message):
-    """Mend a partition of a live run."""
+    """Retries, skips, pauses, resumes or rewinds a partition of a live run."""
 
     run_id: str
     command: Repair
     quiet: bool = False
-    """One of many that a key sent, and has told of: only a refusal is worth a message."""
+    """Whether to notify only on failure, because one key sent many repairs and announced them itself."""

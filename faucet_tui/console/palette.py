@@ -1,4 +1,4 @@
-"""The current theme as Rich styles, and the user's keys, for widgets that draw their own lines."""
+"""Gives widgets that draw their own lines the current theme, as Rich styles, and the user's keys."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,7 +8,7 @@ from rich.style import Style
 from textual.app import App
 from textual.color import Color
 
-from faucet_tui.console.keymap import NO_KEYS, Keys
+from faucet_tui.console.keymap import DEFAULT_KEYMAP, Keymap
 
 _VARIABLES = (
     "background",
@@ -26,7 +26,7 @@ _VARIABLES = (
 
 @dataclass(frozen=True, slots=True)
 class Palette:
-    """Each style sets only a text colour, except `selected`, which sets only a background."""
+    """Holds the theme's styles. Each sets only a text colour, but `selected` sets only a background."""
 
     text: Style
     muted: Style
@@ -38,19 +38,19 @@ class Palette:
     info: Style
     selected: Style
     heading: Style
-    keys: Keys = NO_KEYS
+    keys: Keymap = DEFAULT_KEYMAP
 
     @staticmethod
     def of(app: App[Any]) -> "Palette":
-        colours = tuple(app.theme_variables[name] for name in _VARIABLES)
-        return _palette(colours, app.no_color, getattr(app, "keys", NO_KEYS))
+        values = tuple(app.theme_variables[name] for name in _VARIABLES)
+        return _palette(values, app.no_color, getattr(app, "keys", DEFAULT_KEYMAP))
 
 
 @lru_cache(maxsize=8)
-def _palette(values: tuple[str, ...], no_color: bool, keys: Keys) -> Palette:
+def _palette(values: tuple[str, ...], no_color: bool, keys: Keymap) -> Palette:
     background, *others = map(Color.parse, values)
-    *inks, selection = ((background + colour).rich_color for colour in others)
-    text, muted, faint, accent, good, warn, bad, info = (Style(color=ink) for ink in inks)
+    *colours, selection = ((background + colour).rich_color for colour in others)
+    text, muted, faint, accent, good, warn, bad, info = (Style(color=colour) for colour in colours)
     selected = Style(reverse=True) if no_color else Style(bgcolor=selection)
     return Palette(
         text, muted, faint, accent, good, warn, bad, info, selected, muted + Style(bold=True), keys
@@ -58,5 +58,5 @@ def _palette(values: tuple[str, ...], no_color: bool, keys: Keys) -> Palette:
 
 
 def key_for(app: App[Any], id: str, default: str = "") -> str:
-    """The user's own, if they have remapped the binding."""
+    """Returns the key to show for a binding: the user's own, if they have remapped it."""
     return Palette.of(app).keys.hint(id, default)

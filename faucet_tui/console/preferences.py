@@ -1,4 +1,4 @@
-"""The small YAML files in the user's config folder: reading one, and noticing that one was saved."""
+"""Reads and watches the themes and keys.yaml in the user's config folder."""
 
 import asyncio
 import os
@@ -13,9 +13,9 @@ from watchfiles import Change, awatch
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.folders import config_folder
 
-_LARGEST = 4096
+_MAX_BYTES = 4096
 _SUFFIXES = (".yaml", ".yml")
-_SETTLE_S = 2
+_WATCH_TIMEOUT_S = 2
 
 
 def themes_folder() -> Path:
@@ -32,8 +32,8 @@ def theme_files(folder: Path) -> list[Path]:
 
 
 def read_entries(path: Path) -> dict[object, object] | None:
-    """Every scalar is text. None if the file holds something other than `name: value` entries."""
-    if not path.is_file() or path.stat().st_size > _LARGEST:
+    """Reads a YAML mapping, with every scalar as text. Returns None if the file is not a mapping."""
+    if not path.is_file() or path.stat().st_size > _MAX_BYTES:
         raise FaucetError("it must be a file of at most 4 KiB")
     try:
         content = YAML(typ="base", pure=True).load(path.read_text("utf-8-sig"))
@@ -46,38 +46,38 @@ def read_entries(path: Path) -> dict[object, object] | None:
     return content if isinstance(content, dict) else None if content else {}
 
 
-async def changes() -> AsyncIterator[None]:
+async def watch_preferences() -> AsyncIterator[None]:
     """Yields when a theme or the keys may have changed."""
     names = themes_folder().parts
 
-    def matters(_: Change, path: str) -> bool:
+    def is_relevant(_: Change, path: str) -> bool:
         return path.endswith(_SUFFIXES) or Path(path).name in names
 
     while True:
         try:
-            # Watched anew after each change, which may have made or removed a folder.
+            # The watch restarts after each change, which may have created or removed a folder.
             watch = awatch(
-                *await asyncio.to_thread(_folders),
-                watch_filter=matters,
+                *await asyncio.to_thread(_watched_folders),
+                watch_filter=is_relevant,
                 recursive=False,
                 step=200,
-                rust_timeout=_SETTLE_S * 1000,
+                rust_timeout=_WATCH_TIMEOUT_S * 1000,
                 yield_on_timeout=True,
             )
             async with aclosing(watch):
                 if not await anext(watch):
-                    # For whatever was saved just before the watch began.
+                    # A file may have been saved just before the watch began.
                     yield
                     while not await anext(watch):
                         pass
         except (OSError, RuntimeError):
-            # The folder is gone, or the system has no watch to spare.
-            await asyncio.sleep(_SETTLE_S)
+            # The folder is gone, or the system's limit on watches is reached.
+            await asyncio.sleep(_WATCH_TIMEOUT_S)
         yield
 
 
-def _folders() -> set[Path]:
-    """Those that the files are in, through links too. For one that is missing, the nearest above it."""
+def _watched_folders() -> set[Path]:
+    """Returns the folders of the files and of their link targets, or a missing one's nearest parent."""
     files = [keys_file(), *theme_files(themes_folder())]
     wanted = [config_folder(), themes_folder(), *(Path(os.path.realpath(path)).parent for path in files)]
     return {next(filter(os.path.isdir, (each, *each.absolute().parents))) for each in wanted}

@@ -1,4 +1,4 @@
-"""The one watcher of a config's runs, whoever started them."""
+"""Polls a config's runs, whoever started them, and posts their snapshots to the app."""
 
 import asyncio
 import math
@@ -16,22 +16,22 @@ from faucet_tui.control.messages import RunSnapshot
 from faucet_tui.control.runs import NO_LOG, get_snapshot, list_runs, sort_runs
 from faucet_tui.core.errors import FaucetError, explain
 
-_LIVE_S = 0.25
-_CROWDED_S = 1.0
-_CROWD = 1000
+_LIVE_POLL_S = 0.25
+_LARGE_RUN_POLL_S = 1.0
+_LARGE_RUN_PARTITIONS = 1000
 _LISTING_S = 1.5
-_PATIENCE_S = 0.2
-"""An answer that takes longer is picked up in a later round."""
+_RESPONSE_WAIT_S = 0.2
+"""A response that takes longer is collected in a later poll."""
 
 
 @dataclass
-class RunsSeen(Message):
+class RunsPolled(Message):
     monitored: RunSnapshot | None
-    """What the Monitor shows, with the log lines that it has not had. None if nothing is new."""
+    """The run for the Monitor, with only its new log lines. None if nothing is new."""
     backfills: list[RunSnapshot]
-    """Each that is live, and those whose end the Backfill tab has not had."""
+    """The live backfills, and those whose end has not been reported yet."""
     ended: list[RunSnapshot]
-    """Those that have ended since the last look."""
+    """The runs that have ended since the last poll."""
     first: bool
 
 
@@ -40,9 +40,9 @@ class RunsUnreadable(Message):
     reason: str
 
 
-class _Question(NamedTuple):
+class _Request(NamedTuple):
     log_after: int
-    answer: asyncio.Task[RunSnapshot]
+    response: asyncio.Task[RunSnapshot]
 
 
 class RunWatcher:
@@ -50,21 +50,21 @@ class RunWatcher:
         self._config = config
         self._post = post
         self._runs: dict[str, RunSnapshot] = {}
-        self._questions: dict[str, _Question] = {}
-        self._over: set[str] = set()
+        self._requests: dict[str, _Request] = {}
+        self._ended_ids: set[str] = set()
         self._chosen: str | None = None
         self._monitored: RunSnapshot | None = None
         self._log_after = 0
         self._listed_at = -math.inf
-        self._trouble: str | None = None
-        self._turn = asyncio.Lock()
+        self._last_error: str | None = None
+        self._lock = asyncio.Lock()
         self._wake = asyncio.Event()
         self.launched: set[str] = set()
         """The runs that this console started."""
 
     @property
     def runs(self) -> list[RunSnapshot]:
-        """Live ones first, then the last to end."""
+        """Lists the live runs first, then the most recently ended."""
         return sort_runs(self._runs.values())
 
     @property
@@ -80,92 +80,96 @@ class RunWatcher:
         return self._monitored
 
     @property
-    def usual(self) -> RunSnapshot | None:
-        """What the Monitor shows unless another is chosen."""
+    def default_run(self) -> RunSnapshot | None:
+        """Returns the run that the Monitor shows unless the user chooses another."""
         return to_monitor(self.runs, self.launched)
 
     def choose(self, run_id: str | None) -> None:
-        """Monitor this run from now on. None goes back to the usual one, whichever that becomes."""
-        usual = self.usual
-        follows = usual and usual.id == run_id and len(self.live) < 2
+        """Monitors this run from now on. None goes back to the default run, whichever that becomes."""
+        default_run = self.default_run
+        follows = default_run and default_run.id == run_id and len(self.live) < 2
         self._chosen = None if follows else run_id
         self._wake.set()
 
     async def expect(self, run_id: str) -> None:
-        """Look at once at a run that this console has started."""
+        """Polls at once for a run that this console has just started."""
         self.launched.add(run_id)
         self._chosen = None
-        await self._look_around(listing=True)
+        await self._poll_and_report(listing=True)
         self._wake.set()
 
     async def watch(self) -> None:
         while True:
             self._wake.clear()
-            await self._look_around(listing=time.monotonic() - self._listed_at >= _LISTING_S)
+            await self._poll_and_report(listing=time.monotonic() - self._listed_at >= _LISTING_S)
             with suppress(TimeoutError):
-                async with asyncio.timeout(self._rest()):
+                async with asyncio.timeout(self._poll_interval()):
                     await self._wake.wait()
 
-    def _rest(self) -> float:
-        """A snapshot costs the run and the console in step with its partitions, so large ones are rarer."""
-        if self._questions:
-            return _LIVE_S
+    def _poll_interval(self) -> float:
+        """Returns the time between polls, which grows with the partitions, as a snapshot's cost does."""
+        if self._requests:
+            return _LIVE_POLL_S
         if not (live := self.live):
             return _LISTING_S
         partitions = sum(len(run.progress.partitions) for run in live)
-        return max(_LIVE_S, _CROWDED_S * min(1, partitions / _CROWD))
+        return max(_LIVE_POLL_S, _LARGE_RUN_POLL_S * min(1, partitions / _LARGE_RUN_PARTITIONS))
 
-    async def _look_around(self, *, listing: bool) -> None:
-        async with self._turn:
+    async def _poll_and_report(self, *, listing: bool) -> None:
+        async with self._lock:
             try:
                 await self._poll(listing)
-                self._trouble = None
+                self._last_error = None
             except (FaucetError, OSError) as error:
-                if self._trouble != explain(error):
-                    self._trouble = explain(error)
-                    self._post(RunsUnreadable(self._trouble))
+                if self._last_error != explain(error):
+                    self._last_error = explain(error)
+                    self._post(RunsUnreadable(self._last_error))
 
     async def _poll(self, listing: bool) -> None:
         first = self._listed_at == -math.inf
         if listing:
             self._listed_at = time.monotonic()
             await self._list()
-        wanted = self._runs.get(self._chosen or "") or self.usual
-        await self._ask(wanted)
-        monitored = self._take_answers(wanted)
-        news = [run for run in self.runs if run.id not in self._over]
-        self._over = {run.id for run in self._runs.values() if not run.progress.live}
-        ended = [run for run in news if run.id in self._over and (not first or run.id in self.launched)]
-        self._post(RunsSeen(monitored, [run for run in news if run.kind == "backfill"], ended, first))
+        wanted = self._runs.get(self._chosen or "") or self.default_run
+        await self._request_snapshots(wanted)
+        monitored = self._collect_responses(wanted)
+        unreported = [run for run in self.runs if run.id not in self._ended_ids]
+        self._ended_ids = {run.id for run in self._runs.values() if not run.progress.live}
+        ended = [
+            run for run in unreported if run.id in self._ended_ids and (not first or run.id in self.launched)
+        ]
+        self._post(RunsPolled(monitored, [run for run in unreported if run.kind == "backfill"], ended, first))
 
     async def _list(self) -> None:
         stored = await asyncio.to_thread(list_runs, self._config, ask=False, brief=True)
-        # What a live run has said is newer than what it has stored.
+        # A live run's last snapshot is newer than its stored record.
         self._runs = {run.id: self._runs.get(run.id, run) if run.progress.live else run for run in stored}
 
-    async def _ask(self, wanted: RunSnapshot | None) -> None:
-        """Each run in a thread of its own, so that one which does not answer holds up no other."""
-        asked = {run.id: NO_LOG for run in self.live}
+    async def _request_snapshots(self, wanted: RunSnapshot | None) -> None:
+        """Requests each snapshot in its own thread, so that an unresponsive run delays no other."""
+        log_offsets = {run.id: NO_LOG for run in self.live}
         shown = self._monitored
         if wanted and not (shown and shown.id == wanted.id and not shown.progress.live):
-            asked[wanted.id] = self._log_needed(wanted)
-        prompt = []
-        for run_id in asked.keys() - self._questions.keys():
-            answer = asyncio.create_task(asyncio.to_thread(get_snapshot, self._config, run_id, asked[run_id]))
-            self._questions[run_id] = _Question(asked[run_id], answer)
+            log_offsets[wanted.id] = self._log_needed(wanted)
+        awaited = []
+        for run_id in log_offsets.keys() - self._requests.keys():
+            response = asyncio.create_task(
+                asyncio.to_thread(get_snapshot, self._config, run_id, log_offsets[run_id])
+            )
+            self._requests[run_id] = _Request(log_offsets[run_id], response)
             if self._runs[run_id].responding:
-                prompt.append(answer)
-        if prompt:
-            await asyncio.wait(prompt, timeout=_PATIENCE_S)
+                awaited.append(response)
+        if awaited:
+            await asyncio.wait(awaited, timeout=_RESPONSE_WAIT_S)
 
-    def _take_answers(self, wanted: RunSnapshot | None) -> RunSnapshot | None:
+    def _collect_responses(self, wanted: RunSnapshot | None) -> RunSnapshot | None:
         monitored = None
-        for run_id, (log_after, answer) in list(self._questions.items()):
-            if not answer.done():
+        for run_id, (log_after, response) in list(self._requests.items()):
+            if not response.done():
                 continue
-            del self._questions[run_id]
+            del self._requests[run_id]
             try:
-                run = answer.result()
+                run = response.result()
             except FaucetError:
                 # Its record was pruned since the listing.
                 self._runs.pop(run_id, None)

@@ -1,4 +1,4 @@
-"""Themes: small YAML files, ours and the user's, and which one was chosen."""
+"""Loads the built-in themes and the user's own, and remembers which one is chosen."""
 
 import json
 import re
@@ -84,29 +84,29 @@ class ThemeFile(BaseModel):
 @dataclass
 class Themes:
     built_in: dict[str, Path]
-    """Each is read only when it is used, to keep it out of the time to the first frame."""
-    own: dict[str, Theme] = field(default_factory=dict)
+    """Paths by name. A file is read only when its theme is used, to keep start-up fast."""
+    custom: dict[str, Theme] = field(default_factory=dict)
     chosen: str = DEFAULT
     problems: dict[str, str] = field(default_factory=dict)
-    """By the name of a theme that was left out."""
+    """Why each invalid theme was skipped, by name."""
 
     @property
     def names(self) -> list[str]:
-        return list(self.built_in | self.own)
+        return list(self.built_in | self.custom)
 
     def theme(self, name: str) -> Theme:
-        """A user's file takes the place of ours of the same name."""
-        return self.own.get(name) or _read(self.built_in[name]).theme(name)
+        """Returns the named theme. A user's file overrides a built-in theme of the same name."""
+        return self.custom.get(name) or _read(self.built_in[name]).theme(name)
 
 
 def load_themes() -> Themes:
     themes = Themes({path.stem: path for path in theme_files(bundled("themes"))})
     for path in theme_files(themes_folder()):
         try:
-            themes.own[path.stem] = _read(path).theme(path.stem)
+            themes.custom[path.stem] = _read(path).theme(path.stem)
         except (FaucetError, OSError) as error:
             themes.problems[path.stem] = f"Theme {path} is not used: {explain(error)}"
-    remembered = _remembered()
+    remembered = _remembered_theme()
     if remembered in themes.names:
         themes.chosen = remembered
     return themes
@@ -114,16 +114,16 @@ def load_themes() -> Themes:
 
 def remember_theme(name: str) -> None:
     config_folder().mkdir(parents=True, exist_ok=True)
-    write_atomically(_preferences(), json.dumps({"version": 1, "theme": name}).encode())
+    write_atomically(_preferences_file(), json.dumps({"version": 1, "theme": name}).encode())
 
 
-def _preferences() -> Path:
+def _preferences_file() -> Path:
     return config_folder() / "console.json"
 
 
-def _remembered() -> str:
+def _remembered_theme() -> str:
     try:
-        return str(json.loads(_preferences().read_bytes())["theme"])
+        return str(json.loads(_preferences_file().read_bytes())["theme"])
     except (OSError, ValueError, LookupError, TypeError):
         return DEFAULT
 
@@ -137,18 +137,18 @@ def _read(path: Path) -> ThemeFile:
     try:
         return ThemeFile.model_validate(content)
     except ValidationError as error:
-        raise FaucetError(_mistakes(error)) from None
+        raise FaucetError(_describe_errors(error)) from None
 
 
-def _mistakes(error: ValidationError) -> str:
-    said, missing = [], []
+def _describe_errors(error: ValidationError) -> str:
+    problems, missing = [], []
     for each in error.errors(include_input=False):
         key = str(each["loc"][0])
         if each["type"] == "missing":
             missing.append(key)
         elif each["type"] == "extra_forbidden":
-            meant = nearest(key, ThemeFile.model_fields)
-            said.append(f"unknown key {key}" + (f" (did you mean {meant}?)" if meant else ""))
+            suggestion = nearest(key, ThemeFile.model_fields)
+            problems.append(f"unknown key {key}" + (f" (did you mean {suggestion}?)" if suggestion else ""))
         else:
-            said.append(f"{key}: {each['msg'].removeprefix('Value error, ')}")
-    return "; ".join([*said, "it lacks " + ", ".join(missing)] if missing else said)
+            problems.append(f"{key}: {each['msg'].removeprefix('Value error, ')}")
+    return "; ".join([*problems, "missing keys: " + ", ".join(missing)] if missing else problems)

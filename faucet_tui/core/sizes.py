@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 
-from faucet_tui.core.text import TypoError
+from faucet_tui.core.text import TypoError, counted
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -32,3 +32,8 @@ def format_size(size: float) -> str:
             return f"{round(size, 1):g}{unit}" if size < 10 else f"{size:.0f}{unit}"
         size /= 1024
     return f"{size:.1f}TiB"
+
+
+def describe_size(size: int) -> str:
+    """Formats a size for display: as `format_size` does, but `106 bytes` rather than `106B`."""
+    return counted(size, "byte") if size < 1000 else format_size(size)

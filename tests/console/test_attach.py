@@ -15,12 +15,12 @@ from tests.support.tabs import HOSTILE, HOSTILE_SHOWN, screen_text, until, words
 
 @pytest.fixture(autouse=True)
 def quick_scrapes(monkeypatch):
-    monkeypatch.setattr(attach, "PAUSE_S", 0.25)
+    monkeypatch.setattr(attach, "SCRAPE_INTERVAL_S", 0.25)
 
 
 @asynccontextmanager
 async def attached(address):
-    async with attach.Attached(Endpoint(address), load_themes()).run_test(size=(100, 30)) as pilot:
+    async with attach.AttachApp(Endpoint(address), load_themes()).run_test(size=(100, 30)) as pilot:
 
         async def sees(*texts):
             await until(pilot, lambda: all(text in words(screen_text(pilot.app)) for text in texts))
@@ -39,13 +39,13 @@ async def test_a_run_that_is_killed_goes_stale_and_its_successor_is_picked_up(st
         assert "hush" not in await sees(f"No metrics from {address}", "Connection refused")
         worker = start("run", "p.json")
         await sees("storefront:1", "rows/s", "datagen → jsonl")
-        first = pilot.app.follower.reading.run.id
+        first = pilot.app.scrapes.reading.run.id
         worker.kill()
         screen = await sees("stale for", "Connection refused", "storefront:1")
         assert "hush" not in screen
         assert "Process 0" not in screen
         start("run", "p.json")
-        await until(pilot, lambda: pilot.app.follower.reading.run.id != first)
+        await until(pilot, lambda: pilot.app.scrapes.reading.run.id != first)
         assert "stale" not in await sees("rows/s")
 
 
@@ -57,11 +57,11 @@ async def test_each_program_shows_what_it_exports_and_no_more():
             screen = await sees("✗ stalled 0:42", "most pending 37 batches", "45.0k", "does not say which")
             assert "None" not in screen
             server.page = FAUCET_PAGE
-            await sees("1 of 3 rows failed", "people", "rest → postgres · 450 rows", "3 dead letters")
+            await sees("1 of 3 matrix rows failed", "people", "rest → postgres · 450 rows", "3 dead letters")
             run = full_snapshot(HOSTILE)
             run.pipeline, run.progress.backfill = HOSTILE, None
             server.page = page_of(run)
-            screen = await sees(f"faucet-tui {HOSTILE_SHOWN}", "1 stalled · row fails in 1:40")
+            screen = await sees(f"faucet-tui {HOSTILE_SHOWN}", "1 stalled · matrix row fails in 1:40")
             assert "ctrl+r" not in screen
             await pilot.press("f1")
             screen = await sees("Filter", "Sort", "Everywhere", "esc close")

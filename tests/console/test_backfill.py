@@ -33,7 +33,7 @@ def app():
     return Frame(BackfillTab())
 
 
-async def test_the_plan_follows_the_typing_and_a_look_stores_nothing(app):
+async def test_the_plan_follows_the_typing_and_planning_stores_nothing(app):
     async with app.run_test() as pilot:
         app.tab.set_config(config(name="my orders.yaml"))
         await until(pilot, "America/New_York")
@@ -59,7 +59,7 @@ async def test_launch_takes_what_was_typed_a_moment_ago(app):
 
 
 @pytest.mark.thorough
-async def test_typed_values_outlast_resizes_and_reloads_c2(app):
+async def test_typed_values_outlast_resizes_and_reloads(app):
     async with app.run_test() as pilot:
         app.tab.set_config(config())
         await until(pilot, "America/New_York")
@@ -84,7 +84,7 @@ async def test_a_config_without_a_token_says_which_to_add(app):
         assert not app.requests
 
 
-async def test_counts_and_percent_are_the_same_live_and_reopened_b13(app):
+async def test_counts_and_percent_are_the_same_live_and_reopened(app):
     loaded = config()
     plan = make_plan(loaded.config, TEN_DAYS)
     counts = "✓ 4 done ✗ 1 failed ▶ 2 running · 3 queued"
@@ -103,7 +103,7 @@ async def test_counts_and_percent_are_the_same_live_and_reopened_b13(app):
         assert "▶" not in screen_text(app)
 
 
-async def test_a_failed_window_shows_its_query_and_error_literally_without_secrets_c6(app, monkeypatch):
+async def test_a_failed_window_shows_its_query_and_error_literally_without_secrets(app, monkeypatch):
     monkeypatch.setenv("TENANT", "hunter2hunter2")
     loaded = config(CONFIG.replace("WHERE", "WHERE tenant = '${secret:TENANT}' AND"))
     async with app.run_test(size=(220, 40)) as pilot:
@@ -163,7 +163,9 @@ async def test_the_cursor_follows_the_work_down_a_long_strip_until_a_window_fail
     ],
     ids=["resume upsert", "resume append", "restart upsert", "restart append"],
 )
-async def test_what_can_repeat_rows_or_forget_work_asks_first(app, text, button, question, flag):
+async def test_a_step_that_can_duplicate_rows_or_discard_progress_asks_first(
+    app, text, button, question, flag
+):
     async with app.run_test(size=(150, 24)) as pilot:
         app.tab.set_config(interrupted(config(text)))
         await until(pilot, "4 already done")

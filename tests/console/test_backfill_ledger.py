@@ -23,7 +23,7 @@ async def click_on(pilot, text):
     await pilot.click(offset=(lines[y].index(text), y))
 
 
-async def test_past_backfills_show_the_gap_and_filling_plans_exactly_it_b11(app):
+async def test_past_backfills_show_the_gap_and_filling_plans_exactly_it(app):
     loaded = config()
     for start, end, window in (("2026-03-01", "2026-03-05", "1d"), ("2026-03-06", "2026-03-08", "12h")):
         with loaded.config.state.open() as database:
@@ -45,7 +45,7 @@ async def test_past_backfills_show_the_gap_and_filling_plans_exactly_it_b11(app)
 
 
 @pytest.mark.thorough
-async def test_relative_bounds_show_their_dates_and_launch_as_those_with_the_folded_options(app):
+async def test_relative_bounds_show_their_dates_and_launch_as_those_with_the_extra_options(app):
     # It is about noon there, so the day does not change under the test.
     zone = f"Etc/GMT{datetime.now(ZoneInfo('UTC')).hour - 12:+}"
     today = datetime.now(ZoneInfo(zone)).date()
@@ -69,7 +69,7 @@ async def test_relative_bounds_show_their_dates_and_launch_as_those_with_the_fol
         assert "bookmark" in screen_text(app)
 
 
-async def test_a_changed_query_is_shown_and_asks_but_a_comment_does_not_b7(app):
+async def test_a_changed_query_is_shown_and_asks_but_a_comment_does_not(app):
     interrupted(config())
     async with app.run_test() as pilot:
         app.tab.set_config(config(f"# Mended.\n{CONFIG}".replace("concurrency: 2", "concurrency: 5")))
@@ -93,7 +93,7 @@ async def test_a_changed_query_is_shown_and_asks_but_a_comment_does_not_b7(app):
         assert not app.requests
 
 
-async def test_thin_windows_are_flagged_and_shading_needs_no_colour(app):
+async def test_windows_with_few_rows_are_flagged_and_shading_needs_no_colour(app):
     loaded = config()
     with loaded.config.state.open() as database:
         rows = [4000, 4100, 0, 3900, 4000, 12, 4000, 5000, 2900, 4000]

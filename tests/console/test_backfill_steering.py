@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from faucet_tui.backfill.plan.planner import Request, make_plan
 from faucet_tui.console.backfill.tab import BackfillTab
-from faucet_tui.console.status_bars import run_facts
+from faucet_tui.console.status_bars import run_statuses
 from faucet_tui.control.launch import launch
 from faucet_tui.control.messages import BackfillSnapshot, PartitionSnapshot, SteerBackfill
 from tests.support.backfill_tab import TEN_DAYS, config, record
@@ -23,7 +23,7 @@ def live(plan, states, partitions=(), **more):
 
 @pytest.mark.thorough
 async def test_each_of_two_live_backfills_is_watched_opened_and_steered(monkeypatch):
-    monkeypatch.setattr("faucet_tui.console.backfill.workers._ECHO_S", 3600)
+    monkeypatch.setattr("faucet_tui.console.backfill.workers._SNAPSHOT_DELAY_S", 3600)
     loaded, app = config(), Frame(BackfillTab())
     march, april = (
         make_plan(loaded.config, TEN_DAYS),
@@ -55,14 +55,14 @@ async def test_each_of_two_live_backfills_is_watched_opened_and_steered(monkeypa
             assert "other.csv" not in screen_text(app)
             await pilot.press("escape", "ctrl+g")
             await until(pilot, "2026-04-01 ▶ running")
-            halted = live(april, "frq", halted="10 units in a row failed with one cause: disk full")
+            halted = live(april, "frq", halted="10 windows in a row failed with one cause: disk full")
             for run, said, header in (
                 (live(april, "rqq", paused=True), "‖ Paused: no window starts", "‖ backfill paused 0/3"),
-                (halted, "✗ Halted: 10 units in a row failed", "✗ backfill halted · 1 failed"),
+                (halted, "✗ Halted: 10 windows in a row failed", "✗ backfill halted · 1 failed"),
             ):
                 app.tab.show(run)
                 await until(pilot, said)
-                assert run_facts([run], 0)[0].text == header
+                assert run_statuses([run], 0)[0].text == header
                 await pilot.press("p")
                 assert (app.requests[-1].run_id, app.requests[-1].command) == (
                     april.ledger_id,
@@ -86,5 +86,5 @@ async def test_keys_and_the_palette_steer_a_real_backfill():
             commands["Raise concurrency"].callback()
             await user.sees("2 at once")
         finally:
-            await user.app.operator.drain(user.app.watcher.live)
+            await user.app.run_controller.drain(user.app.watcher.live)
         await user.sees("Restart")

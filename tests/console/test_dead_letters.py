@@ -69,21 +69,21 @@ async def test_a_renamed_table_is_explained_and_retried_and_a_skipped_batch_is_r
 
         sql("ALTER TABLE orders RENAME TO away")
         append("in1.csv", "5,plain\n6,[/x][red]\n7,plain\n")
-        await user.sees("d dead-letter and go on")
+        await user.sees("d dead-letter and continue")
         await user.press("d")
         await user.answer("Skip the failed batch?", "Skip it")
         await user.sees("3 dead letters")
         sql("ALTER TABLE away RENAME TO orders")
 
         await user.press("x")
-        await user.sees("3 letters · 0 replayed")
+        await user.sees("3 dead letters · 0 replayed")
         await user.press("slash", "[", "enter")
         await user.sees("[/x][red]")
         await user.press("R")
         await user.answer("Replay 1 dead letter?", "Replay")
-        await user.sees("1 of 3 letters · 1 replayed")
+        await user.sees("1 of 3 dead letters · 1 replayed")
         assert ids() == [1, 2, 3, 4, 6]
         await user.press("escape", "R")
         await user.answer("Replay 2 dead letters?", "Cancel")
-        await user.sees("─ 3 letters · 1 replayed")
+        await user.sees("─ 3 dead letters · 1 replayed")
         assert [(run.pid, run.progress.state) for run in list_runs(path)] == [(started.pid, "running")]

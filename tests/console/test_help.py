@@ -3,7 +3,7 @@ import re
 import pytest
 
 from faucet_tui.console.actions import ACTIONS
-from faucet_tui.console.help import GUIDES
+from faucet_tui.console.help import PANE_HELP
 from faucet_tui.control.messages import PartitionSnapshot
 from tests.support.console import console, write_config
 from tests.support.tabs import run_snapshot
@@ -18,8 +18,8 @@ async def test_help_leads_with_the_focused_pane_then_its_keys_then_every_action(
             assert re.search(".*".join(map(re.escape, parts)), user.screen, re.DOTALL), user.screen
             await user.press("f1")
 
-        for name in GUIDES:
-            assert user.app.query(name), f"there is a guide for {name}, but no such pane"
+        for name in PANE_HELP:
+            assert user.app.query(name), f"there is help for {name}, but no such pane"
         everywhere = (f"{action.key} {action.title} {action.help}" for action in ACTIONS)
         await reads(
             "Help · Editor", "checked as you type", "ctrl+z Undo", "ctrl+f Find", "✗ error", *everywhere

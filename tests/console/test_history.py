@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from faucet_tui.config.loader import require_config
 from faucet_tui.console.config_checks import drift
-from faucet_tui.console.notifications import TOGETHER_S, Alerts, TerminalTitle, title_of
-from faucet_tui.console.run_watcher import RunsSeen, RunWatcher
-from faucet_tui.console.status_bars import facts
+from faucet_tui.console.notifications import STALL_GROUPING_S, Alerts, TerminalTitle, terminal_title
+from faucet_tui.console.run_watcher import RunsPolled, RunWatcher
+from faucet_tui.console.status_bars import header_items
 from faucet_tui.control import runs
 from faucet_tui.control.messages import BackfillSnapshot, LogLine, PartitionSnapshot, RepairEntry, RowProgress
 from faucet_tui.control.records import RunFiles
@@ -34,7 +34,7 @@ def rows(**states):
 
 
 @pytest.mark.thorough
-async def test_the_morning_after_a_failure_behind_a_crowd_of_refusals(monkeypatch):
+async def test_a_failure_stays_visible_behind_many_failed_starts(monkeypatch):
     path = write_config()
     store("fine", 50, log=[LogLine(1, 0, "INFO", "all was well")], state="completed", rows_written=1234)
     said = [("INFO", "t:1 began"), ("ERROR", "t:1: No Table"), ("WARNING", "t:12: no table")]
@@ -58,7 +58,7 @@ async def test_the_morning_after_a_failure_behind_a_crowd_of_refusals(monkeypatc
         await user.press("escape", "f", *"TABLE", "enter")
         await user.sees('Log · "TABLE" · 2 of 3')
         await user.press("escape", "h")
-        for words in ("5 alike", "1 repair", "last repair: retried t:1", "1.2k"):
+        for words in ("5 times", "1 repair", "last repair: retried t:1", "1.2k"):
             await user.sees(words)
         await user.press("down", "enter")
         await user.sees("PAST RUN")
@@ -71,11 +71,11 @@ async def test_the_morning_after_a_failure_behind_a_crowd_of_refusals(monkeypatc
         store("brief", 300, state="failed", error="over between two looks", rows_read=1)
         await user.sees("over between two looks")
         assert (user.app.tab, rung) == ("Config", [1])
-        late = RunsSeen(user.app.watcher.monitored, [], [], first=False)
-    user.app.on_runs_seen(late)
+        late = RunsPolled(user.app.watcher.monitored, [], [], first=False)
+    user.app.on_runs_polled(late)
 
 
-async def test_a_run_that_does_not_answer_holds_up_no_other(monkeypatch):
+async def test_an_unresponsive_run_delays_no_other(monkeypatch):
     monkeypatch.setattr(runs, "_ANSWER_WAIT", 600)
     path, seen = Path("orders.yaml"), []
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as deaf:
@@ -101,18 +101,18 @@ def test_each_event_is_one_alert():
     alerts = Alerts()
 
     def titles(*live, ended=()):
-        return [alert.title for alert in alerts.news(live, ended)]
+        return [alert.title for alert in alerts.new_alerts(live, ended)]
 
     def at(seconds, *names):
         return replace(run_snapshot(partitions=stalled(*names)), taken_at=seconds)
 
     assert titles(at(0, "a", "b")) == ["2 partitions stalled"]
     assert titles(at(1, "a", "b", "c")) == titles(at(100, "a", "b", "c")) == []
-    assert titles(at(100 + TOGETHER_S, "a", "d")) == ["d stalled"]
+    assert titles(at(100 + STALL_GROUPING_S, "a", "d")) == ["d stalled"]
     assert titles(at(131)) == []
     assert titles(at(132, "a")) == ["a stalled"]
     matrix = run_snapshot(rows=rows(a="failed", b="running"), partitions=stalled("p", row="a"))
-    assert (titles(matrix), titles(matrix)) == (["Row a failed"], [])
+    assert (titles(matrix), titles(matrix)) == (["Matrix row a failed"], [])
     assert titles(ended=[run_snapshot(**REFUSED)] * 3) == ["The run did not start"]
     done = BackfillSnapshot(ledger_id="x", states="dd", concurrency=1)
     assert titles(ended=[run_snapshot("backfill", state="completed", backfill=done)]) == [
@@ -121,20 +121,20 @@ def test_each_event_is_one_alert():
     assert titles(ended=[run_snapshot(state="completed"), run_snapshot(state="stopped")]) == []
 
 
-def test_the_header_tells_a_rows_trouble_from_the_runs():
+def test_the_header_distinguishes_a_failed_matrix_row_from_a_failed_run():
     def worst(**states):
         run = run_snapshot(rows=rows(**states), partitions=stalled("p", row="a"))
-        return facts(None, False, [run], 0)[0].text
+        return header_items(None, False, [run], 0)[0].text
 
-    assert worst(a="running", b="running") == "✗ 1 stalled · row fails in 1:13"
-    assert worst(a="failed", b="running") == "✗ 1 of 2 rows failed"
+    assert worst(a="running", b="running") == "✗ 1 stalled · matrix row fails in 1:13"
+    assert worst(a="failed", b="running") == "✗ 1 of 2 matrix rows failed"
 
 
-def test_the_title_is_inert_written_once_and_restored():
+def test_the_terminal_title_is_escaped_written_once_and_restored():
     written = []
     title, run = TerminalTitle(written.append), run_snapshot(partitions=stalled("p"))
     for _ in range(2):
-        title.show(title_of("a\x07\x1b\x9c.yaml", [run], facts(None, False, [], 0)[0]))
+        title.show(terminal_title("a\x07\x1b\x9c.yaml", [run], header_items(None, False, [], 0)[0]))
     title.restore()
     shown, restored = written
     words = shown.removeprefix("\x1b[22;0t\x1b]2;").removesuffix("\x1b\\")
@@ -143,7 +143,7 @@ def test_the_title_is_inert_written_once_and_restored():
     assert restored.endswith("\x1b[23;0t")
 
 
-def test_drift_covers_every_row_and_a_backfill_only_its_own():
+def test_drift_covers_every_matrix_row_and_a_backfill_only_its_own():
     def loaded(second):
         matrix = f"matrix:\n- id: a\n- {{id: b, sink: {{config: {{path: {second}}}}}}}\n"
         return require_config(write_config(CSV_TO_JSONL + matrix))

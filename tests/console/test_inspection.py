@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from faucet_tui.console.config.actions import COMMANDS
-from faucet_tui.console.inspection.sheet import Sheet
+from faucet_tui.console.inspection.modal import InspectionModal
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config
 from tests.support.tabs import HOSTILE, HOSTILE_SHOWN, line_with, words
@@ -45,11 +45,11 @@ async def test_a_backfills_preview_is_of_the_chosen_window_and_a_bad_start_is_ex
         await user.press("f5")
         await user.sees("Type the start of a window")
         await user.press(*"soon", "enter")
-        await user.sees("It failed")
-        assert "soon" in words(user.screen).split("It failed")[1]
+        await user.sees("✗ Failed")
+        assert "soon" in words(user.screen).split("✗ Failed")[1]
 
         await user.press("escape", "f4")
-        user.app.backfill._form.offer({"start": "2026-03-01", "end": "2026-03-04"})
+        user.app.backfill._form.prefill({"start": "2026-03-01", "end": "2026-03-04"})
         user.app.backfill.on_range_form_changed()
         await user.sees("3 windows")
         user.app.backfill._windows.focus_main()
@@ -79,11 +79,11 @@ async def test_escape_ends_a_preview_that_is_waiting(monkeypatch):
         await user.press("escape")
         await user.until(lambda: children[0].returncode is not None)
         assert children[0].returncode < 0
-        assert not isinstance(user.app.screen, Sheet)
+        assert not isinstance(user.app.screen, InspectionModal)
 
 
 @pytest.mark.thorough
-async def test_doctor_marks_a_failure_on_its_line_and_clears_it_once_mended():
+async def test_doctor_marks_a_failure_on_its_line_and_clears_it_once_fixed():
     async with console(write_config()) as user:
         await user.press("f3", "f6")
         await user.sees("✗ 1 failed")
@@ -117,7 +117,7 @@ async def test_the_effective_config_has_defaults_and_no_secret_and_needs_a_valid
             await user.press(key)
             await user.sees(f"Cannot {wish}")
             user.app.clear_notifications()
-        assert not isinstance(user.app.screen, Sheet)
+        assert not isinstance(user.app.screen, InspectionModal)
 
         offered = {each.title for each in user.app.get_system_commands(user.app.screen)}
         assert offered >= {each.title for each in COMMANDS}

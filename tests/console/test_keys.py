@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.console.keymap import load_keys, remappable, spelled
+from faucet_tui.console.keymap import key_label, load_keys, remappable
 from faucet_tui.console.preferences import keys_file
 from faucet_tui.control.messages import PartitionSnapshot
 from tests.support.console import console, write_config
@@ -69,7 +69,7 @@ async def test_remapped_keys_work_are_shown_everywhere_and_outlive_a_bad_save():
         ("- app.run", "one action a line"),
     ],
 )
-def test_a_mistake_is_named_and_changes_no_key(text, words):
+def test_an_error_in_the_file_is_named_and_changes_no_key(text, words):
     write_keys(f"{text}\n")
     keys = load_keys()
     assert not keys.remapped
@@ -78,7 +78,7 @@ def test_a_mistake_is_named_and_changes_no_key(text, words):
 
 
 def test_swaps_the_defaults_the_manuals_example_and_an_empty_file_are_accepted():
-    defaults = "\n".join(f"{id}: {[spelled(one.key) for one in each]}" for id, each in remappable().items())
+    defaults = "\n".join(f"{id}: {[key_label(one.key) for one in each]}" for id, each in remappable().items())
     example = re.search(r"```yaml\n(app\..*?)```", PAGE, re.DOTALL)[1]
     for text in ("app.preview: f6\napp.doctor: f5", "monitor.sort: ','", defaults, example, "# none\n"):
         write_keys(text)
@@ -88,5 +88,5 @@ def test_swaps_the_defaults_the_manuals_example_and_an_empty_file_are_accepted()
 def test_the_manual_lists_every_action_with_its_keys():
     listed = dict(re.findall(r"^\| `(\w+\.\w+)` \| (.*?) \|", PAGE, re.MULTILINE))
     assert listed == {
-        id: " ".join(f"`{spelled(one.key)}`" for one in each) for id, each in remappable().items()
+        id: " ".join(f"`{key_label(one.key)}`" for one in each) for id, each in remappable().items()
     }

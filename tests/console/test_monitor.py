@@ -3,7 +3,7 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from faucet_tui.console.monitor.log import KEPT_LINES, RunLog
+from faucet_tui.console.monitor.log import MAX_LINES, RunLog
 from faucet_tui.console.monitor.tab import MonitorTab
 from faucet_tui.console.monitor.table import PartitionTable
 from faucet_tui.control.messages import Blocker, LogLine, PartitionSnapshot
@@ -51,7 +51,7 @@ async def test_an_empty_monitor_says_what_to_press(app):
         assert "ctrl+r runs this pipeline" in await show(pilot, None)
 
 
-async def test_unknown_lag_is_never_shown_as_zero_s12(app):
+async def test_unknown_lag_is_never_shown_as_zero(app):
     async with app.run_test(size=(120, 30)) as pilot:
         lags = [partition("a", lag=10), partition("b", lag=20), partition("c")]
         screen = await show(pilot, run_snapshot(partitions=lags))
@@ -63,7 +63,19 @@ async def test_unknown_lag_is_never_shown_as_zero_s12(app):
         assert "at least" not in screen
 
 
-async def test_state_pending_and_timer_outlast_a_long_name_and_a_tiny_terminal_c2(app):
+@pytest.mark.parametrize(("width", "title"), [(80, "OLDEST"), (120, "OLDEST BATCH")])
+async def test_a_lag_in_bytes_and_the_oldest_batch_fit_their_columns(app, width, title):
+    async with app.run_test(size=(width, 24)) as pilot:
+        waiting = partition("a", lag_bytes=106, oldest_pending_s=3)
+        screen = await show(pilot, run_snapshot(partitions=[waiting]))
+        titles = line_with(screen, "PARTITION")
+        assert title in titles
+        assert ("BATCH" in titles) == (width == 120)
+        assert "106 bytes" in line_with(screen, r" a +● running")
+        assert "3.0s" in line_with(screen, r" a +● running")
+
+
+async def test_state_pending_and_timer_outlast_a_long_name_and_a_tiny_terminal(app):
     snapshot = run_snapshot(partitions=[partition("short"), stalled("n" * 55 + "_last")])
     async with app.run_test(size=(80, 24)) as pilot:
         for size in ((80, 24), (40, 10), (5, 3), (80, 24)):
@@ -93,7 +105,7 @@ async def test_keys_typed_ahead_reach_the_filter(app):
         await until(pilot, "1 of 2 partitions · /s/")
 
 
-async def test_a_stall_comes_first_and_shows_its_cause_unasked(app):
+async def test_a_stall_comes_first_and_shows_its_cause_without_a_key_press(app):
     async with app.run_test() as pilot:
         await show(pilot, run_snapshot(partitions=[partition("p0"), partition("p1")]))
         screen = await show(pilot, run_snapshot(partitions=[partition("p0"), stalled("p1")]))
@@ -129,7 +141,7 @@ async def test_keys_and_mouse_filter_sort_and_pick(app):
         assert "CHECK constraint failed" in screen_text(app)
 
 
-async def test_data_is_shown_literally_c6(app):
+async def test_data_is_shown_literally(app):
     log = [LogLine(1, 0, "ERROR", "log" + HOSTILE)]
     blocked = stalled("id" + HOSTILE, error="error" + HOSTILE, record="record" + HOSTILE)
     snapshot = run_snapshot(partitions=[blocked], error="run" + HOSTILE)
@@ -152,19 +164,19 @@ async def test_data_is_shown_literally_c6(app):
         ({"state": "failed", "error": "word " * 40 + "the end"}, "the end"),
     ],
 )
-async def test_the_summary_tells_of_the_run(app, progress, expected):
+async def test_the_summary_shows_the_runs_state_and_totals(app, progress, expected):
     async with app.run_test() as pilot:
         assert expected in words(await show(pilot, run_snapshot(partitions=[partition("a")], **progress)))
 
 
-async def test_batches_abandoned_by_one_window_are_no_trouble_for_a_live_backfill(app):
+async def test_batches_abandoned_by_one_window_are_not_an_error_of_a_live_backfill(app):
     async with app.run_test() as pilot:
         screen = await show(pilot, run_snapshot("backfill", abandoned_batches=1))
         assert "1 batch abandoned" in screen
         assert "in the way" not in screen
 
 
-async def test_a_run_that_is_dead_or_silent_is_not_shown_as_moving(app):
+async def test_a_run_that_is_dead_or_unresponsive_is_not_shown_as_active(app):
     moving = {"partitions": [partition("a", rate=2100.0)], "read_rate": 48200.0}
     async with app.run_test(size=(120, 30)) as pilot:
         assert "48.2k/s" in await show(pilot, run_snapshot(**moving))
@@ -182,7 +194,7 @@ async def test_the_log_is_bounded_follows_its_tail_and_starts_over_with_a_run(ap
     async with app.run_test() as pilot:
         await show(pilot, logged(range(1, 901)))
         assert "line 1800." in await show(pilot, logged(range(901, 1801)))
-        assert app.query_one(RunLog).virtual_size.height == KEPT_LINES
+        assert app.query_one(RunLog).virtual_size.height == MAX_LINES
         await pilot.press("l")
         app.query_one(RunLog).scroll_to(y=500, animate=False)
         await pilot.pause()

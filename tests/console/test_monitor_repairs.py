@@ -42,26 +42,26 @@ def repairs(action, *ids, to="start"):
 
 async def test_each_key_sends_its_repair_and_those_that_skip_or_repeat_rows_ask_first():
     async with Repairing(MonitorTab()).run_test() as pilot:
-        alike, unlike = run(stalled("a"), stalled("b")), run(stalled("a"), stalled("b", "disk full"))
-        assert await sent(pilot, alike, "r") == repairs("retry", "a", "b")
-        await until(pilot, "r retry all 2 d dead-letter and go on p pause w rewind")
+        one_cause, two_causes = run(stalled("a"), stalled("b")), run(stalled("a"), stalled("b", "disk full"))
+        assert await sent(pilot, one_cause, "r") == repairs("retry", "a", "b")
+        await until(pilot, "r retry all 2 d dead-letter and continue p pause w rewind")
         await until(pilot, "✗✓✓▶↻·… ✗ 1 failed ↻ 1 retrying ▶ 1 in flight ✓ 2 written · 1 queued + 64 more")
-        assert await sent(pilot, unlike, "r") == repairs("retry", "a")
-        assert await sent(pilot, unlike, "R") == repairs("retry", "a", "b")
-        assert await sent(pilot, unlike, "d", "enter") == []
-        assert await sent(pilot, unlike, "d", "2", "enter") == repairs("skip", "a")
+        assert await sent(pilot, two_causes, "r") == repairs("retry", "a")
+        assert await sent(pilot, two_causes, "R") == repairs("retry", "a", "b")
+        assert await sent(pilot, two_causes, "d", "enter") == []
+        assert await sent(pilot, two_causes, "d", "2", "enter") == repairs("skip", "a")
         assert await sent(pilot, run(stalled("a"), dlq=None), "d") == []
         await until(pilot, "Add one under pipeline")
-        assert await sent(pilot, unlike, "escape", "w", "enter") == []
+        assert await sent(pilot, two_causes, "escape", "w", "enter") == []
         await until(pilot, "Go back to a line")
-        assert await sent(pilot, unlike, "4", "enter") == repairs("rewind", "a", to="4")
-        assert await sent(pilot, unlike, "p") == repairs("pause", "a")
+        assert await sent(pilot, two_causes, "4", "enter") == repairs("rewind", "a", to="4")
+        assert await sent(pilot, two_causes, "p") == repairs("pause", "a")
         paused = replace(
             run(replace(stalled("a"), paused=True), stalled("b")), repairs=[RepairEntry(0, "a: paused by me")]
         )
         assert await sent(pilot, paused, "p") == repairs("resume", "a")
         await until(pilot, "paused by me")
-        for over in (run(stalled("a"), state="failed"), replace(alike, kind="backfill")):
+        for over in (run(stalled("a"), state="failed"), replace(one_cause, kind="backfill")):
             assert await sent(pilot, over, "r", "p") == []
             assert "p pause" not in screen_text(pilot.app)
 

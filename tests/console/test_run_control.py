@@ -100,7 +100,7 @@ async def test_an_edit_shows_against_the_live_run_which_is_drained_and_restarted
 
 
 @pytest.mark.thorough
-async def test_a_drained_run_whose_config_changed_asks_how_to_go_on():
+async def test_a_drained_run_whose_config_changed_asks_how_to_continue():
     path = write_config(FOLLOWING)
     async with console(path) as user:
         await user.press("ctrl+r")
@@ -218,7 +218,7 @@ def read_until(terminal, text):
 @pytest.mark.parametrize(
     "sighup", [True, pytest.param(False, marks=pytest.mark.thorough)], ids=["sighup", "stdin gone"]
 )
-async def test_when_the_terminal_closes_the_console_exits_and_the_backfill_goes_on_c1(sighup, locked_source):
+async def test_when_the_terminal_closes_the_console_exits_and_the_backfill_continues(sighup, locked_source):
     path = write_config(FROM_SQLITE)
     await asyncio.to_thread(launch, path, "backfill", ONE_DAY)
     terminal, its_end = pty.openpty()

@@ -125,12 +125,12 @@ def stalled_run():
     return replace(run, source="kafka orders", log=[LogLine(1, NOW - 47, "ERROR", f"orders:3: {REFUSAL}")])
 
 
-async def test_the_config_tab_with_an_error():
+async def test_the_config_tab_with_an_error_matches_its_snapshot():
     async with console(write_config(CSV_TO_JSONL.replace("path: out", "pth: out"))) as user:
         await matches(user, "config")
 
 
-async def test_the_monitor_with_a_stall(monkeypatch):
+async def test_the_monitor_with_a_stall_matches_its_snapshot(monkeypatch):
     run = stalled_run()
     monkeypatch.setattr(run_watcher, "list_runs", lambda *_, **__: [replace(run, log=[])])
     monkeypatch.setattr(run_watcher, "get_snapshot", lambda _, __, after=0: replace(run, log=run.log[after:]))
@@ -138,7 +138,7 @@ async def test_the_monitor_with_a_stall(monkeypatch):
         await matches(user, "monitor")
 
 
-async def test_the_backfill_tab_with_a_failed_window():
+async def test_the_backfill_tab_with_a_failed_window_matches_its_snapshot():
     loaded = config()
     with loaded.config.state.open() as database:
         march = make_plan(loaded.config, Request("2024-03-01", "2024-04-01", "1d", 2, "America/New_York"))

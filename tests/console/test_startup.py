@@ -11,8 +11,8 @@ from faucet_tui.cli.open import what_to_open
 from faucet_tui.config.loader import load_config
 from faucet_tui.console.config.drafts import DraftStore
 from faucet_tui.console.startup import config_picker
-from faucet_tui.console.startup.config_picker import FolderList
-from faucet_tui.console.startup.new_config import Starter, propose
+from faucet_tui.console.startup.config_picker import ConfigPicker
+from faucet_tui.console.startup.new_config import NewConfigWizard, build_starter
 from faucet_tui.console.themes import load_themes
 from faucet_tui.core.errors import FaucetError
 from tests.support.configs import CSV_TO_JSONL
@@ -54,40 +54,40 @@ async def test_typing_ahead_filters_each_list_and_the_example_rows_can_be_declin
 
 
 @pytest.mark.thorough
-async def test_the_starter_gives_way_to_a_file_that_appears_meanwhile():
+async def test_the_wizard_closes_for_a_file_that_appears_meanwhile():
     async with console(Path("orders.yaml").absolute(), new=True) as user:
-        await user.until(lambda: isinstance(user.app.screen, Starter))
+        await user.until(lambda: isinstance(user.app.screen, NewConfigWizard))
         write_config()
-        await user.until(lambda: not isinstance(user.app.screen, Starter))
+        await user.until(lambda: not isinstance(user.app.screen, NewConfigWizard))
         assert user.editor.text == CSV_TO_JSONL
 
 
 @pytest.mark.thorough
-async def test_a_draft_of_a_file_never_saved_comes_before_the_starter():
+async def test_a_draft_of_a_file_never_saved_comes_before_the_wizard():
     path = Path("new.yaml").absolute()
-    DraftStore(path).keep("name: mine\n", last=True)
+    DraftStore(path).save("name: mine\n", final=True)
     async with console(path, new=True) as user:
         await user.sees("The file was never saved.")
-        assert not any(isinstance(each, Starter) for each in user.app.screen_stack)
+        assert not any(isinstance(each, NewConfigWizard) for each in user.app.screen_stack)
         await user.answer("Restore unsaved edits?", "Restore")
         await user.until(lambda: user.app.config.opened.is_set() and user.editor.has_focus)
         assert (user.editor.text, len(user.app.screen_stack)) == ("name: mine\n", 1)
 
 
-def test_a_starter_never_writes_over_a_file():
-    proposal = propose(Path("new.yaml"), "csv", "sqlite")
-    proposal.example.write_text("mine")
-    proposal.write(with_example=True)
-    assert proposal.example.read_text() == "mine"
-    proposal.path.write_text("edited")
+def test_a_starter_config_never_writes_over_a_file():
+    starter = build_starter(Path("new.yaml"), "csv", "sqlite")
+    starter.example.write_text("mine")
+    starter.write(with_example=True)
+    assert starter.example.read_text() == "mine"
+    starter.path.write_text("edited")
     with pytest.raises(FaucetError, match="File exists"):
-        proposal.write(with_example=True)
-    assert proposal.path.read_text() == "edited"
+        starter.write(with_example=True)
+    assert starter.path.read_text() == "edited"
 
 
 def test_example_rows_are_not_offered_beside_a_csv_file():
     Path("sales [é] 1.csv").write_text("id\n1\n")
-    assert propose(Path("new.yaml"), "csv", "sqlite").example is None
+    assert build_starter(Path("new.yaml"), "csv", "sqlite").example is None
 
 
 def test_open_goes_to_a_config_a_list_or_a_new_config():
@@ -111,18 +111,20 @@ def test_a_listing_has_configs_however_saved_and_nothing_else(monkeypatch):
     Path("folder.yaml").mkdir()
     Path("dangling.yaml").symlink_to("nowhere")
     os.mkfifo("pipe.yaml")
-    listing = config_picker.Survey(Path()).listing()
+    listing = config_picker.FolderScanner(Path()).listing()
     assert [path.name for path in listing.configs] == ["a é.yaml", "b.YML", "c.json", "d.yaml"]
-    assert listing.whole
+    assert listing.complete
 
-    monkeypatch.setattr(config_picker, "MOST_FILES", 1)
-    assert config_picker.Survey(Path()).listing() == config_picker.Listing([Path("a é.yaml")], whole=False)
+    monkeypatch.setattr(config_picker, "MAX_FILES", 1)
+    assert config_picker.FolderScanner(Path()).listing() == config_picker.Listing(
+        [Path("a é.yaml")], complete=False
+    )
 
 
 @pytest.mark.thorough
 async def test_a_folders_list_keeps_up_with_files_and_runs_and_opens_the_chosen_config():
     path = write_config()
-    app = FolderList(Path.cwd(), load_themes())
+    app = ConfigPicker(Path.cwd(), load_themes())
     async with app.run_test(size=(80, 24)) as pilot:
         await until(pilot, "orders.yaml ✓ valid csv → jsonl never run")
         write_config(CSV_TO_JSONL.replace("path: in", "pth: in"), "[red]\x1b.yaml")

@@ -1,6 +1,6 @@
 import pytest
 
-from faucet_tui.console.status_bars import facts
+from faucet_tui.console.status_bars import header_items
 from faucet_tui.control.messages import BackfillSnapshot, PartitionSnapshot, Progress, RunSnapshot
 
 
@@ -37,5 +37,5 @@ def backfill(states, state="running"):
         (run("completed"), "● backfill 1/3"),
     ],
 )
-def test_the_worst_fact_comes_first(other, worst):
-    assert facts(None, False, [backfill("drq"), other], now=7200)[0].text == worst
+def test_the_worst_status_comes_first(other, worst):
+    assert header_items(None, False, [backfill("drq"), other], now=7200)[0].text == worst

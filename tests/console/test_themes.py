@@ -114,7 +114,7 @@ async def test_a_users_own_theme_can_be_chosen_and_is_remembered():
     [
         (DARK.replace('"#7fb0f5"', "#7fb0f5"), "accent: must be a colour in quotes"),
         (DARK.replace("accent:", "acent:"), "did you mean accent?"),
-        ("dark: true\n", "it lacks background"),
+        ("dark: true\n", "missing keys: background"),
         ("a: [\n", "line 2"),
         ("", "one colour a line"),
         ("[" * 600, "bad.yaml"),

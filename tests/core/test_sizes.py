@@ -1,6 +1,6 @@
 import pytest
 
-from faucet_tui.core.sizes import format_size, parse_size
+from faucet_tui.core.sizes import describe_size, format_size, parse_size
 
 
 @pytest.mark.parametrize(
@@ -19,3 +19,7 @@ def test_an_invalid_size_is_refused(text):
 def test_a_size_is_shown_in_at_most_three_figures():
     shown = [format_size(size) for size in (0, 999, 1000, 1536, 2**28, 2**41)]
     assert shown == ["0B", "999B", "1KiB", "1.5KiB", "256MiB", "2.0TiB"]
+
+
+def test_a_size_for_display_spells_out_bytes():
+    assert [describe_size(size) for size in (1, 106, 1536)] == ["1 byte", "106 bytes", "1.5KiB"]

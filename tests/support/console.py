@@ -9,7 +9,7 @@ from textual._context import active_app
 
 from faucet_tui.config.resolve.choices import NO_CHOICES
 from faucet_tui.console.app import Console
-from faucet_tui.console.dialogs import Ask
+from faucet_tui.console.dialogs import ChoiceDialog
 from faucet_tui.console.themes import load_themes
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.tabs import screen_text
@@ -73,7 +73,9 @@ class User:
 
     async def answer(self, title, label):
         """Wait for the question, and choose the answer that starts with `label`."""
-        await self.until(lambda: isinstance(self.app.screen, Ask) and self.app.screen.question == title)
+        await self.until(
+            lambda: isinstance(self.app.screen, ChoiceDialog) and self.app.screen.question == title
+        )
         await self.pilot.pause()
         labels = [each for _, each in self.app.screen.choices]
         await self.press(str(next(n for n, each in enumerate(labels, 1) if each.startswith(label))), "enter")

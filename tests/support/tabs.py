@@ -7,7 +7,7 @@ import time
 from textual.app import App
 from textual.events import Key
 
-from faucet_tui.console.base_app import act_at_once
+from faucet_tui.console.base_app import run_binding_now
 from faucet_tui.control.messages import Progress, RunSnapshot
 
 HOSTILE = "[/x][red]\x1b[2J"
@@ -31,7 +31,7 @@ class Frame(App):
         self.tab.focus_main()
 
     async def on_event(self, event):
-        if not (isinstance(event, Key) and await act_at_once(self, event)):
+        if not (isinstance(event, Key) and await run_binding_now(self, event)):
             await super().on_event(event)
 
     def on_launch_requested(self, request):

@@ -1,1 +1,1 @@
-"""The read-only Monitor of a process elsewhere."""
+"""The read-only Monitor of a remote process."""

@@ -28,12 +28,12 @@ HEIGHTS = "▁▂▄▆█"
 @dataclass(frozen=True, slots=True)
 class Shading:
     cells: str
-    """One of HEIGHTS for each unit, or a space where there is no figure."""
+    """One of HEIGHTS for each window, or a space where there is no value."""
     legend: str
 
 
 def shade(measure: Measure, values: Sequence[float | None]) -> Shading:
-    """In equal steps from zero, so that windows which are much alike look alike."""
+    """Maps values to bar heights in equal steps from zero, so that similar windows look alike."""
     top = max((value for value in values if value is not None), default=None)
     if top is None:
         return Shading(" " * len(values), f"{measure}: none done yet")
@@ -44,30 +44,27 @@ def shade(measure: Measure, values: Sequence[float | None]) -> Shading:
     return Shading(cells, f"{measure} 0 {HEIGHTS} {most}")
 
 
-# What the ledger says of a plan and of its units. Reading it blocks.
-
-
 @dataclass(frozen=True, slots=True)
-class Standing:
-    """How far a plan has got."""
+class BackfillStatus:
+    """Holds a plan's progress, as the ledger records it."""
 
     states: str
-    """One of UNIT_LETTERS for each unit."""
+    """One of UNIT_STATE_CODES for each window."""
     ledger_id: str = ""
-    """The plan's, kept here because a plan with many gaps takes long to work it out."""
-    known: bool = False
-    """Whether it was ever launched, so that it needs a resume or a restart."""
+    """The plan's id, cached because a plan with many gaps is slow to compute it."""
+    launched: bool = False
+    """Whether the plan was ever launched, so that it needs a resume or a restart."""
     live: bool = False
     rows: int = 0
     seconds_left: float | None = None
     fills_gaps: bool = False
-    """Such a plan is not restarted: going on with it plans what is still missing."""
-    repeats: int = 0
-    """Units that were started but are not done: a resume runs them from their beginning."""
+    """Whether the plan fills gaps. It is never restarted: a resume plans what is still missing."""
+    interrupted: int = 0
+    """How many windows were started but are not done. A resume runs them from the beginning."""
     changes: Sequence[str] = ()
     """How the config differs from the one that it was launched with."""
-    odd: Mapping[int, str] = field(default_factory=dict)
-    """Why a unit looks wrong, by its index."""
+    flagged: Mapping[int, str] = field(default_factory=dict)
+    """Why each flagged window looks wrong, by its index."""
     shadings: Mapping[Measure | None, Shading] = field(default_factory=dict)
 
     @property
@@ -75,59 +72,59 @@ class Standing:
         return self.states.count("d")
 
 
-NO_STANDING = Standing("")
+NO_STATUS = BackfillStatus("")
 
 
 @dataclass(frozen=True, slots=True)
-class UnitDetail:
+class WindowDetail:
     source: str
-    """Its query or path, as it will run."""
+    """The window's query or path, with its tokens rendered."""
     record: UnitRecord | None = None
 
 
-def read_standing(ledger: Ledger | None, history: Sequence[BackfillRecord], plan: Plan) -> Standing:
+def read_status(ledger: Ledger | None, history: Sequence[BackfillRecord], plan: Plan) -> BackfillStatus:
     ledger_id, descriptor = plan.ledger_id, plan.descriptor
     backfill = next((each for each in history if each.id == ledger_id), None)
-    # The same range into another destination is another backfill, but whoever resumes must hear of it.
+    # The same range into another destination is a new backfill, but the user must be told of the change.
     earlier = backfill or next((each for each in history if each.descriptor == descriptor), None)
     changed = changes(earlier.fingerprint, plan.pipeline.fingerprint) if earlier else []
     if ledger is None or backfill is None:
-        return Standing("q" * len(plan.units), ledger_id, changes=changed)
+        return BackfillStatus("q" * len(plan.units), ledger_id, changes=changed)
     records = ledger.units(ledger_id)
-    letters = []
+    codes = []
     rows: list[int | None] = []
     seconds: list[float | None] = []
     for record in map(records.get, ids_of(plan.units)):
         done = record if record and record.state == "done" else None
-        letters.append(UNIT_STATE_CODES[record.state] if record else "q")
+        codes.append(UNIT_STATE_CODES[record.state] if record else "q")
         rows.append(done.rows if done else None)
         seconds.append(done.seconds if done else None)
-    states = "".join(letters)
+    states = "".join(codes)
     lengths = [(end - start).total_seconds() for start, end in plan.periods] or [0.0]
     timed = [each for each in seconds if each is not None]
     rounds = math.ceil((len(states) - states.count("d")) / plan.concurrency)
-    return Standing(
+    return BackfillStatus(
         states,
         ledger_id,
-        known=True,
+        launched=True,
         live=backfill.live,
         fills_gaps=plan.request.fill_gaps,
         rows=sum(record.rows or 0 for record in records.values() if record.state in ("done", "partial")),
         seconds_left=statistics.fmean(timed) * rounds if timed and rounds else None,
-        repeats=len(records) - states.count("d"),
+        interrupted=len(records) - states.count("d"),
         changes=changed,
-        odd=find_anomalies(rows, lengths),
+        flagged=find_anomalies(rows, lengths),
         shadings={"rows": shade("rows", rows), "duration": shade("duration", seconds)},
     )
 
 
-def read_unit(loaded: Config, plan: Plan, ledger_id: str, index: int) -> UnitDetail:
-    unit = plan.units[index]
+def read_window(config: Config, plan: Plan, ledger_id: str, index: int) -> WindowDetail:
+    window = plan.units[index]
     try:
-        config = loaded.rendered("source", clock_of(unit))
-        source = str(config.get("query") or config.get("path") or json.dumps(config, default=str))
-        with reading_ledger(loaded) as ledger:
-            record = ledger.unit(ledger_id, unit.id) if ledger else None
-        return UnitDetail(scrub(source.strip()), record)
+        settings = config.rendered("source", clock_of(window))
+        source = str(settings.get("query") or settings.get("path") or json.dumps(settings, default=str))
+        with reading_ledger(config) as ledger:
+            record = ledger.unit(ledger_id, window.id) if ledger else None
+        return WindowDetail(scrub(source.strip()), record)
     except FaucetError as error:
-        return UnitDetail(explain(error))
+        return WindowDetail(explain(error))

@@ -1,4 +1,4 @@
-"""The Backfill tab: puts its parts together, and carries out its actions."""
+"""Composes the Backfill tab, and carries out its actions."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,14 +13,14 @@ from textual.widgets import Button
 
 from faucet_tui.config.loader import LoadResult
 from faucet_tui.console.backfill.actions import LINK, bindings
-from faucet_tui.console.backfill.confirmations import flags_to_start, may_cancel
-from faucet_tui.console.backfill.form import Planner, RangeForm, RangeFrame
+from faucet_tui.console.backfill.confirmations import confirm_cancel, flags_to_start
+from faucet_tui.console.backfill.form import PlanUpdater, RangeForm, RangeFrame
 from faucet_tui.console.backfill.history import FILL_GAPS, PastBackfills
 from faucet_tui.console.backfill.model import fields_of, read_history
-from faucet_tui.console.backfill.progress import Status
-from faucet_tui.console.backfill.status import Standing
+from faucet_tui.console.backfill.progress import ProgressPanel
+from faucet_tui.console.backfill.status import BackfillStatus
 from faucet_tui.console.backfill.windows import Windows
-from faucet_tui.console.backfill.workers import Steering, Workers, ledger_id_of
+from faucet_tui.console.backfill.workers import SteeringCommands, WorkerTracker, ledger_id_of
 from faucet_tui.console.messages import LaunchRequested, SteerRequested, StopRequested
 from faucet_tui.console.palette import key_for
 from faucet_tui.control.messages import BackfillSnapshot, RunSnapshot, SteerBackfill
@@ -33,7 +33,7 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
     BackfillTab {
         scrollbar-size-vertical: 1;
         &.-roomy #plan { margin-top: 1; }
-        &.-roomy Status { margin: 1 0; }
+        &.-roomy ProgressPanel { margin: 1 0; }
     }
     """
 
@@ -42,20 +42,20 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
     def __init__(self) -> None:
         super().__init__()
         self._form = RangeForm()
-        self._frame, self._status, self._windows = RangeFrame(self._form), Status(), Windows()
-        self._planner = Planner(self._form, lambda: self.display, self._planned)
-        self._workers, self._steering = Workers(), Steering()
-        # Until someone uses the form, the grid of a backfill that the ledger knows is what they came for.
+        self._frame, self._progress, self._windows = RangeFrame(self._form), ProgressPanel(), Windows()
+        self._planner = PlanUpdater(self._form, lambda: self.display, self._on_plan_updated)
+        self._workers, self._steering = WorkerTracker(), SteeringCommands()
+        # Until the user touches the form, the focus goes to the grid of a launched backfill.
         self._form_used = False
 
     def compose(self) -> ComposeResult:
         yield self._frame
-        yield self._status
+        yield self._progress
         yield self._windows
 
     def on_mount(self) -> None:
         self._draw()
-        self.run_worker(self._planner.keep_planning(), group="plan")
+        self.run_worker(self._planner.run(), group="plan")
         self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
 
     def on_show(self) -> None:
@@ -67,19 +67,19 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
             self.call_after_refresh(self.screen.focused.scroll_visible, animate=False)
 
     def focus_main(self) -> None:
-        outlook = self._planner.outlook
-        if outlook.standing.known or (outlook.plan is not None and not self._form.edited):
+        view = self._planner.view
+        if view.status.launched or (view.plan is not None and not self._form.edited):
             self._windows.focus_main()
         else:
             self._form.focus_first()
 
     def set_config(self, loaded: LoadResult) -> None:
-        """The editor's latest validation, which may be invalid."""
+        """Takes the editor's latest validation result, which may be invalid."""
         self._planner.set_config(loaded)
 
     def show(self, *runs: RunSnapshot) -> None:
-        """Backfills that are live, or that have ended."""
-        if changed := [run for run in runs if self._workers.note(run)]:
+        """Takes new snapshots of backfills that are live or have just ended."""
+        if changed := [run for run in runs if self._workers.record(run)]:
             self._planner.reread()
             begun = [ledger_id for run in changed if run.progress.live and (ledger_id := ledger_id_of(run))]
             if begun and not (self.watching or self._form.edited or self._ledger_id in begun):
@@ -88,17 +88,17 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
 
     @property
     def watching(self) -> RunSnapshot | None:
-        """The live worker of the plan on screen."""
+        """Returns the live worker of the plan on screen."""
         worker = self._worker
         return worker if worker and worker.progress.live else None
 
     @property
     def window_start(self) -> str:
-        """The start of the selected window, or else of the range in the form. Empty if there is neither."""
-        return self._windows.selected_start if self._planner.outlook.plan else self._form.fields["start"]
+        """Returns the start of the selected window, or else of the form's range. May be empty."""
+        return self._windows.selected_start if self._planner.view.plan else self._form.fields["start"]
 
     def launch(self) -> None:
-        """Launch the range in the form, or resume it if the ledger knows it."""
+        """Launches the range in the form, or resumes it if it was launched before."""
         self._start(restart=False)
 
     action_launch = action_resume = launch
@@ -112,13 +112,13 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
 
     @work(exclusive=True, group="cancel")
     async def action_cancel(self) -> None:
-        if (worker := self.watching) and await may_cancel(self.app, self._planner.outlook.plan):
+        if (worker := self.watching) and await confirm_cancel(self.app, self._planner.view.plan):
             self.post_message(StopRequested(worker.id))
 
     def action_pause(self) -> None:
         self._steer(self._steering.pause_or_resume)
 
-    action_go_on = action_pause
+    action_unpause = action_pause
 
     def action_faster(self) -> None:
         self._steer(lambda backfill: self._steering.change_concurrency(backfill, 1))
@@ -127,32 +127,32 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         self._steer(lambda backfill: self._steering.change_concurrency(backfill, -1))
 
     def action_retry(self) -> None:
-        plan, at = self._planner.outlook.plan, self._windows.grid.cursor
-        if plan is not None and self._standing.states[at] == "f":
+        plan, at = self._planner.view.plan, self._windows.grid.cursor
+        if plan is not None and self._status.states[at] == "f":
             self._retry(plan.units[at].id)
         else:
             key = key_for(self.app, "backfill.next_failed", "n")
             self.notify(f"The selected window has not failed. {key} goes to the next that has.")
 
     def action_retry_all(self) -> None:
-        if "f" in self._standing.states:
+        if "f" in self._status.states:
             self._retry(None)
         else:
             self.notify("No window has failed.")
 
     def action_next_failed(self) -> None:
-        if not (self._planner.outlook.plan and self._windows.grid.next_failed()):
+        if not (self._planner.view.plan and self._windows.grid.next_failed()):
             self.notify("No window has failed.")
 
-    def action_next_odd(self) -> None:
-        if not (self._planner.outlook.plan and self._windows.grid.next_odd()):
+    def action_next_flagged(self) -> None:
+        if not (self._planner.view.plan and self._windows.grid.next_flagged()):
             self.notify("No window is flagged.")
 
     def action_shade(self) -> None:
         self._windows.grid.next_shading()
 
     def action_open(self) -> None:
-        if self._planner.outlook.plan is not None:
+        if self._planner.view.plan is not None:
             self._windows.open_or_close()
 
     def action_edit(self) -> None:
@@ -161,32 +161,32 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
 
     def action_more(self) -> None:
         self._form_used = True
-        self._form.fold_or_unfold()
+        self._form.toggle_more()
         self._draw()
 
     def action_watch(self) -> None:
-        if ledger_id := self._workers.after(self._ledger_id):
+        if ledger_id := self._workers.next_live(self._ledger_id):
             self._choose(ledger_id)
         else:
             self.notify("No other backfill is live.")
 
     def action_fill_gaps(self) -> None:
-        outlook = self._planner.outlook
-        if outlook.coverage is None:
+        view = self._planner.view
+        if view.coverage is None:
             self.notify("No backfill has written to this destination, so there are no gaps to find.")
-        elif self._form.fields["fill_gaps"] and not outlook.standing.known:
+        elif self._form.fields["fill_gaps"] and not view.status.launched:
             self._planner.propose({"fill_gaps": ""})
         else:
-            self._plan_gaps(everywhere=not self._form.edited or outlook.plan is None)
+            self._plan_gaps(everywhere=not self._form.edited or view.plan is None)
 
     @work(exclusive=True, group="past")
     async def action_past(self) -> None:
-        outlook = await self._planner.settled()
-        if not outlook.past or outlook.loaded is None:
-            self.notify(outlook.refusal or "This pipeline has no backfills yet.")
+        view = await self._planner.wait_for_view()
+        if not view.past_count or view.config is None:
+            self.notify(view.error or "This pipeline has no backfills yet.")
             return
         try:
-            history = await asyncio.to_thread(read_history, outlook.loaded)
+            history = await asyncio.to_thread(read_history, view.config)
         except FaucetError as error:
             self.notify(explain(error), title="Cannot read the ledger", severity="error")
             return
@@ -212,24 +212,28 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
 
     @property
     def _ledger_id(self) -> str:
-        return self._planner.outlook.standing.ledger_id
+        return self._planner.view.status.ledger_id
 
     @property
     def _worker(self) -> RunSnapshot | None:
-        known, unplaced = self._workers.of(self._ledger_id), self._workers.unplaced
-        # One that is starting, or was refused, speaks of the form until the form is changed.
-        return known if (known and known.progress.live) or not unplaced or self._form.edited else unplaced
+        latest, without_plan = self._workers.of(self._ledger_id), self._workers.without_plan
+        # A worker that is starting or was refused has no plan, and is shown until the form is edited.
+        return (
+            latest
+            if (latest and latest.progress.live) or not without_plan or self._form.edited
+            else without_plan
+        )
 
     @property
-    def _standing(self) -> Standing:
-        """The worker's word while it lives, and the ledger's after that."""
-        stored, plan, worker = self._planner.outlook.standing, self._planner.outlook.plan, self._worker
+    def _status(self) -> BackfillStatus:
+        """Returns the status from the worker's snapshot while it is live, and from the ledger afterwards."""
+        stored, plan, worker = self._planner.view.status, self._planner.view.plan, self._worker
         backfill = worker.progress.backfill if worker else None
         if not (plan and worker and backfill and len(backfill.states) == len(stored.states)):
             return stored
         if worker.progress.live:
             figures = replace(stored, rows=worker.progress.rows_written, seconds_left=backfill.eta_s)
-            return replace(figures, states=backfill.states, known=True, live=True)
+            return replace(figures, states=backfill.states, launched=True, live=True)
         if isinstance(plan.pipeline.state, MemoryStateConfig):
             return replace(stored, states=backfill.states.replace("r", "q"))
         return stored
@@ -239,56 +243,54 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
         self._planner.choose(ledger_id)
 
     def _plan_gaps(self, *, everywhere: bool) -> None:
-        coverage = self._planner.outlook.coverage
+        coverage = self._planner.view.coverage
         bounds = zip(("start", "end"), coverage.bounds, strict=True) if coverage and everywhere else ()
         self._planner.propose({"fill_gaps": "yes", **dict(bounds)})
 
     def _steer(self, command: Callable[[BackfillSnapshot], SteerBackfill]) -> None:
         if (worker := self.watching) and worker.progress.backfill:
             self.post_message(SteerRequested(worker.id, command(worker.progress.backfill)))
-        elif self._standing.live:
+        elif self._status.live:
             self.notify("It was started from another config file or machine. Steer it from there.")
         else:
             self.notify(f"This backfill is not running. {key_for(self.app, 'app.run')} starts it.")
 
-    def _retry(self, unit: str | None) -> None:
-        if self._standing.live:
-            self._steer(lambda _: SteerBackfill(action="retry", unit=unit))
+    def _retry(self, window_id: str | None) -> None:
+        if self._status.live:
+            self._steer(lambda _: SteerBackfill(action="retry", unit=window_id))
         else:
             self.launch()
 
     @work(exclusive=True, group="start")
     async def _start(self, *, restart: bool) -> None:
-        if self._form.fields["fill_gaps"] and not self._standing.live:
+        if self._form.fields["fill_gaps"] and not self._status.live:
             self._planner.propose({})  # What is missing now, not what was at an earlier launch.
         self._planner.replan()
-        outlook = await self._planner.settled()
-        plan, standing = outlook.plan, self._standing
+        view = await self._planner.wait_for_view()
+        plan, status = view.plan, self._status
         if plan is None:
-            reason = outlook.refusal or outlook.idle or "Type the From and To dates first."
+            reason = view.error or view.idle_reason or "Type the From and To dates first."
             self.notify(reason, title="Nothing to launch", severity="warning")
             self._form.focus_first()
-        elif standing.live or self.watching:
+        elif status.live or self.watching:
             self.notify("This backfill is running. Cancel it, or wait for it to end.", severity="warning")
-        elif (flags := await flags_to_start(self.app, plan, standing, restart=restart)) is not None:
+        elif (flags := await flags_to_start(self.app, plan, status, restart=restart)) is not None:
             self._form.write(fields_of(plan.request))
-            self._planner.launched(standing.ledger_id)
-            self.post_message(LaunchRequested("backfill", outlook.flags(flags)))
+            self._planner.mark_launched(status.ledger_id)
+            self.post_message(LaunchRequested("backfill", view.flags(flags)))
             self._windows.focus_main()
 
-    def _planned(self) -> None:
+    def _on_plan_updated(self) -> None:
         self._draw()
-        if self._planner.outlook.standing.known and self._form.has_focus_within and not self._form_used:
+        if self._planner.view.status.launched and self._form.has_focus_within and not self._form_used:
             self.focus_main()
-        self._form_used |= self._planner.outlook.standing.known and not self._planner.slow
+        self._form_used |= self._planner.view.status.launched and not self._planner.slow
 
     def _draw(self) -> None:
-        outlook, standing, live = self._planner.outlook, self._standing, self.watching
+        view, status, live = self._planner.view, self._status, self.watching
         others = sum(run is not live for run in self._workers.live)
-        self._frame.show(outlook, standing, slow=self._planner.slow, others_live=others)
-        self._status.show(standing, self._worker)
-        self._windows.display = outlook.plan is not None
-        if outlook.plan is not None and outlook.loaded is not None:
-            self._windows.show(
-                outlook.loaded, outlook.plan, standing, live.progress.partitions if live else ()
-            )
+        self._frame.show(view, status, slow=self._planner.slow, others_live=others)
+        self._progress.show(status, self._worker)
+        self._windows.display = view.plan is not None
+        if view.plan is not None and view.config is not None:
+            self._windows.show(view.config, view.plan, status, live.progress.partitions if live else ())

@@ -17,18 +17,18 @@ from faucet_tui.backfill.plan.planner import Plan
 from faucet_tui.config.clock import UnitSpan
 from faucet_tui.config.loader import Config
 from faucet_tui.console.backfill.actions import link
-from faucet_tui.console.backfill.heatmap import WindowGrid, shape_of, width_wanted
-from faucet_tui.console.backfill.status import Standing, UnitDetail, read_unit
+from faucet_tui.console.backfill.heatmap import WindowGrid, min_width, shape_of
+from faucet_tui.console.backfill.status import BackfillStatus, WindowDetail, read_window
 from faucet_tui.console.monitor.table import PartitionTable
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.drawing import fact, flow, quoted, stack
-from faucet_tui.console.widgets.status_marks import ODD, UNIT_MARKS
+from faucet_tui.console.widgets.drawing import data_text, flow, labelled_value, stack
+from faucet_tui.console.widgets.status_marks import FLAGGED, WINDOW_MARKS
 from faucet_tui.console.widgets.text_view import Pane
 from faucet_tui.control.messages import PartitionSnapshot
 from faucet_tui.core.durations import format_duration
 
 _ADVICE = {
-    "partial": "It ran before its end had come, so a resume runs it again.",
+    "partial": "It ran before the window had ended, so a resume runs it again.",
     "queued": "It was interrupted, and will run again from its beginning.",
 }
 
@@ -36,59 +36,66 @@ _GRID_FRAME = 4
 _DETAIL_WIDTH = 40
 
 
-def unit_title(plan: Plan, unit: UnitSpan, letter: str) -> str:
-    if unit.bookmarks:
-        return f"The range of bookmarks {UNIT_MARKS[letter]}"
-    start = unit.start.date().isoformat() if plan.window and plan.window.calendar else _moment(unit.start)
-    return f"{start} {UNIT_MARKS[letter]}"
+def window_title(plan: Plan, window: UnitSpan, code: str) -> str:
+    if window.bookmarks:
+        return f"The range of bookmarks {WINDOW_MARKS[code]}"
+    start = (
+        window.start.date().isoformat()
+        if plan.window and plan.window.calendar
+        else _format_time(window.start)
+    )
+    return f"{start} {WINDOW_MARKS[code]}"
 
 
-def draw_unit(
-    unit: UnitSpan,
-    detail: UnitDetail,
+def draw_window(
+    window: UnitSpan,
+    detail: WindowDetail,
     palette: Palette,
     width: int,
     *,
-    odd: str | None,
-    trouble: str | None,
+    flagged: str | None,
+    partition_error: str | None,
     opened: bool,
 ) -> Text:
-    """`trouble` is what holds up one of its partitions."""
+    """Draws a window's details. `partition_error` is the error that blocks one of its partitions."""
     record, lines = detail.record, []
     state = record.state if record else None
-    if error := trouble or (record and record.error):
-        lines.append(quoted(error, palette.bad if state == "failed" else palette.warn))
-    if odd:
-        lines.append(Text(f"{ODD.symbol} Flagged: {odd}.", palette.warn))
-    facts = [fact(label, value, palette) for label, value in _facts(unit, detail).items()]
+    if error := partition_error or (record and record.error):
+        lines.append(data_text(error, palette.bad if state == "failed" else palette.warn))
+    if flagged:
+        lines.append(Text(f"{FLAGGED.symbol} Flagged: {flagged}.", palette.warn))
+    figures = [labelled_value(label, value, palette) for label, value in _figures(window, detail).items()]
     if state == "failed":
-        facts.append(link("retry", "retry this window", palette))
+        figures.append(link("retry", "retry this window", palette))
     elif state == "running" and not opened:
-        facts.append(link("open", "partitions", palette))
-    bounds = [Text(_moment(unit.start), palette.text), Text(f"→ {_moment(unit.end)}", palette.text)]
+        figures.append(link("open", "partitions", palette))
+    bounds = [
+        Text(_format_time(window.start), palette.text),
+        Text(f"→ {_format_time(window.end)}", palette.text),
+    ]
     lines += [
-        flow(facts, width),
-        *([] if unit.bookmarks else [flow(bounds, width, " ")]),
-        quoted(detail.source, palette.info),
+        flow(figures, width),
+        *([] if window.bookmarks else [flow(bounds, width, " ")]),
+        data_text(detail.source, palette.info),
     ]
     if state in _ADVICE:
         lines.append(Text(_ADVICE[state], palette.muted))
     return stack(lines)
 
 
-def _facts(unit: UnitSpan, detail: UnitDetail) -> dict[str, str]:
-    length = unit.end.timestamp() - unit.start.timestamp()
-    facts = {"lasts": format_duration(length)} if length else {}
+def _figures(window: UnitSpan, detail: WindowDetail) -> dict[str, str]:
+    length = window.end.timestamp() - window.start.timestamp()
+    figures = {"length": format_duration(length)} if length else {}
     if (record := detail.record) is not None:
-        facts["attempts"] = f"{record.attempts:,}"
+        figures["attempts"] = f"{record.attempts:,}"
         if record.rows is not None:
-            facts["rows"] = f"{record.rows:,}"
+            figures["rows"] = f"{record.rows:,}"
         if record.seconds is not None:
-            facts["took"] = format_duration(record.seconds)
-    return facts
+            figures["took"] = format_duration(record.seconds)
+    return figures
 
 
-def _moment(moment: datetime) -> str:
+def _format_time(moment: datetime) -> str:
     return moment.isoformat(timespec="auto" if moment.second or moment.microsecond else "minutes")
 
 
@@ -98,9 +105,9 @@ class Windows(Container):
         height: 1fr;
         min-height: 6;
         WindowGrid, PartitionTable { height: 1fr; }
-        #unit { max-height: 50%; }
+        #window-detail { max-height: 50%; }
         &.-beside { layout: horizontal; }
-        &.-beside #unit, &.-alone #unit { width: 1fr; height: 1fr; max-height: 100%; }
+        &.-beside #window-detail, &.-alone #window-detail { width: 1fr; height: 1fr; max-height: 100%; }
     }
     """
 
@@ -109,12 +116,12 @@ class Windows(Container):
     def __init__(self) -> None:
         super().__init__()
         self.grid = WindowGrid()
-        self._detail = Pane(id="unit")
+        self._detail = Pane(id="window-detail")
         self._table = PartitionTable()
         self._table.display = False
-        self._shown: tuple[Config, Plan, Standing] | None = None
+        self._shown: tuple[Config, Plan, BackfillStatus] | None = None
         self._partitions: Sequence[PartitionSnapshot] = ()
-        self._read: tuple[Plan, int, UnitDetail] | None = None
+        self._loaded_detail: tuple[Plan, int, WindowDetail] | None = None
         self._opened = False
 
     def compose(self) -> ComposeResult:
@@ -123,23 +130,23 @@ class Windows(Container):
         yield self._table
 
     def show(
-        self, loaded: Config, plan: Plan, standing: Standing, partitions: Sequence[PartitionSnapshot]
+        self, config: Config, plan: Plan, status: BackfillStatus, partitions: Sequence[PartitionSnapshot]
     ) -> None:
-        before, self._shown, self._partitions = self._shown, (loaded, plan, standing), partitions
+        before, self._shown, self._partitions = self._shown, (config, plan, status), partitions
         cursor = self.grid.cursor
-        self.grid.show(plan, standing)
+        self.grid.show(plan, status)
         if before is None or before[1] is not plan:
-            if before is not None and before[2].ledger_id != standing.ledger_id:
+            if before is not None and before[2].ledger_id != status.ledger_id:
                 self._opened = False
-        elif cursor == self.grid.cursor and before[2].states[cursor] == standing.states[cursor]:
-            self._describe()
+        elif cursor == self.grid.cursor and before[2].states[cursor] == status.states[cursor]:
+            self._draw_detail()
             return
-        self._fold()
-        self._read_unit()
+        self._arrange_panes()
+        self._load_detail()
 
     @property
     def selected_start(self) -> str:
-        """Where the selected window starts, as a person would type it."""
+        """Returns the start of the selected window, as a user would type it."""
         if self._shown is None:
             return ""
         start = self._shown[1].units[self.grid.cursor].start
@@ -150,9 +157,9 @@ class Windows(Container):
 
     def open_or_close(self) -> None:
         self._opened = not self._opened
-        self._table.start_over()
+        self._table.reset_view()
         self.grid.pick(self.grid.cursor)
-        self._fold()
+        self._arrange_panes()
         self.focus_main()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
@@ -162,56 +169,58 @@ class Windows(Container):
         self.open_or_close()
 
     def on_resize(self) -> None:
-        self._fold()
+        self._arrange_panes()
 
     def on_window_grid_moved(self) -> None:
         if self._opened:
-            self._fold()
-        self._read_unit()
+            self._arrange_panes()
+        self._load_detail()
 
     def on_partition_table_moved(self) -> None:
-        self._describe()
+        self._draw_detail()
 
     @work(exclusive=True)
-    async def _read_unit(self) -> None:
+    async def _load_detail(self) -> None:
         if self._shown is not None:
-            (loaded, plan, standing), index = self._shown, self.grid.cursor
-            detail = await asyncio.to_thread(read_unit, loaded, plan, standing.ledger_id, index)
-            self._read = (plan, index, detail)
-            self._describe()
+            (config, plan, status), index = self._shown, self.grid.cursor
+            detail = await asyncio.to_thread(read_window, config, plan, status.ledger_id, index)
+            self._loaded_detail = (plan, index, detail)
+            self._draw_detail()
             self._detail.scroll_home(animate=False)
 
-    def _describe(self) -> None:
-        if self._shown is None or self._read is None or self._read[0] is not self._shown[1]:
+    def _draw_detail(self) -> None:
+        if self._shown is None or self._loaded_detail is None or self._loaded_detail[0] is not self._shown[1]:
             return
-        standing, (plan, index, detail) = self._shown[2], self._read
-        unit, letter = plan.units[index], standing.states[index]
-        prefix = f"{unit.id}/"
+        status, (plan, index, detail) = self._shown[2], self._loaded_detail
+        window, code = plan.units[index], status.states[index]
+        prefix = f"{window.id}/"
         own = [
             replace(each, id=each.id.removeprefix(prefix))
             for each in self._partitions
             if each.id.startswith(prefix)
         ]
         if self._table.display:
-            self._table.show(own, live=True, absence="This window has not reported a partition yet.")
+            self._table.show(own, live=True, empty_text="This window has not reported a partition yet.")
             own = [self._table.selected] if self._table.selected else []
-        trouble = next((f"{each.id}: {each.error}" for each in own if each.error), None)
-        odd = standing.odd.get(index)
-        drawing = partial(draw_unit, unit, detail, odd=odd, trouble=trouble, opened=self._opened)
-        tone = "warn" if odd or trouble else UNIT_MARKS[letter].tone
-        self._detail.draw(unit_title(plan, unit, letter), drawing, tone)
+        partition_error = next((f"{each.id}: {each.error}" for each in own if each.error), None)
+        flagged = status.flagged.get(index)
+        drawing = partial(
+            draw_window, window, detail, flagged=flagged, partition_error=partition_error, opened=self._opened
+        )
+        tone = "warn" if flagged or partition_error else WINDOW_MARKS[code].tone
+        self._detail.draw(window_title(plan, window, code), drawing, tone)
 
-    def _fold(self) -> None:
+    def _arrange_panes(self) -> None:
         if self._shown is None:
             return
-        _, plan, standing = self._shown
-        wanted = width_wanted(plan) + _GRID_FRAME
+        _, plan, status = self._shown
+        wanted = min_width(plan) + _GRID_FRAME
         spare = self.size.width - wanted - _DETAIL_WIDTH
         beside = spare >= 0 and not self._opened
         growth = (
             spare // 2 if shape_of(plan) == "strip" else min(35 if shape_of(plan) == "calendar" else 0, spare)
         )
-        table = self._opened and standing.states[self.grid.cursor] == "r"
+        table = self._opened and status.states[self.grid.cursor] == "r"
         if self._table.has_focus and not table:
             (self._detail if self._opened else self.grid).focus()
         self.grid.styles.width = wanted + growth if beside else "1fr"

@@ -1,4 +1,4 @@
-"""The Config tab's own actions: one table behind its keys, the help and the command palette."""
+"""Defines the Config tab's actions, from which its keys, help and palette entries are built."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class Command(NamedTuple):
     title: str
     help: str
     action: str
-    """For `ConfigTab.run_action`."""
+    """The name to pass to the tab's `run_action`."""
     key: str
     id: str
 

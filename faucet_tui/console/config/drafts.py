@@ -17,8 +17,8 @@ from typing import Literal
 import msgspec
 
 from faucet_tui.console.config.buffer import Buffer
-from faucet_tui.console.config.editor import Editor, Spelling
-from faucet_tui.console.dialogs import Ask
+from faucet_tui.console.config.editor import Editor, TextFormat
+from faucet_tui.console.dialogs import ChoiceDialog
 from faucet_tui.console.palette import key_for
 from faucet_tui.core.errors import explain
 from faucet_tui.core.files import write_atomically
@@ -29,17 +29,12 @@ from faucet_tui.core.text import counted
 _log = logging.getLogger(__name__)
 
 
-_EVERY_S = 0.5
+_AUTOSAVE_S = 0.5
 _CHOICES = (
     ("restore", "Restore the draft\nIt goes into the editor. The file changes only when you save."),
     ("later", "Not now\nIt is offered again next time."),
     ("discard", "Discard the draft\nIts edits are lost."),
 )
-
-
-# Unsaved text, stored where only its owner can read it. Everything here blocks.
-# Each console has a file of its own and holds a lock beside it, so a draft whose lock is free was left
-# behind.
 
 
 class Draft(msgspec.Struct, frozen=True):
@@ -51,8 +46,8 @@ class Draft(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Left:
-    """A draft that no console is working on."""
+class OrphanedDraft:
+    """Holds a draft that no console is editing."""
 
     file: Path
     draft: Draft
@@ -66,35 +61,40 @@ def digest(text: str | None) -> str | None:
 
 
 class DraftStore:
+    """Stores unsaved text where only its owner can read it. Every method blocks.
+
+    Each console has its own file and holds a lock beside it, so a draft whose lock is free is an orphan.
+    """
+
     def __init__(self, config: Path) -> None:
         self._config = config
         self._folder = state_folder() / "drafts"
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._own: tuple[Path, FileLock] | None = None
         self._closed = False
 
-    def keep(self, text: str | None, base: str | None = None, *, last: bool = False) -> None:
-        """Store this console's draft, or remove it if `text` is None. Nothing follows the `last`."""
-        with self._turn:
+    def save(self, text: str | None, base: str | None = None, *, final: bool = False) -> None:
+        """Stores this console's draft, or removes it if `text` is None. Calls after `final` do nothing."""
+        with self._lock:
             if self._closed:
                 return
-            self._closed = last
+            self._closed = final
             if text is not None:
                 self._own = self._own or self._claim()
                 draft = Draft(1, time.time(), digest(base), text)
                 write_atomically(self._own[0], msgspec.json.encode(draft), mode=0o600)
             elif self._own:
                 _remove(self._own[0])
-            if self._own and (last or text is None):
+            if self._own and (final or text is None):
                 self._own[1].release()
                 self._own = None
 
-    def left_behind(self) -> list[Left]:
-        """Newest first. One that this version cannot read is left alone."""
+    def orphans(self) -> list[OrphanedDraft]:
+        """Lists the orphaned drafts, newest first, skipping any that this version cannot read."""
         found = []
         for file in self._others(live=False):
             try:
-                found.append(Left(file, msgspec.json.decode(file.read_bytes(), type=Draft)))
+                found.append(OrphanedDraft(file, msgspec.json.decode(file.read_bytes(), type=Draft)))
             except (OSError, ValueError, msgspec.MsgspecError) as error:
                 _log.warning("the draft %s cannot be read: %s", file, error)
         return sorted(found, key=lambda each: -each.draft.made)
@@ -128,84 +128,88 @@ def _remove(file: Path) -> None:
     _lock_of(file).unlink(missing_ok=True)
 
 
-class Recovery:
+class DraftRecovery:
+    """Saves a draft as the user types, and offers to restore orphaned drafts."""
+
     def __init__(self, path: Path, editor: Editor, buffer: Buffer) -> None:
         self._name = path.name
         self._editor = editor
         self._buffer = buffer
         self._store = DraftStore(path)
-        self._stale = asyncio.Event()
+        self._dirty = asyncio.Event()
         self._failing = False
-        self._given_up: str | None = None
+        self._discarded_text: str | None = None
 
     def changed(self) -> None:
-        self._stale.set()
+        self._dirty.set()
 
     def discard(self) -> None:
-        """The user is leaving without these edits. Any further edit is kept again."""
-        self._given_up = self._editor.text
-        self._stale.set()
+        """Drops the draft, because the user is leaving without saving. A further edit starts a new one."""
+        self._discarded_text = self._editor.text
+        self._dirty.set()
 
-    def store_last(self) -> None:
-        """Blocks, and is safe on any thread: for when the console is ending."""
+    def save_final(self) -> None:
+        """Stores the draft as the console exits. It blocks, and is safe on any thread."""
         with suppress(OSError):
-            self._keep(last=True)
+            self._save(final=True)
 
-    async def follow(self) -> None:
+    async def autosave(self) -> None:
         while True:
-            await self._stale.wait()
-            self._stale.clear()
-            await self._stored()
-            await asyncio.sleep(_EVERY_S)
+            await self._dirty.wait()
+            self._dirty.clear()
+            await self._try_save()
+            await asyncio.sleep(_AUTOSAVE_S)
 
-    async def offer(self) -> None:
-        """Asks the user, so it runs in a worker."""
+    async def offer_restore(self) -> None:
+        """Offers to restore each orphaned draft. It opens dialogs, so run it in a worker."""
         try:
             if await asyncio.to_thread(self._store.edited_elsewhere):
                 self._editor.notify(f"Another console has unsaved edits to {self._name}.", severity="warning")
-            for left in await asyncio.to_thread(self._store.left_behind):
-                if not await self._settle(left):
+            for orphan in await asyncio.to_thread(self._store.orphans):
+                if not await self._offer_one(orphan):
                     return
         except OSError as error:
             self._editor.notify(explain(error), title="Cannot look for drafts", severity="warning")
 
-    async def _settle(self, left: Left) -> bool:
-        """Whether it is out of the way, so that an older one can be offered."""
+    async def _offer_one(self, orphan: OrphanedDraft) -> bool:
+        """Offers one draft, and tells whether it was discarded, so that an older one can be offered."""
         base = self._buffer.base
         answer: str | None = "discard"
-        if left.draft.text != base:
-            body = await asyncio.to_thread(_described, left, self._name, base)
-            answer = await self._editor.app.push_screen_wait(Ask("Restore unsaved edits?", body, _CHOICES))
+        if orphan.draft.text != base:
+            body = await asyncio.to_thread(_describe, orphan, self._name, base)
+            answer = await self._editor.app.push_screen_wait(
+                ChoiceDialog("Restore unsaved edits?", body, _CHOICES)
+            )
         if answer == "restore":
             self._editor.read_only = False
-            self._editor.show_text(Spelling(left.draft.text).editable)
-        if answer == "discard" or (answer == "restore" and await self._stored()):
-            await asyncio.to_thread(left.remove)
+            self._editor.show_text(TextFormat(orphan.draft.text).editable)
+        if answer == "discard" or (answer == "restore" and await self._try_save()):
+            await asyncio.to_thread(orphan.remove)
         return answer == "discard"
 
-    async def _stored(self) -> bool:
+    async def _try_save(self) -> bool:
         try:
-            await asyncio.to_thread(self._keep)
+            await asyncio.to_thread(self._save)
         except OSError as error:
             if not self._failing:
                 save = key_for(self._editor.app, "app.save")
                 message = f"{explain(error)}. Unsaved edits would not survive a crash; {save} saves them."
-                self._editor.notify(message, title="No draft is being kept", severity="warning")
+                self._editor.notify(message, title="Cannot save a draft", severity="warning")
             self._failing = True
         else:
             self._failing = False
         return not self._failing
 
-    def _keep(self, *, last: bool = False) -> None:
+    def _save(self, *, final: bool = False) -> None:
         text, buffer = self._editor.text, self._buffer
-        wanted = buffer.unsaved and text != self._given_up
-        self._store.keep(buffer.spelling.restore(text) if wanted else None, buffer.base, last=last)
+        wanted = buffer.unsaved and text != self._discarded_text
+        self._store.save(buffer.text_format.restore(text) if wanted else None, buffer.base, final=final)
 
 
-def _described(left: Left, name: str, base: str | None) -> str:
-    draft = left.draft
+def _describe(orphan: OrphanedDraft, name: str, base: str | None) -> str:
+    draft = orphan.draft
     made = datetime.fromtimestamp(draft.made).astimezone()
-    when = f"A draft of {name} was kept on {made:%Y-%m-%d at %H:%M}, {_age(time.time() - draft.made)}."
+    when = f"A draft of {name} was saved on {made:%Y-%m-%d at %H:%M}, {_age(time.time() - draft.made)}."
     if base is None:
         return f"{when}\n{'The file was never saved.' if draft.base is None else 'The file is gone since.'}"
     changes = SequenceMatcher(None, base.splitlines(), draft.text.splitlines()).get_opcodes()

@@ -20,43 +20,44 @@ from textual.widgets.text_area import Edit, EditResult, Selection, TextAreaTheme
 from faucet_tui.config.syntax.diagnostics import Diagnostic, Fix
 from faucet_tui.console.config.problems import mark_of
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.yaml import colour, opens_text, text_rows
+from faucet_tui.console.widgets.yaml import block_scalar_rows, highlight_line, opens_block_scalar
 from faucet_tui.core.text import printable
 
 _BOM = "\ufeff"
 _LINE_END = re.compile(r"(\r\n|\r|\n)")
 _CONTROLS = [code for code in range(0x2070) if printable(chr(code), keep="\t\n") != chr(code)]
-# Plane 13 is unassigned, so text has no character there to be mistaken for a stand-in.
-_STAND_INS = {code: 0xD0000 + code for code in _CONTROLS}
-_ORIGINALS = {stand_in: code for code, stand_in in _STAND_INS.items()}
-_PICTURES = {stand_in: 0x2400 + code if code < 0x20 else 0xFFFD for code, stand_in in _STAND_INS.items()}
+# Plane 13 is unassigned, so text has no character there to be mistaken for a placeholder.
+_PLACEHOLDERS = {code: 0xD0000 + code for code in _CONTROLS}
+_ORIGINALS = {placeholder: code for code, placeholder in _PLACEHOLDERS.items()}
+_SYMBOLS = {
+    placeholder: 0x2400 + code if code < 0x20 else 0xFFFD for code, placeholder in _PLACEHOLDERS.items()
+}
 
 _KEY_IN_LIST = re.compile(r" *(?:- +)+(?=[\w.-]+:(?: |$))")
 _OPENS_BLOCK = re.compile(r"^[^#]*:(?: +#.*| *)$")
 _BRACKET = re.compile(r"[][(){}]")
 _UNDERLINE = Style(underline=True)
-_FOUND = Style(reverse=True)
+_CURRENT_MATCH = Style(reverse=True)
 _MARK_WIDTH = 2
-_STEP = "  "
-
-
-# Between a file's exact text and what an editor can hold.
-# The editor knows one kind of line end, splits lines at form feeds and the like, and would send control
-# characters to the terminal. So it is given plain lines, and the rest is put back on the way out.
+_INDENT = "  "
 
 
 def editable(text: str) -> str:
-    """`text` with line feeds only, and a stand-in for each control character."""
-    return _LINE_END.sub("\n", text).translate(_STAND_INS)
+    """Normalises line ends to line feeds, and replaces each control character with a placeholder."""
+    return _LINE_END.sub("\n", text).translate(_PLACEHOLDERS)
 
 
-def pictured(line: str) -> str:
-    """An editable line as it is shown: one visible cell for each stand-in."""
-    return line.translate(_PICTURES)
+def with_control_symbols(line: str) -> str:
+    """Replaces each placeholder in an editable line with a visible symbol, one cell wide."""
+    return line.translate(_SYMBOLS)
 
 
-class Spelling:
-    """How one version of a file is written."""
+class TextFormat:
+    """Remembers a file's BOM, line ends and control characters, to restore them on save.
+
+    TextArea supports one kind of line end, splits lines at form feeds and the like, and would send control
+    characters to the terminal. So it is given plain lines, and the rest is put back afterwards.
+    """
 
     def __init__(self, original: str) -> None:
         self._bom = _BOM if original.startswith(_BOM) else ""
@@ -64,15 +65,15 @@ class Spelling:
         self.editable = editable(body)
         parts = _LINE_END.split(body)
         self._originals, ends = parts[::2], parts[1::2]
-        self._usual_end = Counter(ends).most_common(1)[0][0] if ends else "\n"
-        self._ends = [*ends, self._usual_end]
+        self._default_end = Counter(ends).most_common(1)[0][0] if ends else "\n"
+        self._ends = [*ends, self._default_end]
 
     def restore(self, edited: str) -> str:
-        """The file's text after an edit. Every untouched line is as it was; a new one ends as most do."""
+        """Returns the text to save. Untouched lines are exact, and new ones get the commonest line end."""
         before, after = self.editable.split("\n"), edited.split("\n")
         lines = [line.translate(_ORIGINALS) for line in after]
-        ends = [self._usual_end] * len(after)
-        for old, new in _counterparts(before, after):
+        ends = [self._default_end] * len(after)
+        for old, new in _matching_lines(before, after):
             ends[new] = self._ends[old]
             if before[old] == after[new]:
                 lines[new] = self._originals[old]
@@ -80,10 +81,10 @@ class Spelling:
         return self._bom + "".join(line + end for line, end in zip(lines, ends, strict=True))
 
 
-def _counterparts(before: list[str], after: list[str]) -> Iterator[tuple[int, int]]:
-    """Which old line each kept or rewritten line was."""
-    head = _alike(before, after)
-    tail = _alike(before[head:][::-1], after[head:][::-1])
+def _matching_lines(before: list[str], after: list[str]) -> Iterator[tuple[int, int]]:
+    """Yields the old and new index of each line that was kept or rewritten."""
+    head = _common_prefix(before, after)
+    tail = _common_prefix(before[head:][::-1], after[head:][::-1])
     yield from ((at, at) for at in range(head))
     yield from ((len(before) - at, len(after) - at) for at in range(1, tail + 1))
     middle = SequenceMatcher(None, before[head : len(before) - tail], after[head : len(after) - tail])
@@ -91,7 +92,7 @@ def _counterparts(before: list[str], after: list[str]) -> Iterator[tuple[int, in
         yield from zip(range(head + old, head + old_end), range(head + new, head + new_end), strict=False)
 
 
-def _alike(before: list[str], after: list[str]) -> int:
+def _common_prefix(before: list[str], after: list[str]) -> int:
     differing = (at for at, (old, new) in enumerate(zip(before, after, strict=False)) if old != new)
     return next(differing, min(len(before), len(after)))
 
@@ -120,22 +121,22 @@ class Editor(TextArea):
 
     def __init__(self) -> None:
         self._marks: dict[int, list[Diagnostic]] = {}
-        self._sought: re.Pattern[str] | None = None
-        self._text_rows: set[int] | None = None
-        self._drawn: LRUCache[tuple[object, ...], Strip] = LRUCache(512)
+        self._search_pattern: re.Pattern[str] | None = None
+        self._block_scalar_rows: set[int] | None = None
+        self._strip_cache: LRUCache[tuple[object, ...], Strip] = LRUCache(512)
         self._widths = (0, 0)
         self._just_entered: tuple[int, int] | None = None
         """Where enter left the cursor, if that was the last key."""
         self._indented_by_hand: int | None = None
-        self.first_refusal: Callable[[Key], Awaitable[bool]] | None = None
-        """Sees each key first, and says whether it used it."""
+        self.key_filter: Callable[[Key], Awaitable[bool]] | None = None
+        """Sees each key before the editor does, and returns whether it handled the key."""
         super().__init__(tab_behavior="indent", show_line_numbers=True, read_only=True)
-        self.indent_width = len(_STEP)
+        self.indent_width = len(_INDENT)
         self.cursor_blink = False
 
     def on_mount(self) -> None:
-        self._follow_theme()
-        self.app.theme_changed_signal.subscribe(self, lambda _: self._follow_theme())
+        self._apply_theme()
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._apply_theme())
 
     def on_resize(self) -> None:
         # The list of problems grows over the lines that are being typed.
@@ -154,7 +155,7 @@ class Editor(TextArea):
         return text.count("\n", 0, index), index - text.rfind("\n", 0, index) - 1
 
     def show_text(self, text: str) -> None:
-        """Replace everything, keeping the cursor's place. Undo brings back any earlier text."""
+        """Replaces all the text and keeps the cursor's position. Undo restores the earlier text."""
         cursor = self.cursor_location
         if self.text:
             self.rewrite(text, (0, 0), self.document.end)
@@ -163,7 +164,7 @@ class Editor(TextArea):
         self.move_cursor(cursor)
 
     def rewrite(self, text: str, start: tuple[int, int], end: tuple[int, int]) -> None:
-        """Replace a range as one step for undo, and leave the cursor after it."""
+        """Replaces a range as one undo step, and leaves the cursor after it."""
         self.history.checkpoint()
         self.replace(text, start, end, maintain_selection_offset=False)
         self.history.checkpoint()
@@ -173,7 +174,7 @@ class Editor(TextArea):
         self.rewrite(fix.text, start, end)
 
     def mark(self, diagnostics: Sequence[Diagnostic]) -> None:
-        """Underline each, on its first line."""
+        """Underlines each diagnostic on its first line, and marks it in the gutter."""
         marks = defaultdict(list)
         for each in sorted(diagnostics, key=lambda each: each.severity != "error"):
             marks[min(each.line, self.document.line_count) - 1].append(each)
@@ -183,8 +184,8 @@ class Editor(TextArea):
             super().notify_style_update()
             self.refresh()
 
-    def light_up(self, sought: re.Pattern[str] | None) -> None:
-        self._sought = sought
+    def highlight_matches(self, pattern: re.Pattern[str] | None) -> None:
+        self._search_pattern = pattern
         self._redraw()
 
     def edit(self, edit: Edit) -> EditResult:
@@ -192,26 +193,26 @@ class Editor(TextArea):
         return super().edit(edit)
 
     def update_suggestion(self) -> None:
-        # The one call that follows every change of the text, before it is drawn.
-        self._text_rows = None
+        # TextArea calls this after every change of the text, before it draws.
+        self._block_scalar_rows = None
 
     async def on_key(self, event: Key) -> None:
         if not all(node.display for node in self.ancestors):
-            # It came in one burst with the key that left this tab.
+            # This key arrived in the same burst as the one that left this tab.
             event.stop().prevent_default()
             self.app.post_message(Key(event.key, event.character))
             return
         entered, self._just_entered = self._just_entered, None
         if event.key == "space" and entered and self.selection == Selection.cursor(entered):
-            # Whoever types their own indentation means all of it, here and on the next line.
+            # A user who types their own indentation gets no automatic one, here or on the next line.
             self._indented_by_hand = entered[0]
             self.delete((entered[0], 0), entered)
-        used = self.first_refusal is not None and await self.first_refusal(event)
-        if used or await self._act(event):
+        used = self.key_filter is not None and await self.key_filter(event)
+        if used or await self._run_binding(event):
             event.stop().prevent_default()
 
-    async def _act(self, event: Key) -> bool:
-        """Left to its binding, a key acts only after the letters that came with it over a slow link."""
+    async def _run_binding(self, event: Key) -> bool:
+        """Runs the key's binding now. Textual would run it after the rest of a burst of typed characters."""
         if event.key in _ACTIONS and await self.app.run_action(_ACTIONS[event.key], self):
             return True
         active = None if event.is_printable else self.screen.active_bindings.get(event.key)
@@ -219,8 +220,8 @@ class Editor(TextArea):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         # The first two are TextArea's f6 and f7, which the console has other uses for.
-        refused = action in ("select_line", "select_all")
-        return not (refused or (self.read_only and action in ("new_line", "indent", "outdent")))
+        disabled = action in ("select_line", "select_all")
+        return not (disabled or (self.read_only and action in ("new_line", "indent", "outdent")))
 
     def action_select_everything(self) -> None:
         self.select_all()
@@ -233,8 +234,8 @@ class Editor(TextArea):
         before = self.document[row][:column]
         item = _KEY_IN_LIST.match(before)
         indent = " " * (item.end() if item else _indent_of(before))
-        if _OPENS_BLOCK.match(before) or opens_text(before):
-            indent += _STEP
+        if _OPENS_BLOCK.match(before) or opens_block_scalar(before):
+            indent += _INDENT
         if row == self._indented_by_hand:
             indent = ""
         start = (row, column if before.strip(" ") else 0)
@@ -244,18 +245,18 @@ class Editor(TextArea):
     def action_delete_left(self) -> None:
         row, column = self.cursor_location
         if self.selection.is_empty and not self.read_only and 0 < column <= _indent_of(self.document[row]):
-            self.delete((row, (column - 1) // len(_STEP) * len(_STEP)), (row, column))
+            self.delete((row, (column - 1) // len(_INDENT) * len(_INDENT)), (row, column))
         else:
             super().action_delete_left()
 
     def action_indent(self) -> None:
         if self.selection.is_empty:
-            self.insert(_STEP[self.cursor_location[1] % len(_STEP) :])
+            self.insert(_INDENT[self.cursor_location[1] % len(_INDENT) :])
         else:
-            self._shift(lambda line: line and _STEP + line)
+            self._shift(lambda line: line and _INDENT + line)
 
     def action_outdent(self) -> None:
-        self._shift(lambda line: line[min(len(_STEP), _indent_of(line)) :])
+        self._shift(lambda line: line[min(len(_INDENT), _indent_of(line)) :])
 
     def _shift(self, moved: Callable[[str], str]) -> None:
         (top, _), (bottom, column) = sorted(self.selection)
@@ -276,19 +277,21 @@ class Editor(TextArea):
 
     def get_line(self, line_index: int) -> Text:
         palette = Palette.of(self.app)
-        line = Text(pictured(self.document[line_index]), end="", no_wrap=True)
-        colour(line, palette, plain=self._is_text(line_index))
+        line = Text(with_control_symbols(self.document[line_index]), end="", no_wrap=True)
+        highlight_line(line, palette, in_block_scalar=self._in_block_scalar(line_index))
         for each in reversed(self._marks.get(line_index, ())):
             start = max(0, min(each.column, len(line)) - 1)
             end = each.end_column - 1 if each.end_line == each.line else len(line)
             line.stylize(_UNDERLINE + mark_of(each.severity, palette)[1], start, max(end, start + 1))
-        for found in self._sought.finditer(line.plain) if self._sought else ():
+        for found in self._search_pattern.finditer(line.plain) if self._search_pattern else ():
             current = self.selection == Selection((line_index, found.start()), (line_index, found.end()))
-            line.stylize(_FOUND + palette.warn if current else palette.selected + _UNDERLINE, *found.span())
+            line.stylize(
+                _CURRENT_MATCH + palette.warn if current else palette.selected + _UNDERLINE, *found.span()
+            )
         return line
 
     def notify_style_update(self) -> None:
-        self._drawn.clear()
+        self._strip_cache.clear()
         super().notify_style_update()
 
     def render_lines(self, crop: Region) -> list[Strip]:
@@ -303,15 +306,15 @@ class Editor(TextArea):
         if selected or last or row in self._marks or _BRACKET.search(line):
             return self._draw(y, row, column)
         breaks = tuple(self.wrapped_document.get_offsets(row))
-        key = (row, column, line, breaks, self._is_text(row), self._widths)
-        if (strip := self._drawn.get(key)) is None:
-            strip = self._drawn[key] = self._draw(y, row, column)
+        key = (row, column, line, breaks, self._in_block_scalar(row), self._widths)
+        if (strip := self._strip_cache.get(key)) is None:
+            strip = self._strip_cache[key] = self._draw(y, row, column)
         return strip
 
-    def _is_text(self, row: int) -> bool:
-        if self._text_rows is None:
-            self._text_rows = text_rows(self.document.lines)
-        return row in self._text_rows
+    def _in_block_scalar(self, row: int) -> bool:
+        if self._block_scalar_rows is None:
+            self._block_scalar_rows = block_scalar_rows(self.document.lines)
+        return row in self._block_scalar_rows
 
     def _draw(self, y: int, row: int, column: int) -> Strip:
         strip = super().render_line(y)
@@ -321,7 +324,7 @@ class Editor(TextArea):
         gutter_style = next(iter(strip)).style or Style()
         return Strip([Segment(f" {symbol}", gutter_style + style), *strip.crop(_MARK_WIDTH)])
 
-    def _follow_theme(self) -> None:
+    def _apply_theme(self) -> None:
         self.register_theme(TextAreaTheme("console", cursor_style=Style(reverse=True)))
         self.theme = "console"
         self._redraw()

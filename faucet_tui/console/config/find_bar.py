@@ -1,4 +1,4 @@
-"""The one-line bar that finds text, or goes to a line."""
+"""Shows the one-line bar that finds text or goes to a line."""
 
 import re
 from bisect import bisect_left
@@ -13,7 +13,7 @@ from textual.widgets.text_area import Selection
 
 from faucet_tui.console.config.editor import Editor
 
-_PLACE = re.compile(r" *([0-9]{1,9})(?::([0-9]{0,9}))? *")
+_LINE_COLUMN = re.compile(r" *([0-9]{1,9})(?::([0-9]{0,9}))? *")
 
 
 class FindBar(Horizontal):
@@ -35,20 +35,20 @@ class FindBar(Horizontal):
         self._editor = editor
         self._label = Static()
         self._field = Input(compact=True)
-        self._outcome = Static()
+        self._result = Static()
         self._finding = True
-        self._last_sought = ""
+        self._last_query = ""
         self._origin = Selection()
 
     def compose(self) -> ComposeResult:
-        yield from (self._label, self._field, self._outcome)
+        yield from (self._label, self._field, self._result)
 
     def find(self) -> None:
         if self.display and self._finding:
             self.action_step(1)
             return
         selected = self._editor.selected_text
-        self._open("Find", selected if selected and "\n" not in selected else self._last_sought, finding=True)
+        self._open("Find", selected if selected and "\n" not in selected else self._last_query, finding=True)
 
     def go_to_line(self) -> None:
         self._open("Go to line", "", finding=False)
@@ -56,13 +56,13 @@ class FindBar(Horizontal):
     def on_input_changed(self, event: Input.Changed) -> None:
         event.stop()
         if self.display:
-            self._follow()
+            self._apply_input()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
         if self._finding:
             self.action_step(1)
-        elif self._go():
+        elif self._go_to_position():
             self._close()
 
     def on_descendant_blur(self) -> None:
@@ -87,7 +87,7 @@ class FindBar(Horizontal):
         self.display = True
         # At once: `focus` waits a turn, and what is typed meanwhile would go into the config.
         self.screen.set_focus(self._field)
-        self._follow()
+        self._apply_input()
 
     def _close(self) -> None:
         self.screen.set_focus(self._editor)
@@ -95,43 +95,45 @@ class FindBar(Horizontal):
 
     def _hide(self) -> None:
         self.display = False
-        self._editor.light_up(None)
+        self._editor.highlight_matches(None)
 
-    def _follow(self) -> None:
+    def _apply_input(self) -> None:
         if self._finding:
-            self._last_sought = self._field.value
+            self._last_query = self._field.value
             self._seek(self._origin, 0)
         else:
-            self._editor.light_up(None)
-            self._go()
+            self._editor.highlight_matches(None)
+            self._go_to_position()
 
     def _seek(self, since: Selection, step: int) -> None:
-        """Select the match `step` away from `since`. Case matters once a capital is typed."""
-        editor, sought = self._editor, self._field.value
-        pattern = re.compile(re.escape(sought), re.IGNORECASE if sought.islower() else 0) if sought else None
+        """Selects the match `step` away from `since`. A query with a capital letter is case-sensitive."""
+        editor, query = self._editor, self._field.value
+        pattern = re.compile(re.escape(query), re.IGNORECASE if query.islower() else 0) if query else None
         starts = [found.start() for found in pattern.finditer(editor.text)] if pattern else []
-        editor.light_up(pattern)
+        editor.highlight_matches(pattern)
         if not starts:
             editor.selection = self._origin
-            self._say("no match" if sought else "", "esc close", "$error")
+            self._show_result("no match" if query else "", "esc close", "$error")
             return
         at = (bisect_left(starts, editor.index_of(min(since))) + step) % len(starts)
-        self._select(editor.location_of(starts[at]), editor.location_of(starts[at] + len(sought)))
-        self._say(f"{at + 1:,} of {len(starts):,}", "↓ next · ↑ previous · esc close")
+        self._select(editor.location_of(starts[at]), editor.location_of(starts[at] + len(query)))
+        self._show_result(f"{at + 1:,} of {len(starts):,}", "↓ next · ↑ previous · esc close")
 
-    def _go(self) -> bool:
-        """Whether the field names a place. One past the end means the end."""
-        document, place = self._editor.document, _PLACE.fullmatch(self._field.value)
-        if place is None:
+    def _go_to_position(self) -> bool:
+        """Moves the cursor to the typed line, clamped to the text, and tells whether the input is valid."""
+        document, position = self._editor.document, _LINE_COLUMN.fullmatch(self._field.value)
+        if position is None:
             self._editor.selection = self._origin
             colour = "$error" if self._field.value else "$foreground"
-            self._say(f"a number from 1 to {document.line_count}", "esc cancel", colour)
+            self._show_result(f"a number from 1 to {document.line_count}", "esc cancel", colour)
             return False
-        row = max(1, min(int(place[1]), document.line_count)) - 1
+        row = max(1, min(int(position[1]), document.line_count)) - 1
         line = document[row]
-        column = min(max(0, int(place[2]) - 1), len(line)) if place[2] else len(line) - len(line.lstrip())
+        column = (
+            min(max(0, int(position[2]) - 1), len(line)) if position[2] else len(line) - len(line.lstrip())
+        )
         self._select((row, column), (row, column))
-        self._say(f"{row + 1:,} of {document.line_count:,}", "enter go · esc cancel")
+        self._show_result(f"{row + 1:,} of {document.line_count:,}", "enter go · esc cancel")
         return True
 
     def _select(self, start: tuple[int, int], end: tuple[int, int]) -> None:
@@ -141,5 +143,5 @@ class FindBar(Horizontal):
         if editor.scroll_offset.y != top:
             editor.scroll_cursor_visible(center=True)
 
-    def _say(self, outcome: str, keys: str, colour: str = "$foreground") -> None:
-        self._outcome.update(Content.assemble((outcome, f"bold {colour}"), "  ", (keys, "$foreground-muted")))
+    def _show_result(self, result: str, keys: str, colour: str = "$foreground") -> None:
+        self._result.update(Content.assemble((result, f"bold {colour}"), "  ", (keys, "$foreground-muted")))

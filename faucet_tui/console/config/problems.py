@@ -1,4 +1,4 @@
-"""The list of a config's errors and warnings."""
+"""Lists a config's errors and warnings."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,11 +10,11 @@ from textual.widgets import OptionList
 
 from faucet_tui.config.syntax.diagnostics import Diagnostic
 from faucet_tui.console.config.actions import FIX_KEY
-from faucet_tui.console.escaping import literal
+from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.palette import Palette
 from faucet_tui.core.blocks import Severity
 
-_MOST_LISTED = 100
+_MAX_LISTED = 100
 
 
 def mark_of(severity: Severity, palette: Palette) -> tuple[str, Style]:
@@ -41,15 +41,15 @@ class Problems(OptionList):
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
 
-    def is_here(self, diagnostic: Diagnostic) -> bool:
-        """Whether it is in the file being edited."""
+    def in_this_file(self, diagnostic: Diagnostic) -> bool:
+        """Tells whether the diagnostic is in the file being edited."""
         return Path(diagnostic.file) == self._path
 
     def to_fix(self, line: int, column: int) -> Diagnostic | None:
-        """The highlighted problem if the list has the focus, else the cursor's, else the next with a fix."""
+        """Picks the problem to fix: the focused list's, else the cursor's, else the next with a fix."""
         if self.has_focus and self.highlighted is not None:
             return self.listed[self.highlighted]
-        here = [each for each in self.listed if self.is_here(each)]
+        here = [each for each in self.listed if self.in_this_file(each)]
         if on_line := [each for each in here if each.line == line]:
             return min(on_line, key=lambda each: (not each.fix, not each.column <= column <= each.end_column))
         fixable = (each for each in here if each.fix)
@@ -57,10 +57,12 @@ class Problems(OptionList):
 
     def show(self, diagnostics: Sequence[Diagnostic]) -> None:
         ordered = sorted(diagnostics, key=self._rank)
-        cut = len(ordered) > _MOST_LISTED
-        self.border_title = f"Problems: the first {_MOST_LISTED} of {len(ordered):,}" if cut else "Problems"
-        if ordered[:_MOST_LISTED] != self.listed:
-            self.listed = ordered[:_MOST_LISTED]
+        truncated = len(ordered) > _MAX_LISTED
+        self.border_title = (
+            f"Problems: the first {_MAX_LISTED} of {len(ordered):,}" if truncated else "Problems"
+        )
+        if ordered[:_MAX_LISTED] != self.listed:
+            self.listed = ordered[:_MAX_LISTED]
             self._draw()
 
     def _rank(self, each: Diagnostic) -> tuple[bool, str, int, int]:
@@ -72,7 +74,7 @@ class Problems(OptionList):
         rows = []
         for each, place in zip(self.listed, places, strict=True):
             file = each.file_from(self._path)
-            elsewhere = Text.assemble((literal(file), palette.accent), ": ") if file else Text()
+            elsewhere = Text.assemble((sanitize(file), palette.accent), ": ") if file else Text()
             row = Table.grid(padding=(0, 1))
             row.add_column(width=1)
             row.add_column(width=max(map(len, places)) + 1)
@@ -80,16 +82,16 @@ class Problems(OptionList):
             row.add_row(
                 Text(*mark_of(each.severity, palette)),
                 Text(place, palette.muted),
-                elsewhere + Text(literal(each.message)) + self._offer(each, palette),
+                elsewhere + Text(sanitize(each.message)) + self._fix_hint(each, palette),
             )
             rows.append(row)
         self.set_options(rows)
         self.display = bool(rows)
 
-    def _offer(self, diagnostic: Diagnostic, palette: Palette) -> Text:
-        if diagnostic.fix is None or not self.is_here(diagnostic):
+    def _fix_hint(self, diagnostic: Diagnostic, palette: Palette) -> Text:
+        if diagnostic.fix is None or not self.in_this_file(diagnostic):
             return Text()
-        label = literal(diagnostic.fix.label)
+        label = sanitize(diagnostic.fix.label)
         return Text.assemble(
             "  ", (palette.keys.hint("config.fix", FIX_KEY), palette.accent), " ", (label, palette.muted)
         )

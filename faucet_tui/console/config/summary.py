@@ -1,4 +1,4 @@
-"""What a valid config will do, in a few lines."""
+"""Summarises what a valid config will do."""
 
 from dataclasses import dataclass
 
@@ -7,55 +7,59 @@ from textual.widgets import Static
 
 from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import Pipeline
-from faucet_tui.console.escaping import literal
+from faucet_tui.console.escaping import sanitize
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.text import shorten
 
 
 @dataclass(frozen=True, slots=True)
-class Note:
+class SummaryItem:
     heading: str
     text: str
     colour: str = "$foreground"
 
 
-def summarise(loaded: Config) -> list[Note]:
-    """Blocks: describing a connector may look at its paths."""
-    pipeline = loaded.sample_pipeline()
-    notes = [
-        Note("Reads", pipeline.source.describe()),
-        Note("Writes", pipeline.sink.describe()),
+def summarise(config: Config) -> list[SummaryItem]:
+    """Describes the pipeline. It blocks, because describing a connector may read its paths."""
+    pipeline = config.sample_pipeline()
+    items = [
+        SummaryItem("Reads", pipeline.source.describe()),
+        SummaryItem("Writes", pipeline.sink.describe()),
         _mode(pipeline),
-        _replay(pipeline),
+        _idempotence(pipeline),
     ]
-    if loaded.needs_backfill:
-        backfill = loaded.backfill
+    if config.needs_backfill:
+        backfill = config.backfill
         window = f"Windows of {backfill.window}" if backfill.window else "One window"
-        notes.append(
-            Note("Backfill only", f"{window} in {backfill.timezone}, {backfill.concurrency} at a time.")
+        items.append(
+            SummaryItem(
+                "Backfill only", f"{window} in {backfill.timezone}, {backfill.concurrency} at a time."
+            )
         )
     else:
-        checkpoint = loaded.checkpoint
+        checkpoint = config.checkpoint
         commits = "" if pipeline.replacing else f"Commits every {format_duration(checkpoint.interval)}. "
         stall = f"A stall fails the run after {format_duration(checkpoint.stalled_fail_after)}."
-        notes.append(Note("Checkpoint", commits + stall))
-    return notes
+        items.append(SummaryItem("Checkpoint", commits + stall))
+    return items
 
 
-def _mode(pipeline: Pipeline) -> Note:
+def _mode(pipeline: Pipeline) -> SummaryItem:
     if pipeline.replacing:
-        return Note("Replaces", "Output is staged, and swapped in when the run completes.")
+        return SummaryItem("Replaces", "Output is staged, and swapped in when the run completes.")
     if pipeline.source.endless:
-        return Note("Continues", "Runs until stopped, and goes on from there next time.")
+        return SummaryItem("Continues", "Runs until stopped, and resumes from there next time.")
     if pipeline.source.continues:
-        return Note("Continues", "Each run reads what is new since the last one.")
-    return Note("Continues", "Writes in place. After a completed run, the next reads everything again.")
+        return SummaryItem("Continues", "Each run reads what is new since the last one.")
+    return SummaryItem(
+        "Continues", "Writes in place. After a completed run, the next reads everything again."
+    )
 
 
-def _replay(pipeline: Pipeline) -> Note:
+def _idempotence(pipeline: Pipeline) -> SummaryItem:
     if pipeline.replacing or pipeline.sink.idempotent:
-        return Note("✓ Replay-safe", "Rows that are read twice land once.", "$success")
-    return Note("! Not replay-safe", "Rows that are read twice, as after a crash, land twice.", "$warning")
+        return SummaryItem("✓ Idempotent", "Writing a row again does not duplicate it.", "$success")
+    return SummaryItem("! Not idempotent", "Rows replayed after a crash are duplicated.", "$warning")
 
 
 class Summary(Static):
@@ -75,15 +79,15 @@ class Summary(Static):
     def on_mount(self) -> None:
         self.border_title = "Pipeline"
 
-    def show(self, name: str, notes: list[Note]) -> None:
-        parts = [Content.styled(literal(name), "bold $primary")]
+    def show(self, name: str, items: list[SummaryItem]) -> None:
+        parts = [Content.styled(sanitize(name), "bold $primary")]
         parts += [
             Content.assemble(
-                (note.heading, f"bold {note.colour}"),
+                (item.heading, f"bold {item.colour}"),
                 "\n",
-                (shorten(literal(note.text), 200), "$foreground-muted"),
+                (shorten(sanitize(item.text), 200), "$foreground-muted"),
             )
-            for note in notes
+            for item in items
         ]
         content = Content("\n\n").join(parts)
         if content != self.content:

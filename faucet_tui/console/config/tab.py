@@ -1,4 +1,4 @@
-"""The Config tab: validates what is typed, and shows the outcome."""
+"""Composes the Config tab, validates the text as it is typed, and shows the result."""
 
 import asyncio
 from dataclasses import dataclass
@@ -18,21 +18,21 @@ from faucet_tui.config.loader import LoadResult, load_config
 from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
 from faucet_tui.config.syntax.diagnostics import Diagnostic
 from faucet_tui.console.config.actions import bindings
-from faucet_tui.console.config.buffer import Buffer, edition_of, editor_command, possible_changes, run_editor
+from faucet_tui.console.config.buffer import Buffer, editor_command, file_version, run_editor, watch_file
 from faucet_tui.console.config.debounce import Debouncer
-from faucet_tui.console.config.drafts import Recovery
-from faucet_tui.console.config.editor import Editor, Spelling
+from faucet_tui.console.config.drafts import DraftRecovery
+from faucet_tui.console.config.editor import Editor, TextFormat
 from faucet_tui.console.config.find_bar import FindBar
 from faucet_tui.console.config.key_help import HelpLines, HelpPane
 from faucet_tui.console.config.problems import Problems
 from faucet_tui.console.config.suggestions import Suggestions
-from faucet_tui.console.config.summary import Note, Summary, summarise
-from faucet_tui.console.dialogs import Ask
-from faucet_tui.console.escaping import literal
+from faucet_tui.console.config.summary import Summary, SummaryItem, summarise
+from faucet_tui.console.dialogs import ChoiceDialog
+from faucet_tui.console.escaping import sanitize
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.secrets import draft_scope
 
-_NARROWEST_WITH_SIDE = 100
+_SIDE_PANE_MIN_WIDTH = 100
 
 
 class ConfigTab(Vertical):
@@ -49,7 +49,7 @@ class ConfigTab(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = bindings()
 
     class Changed(Message):
-        """The text, the file behind it, or what the doctor found is different."""
+        """The text, the file on disk or the doctor's results changed."""
 
     @dataclass
     class Validated(Message):
@@ -64,43 +64,43 @@ class ConfigTab(Vertical):
         self.summary = Summary()
         self.suggestions = Suggestions(path, self.editor)
         self.buffer = Buffer(path, self.editor, self._changed)
-        self.recovery = Recovery(path, self.editor, self.buffer)
+        self.recovery = DraftRecovery(path, self.editor, self.buffer)
         self.loaded: LoadResult | None = None
         self.opened = asyncio.Event()
         """Set once the file is read, and any draft was offered."""
         self._notice = Static(id="notice")
-        self._bar = FindBar(self.editor)
-        self._helps = (HelpPane(), HelpLines())
-        self._explained: Help | None = None
+        self._find_bar = FindBar(self.editor)
+        self._help_views = (HelpPane(), HelpLines())
+        self._help_shown: Help | None = None
         self._after_typing = Debouncer()
         self._after_moving = Debouncer()
-        self._judged: str | None = None
+        self._validated_text: str | None = None
         """The editor's text that the listed problems are about."""
-        self._checks: tuple[str, list[Diagnostic]] = ("", [])
-        """What the doctor found, and in which text."""
+        self._doctor_results: tuple[str, list[Diagnostic]] = ("", [])
+        """The text that the doctor checked, and the problems that it found."""
 
     def compose(self) -> ComposeResult:
-        pane, lines = self._helps
+        pane, lines = self._help_views
         yield self._notice
         with Horizontal(id="panes"):
-            yield Vertical(self.editor, self._bar, lines, self.problems)
+            yield Vertical(self.editor, self._find_bar, lines, self.problems)
             yield Vertical(pane, self.summary, id="side")
         yield self.suggestions
 
     def on_mount(self) -> None:
-        for each in self._helps:
+        for each in self._help_views:
             each.show(None)
         self.run_worker(self._open())
-        self.run_worker(self.recovery.follow())
+        self.run_worker(self.recovery.autosave())
         self.run_worker(self._after_typing.run(self.validate))
-        self.run_worker(self._after_moving.run(self._explain))
+        self.run_worker(self._after_moving.run(self._update_help))
         self.watch(self.editor, "has_focus", self.suggestions.close, init=False)
 
     async def on_unmount(self) -> None:
-        await asyncio.to_thread(self.recovery.store_last)
+        await asyncio.to_thread(self.recovery.save_final)
 
     def on_resize(self, event: Resize) -> None:
-        narrow = event.size.width < _NARROWEST_WITH_SIDE
+        narrow = event.size.width < _SIDE_PANE_MIN_WIDTH
         self.set_class(event.size.height < 14, "-short")
         self.set_class(narrow, "-narrow")
         self.set_class(not narrow, "-wide")
@@ -120,47 +120,47 @@ class ConfigTab(Vertical):
         self.screen.set_focus(self.editor)
 
     def current_text(self) -> str:
-        """The editor's text as it would be saved."""
-        return self.buffer.spelling.restore(self.editor.text)
+        """Returns the editor's text as it would be saved."""
+        return self.buffer.text_format.restore(self.editor.text)
 
-    def mark_checks(self, diagnostics: list[Diagnostic]) -> None:
-        """Show these with the other problems, until the text changes."""
-        self._checks = (self.editor.text, diagnostics)
+    def show_doctor_results(self, diagnostics: list[Diagnostic]) -> None:
+        """Lists the doctor's problems with the others, until the text changes."""
+        self._doctor_results = (self.editor.text, diagnostics)
         self._list_problems()
         self.post_message(self.Changed())
 
     def show_problem(self, *, first: bool = False) -> None:
-        """Put the cursor on the first problem of the list, or on the one after the last shown."""
+        """Moves the cursor to the first problem, or to the one after the last shown."""
         if listed := self.problems.listed:
             shown = self.problems.highlighted
             self.problems.highlighted = at = 0 if first or shown is None else (shown + 1) % len(listed)
             self.jump(listed[at])
 
     def jump(self, diagnostic: Diagnostic) -> None:
-        """The cursor stays where it is for a problem in another file."""
-        if self.problems.is_here(diagnostic):
+        """Moves the cursor to the diagnostic, unless that is in another file."""
+        if self.problems.in_this_file(diagnostic):
             self.editor.move_cursor((diagnostic.line - 1, diagnostic.column - 1), center=True)
         self.editor.focus()
 
     async def validate(self) -> LoadResult:
-        """Judge the editor's text now. The outcome is shown unless more was typed meanwhile."""
-        text, spelling = self.editor.text, self.buffer.spelling
-        loaded, notes = await asyncio.to_thread(self._judge, spelling, text)
+        """Validates the editor's text in a thread, and shows the result unless the text has changed since."""
+        text, text_format = self.editor.text, self.buffer.text_format
+        loaded, summary = await asyncio.to_thread(self._load, text_format, text)
         if text == self.editor.text:
-            self._judged = text
-            self._show(loaded, notes)
+            self._validated_text = text
+            self._show(loaded, summary)
         return loaded
 
     async def action_suggest(self) -> None:
         self.screen.set_focus(self.editor)
-        # After the editor has heard that it has the focus.
-        self.editor.call_later(self.suggestions.ask)
+        # Deferred until the editor has received the focus event.
+        self.editor.call_later(self.suggestions.open)
 
     def action_find(self) -> None:
-        self._bar.find()
+        self._find_bar.find()
 
     def action_go_to_line(self) -> None:
-        self._bar.go_to_line()
+        self._find_bar.go_to_line()
 
     def action_fix(self) -> None:
         self.run_worker(self._fix())
@@ -168,36 +168,36 @@ class ConfigTab(Vertical):
     def action_edit_outside(self) -> None:
         self.run_worker(self._edit_outside())
 
-    def _judge(self, spelling: Spelling, text: str) -> tuple[LoadResult, list[Note]]:
-        return _judge(self.path, spelling.restore(text), self._choices)
+    def _load(self, text_format: TextFormat, text: str) -> tuple[LoadResult, list[SummaryItem]]:
+        return _load(self.path, text_format.restore(text), self._choices)
 
     async def _open(self) -> None:
-        others = await asyncio.to_thread(self._editions)
+        versions = await asyncio.to_thread(self._dependency_versions)
         await self.buffer.sync()
         # Starting to watch imports a library, which the text need not wait for.
-        self.call_after_refresh(lambda: self.run_worker(self._follow(others)))
-        await self.recovery.offer()
+        self.call_after_refresh(lambda: self.run_worker(self._watch_files(versions)))
+        await self.recovery.offer_restore()
         self.opened.set()
 
-    async def _follow(self, seen: dict[Path, object]) -> None:
-        async for _ in possible_changes(self.path):
+    async def _watch_files(self, seen: dict[Path, object]) -> None:
+        async for _ in watch_file(self.path):
             await self.buffer.sync()
-            now = await asyncio.to_thread(self._editions)
-            # A file that is newly named counts too: it may have changed since it was read.
+            now = await asyncio.to_thread(self._dependency_versions)
+            # A newly referenced file counts too: it may have changed since it was read.
             if any(path not in seen or seen[path] != now[path] for path in now):
                 if any(seen[path] != now[path] for path in seen.keys() & now):
-                    self._checks = ("", [])
+                    self._doctor_results = ("", [])
                 await self.validate()
             seen = now
 
-    def _editions(self) -> dict[Path, object]:
-        """Of the other files that the config is made from."""
+    def _dependency_versions(self) -> dict[Path, object]:
+        """Returns the version of each other file that the config depends on."""
         paths = [self._choices.dotenv, *(self.loaded.referenced if self.loaded else ())]
-        return {path: edition_of(path) for path in paths if path}
+        return {path: file_version(path) for path in paths if path}
 
     async def _fix(self) -> None:
         text, (row, column) = self.editor.text, self.editor.cursor_location
-        if self._judged != text:
+        if self._validated_text != text:
             await self.validate()
         if self.editor.text != text:
             return
@@ -214,54 +214,54 @@ class ConfigTab(Vertical):
     async def _edit_outside(self) -> None:
         try:
             command = await asyncio.to_thread(editor_command)
-            if self.buffer.unsaved and not await self._saved_for(command[0]):
+            if self.buffer.unsaved and not await self._confirm_saved(command[0]):
                 return
             run_editor(self.app, command, self.path)
         except FaucetError as error:
             self.notify(str(error), title="Open in $EDITOR", severity="error")
         await self.buffer.sync()
 
-    async def _saved_for(self, program: str) -> bool:
+    async def _confirm_saved(self, program: str) -> bool:
         body = f"{program} reads {self.path.name} from disk, and the editor's text is not saved."
-        question = Ask("Save first?", body, [("save", "Save and open"), ("cancel", "Cancel")])
+        question = ChoiceDialog("Save first?", body, [("save", "Save and open"), ("cancel", "Cancel")])
         return await self.app.push_screen_wait(question) == "save" and await self.buffer.save()
 
-    async def _explain(self) -> None:
+    async def _update_help(self) -> None:
         text, index = self.editor.text, self.editor.cursor_index
-        about = await asyncio.to_thread(help_at, text, index, self._choices)
-        if about != self._explained:
-            self._explained = about
-            for each in self._helps:
-                each.show(about)
+        entry = await asyncio.to_thread(help_at, text, index, self._choices)
+        if entry != self._help_shown:
+            self._help_shown = entry
+            for each in self._help_views:
+                each.show(entry)
 
     def _changed(self) -> None:
         notice = self.buffer.notice
         if notice:
-            self._notice.update(Content(f"! {literal(notice)}"))
+            self._notice.update(Content(f"! {sanitize(notice)}"))
         self._notice.display = bool(notice)
-        if self._checks[0] != self.editor.text:
-            self._checks = ("", [])
+        if self._doctor_results[0] != self.editor.text:
+            self._doctor_results = ("", [])
         self._after_typing.restart(self.editor.text)
         self._after_moving.restart(self.editor.text)
         self.recovery.changed()
         self.post_message(self.Changed())
 
-    def _show(self, loaded: LoadResult, notes: list[Note]) -> None:
+    def _show(self, loaded: LoadResult, summary: list[SummaryItem]) -> None:
         self.loaded = loaded
         self._list_problems()
         self.summary.set_class(not loaded.valid, "-stale")
         if loaded.config:
-            self.summary.show(loaded.config.name, notes)
+            self.summary.show(loaded.config.name, summary)
         self.post_message(self.Validated(loaded))
 
     def _list_problems(self) -> None:
         found = self.loaded.diagnostics if self.loaded and not self.buffer.unreadable else []
-        diagnostics = [*found, *self._checks[1]]
+        diagnostics = [*found, *self._doctor_results[1]]
         self.problems.show(diagnostics)
-        self.editor.mark([each for each in diagnostics if self.problems.is_here(each)])
+        self.editor.mark([each for each in diagnostics if self.problems.in_this_file(each)])
 
 
-def _judge(path: Path, exact: str, choices: Choices) -> tuple[LoadResult, list[Note]]:
+def _load(path: Path, exact: str, choices: Choices) -> tuple[LoadResult, list[SummaryItem]]:
     try:
         with draft_scope():
             loaded = load_config(path, exact, choices)

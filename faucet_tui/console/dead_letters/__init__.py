@@ -1,1 +1,1 @@
-"""Dead letters: browsing them, and sending them to the sink again."""
+"""The dead-letter browser."""

@@ -1,4 +1,4 @@
-"""Which runs matter now. Each function takes them live first, then the last to end."""
+"""Picks the runs to show now. Each function takes the live runs first, then the most recently ended."""
 
 from collections.abc import Container, Sequence
 
@@ -6,7 +6,7 @@ from faucet_tui.control.messages import RunKind, RunSnapshot, ended_badly, faile
 
 
 def current_runs(runs: Sequence[RunSnapshot], launched: Container[str] = ()) -> list[RunSnapshot]:
-    """Every live run, and the last of each kind that has none live."""
+    """Returns every live run, and the last run of each kind that has no live one."""
     last = (_last(runs, "run", launched), _last(runs, "backfill", launched))
     return [
         *(run for run in runs if run.progress.live),
@@ -15,7 +15,7 @@ def current_runs(runs: Sequence[RunSnapshot], launched: Container[str] = ()) -> 
 
 
 def to_monitor(runs: Sequence[RunSnapshot], launched: Container[str] = ()) -> RunSnapshot | None:
-    """A backfill has a tab of its own, so it does not hide a run that was live beside it."""
+    """Picks the Monitor's default run. A backfill has its own tab, so it hides no concurrent run."""
     run, backfill = _last(runs, "run", launched), _last(runs, "backfill", launched)
     if run and backfill and not run.progress.live and run.taken_at < backfill.started_at:
         return backfill
@@ -23,9 +23,9 @@ def to_monitor(runs: Sequence[RunSnapshot], launched: Container[str] = ()) -> Ru
 
 
 def _last(runs: Sequence[RunSnapshot], kind: RunKind, launched: Container[str]) -> RunSnapshot | None:
-    """False starts do not hide the failure that they follow, unless the user has just asked for one."""
-    alike = [run for run in runs if run.kind == kind]
-    for run in alike:
+    """Returns the last run of a kind. Failed starts do not hide an earlier failure, unless launched here."""
+    same_kind = [run for run in runs if run.kind == kind]
+    for run in same_kind:
         if run.id in launched or not failed_to_start(run):
-            return run if ended_badly(run) else alike[0]
-    return next(iter(alike), None)
+            return run if ended_badly(run) else same_kind[0]
+    return next(iter(same_kind), None)

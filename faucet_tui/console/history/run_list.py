@@ -13,9 +13,9 @@ from textual.screen import ModalScreen
 from textual.widgets import OptionList, Static
 
 from faucet_tui.console.dialogs import Dialog
-from faucet_tui.console.escaping import literal
+from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.status_bars import Bar, Piece, Sides
+from faucet_tui.console.status_bars import Bar, BarItem, BarLayout
 from faucet_tui.console.widgets.drawing import stack
 from faucet_tui.console.widgets.status_marks import MARKS, Mark
 from faucet_tui.control.messages import RunSnapshot, failed_to_start
@@ -25,27 +25,28 @@ from faucet_tui.core.text import compact, counted, shorten
 HEADING = f"  {'OUTCOME':<16}{'KIND':<10}{'STARTED':<17}{'TOOK':>7}{'ROWS':>7}"
 
 
-def crowds(runs: Sequence[RunSnapshot]) -> list[list[RunSnapshot]]:
+def group_runs(runs: Sequence[RunSnapshot]) -> list[list[RunSnapshot]]:
+    """Groups consecutive runs that failed to start for the same reason."""
     grouped = groupby(runs, lambda run: (run.kind, run.progress.error) if failed_to_start(run) else run.id)
-    return [list(crowd) for _, crowd in grouped]
+    return [list(group) for _, group in grouped]
 
 
 def started(run: RunSnapshot) -> str:
     return time.strftime("%b %d %H:%M:%S", time.localtime(run.started_at))
 
 
-def draw_entry(crowd: Sequence[RunSnapshot], palette: Palette, *, shown: bool) -> Text:
-    run = crowd[0]
+def draw_entry(group: Sequence[RunSnapshot], palette: Palette, *, shown: bool) -> Text:
+    run = group[0]
     progress, mark = run.progress, _mark(run)
     took = format_duration(max(0, run.taken_at - run.started_at))
     figures = Text.assemble(
         ("▸ " if shown else "  ", palette.accent),
         (f"{mark!s:<16}", mark.style(palette) + Style(bold=True)),
         (f"{run.kind:<10}{started(run):<17}{took:>7}{compact(progress.rows_written):>7}", palette.text),
-        (f"  {' · '.join(_remarks(crowd))}", palette.muted),
+        (f"  {' · '.join(_remarks(group))}", palette.muted),
     )
     notes = [_cause(run), run.repairs and f"last repair: {run.repairs[-1].message}"]
-    lines = [literal(" ".join(shorten(note, 400).split())) for note in notes if note]
+    lines = [sanitize(" ".join(shorten(note, 400).split())) for note in notes if note]
     return stack([figures, *(Text(f"    {line}", palette.muted) for line in lines)])
 
 
@@ -53,17 +54,17 @@ def _mark(run: RunSnapshot) -> Mark:
     if failed_to_start(run):
         return Mark("!", "did not start", "warn")
     if not run.responding:
-        return MARKS["silent"]._replace(word="no answer")
+        return MARKS["unresponsive"]._replace(word="unresponsive")
     if run.progress.live and any(each.fails_in_s is not None for each in run.progress.partitions):
         return MARKS["stalled"]
     return MARKS[run.progress.state]
 
 
-def _remarks(crowd: Sequence[RunSnapshot]) -> list[str]:
-    run = crowd[0]
+def _remarks(group: Sequence[RunSnapshot]) -> list[str]:
+    run = group[0]
     progress = run.progress
     remarks = [
-        len(crowd) > 1 and f"{len(crowd)} alike",
+        len(group) > 1 and f"{len(group)} times",
         progress.live and f"pid {run.pid}",
         run.repairs and counted(len(run.repairs), "repair"),
         progress.dead_letters and counted(progress.dead_letters, "dead letter"),
@@ -80,7 +81,7 @@ def _cause(run: RunSnapshot) -> str | None:
 
 
 class RunHistory(ModalScreen[str | None]):
-    """Gives the id of the chosen run, or None on escape."""
+    """Lists the runs, and returns the id of the chosen one, or None on escape."""
 
     DEFAULT_CSS = """
     RunHistory {
@@ -99,9 +100,9 @@ class RunHistory(ModalScreen[str | None]):
 
     def __init__(self, runs: Sequence[RunSnapshot], shown: str | None) -> None:
         super().__init__()
-        self._crowds = crowds(runs)
+        self._groups = group_runs(runs)
         self._shown = next(
-            (at for at, crowd in enumerate(self._crowds) if any(run.id == shown for run in crowd)), None
+            (at for at, group in enumerate(self._groups) if any(run.id == shown for run in group)), None
         )
 
     def compose(self) -> ComposeResult:
@@ -109,7 +110,7 @@ class RunHistory(ModalScreen[str | None]):
         with Dialog("History", "enter show in the Monitor · esc close"):
             yield Static(Text(HEADING, palette.heading))
             yield OptionList(
-                *(draw_entry(each, palette, shown=at == self._shown) for at, each in enumerate(self._crowds))
+                *(draw_entry(each, palette, shown=at == self._shown) for at, each in enumerate(self._groups))
             )
 
     def on_mount(self) -> None:
@@ -117,52 +118,56 @@ class RunHistory(ModalScreen[str | None]):
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         event.stop()
-        self.dismiss(self._crowds[event.option_index][0].id)
+        self.dismiss(self._groups[event.option_index][0].id)
 
 
-class Whereabouts(NamedTuple):
+class BannerText(NamedTuple):
     label: str
-    words: str
-    away: bool
-    """Another run is the current one."""
+    detail: str
+    not_current: bool
+    """Whether the run shown is not the current one."""
 
 
-def whereabouts(
-    shown: RunSnapshot | None, usual: RunSnapshot | None, runs: Sequence[RunSnapshot]
-) -> Whereabouts | None:
-    if shown is None or usual is None:
+def banner_text(
+    shown: RunSnapshot | None, default_run: RunSnapshot | None, runs: Sequence[RunSnapshot]
+) -> BannerText | None:
+    """Says which run the Monitor shows, or returns None if that is obvious."""
+    if shown is None or default_run is None:
         return None
-    away, live = shown.id != usual.id, [run.id for run in runs if run.progress.live]
+    not_current, live = shown.id != default_run.id, [run.id for run in runs if run.progress.live]
     if shown.id in live:
         label = f"LIVE {live.index(shown.id) + 1} OF {len(live)}"
-        return Whereabouts(label, f"{shown.kind}, pid {shown.pid}", away) if len(live) > 1 else None
-    if away:
-        return Whereabouts(f"PAST {shown.kind.upper()}", f"started {started(shown)}", away)
+        return BannerText(label, f"{shown.kind}, pid {shown.pid}", not_current) if len(live) > 1 else None
+    if not_current:
+        return BannerText(f"PAST {shown.kind.upper()}", f"started {started(shown)}", not_current)
     if any(failed_to_start(run) and run.kind == shown.kind and run.taken_at > shown.taken_at for run in runs):
-        return Whereabouts(f"LAST {shown.kind.upper()}", "launches since then did not start", away)
+        return BannerText(f"LAST {shown.kind.upper()}", "launches since then did not start", not_current)
     return None
 
 
 class Banner(Bar):
     DEFAULT_CSS = "Banner { display: none; background: $warning 15%; }"
 
-    _place: Whereabouts | None = None
+    _text: BannerText | None = None
 
-    def show(self, place: Whereabouts | None) -> None:
-        if place != self._place:
-            self._place, self.display = place, place is not None
+    def show(self, text: BannerText | None) -> None:
+        if text != self._text:
+            self._text, self.display = text, text is not None
             self.refresh()
 
-    def layouts(self, palette: Palette) -> Iterator[Sides]:
-        def hint(id: str, words: str) -> Piece:
+    def layouts(self, palette: Palette) -> Iterator[BarLayout]:
+        def hint(id: str, detail: str) -> BarItem:
             key = palette.keys.hint(id)
-            return Piece(Text.assemble((f" {key}", palette.accent), (f" {words} ", palette.text)), key)
+            return BarItem(Text.assemble((f" {key}", palette.accent), (f" {detail} ", palette.text)), key)
 
-        if place := self._place:
-            label = Piece(Text(f" {place.label} ", palette.warn + Style(bold=True, reverse=True)))
-            words = Piece(Text(f" {place.words} ", palette.text))
-            hints = [*([hint("app.monitor", "current run")] * place.away), hint("app.history", "history")]
-            yield [label, words], hints
+        if text := self._text:
+            label = BarItem(Text(f" {text.label} ", palette.warn + Style(bold=True, reverse=True)))
+            detail = BarItem(Text(f" {text.detail} ", palette.text))
+            hints = [
+                *([hint("app.monitor", "current run")] * text.not_current),
+                hint("app.history", "history"),
+            ]
+            yield [label, detail], hints
             yield [label], hints
             yield [label], hints[:1]
         else:

@@ -1,1 +1,1 @@
-"""Looking into a config on request: its first rows, its checks, and what it amounts to."""
+"""The preview, doctor and effective-config screens."""

@@ -1,4 +1,4 @@
-"""A config with nothing left implicit, and how it differs from the one that is running."""
+"""Shows a config with every default and token resolved, and how it differs from the live run's."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
@@ -9,32 +9,32 @@ from textual.binding import Binding, BindingType
 
 from faucet_tui.config.loader import Config
 from faucet_tui.console.config_checks import drift
-from faucet_tui.console.escaping import literal
-from faucet_tui.console.inspection.sheet import Sheet
+from faucet_tui.console.escaping import sanitize
+from faucet_tui.console.inspection.modal import InspectionModal
 from faucet_tui.console.palette import Palette, key_for
-from faucet_tui.console.widgets.yaml import Page, highlighted
+from faucet_tui.console.widgets.yaml import WrappedLineView, highlighted
 from faucet_tui.control.messages import RunSnapshot
 from faucet_tui.core.text import counted
 
-_GLANCE_S = 0.5
+_POLL_S = 0.5
 
 
-class EffectiveSheet(Sheet):
+class EffectiveConfigModal(InspectionModal):
     DEFAULT_CSS = """
-    EffectiveSheet {
+    EffectiveConfigModal {
         & > Dialog { height: 1fr; max-width: 100; }
-        Page, Page:focus { border: none; height: 1fr; }
+        WrappedLineView, WrappedLineView:focus { border: none; height: 1fr; }
     }
     """
-    AUTO_FOCUS = "Page"
+    AUTO_FOCUS = "WrappedLineView"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("f7", "dismiss(None)", "Close", id="app.effective")]
 
-    def __init__(self, loaded: Config, yaml: str, live: Callable[[], Sequence[RunSnapshot]]) -> None:
-        super().__init__("Effective config", loaded)
-        self._config = loaded
+    def __init__(self, config: Config, yaml: str, live: Callable[[], Sequence[RunSnapshot]]) -> None:
+        super().__init__("Effective config", config)
+        self._config = config
         self._yaml, self._live = yaml, live
         self._runs: Sequence[RunSnapshot] = ()
-        self._page = Page()
+        self._page = WrappedLineView()
 
     def compose(self) -> ComposeResult:
         with self.frame:
@@ -42,7 +42,7 @@ class EffectiveSheet(Sheet):
 
     def on_mount(self) -> None:
         self._show()
-        self.set_interval(_GLANCE_S, self._follow_runs)
+        self.set_interval(_POLL_S, self._follow_runs)
 
     def _follow_runs(self) -> None:
         if [(run.id, run.config) for run in self._live()] != [(run.id, run.config) for run in self._runs]:
@@ -52,26 +52,26 @@ class EffectiveSheet(Sheet):
         self._runs = self._live()
         key = key_for(self.app, "app.run")
         restart = [f"{key} drain and restart"] if any(run.kind == "run" for run in self._runs) else []
-        self.offer("↑↓ scroll", *restart, "esc close")
+        self.show_hints("↑↓ scroll", *restart, "esc close")
         self._page.draw(self._lines)
 
     def _lines(self, palette: Palette) -> Iterator[Text]:
         for run in self._runs:
-            yield from _against(run, self._config, palette)
+            yield from _draw_drift(run, self._config, palette)
             yield Text()
         yield from highlighted(self._yaml, palette, dimmed="# default")
 
 
-def _against(run: RunSnapshot, loaded: Config, palette: Palette) -> Iterator[Text]:
-    named = f"the live {run.kind} (pid {run.pid})"
+def _draw_drift(run: RunSnapshot, config: Config, palette: Palette) -> Iterator[Text]:
+    name = f"the live {run.kind} (pid {run.pid})"
     if not run.config:
-        yield Text(f"? What {named} started with is not known.", palette.muted)
-    elif differences := drift(run, loaded):
-        yield Text(f"≠ {counted(len(differences), 'change')} since {named} started", palette.warn)
+        yield Text(f"? The config that {name} started with is unknown.", palette.muted)
+    elif differences := drift(run, config):
+        yield Text(f"≠ {counted(len(differences), 'change')} since {name} started", palette.warn)
         for difference in differences:
-            line = Text(f"  {literal(difference)}", palette.text)
+            line = Text(f"  {sanitize(difference)}", palette.text)
             line.highlight_regex(r"^.*?: ", palette.accent)
             line.highlight_words([" → "], palette.warn)
             yield line
     else:
-        yield Text(f"✓ The same as {named} started with. Secrets are not compared.", palette.good)
+        yield Text(f"✓ The same as {name} started with. Secrets are not compared.", palette.good)

@@ -15,31 +15,31 @@ from textual.message import Message
 from textual.widgets import Input, Label
 
 from faucet_tui.config.loader import Config
-from faucet_tui.console.escaping import literal
-from faucet_tui.console.inspection.sheet import Sheet
+from faucet_tui.console.escaping import sanitize
+from faucet_tui.console.inspection.modal import InspectionModal
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.drawing import quoted, stack
-from faucet_tui.console.widgets.line_view import CURSOR_KEYS, Lines
+from faucet_tui.console.widgets.drawing import data_text, stack
+from faucet_tui.console.widgets.line_view import CURSOR_KEYS, LineView
 from faucet_tui.console.widgets.text_view import Pane
 from faucet_tui.control.inspection import MISSING, Preview, preview
 from faucet_tui.core.text import shorten
 
-_WIDEST = 32
+_MAX_COLUMN_WIDTH = 32
 _GAP = 2
-_ABSENT = {None: "∅ null", MISSING: "· missing", "": '"" empty'}
+_EMPTY_LABELS = {None: "∅ null", MISSING: "· missing", "": '"" empty'}
 
 _ROWS = 50
-_LONGEST_VALUE = 10_000
+_MAX_VALUE_CHARS = 10_000
 
 
 def cell_text(value: str | None, palette: Palette, *, keep: str = "") -> Text:
-    if value is None or value in _ABSENT:
-        return Text(_ABSENT[value], palette.muted + Style(italic=True))
-    return Text(literal(value, keep=keep), palette.text)
+    if value is None or value in _EMPTY_LABELS:
+        return Text(_EMPTY_LABELS[value], palette.muted + Style(italic=True))
+    return Text(sanitize(value, keep=keep), palette.text)
 
 
-class Rows(Lines):
-    DEFAULT_CSS = "Rows, Rows:focus { border: none; padding: 0; }"
+class PreviewTable(LineView):
+    DEFAULT_CSS = "PreviewTable, PreviewTable:focus { border: none; padding: 0; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         *CURSOR_KEYS,
         Binding("left,h", "shift(-1)", "Column to the left", show=False),
@@ -49,7 +49,7 @@ class Rows(Lines):
     heading_height = 2
 
     class Moved(Message):
-        """The cursor is on another cell."""
+        """The cursor moved to another cell."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -60,32 +60,32 @@ class Rows(Lines):
     def show(self, preview: Preview) -> None:
         self.preview, self._widths = preview, {}
         self.set_row_count(len(preview.rows))
-        self._go(0, self.column)
+        self._move_to(0, self.column)
 
     def action_move(self, by: int) -> None:
-        self._go(self.row + by, self.column)
+        self._move_to(self.row + by, self.column)
 
-    def action_turn(self, by: int) -> None:
+    def action_page(self, by: int) -> None:
         self.action_move(by * self.page)
 
     def action_shift(self, by: int) -> None:
-        self._go(self.row, self.column + by)
+        self._move_to(self.row, self.column + by)
 
     def action_first(self) -> None:
-        self._go(self.row, 0)
+        self._move_to(self.row, 0)
 
     def action_last(self) -> None:
-        self._go(self.row, len(self.preview.columns))
+        self._move_to(self.row, len(self.preview.columns))
 
     def on_resize(self) -> None:
-        self._go(self.row, self.column)
+        self._move_to(self.row, self.column)
 
     def on_click(self, event: Click) -> None:
         row, edge = self.row_at(event.y), 1
         for column in self._visible():
             edge += self._width(column) + _GAP
             if event.x < edge:
-                self._go(self.row if row is None else row, column if event.x else column - 1)
+                self._move_to(self.row if row is None else row, column if event.x else column - 1)
                 return
 
     def row_at(self, y: int) -> int | None:
@@ -96,7 +96,7 @@ class Rows(Lines):
         columns, bold = self.preview.columns, Style(bold=True)
         names = {
             at: Text(
-                literal(columns[at].name), (palette.accent if at == self.column else palette.text) + bold
+                sanitize(columns[at].name), (palette.accent if at == self.column else palette.text) + bold
             )
             for at in self._visible()
         }
@@ -110,7 +110,9 @@ class Rows(Lines):
         if row >= len(self.preview.rows):
             return Text()
         if row < 0:
-            cells = {at: Text(literal(self.preview.columns[at].type), palette.info) for at in self._visible()}
+            cells = {
+                at: Text(sanitize(self.preview.columns[at].type), palette.info) for at in self._visible()
+            }
         else:
             cells = {at: cell_text(self.preview.rows[row][at], palette) for at in self._visible()}
         return self._line(cells, " ", palette, self.column if row == self.row else None)
@@ -129,8 +131,10 @@ class Rows(Lines):
         if column not in self._widths:
             heading, palette = self.preview.columns[column], Palette.of(self.app)
             cells = [cell_text(row[column], palette).plain for row in self.preview.rows]
-            texts = [literal(heading.name), literal(heading.type), *cells]
-            self._widths[column] = min(_WIDEST, max(cell_len(text[: _WIDEST * 2]) for text in texts))
+            texts = [sanitize(heading.name), sanitize(heading.type), *cells]
+            self._widths[column] = min(
+                _MAX_COLUMN_WIDTH, max(cell_len(text[: _MAX_COLUMN_WIDTH * 2]) for text in texts)
+            )
         return self._widths[column]
 
     def _visible(self) -> list[int]:
@@ -142,7 +146,7 @@ class Rows(Lines):
             edge += self._width(column) + _GAP
         return columns
 
-    def _go(self, row: int, column: int) -> None:
+    def _move_to(self, row: int, column: int) -> None:
         if not self.preview.columns:
             return
         self.row = max(0, min(row, len(self.preview.rows) - 1))
@@ -156,19 +160,19 @@ class Rows(Lines):
         self.post_message(self.Moved())
 
 
-class PreviewSheet(Sheet):
+class PreviewModal(InspectionModal):
     DEFAULT_CSS = """
-    PreviewSheet {
+    PreviewModal {
         & > Dialog { height: 1fr; }
         #window { padding: 0 2; }
         #window Label { color: $text-muted; margin-right: 1; }
         #window Input { max-width: 28; width: 1fr; background: $foreground 8%; }
         #window Input:focus { background: $primary 20%; }
-        Rows { height: 1fr; }
-        #about, #about:focus { border: none; padding: 0 2; max-height: 6; margin-bottom: 1; }
+        PreviewTable { height: 1fr; }
+        #notes, #notes:focus { border: none; padding: 0 2; max-height: 6; margin-bottom: 1; }
         #cell { border: none; border-top: solid $border-blurred; padding: 0 2; height: 3; }
         #cell:focus { border: none; border-top: solid $primary; height: 50%; }
-        &.-short #about { margin: 0; max-height: 1; }
+        &.-short #notes { margin: 0; max-height: 1; }
         &.-short #cell { height: 2; }
     }
     """
@@ -179,20 +183,20 @@ class PreviewSheet(Sheet):
         Binding("enter", "zoom", "The whole value"),
     ]
 
-    def __init__(self, loaded: Config, window_start: str) -> None:
-        super().__init__("Preview", loaded)
-        self._config = loaded
-        self.rows = Rows()
-        self._windowed = loaded.needs_backfill or loaded.backfill.window is not None
+    def __init__(self, config: Config, window_start: str) -> None:
+        super().__init__("Preview", config)
+        self._config = config
+        self.rows = PreviewTable()
+        self._windowed = config.needs_backfill or config.backfill.window is not None
         self._start = Input(window_start, placeholder="YYYY-MM-DD", compact=True, max_length=64)
-        self._about = Pane(id="about")
+        self._notes = Pane(id="notes")
         self._cell = Pane(id="cell")
 
     def compose(self) -> ComposeResult:
         with self.frame:
             if self._windowed:
                 yield HorizontalGroup(Label("Window from"), self._start, id="window")
-            yield from (self.said, self._about, self.rows, self._cell)
+            yield from (self.message_pane, self._notes, self.rows, self._cell)
 
     def on_mount(self) -> None:
         self.action_read()
@@ -200,17 +204,17 @@ class PreviewSheet(Sheet):
     def on_input_submitted(self) -> None:
         self.action_read()
 
-    def on_rows_moved(self) -> None:
+    def on_preview_table_moved(self) -> None:
         rows = self.rows
         if rows.preview.rows:
             column, value = rows.preview.columns[rows.column], rows.preview.rows[rows.row][rows.column]
             place = f"row {rows.row + 1}, column {rows.column + 1:,} of {len(rows.preview.columns):,}"
             shown = (
-                shorten(literal(value, keep="\n"), _LONGEST_VALUE)
-                if value and len(value) > _LONGEST_VALUE
+                shorten(sanitize(value, keep="\n"), _MAX_VALUE_CHARS)
+                if value and len(value) > _MAX_VALUE_CHARS
                 else value
             )
-            title = f" {shorten(literal(column.name), 60)} · {place} "
+            title = f" {shorten(sanitize(column.name), 60)} · {place} "
             self._cell.draw(title, lambda palette, _: cell_text(shown, palette, keep="\n"))
 
     def action_window(self) -> None:
@@ -223,7 +227,7 @@ class PreviewSheet(Sheet):
 
     @work(exclusive=True)
     async def action_read(self) -> None:
-        self._about.display = self.rows.display = self._cell.display = False
+        self._notes.display = self.rows.display = self._cell.display = False
         start = self._start.value.strip() if self._windowed else ""
         if self._config.needs_backfill and not start:
             self._ask_for_window()
@@ -238,7 +242,7 @@ class PreviewSheet(Sheet):
         )
         found = await self.wait_for("Reading the first rows. Nothing is written.", read)
         window = ["w window"] if self._windowed else []
-        self.offer(
+        self.show_hints(
             *(["←↑↓→ move", "enter value"] if found and found.rows else []),
             *window,
             f"{Palette.of(self.app).keys.hint('app.preview', 'f5')} again",
@@ -248,20 +252,20 @@ class PreviewSheet(Sheet):
             self._show(found)
 
     def _ask_for_window(self) -> None:
-        words = "This config reads a range of time. Type the start of a window, then press enter."
-        self.said.display = True
-        self.said.draw("", lambda palette, _: Text(words, palette.muted))
-        self.offer("enter read", "esc close")
+        message = "This config reads a range of time. Type the start of a window, then press enter."
+        self.message_pane.display = True
+        self.message_pane.draw("", lambda palette, _: Text(message, palette.muted))
+        self.show_hints("enter read", "esc close")
         self._start.focus()
 
     def _show(self, found: Preview) -> None:
-        self._about.display = self.rows.display = True
+        self._notes.display = self.rows.display = True
         self._cell.display = bool(found.rows and found.columns)
-        self._about.draw("", partial(_draw_about, found))
+        self._notes.draw("", partial(_draw_notes, found))
         self.rows.show(found)
         self.rows.focus()
 
 
-def _draw_about(found: Preview, palette: Palette, _: int) -> Text:
-    note = quoted(found.note, palette.muted)
-    return stack([note, *(quoted(f"! {warning}", palette.warn) for warning in found.warnings)])
+def _draw_notes(found: Preview, palette: Palette, _: int) -> Text:
+    note = data_text(found.note, palette.muted)
+    return stack([note, *(data_text(f"! {warning}", palette.warn) for warning in found.warnings)])

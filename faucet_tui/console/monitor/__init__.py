@@ -1,1 +1,1 @@
-"""The Monitor tab: how a run is doing, and what is in its way."""
+"""The Monitor tab: a run's progress, partitions, errors and log."""

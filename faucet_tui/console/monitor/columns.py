@@ -1,4 +1,4 @@
-"""The partition table's columns: which ones fit, and what each cell says."""
+"""Chooses the partition table's columns to fit the screen, and draws their cells."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,40 +15,44 @@ from faucet_tui.console.widgets.drawing import elide, filled_cells
 from faucet_tui.console.widgets.status_marks import MARKS, Mark
 from faucet_tui.control.messages import PartitionSnapshot, RowProgress
 from faucet_tui.core.durations import format_duration, format_timer
-from faucet_tui.core.sizes import format_size
+from faucet_tui.core.sizes import describe_size
 from faucet_tui.core.text import compact, printable
 
 CURSOR_WIDTH = 2
 _LEFT_ALIGNED = ("PARTITION", "STATE", "PENDING")
-_LONGEST_POSITION = 28
+_MAX_POSITION_WIDTH = 28
 _BOLD = Style(bold=True)
 
 
 @dataclass(frozen=True, slots=True)
-class Needs:
-    """The widths that a run's cells ask for."""
+class ContentWidths:
+    """Holds the widths that a run's cells need."""
 
     name: int = 0
-    ceiling: int = 1
+    pending_digits: int = 1
     position: int = 0
-    timer: int = 0
+    lag: int = len("unknown")
+    stall_timer: int = 0
     indent: int = 0
-    """Of a partition's name under its row's heading."""
+    """The indentation of a partition's name under its matrix row's heading."""
 
-    def grown(self, partitions: Sequence[PartitionSnapshot], headings: Sequence[RowProgress]) -> "Needs":
-        """Columns only ever widen within a run, so that the table holds still."""
+    def widened(
+        self, partitions: Sequence[PartitionSnapshot], headings: Sequence[RowProgress]
+    ) -> "ContentWidths":
+        """Widens the columns for new cells. They never narrow within a run, so the table holds still."""
         indent = 2 if headings else 0
         name = max((each.id for each in partitions), key=len, default="")
         position = max((each.position or "" for each in partitions), key=len, default="")
-        timers = [len(timer(each)) for each in partitions if each.stalled_s is not None]
-        return Needs(
+        timers = [len(stall_timer(each)) for each in partitions if each.stalled_s is not None]
+        return ContentWidths(
             max(self.name, indent + cell_len(printable(name)), *(cell_len(row.id) for row in headings)),
             max(
-                self.ceiling,
+                self.pending_digits,
                 len(str(max((each.max_pending or each.pending or 0 for each in partitions), default=0))),
             ),
-            max(self.position, min(_LONGEST_POSITION, cell_len(position))),
-            max([self.timer, *timers]),
+            max(self.position, min(_MAX_POSITION_WIDTH, cell_len(position))),
+            len("999 bytes") if any(each.lag_bytes is not None for each in partitions) else self.lag,
+            max([self.stall_timer, *timers]),
             indent,
         )
 
@@ -70,19 +74,22 @@ class Columns:
 
 
 @lru_cache(maxsize=8)
-def fit_columns(needs: Needs, width: int) -> Columns:
-    """Name, state, pending and a running timer always stay. The detail pane has whatever goes."""
-    figures, name = 2 * needs.ceiling + 1, max(len("PARTITION"), needs.name)
+def fit_columns(content: ContentWidths, width: int) -> Columns:
+    """Narrows and drops columns to fit `width`. The detail pane shows whatever is dropped.
+
+    The name, the state, the pending count and a running stall timer always stay.
+    """
+    figures, name = 2 * content.pending_digits + 1, max(len("PARTITION"), content.name)
     widths = {
         "PARTITION": min(name, 20),
         "STATE": 10,
         "PENDING": max(7, figures + 11),
-        "POSITION": max(8, needs.position),
-        "LAG": 7,
+        "POSITION": max(8, content.position),
+        "LAG": content.lag,
         "ROWS/S": 6,
         "WRITTEN": 7,
-        "OLDEST": 6,
-        "STALLED": max(7, needs.timer),
+        "OLDEST BATCH": len("OLDEST BATCH"),
+        "STALLED": max(7, content.stall_timer),
     }
     gap = 3
 
@@ -91,13 +98,14 @@ def fit_columns(needs: Needs, width: int) -> Columns:
 
     if spare() < name - widths["PARTITION"]:
         gap = 2
-    idle_timer = [] if needs.timer else [("STALLED", 0)]
+    idle_timer = [] if content.stall_timer else [("STALLED", 0)]
     for title, narrower in (
+        ("OLDEST BATCH", len("OLDEST")),
         ("WRITTEN", 0),
         ("PENDING", figures + 6),
         *idle_timer,
         ("gap", 1),
-        ("OLDEST", 0),
+        ("OLDEST BATCH", 0),
         ("POSITION", 0),
         ("ROWS/S", 0),
         ("PENDING", max(7, figures)),
@@ -115,19 +123,19 @@ def fit_columns(needs: Needs, width: int) -> Columns:
     if spare() >= len(widths) - 1:
         gap += 1
     bar_width = widths["PENDING"] - figures - 1
-    return Columns(widths, gap, bar_width if bar_width >= 5 else 0, needs.indent)
+    return Columns(widths, gap, bar_width if bar_width >= 5 else 0, content.indent)
 
 
 def partition_mark(partition: PartitionSnapshot, *, live: bool, slow: bool, stale: bool) -> Mark:
-    """Nothing goes on after its run has ended, whatever the last snapshot caught it doing."""
+    """Returns a partition's mark. Once the run has ended, an active state is shown as stopped."""
     if not live:
         return MARKS[partition.state if partition.state in ("stalled", "done") else "stopped"]
     mark = MARKS["slow" if slow else partition.state]
     return Mark("?", mark.word, "muted") if stale else mark
 
 
-def timer(partition: PartitionSnapshot) -> str:
-    """How long it has been stalled, against `stalled_fail_after`."""
+def stall_timer(partition: PartitionSnapshot) -> str:
+    """Formats how long the partition has been stalled, against `stalled_fail_after`."""
     if partition.stalled_s is None:
         return ""
     if partition.fails_in_s is None:
@@ -136,13 +144,13 @@ def timer(partition: PartitionSnapshot) -> str:
     return f"{format_timer(partition.stalled_s)} / {format_timer(limit)}"
 
 
-def lag_words(partition: PartitionSnapshot) -> str:
+def format_lag(partition: PartitionSnapshot) -> str:
     if partition.lag is not None:
         return compact(partition.lag)
-    return "unknown" if partition.lag_bytes is None else format_size(partition.lag_bytes)
+    return "unknown" if partition.lag_bytes is None else describe_size(partition.lag_bytes)
 
 
-def age_words(seconds: float) -> str:
+def format_age(seconds: float) -> str:
     return f"{seconds:.1f}s" if seconds < 9.95 else format_duration(seconds)
 
 
@@ -157,11 +165,11 @@ def draw_partition(
     columns: Columns,
     palette: Palette,
     *,
-    moving: bool,
+    active: bool,
     selected: bool,
 ) -> list[Segment]:
-    """Segments, since a screen of these is drawn four times a second and Text costs ten times as much."""
-    rate = partition.rate if moving and partition.state != "done" else None
+    """Draws a partition's line as Segments: Text costs ten times as much, four times a second."""
+    rate = partition.rate if active and partition.state != "done" else None
     oldest = partition.oldest_pending_s
     cells = {
         "PARTITION": (
@@ -171,24 +179,24 @@ def draw_partition(
         "STATE": (str(mark), mark.style(palette)),
         "POSITION": (elide(partition.position or "–", columns.widths.get("POSITION", 1)), palette.muted),
         "LAG": (
-            lag_words(partition),
+            format_lag(partition),
             palette.text if partition.lag or partition.lag_bytes else palette.muted,
         ),
         "ROWS/S": ("–" if rate is None else compact(rate), palette.text if rate else palette.muted),
         "WRITTEN": ("–" if partition.rows_written is None else compact(partition.rows_written), palette.text),
-        "OLDEST": (
-            "" if oldest is None else age_words(oldest),
+        "OLDEST BATCH": (
+            "" if oldest is None else format_age(oldest),
             palette.warn if is_slow(partition) else palette.muted,
         ),
-        "STALLED": (timer(partition), palette.bad + _BOLD),
+        "STALLED": (stall_timer(partition), palette.bad + _BOLD),
     }
     return _line(
         "▸" if selected else "", cells, _pending(partition, mark, columns, palette), columns, palette
     )
 
 
-def lead(palette: Palette, *, selected: bool) -> Text:
-    """The start of a line, where the cursor goes."""
+def cursor_margin(palette: Palette, *, selected: bool) -> Text:
+    """Draws the start of a line, where the cursor goes."""
     return Text.assemble((("▸" if selected else "").ljust(CURSOR_WIDTH), palette.accent))
 
 
@@ -196,15 +204,15 @@ def _pending(partition: PartitionSnapshot, mark: Mark, columns: Columns, palette
     pending, limit, width = partition.pending, partition.max_pending, columns.widths["PENDING"]
     if pending is None:
         return [Segment("unknown".ljust(width), palette.muted)]
-    ink = palette.text if pending else palette.muted
+    style = palette.text if pending else palette.muted
     if limit is None:
-        return [Segment(str(pending).ljust(width), ink)]
-    filled, ceiling = filled_cells(pending / max(1, limit), columns.bar), f"/{limit}"
+        return [Segment(str(pending).ljust(width), style)]
+    filled, suffix = filled_cells(pending / max(1, limit), columns.bar), f"/{limit}"
     return [
         Segment("━" * filled, mark.style(palette) if mark.tone in ("warn", "bad") else palette.accent),
         Segment("┄" * (columns.bar - filled), palette.faint),
-        Segment(str(pending).rjust(width - columns.bar - len(ceiling)), ink),
-        Segment(ceiling, palette.muted),
+        Segment(str(pending).rjust(width - columns.bar - len(suffix)), style),
+        Segment(suffix, palette.muted),
     ]
 
 
@@ -220,7 +228,7 @@ def _line(
         if title not in cells:
             line += [*pending[:-1], Segment(pending[-1].text + gap, pending[-1].style)]
             continue
-        words, style = cells[title]
-        padding = "" if title in _LEFT_ALIGNED else " " * (width - cell_len(words))
-        line.append(Segment(set_cell_size(padding + words, width) + gap, style))
+        text, style = cells[title]
+        padding = "" if title in _LEFT_ALIGNED else " " * (width - cell_len(text))
+        line.append(Segment(set_cell_size(padding + text, width) + gap, style))
     return line

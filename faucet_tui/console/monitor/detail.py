@@ -1,13 +1,13 @@
-"""One partition in full: what holds it up, and what to do about that."""
+"""Draws the selected partition in full: what blocks it, and what to do about that."""
 
 from rich.text import Text
 
-from faucet_tui.console.monitor.columns import age_words, lag_words
-from faucet_tui.console.monitor.repairs import sharing_cause
+from faucet_tui.console.monitor.columns import format_age, format_lag
+from faucet_tui.console.monitor.repairs import stalls_with_one_cause
 from faucet_tui.console.monitor.statistics import is_slow
 from faucet_tui.console.monitor.summary import time_of_day
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.drawing import fact, flow, labelled_data, quoted, stack
+from faucet_tui.console.widgets.drawing import data_text, flow, labelled_data, labelled_value, stack
 from faucet_tui.console.widgets.status_marks import BATCH_MARKS, Mark
 from faucet_tui.control.messages import Blocker, PartitionSnapshot, RunSnapshot
 from faucet_tui.core.durations import format_duration, format_timer
@@ -15,12 +15,12 @@ from faucet_tui.core.text import compact, counted, printable
 
 _STAGES = {"read": "Reading", "transform": "Transforming", "write": "Writing"}
 _SHOWN_REPAIRS = 3
-_LEAST_STRIP = 8
+_MIN_STRIP_WIDTH = 8
 _ADVICE = {
-    "retrying": "This may pass by itself. If the retries run out, the partition stalls.",
-    "at limit": "It has as many batches pending as it may, so it is not read until the sink catches up.",
+    "retrying": "The error may be transient. If the retries run out, the partition stalls.",
+    "at limit": "It has reached max_pending_batches, so it is not read until the sink catches up.",
     "paused": "It is not read until it is resumed. What it had read is still written.",
-    "unknown": "The process does not say what state it is in.",
+    "unknown": "The process does not report its state.",
     "slow": "Its lag keeps growing, with no error: rows arrive faster than they are written.",
 }
 
@@ -34,42 +34,44 @@ def draw_detail(
     palette: Palette,
     width: int,
 ) -> Text:
-    """`live` is false once its row has ended, though the run may go on."""
-    lines, moving = [], live and run.responding
+    """Draws the detail pane. `live` is false once its matrix row has ended, even in a live run."""
+    lines, active = [], live and run.responding
     if partition.error:
-        lines.append(quoted(partition.error, palette.bad if partition.state == "stalled" else palette.warn))
+        lines.append(
+            data_text(partition.error, palette.bad if partition.state == "stalled" else palette.warn)
+        )
     if partition.blocker is not None:
-        lines.append(Text(_failure(partition.blocker, moving), palette.text))
+        lines.append(Text(_failure(partition.blocker, active), palette.text))
         if partition.blocker.record:
             lines.append(labelled_data("record", partition.blocker.record, palette, width))
-    if moving and (advice := _advice(partition, mark, run, read_only)):
+    if active and (advice := _advice(partition, mark, run, read_only)):
         lines.append(Text(advice, palette.text))
     if partition.batches or partition.pending == 0:
-        lines.append(_strip(partition, palette, width))
+        lines.append(_draw_batches(partition, palette, width))
     else:
         limit = "" if partition.max_pending is None else f" of {partition.max_pending:,}"
         pending = "unknown" if partition.pending is None else f"{partition.pending:,}{limit} pending"
-        lines.append(fact("batches", pending, palette))
-    lines.append(flow(_facts(partition, moving, palette, width), width))
+        lines.append(labelled_value("batches", pending, palette))
+    lines.append(flow(_figures(partition, active, palette, width), width))
     return stack([*lines, *_repairs(partition, run, palette)])
 
 
 def _failure(blocker: Blocker, live: bool) -> str:
-    words = (
+    message = (
         f"{_STAGES[blocker.stage]} {printable(blocker.span)} failed at {time_of_day(blocker.failed_at)}, "
         f"after {counted(blocker.attempts, 'attempt')}."
     )
     if live and blocker.retry_in_s is not None:
-        words += f" Next retry in {age_words(blocker.retry_in_s)}."
-    return words
+        message += f" Next retry in {format_age(blocker.retry_in_s)}."
+    return message
 
 
 def _advice(partition: PartitionSnapshot, mark: Mark, run: RunSnapshot, read_only: bool) -> str:
     if partition.state == "stalled":
-        whole = "Its row" if len(run.progress.rows) > 1 else "The run"
+        subject = "Its matrix row" if len(run.progress.rows) > 1 else "The run"
         left = partition.fails_in_s
-        sentences = [] if left is None else [f"{whole} fails in {format_timer(left)}."]
-        if (sharing := len(sharing_cause(run))) > 1:
+        sentences = [] if left is None else [f"{subject} fails in {format_timer(left)}."]
+        if (sharing := len(stalls_with_one_cause(run))) > 1:
             sentences.append(f"All {sharing:,} stalls have this cause.")
         if not read_only and run.kind == "run":
             sentences.append(
@@ -82,43 +84,45 @@ def _advice(partition: PartitionSnapshot, mark: Mark, run: RunSnapshot, read_onl
     return _ADVICE.get(mark.word, "")
 
 
-def _strip(partition: PartitionSnapshot, palette: Palette, width: int) -> Text:
-    """Its pending batches, oldest first, and a legend that counts them."""
-    strip, letters = Text.assemble(("batches ", palette.muted)), partition.batches
-    if not letters:
+def _draw_batches(partition: PartitionSnapshot, palette: Palette, width: int) -> Text:
+    """Draws the pending batches, oldest first, and a legend that counts them."""
+    strip, codes = Text.assemble(("batches ", palette.muted)), partition.batches
+    if not codes:
         return strip.append("none pending", palette.muted)
     legend = [
-        Text(f"{mark.symbol} {letters.count(letter)} {mark.word}", mark.style(palette))
-        for letter, mark in BATCH_MARKS.items()
-        if letter in letters
+        Text(f"{mark.symbol} {codes.count(code)} {mark.word}", mark.style(palette))
+        for code, mark in BATCH_MARKS.items()
+        if code in codes
     ]
-    if (more := (partition.pending or 0) - len(letters)) > 0:
+    if (more := (partition.pending or 0) - len(codes)) > 0:
         legend.append(Text(f"+ {more:,} more", palette.muted))
     key = Text("  ").join(legend)
-    room = max(_LEAST_STRIP, width - strip.cell_len - key.cell_len - 4)
-    for letter in letters[:room]:
-        mark = BATCH_MARKS.get(letter, BATCH_MARKS["q"])
+    room = max(_MIN_STRIP_WIDTH, width - strip.cell_len - key.cell_len - 4)
+    for code in codes[:room]:
+        mark = BATCH_MARKS.get(code, BATCH_MARKS["q"])
         strip.append(mark.symbol, mark.style(palette))
-    if len(letters) > room or more > 0:
+    if len(codes) > room or more > 0:
         strip.append("…", palette.muted)
     return flow([strip, key], width)
 
 
-def _facts(partition: PartitionSnapshot, live: bool, palette: Palette, width: int) -> list[Text]:
-    facts = {
+def _figures(partition: PartitionSnapshot, live: bool, palette: Palette, width: int) -> list[Text]:
+    figures = {
         "position": partition.position,
-        "lag": lag_words(partition) if partition.lag is None else counted(partition.lag, "record"),
+        "lag": format_lag(partition) if partition.lag is None else counted(partition.lag, "record"),
         "written": None if partition.rows_written is None else counted(partition.rows_written, "row"),
         "rate": f"{compact(partition.rate)}/s" if live and partition.rate is not None else None,
-        "oldest": None if partition.oldest_pending_s is None else age_words(partition.oldest_pending_s),
+        "oldest batch": None
+        if partition.oldest_pending_s is None
+        else format_age(partition.oldest_pending_s),
         # The frame's title has the name, unless it is too long for that.
         "name": partition.id if len(partition.id) > width - 20 else None,
     }
-    return [fact(label, value, palette) for label, value in facts.items() if value]
+    return [labelled_value(label, value, palette) for label, value in figures.items() if value]
 
 
 def _repairs(partition: PartitionSnapshot, run: RunSnapshot, palette: Palette) -> list[Text]:
-    """The latest, newest first. A repair's message begins with its partition."""
+    """Lists the partition's latest repairs, newest first. A repair's message starts with its partition."""
     names = (f"{partition.id}: ", f"{partition.row}: {partition.id}: ")
     own = [
         (each.at, each.message.removeprefix(name))
@@ -127,6 +131,6 @@ def _repairs(partition: PartitionSnapshot, run: RunSnapshot, palette: Palette) -
         if each.message.startswith(name)
     ]
     return [
-        Text.assemble((f"repair {time_of_day(at)} ", palette.muted), (printable(words), palette.info))
-        for at, words in reversed(own[-_SHOWN_REPAIRS:])
+        Text.assemble((f"repair {time_of_day(at)} ", palette.muted), (printable(message), palette.info))
+        for at, message in reversed(own[-_SHOWN_REPAIRS:])
     ]

@@ -18,50 +18,50 @@ from faucet_tui.console.dialogs import Dialog
 from faucet_tui.console.monitor.summary import time_of_day
 from faucet_tui.console.monitor.table import PartitionTable
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.line_view import Lines
+from faucet_tui.console.widgets.line_view import LineView
 from faucet_tui.control.messages import LogLine, PartitionSnapshot
 from faucet_tui.core.text import printable, shorten
 
 _SEVERITY = {"DEBUG": 0, "INFO": 1, "WARNING": 2, "ERROR": 3, "CRITICAL": 3}
 _LEVELS = ("", "info and above", "warnings and errors", "errors")
 
-KEPT_LINES = 1000
-_LONGEST_MESSAGE = 4000
+MAX_LINES = 1000
+_MAX_MESSAGE_CHARS = 4000
 _MARGIN = len("03:12:44 ERROR ")
 
 
 @dataclass(frozen=True, slots=True)
 class LogFilter:
-    least: int = 0
+    min_level: int = 0
     partition: str = ""
     text: str = ""
 
     def __bool__(self) -> bool:
-        return bool(self.least or self.partition or self.text)
+        return bool(self.min_level or self.partition or self.text)
 
     def __str__(self) -> str:
         parts = (
-            _LEVELS[self.least],
+            _LEVELS[self.min_level],
             shorten(self.partition, 24),
             self.text and f'"{shorten(self.text, 20)}"',
         )
         return printable(" · ".join(filter(None, parts)))
 
     def stricter(self, *, has_debug: bool) -> "LogFilter":
-        """The next level, and after the last, all of them."""
-        least = (self.least + 1) % len(_LEVELS)
-        return replace(self, least=2 if least == 1 and not has_debug else least)
+        """Returns the filter with the next level, wrapping round to all levels after the last."""
+        min_level = (self.min_level + 1) % len(_LEVELS)
+        return replace(self, min_level=2 if min_level == 1 and not has_debug else min_level)
 
-    def passes(self, line: LogLine) -> bool:
+    def matches(self, line: LogLine) -> bool:
         return (
-            _SEVERITY.get(line.level.upper(), 1) >= self.least
+            _SEVERITY.get(line.level.upper(), 1) >= self.min_level
             and self.text.casefold() in line.message.casefold()
-            and (not self.partition or _names(line.message, self.partition))
+            and (not self.partition or _mentions(line.message, self.partition))
         )
 
 
-def _names(message: str, partition: str) -> bool:
-    """As a whole word: orders:1 is neither orders:12 nor old-orders:1."""
+def _mentions(message: str, partition: str) -> bool:
+    """Matches the partition as a whole word: orders:1 is neither orders:12 nor old-orders:1."""
     return bool(re.search(rf"(?<![\w-])(?<!\w[.:]){re.escape(partition)}(?![\w-]|[.:]\w)", message))
 
 
@@ -79,7 +79,7 @@ class LogFilterForm(ModalScreen[LogFilter | None]):
     def __init__(self, current: LogFilter) -> None:
         super().__init__()
         self._current = current
-        self._text = Input(current.text, "any, in either case", compact=True, id="text")
+        self._text = Input(current.text, "any; ignores case", compact=True, id="text")
         self._partition = Input(current.partition, "any; or its whole id", compact=True)
 
     def compose(self) -> ComposeResult:
@@ -93,12 +93,12 @@ class LogFilterForm(ModalScreen[LogFilter | None]):
 
 class _Row(NamedTuple):
     line: LogLine
-    words: str
+    text: str
     first: bool
 
 
-class RunLog(Lines):
-    """Follows its tail, unless it has been scrolled away from there."""
+class RunLog(LineView):
+    """Shows the log and follows its tail, unless the user has scrolled up."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding(
@@ -117,7 +117,7 @@ class RunLog(Lines):
 
     def __init__(self) -> None:
         super().__init__()
-        self._lines: deque[LogLine] = deque(maxlen=KEPT_LINES)
+        self._lines: deque[LogLine] = deque(maxlen=MAX_LINES)
         self._rows: list[_Row] = []
         self._wrapped_to = 0
         self._following = True
@@ -125,49 +125,49 @@ class RunLog(Lines):
         self._label = ("", "")
         self._relabel()
 
-    def start_over(self) -> None:
+    def reset_view(self) -> None:
         self._lines.clear()
         self._rows, self._following = [], True
-        self._settle()
+        self._update_view()
 
     def add(self, lines: Sequence[LogLine]) -> None:
         last = self._lines[-1].number if self._lines else 0
-        if not (fresh := [line for line in lines[-KEPT_LINES:] if line.number > last]):
+        if not (new := [line for line in lines[-MAX_LINES:] if line.number > last]):
             return
-        self._lines.extend(fresh)
+        self._lines.extend(new)
         if self._wrapped_to:
             oldest = self._lines[0].number
             kept = [row for row in self._rows if row.line.number >= oldest]
             if not self._following:
                 dropped = len(self._rows) - len(kept)
                 self.scroll_to(y=self.scroll_y - dropped, animate=False, immediate=True)
-            self._rows = kept + [row for line in fresh for row in self._wrap(line)]
-            self._settle()
+            self._rows = kept + [row for line in new for row in self._wrap(line)]
+            self._update_view()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         return action != "unfilter" or bool(self._filter)
 
     def action_level(self) -> None:
-        self._narrow(self._filter.stricter(has_debug=any(line.level == "DEBUG" for line in self._lines)))
+        self._set_filter(self._filter.stricter(has_debug=any(line.level == "DEBUG" for line in self._lines)))
 
     def action_find(self) -> None:
-        self.app.push_screen(LogFilterForm(self._filter), self._narrow)
+        self.app.push_screen(LogFilterForm(self._filter), self._set_filter)
 
     def action_only(self) -> None:
         selected = self.screen.query_one(PartitionTable).at_cursor
         name = selected.id if isinstance(selected, PartitionSnapshot) else ""
         if not (name or self._filter.partition):
             self.notify("Select a partition in the table first.")
-        self._narrow(replace(self._filter, partition="" if name == self._filter.partition else name))
+        self._set_filter(replace(self._filter, partition="" if name == self._filter.partition else name))
 
     def action_unfilter(self) -> None:
-        self._narrow(LogFilter())
+        self._set_filter(LogFilter())
 
     def on_resize(self) -> None:
         if self.row_width != self._wrapped_to:
             self._wrapped_to = self.row_width
             self._rows = [row for line in self._lines for row in self._wrap(line)]
-        self._settle()
+        self._update_view()
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
@@ -178,45 +178,45 @@ class RunLog(Lines):
 
     def draw_row(self, row: int, palette: Palette) -> Text:
         if row >= len(self._rows):
-            absence = "No line passes the filter." if self._lines else "Nothing has been logged."
-            return Text("" if row else absence, palette.muted)
-        line, words, first = self._rows[row]
+            empty_text = "No line matches the filter." if self._lines else "Nothing has been logged."
+            return Text("" if row else empty_text, palette.muted)
+        line, text, first = self._rows[row]
         level = printable(line.level.upper().replace("WARNING", "WARN"))[:5]
-        alarm = {"WARN": palette.warn, "ERROR": palette.bad, "CRITI": palette.bad}.get(level)
+        level_style = {"WARN": palette.warn, "ERROR": palette.bad, "CRITI": palette.bad}.get(level)
         margin = Text(" " * _MARGIN)
         if first:
             margin = Text.assemble(
-                (time_of_day(line.at), palette.muted), (f" {level:5} ", alarm or palette.muted)
+                (time_of_day(line.at), palette.muted), (f" {level:5} ", level_style or palette.muted)
             )
-        return Text.assemble(margin, (words, palette.text))
+        return Text.assemble(margin, (text, palette.text))
 
-    def _narrow(self, wanted: LogFilter | None) -> None:
+    def _set_filter(self, wanted: LogFilter | None) -> None:
         if wanted is not None:
             self._filter, self._following = wanted, True
             self._rows = [row for line in self._lines for row in self._wrap(line)]
-            self._settle()
+            self._update_view()
             self.refresh_bindings()
 
     def _relabel(self) -> None:
         title = "Log"
         if self._filter:
             title += f" · {self._filter} · {sum(row.first for row in self._rows):,} of {len(self._lines):,}"
-        if (label := (title, "" if self._following else "end follows")) != self._label:
+        if (label := (title, "" if self._following else "end to follow")) != self._label:
             self._label = label
             self.label(*label)
 
     def _wrap(self, line: LogLine) -> Iterator[_Row]:
-        if not self._filter.passes(line):
+        if not self._filter.matches(line):
             return
         width = max(10, self._wrapped_to - _MARGIN)
-        words = printable(shorten(line.message, _LONGEST_MESSAGE).expandtabs(4), keep="\n")
-        if "\n" not in words and cell_len(words) <= width:
-            yield _Row(line, words, True)
+        text = printable(shorten(line.message, _MAX_MESSAGE_CHARS).expandtabs(4), keep="\n")
+        if "\n" not in text and cell_len(text) <= width:
+            yield _Row(line, text, True)
             return
-        for index, part in enumerate(Text(words).wrap(self.app.console, width)):
+        for index, part in enumerate(Text(text).wrap(self.app.console, width)):
             yield _Row(line, part.plain, index == 0)
 
-    def _settle(self) -> None:
+    def _update_view(self) -> None:
         self._relabel()
         self.set_row_count(len(self._rows))
         if self._following:

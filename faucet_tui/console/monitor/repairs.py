@@ -11,17 +11,23 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
-from faucet_tui.console.dialogs import Ask, Dialog
-from faucet_tui.console.escaping import literal
+from faucet_tui.console.dialogs import ChoiceDialog, Dialog
+from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.messages import RepairRequested
 from faucet_tui.console.palette import Palette, key_for
-from faucet_tui.console.widgets.drawing import press
+from faucet_tui.console.widgets.drawing import key_hint
 from faucet_tui.control.messages import PartitionSnapshot, Repair, RowProgress, RunSnapshot
 from faucet_tui.core.text import counted
 
-Key = Literal["retry", "retry_all", "skip", "pause", "rewind"]
+RepairKind = Literal["retry", "retry_all", "skip", "pause", "rewind"]
 
-_LETTERS: dict[Key, str] = {"retry": "r", "retry_all": "R", "skip": "d", "pause": "p", "rewind": "w"}
+_DEFAULT_KEYS: dict[RepairKind, str] = {
+    "retry": "r",
+    "retry_all": "R",
+    "skip": "d",
+    "pause": "p",
+    "rewind": "w",
+}
 _NO_DLQ = """\
 This run has no dead-letter queue, so skipping the batch would lose its rows. Add one under pipeline:
 
@@ -33,11 +39,11 @@ This run has no dead-letter queue, so skipping the batch would lose its rows. Ad
 Then restart the run. Or fix the cause, and retry."""
 
 
-class Rewind(ModalScreen[str | None]):
-    """Gives the position as it was typed. There is no default, so that a stray enter rewinds nothing."""
+class RewindDialog(ModalScreen[str | None]):
+    """Asks for a position, and returns it as typed. It has no default, so a stray enter does nothing."""
 
     DEFAULT_CSS = """
-    Rewind {
+    RewindDialog {
         align: center middle; background: $background 55%;
         Static { margin: 1 1; }
         Input { margin: 0 1; }
@@ -53,12 +59,12 @@ class Rewind(ModalScreen[str | None]):
     def compose(self) -> ComposeResult:
         now = f"It is at {self._partition.position}. " if self._partition.position else ""
         with Dialog(f"Rewind {self._partition.id}", "enter rewind · esc cancel"):
-            yield Static(Content(literal(f"{now}Go back to {self._hint}:")))
+            yield Static(Content(sanitize(f"{now}Go back to {self._hint}:")))
             yield Input(placeholder="where to", compact=True)
             yield Static(
                 Content.styled(
                     "! Rows from there on will be written again. "
-                    "An upsert absorbs them; an append repeats them.",
+                    "An upsert overwrites them; an append duplicates them.",
                     "$text-warning",
                 )
             )
@@ -74,17 +80,17 @@ def stalled(run: RunSnapshot) -> list[PartitionSnapshot]:
     return [each for each in run.progress.partitions if each.state == "stalled" and each.row not in ended]
 
 
-def sharing_cause(run: RunSnapshot) -> list[PartitionSnapshot]:
-    """Every stalled partition, if one error has stalled them all."""
+def stalls_with_one_cause(run: RunSnapshot) -> list[PartitionSnapshot]:
+    """Lists every stalled partition if they all have the same error, and otherwise none."""
     found = stalled(run)
     return found if len({each.error for each in found}) == 1 and found[0].error else []
 
 
-def offered(run: RunSnapshot, partition: PartitionSnapshot | None) -> dict[Key, str]:
-    """What each key that applies would do."""
-    if _refusal(run):
+def available_repairs(run: RunSnapshot, partition: PartitionSnapshot | None) -> dict[RepairKind, str]:
+    """Returns the label of each repair that applies now."""
+    if _why_unavailable(run):
         return {}
-    keys: dict[Key, str] = {}
+    keys: dict[RepairKind, str] = {}
     retried, stalls = _to_retry(run, partition), len(stalled(run))
     if len(retried) > 1:
         keys["retry"] = f"retry all {stalls:,}"
@@ -96,7 +102,7 @@ def offered(run: RunSnapshot, partition: PartitionSnapshot | None) -> dict[Key, 
     if partition is None or (row and not row.live):
         return keys
     if row and row.dlq and _can_skip(partition):
-        keys["skip"] = "dead-letter and go on"
+        keys["skip"] = "dead-letter and continue"
     if partition.state != "done":
         keys["pause"] = "resume" if partition.paused else "pause"
     if row and row.rewind_hint:
@@ -104,22 +110,22 @@ def offered(run: RunSnapshot, partition: PartitionSnapshot | None) -> dict[Key, 
     return keys
 
 
-def draw_keys(keys: dict[Key, str], app: App[Any], width: int) -> Text:
-    """The last go first on a narrow screen."""
+def draw_keys(keys: dict[RepairKind, str], app: App[Any], width: int) -> Text:
+    """Draws the repairs' key hints. On a narrow screen the last ones are dropped."""
     hints = [
-        press(key_for(app, f"monitor.{key}", _LETTERS[key]), outcome, Palette.of(app))
-        for key, outcome in keys.items()
+        key_hint(key_for(app, f"monitor.{key}", _DEFAULT_KEYS[key]), label, Palette.of(app))
+        for key, label in keys.items()
     ]
     while len(hints) > 1 and sum(each.cell_len + 3 for each in hints) - 3 > width:
         hints.pop()
     return Text("   ").join(hints)
 
 
-def repair(tab: Widget, key: Key, run: RunSnapshot, partition: PartitionSnapshot | None) -> None:
-    """Acts on the partition as it was when the key was pressed, wherever the cursor goes meanwhile."""
+def repair(tab: Widget, key: RepairKind, run: RunSnapshot, partition: PartitionSnapshot | None) -> None:
+    """Repairs the partition that was selected when the key was pressed, even if the cursor then moves."""
     row = _row(run, partition)
-    if refusal := _refusal(run):
-        tab.notify(refusal)
+    if reason := _why_unavailable(run):
+        tab.notify(reason)
     elif key in ("retry", "retry_all"):
         _retry(tab, run, stalled(run) if key == "retry_all" else _to_retry(run, partition))
     elif partition is None:
@@ -135,13 +141,13 @@ def repair(tab: Widget, key: Key, run: RunSnapshot, partition: PartitionSnapshot
         tab.notify("This run cannot be rewound: its source has no stable order, or it replaces its output.")
 
 
-def _refusal(run: RunSnapshot) -> str:
+def _why_unavailable(run: RunSnapshot) -> str:
     if run.kind == "backfill":
-        return "A backfill is repaired by the window, in its own tab."
+        return "A backfill is repaired window by window, on the Backfill tab."
     if not run.progress.live:
-        return "This run has ended. A new one goes on from its last commit."
+        return "This run has ended. A new one resumes from its last commit."
     if not run.responding:
-        return "The run does not answer, so it cannot be repaired."
+        return "The run is not responding, so it cannot be repaired."
     return "" if run.progress.state == "running" else f"The run is {run.progress.state}."
 
 
@@ -156,7 +162,7 @@ def _can_skip(partition: PartitionSnapshot) -> bool:
 def _to_retry(run: RunSnapshot, partition: PartitionSnapshot | None) -> list[PartitionSnapshot]:
     if partition and partition.state == "retrying":
         return [partition]
-    return sharing_cause(run) or [each for each in stalled(run) if each is partition]
+    return stalls_with_one_cause(run) or [each for each in stalled(run) if each is partition]
 
 
 def _retry(tab: Widget, run: RunSnapshot, partitions: Sequence[PartitionSnapshot]) -> None:
@@ -177,9 +183,9 @@ def _skip(tab: Widget, run: RunSnapshot, partition: PartitionSnapshot, dlq: str 
     if partition.state != "stalled":
         tab.notify("This partition has no failed batch to skip.")
     elif not _can_skip(partition):
-        tab.notify("The batch could not be read, so there are no records to set aside. Retry it.")
+        tab.notify("The batch could not be read, so there are no records to dead-letter. Retry it.")
     elif dlq is None:
-        tab.app.push_screen(Ask("Nowhere to skip to", _NO_DLQ, [("close", "Close")]))
+        tab.app.push_screen(ChoiceDialog("No dead-letter queue", _NO_DLQ, [("close", "Close")]))
     else:
         span = f" ({partition.blocker.span})" if partition.blocker else ""
         body = f"{partition.id} is stalled on a batch{span}. If you skip it, the sink will lack its rows."
@@ -188,10 +194,10 @@ def _skip(tab: Widget, run: RunSnapshot, partition: PartitionSnapshot, dlq: str 
             (
                 "skip",
                 f"Skip it\nIts records go to the {dlq} dead-letter queue, and the\n"
-                "partition goes on. You can replay them from there.",
+                "partition continues. You can replay them from there.",
             ),
         ]
-        tab.app.push_screen(Ask("Skip the failed batch?", body, choices), answered)
+        tab.app.push_screen(ChoiceDialog("Skip the failed batch?", body, choices), answered)
 
 
 def _rewind(tab: Widget, run: RunSnapshot, partition: PartitionSnapshot, hint: str) -> None:
@@ -199,4 +205,4 @@ def _rewind(tab: Widget, run: RunSnapshot, partition: PartitionSnapshot, hint: s
         if to:
             tab.post_message(RepairRequested(run.id, Repair("rewind", partition.id, to, partition.row)))
 
-    tab.app.push_screen(Rewind(partition, hint), answered)
+    tab.app.push_screen(RewindDialog(partition, hint), answered)

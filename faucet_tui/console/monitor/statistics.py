@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from faucet_tui.console.widgets.status_marks import MARKS, Mark
 from faucet_tui.control.messages import PartitionSnapshot, Progress, RowProgress, RunSnapshot, Stage
 from faucet_tui.core.durations import format_duration
-from faucet_tui.core.sizes import format_size
+from faucet_tui.core.sizes import describe_size
 from faucet_tui.core.text import compact, counted, printable, shorten
 
 SLOW_SECONDS = 10
@@ -21,8 +21,8 @@ SLOW_SECONDS = 10
 TREND_SAMPLES = 5
 _MANY_PARTITIONS = 100
 
-Key = tuple[str, str]
-"""A partition's row and id."""
+PartitionKey = tuple[str, str]
+"""A partition's matrix row and id."""
 
 _URGENCY = {
     "stalled": 0,
@@ -36,24 +36,21 @@ _URGENCY = {
 }
 
 BUSY = 0.7
-"""A stage that works for this share of its time is what the others wait for."""
-
-
-# What the Monitor works out from snapshots. Nothing here draws.
+"""A stage that is busy for this share of its time is the bottleneck."""
 
 
 @dataclass(frozen=True, slots=True)
 class Lag:
-    """A total. Records and bytes are added apart, since a source knows one or the other."""
+    """Holds a run's total lag. Records and bytes are summed apart, since a source knows one or the other."""
 
     records: int | None
     size: int | None
     at_least: bool
-    """Some partition's lag is unknown."""
+    """Whether some partition's lag is unknown, which makes the total a lower bound."""
 
     @property
     def amount(self) -> int | None:
-        """The one figure to follow over time."""
+        """Returns the figure whose trend is tracked: records, or else bytes."""
         return self.records or (self.records if self.size is None else self.size)
 
 
@@ -67,20 +64,20 @@ def total_lag(partitions: Sequence[PartitionSnapshot]) -> Lag:
     )
 
 
-class History:
-    """One run's rates and lag, sampled once a second."""
+class RateHistory:
+    """Samples one run's rates and lag once a second."""
 
     def __init__(self) -> None:
         self.read: deque[float] = deque(maxlen=60)
         self.written: deque[float] = deque(maxlen=60)
         self.lag = Lag(None, None, at_least=False)
         self.lag_slope: float | None = None
-        """See `lag_slope`."""
-        self.slow: Set[Key] = frozenset()
+        """The change in lag per second, as `lag_slope` computes it."""
+        self.slow: Set[PartitionKey] = frozenset()
         """Partitions with no error, whose oldest batch has waited long or whose lag keeps growing."""
         self._lags: deque[tuple[float, int]] = deque(maxlen=20)
-        self._rises: dict[Key, tuple[int, int]] = {}
-        """Each partition's lag, and for how many samples running it has risen."""
+        self._rises: dict[PartitionKey, tuple[int, int]] = {}
+        """Each partition's lag, and for how many consecutive samples it has risen."""
         self._sampled_at = 0.0
 
     def add(self, snapshot: RunSnapshot) -> None:
@@ -93,15 +90,15 @@ class History:
             if rate is not None:
                 samples.append(rate)
         known = len(self._rises)
-        self._note_slow(progress)
+        self._find_slow(progress)
         if known != len(self._rises):
-            # A total over other partitions is no part of the same trend.
+            # The set of partitions changed, so earlier totals are not comparable.
             self._lags.clear()
         if self.lag.amount is not None:
             self._lags.append((snapshot.taken_at, self.lag.amount))
         self.lag_slope = lag_slope(list(self._lags))
 
-    def _note_slow(self, progress: Progress) -> None:
+    def _find_slow(self, progress: Progress) -> None:
         staged = {row.id for row in progress.rows if row.replacing}
         rises, slow = {}, set()
         for each in progress.partitions:
@@ -117,42 +114,45 @@ class History:
 
 
 def lag_slope(samples: Sequence[tuple[float, int]]) -> float | None:
-    """Lag's change a second, from `(time, lag)`. 0 while it only wobbles; None until there are enough."""
+    """Returns the change in lag per second: 0 if it only fluctuates, None with too few samples."""
     if len(samples) < TREND_SAMPLES:
         return None
     recent = samples[-TREND_SAMPLES:]
     steps = [after - before for (_, before), (_, after) in pairwise(recent)]
     if not any(steps):
         return 0.0
-    lately = _fit(recent, 0) if min(steps) > 0 or max(steps) < 0 else 0.0
-    overall = _fit(samples, 0.9) if len(samples) >= 2 * TREND_SAMPLES else 0.0
+    recent_slope = _fit(recent, 0) if min(steps) > 0 or max(steps) < 0 else 0.0
+    overall_slope = _fit(samples, 0.9) if len(samples) >= 2 * TREND_SAMPLES else 0.0
     # The longer view is the steadier, unless lag has just turned.
-    return overall if overall and overall * lately >= 0 else lately
+    return overall_slope if overall_slope and overall_slope * recent_slope >= 0 else recent_slope
 
 
-def _fit(samples: Sequence[tuple[float, int]], least_correlation: float) -> float:
+def _fit(samples: Sequence[tuple[float, int]], min_correlation: float) -> float:
     times, lags = [at for at, _ in samples], [lag for _, lag in samples]
-    return linear_regression(times, lags).slope if abs(correlation(times, lags)) >= least_correlation else 0.0
+    return linear_regression(times, lags).slope if abs(correlation(times, lags)) >= min_correlation else 0.0
 
 
-def can_wait(shown: RunSnapshot, fresh: RunSnapshot) -> bool:
-    """A large run's figures are redrawn once a second. Any other news is drawn at once."""
+def can_defer_redraw(shown: RunSnapshot, latest: RunSnapshot) -> bool:
+    """Tells whether a redraw can be skipped: a large run's figures are drawn once a second.
+
+    A stall, a pause, a repair or a change of state is always drawn at once.
+    """
     return (
-        len(fresh.progress.partitions) > _MANY_PARTITIONS
-        and 0 <= fresh.taken_at - shown.taken_at < 0.9
-        and fresh.progress.live
-        and _news(shown) == _news(fresh)
+        len(latest.progress.partitions) > _MANY_PARTITIONS
+        and 0 <= latest.taken_at - shown.taken_at < 0.9
+        and latest.progress.live
+        and _urgent_state(shown) == _urgent_state(latest)
     )
 
 
-def _news(run: RunSnapshot) -> object:
+def _urgent_state(run: RunSnapshot) -> object:
     progress = run.progress
-    held = [(each.id, each.state) for each in progress.partitions if each.state in ("stalled", "paused")]
-    return run.id, run.responding, run.repairs[-1:], progress.state, progress.error, held
+    blocked = [(each.id, each.state) for each in progress.partitions if each.state in ("stalled", "paused")]
+    return run.id, run.responding, run.repairs[-1:], progress.state, progress.error, blocked
 
 
-def is_shown_slow(partition: PartitionSnapshot, slow: Set[Key]) -> bool:
-    """Any other state says more."""
+def displays_as_slow(partition: PartitionSnapshot, slow: Set[PartitionKey]) -> bool:
+    """Tells whether to show a partition as slow. Any state but running or idle takes precedence."""
     return partition.state in ("running", "idle") and (partition.row, partition.id) in slow
 
 
@@ -160,14 +160,14 @@ def is_slow(partition: PartitionSnapshot) -> bool:
     return (partition.oldest_pending_s or 0) >= SLOW_SECONDS
 
 
-def _worst(partition: PartitionSnapshot) -> tuple[int, float]:
+def _urgency(partition: PartitionSnapshot) -> tuple[int, float]:
     # Running and idle rank alike, or a healthy table would never stop shuffling.
     urgency = _URGENCY[partition.state]
     return min(urgency, 2) if is_slow(partition) else urgency, -(partition.stalled_s or 0)
 
 
 ORDERS: dict[str, Callable[[PartitionSnapshot], Any]] = {
-    "worst first": _worst,
+    "worst first": _urgency,
     "by name": lambda partition: 0,
     "by lag": lambda partition: (-(partition.lag or 0), -(partition.lag_bytes or 0)),
     "by pending": lambda partition: -(partition.pending or 0),
@@ -176,38 +176,39 @@ ORDERS: dict[str, Callable[[PartitionSnapshot], Any]] = {
 
 
 @lru_cache(maxsize=1 << 16)
-def natural(name: str) -> str:
-    """Sorts `p2` before `p10`."""
+def natural_key(name: str) -> str:
+    """Returns a sort key that puts `p2` before `p10`."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
 
 
-def matches(entry: PartitionSnapshot | RowProgress, wanted: str, slow: Set[Key] = frozenset()) -> bool:
-    wanted = wanted.strip().casefold()
-    state = "slow" if isinstance(entry, PartitionSnapshot) and is_shown_slow(entry, slow) else entry.state
-    return wanted in entry.id.casefold() or state.replace("_", " ").startswith(wanted)
+def matches(
+    entry: PartitionSnapshot | RowProgress, query: str, slow: Set[PartitionKey] = frozenset()
+) -> bool:
+    query = query.strip().casefold()
+    state = "slow" if isinstance(entry, PartitionSnapshot) and displays_as_slow(entry, slow) else entry.state
+    return query in entry.id.casefold() or state.replace("_", " ").startswith(query)
 
 
 def arrange(
-    partitions: Sequence[PartitionSnapshot], order: str, wanted: str, slow: Set[Key]
+    partitions: Sequence[PartitionSnapshot], order: str, query: str, slow: Set[PartitionKey]
 ) -> list[PartitionSnapshot]:
-    """Those whose name or state holds `wanted`, in one of ORDERS, and by name where they tie."""
-    if wanted:
-        partitions = [each for each in partitions if matches(each, wanted, slow)]
-    return sorted(sorted(partitions, key=lambda each: natural(each.id)), key=ORDERS[order])
+    """Filters partitions by name or state, and sorts them by one of ORDERS and then by name."""
+    if query:
+        partitions = [each for each in partitions if matches(each, query, slow)]
+    return sorted(sorted(partitions, key=lambda each: natural_key(each.id)), key=ORDERS[order])
 
 
-# What sets a run's pace, and where its lag is heading. Nothing here draws.
-
-
-class Load(NamedTuple):
+class StageLoad(NamedTuple):
     busy: float
     stage: Stage
     row: str
 
 
-def busiest(rows: Sequence[RowProgress]) -> Load | None:
-    """None if no live row says how busy it is."""
-    loads = (Load(each.busy, stage, row.id) for row in rows if row.live for stage, each in row.effort.items())
+def busiest(rows: Sequence[RowProgress]) -> StageLoad | None:
+    """Returns the busiest stage of any live matrix row, or None if none reports its load."""
+    loads = (
+        StageLoad(each.busy, stage, row.id) for row in rows if row.live for stage, each in row.effort.items()
+    )
     return max(loads, default=None)
 
 
@@ -215,12 +216,13 @@ def catch_up_s(lag: Lag, slope: float | None) -> float | None:
     return lag.amount / -slope if lag.amount and slope and slope < 0 else None
 
 
-def outlook(lag: Lag, slope: float | None) -> str:
+def lag_forecast(lag: Lag, slope: float | None) -> str:
+    """Says where the lag is heading, such as `caught up in about 4m`."""
     if not lag.amount or slope is None:
         return ""
     if not slope:
         return "lag steady"
-    speed = compact(max(1, abs(slope))) if lag.records else format_size(max(1, round(abs(slope))))
+    speed = compact(max(1, abs(slope))) if lag.records else describe_size(max(1, round(abs(slope))))
     if (left := catch_up_s(lag, slope)) is None:
         return f"lag grows {speed}/s"
     # Seconds of a long estimate are noise.
@@ -228,25 +230,25 @@ def outlook(lag: Lag, slope: float | None) -> str:
     return f"caught up in {'at least' if lag.at_least else 'about'} {format_duration(rounded)}"
 
 
-def verdict(run: RunSnapshot, history: History) -> Mark:
-    """Trouble first: a stage that is waiting out an error is not busy, and not keeping up either."""
+def diagnose(run: RunSnapshot, history: RateHistory) -> Mark:
+    """Says what limits the run's throughput. Errors come first: a stage that waits on one is not busy."""
     progress, growing = run.progress, (history.lag_slope or 0) > 0
     states = Counter(each.state for each in progress.partitions)
     for state in ("stalled", "retrying"):
         if count := states[state]:
-            return MARKS[state]._replace(word=f"Held up by {counted(count, f'{state} partition')}")
+            return MARKS[state]._replace(word=f"Blocked by {counted(count, f'{state} partition')}")
     if progress.error and len(progress.rows) < 2:
-        return Mark("!", "Held up", "warn")
+        return Mark("!", "Blocked", "warn")
     load, paused = busiest(progress.rows), states["paused"]
-    # A source with nothing to give is waited on, which is not work.
+    # Waiting for a source that has no new rows is not work.
     if load and load.busy >= BUSY and not (load.stage == "read" and history.lag.amount == 0):
         row = f" of {shorten(printable(load.row), 20)}" if len(progress.rows) > 1 else ""
-        words = f"{_subject(load.stage, run)} the bottleneck{row}, {round(load.busy * 20) * 5}% busy"
-        return MARKS["slow"]._replace(word=words) if growing else Mark("●", words, "info")
+        message = f"{_subject(load.stage, run)} the bottleneck{row}, {round(load.busy * 20) * 5}% busy"
+        return MARKS["slow"]._replace(word=message) if growing else Mark("●", message, "info")
     if paused:
         return MARKS["paused"]._replace(word=f"{counted(paused, 'partition')} paused")
     if growing:
-        cause = "though no stage is busy" if load else "for a cause that is unknown"
+        cause = "though no stage is busy" if load else "for an unknown reason"
         return MARKS["slow"]._replace(word=f"Falling behind, {cause}")
     if load is None:
         return MARKS["unknown"]._replace(word="Bottleneck unknown")

@@ -1,18 +1,18 @@
-"""The top of the Monitor: the run as a whole, and what is wrong with it."""
+"""Draws the top of the Monitor: the run's state and totals, and its error."""
 
 import time
 
 from rich.style import Style
 from rich.text import Text
 
-from faucet_tui.console.monitor.matrix_rows import draw_tally
-from faucet_tui.console.monitor.statistics import History, Lag, outlook, verdict
+from faucet_tui.console.monitor.matrix_rows import draw_state_counts
+from faucet_tui.console.monitor.statistics import Lag, RateHistory, diagnose, lag_forecast
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.drawing import elide, flow, press, quoted, sparkline, stack
-from faucet_tui.console.widgets.status_marks import MARKS, UNIT_MARKS, Mark
+from faucet_tui.console.widgets.drawing import data_text, elide, flow, key_hint, sparkline, stack
+from faucet_tui.console.widgets.status_marks import MARKS, WINDOW_MARKS, Mark
 from faucet_tui.control.messages import RunSnapshot
 from faucet_tui.core.durations import format_duration, format_timer
-from faucet_tui.core.sizes import format_size
+from faucet_tui.core.sizes import describe_size
 from faucet_tui.core.text import compact, counted
 
 _BOLD = Style(bold=True)
@@ -24,7 +24,7 @@ def time_of_day(moment: float) -> str:
 
 
 def run_mark(snapshot: RunSnapshot) -> Mark:
-    return MARKS[snapshot.progress.state if snapshot.responding else "silent"]
+    return MARKS[snapshot.progress.state if snapshot.responding else "unresponsive"]
 
 
 def draw_empty(read_only: bool, palette: Palette, width: int) -> Text:
@@ -34,11 +34,11 @@ def draw_empty(read_only: bool, palette: Palette, width: int) -> Text:
         [
             Text("Nothing has run yet", palette.text + _BOLD),
             Text(),
-            press(palette.keys.hint("app.run"), "runs this pipeline", palette),
+            key_hint(palette.keys.hint("app.run"), "runs this pipeline", palette),
             flow(
                 [
-                    press(palette.keys.hint("app.config"), "edits it", palette),
-                    press(palette.keys.hint("app.backfill"), "plans a backfill", palette),
+                    key_hint(palette.keys.hint("app.config"), "edits it", palette),
+                    key_hint(palette.keys.hint("app.backfill"), "plans a backfill", palette),
                 ],
                 width,
             ),
@@ -47,24 +47,24 @@ def draw_empty(read_only: bool, palette: Palette, width: int) -> Text:
 
 
 def draw_summary(
-    snapshot: RunSnapshot, history: History, read_only: bool, palette: Palette, width: int
+    snapshot: RunSnapshot, history: RateHistory, read_only: bool, palette: Palette, width: int
 ) -> Text:
     lines = [
         _headline(snapshot, "" if read_only else palette.keys.hint("monitor.letters", "x"), palette, width),
         _totals(snapshot, history, read_only, palette, width),
     ]
-    if has_pace(snapshot):
-        mark, lag = verdict(snapshot, history), outlook(history.lag, history.lag_slope)
+    if can_diagnose(snapshot):
+        mark, lag = diagnose(snapshot, history), lag_forecast(history.lag, history.lag_slope)
         lines.append(Text.assemble(mark.draw(palette), (lag and f" · {lag}", palette.muted)))
         lines[-1].truncate(width, overflow="ellipsis")
     return stack(lines)
 
 
-def has_pace(snapshot: RunSnapshot) -> bool:
+def can_diagnose(snapshot: RunSnapshot) -> bool:
     return snapshot.progress.state == "running" and snapshot.responding and snapshot.kind == "run"
 
 
-def _headline(snapshot: RunSnapshot, letters_key: str, palette: Palette, width: int) -> Text:
+def _headline(snapshot: RunSnapshot, dead_letters_key: str, palette: Palette, width: int) -> Text:
     progress, mark = snapshot.progress, run_mark(snapshot)
     elapsed = format_duration(max(0, snapshot.taken_at - snapshot.started_at))
     if not (snapshot.start_known and snapshot.responding):
@@ -83,15 +83,15 @@ def _headline(snapshot: RunSnapshot, letters_key: str, palette: Palette, width: 
         items.append(Text(f"{counted(progress.abandoned_batches, 'batch')} abandoned", palette.bad))
     if progress.dead_letters:
         items.append(Text(f"! {counted(progress.dead_letters, 'dead letter')}", palette.warn))
-        if letters_key:
-            items[-1].append(" ").append_text(press(letters_key, "shows them", palette))
+        if dead_letters_key:
+            items[-1].append(" ").append_text(key_hint(dead_letters_key, "shows them", palette))
     if snapshot.repairs:
         items.append(Text(counted(len(snapshot.repairs), "repair"), palette.info))
     if progress.trial:
         items.append(Text(progress.trial, palette.info))
     room = width - sum(item.cell_len + 3 for item in items) - len(" → ")
     if len(progress.rows) > 1:
-        items.append(draw_tally(progress, palette, room + len(" → "), width))
+        items.append(draw_state_counts(progress, palette, room + len(" → "), width))
     elif room >= 24:
         sink = elide(snapshot.sink, max(room // 2, room - len(snapshot.source)))
         source = elide(snapshot.source, room - len(sink))
@@ -99,9 +99,11 @@ def _headline(snapshot: RunSnapshot, letters_key: str, palette: Palette, width: 
     return flow(items, width)
 
 
-def _totals(snapshot: RunSnapshot, history: History, read_only: bool, palette: Palette, width: int) -> Text:
+def _totals(
+    snapshot: RunSnapshot, history: RateHistory, read_only: bool, palette: Palette, width: int
+) -> Text:
     progress = snapshot.progress
-    moving = progress.live and snapshot.responding
+    active = progress.live and snapshot.responding
     tile = min(44, (width - 34) // 2)
     tiles = {}
     for label, rows, rate, samples, style in (
@@ -114,9 +116,9 @@ def _totals(snapshot: RunSnapshot, history: History, read_only: bool, palette: P
             palette.good,
         ),
     ):
-        exact = not moving or tile >= 36
+        exact = not active or tile >= 36
         value = Text.assemble((f"{rows:,}" if exact else compact(rows), palette.text + _BOLD))
-        if moving and rate is not None:
+        if active and rate is not None:
             value.append(f" {compact(rate) + '/s':>7}", palette.muted)
             if width >= _TILES_FROM_WIDTH:
                 value.append(" " + sparkline(list(samples), tile - value.cell_len - 3), style)
@@ -124,7 +126,7 @@ def _totals(snapshot: RunSnapshot, history: History, read_only: bool, palette: P
     if progress.backfill is not None:
         tiles["windows"] = _windows(progress.backfill.states, palette)
     else:
-        tiles["lag"] = _lag(history.lag, (history.lag_slope or 0) if moving else 0, palette)
+        tiles["lag"] = _lag(history.lag, (history.lag_slope or 0) if active else 0, palette)
         tiles["output" if progress.replacing else "last commit"] = _commit(snapshot, read_only, palette)
     if width < _TILES_FROM_WIDTH:
         return flow([Text.assemble((f"{k} ", palette.muted), v) for k, v in tiles.items()], width, "  ")
@@ -139,14 +141,14 @@ def _totals(snapshot: RunSnapshot, history: History, read_only: bool, palette: P
 def _windows(states: str, palette: Palette) -> Text:
     text = Text.assemble((f"{states.count('d'):,} of {len(states):,} done", palette.text + _BOLD))
     if failed := states.count("f"):
-        text.append(f"  {UNIT_MARKS['f'].symbol} {failed:,} failed", palette.bad)
+        text.append(f"  {WINDOW_MARKS['f'].symbol} {failed:,} failed", palette.bad)
     return text
 
 
 def _lag(lag: Lag, slope: float, palette: Palette) -> Text:
     amounts = [] if lag.records is None or (lag.size and not lag.records) else [compact(lag.records)]
     if lag.size or (lag.size is not None and not amounts):
-        amounts.append(format_size(lag.size))
+        amounts.append(describe_size(lag.size))
     if not amounts:
         return Text("unknown", palette.muted)
     return Text.assemble(
@@ -172,31 +174,31 @@ def _commit(snapshot: RunSnapshot, read_only: bool, palette: Palette) -> Text:
     return Text("at the end" if progress.last_commit_s < 1 else f"{since} earlier", palette.text)
 
 
-def has_trouble(snapshot: RunSnapshot) -> bool:
+def has_problem(snapshot: RunSnapshot) -> bool:
     progress = snapshot.progress
-    left_undone = progress.state == "crashed" or (progress.abandoned_batches and not progress.live)
-    return bool(progress.error or left_undone or not snapshot.responding)
+    unfinished = progress.state == "crashed" or (progress.abandoned_batches and not progress.live)
+    return bool(progress.error or unfinished or not snapshot.responding)
 
 
-def trouble_title(snapshot: RunSnapshot) -> Mark:
+def problem_title(snapshot: RunSnapshot) -> Mark:
     progress = snapshot.progress
     if not progress.live or not snapshot.responding:
         return run_mark(snapshot)._replace(tone="warn" if progress.live else "bad")
     if failed := sum(row.state == "failed" for row in progress.rows):
-        return Mark("✗", f"{failed:,} of {len(progress.rows):,} rows failed; the run goes on", "bad")
-    return Mark("!", "in the way", "warn")
+        return Mark("✗", f"{failed:,} of {len(progress.rows):,} matrix rows failed; the run continues", "bad")
+    return Mark("!", "blocked", "warn")
 
 
-def draw_trouble(snapshot: RunSnapshot, advising: bool, palette: Palette, width: int) -> Text:
-    """The run's error in full, and what to do about it."""
+def draw_problem(snapshot: RunSnapshot, with_advice: bool, palette: Palette, width: int) -> Text:
+    """Draws the run's error in full, and what to do about it."""
     error = snapshot.progress.error
-    lines = [quoted(error, palette.text)] if error else []
+    lines = [data_text(error, palette.text)] if error else []
     stale = (
         ""
         if snapshot.responding
         else f"These figures are stale: they are from {time_of_day(snapshot.taken_at)}."
     )
-    if advice := _advice(snapshot, palette) if advising else stale:
+    if advice := _advice(snapshot, palette) if with_advice else stale:
         lines.append(Text(advice, palette.muted))
     return stack(lines)
 
@@ -205,7 +207,7 @@ def _advice(snapshot: RunSnapshot, palette: Palette) -> str:
     progress, run = snapshot.progress, palette.keys.hint("app.run")
     if not snapshot.responding:
         return (
-            f"Process {snapshot.pid} is alive but does not answer: it may be suspended or short of memory. "
+            f"Process {snapshot.pid} is alive but not responding: it may be suspended or short of memory. "
             f"These figures are from {time_of_day(snapshot.taken_at)}."
         )
     if progress.live:
@@ -213,7 +215,7 @@ def _advice(snapshot: RunSnapshot, palette: Palette) -> str:
     if snapshot.kind == "backfill":
         return f"Press {palette.keys.hint('app.backfill')} to see its windows, and to resume it."
     if progress.remedies:
-        return f"Nothing was read or written. Press {run} to choose how to go on."
+        return f"Nothing was read or written. Press {run} to choose how to continue."
     again = "the output is as it was" if progress.replacing else "what was not committed is read again"
     if progress.state == "crashed":
         return f"These are its last figures. Press {run} to run: {again}."

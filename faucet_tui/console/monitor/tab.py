@@ -9,65 +9,65 @@ from textual.containers import Vertical
 from textual.widget import Widget
 from textual.widgets import Input
 
-from faucet_tui.console.dead_letters.browser import browse_letters
+from faucet_tui.console.dead_letters.browser import browse_dead_letters
 from faucet_tui.console.monitor.detail import draw_detail
 from faucet_tui.console.monitor.log import RunLog
 from faucet_tui.console.monitor.matrix_rows import draw_row_detail, row_mark
-from faucet_tui.console.monitor.repairs import Key, draw_keys, offered, repair
-from faucet_tui.console.monitor.statistics import History, can_wait
+from faucet_tui.console.monitor.repairs import RepairKind, available_repairs, draw_keys, repair
+from faucet_tui.console.monitor.statistics import RateHistory, can_defer_redraw
 from faucet_tui.console.monitor.summary import (
     draw_empty,
+    draw_problem,
     draw_summary,
-    draw_trouble,
-    has_trouble,
-    trouble_title,
+    has_problem,
+    problem_title,
 )
 from faucet_tui.console.monitor.table import PartitionTable
 from faucet_tui.console.palette import key_for
-from faucet_tui.console.widgets.text_view import Pane, Picture
+from faucet_tui.console.widgets.text_view import Pane, TextView
 from faucet_tui.control.messages import RowProgress, RunSnapshot
 from faucet_tui.core.text import printable
 
 Zoom = Literal["detail", "log"]
 
 ROOMY_HEIGHT = 30
-_LEAST_PANE = 4
+_MIN_PANE_HEIGHT = 4
 
 
-class Shares(NamedTuple):
-    """The most rows that each pane may take, frame included. One with none is folded away."""
+class PaneHeights(NamedTuple):
+    """Holds the maximum height of each pane, frame included. A pane with 0 is hidden."""
 
     summary: int
-    trouble: int
+    problem: int
     table: int
     detail: int
     log: int
 
 
-def share_out(
+def allocate_heights(
     height: int,
     *,
     partitions: int,
-    trouble_height: int,
+    problem_height: int,
     detail: Literal["error", "figures"] | None,
     zoom: Zoom | None,
     summary_height: int,
     detail_height: int,
-) -> Shares:
-    """The run's error comes first, then the table, then the selected partition, and the log last."""
+) -> PaneHeights:
+    """Divides the height by priority: the run's error, the table, the selected partition, the log."""
     summary = 0 if zoom and height < 16 else summary_height + 2 * (height >= ROOMY_HEIGHT)
     if height < 12:
         summary = min(summary, 3)
     room = max(1, height - summary)
     if zoom == "log":
-        return Shares(summary, 0, 0, 0, room)
+        return PaneHeights(summary, 0, 0, 0, room)
     if zoom == "detail":
-        first = min(room // 2 if detail else room, trouble_height)
-        return Shares(summary, first, 0, room - first if detail else 0, 0)
+        first = min(room // 2 if detail else room, problem_height)
+        return PaneHeights(summary, first, 0, room - first if detail else 0, 0)
     error = min(12, height * 2 // 5)
-    first = min(error, trouble_height)
-    if trouble_height and room - first < _LEAST_PANE + 1:
-        return Shares(summary, room, 0, 0, 0)
+    first = min(error, problem_height)
+    if problem_height and room - first < _MIN_PANE_HEIGHT + 1:
+        return PaneHeights(summary, room, 0, 0, 0)
     room -= first
     wanted = max(1, partitions) + 3
     last = {"error": min(detail_height, max(error, room - 6), 16), "figures": min(detail_height, 8), None: 0}[
@@ -76,12 +76,12 @@ def share_out(
     if last > room - min(wanted, 6):
         last = 0
     room -= last
-    if room - wanted == _LEAST_PANE - 1:
-        return Shares(summary, first, wanted, last, room - wanted)
-    if room - min(wanted, 8) < _LEAST_PANE:
-        return Shares(summary, first, wanted, last, 0)
-    table = min(wanted, room - max(_LEAST_PANE, room // 4))
-    return Shares(summary, first, table, last, room - table)
+    if room - wanted == _MIN_PANE_HEIGHT - 1:
+        return PaneHeights(summary, first, wanted, last, room - wanted)
+    if room - min(wanted, 8) < _MIN_PANE_HEIGHT:
+        return PaneHeights(summary, first, wanted, last, 0)
+    table = min(wanted, room - max(_MIN_PANE_HEIGHT, room // 4))
+    return PaneHeights(summary, first, table, last, room - table)
 
 
 class MonitorTab(Vertical):
@@ -114,7 +114,7 @@ class MonitorTab(Vertical):
             "Retry",
             id="monitor.retry",
             show=False,
-            tooltip="Try the failed batch again, with all that share its cause",
+            tooltip="Retry the failed batch, and others with the same error",
         ),
         Binding(
             "R",
@@ -130,7 +130,7 @@ class MonitorTab(Vertical):
             "Skip",
             id="monitor.skip",
             show=False,
-            tooltip="Send the failed batch to the dead-letter queue, and go on",
+            tooltip="Send the failed batch to the dead-letter queue, and continue",
         ),
         Binding(
             "p",
@@ -149,85 +149,89 @@ class MonitorTab(Vertical):
             tooltip="Read the partition again from an earlier position",
         ),
         Binding(
-            "x", "letters", "Dead letters", id="monitor.letters", tooltip="Browse and replay dead letters"
+            "x",
+            "dead_letters",
+            "Dead letters",
+            id="monitor.letters",
+            tooltip="Browse and replay dead letters",
         ),
         Binding("escape", "back", "Back", show=False, tooltip="Show every pane and every partition again"),
     ]
 
     def __init__(self, *, read_only: bool = False) -> None:
-        """With `read_only` the run is another's: nothing here acts on it, or says to."""
+        """Builds the panes. With `read_only`, no key acts on the run and no advice is given."""
         super().__init__()
         self._read_only = read_only
         self._layout: object = None
         self._snapshot: RunSnapshot | None = None
-        self._history = History()
+        self._history = RateHistory()
         self._zoom: Zoom | None = None
         self._filtering = self._past = False
-        self._empty = Picture(id="empty")
+        self._empty = TextView(id="empty")
         self._empty.can_focus = True
-        self._summary = Picture(id="summary")
-        self._trouble = Pane(id="trouble")
+        self._summary = TextView(id="summary")
+        self._problem = Pane(id="problem")
         self._filter = Input(placeholder="Filter by name or state", compact=True, id="filter")
         self._table = PartitionTable()
         self._detail = Pane(id="partition")
         self._run_log = RunLog()
 
     def compose(self) -> ComposeResult:
-        yield from (self._empty, self._summary, self._trouble, self._filter)
+        yield from (self._empty, self._summary, self._problem, self._filter)
         yield from (self._table, self._detail, self._run_log)
 
     def on_mount(self) -> None:
         self._empty.draw(partial(draw_empty, self._read_only))
-        self._fold()
+        self._arrange_panes()
 
     def on_resize(self) -> None:
         self._draw_detail()
-        self._fold()
+        self._arrange_panes()
 
-    def on_picture_reflowed(self) -> None:
-        self._fold()
+    def on_text_view_reflowed(self) -> None:
+        self._arrange_panes()
 
     def on_show(self) -> None:
         # Nothing is drawn while another tab is open.
         if self._snapshot is not None:
             self._draw(self._snapshot)
-            self._fold()
+            self._arrange_panes()
 
     def focus_main(self) -> None:
-        panes = (self._empty, self._table, self._detail, self._trouble, self._run_log)
+        panes = (self._empty, self._table, self._detail, self._problem, self._run_log)
         # At once: the next key may have arrived already.
         self.screen.set_focus(next((pane for pane in panes if pane.display), self._table))
 
     def show(self, snapshot: RunSnapshot | None, *, past: bool = False) -> None:
-        """Its `log` holds only new lines. With `past` it is not the current or last run."""
+        """Shows a snapshot, whose `log` holds only new lines. `past` marks a run picked from the history."""
         before, self._past = self._snapshot, past
         if not self.is_attached:  # A snapshot can arrive while the console closes.
             return
         if snapshot is not None:
             if before is None or before.id != snapshot.id:
-                self._history = History()
-                self._table.start_over()
-                self._run_log.start_over()
+                self._history = RateHistory()
+                self._table.reset_view()
+                self._run_log.reset_view()
             self._history.add(snapshot)
             self._run_log.add(snapshot.log)
-            if before is not None and can_wait(before, snapshot):
+            if before is not None and can_defer_redraw(before, snapshot):
                 return
         self._snapshot = snapshot
         if snapshot is not None and self.display:
             self._draw(snapshot)
-        self._fold()
+        self._arrange_panes()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if self._read_only and (action in ("letters", "repair") or parameters == ("log",)):
+        if self._read_only and (action in ("dead_letters", "repair") or parameters == ("log",)):
             return False
-        return self._snapshot is not None or action == "letters"
+        return self._snapshot is not None or action == "dead_letters"
 
     def action_filter(self) -> None:
         self._zoom, self._filtering = None, True
-        self._fold()
+        self._arrange_panes()
         self.screen.set_focus(self._filter)
 
-    def action_repair(self, key: Key) -> None:
+    def action_repair(self, key: RepairKind) -> None:
         if self._snapshot is None:
             return
         if key == "pause":
@@ -235,23 +239,23 @@ class MonitorTab(Vertical):
             self._table.hold_cursor()
         repair(self, key, self._snapshot, self._table.selected)
 
-    def action_letters(self) -> None:
-        browse_letters(self.app)
+    def action_dead_letters(self) -> None:
+        browse_dead_letters(self.app)
 
     def action_sort(self) -> None:
         self._table.next_order()
 
     def action_zoom(self, pane: Zoom) -> None:
-        has_detail = self._snapshot is not None and (self._table.at_cursor or has_trouble(self._snapshot))
+        has_detail = self._snapshot is not None and (self._table.at_cursor or has_problem(self._snapshot))
         self._zoom = None if self._zoom == pane or (pane == "detail" and not has_detail) else pane
-        self._fold()
+        self._arrange_panes()
         self.focus_main()
 
     def action_back(self) -> None:
         if self._zoom is None:
             self._filter.value = ""
         self._zoom, self._filtering = None, False
-        self._fold()
+        self._arrange_panes()
         self.focus_main()
 
     def on_input_changed(self, event: Input.Changed) -> None:
@@ -261,31 +265,37 @@ class MonitorTab(Vertical):
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
         self._filtering = False
-        self._fold()
+        self._arrange_panes()
 
     def on_partition_table_moved(self) -> None:
         self._draw_detail()
         self._detail.scroll_home(animate=False)
-        self._fold()
+        self._arrange_panes()
 
     def _draw(self, snapshot: RunSnapshot) -> None:
         progress = snapshot.progress
         self._summary.draw(partial(draw_summary, snapshot, self._history, self._read_only))
-        if has_trouble(snapshot):
-            mark = trouble_title(snapshot)
-            advising = not (self._read_only or self._past)
-            self._trouble.draw(str(mark), partial(draw_trouble, snapshot, advising), mark.tone)
+        if has_problem(snapshot):
+            mark = problem_title(snapshot)
+            with_advice = not (self._read_only or self._past)
+            self._problem.draw(str(mark), partial(draw_problem, snapshot, with_advice), mark.tone)
         if self._read_only:
-            absence = "The process exports no partitions."
+            empty_text = "The process exports no partitions."
         elif snapshot.kind == "backfill":
-            absence = f"No window is being read. Press {key_for(self.app, 'app.backfill')} to see them all."
+            empty_text = (
+                f"No window is being read. Press {key_for(self.app, 'app.backfill')} to see them all."
+            )
         else:
-            absence = "Waiting for the source's first partition." if progress.live else "This run read none."
+            empty_text = (
+                "Waiting for the source's first partition."
+                if progress.live
+                else "This run read no partitions."
+            )
         self._table.show(
             progress.partitions,
             progress.rows,
             live=progress.live,
-            absence=absence,
+            empty_text=empty_text,
             slow=self._history.slow,
             stale=not snapshot.responding,
         )
@@ -304,12 +314,12 @@ class MonitorTab(Vertical):
             draw = partial(
                 draw_detail, entry, mark, self._snapshot, self._table.is_live(entry), self._read_only
             )
-        keys = {} if self._read_only else offered(self._snapshot, self._table.selected)
-        self._detail.offer(draw_keys(keys, self.app, self.size.width - 6))
+        keys = {} if self._read_only else available_repairs(self._snapshot, self._table.selected)
+        self._detail.show_hints(draw_keys(keys, self.app, self.size.width - 6))
         self._detail.draw(f"{mark} · {printable(name)}", draw, mark.tone)
 
-    def _fold(self) -> None:
-        """Show the panes that there is room for. Those that fold away are a key away."""
+    def _arrange_panes(self) -> None:
+        """Shows the panes that fit. A hidden pane can still be opened with its key."""
         snapshot, selected, focused = self._snapshot, self._table.at_cursor, self.screen.focused
         heights: dict[Widget, int] = {self._empty: 1}
         if snapshot is not None:
@@ -317,17 +327,17 @@ class MonitorTab(Vertical):
             backfill = snapshot.progress.backfill
             if backfill is not None and selected is not None and not (selected.error or self._zoom):
                 selected = None
-            shares = share_out(
+            allocated = allocate_heights(
                 self.size.height,
                 partitions=max(len(self._table.rows), backfill.concurrency if backfill else 0),
-                trouble_height=self._trouble.wanted_height if has_trouble(snapshot) else 0,
+                problem_height=self._problem.wanted_height if has_problem(snapshot) else 0,
                 detail=None if selected is None else "error" if selected.error else "figures",
                 zoom=self._zoom,
                 summary_height=max(3, self._summary.line_count),
                 detail_height=self._detail.wanted_height,
             )
-            panes = (self._summary, self._trouble, self._table, self._detail, self._run_log)
-            heights = dict(zip(panes, shares, strict=True)) | {self._filter: int(self._filtering)}
+            panes = (self._summary, self._problem, self._table, self._detail, self._run_log)
+            heights = dict(zip(panes, allocated, strict=True)) | {self._filter: int(self._filtering)}
             if self._read_only:
                 # Metrics carry no log, and an empty pane would say that nothing was logged.
                 del heights[self._run_log]
@@ -336,7 +346,7 @@ class MonitorTab(Vertical):
         self._layout = heights, self.size
         for pane in self.children:
             pane.display = bool(heights.get(pane))
-        for pane in (self._summary, self._trouble, self._detail):
+        for pane in (self._summary, self._problem, self._detail):
             pane.styles.max_height = heights.get(pane) or None
         self._table.styles.height = heights[self._table] if self._run_log.display else "1fr"
         self.set_class(self.size.height >= ROOMY_HEIGHT, "-roomy")

@@ -9,11 +9,24 @@ from textual import events
 from textual.message import Message
 from textual.strip import Strip
 
-from faucet_tui.console.monitor.columns import Needs, draw_partition, draw_titles, fit_columns, partition_mark
+from faucet_tui.console.monitor.columns import (
+    ContentWidths,
+    draw_partition,
+    draw_titles,
+    fit_columns,
+    partition_mark,
+)
 from faucet_tui.console.monitor.matrix_rows import draw_row_heading
-from faucet_tui.console.monitor.statistics import ORDERS, Key, arrange, is_shown_slow, matches, natural
+from faucet_tui.console.monitor.statistics import (
+    ORDERS,
+    PartitionKey,
+    arrange,
+    displays_as_slow,
+    matches,
+    natural_key,
+)
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.line_view import CursorLines
+from faucet_tui.console.widgets.line_view import CursorLineView
 from faucet_tui.console.widgets.status_marks import Mark
 from faucet_tui.control.messages import PartitionSnapshot, RowProgress
 from faucet_tui.core.text import counted, printable
@@ -21,7 +34,7 @@ from faucet_tui.core.text import counted, printable
 Entry = RowProgress | PartitionSnapshot
 
 _URGENCY = {"failed": -1, "skipped": 4.5, "queued": 5.5, "stopped": 5.7, "completed": 6}
-"""On the scale of the partitions' own, by which a live row ranks."""
+"""Ranks matrix rows that are not live on the partitions' scale. A live one ranks by its partitions."""
 
 _ORDER_OF_COLUMN = {
     "PARTITION": "by name",
@@ -33,16 +46,13 @@ _ORDER_OF_COLUMN = {
 }
 
 
-# The table's lines: partitions, under a heading for each row where a run has several. Nothing here draws.
-
-
 class _Group(NamedTuple):
     row: RowProgress
     partitions: list[PartitionSnapshot]
 
 
 def identity(entry: Entry) -> tuple[str, str | None]:
-    """Two rows may each have a partition of one name."""
+    """Returns an entry's unique key, since two matrix rows may have partitions of the same name."""
     return (entry.id, None) if isinstance(entry, RowProgress) else (entry.row, entry.id)
 
 
@@ -50,19 +60,22 @@ def entries(
     rows: Sequence[RowProgress],
     partitions: Sequence[PartitionSnapshot],
     order: str,
-    wanted: str,
-    slow: Set[Key],
+    query: str,
+    slow: Set[PartitionKey],
 ) -> list[Entry]:
-    """A row that matches `wanted` shows all of its partitions. One that does not, those that match."""
+    """Lists the table's lines: the partitions, under a heading for each matrix row if there are several.
+
+    A matrix row that matches `query` shows all of its partitions. Any other shows only those that match.
+    """
     if len(rows) < 2:
-        return [*arrange(partitions, order, wanted, slow)]
+        return [*arrange(partitions, order, query, slow)]
     by_row = defaultdict(list)
     for partition in partitions:
         by_row[partition.row].append(partition)
     groups = []
     for row in rows:
-        whole = matches(row, wanted)
-        if (shown := arrange(by_row[row.id], order, "" if whole else wanted, slow)) or whole:
+        row_matches = matches(row, query)
+        if (shown := arrange(by_row[row.id], order, "" if row_matches else query, slow)) or row_matches:
             groups.append(_Group(row, shown))
     groups.sort(key=lambda group: _rank(group, order))
     lines: list[Entry] = []
@@ -74,7 +87,7 @@ def entries(
 def _rank(group: _Group, order: str) -> Any:
     row, partitions = group
     if order == "by name":
-        return natural(row.id)
+        return natural_key(row.id)
     if order != "worst first":
         return (0, ORDERS[order](partitions[0])) if partitions else (1, 0)
     if row.state in _URGENCY:
@@ -82,7 +95,7 @@ def _rank(group: _Group, order: str) -> Any:
     return min([(1 if row.error else 5, 0), *map(ORDERS[order], partitions[:1])])
 
 
-class PartitionTable(CursorLines):
+class PartitionTable(CursorLineView):
     class Moved(Message):
         """The cursor may be on another partition."""
 
@@ -91,13 +104,13 @@ class PartitionTable(CursorLines):
         self.rows: list[Entry] = []
         self._partitions: Sequence[PartitionSnapshot] = ()
         self._live = self._stale = False
-        self._slow: Set[Key] = frozenset()
+        self._slow: Set[PartitionKey] = frozenset()
         self._headings: dict[str, RowProgress] = {}
-        self._absence = ""
+        self._empty_text = ""
         self._order = next(iter(ORDERS))
-        self._wanted = ""
-        self._needs = Needs()
-        # Until one is picked the cursor rides the top row, so that a stall shows its error unasked.
+        self._filter_text = ""
+        self._content_widths = ContentWidths()
+        # Until the user picks a line, the cursor stays on top, so a stall shows its error with no key press.
         self._picked: tuple[str, str | None] | None = None
 
     @property
@@ -109,19 +122,19 @@ class PartitionTable(CursorLines):
         return self.at_cursor if isinstance(self.at_cursor, PartitionSnapshot) else None
 
     def is_live(self, partition: PartitionSnapshot) -> bool:
-        """Whether its run goes on, and its row too."""
+        """Tells whether the partition's run and its matrix row are both live."""
         row = self._headings.get(partition.row)
         return self._live and (row is None or row.live)
 
     def mark(self, partition: PartitionSnapshot) -> Mark:
-        slow = is_shown_slow(partition, self._slow)
+        slow = displays_as_slow(partition, self._slow)
         return partition_mark(partition, live=self.is_live(partition), slow=slow, stale=self._stale)
 
     def hold_cursor(self) -> None:
         self.pick(self._cursor)
 
-    def start_over(self) -> None:
-        self._needs, self._picked = Needs(), None
+    def reset_view(self) -> None:
+        self._content_widths, self._picked = ContentWidths(), None
 
     def show(
         self,
@@ -129,19 +142,19 @@ class PartitionTable(CursorLines):
         rows: Sequence[RowProgress] = (),
         *,
         live: bool,
-        absence: str,
-        slow: Set[Key] = frozenset(),
+        empty_text: str,
+        slow: Set[PartitionKey] = frozenset(),
         stale: bool = False,
     ) -> None:
-        """`absence` is what to say when there are none."""
-        self._partitions, self._live, self._absence = partitions, live, absence
+        """Shows these partitions, or `empty_text` if there are none."""
+        self._partitions, self._live, self._empty_text = partitions, live, empty_text
         self._slow, self._stale = slow, stale
         self._headings = {row.id: row for row in rows} if len(rows) > 1 else {}
-        self._needs = self._needs.grown(partitions, list(self._headings.values()))
+        self._content_widths = self._content_widths.widened(partitions, list(self._headings.values()))
         self._arrange()
 
-    def filter(self, wanted: str) -> None:
-        self._wanted = wanted
+    def filter(self, query: str) -> None:
+        self._filter_text = query
         self._rearrange()
 
     def next_order(self) -> None:
@@ -156,7 +169,7 @@ class PartitionTable(CursorLines):
         if (offset := event.get_content_offset(self)) is None:
             return
         if (row := self.row_at(offset.y)) is None:
-            title = fit_columns(self._needs, self.row_width).title_at(offset.x)
+            title = fit_columns(self._content_widths, self.row_width).title_at(offset.x)
             self._order = _ORDER_OF_COLUMN.get(title or "", self._order)
             self._rearrange()
         elif row < len(self.rows):
@@ -165,11 +178,11 @@ class PartitionTable(CursorLines):
     def render_line(self, y: int) -> Strip:
         row = self.row_at(y)
         entry = self.rows[row] if row is not None and row < len(self.rows) else None
-        palette, columns = Palette.of(self.app), fit_columns(self._needs, self.row_width)
+        palette, columns = Palette.of(self.app), fit_columns(self._content_widths, self.row_width)
         selected = entry is not None and row == self._cursor
         if isinstance(entry, PartitionSnapshot):
-            moving = self.is_live(entry) and not self._stale
-            line = draw_partition(entry, self.mark(entry), columns, palette, moving=moving, selected=selected)
+            active = self.is_live(entry) and not self._stale
+            line = draw_partition(entry, self.mark(entry), columns, palette, active=active, selected=selected)
         elif entry is not None:
             heading = draw_row_heading(
                 entry, columns, palette, self.row_width, run_live=self._live, selected=selected
@@ -178,8 +191,8 @@ class PartitionTable(CursorLines):
         elif row is None:
             line = draw_titles(columns, palette) if self._has_any else []
         else:
-            absence = "None matches. Press escape to see them all." if self._has_any else self._absence
-            line = [] if row else [Segment(f"  {absence}", palette.muted)]
+            empty_text = "None matches. Press escape to see them all." if self._has_any else self._empty_text
+            line = [] if row else [Segment(f"  {empty_text}", palette.muted)]
         return self.finish(line, palette, selected=selected)
 
     @property
@@ -206,7 +219,7 @@ class PartitionTable(CursorLines):
     def _arrange(self) -> None:
         before = self._cursor
         self.rows = entries(
-            list(self._headings.values()), self._partitions, self._order, self._wanted, self._slow
+            list(self._headings.values()), self._partitions, self._order, self._filter_text, self._slow
         )
         picked = (row for row, each in enumerate(self.rows) if identity(each) == self._picked)
         self._cursor = next(picked, self._top()) if self._picked else self._top()
@@ -216,7 +229,7 @@ class PartitionTable(CursorLines):
         self.label(self._title(), self._order if self._has_any else "")
 
     def _top(self) -> int:
-        """The first line; or the second, where a heading has only a partition in trouble to tell of."""
+        """Returns the cursor's default line: the first, or a failing partition under the first heading."""
         match self.rows[:2]:
             case [RowProgress(), PartitionSnapshot(error=str())]:
                 return 1
@@ -226,7 +239,7 @@ class PartitionTable(CursorLines):
         title = counted(len(self._partitions), "partition") if self._has_any else "Partitions"
         if self._headings:
             title += f" in {counted(len(self._headings), 'matrix row')}"
-        if not self._wanted:
+        if not self._filter_text:
             return title
         shown = sum(isinstance(each, PartitionSnapshot) for each in self.rows)
-        return f"{shown:,} of {title} · /{printable(self._wanted)}"
+        return f"{shown:,} of {title} · /{printable(self._filter_text)}"

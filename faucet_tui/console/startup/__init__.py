@@ -1,1 +1,1 @@
-"""Before there is a config to edit: a folder's list of them, and writing a new one."""
+"""The screens that come before the editor: the config picker and the new-config wizard."""

@@ -1,4 +1,4 @@
-"""Asking what a new config is called."""
+"""Asks for the file name of a new config."""
 
 import asyncio
 import os
@@ -12,17 +12,17 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
 from faucet_tui.console.dialogs import Dialog
-from faucet_tui.console.escaping import literal
+from faucet_tui.console.escaping import sanitize
 
 NEW_SUFFIXES = (".yaml", ".yml")
 """A new config has comments, which JSON cannot hold."""
 
 
-class Naming(ModalScreen[Path | None]):
-    """Gives a path in `folder` at which there is nothing yet."""
+class NameDialog(ModalScreen[Path | None]):
+    """Asks for a name, and returns a path in `folder` that does not exist yet."""
 
     DEFAULT_CSS = """
-    Naming {
+    NameDialog {
         align: center middle; background: $background 55%;
         Dialog { width: 56; }
         Input, Input:focus { margin-top: 1; background: $primary 20%; }
@@ -35,19 +35,19 @@ class Naming(ModalScreen[Path | None]):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self._folder = folder
-        self._refusal = Static()
+        self._error = Static()
 
     def compose(self) -> ComposeResult:
-        with Dialog("Name the new config", "enter go on · esc cancel"):
+        with Dialog("Name the new config", "enter continue · esc cancel"):
             yield Input(placeholder="new.yaml", compact=True, max_length=60)
-            yield self._refusal
+            yield self._error
 
     async def on_input_submitted(self, event: Input.Submitted) -> None:
         name = event.value.strip() or event.input.placeholder
         name += "" if name.lower().endswith(NEW_SUFFIXES) else NEW_SUFFIXES[0]
         if "/" in name or name.startswith(".") or not name.isprintable():
-            self._refusal.update("✗ Type a file name, with no folder and no leading dot.")
+            self._error.update("✗ Type a file name, with no folder and no leading dot.")
         elif await asyncio.to_thread(os.path.lexists, self._folder / name):
-            self._refusal.update(Content(f"✗ {literal(name)} exists. Choose another name."))
+            self._error.update(Content(f"✗ {sanitize(name)} exists. Choose another name."))
         elif self.is_current:
             self.dismiss(self._folder / name)

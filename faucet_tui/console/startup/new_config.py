@@ -21,13 +21,13 @@ from faucet_tui.config.assist.starter import choices, starter
 from faucet_tui.config.loader import load_config
 from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.console.config.tab import ConfigTab
-from faucet_tui.console.escaping import literal
+from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.palette import Palette, key_for
-from faucet_tui.console.status_bars import Bar, Piece, Sides
-from faucet_tui.console.widgets.drawing import elide, quoted
-from faucet_tui.console.widgets.line_view import Lines
-from faucet_tui.console.widgets.text_view import Picture
-from faucet_tui.console.widgets.yaml import Page, highlighted
+from faucet_tui.console.status_bars import Bar, BarItem, BarLayout
+from faucet_tui.console.widgets.drawing import data_text, elide
+from faucet_tui.console.widgets.line_view import LineView
+from faucet_tui.console.widgets.text_view import TextView
+from faucet_tui.console.widgets.yaml import WrappedLineView, highlighted
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.data.configs import SourceConfig
 
@@ -42,31 +42,33 @@ id,placed_at,item,quantity,amount
 
 _FIRST_VALUE = re.compile(r"^ +config:\n(?: *#.*\n)* +\w+: ?", re.MULTILINE)
 
-_LONGEST_FILTER = 24
-_GLANCE_S = 0.2
-# Not bindings, which would run only after the letters that were typed ahead of them.
+_MAX_FILTER_CHARS = 24
+_POLL_S = 0.2
+# These are not bindings, which would run only after the characters typed ahead of them.
 _KEYS = {
-    "enter": "go_on",
+    "enter": "confirm",
     "escape": "back",
     **dict.fromkeys(("tab", "shift+tab", "left", "right"), "other_list"),
     "up": "move(-1)",
     "down": "move(1)",
-    "pageup": "turn(-1)",
-    "pagedown": "turn(1)",
+    "pageup": "page(-1)",
+    "pagedown": "page(1)",
     "ctrl+e": "toggle_example",
 }
 
 
-class Choices(Lines, can_focus=False):
-    """Its screen hands it keys, so that those typed ahead reach the right list."""
+class ConnectorList(LineView, can_focus=False):
+    """Lists connector types. The wizard passes it keys, so that type-ahead reaches the right list."""
 
     DEFAULT_CSS = """
-    Choices.-active { border: round $primary; border-title-color: $text-primary; border-title-style: bold; }
+    ConnectorList.-active {
+        border: round $primary; border-title-color: $text-primary; border-title-style: bold;
+    }
     """
 
     @dataclass
     class Clicked(Message):
-        choices: "Choices"
+        choices: "ConnectorList"
 
     def __init__(self, title: str, choices: Sequence[tuple[str, str]], preselected: str) -> None:
         super().__init__()
@@ -95,10 +97,12 @@ class Choices(Lines, can_focus=False):
             self.chosen = self.matches[(self.matches.index(self.chosen) + by) % len(self.matches)]
             self._show()
 
-    def narrow(self, typed: str) -> None:
-        """Names that start so come first, then other names, then descriptions."""
+    def set_filter(self, typed: str) -> None:
+        """Filters the list: names with this prefix first, then other names, then descriptions."""
         self.typed, word = typed, typed.casefold()
-        found = [name for name, about in self._choices.items() if word in f"{name} {about}".casefold()]
+        found = [
+            name for name, description in self._choices.items() if word in f"{name} {description}".casefold()
+        ]
         self.matches = sorted(found, key=lambda name: (not name.startswith(word), word not in name))
         if typed and self.matches:
             self.chosen = self.matches[0]
@@ -111,8 +115,8 @@ class Choices(Lines, can_focus=False):
         chosen = name == self.chosen
         line = Text.assemble(
             ("● " if chosen else "  ", palette.accent),
-            (f"{literal(name):{self._name_width}}  ", palette.text + Style(bold=chosen)),
-            (literal(self._choices[name]), palette.muted),
+            (f"{sanitize(name):{self._name_width}}  ", palette.text + Style(bold=chosen)),
+            (sanitize(self._choices[name]), palette.muted),
         )
         line.truncate(self.row_width, overflow="ellipsis", pad=True)
         if chosen and self.has_class("-active"):
@@ -120,26 +124,25 @@ class Choices(Lines, can_focus=False):
         return line
 
     def _show(self) -> None:
-        self.label(f"{self._title}: {literal(self.typed)}▏" if self.typed else self._title)
+        self.label(f"{self._title}: {sanitize(self.typed)}▏" if self.typed else self._title)
         self.set_row_count(len(self.matches))
         if self.matches:
             self.call_after_refresh(self.reveal, self.matches.index(self.chosen))
 
 
-# The config that a source and a sink make, and example rows for it to read. Every call blocks.
-
-
 @dataclass(frozen=True, slots=True)
-class Proposal:
+class StarterConfig:
+    """Holds the config generated for a source and a sink."""
+
     path: Path
     text: str
     cursor: tuple[int, int]
     """The row and column, from 0, of the first thing to fill in."""
     example: Path | None
-    """The CSV file that it reads, if there is none yet."""
+    """The CSV file that the config reads, if that does not exist yet."""
 
     def write(self, *, with_example: bool) -> None:
-        """Never over an existing file. Raises FaucetError."""
+        """Writes the config, never over an existing file. Blocks, and raises FaucetError."""
         try:
             with self.path.open("x", encoding="utf-8") as config:
                 config.write(self.text)
@@ -154,41 +157,43 @@ class Proposal:
                 raise FaucetError(f"cannot write {self.example}: {error.strerror}") from None
 
 
-def propose(path: Path, source: str, sink: str) -> Proposal:
+def build_starter(path: Path, source: str, sink: str) -> StarterConfig:
     text = starter(source, sink, path.stem, path.parent)
     loaded = load_config(path, text)
     if loaded.config is None:
-        return Proposal(path, text, (loaded.errors[0].line - 1, loaded.errors[0].column - 1), None)
+        return StarterConfig(path, text, (loaded.errors[0].line - 1, loaded.errors[0].column - 1), None)
     found = _FIRST_VALUE.search(text)
     *above, start = text[: found.end() if found else 0].split("\n")
-    return Proposal(path, text, (len(above), len(start)), _absent_csv(loaded.config.sample_pipeline().source))
+    return StarterConfig(
+        path, text, (len(above), len(start)), _missing_csv(loaded.config.sample_pipeline().source)
+    )
 
 
-def _absent_csv(source: SourceConfig) -> Path | None:
+def _missing_csv(source: SourceConfig) -> Path | None:
     if not isinstance(source, CsvSourceConfig):
         return None
     return None if os.path.lexists(source.path) else Path(source.path)
 
 
-class StarterHeader(Bar):
+class WizardHeader(Bar):
     def __init__(self, file_name: str) -> None:
         super().__init__()
-        self._file_name = literal(file_name)
+        self._file_name = sanitize(file_name)
 
-    def layouts(self, palette: Palette) -> Iterator[Sides]:
-        product = Piece(Text(" faucet-tui ", palette.accent + Style(bold=True)))
-        name = Piece(Text(f" {elide(self._file_name, 24)} "))
-        purpose = Piece(Text(" a new pipeline: where from, and where to? ", palette.muted))
+    def layouts(self, palette: Palette) -> Iterator[BarLayout]:
+        product = BarItem(Text(" faucet-tui ", palette.accent + Style(bold=True)))
+        name = BarItem(Text(f" {elide(self._file_name, 24)} "))
+        purpose = BarItem(Text(" new pipeline: choose a source and a sink ", palette.muted))
         yield [product, name, purpose], []
         yield [product, name], []
 
 
-class StarterFooter(Bar):
+class WizardFooter(Bar):
     next_step = ""
 
-    def layouts(self, palette: Palette) -> Iterator[Sides]:
-        def hint(keys: str, words: str, key: str | None = None) -> Piece:
-            return Piece(Text.assemble((f" {keys}", palette.accent), (f" {words} ", palette.muted)), key)
+    def layouts(self, palette: Palette) -> Iterator[BarLayout]:
+        def hint(keys: str, label: str, key: str | None = None) -> BarItem:
+            return BarItem(Text.assemble((f" {keys}", palette.accent), (f" {label} ", palette.muted)), key)
 
         left = [hint("enter", self.next_step, "enter"), hint("↑↓", "choose"), hint("a-z", "filter")]
         leave = palette.keys.hint("app.quit")
@@ -198,21 +203,21 @@ class StarterFooter(Bar):
         yield left[:1], right[:1]
 
 
-class Starter(ModalScreen[Proposal | None]):
-    """Writes the config and gives what it wrote, or None for someone who would rather type it all."""
+class NewConfigWizard(ModalScreen[StarterConfig | None]):
+    """Writes a config and returns it, or returns None if the user prefers an empty editor."""
 
     DEFAULT_CSS = """
-    Starter {
+    NewConfigWizard {
         background: $background;
         #lists { layout: horizontal; height: 40%; max-height: 12; }
-        Choices { width: 1fr; height: 1fr; }
-        Page { height: 1fr; }
-        #about { padding: 0 2; height: 1; text-wrap: nowrap; text-overflow: ellipsis; }
-        #offer { padding: 0 2; max-height: 4; }
+        ConnectorList { width: 1fr; height: 1fr; }
+        WrappedLineView { height: 1fr; }
+        #description { padding: 0 2; height: 1; text-wrap: nowrap; text-overflow: ellipsis; }
+        #example { padding: 0 2; max-height: 4; }
         &.-wide #body { layout: horizontal; }
         &.-wide #lists { layout: vertical; width: 45%; height: 1fr; max-height: 100%; }
-        &.-wide Page { width: 1fr; }
-        &.-wide #about, &.-short #about, &.-short Page { display: none; }
+        &.-wide WrappedLineView { width: 1fr; }
+        &.-wide #description, &.-short #description, &.-short WrappedLineView { display: none; }
         &.-short #lists { height: 1fr; }
     }
     """
@@ -221,33 +226,33 @@ class Starter(ModalScreen[Proposal | None]):
     VERTICAL_BREAKPOINTS = [(0, "-short"), (18, "-tall")]  # noqa: RUF012
 
     def __init__(self, path: Path, superseded: Callable[[], bool]) -> None:
-        """It leaves once `superseded`: a draft was restored, or something else wrote the file."""
+        """Builds the wizard. It closes once `superseded`: a draft was restored or the file appeared."""
         super().__init__()
         self._path, self._superseded = path, superseded
-        self._written: Proposal | None = None
-        self._sources = Choices("1 Source", choices("source"), "csv")
-        self._sinks = Choices("2 Sink", choices("sink"), "sqlite")
+        self._written: StarterConfig | None = None
+        self._sources = ConnectorList("1 Source", choices("source"), "csv")
+        self._sinks = ConnectorList("2 Sink", choices("sink"), "sqlite")
         self._active = self._sources
-        self._proposal: Proposal | None = None
+        self._starter: StarterConfig | None = None
         self._with_example = True
         self._writing = False
-        self._trouble = ""
-        self._page = Page()
+        self._error = ""
+        self._page = WrappedLineView()
         self._page.can_focus = False
-        self._about, self._offer = Picture(id="about"), Picture(id="offer")
-        self._footer = StarterFooter()
+        self._description, self._example_option = TextView(id="description"), TextView(id="example")
+        self._footer = WizardFooter()
 
     def compose(self) -> ComposeResult:
-        yield StarterHeader(self._path.name)
+        yield WizardHeader(self._path.name)
         lists = Container(self._sources, self._sinks, id="lists")
-        yield Container(lists, self._about, self._page, id="body")
-        yield self._offer
+        yield Container(lists, self._description, self._page, id="body")
+        yield self._example_option
         yield self._footer
 
     def on_mount(self) -> None:
-        self._page.label(literal(self._path.name))
+        self._page.label(sanitize(self._path.name))
         self._activate(self._sources)
-        self.set_interval(_GLANCE_S, self._leave_if_done)
+        self.set_interval(_POLL_S, self._leave_if_done)
 
     async def on_key(self, event: Key) -> None:
         typed = self._active.typed
@@ -257,18 +262,18 @@ class Starter(ModalScreen[Proposal | None]):
             event.stop()
             await self.run_action(_KEYS[event.key])
         elif event.key == "backspace":
-            self._narrow(typed[:-1])
+            self._set_filter(typed[:-1])
         elif event.is_printable and event.character:
-            self._narrow((typed + event.character)[:_LONGEST_FILTER])
+            self._set_filter((typed + event.character)[:_MAX_FILTER_CHARS])
 
-    def on_choices_clicked(self, message: Choices.Clicked) -> None:
+    def on_connector_list_clicked(self, message: ConnectorList.Clicked) -> None:
         self._activate(message.choices)
 
     def on_click(self) -> None:
-        if self._offer.is_mouse_over:
+        if self._example_option.is_mouse_over:
             self.action_toggle_example()
 
-    def action_go_on(self) -> None:
+    def action_confirm(self) -> None:
         if not self._active.matches:
             return
         if self._active is self._sources:
@@ -281,7 +286,7 @@ class Starter(ModalScreen[Proposal | None]):
 
     def action_back(self) -> None:
         if self._active.typed:
-            self._narrow("")
+            self._set_filter("")
         elif self._active is self._sinks:
             self._activate(self._sources)
         elif self.is_active:
@@ -294,18 +299,18 @@ class Starter(ModalScreen[Proposal | None]):
         self._active.move(by)
         self._changed()
 
-    def action_turn(self, by: int) -> None:
+    def action_page(self, by: int) -> None:
         self._page.scroll_relative(y=by * self._page.page, animate=False)
 
     def action_toggle_example(self) -> None:
         self._with_example = not self._with_example
-        self._offer.draw(self._draw_offer)
+        self._example_option.draw(self._draw_example_option)
 
-    def _narrow(self, typed: str) -> None:
-        self._active.narrow(typed)
+    def _set_filter(self, typed: str) -> None:
+        self._active.set_filter(typed)
         self._changed()
 
-    def _activate(self, active: Choices) -> None:
+    def _activate(self, active: ConnectorList) -> None:
         self._active = active
         for each in (self._sources, self._sinks):
             each.set_class(each is active, "-active").refresh()
@@ -314,57 +319,57 @@ class Starter(ModalScreen[Proposal | None]):
         self._changed()
 
     def _changed(self) -> None:
-        self._trouble = ""
-        self._about.draw(lambda palette, _: quoted(self._active.description, palette.muted))
-        self._show_proposal()
+        self._error = ""
+        self._description.draw(lambda palette, _: data_text(self._active.description, palette.muted))
+        self._show_starter()
 
-    async def _propose(self) -> Proposal:
-        return await asyncio.to_thread(propose, self._path, self._sources.chosen, self._sinks.chosen)
+    async def _build(self) -> StarterConfig:
+        return await asyncio.to_thread(build_starter, self._path, self._sources.chosen, self._sinks.chosen)
 
     @work(exclusive=True, group="propose")
-    async def _show_proposal(self) -> None:
-        self._proposal = await self._propose()
+    async def _show_starter(self) -> None:
+        self._starter = await self._build()
         self._page.draw(self._draw_config)
-        self._offer.draw(self._draw_offer)
+        self._example_option.draw(self._draw_example_option)
 
     @work(group="write")
     async def _write(self) -> None:
         try:
-            proposal = await self._propose()
-            await asyncio.to_thread(proposal.write, with_example=self._with_example)
+            generated = await self._build()
+            await asyncio.to_thread(generated.write, with_example=self._with_example)
         except FaucetError as error:
-            self._writing, self._trouble = False, explain(error)
-            self._offer.draw(self._draw_offer)
+            self._writing, self._error = False, explain(error)
+            self._example_option.draw(self._draw_example_option)
         else:
-            self._written = proposal
+            self._written = generated
             self._leave_if_done()
 
     def _leave_if_done(self) -> None:
-        # Only the screen in front can leave, and a question may have come up over this one.
+        # Only the top screen can be dismissed, and a dialog may have opened over this one.
         if self.is_active and (self._written or (self._superseded() and not self._writing)):
             self.dismiss(self._written)
 
     def _draw_config(self, palette: Palette) -> Iterator[Text]:
-        lines = list(highlighted(self._proposal.text if self._proposal else "", palette))
+        lines = list(highlighted(self._starter.text if self._starter else "", palette))
         if len(lines) > self._page.page:
             # What differs from one choice to the next: the keys under `pipeline`.
             lines = [line[2:] for line in lines if re.match(r" +[^ #]", line.plain)]
         return iter(lines)
 
-    def _draw_offer(self, palette: Palette, _: int) -> Text:
-        if self._trouble:
-            return quoted(f"✗ {self._trouble}", palette.bad)
-        if not (self._proposal and self._proposal.example):
+    def _draw_example_option(self, palette: Palette, _: int) -> Text:
+        if self._error:
+            return data_text(f"✗ {self._error}", palette.bad)
+        if not (self._starter and self._starter.example):
             return Text()
         return Text.assemble(
             ("[x] " if self._with_example else "[ ] ", palette.good),
-            (f"Also write example rows to {literal(str(self._proposal.example))}  ", palette.text),
+            (f"Also write example rows to {sanitize(str(self._starter.example))}  ", palette.text),
             ("^e", palette.accent),
             (" change", palette.muted),
         )
 
 
-async def start_out(config: ConfigTab) -> None:
+async def run_wizard(config: ConfigTab) -> None:
     await config.opened.wait()
     if not config.editor.text:  # Or else a draft was restored.
         await _choose(config)
@@ -372,10 +377,12 @@ async def start_out(config: ConfigTab) -> None:
 
 
 async def _choose(config: ConfigTab) -> None:
-    if written := await config.app.push_screen_wait(Starter(config.path, lambda: bool(config.editor.text))):
+    if written := await config.app.push_screen_wait(
+        NewConfigWizard(config.path, lambda: bool(config.editor.text))
+    ):
         await config.buffer.sync()
         config.editor.move_cursor(written.cursor)
-        # After the news that the file changed on disk, which is no news here.
+        # Deferred, to clear the "changed on disk" notification that writing the file causes.
         config.app.call_later(config.app.clear_notifications)
         run, preview = key_for(config.app, "app.run"), key_for(config.app, "app.preview")
         config.notify(f"{run} runs it, {preview} previews its rows.", title=f"Wrote {config.path.name}")

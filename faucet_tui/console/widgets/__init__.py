@@ -1,1 +1,1 @@
-"""What more than one tab draws with."""
+"""Widgets and drawing functions that several tabs share."""

@@ -1,4 +1,4 @@
-"""The base of the live views: only the lines on screen are ever drawn."""
+"""Provides the base of the scrolling views, which draw only the lines on screen."""
 
 from collections.abc import Iterable
 from typing import ClassVar
@@ -16,19 +16,19 @@ from faucet_tui.console.palette import Palette
 CURSOR_KEYS = (
     Binding("up,k", "move(-1)", "Row above", show=False),
     Binding("down,j", "move(1)", "Row below", show=False),
-    Binding("pageup", "turn(-1)", "Page up", show=False),
-    Binding("pagedown", "turn(1)", "Page down", show=False),
+    Binding("pageup", "page(-1)", "Page up", show=False),
+    Binding("pagedown", "page(1)", "Page down", show=False),
     Binding("home", "first", "First", show=False),
     Binding("end", "last", "Last", show=False),
 )
-"""For Lines that have a cursor."""
+"""The bindings of a LineView that has a cursor."""
 
 
-class Lines(ScrollView, can_focus=True):
-    """Rows that scroll up and down, under `heading_height` lines that stay."""
+class LineView(ScrollView, can_focus=True):
+    """Scrolls rows vertically, under a fixed heading of `heading_height` lines."""
 
     DEFAULT_CSS = """
-    Lines {
+    LineView {
         padding: 0 0 0 1;
         border: round $border-blurred;
         border-title-color: $text-muted;
@@ -48,7 +48,7 @@ class Lines(ScrollView, can_focus=True):
         return Text()
 
     def draw_row(self, row: int, palette: Palette) -> Text:
-        """One printable line. Also asked of rows past the last."""
+        """Returns one printable line. It is also called for rows past the last."""
         return Text()
 
     @property
@@ -57,7 +57,7 @@ class Lines(ScrollView, can_focus=True):
 
     @property
     def page(self) -> int:
-        """How many rows show at once."""
+        """Returns how many rows are visible at once."""
         return max(1, self.size.height - self.heading_height)
 
     def set_row_count(self, count: int) -> None:
@@ -65,13 +65,13 @@ class Lines(ScrollView, can_focus=True):
         self.refresh()
 
     def refresh_rows(self, *rows: int) -> None:
-        """Repaint these alone. Scrolling repaints them all."""
+        """Repaints only these rows. Scrolling repaints them all."""
         for row in rows:
             if 0 <= row - self.scroll_offset.y < self.page:
                 self.refresh_line(row + self.heading_height)
 
     def row_at(self, y: int) -> int | None:
-        """The row on line `y` of the content, or None on the heading."""
+        """Returns the row on line `y` of the content, or None on the heading."""
         return None if y < self.heading_height else y - self.heading_height + self.scroll_offset.y
 
     def reveal(self, row: int) -> None:
@@ -85,7 +85,7 @@ class Lines(ScrollView, can_focus=True):
             self.border_title, self.border_subtitle = Text(title), Text(subtitle) if subtitle else None
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        # Worked out from every ancestor, which is too slow to do for each line.
+        # Textual computes this from every ancestor, which is too slow to do for each line.
         self._background = self.rich_style
         return super().render_lines(crop)
 
@@ -95,17 +95,17 @@ class Lines(ScrollView, can_focus=True):
         return self.finish(Text.assemble(text).render(self.app.console), palette)
 
     def finish(self, line: Iterable[Segment], palette: Palette, *, selected: bool = False) -> Strip:
-        """A line on the widget's background, or on the cursor's."""
+        """Pads a line, and puts it on the widget's background or the cursor's."""
         background = self._background
         if selected:
-            # Reversed, as it is without colour, each ink would become a background of its own.
+            # Reversed, as it is without colour, each text colour would become a background of its own.
             over = palette.selected + palette.text if palette.selected.reverse else palette.selected
             line = Segment.apply_style(Strip(line).adjust_cell_length(self.row_width), post_style=over)
         return Strip(Segment.apply_style(line, background)).adjust_cell_length(self.size.width, background)
 
 
-class CursorLines(Lines):
-    """Lines whose cursor is a row."""
+class CursorLineView(LineView):
+    """Adds a cursor that selects one row."""
 
     BINDINGS: ClassVar[list[BindingType]] = [*CURSOR_KEYS]
 
@@ -113,7 +113,7 @@ class CursorLines(Lines):
     _cursor = 0
 
     def pick(self, row: int) -> None:
-        """Move the cursor to `row`, or as near as there are rows."""
+        """Moves the cursor to `row`, clamped to the rows that exist."""
         before, last = self._cursor, self.virtual_size.height - self.heading_height - 1
         self._cursor = max(0, min(row, last))
         self.reveal(self._cursor)
@@ -122,7 +122,7 @@ class CursorLines(Lines):
     def action_move(self, rows: int) -> None:
         self.pick(self._cursor + rows)
 
-    def action_turn(self, pages: int) -> None:
+    def action_page(self, pages: int) -> None:
         self.pick(self._cursor + pages * self.page)
 
     def action_first(self) -> None:

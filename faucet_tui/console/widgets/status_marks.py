@@ -1,4 +1,4 @@
-"""Each state's symbol, word and colour. The first two say it all, so colour is never needed."""
+"""Defines each state's symbol, word and colour. The symbol and word suffice without colour."""
 
 from typing import Literal, NamedTuple
 
@@ -32,7 +32,7 @@ MARKS = {
     "stopped": Mark("■", "stopped", "muted"),
     "failed": Mark("✗", "failed", "bad"),
     "crashed": Mark("✗", "crashed", "bad"),
-    "silent": Mark("?", "not responding", "warn"),
+    "unresponsive": Mark("?", "not responding", "warn"),
     "idle": Mark("○", "idle", "muted"),
     "slow": Mark("◔", "slow", "warn"),
     "unknown": Mark("?", "unknown", "muted"),
@@ -50,19 +50,19 @@ BATCH_MARKS = {
     "w": Mark("✓", "written", "good"),
     "q": Mark("·", "queued", "muted"),
 }
-"""By a pending batch's letter."""
+"""Keyed by a pending batch's state code."""
 
-UNIT_MARKS = {
+WINDOW_MARKS = {
     "d": Mark("✓", "done", "good"),
     "p": Mark("◐", "partial", "warn"),
     "f": Mark("✗", "failed", "bad"),
     "r": Mark("▶", "running", "info"),
     "q": Mark("·", "queued", "muted"),
 }
-"""By a unit's letter, in the order of the progress bar."""
+"""Keyed by a window's state code, in the order of the progress bar."""
 
 FILLS = {"d": "━", "p": "═", "f": "×", "r": "╍", "q": "┄"}
-"""What each is drawn with in a bar."""
+"""The character that fills a bar, by a window's state code."""
 
-ODD = Mark("!", "flagged", "warn")
-"""A unit that is done, with no rows or far fewer than its neighbours."""
+FLAGGED = Mark("!", "flagged", "warn")
+"""Marks a window that is done, with no rows or far fewer than its neighbours."""

@@ -1,4 +1,4 @@
-"""Text that is drawn anew for each width and theme, alone or in a pane that scrolls."""
+"""Shows text that is redrawn for each width and theme, alone or in a scrolling pane."""
 
 from collections.abc import Callable
 
@@ -14,9 +14,11 @@ from faucet_tui.console.palette import Palette
 Drawing = Callable[[Palette, int], Text]
 
 
-class Picture(Static):
+class TextView(Static):
+    """Shows what a function draws, and calls it again when the width or the theme changes."""
+
     class Reflowed(Message):
-        """It takes another number of lines."""
+        """The text's number of lines changed."""
 
     _drawing: Drawing | None = None
     _drawn = Text()
@@ -52,7 +54,7 @@ class Picture(Static):
 
 
 class Pane(VerticalScroll):
-    """A Picture in a frame. What does not fit is scrolled to, never cut."""
+    """Frames a TextView, and scrolls what does not fit."""
 
     DEFAULT_CSS = """
     Pane {
@@ -73,26 +75,26 @@ class Pane(VerticalScroll):
 
     def __init__(self, id: str) -> None:
         super().__init__(id=id)
-        self._picture = Picture()
+        self._text_view = TextView()
 
     def compose(self) -> ComposeResult:
-        yield self._picture
+        yield self._text_view
 
     @property
     def wanted_height(self) -> int:
-        return self._picture.line_count + 2
+        return self._text_view.line_count + 2
 
-    def offer(self, keys: Text) -> None:
-        """In the frame's foot, where they stay in view however far the text scrolls."""
+    def show_hints(self, keys: Text) -> None:
+        """Shows key hints in the bottom border, where they stay visible as the text scrolls."""
         if keys != self._keys:
             self._keys = keys
             self.border_subtitle = keys or None
 
     def draw(self, title: str, drawing: Drawing, tone: str = "") -> None:
-        """`title` is one printable line. A `tone` of warn or bad colours the frame."""
+        """Draws the text under a one-line `title`. A `tone` of warn or bad colours the frame."""
         if title != self._title:
             self._title = title
             self.border_title = Text(title)
         self.set_class(tone == "warn", "-warn")
         self.set_class(tone == "bad", "-bad")
-        self._picture.draw(drawing)
+        self._text_view.draw(drawing)

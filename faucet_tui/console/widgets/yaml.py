@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from rich.style import Style
 from rich.text import Text
 
-from faucet_tui.console.escaping import literal
+from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.line_view import Lines
+from faucet_tui.console.widgets.line_view import LineView
 
 _QUOTED = r"""(?:"(?>(?:[^"\\]|\\.)*)"?|'[^']*+'?)"""
 _PLAIN = r"(?=\S)(?>(?:\$\{{[^{{}}]*+\}}|[^\s:{stop}]|:(?=[^\s{stop}])|[ \t]++(?=[^\s#:{stop}]))+)"
@@ -20,33 +20,32 @@ _PART = (
 _IN_BLOCK = re.compile(_PART.format(quoted=_QUOTED, plain=_PLAIN.format(stop="")))
 _IN_BRACKETS = re.compile(_PART.format(quoted=_QUOTED, plain=_PLAIN.format(stop=r",\[\]{}")))
 _CONSTANT = re.compile(r"(?i)true|false|null|~|[-+]?\d[\d_]*(?:\.\d*)?(?:e[-+]?\d+)?")
-_OPENS_TEXT = re.compile(r"[:-] +[|>][-+\d]* *(?:#.*)?$")
+_OPENS_BLOCK_SCALAR = re.compile(r"[:-] +[|>][-+\d]* *(?:#.*)?$")
 _TOKEN = re.compile(r"\$\{[^${}]*\}")
-_LONGEST_COLOURED = 2_000
+_MAX_HIGHLIGHTED_CHARS = 2_000
 
 
-# Which parts of a line of YAML are keys, constants, punctuation and comments.
-# Line by line, so that a keystroke costs the same in any length of file, and so that a half-typed line does
-# not take the colours from those after it.
+def highlight_line(line: Text, palette: Palette, *, in_block_scalar: bool) -> None:
+    """Colours one line of YAML in place. Strings keep the text colour, so that their tokens stand out.
 
-
-def colour(line: Text, palette: Palette, *, plain: bool) -> None:
-    """Strings keep the text colour, so that the tokens inside them stand out."""
+    Each line is scanned alone, so that a keystroke costs the same in a file of any length, and a half-typed
+    line does not change the colours of those after it.
+    """
     styles = {
         "key": palette.accent,
         "constant": palette.info,
         "punctuation": palette.muted,
         "comment": palette.muted + Style(italic=True),
     }
-    for kind, start, end in () if plain else parts(line.plain):
+    for kind, start, end in () if in_block_scalar else parts(line.plain):
         line.stylize(styles[kind], start, end)
     line.highlight_regex(_TOKEN, palette.good)
 
 
 def parts(line: str) -> Iterator[tuple[str, int, int]]:
-    """The kind, start and end of each part that has a colour."""
+    """Yields the kind, start and end of each key, constant, punctuation mark and comment."""
     at = depth = 0
-    while found := (_IN_BRACKETS if depth > 0 else _IN_BLOCK).search(line, at, _LONGEST_COLOURED):
+    while found := (_IN_BRACKETS if depth > 0 else _IN_BLOCK).search(line, at, _MAX_HIGHLIGHTED_CHARS):
         at = found.end()
         if found["punctuation"]:
             depth += (found[0] in "[{") - (found[0] in "]}")
@@ -59,16 +58,16 @@ def parts(line: str) -> Iterator[tuple[str, int, int]]:
             yield "constant", *found.span()
 
 
-def opens_text(line: str) -> bool:
-    """Whether it ends in `|` or `>`, so that the deeper lines after it are plain text."""
-    return ("|" in line or ">" in line) and bool(_OPENS_TEXT.search(line[:_LONGEST_COLOURED]))
+def opens_block_scalar(line: str) -> bool:
+    """Tells whether the line ends in `|` or `>`, which starts a block scalar."""
+    return ("|" in line or ">" in line) and bool(_OPENS_BLOCK_SCALAR.search(line[:_MAX_HIGHLIGHTED_CHARS]))
 
 
-def text_rows(lines: Sequence[str]) -> set[int]:
-    """The rows that are plain text, such as a query's."""
+def block_scalar_rows(lines: Sequence[str]) -> set[int]:
+    """Returns the rows inside block scalars, such as a query's."""
     rows: set[int] = set()
     for row, line in enumerate(lines):
-        if ("|" in line or ">" in line) and row not in rows and opens_text(line):
+        if ("|" in line or ">" in line) and row not in rows and opens_block_scalar(line):
             inside = " " * (len(line) - len(line.lstrip(" -")) + 1)
             for below in range(row + 1, len(lines)):
                 if lines[below].strip() and not lines[below].startswith(inside):
@@ -78,20 +77,20 @@ def text_rows(lines: Sequence[str]) -> set[int]:
 
 
 def highlighted(yaml: str, palette: Palette, *, dimmed: str | None = None) -> Iterator[Text]:
-    """Each line. One whose comment is `dimmed` is faint as a whole."""
-    lines = literal(yaml.expandtabs(4), keep="\n").rstrip("\n").split("\n")
-    plain = text_rows(lines)
+    """Yields each line with its colours. One whose comment is `dimmed` is faint as a whole."""
+    lines = sanitize(yaml.expandtabs(4), keep="\n").rstrip("\n").split("\n")
+    plain = block_scalar_rows(lines)
     for row, line in enumerate(lines):
         if dimmed and row not in plain and line.endswith(f" {dimmed}"):
             yield Text(line.removesuffix(dimmed), palette.muted).append(dimmed, palette.faint)
         else:
             text = Text(line, palette.text)
-            colour(text, palette, plain=row in plain)
+            highlight_line(text, palette, in_block_scalar=row in plain)
             yield text
 
 
-class Page(Lines):
-    """Lines that wrap under their own indentation, drawn anew for each width and theme."""
+class WrappedLineView(LineView):
+    """Wraps lines under their own indentation, and redraws them for each width and theme."""
 
     def __init__(self) -> None:
         super().__init__()

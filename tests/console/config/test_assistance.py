@@ -121,7 +121,7 @@ async def test_one_key_applies_a_fix_as_one_undo_step_and_checks_last_until_an_e
         await user.press("ctrl+l")
         await user.sees_in_header("✓ valid")
 
-        tab.mark_checks([Diagnostic("error", "doctor", str(path), 7, 7, 7, 11, "", "no such file")])
+        tab.show_doctor_results([Diagnostic("error", "doctor", str(path), 7, 7, 7, 11, "", "no such file")])
         await user.sees("✗ 7:7 no such file")
         await user.press("ctrl+l")
         await user.sees("no suggested fix")

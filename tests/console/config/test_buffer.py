@@ -15,7 +15,7 @@ def save_by_rename(path, text):
     staged.replace(path)
 
 
-async def test_saving_changes_only_the_edited_line_c4():
+async def test_saving_changes_only_the_edited_line():
     original = "\ufeff" + CSV_TO_JSONL.replace("\n", "\r\n", 7) + "#\ta\u2028b\x0cc\x1b \r\n\n# end"
     path = write_config(original)
     path.chmod(0o640)
@@ -39,7 +39,7 @@ async def test_each_change_on_disk_is_reloaded_also_through_a_symlink():
         assert not user.app.config.buffer.unsaved
 
 
-async def test_a_file_that_changed_under_unsaved_edits_is_overwritten_only_when_asked_c4():
+async def test_a_file_that_changed_under_unsaved_edits_is_overwritten_only_when_asked():
     path = write_config()
     async with console(path) as user:
         await user.type_after("orders", "2")
@@ -56,7 +56,7 @@ async def test_a_file_that_changed_under_unsaved_edits_is_overwritten_only_when_
 
 
 @pytest.mark.thorough
-async def test_edits_given_up_for_the_file_on_disk_come_back_with_undo():
+async def test_edits_discarded_for_the_file_on_disk_come_back_with_undo():
     path = write_config()
     async with console(path) as user:
         await user.type_after("orders", "2")
@@ -83,7 +83,7 @@ async def test_a_deleted_file_is_announced_and_can_be_written_again():
 @pytest.mark.parametrize(
     ("content", "words"), [(b"name: caf\xe9\n", "UTF-8"), (b"#" * 2**21, "1 MiB")], ids=["latin-1", "large"]
 )
-async def test_a_file_that_cannot_be_read_is_left_alone_and_opens_once_mended(content, words):
+async def test_a_file_that_cannot_be_read_is_left_alone_and_opens_once_fixed(content, words):
     path = write_config(content)
     async with console(path, size=(200, 24)) as user:
         await user.sees(words)

@@ -45,7 +45,7 @@ def type_and_kill(start, path, keys, last_keys=""):
 
 
 @pytest.mark.thorough
-async def test_an_invalid_draft_survives_a_kill_for_its_owner_only_c3(start):
+async def test_an_invalid_draft_survives_a_kill_for_its_owner_only(start):
     path = write_config()
     await asyncio.to_thread(type_and_kill, start, path, "[oops")
     folder = state_folder() / "drafts"
@@ -90,29 +90,29 @@ async def test_a_draft_is_kept_when_the_console_ends_and_goes_only_when_discarde
 def test_two_consoles_keep_their_own_drafts_and_a_live_one_is_not_offered():
     path = write_config()
     first, second, third = (DraftStore(path) for _ in range(3))
-    first.keep("one")
+    first.save("one")
     assert not first.edited_elsewhere()
-    second.keep("two")
-    assert (third.left_behind(), third.edited_elsewhere()) == ([], True)
-    second.keep(None)
-    first.keep("one more", last=True)
-    first.keep("too late")
-    assert [each.draft.text for each in third.left_behind()] == ["one more"]
-    assert DraftStore(write_config(name="other.yaml")).left_behind() == []
+    second.save("two")
+    assert (third.orphans(), third.edited_elsewhere()) == ([], True)
+    second.save(None)
+    first.save("one more", final=True)
+    first.save("too late")
+    assert [each.draft.text for each in third.orphans()] == ["one more"]
+    assert DraftStore(write_config(name="other.yaml")).orphans() == []
 
 
 def test_a_draft_of_a_later_format_is_left_alone():
     store = DraftStore(write_config())
-    store.keep("text", last=True)
-    (left,) = DraftStore(write_config()).left_behind()
+    store.save("text", final=True)
+    (left,) = DraftStore(write_config()).orphans()
     left.file.write_text(left.file.read_text().replace('"version":1', '"version":2'))
-    assert DraftStore(write_config()).left_behind() == []
+    assert DraftStore(write_config()).orphans() == []
     assert left.file.exists()
 
 
-async def test_a_draft_that_cannot_be_stored_is_said():
+async def test_a_draft_that_cannot_be_stored_raises_a_warning():
     state_folder().mkdir()
     (state_folder() / "drafts").touch()
     async with console(write_config()) as user:
         await user.press("x")
-        await user.sees("No draft is being kept")
+        await user.sees("Cannot save a draft")

@@ -9,7 +9,7 @@ from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config
 
 
-async def test_a_typo_is_underlined_marked_and_listed_as_it_is_typed_c7():
+async def test_a_typo_is_underlined_marked_and_listed_as_it_is_typed():
     async with console(write_config()) as user:
         await user.sees_in_header("✓ valid")
         await user.type_after(" pa", "backspace")
@@ -45,7 +45,7 @@ async def test_an_invalid_config_is_not_run_and_the_console_says_why():
         assert user.app.watcher.current == []
 
 
-async def test_typing_goes_on_during_a_slow_validation_whose_outcome_is_dropped(monkeypatch):
+async def test_typing_goes_on_during_a_slow_validation_whose_result_is_dropped(monkeypatch):
     async with console(write_config()) as user:
         begun, release, shown = threading.Event(), threading.Event(), []
         load = tab.load_config
@@ -81,17 +81,17 @@ async def test_indentation_typed_by_hand_replaces_the_automatic_one():
 
 
 @pytest.mark.thorough
-async def test_the_summary_says_what_a_run_does_and_folds_away_when_narrow():
+async def test_the_summary_says_what_a_run_does_and_is_hidden_when_narrow():
     async with console(write_config(), size=(140, 40)) as user:
-        for words in ("csv in.csv", "jsonl out.jsonl", "Replaces", "✓ Replay-safe"):
+        for words in ("csv in.csv", "jsonl out.jsonl", "Replaces", "✓ Idempotent"):
             await user.sees(words)
         user.editor.insert("      append: true\n", user.editor.document.end)
-        await user.sees("! Not replay-safe")
+        await user.sees("! Not idempotent")
         await user.pilot.resize_terminal(80, 24)
-        await user.until(lambda: "replay-safe" not in user.screen)
+        await user.until(lambda: "idempotent" not in user.screen)
 
 
-async def test_markup_and_escape_bytes_are_shown_literally_c6():
+async def test_markup_and_escape_bytes_are_shown_literally():
     path = write_config(CSV_TO_JSONL + '"[red][/x]\\e[2J": 1\n', name="[b]\x1b[31m.yaml")
     async with console(path, size=(140, 30)) as user:
         await user.press("ctrl+r")
@@ -107,7 +107,7 @@ async def test_markup_and_escape_bytes_are_shown_literally_c6():
         assert "\x1b" not in user.screen
 
 
-async def test_a_secret_from_the_environment_is_on_no_screen_c5(monkeypatch):
+async def test_a_secret_from_the_environment_is_on_no_screen(monkeypatch):
     monkeypatch.setenv("PASSWORD", "hu@nter/2?x")
     async with console(write_config(CSV_TO_JSONL.replace("in.csv", "${secret:PASSWORD}")), (140, 30)) as user:
         await user.sees("csv ***")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faucet_tui.console.widgets.yaml import parts, text_rows
+from faucet_tui.console.widgets.yaml import block_scalar_rows, parts
 
 
 @pytest.mark.parametrize(
@@ -19,12 +19,12 @@ from faucet_tui.console.widgets.yaml import parts, text_rows
         ("q: SELECT * FROM t WHERE a > 1", "key q|punctuation :"),
     ],
 )
-def test_keys_constants_and_comments_are_told_from_strings(line, coloured):
+def test_keys_constants_and_comments_are_distinguished_from_strings(line, coloured):
     assert "|".join(f"{kind} {line[start:end]}" for kind, start, end in parts(line)) == coloured
 
 
-def test_a_block_of_text_ends_where_its_indentation_does():
-    assert text_rows(["- query: |", "    a: 1", "", "    # b", "  next: 1"]) == {1, 2, 3}
+def test_a_block_scalar_ends_where_its_indentation_does():
+    assert block_scalar_rows(["- query: |", "    a: 1", "", "    # b", "  next: 1"]) == {1, 2, 3}
 
 
 @given(st.text(" \t:-#'\"\\{}[],$&|>a1"))

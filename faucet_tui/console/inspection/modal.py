@@ -1,4 +1,4 @@
-"""The frame that preview, doctor and the effective config open in."""
+"""Provides the modal screen that the preview, doctor, effective config and dead letters open in."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -12,23 +12,23 @@ from textual.screen import ModalScreen
 from faucet_tui.config.loader import ConfigText
 from faucet_tui.console.dialogs import Dialog
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.drawing import quoted, stack
+from faucet_tui.console.widgets.drawing import data_text, stack
 from faucet_tui.console.widgets.text_view import Pane
 from faucet_tui.core.durations import format_timer
 from faucet_tui.core.errors import FaucetError, explain
 
-Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 
 
-class Sheet(ModalScreen[str | None]):
-    """Gives the app's action that was asked for on leaving, if any. Leaving cancels what it waits for."""
+class InspectionModal(ModalScreen[str | None]):
+    """Returns the app action to run next, if a key asked for one. Closing it cancels its pending job."""
 
     DEFAULT_CSS = """
-    Sheet {
+    InspectionModal {
         align: center middle; background: $background 55%;
         & > Dialog { width: 100%; margin-top: 1; padding: 0 1; }
-        #said, #said:focus { border: none; padding: 0; margin: 1; max-height: 70vh; }
-        &.-short #said { margin: 0; max-height: 50vh; }
+        #message, #message:focus { border: none; padding: 0; margin: 1; max-height: 70vh; }
+        &.-short #message { margin: 0; max-height: 50vh; }
     }
     """
     VERTICAL_BREAKPOINTS = [(0, "-short"), (20, "-tall")]  # noqa: RUF012
@@ -44,41 +44,43 @@ class Sheet(ModalScreen[str | None]):
         super().__init__()
         self.loaded = loaded
         self.frame = Dialog(title, "esc close")
-        self.said = Pane(id="said")
-        """Shown in place of the answer: the wait for it, or why there is none."""
+        self.message_pane = Pane(id="message")
+        """Shows the progress of the job, or its error, in place of the result."""
 
-    def offer(self, *keys: str) -> None:
-        """The last hints are kept on a narrow screen."""
+    def show_hints(self, *keys: str) -> None:
+        """Shows key hints in the frame. On a narrow screen the first ones are dropped."""
         hints = list(keys)
         while len(hints) > 1 and len(" · ".join(hints)) > self.app.size.width - 6:
             del hints[0]
         self.frame.border_subtitle = Content(" · ".join(hints))
 
-    async def wait_for(self, doing: str, answer: Callable[[], Awaitable[Answer]]) -> Answer | None:
-        """None if it failed, which is then on the screen in full."""
+    async def wait_for(self, activity: str, job: Callable[[], Awaitable[Result]]) -> Result | None:
+        """Runs `job` behind a timer. If it fails, shows the error in full and returns None."""
         started = time.monotonic()
 
         def waiting(palette: Palette, _: int) -> Text:
             timer = format_timer(time.monotonic() - started)
-            return Text.assemble(("◌ ", palette.info), (doing, palette.text), (f"  {timer}", palette.muted))
+            return Text.assemble(
+                ("◌ ", palette.info), (activity, palette.text), (f"  {timer}", palette.muted)
+            )
 
-        self.said.display = True
-        self.said.draw("", waiting)
-        self.offer("esc cancel")
-        ticks = self.set_interval(0.25, lambda: self.said.draw("", waiting))
+        self.message_pane.display = True
+        self.message_pane.draw("", waiting)
+        self.show_hints("esc cancel")
+        ticks = self.set_interval(0.25, lambda: self.message_pane.draw("", waiting))
         try:
-            answered = await answer()
+            result = await job()
         except (FaucetError, OSError) as error:
             self._show_failure(explain(error))
             return None
         finally:
             ticks.stop()
-        self.said.display = False
-        return answered
+        self.message_pane.display = False
+        return result
 
     def _show_failure(self, reason: str) -> None:
-        self.said.draw(
-            "", lambda palette, _: stack([Text("✗ It failed", palette.bad), quoted(reason, palette.text)])
+        self.message_pane.draw(
+            "", lambda palette, _: stack([Text("✗ Failed", palette.bad), data_text(reason, palette.text)])
         )
         if self.focused is None or not self.focused.display:
-            self.said.focus()
+            self.message_pane.focus()

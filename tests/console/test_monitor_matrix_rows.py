@@ -1,4 +1,4 @@
-"""The Monitor on a run of several rows."""
+"""The Monitor on a run of several matrix rows."""
 
 import re
 
@@ -45,7 +45,7 @@ def names(app):
     return " ".join(each.id for each in app.query_one(PartitionTable).rows)
 
 
-async def test_each_row_heads_its_partitions_and_the_worst_comes_first(app):
+async def test_each_matrix_row_heads_its_partitions_and_the_worst_comes_first(app):
     async with app.run_test(size=(120, 36)) as pilot:
         screen = await show(pilot, dead_letters=3, error="row broken: no such table")
         assert names(app) == "broken q never live p later done p"
@@ -55,12 +55,12 @@ async def test_each_row_heads_its_partitions_and_the_worst_comes_first(app):
             "later · queued csv → sqlite · waits for live",
             "done ✓ completed csv → sqlite · 1,200 rows",
             "3 dead letters x shows them ✗ 1 failed – 1 skipped ● 1 running · 1 queued ✓ 1 completed",
-            "1 of 5 rows failed; the run goes on",
+            "1 of 5 matrix rows failed; the run continues",
         ):
             assert line in words(screen)
 
 
-async def test_sorting_and_filtering_keep_partitions_under_their_row(app):
+async def test_sorting_and_filtering_keep_partitions_under_their_matrix_row(app):
     async with app.run_test(size=(120, 36)) as pilot:
         await show(pilot)
         await pilot.press("s")
@@ -73,7 +73,7 @@ async def test_sorting_and_filtering_keep_partitions_under_their_row(app):
         assert names(app) == "broken q later"
 
 
-async def test_the_cursor_tells_apart_partitions_of_one_name(app):
+async def test_the_cursor_distinguishes_partitions_of_the_same_name(app):
     async with app.run_test(size=(120, 36)) as pilot:
         await show(pilot)
         await pilot.press("end")
@@ -82,12 +82,12 @@ async def test_the_cursor_tells_apart_partitions_of_one_name(app):
         assert "· queued · later" in await show(pilot)
 
 
-async def test_a_stall_lifts_its_row_and_shows_its_cause_unasked(app):
+async def test_a_stall_lifts_its_matrix_row_and_shows_its_cause(app):
     stalled = partition("b", "p", "stalled", error="disk full", stalled_s=20.0, fails_in_s=100.0)
     async with app.run_test() as pilot:
         screen = await show(pilot, [row("a"), row("b")], [partition("a", "p"), stalled])
         assert names(app) == "b p a p"
-        assert "disk full Its row fails in 1:40" in words(screen)
+        assert "disk full Its matrix row fails in 1:40" in words(screen)
 
 
 async def test_a_long_table_keeps_the_worst_heading_and_the_log_in_view(app):
@@ -101,7 +101,7 @@ async def test_a_long_table_keeps_the_worst_heading_and_the_log_in_view(app):
         assert "it depends on broken, which failed" in screen
 
 
-async def test_no_row_of_a_crashed_run_is_shown_as_going_on(app):
+async def test_no_matrix_row_of_a_crashed_run_is_shown_as_active(app):
     async with app.run_test(size=(120, 36)) as pilot:
         assert not re.search("running|queued|waits", await show(pilot, state="crashed"))
 
@@ -116,7 +116,7 @@ async def test_headings_show_data_literally_and_fit_any_terminal(app):
         assert "0 rows · why" + HOSTILE_SHOWN in screen
 
 
-async def test_a_single_row_has_no_heading_and_a_dry_run_says_so(app):
+async def test_a_single_matrix_row_has_no_heading_and_a_dry_run_says_so(app):
     async with app.run_test() as pilot:
         screen = await show(pilot, [row("row-0")], [partition("row-0", "p")], dry_run=True)
         assert (names(app), "--dry-run" in screen, "WOULD WRITE" in screen) == ("p", True, True)

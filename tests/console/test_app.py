@@ -29,7 +29,7 @@ async def test_tabs_and_hints_can_be_clicked():
 
 
 @pytest.mark.thorough
-async def test_a_long_name_and_a_tiny_screen_hide_neither_the_worst_fact_nor_help_c2():
+async def test_a_long_name_and_a_tiny_screen_hide_neither_the_worst_status_nor_help():
     path = write_config(name="a-" + "long-" * 10 + "end.yaml")
     async with console(path) as user:
         await user.type_after(" pa", "backspace")

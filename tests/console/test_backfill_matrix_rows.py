@@ -14,7 +14,7 @@ backfill: {""",
 
 
 @pytest.mark.thorough
-async def test_a_row_and_a_sink_are_offered_only_where_there_are_several_and_are_launched():
+async def test_a_matrix_row_and_a_sink_are_offered_only_where_there_are_several_and_are_launched():
     app = Frame(BackfillTab())
     async with app.run_test() as pilot:
         app.tab.set_config(config())
@@ -22,7 +22,7 @@ async def test_a_row_and_a_sink_are_offered_only_where_there_are_several_and_are
         await until(pilot, "2 windows")
         assert "Into" not in screen_text(app)
         app.tab.set_config(config(SEVERAL))
-        await until(pilot, "north the row's own sink")
+        await until(pilot, "north the matrix row's own sink")
         app.query_one("#row").focus()
         await pilot.press("space", "tab", "space", "space")
         await until(pilot, "south staging")

@@ -1,9 +1,16 @@
-"""What the Monitor says sets a run's pace."""
+"""The Monitor's lag trend, bottleneck diagnosis and redraw rate."""
 
 import pytest
 from msgspec.structs import replace
 
-from faucet_tui.console.monitor.statistics import History, Lag, can_wait, lag_slope, outlook, verdict
+from faucet_tui.console.monitor.statistics import (
+    Lag,
+    RateHistory,
+    can_defer_redraw,
+    diagnose,
+    lag_forecast,
+    lag_slope,
+)
 from faucet_tui.control.messages import PartitionSnapshot, RowProgress, StageStats
 from tests.support.tabs import run_snapshot
 
@@ -13,7 +20,7 @@ GROWING = [10, 20, 30, 40, 50, 60]
 def watched(lags, state="running", config=None, **busy):
     effort = {stage: StageStats(durations=[], busy=share) for stage, share in busy.items()}
     rows = [RowProgress(id="row-0", source="csv", sink="sqlite", state="running", effort=effort)]
-    history = History()
+    history = RateHistory()
     for second, lag in enumerate(lags, 1):
         partitions = [PartitionSnapshot(id="p", state=state, pending=1, max_pending=9, lag=lag)]
         run = replace(run_snapshot(rows=rows, partitions=partitions), taken_at=second, config=config or {})
@@ -44,12 +51,13 @@ def test_lag_has_a_slope_only_while_it_really_moves(lags, slope):
         (Lag(60_500, None, True), -100, "caught up in at least 10m"),
         (Lag(9000, None, False), 0, "lag steady"),
         (Lag(None, 9000, False), 2048, "lag grows 2KiB/s"),
+        (Lag(None, 9000, False), 106, "lag grows 106 bytes/s"),
         (Lag(0, None, False), -100, ""),
         (Lag(None, None, True), None, ""),
     ],
 )
 def test_a_time_to_catch_up_is_given_only_while_lag_falls(lag, slope, words):
-    assert outlook(lag, slope) == words
+    assert lag_forecast(lag, slope) == words
 
 
 @pytest.mark.parametrize(
@@ -62,13 +70,13 @@ def test_a_time_to_catch_up_is_given_only_while_lag_falls(lag, slope, words):
         (watched([5] * 6, write=0.2), "● Keeping up"),
         (watched([0], "idle", read=1), "○ Idle"),
         (watched(GROWING, write=0.2), "◔ Falling behind"),
-        (watched([5], "stalled", write=0), "✗ Held up by 1 stalled partition"),
+        (watched([5], "stalled", write=0), "✗ Blocked by 1 stalled partition"),
         (watched(GROWING, "paused", write=0), "‖ 1 partition paused"),
         (watched([None]), "? Bottleneck unknown"),
     ],
 )
-def test_the_verdict_names_what_sets_the_pace(seen, words):
-    assert str(verdict(*seen)).startswith(words)
+def test_the_diagnosis_names_the_bottleneck(seen, words):
+    assert str(diagnose(*seen)).startswith(words)
 
 
 def test_a_partition_is_slow_only_while_its_lag_keeps_growing():
@@ -84,6 +92,6 @@ def test_a_large_runs_figures_can_wait_a_second_but_a_stall_cannot():
         ]
         return replace(run_snapshot(partitions=partitions), taken_at=at)
 
-    assert can_wait(large(0), large(0.25))
-    assert not can_wait(large(0), large(1))
-    assert not can_wait(large(0), large(0.25, "stalled"))
+    assert can_defer_redraw(large(0), large(0.25))
+    assert not can_defer_redraw(large(0), large(1))
+    assert not can_defer_redraw(large(0), large(0.25, "stalled"))
