@@ -15,7 +15,7 @@ _BUILT_IN: dict[Role, tuple[str, ...]] = {
     "source": (*_BOTH, "datagen", "rest"),
     "sink": (*_BOTH, "clickhouse", "http", "stdout"),
 }
-_PACKAGES = {"rest": "http"}
+_PACKAGES = {"rest": "http", **dict.fromkeys(("duckdb", "postgres", "sqlite"), "sql.dialects")}
 """For each type whose package has another name."""
 
 

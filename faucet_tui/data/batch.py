@@ -84,16 +84,17 @@ class Batch(ABC):
     @abstractmethod
     def records(self) -> list[Record]: ...
 
+    def exact_records(self) -> Sequence[Record]:
+        """Gives the records of a batch with no `column_values`, with JSON's null in a JSON column kept."""
+        return self.records()
+
     def salvaged(self) -> list[Record]:
         """For dead letters only: the records, with a stand-in for any value that `records` refuses."""
         return self.records()
 
     @abstractmethod
     def tuples(self) -> list[Rows]:
-        """The records in order, for SQL. A field that a record lacks is absent, which is not null.
-
-        Where `column_values` is None, JSON's null in a JSON column is JsonText here, and None in `records`.
-        """
+        """Groups consecutive records that have the same fields. A missing field is not a null one."""
 
     @abstractmethod
     def table(self) -> "pa.Table":

@@ -239,7 +239,7 @@ _OUT_OF_RANGE = "has no room for a number of that size"
 
 
 def _number(value: Any) -> Decimal:
-    if isinstance(value, int | Decimal):
+    if isinstance(value, int | Decimal) and not isinstance(value, bool):
         return Decimal(value)
     if isinstance(value, float):
         return Decimal(repr(value))
@@ -493,6 +493,8 @@ def _nested_converter(have: DataType, want: DataType) -> _Convert | None:
     match want:
         case types.List():
             item = _converter(have.item if isinstance(have, types.List) else unknown, want.item)
+            if isinstance(have, types.List) and have.multidimensional > want.multidimensional:
+                item = item if isinstance(want.item, types.NESTED) else partial(_flat_item, item)
             return partial(_list, item, want.multidimensional and want.item != types.Json())
         case types.Struct():
             known = dict(have.fields) if isinstance(have, types.Struct) else {}
@@ -519,6 +521,12 @@ def _list(convert: _Convert, multidimensional: bool, value: Any) -> list[Any]:
         _list(convert, True, item) if multidimensional and isinstance(item, list) else convert(item)
         for item in nested_value(value, list)
     ]
+
+
+def _flat_item(convert: _Convert, item: Any) -> Any:
+    if isinstance(item, list):
+        raise ValueError("takes only a list of one dimension")
+    return convert(item)
 
 
 def _struct(fields: dict[str, _Convert], value: Any) -> dict[str, Any]:

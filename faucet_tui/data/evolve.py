@@ -84,11 +84,29 @@ def evolve(
 ) -> list[AddColumn | Widen]:
     """Lists those of the mismatches that the policy lets a sink repair."""
     allowed = {AddColumn: policy.unknown_fields == "add", Widen: policy.widen}
-    return [change for change in mismatches(have, want, fold) if allowed[type(change)]]
+    # A column that has had no value yet takes its first type under any policy.
+    return [
+        change
+        for change in mismatches(have, want, fold)
+        if allowed[type(change)] or (isinstance(change, Widen) and change.column.type == types.Null())
+    ]
 
 
 DEFAULT_SCALE = 9
 """Of a decimal of no stated size, in a system whose decimals all have one."""
+
+
+def bounded(decimal: types.Numeric, max_precision: int) -> types.Numeric:
+    """Gives the decimal for a new column where every decimal has a size, of at most so many digits."""
+    if decimal.precision is None:
+        return types.Numeric(
+            min(38, max_precision), DEFAULT_SCALE if decimal.scale is None else decimal.scale
+        )
+    scale = max(0, decimal.scale or 0)
+    whole = max(0, decimal.precision - (decimal.scale or 0))
+    if whole + scale <= max_precision:
+        return types.Numeric(whole + scale, scale)
+    return types.Numeric(max_precision, min(scale, 2 * DEFAULT_SCALE))
 
 
 def wider_types(

@@ -78,6 +78,9 @@ class RecordList(Batch):
             return list(map(dict, self.held))
         return [dict(zip(record, map(_plain_null, record.values()), strict=True)) for record in self.held]
 
+    def exact_records(self) -> Sequence[Record]:
+        return self.held
+
     def tuples(self) -> list[Rows]:
         return rows_of(self.held)
 

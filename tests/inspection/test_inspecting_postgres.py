@@ -56,7 +56,7 @@ def test_faults_are_found_at_their_keys(url):
     failures = having("failed", examined(query(url, shard={"key": "idd"}), sink, state))
     assert list(failures) == ["source.shard.key", "sink.key", "state.ensure_table"]
     assert "CREATE UNIQUE INDEX" in failures["sink.key"]
-    assert "no schema gone" in failure(examined(csv_source(), table(url, schema="gone")), "sink.schema")
+    assert having("failed", examined(csv_source(), table(url, schema="new"))) == {}
 
 
 def test_columns_are_held_against_the_first_rows(url):
@@ -74,6 +74,7 @@ def test_the_grant_that_is_lacking_is_spelled_out(postgres, url):  # noqa: F811
     assert f'GRANT DELETE ON "t" TO "{role}"' in failure(checks, "sink.table_name")
     checks = examined(csv_source(), table(as_role, table_name="new"))
     assert "GRANT CREATE ON SCHEMA" in failure(checks, "sink.table_name")
+    assert "no schema new" in failure(examined(csv_source(), table(as_role, schema="new")), "sink.schema")
 
 
 def test_a_state_store_that_exists_is_read(url):

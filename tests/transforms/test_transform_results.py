@@ -6,8 +6,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from faucet_tui.connectors.postgres.batch import CopyBatch
-from faucet_tui.connectors.postgres.kinds import Kind
+from faucet_tui.connectors.sql.dialects.postgres.batch import CopyBatch
+from faucet_tui.connectors.sql.dialects.postgres.types import Kind
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.row_batch import RowBatch

@@ -15,7 +15,7 @@ OVERWRITE = {"write_mode": "overwrite"}
 GOOD = [{"id": 1, "n": 1, "note": "a"}, {"id": 2, "n": 2, "note": "b"}]
 UNFIT = {
     "sqlite": {"late field": {"late": 1}},
-    "duckdb": {"late field": {"late": 1}, "fraction": {"n": 1.5}, "word": {"n": "x"}},
+    "duckdb": {"late field": {"late": 1}, "word": {"n": "x"}},
     "postgres": {"late field": {"late": 1}, "NUL": {"note": "a\0b"}, "word": {"n": "x"}},
 }
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from faucet_tui.connectors.sql.partitions import earlier_position
+from faucet_tui.connectors.sql.cursor import earlier_position
 from faucet_tui.control.messages import Repair
 from faucet_tui.control.runs import list_runs, send
 from faucet_tui.core.errors import FaucetError

@@ -20,7 +20,7 @@ from faucet_tui.data.configs import SinkConfig, SourceConfig
 
 if TYPE_CHECKING:
     from faucet_tui.connectors.parquet.config import ParquetSinkConfig
-    from faucet_tui.connectors.sqlite.config import SqliteSinkConfig, SqliteSourceConfig
+    from faucet_tui.connectors.sql.dialects.config import SqliteSinkConfig, SqliteSourceConfig
 
 
 _TOKEN = re.compile(r"\$\{[^}]*\}")
@@ -208,6 +208,6 @@ def _appends_to_own_table(source: "SqliteSourceConfig", sink: "SqliteSinkConfig"
 
     return (
         sink.write_mode == "append"
-        and source.path.resolve() == sink.path.resolve()
+        and source.file.resolve() == sink.file.resolve()
         and reads_table(source.query, sink.table_name)
     )

@@ -1,1 +1,1 @@
-"""What the SQL connectors share."""
+"""One source and one sink for every SQL database. What differs between databases is in `dialects`."""

@@ -1,16 +1,17 @@
 """Keys that the SQL connectors share."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from faucet_tui.connectors.sql.ordering import version_order
 from faucet_tui.core.blocks import Block, Mark, Problem, Text
 from faucet_tui.core.durations import parse_duration
-from faucet_tui.data.configs import SinkConfig, SourceConfig
+from faucet_tui.data.configs import ConnectorConfig, SinkConfig, SourceConfig
 
 Lookback = timedelta | int | float
 
@@ -49,7 +50,29 @@ class Shard(Block):
     """How many partitions."""
 
 
-class SqlSourceConfig(SourceConfig):
+class SqlConfig(ConnectorConfig):
+    """What a SQL source or sink says about its database."""
+
+    dialect: ClassVar[str]
+    """`package.module:Class` of its Dialect, imported only when a run needs it."""
+
+    connection_key: ClassVar[str] = "connection_url"
+    """The key that names the database."""
+
+    @property
+    @abstractmethod
+    def database_name(self) -> str:
+        """The database as messages name it, with no credentials: `app.db`, or `postgres host:5432/shop`."""
+
+    @property
+    def connections(self) -> int | None:
+        """The most connections to a server. None for a database that runs inside this process."""
+        return None
+
+
+class SqlSourceConfig(SqlConfig, SourceConfig):
+    implementation = "faucet_tui.connectors.sql.source:SqlSource"
+
     query: Annotated[Text, Field(examples=["SELECT * FROM orders"])]
     """One SELECT statement."""
 
@@ -66,6 +89,10 @@ class SqlSourceConfig(SourceConfig):
     @property
     def bookmark_field(self) -> str | None:
         return self.incremental.column if self.incremental else None
+
+    def with_query(self, query: str) -> Self:
+        """Gives a config that reads this whole query as it stands."""
+        return self.model_copy(update={"query": query, "incremental": None, "shard": None})
 
 
 class DeleteMarker(Block):
@@ -135,7 +162,8 @@ class Scope(Block):
     """A half-open range of one column's values."""
 
 
-class SqlSinkConfig(SinkConfig):
+class SqlSinkConfig(SqlConfig, SinkConfig):
+    implementation = "faucet_tui.connectors.sql.sink:SqlSink"
     has_columns = True
 
     table_name: Annotated[Text, Field(examples=["orders"])]
@@ -161,11 +189,14 @@ class SqlSinkConfig(SinkConfig):
     version_column: Text | None = None
     """Under `upsert` or `delete`, a row is left alone if this column is greater there than in the record."""
 
+    scope: Scope | None = None
+    """Under `overwrite`, replace only the rows inside a window."""
+
     on_unknown_field: Annotated[Literal["error", "warn", "add"], Mark.TUNING] = "error"
     """What to do with a field that has no column: fail its batch, leave it out and say so, or add one."""
 
     create_table: Annotated[bool, Mark.TUNING] = True
-    """Create the table, from the first batch, if it does not exist when the run starts."""
+    """Create the table, and its schema, if it does not exist when the run starts."""
 
     @property
     def json_column(self) -> str | None:
@@ -174,7 +205,30 @@ class SqlSinkConfig(SinkConfig):
     @property
     def window(self) -> ScopeWindow | None:
         """The only rows that an overwrite replaces, if not all."""
-        return None
+        return self.scope.window if self.scope else None
+
+    @property
+    def table_path(self) -> tuple[str, ...]:
+        """The table's name, after that of its schema if one is given."""
+        return (self.table_name,)
+
+    @property
+    def place(self) -> str:
+        return f"table {'.'.join(self.table_path)} in {self.database_name}"
+
+    @property
+    def privileges(self) -> list[str]:
+        """Those that the write mode needs on the table."""
+        return {
+            "append": ["INSERT"],
+            "upsert": ["SELECT", "INSERT", "UPDATE", *(["DELETE"] if self.delete_marker else [])],
+            "delete": ["SELECT", "DELETE"],
+            "overwrite": [*(["SELECT"] if self.scope else []), "INSERT", "DELETE"],
+        }[self.write_mode]
+
+    def permission_key(self, *, exists: bool) -> str:
+        """Names the key to blame if the table, which exists or not, may not be written."""
+        return "table_name" if self.connections else self.connection_key
 
     @property
     def idempotent(self) -> bool:
@@ -194,6 +248,8 @@ class SqlSinkConfig(SinkConfig):
             yield Problem(("delete_marker", "field"), "is not written, so it cannot be part of `key`")
         if self.version_column and not self.idempotent:
             yield Problem(("version_column",), f"applies only to upsert and delete, and this is {mode}")
+        if self.scope and mode != "overwrite":
+            yield Problem(("scope",), f"applies only to write_mode: overwrite, and this is {mode}")
         if self.version_column in self.key:
             yield Problem(
                 ("version_column",), "cannot be part of `key`, as versions of a row share their key"

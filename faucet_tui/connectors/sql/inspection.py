@@ -1,133 +1,158 @@
-"""The checks that the SQL connectors share.
+"""Checks a SQL source or sink for `doctor`, and changes nothing.
 
 A connector refuses a whole config at once. To learn which key is at fault, it is shown one at a time.
 """
 
-from collections.abc import Callable, Collection, Mapping
-from typing import TypeVar
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from typing import Any
 
+from faucet_tui.connectors.sql import source
 from faucet_tui.connectors.sql.config import SqlSinkConfig, SqlSourceConfig
-from faucet_tui.connectors.sql.creating import allow_creating
-from faucet_tui.connectors.sql.writes import Fold, Step, WritePlanner
-from faucet_tui.core.errors import FaucetError
+from faucet_tui.connectors.sql.dialect import Dialect, dialect_of
+from faucet_tui.connectors.sql.fitting import Fitter, require_creatable, require_usable
+from faucet_tui.connectors.sql.load import Load, Planner
+from faucet_tui.connectors.sql.table import Table
+from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.core.text import suggest
 from faucet_tui.data.batch import Batch
-from faucet_tui.data.inspection import CheckReport, PlannedRun
+from faucet_tui.data.inspection import CheckReport, Keys, PlannedRun
+from faucet_tui.data.sink import Opening
 
-Reading = TypeVar("Reading", bound=SqlSourceConfig)
-Writing = TypeVar("Writing", bound=SqlSinkConfig)
-
-
-def query_alone(config: Reading) -> Reading:
-    """To sort or split the rows, the database might have to read them all."""
-    return config.model_copy(update={"incremental": None, "shard": None})
+SERVER_ADVICE = "check the address, the login and that the server is up"
 
 
-def check_query(config: Reading, exam: CheckReport, describe: Callable[[Reading], object]) -> None:
-    """`describe` tries a config's query, and reads no rows."""
-    with exam.checking("query", "query", advice="check the query"):
-        describe(query_alone(config))
-        exam.ok("the database accepts it")
-    if config.incremental:
-        with exam.checking("incremental", "incremental", "column"):
-            describe(config.model_copy(update={"shard": None}))
-            exam.ok(f"the query has the column {config.incremental.column!r}")
-    if config.shard:
-        with exam.checking("shard", "shard", "key"):
-            describe(config)
-            exam.ok(f"the query has the column {config.shard.key!r}")
+def preview_config(config: SqlSourceConfig, limit: int) -> SqlSourceConfig:
+    """Reads without sorting or splitting, which might take every row. A server is told to stop early too."""
+    if config.connections is None:
+        return config.with_query(config.query)
+    with closing(dialect_of(config)) as dialect, dialect.session():
+        return config.with_query(dialect.limited(dialect.statement(config), limit))
 
 
-def check_missing_table(config: SqlSinkConfig, exam: CheckReport, planned: PlannedRun, place: str) -> None:
-    with exam.checking("table", "table_name"):
-        allow_creating(config, planned.opening(), place)
-        exam.ok(f"{place} will be created")
+def check_source(config: SqlSourceConfig, exam: CheckReport) -> Keys:
+    with closing(dialect_of(config)) as dialect:
+        _check_connection(dialect, exam)
+        with exam.checking("query", "query", advice="check the query"):
+            source.check_query(dialect, config.model_copy(update={"incremental": None, "shard": None}))
+            exam.ok("the database accepts it")
+        if config.incremental:
+            with exam.checking("incremental", "incremental", "column"):
+                source.check_query(dialect, config.model_copy(update={"shard": None}))
+                exam.ok(f"the query has the column {config.incremental.column!r}")
+        if config.shard:
+            with exam.checking("shard", "shard", "key"):
+                source.check_query(dialect, config)
+                exam.ok(f"the query has the column {config.shard.key!r}")
+    return ("query",)
 
 
-def check_write_mode(
-    config: Writing, exam: CheckReport, check: Callable[[Writing], object], *, indexed: bool = True
-) -> None:
-    """`check` refuses a config that the existing table cannot serve. `indexed`: upsert needs an index."""
+def check_sink(config: SqlSinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
+    with closing(dialect_of(config)) as dialect:
+        table = Table("", config.place, dialect.fold)
+        if dialect.exists:
+            _check_connection(dialect, exam)
+            with exam.checking("table", "table_name"), dialect.session():
+                table = dialect.describe_table(config)
+                if table.columns:
+                    exam.ok(f"{table.place} exists")
+        with exam.checking("permission", config.permission_key(exists=bool(table.columns))):
+            exam.ok(dialect.check_permission(table, config))
+        if table.columns:
+            _check_write_mode(dialect, table, config, exam)
+        else:
+            with exam.checking("table", "table_name"):
+                require_creatable(config, planned.opening())
+                exam.ok(f"{table.place} will be created")
+        dialect.close()  # The source may be waiting for the same file.
+        if batches := planned.first_rows():
+            with exam.checking("fields", "key" if config.idempotent else "table_name"):
+                _check_fields(dialect, table, config, exam, batches, planned.opening())
+
+
+def _check_connection(dialect: Dialect[Any], exam: CheckReport) -> None:
+    config = dialect.config
+    title, advice = ("connection", SERVER_ADVICE) if config.connections else ("database", "")
+    with exam.checking(title, config.connection_key, advice=advice):
+        exam.ok(dialect.greeting())
+
+
+def _check_write_mode(dialect: Dialect[Any], table: Table, config: SqlSinkConfig, exam: CheckReport) -> None:
     if not config.idempotent:
         key = "scope" if config.window else "column_mapping" if config.json_column else "write_mode"
-        with exam.checking("write mode", key):
-            check(config)
+        with exam.checking("write mode", key), dialect.session():
+            require_usable(dialect, table, config)
         return
-    with exam.checking("key", "key"):
-        check(config.model_copy(update={"version_column": None}))
-        has = "a unique index on" if indexed and config.write_mode == "upsert" else "the columns"
-        exam.ok(f"the table has {has} ({', '.join(config.key)})")
-    with exam.checking("version", "version_column"):
-        check(config)
+    with exam.checking("key", "key"), dialect.session():
+        require_usable(dialect, table, config.model_copy(update={"version_column": None}))
+        exam.ok(f"the table can be matched on ({', '.join(config.key)})")
+    with exam.checking("version", "version_column"), dialect.session():
+        require_usable(dialect, table, config)
 
 
-class FieldCheck:
-    """Holds the source's first rows against the key and the columns."""
+def _check_fields(
+    dialect: Dialect[Any],
+    table: Table,
+    config: SqlSinkConfig,
+    exam: CheckReport,
+    batches: Sequence[Batch],
+    opening: Opening,
+) -> None:
+    """Holds the source's first rows against the key, the columns and their types."""
+    if not config.json_column and (config.idempotent or not table.columns):
+        _require_named(table, config, exam, [name for batch in batches for name in batch.schema.names])
+    planner = Planner(config, table, dialect.record_types)
+    loads = [load for batch in batches for load in planner.loads(batch)]
+    exam.blame("table_name")
+    if not table.columns:
+        exam.ok("the first rows can make its columns")
+        return
+    before = len(exam.findings)
+    try:
+        with dialect.session():
+            planned = Fitter(config, opening).plan(dialect, table, loads)
+    except FaucetError as error:
+        (exam.warn if isinstance(error, RecordError) and opening.sifting else exam.fail)(str(error))
+    else:
+        _check_changes(table, planned, loads, exam)
+    _check_required(table, config, loads, exam)
+    if len(exam.findings) == before:
+        exam.ok("each has a column that keeps its first values")
 
-    def __init__(self, config: SqlSinkConfig, exam: CheckReport, place: str, fold: Fold) -> None:
-        self._config = config
-        self._exam = exam
-        self._place = place
-        self._fold = fold
-        self._planner = WritePlanner(config, place, fold)
 
-    def run(
-        self,
-        batches: list[Batch],
-        columns: Mapping[str, bool],
-        plan: Callable[[Batch], list[Step]] | None = None,
-    ) -> None:
-        """`columns` says of each whether it must be given a value. It is empty for a table yet to be made."""
-        config, exam = self._config, self._exam
-        if not batches:
-            return
-        with exam.checking("fields", "key" if config.idempotent else "table_name"):
-            if not config.json_column and (config.idempotent or not columns):
-                self._require_named(
-                    [name for batch in batches for rows in batch.tuples() for name in rows.names]
-                )
-            steps = [step for batch in batches for step in (plan or self._planner.steps)(batch)]
-            exam.blame("table_name")
-            shapes = list({(step.action, step.names): step for step in steps}.values())
-            before = len(exam.findings)
-            if columns:
-                self._check_unknown(shapes, list(columns))
-                self._check_required(shapes, [name for name, required in columns.items() if required])
-            if len(exam.findings) == before:
-                exam.ok("each has a column" if columns else "the first rows can make its columns")
+def _require_named(table: Table, config: SqlSinkConfig, exam: CheckReport, fields: Collection[str]) -> None:
+    named: list[tuple[Keys, str]] = [(("key", at), name) for at, name in enumerate(config.key)]
+    if config.version_column and config.write_mode == "upsert" and not config.delete_marker:
+        named.append((("version_column",), config.version_column))
+    for keys, name in named:
+        if table.fold(name) not in map(table.fold, fields):
+            exam.blame(*keys)
+            raise FaucetError(f"the source has no field {name!r}; {suggest(name, dict.fromkeys(fields))}")
 
-    def _require_named(self, fields: Collection[str]) -> None:
-        config, folded = self._config, set(map(self._fold, fields))
-        named: list[tuple[tuple[str | int, ...], str]] = [
-            (("key", at), name) for at, name in enumerate(config.key)
-        ]
-        if config.version_column and config.write_mode == "upsert" and not config.delete_marker:
-            named.append((("version_column",), config.version_column))
-        for keys, name in named:
-            if self._fold(name) not in folded:
-                self._exam.blame(*keys)
-                raise FaucetError(f"the source has no field {name!r}; {suggest(name, dict.fromkeys(fields))}")
 
-    def _check_unknown(self, steps: list[Step], columns: list[str]) -> None:
-        try:
-            unknown = {
-                step.names[at]: None for step in steps for at in self._planner.unknown_fields(step, columns)
-            }
-        except FaucetError as error:
-            self._exam.fail(str(error))
-            return
-        if unknown:
-            fate = "a run will add it" if self._config.on_unknown_field == "add" else "a run leaves it out"
-            self._exam.warn(f"{self._place} has no column {', '.join(map(repr, unknown))}; {fate}")
+def _check_changes(table: Table, planned: Table, loads: Sequence[Load], exam: CheckReport) -> None:
+    unknown = dict.fromkeys(name for load in loads for name in load.names if not table.get(name))
+    for added, fate in ((True, "a run will add it"), (False, "a run leaves it out")):
+        if names := [name for name in unknown if bool(planned.get(name)) == added]:
+            exam.warn(f"{table.place} has no column {', '.join(map(repr, names))}; {fate}")
+    for column in planned.changes_from(table):
+        if (old := table.get(column.name)) and old.sql_type != column.sql_type:
+            exam.warn(
+                f"a run will change the column {column.name!r} from {old.sql_type} to {column.sql_type}"
+            )
 
-    def _check_required(self, steps: list[Step], required: list[str]) -> None:
-        written = [set(map(self._fold, step.names)) for step in steps if step.action != "delete"]
-        lacking = [name for name in required if any(self._fold(name) not in names for names in written)]
-        if not lacking:
-            return
-        words = f"{self._place} needs {', '.join(map(repr, lacking))} (NOT NULL), and records lack that field"
+
+def _check_required(table: Table, config: SqlSinkConfig, loads: Sequence[Load], exam: CheckReport) -> None:
+    def lacks(load: Load, column: str) -> bool:
+        name = next((name for name in load.names if table.fold(name) == table.fold(column)), None)
+        mask = b"\1" * load.rows if name is None else load.absent.get(name, b"")
+        return any(gone and not (load.deleted and load.deleted[row]) for row, gone in enumerate(mask))
+
+    required = [column.name for column in table.columns if column.required]
+    if lacking := [name for name in required if any(lacks(load, name) for load in loads)]:
+        words = f"{table.place} needs {', '.join(map(repr, lacking))} (NOT NULL), and records lack that field"
         advice = "add it in the source, or give the column a default"
-        if self._config.write_mode == "upsert":
-            self._exam.warn(f"{words}, so only rows that exist can be written; {advice}")
+        if config.write_mode == "upsert":
+            exam.warn(f"{words}, so only rows that exist can be written; {advice}")
         else:
-            self._exam.fail(f"{words}; {advice}")
+            exam.fail(f"{words}; {advice}")

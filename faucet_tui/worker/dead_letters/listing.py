@@ -20,9 +20,8 @@ from faucet_tui.config.loader import Config
 from faucet_tui.connectors.files.compression import Codec, DamagedError, unpacked, whole_members
 from faucet_tui.connectors.files.config import codec
 from faucet_tui.connectors.jsonl.config import JsonlSinkConfig
-from faucet_tui.connectors.sql.text import quote
-from faucet_tui.connectors.sqlite.config import SqliteSinkConfig
-from faucet_tui.connectors.sqlite.connection import Connection
+from faucet_tui.connectors.sql.dialects.config import SqliteSinkConfig
+from faucet_tui.connectors.sql.dialects.sqlite import Sqlite
 from faucet_tui.control.dead_letters import DeadLetter, DeadLetterListing
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.secrets import scrub
@@ -104,15 +103,19 @@ def _torn(path: str) -> str:
 
 
 def _in_table(sink: SqliteSinkConfig) -> Iterator[Stored]:
-    if not sink.path.exists():
-        return
-    with closing(Connection.for_reading(sink.path)) as connection:
-        ask, name = connection.sql.execute, sink.table_name
-        if not connection.attempt(lambda: ask("SELECT 1 FROM pragma_table_info(?)", [name]).fetchall()):
+    with closing(Sqlite(sink)) as sqlite:
+        if not sqlite.exists:
             return
-        cursor = connection.attempt(lambda: ask(f"SELECT rowid, * FROM {quote(name)} ORDER BY rowid"))
+        with sqlite.session():
+            if not (table := sqlite.describe_table(sink)).columns:
+                return
+            cursor = sqlite.run(f"SELECT rowid, * FROM {table.name} ORDER BY rowid")
         columns = [column[0].lower() for column in cursor.description[1:]]
-        while rows := connection.attempt(lambda: cursor.fetchmany(1000)):
+        while True:
+            with sqlite.session():
+                rows = cursor.fetchmany(1000)
+            if not rows:
+                return
             for rowid, *values in rows:
                 cells = dict(zip(columns, values, strict=True))
                 yield f"{sink.describe()}, rowid {rowid}", _envelope(cells, sink.json_column)

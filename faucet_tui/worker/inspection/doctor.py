@@ -12,7 +12,9 @@ from typing import Any
 from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.connectors.files.inspection import require_writable
-from faucet_tui.connectors.sqlite.connection import Connection
+from faucet_tui.connectors.sql.dialects.config import SqliteSourceConfig
+from faucet_tui.connectors.sql.dialects.sqlite import Sqlite
+from faucet_tui.connectors.sql.inspection import SERVER_ADVICE
 from faucet_tui.control.inspection import Check, Part
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError
@@ -28,6 +30,7 @@ from faucet_tui.state.database import Database
 from faucet_tui.state.fingerprint import changes
 from faucet_tui.state.migrations import VERSION
 from faucet_tui.state.positions import Positions
+from faucet_tui.state.postgres_url import describe
 from faucet_tui.worker.inspection.preview import Sample, Sampler, chosen_clock, safe
 
 Store = AbstractContextManager[Database]
@@ -78,11 +81,14 @@ def _copy_of(config: FileStateConfig) -> Iterator[Database]:
     with tempfile.TemporaryDirectory() as folder:
         copy = FileStateConfig(path=folder)
         with (
-            closing(Connection.for_reading(config.database_path)) as original,
+            closing(
+                Sqlite(SqliteSourceConfig(database_url=str(config.database_path), query="SELECT 1"))
+            ) as original,
             closing(sqlite3.connect(copy.database_path)) as target,
         ):
             try:
-                original.attempt(lambda: original.sql.backup(target))
+                with original.session():
+                    original.sql.backup(target)
             except FaucetError as error:
                 raise FaucetError(f"{error}; restore it, or move it away to start over") from None
         try:
@@ -96,9 +102,13 @@ def _copy_of(config: FileStateConfig) -> Iterator[Database]:
 def _postgres_store(config: PostgresStateConfig, exam: CheckReport) -> Store | None:
     if config.extra and not config.extra.installed:
         raise FaucetError(f"postgres needs a driver; {config.extra.advice}")
-    from faucet_tui.connectors.postgres.inspection import connected, require_creating, require_privileges
+    from faucet_tui.connectors.sql.dialects.postgres.catalog import require_creating, require_privileges
+    from faucet_tui.state.postgres_connection import connect
 
-    with connected(config.url, exam, "state", "config", "url") as connection:
+    with exam.checking("connection", "state", "config", "url", advice=SERVER_ADVICE):
+        connection = connect(config.url)
+        exam.ok(f"postgres {describe(config.url)} as {connection.info.user}")
+    with closing(connection):
         exists = config.exists()
         with exam.checking("store", "state", "config", "table"):
             if exists:

@@ -35,7 +35,7 @@ def test_a_file_of_the_folder_is_read(name):
 def test_a_database_or_a_parquet_file_is_found_too():
     Path("100%41?.db").touch()
     Path("trips.parquet").touch()
-    assert valid(starter("sqlite", "csv", "a", Path())).sample_pipeline().source.path == Path("100%41?.db")
+    assert valid(starter("sqlite", "csv", "a", Path())).sample_pipeline().source.file == Path("100%41?.db")
     pipeline = valid(starter("parquet", "sqlite", "a", Path())).sample_pipeline()
     assert (pipeline.source.source.path, pipeline.sink.table_name) == ("./trips.parquet", "trips")
 

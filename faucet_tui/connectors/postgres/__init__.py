@@ -1,1 +1,0 @@
-"""PostgreSQL, read and written as the text of COPY."""

@@ -1,0 +1,194 @@
+"""The contract that a database keeps, so that the one SQL source and sink can use it."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from tempfile import gettempdir
+from typing import Any, ClassVar, Generic, TypeVar
+
+from faucet_tui.connectors.sql.config import ScopeWindow, SqlConfig, SqlSinkConfig, SqlSourceConfig
+from faucet_tui.connectors.sql.load import Load, merge_steps
+from faucet_tui.connectors.sql.statements import Merge, Statements
+from faucet_tui.connectors.sql.table import Table, TableColumn
+from faucet_tui.connectors.sql.text import bare_statement
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.resources import load
+from faucet_tui.data.batch import Batch
+from faucet_tui.data.coerce import Values, coerce
+from faucet_tui.data.schema import Column, DataType, Json, Schema
+
+Config = TypeVar("Config", bound=SqlConfig)
+
+
+class Dialect(Statements, Generic[Config]):
+    """One connection to a database, made when it is first needed and again after it is lost.
+
+    One thread uses it at a time, and only within `session` or `transaction`. Any may `interrupt` or `close`.
+    """
+
+    title: ClassVar[str]
+    """The database's name in messages."""
+
+    max_precision: ClassVar[int | None] = None
+    """The most digits of a decimal, if that is limited."""
+
+    record_types: ClassVar[tuple[DataType, ...]] = (Json(),)
+    """The types of a column `data` that show a table made for faucet-stream's whole records."""
+
+    def __init__(self, config: Config, *, writable: bool = False) -> None:
+        """Does no I/O."""
+        self.config = config
+        self.writable = writable
+        self.subject = config.place if isinstance(config, SqlSinkConfig) else config.database_name
+        """What it reads or writes, for messages."""
+
+    # The connection
+
+    @abstractmethod
+    def session(self) -> AbstractContextManager[None]:
+        """Connects if need be. The driver's errors leave it as FaucetError, or as TransientError."""
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[None]:
+        """Is a session that commits durably at its end, or after any error rolls back."""
+
+    @abstractmethod
+    def execute(self, statement: str, values: Sequence[Any] | None = None) -> list[tuple[Any, ...]]:
+        """Runs a statement, and gives its rows if it has any. Only the dialect itself passes `values`."""
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """Makes a blocked call raise TransientError soon."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Disconnects. A later session connects again."""
+
+    @property
+    def exists(self) -> bool:
+        """False for a database that a writable session would create."""
+        return True
+
+    @abstractmethod
+    def greeting(self) -> str:
+        """Connects, and says for `doctor` to what."""
+
+    # Reading
+
+    @abstractmethod
+    def begin_snapshot(self) -> None:
+        """Begins a transaction that cannot write."""
+
+    def end_snapshot(self) -> None:
+        """Lets go of every lock. Called outside a session."""
+        with self.session():
+            self.execute("ROLLBACK")
+
+    def statement(self, config: SqlSourceConfig) -> str:
+        """Gives a source's query as text that can be a subquery."""
+        return bare_statement(config.query)
+
+    @abstractmethod
+    def describe_query(self, query: str) -> Schema:
+        """Gives a query's columns, reading no rows. Refuses what is not a SELECT."""
+
+    @abstractmethod
+    def read(self, query: str, schema: Schema, most_rows: int | None) -> Iterator[Batch]:
+        """Streams a query with the columns last described: `most_rows` at a time, or about BATCH_BYTES."""
+
+    # The table
+
+    @abstractmethod
+    def describe_table(self, config: SqlSinkConfig) -> Table:
+        """Reads a sink's table from the catalog."""
+
+    @abstractmethod
+    def new_column(self, field: Column, *, in_key: bool) -> TableColumn:
+        """Gives the nearest column that holds a field's values. One for the type Null keeps that type."""
+
+    @property
+    @abstractmethod
+    def max_columns(self) -> int: ...
+
+    def check_table(self, table: Table, config: SqlSinkConfig) -> None:
+        """Refuses a table that the write mode cannot work on, such as one whose deletes would cascade."""
+
+    @abstractmethod
+    def check_permission(self, table: Table, config: SqlSinkConfig) -> str:
+        """Says for `doctor` that the table may be written or created, or raises. Called outside a session."""
+
+    def create(self, table: Table, config: SqlSinkConfig, key: Sequence[str]) -> None:
+        """Creates the table, and its schema if that is missing."""
+        for statement in self.create_sql(table, key):
+            self.execute(statement)
+
+    def take_turn(self, config: SqlSinkConfig, purpose: str) -> None:
+        """Waits for other connections that do the same to the table, until their transactions end."""
+
+    # Writing
+
+    @property
+    def spool_folder(self) -> Path:
+        """Where an overwrite keeps its rows until the run has succeeded."""
+        return Path(gettempdir())
+
+    def start_writing(self) -> None:
+        """Called once, in a session, when the sink has found nothing to refuse."""
+
+    def fit(self, values: Mapping[str, Values], field: Column, column: TableColumn) -> Values:
+        """Gives a field's values as `stage` and `append` want them for a column. Raises CoercionError."""
+        return coerce(values[field.name], field.declared_type, column.type)
+
+    @abstractmethod
+    def stage(self, table: Table, load: Load) -> str:
+        """Offers a fitted load to the next statements, and gives the SQL that names it.
+
+        It has the load's columns in the table's types, ARRIVAL, and ABSENT if any field is.
+        """
+
+    @abstractmethod
+    def rejecting(self, table: Table, load: Load) -> AbstractContextManager[None]:
+        """Raises as RecordError whatever error within is the fault of one of the load's records."""
+
+    @abstractmethod
+    def append_defaults(self, table: Table, rows: int) -> None:
+        """Inserts rows for records that have no fields."""
+
+    def append(self, table: Table, load: Load) -> None:
+        with self.rejecting(table, load):
+            self.execute(f"{self.insert_sql(table, load, self.stage(table, load))} {self.in_arrival_order()}")
+
+    def merge(self, table: Table, load: Load, key: Sequence[str], version: str | None) -> None:
+        """Upserts and deletes, with the result of taking each key's records one by one."""
+        for step in merge_steps(load, key, versioned=version is not None):
+            with self.rejecting(table, step):
+                staged = self.stage(table, step)
+                merge = Merge(table, step, staged, key, version if version in step.schema else None)
+                for statement in [self.delete_sql(merge)] if step.deleted else self.upsert_sql(merge):
+                    self.execute(statement)
+
+    def rehearse(self, table: Table, load: Load) -> None:
+        """Rejects the values that only the database can judge, and writes nothing. `table` may not exist."""
+        with self.rejecting(table, load):
+            self.stage(table, load)
+
+    def advance_sequence(self, table: Table, column: TableColumn, greatest: int) -> None:
+        """Moves the sequence of a `numbered` column past a value that was written, if it lies behind."""
+
+    def clear(self, table: Table, window: ScopeWindow | None) -> None:
+        """Deletes the rows that an overwrite replaces. Others go on seeing them until it commits."""
+        inside = self.inside(table[window.column], window) if window else "true"
+        self.execute(f"DELETE FROM {table.name} WHERE {inside}")
+
+    def missing_index(self, table: Table, key: Sequence[str], create: str) -> FaucetError:
+        """Builds the error for an upsert into a table with no unique key. `create` is the fix."""
+        return FaucetError(
+            f"upsert needs a primary key or unique index on exactly ({', '.join(key)}), and {table.place} "
+            f"has none; run: {create} ON {table.name} ({self.quote_all(key)})"
+        )
+
+
+def dialect_of(config: SqlConfig, *, writable: bool = False) -> Dialect[Any]:
+    dialect: Dialect[Any] = load(config.dialect)(config, writable=writable)
+    return dialect

@@ -1,0 +1,1 @@
+"""The databases that the SQL source and sink can speak to."""

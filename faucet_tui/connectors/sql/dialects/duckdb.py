@@ -1,0 +1,496 @@
+"""The DuckDB dialect. Rows travel as Arrow, in both directions."""
+
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import duckdb
+import pyarrow as pa
+
+from faucet_tui.connectors.sql.config import SqlSinkConfig, SqlSourceConfig
+from faucet_tui.connectors.sql.dialects.embedded import Embedded
+from faucet_tui.connectors.sql.load import Load
+from faucet_tui.connectors.sql.statements import ABSENT, ARRIVAL, ISO_TIME, NUMBER, absent_column
+from faucet_tui.connectors.sql.table import OURS, UNTYPED, Table, TableColumn
+from faucet_tui.connectors.sql.text import bare_statement
+from faucet_tui.connectors.sql.triggers import refuse_cascade
+from faucet_tui.core.duckdb_errors import message_of
+from faucet_tui.core.errors import FaucetError, RecordError, TransientError
+from faucet_tui.data import schema as types
+from faucet_tui.data.arrow_schema import build_array
+from faucet_tui.data.arrow_types import Array, plain
+from faucet_tui.data.batch import BATCH_BYTES, Batch
+from faucet_tui.data.coerce import Values, as_list, coerce
+from faucet_tui.data.evolve import bounded
+from faucet_tui.data.schema import Column, DataType, JsonText, Native, Schema
+from faucet_tui.data.table_batch import TableBatch
+from faucet_tui.data.values import DECODER, UNREADABLE, CoercionError, cell_text, json_text
+
+Kind: TypeAlias = Any
+"""A DuckDB type. Its class is in another module from one release to the next."""
+
+_SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
+_READING_MEMORY = "1GiB"
+"""DuckDB keeps every page that it has read up to this limit, and spills a larger sort or join to disk."""
+
+_ROWS_A_FETCH = 2048
+_STAGED = "faucet_tui_rows"
+_REJECTIONS = (duckdb.DataError, duckdb.IntegrityError, duckdb.InvalidInputException)
+_TOKEN = re.compile(
+    r"""(?P<blank>\s+|--[^\n]*|/\*.*?\*/)|(?P<tag>\$\w*\$).*?(?P=tag)"""
+    r"""|[eE]'(?:\\.|''|[^'\\])*'|'[^']*'|"[^"]*"|\w+|.""",
+    re.DOTALL,
+)
+_NEXTVAL = re.compile(r"nextval\(('(?:[^']|'')*')\)")
+
+_SIZES = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64, "hugeint": 128}
+_TYPES: Mapping[str, DataType] = {
+    **{name: types.Integer(bits) for name, bits in _SIZES.items()},
+    **{f"u{name}": types.Integer(bits, signed=False) for name, bits in _SIZES.items()},
+    "bignum": types.Numeric(None, 0),
+    "boolean": types.Boolean(),
+    "float": types.Float(32),
+    "double": types.Float(64),
+    "varchar": types.String(),
+    "blob": types.Binary(),
+    "uuid": types.Uuid(),
+    "interval": types.Interval(),
+    "date": types.Date(),
+    "time": types.Time(),
+    "time_ns": types.Time(9),
+    "time with time zone": types.Time(zoned=True),
+    "timestamp_s": types.Timestamp(0),
+    "timestamp_ms": types.Timestamp(3),
+    "timestamp": types.Timestamp(),
+    "timestamp_ns": types.Timestamp(9),
+    "timestamp with time zone": types.Timestamp(zoned=True),
+    "null": types.Null(),
+}
+_NAMES = {type_: name for name, type_ in _TYPES.items() if name != "null"}
+_HUGE = ("hugeint", "uhugeint", "bignum")
+_AS_TEXT = (*_HUGE, "interval", "time_ns", "time with time zone")
+"""Those of `_TYPES` that Arrow would not carry exactly."""
+_NESTED = ("list", "array", "struct", "map")
+
+
+@dataclass
+class _Database:
+    root: duckdb.DuckDBPyConnection
+    writable: bool
+    users: int = 0
+
+
+# DuckDB lets a process open a file in only one way at a time.
+_open: dict[Path, _Database] = {}
+_turn = threading.Lock()
+
+
+class Duckdb(Embedded):
+    title = "DuckDB"
+    max_precision = 38
+    max_columns = 2**31
+    record_types = (types.Json(), types.String())
+    driver_errors = (duckdb.Error, pa.ArrowException, OSError)
+
+    # The connection
+
+    def connect(self) -> None:
+        self._path = self.file.resolve() if self.file else None
+        self._stream: pa.RecordBatchReader | None = None
+        with _turn:
+            database = _open.get(self._path) if self._path else None
+            if database is None:
+                database = _Database(_connect(self._path, writable=self.writable), self.writable)
+            elif self.writable and not database.writable:
+                raise TransientError(f"{self.cannot}: another part of this run is reading the database")
+            if self._path:
+                _open[self._path] = database
+            self.sql, self._database = database.root.cursor(), database
+            database.users += 1
+
+    def disconnect(self) -> None:
+        if self._stream:  # A result that is still open keeps the file locked.
+            self._stream.close()
+        self._stream = None
+        with _turn:
+            self.sql.close()
+            self._database.users -= 1
+            if not self._database.users:
+                if self._path:
+                    del _open[self._path]
+                self._database.root.close()
+
+    def cancel(self) -> None:
+        self.sql.interrupt()
+
+    def begin(self) -> None:
+        self.sql.begin()
+
+    def rollback(self) -> None:
+        with suppress(duckdb.Error):
+            self.sql.rollback()
+
+    def execute(self, statement: str, values: Sequence[Any] | None = None) -> list[tuple[Any, ...]]:
+        return self.sql.execute(statement, values).fetchall()
+
+    def translate(self, error: Exception) -> FaucetError:
+        message = message_of(error)
+        if self.interrupted:
+            return TransientError(f"{self.cannot}: interrupted")
+        if "Could not set lock" in message and re.search("Conflicting lock|temporarily unavailable", message):
+            holder = re.search(r" \(PID \d+\)", message)
+            return TransientError(
+                f"{self.cannot}: another process{holder[0] if holder else ''} has it locked"
+            )
+        if isinstance(error, duckdb.TransactionException) and "conflict" in message.lower():
+            return TransientError(f"{self.cannot}: another part of this run is changing the same rows")
+        return FaucetError(f"{self.cannot}: {message}")
+
+    # Names and values
+
+    def text_literal(self, text: str) -> str:
+        return "('" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "')"
+
+    def number_literal(self, number: Decimal, column: Column) -> str:
+        if isinstance(column.type, types.Float):
+            return f"CAST('{number:f}' AS {_NAMES[column.type]})"
+        return f"{number:f}"
+
+    def as_number(self, text: str) -> str:
+        return f"CASE WHEN regexp_matches({text}, '{NUMBER}') THEN TRY_CAST({text} AS DECIMAL(38, 10)) END"
+
+    def as_time(self, text: str) -> str:
+        return f"CASE WHEN regexp_matches({text}, '{ISO_TIME}') THEN TRY_CAST({text} AS TIMESTAMPTZ) END"
+
+    def as_bytes(self, text: str) -> str:
+        return f"encode({text})"
+
+    def shard_sql(self, key: str, column: Column, count: int) -> str:
+        # DuckDB's own hash() may change between releases.
+        return f"coalesce(CAST('0x' || left(md5(CAST({key} AS VARCHAR)), 8) AS BIGINT), 0) % {count}"
+
+    def converted(self, value: str, old: TableColumn, new: TableColumn) -> str:
+        return "TRY_" + super().converted(value, old, new)
+
+    # Reading
+
+    def begin_snapshot(self) -> None:
+        self.execute("BEGIN TRANSACTION READ ONLY")
+
+    def statement(self, config: SqlSourceConfig) -> str:
+        if [each.type for each in self.sql.extract_statements(config.query)] != [duckdb.StatementType.SELECT]:
+            raise FaucetError("`query` must be exactly one SELECT statement")
+        return bare_statement(config.query, _TOKEN.finditer)
+
+    def describe_query(self, query: str) -> Schema:
+        rows = self.sql.sql(query)
+        return Schema(
+            tuple(
+                Column(name, types.Json())
+                if _as_json(kind)
+                else Column(name, _to_type(kind), native=_native(kind))
+                for name, kind in zip(rows.columns, rows.types, strict=True)
+            )
+        )
+
+    def read(self, query: str, schema: Schema, most_rows: int | None) -> Iterator[Batch]:
+        rows = self.sql.sql(query)
+        kinds = rows.types
+        selected = (f"{_selected(f'#{at}', kind)} AS c{at}" for at, kind in enumerate(kinds, start=1))
+        self._stream = rows.project(", ".join(selected)).to_arrow_reader(most_rows or _ROWS_A_FETCH)
+        del rows
+        fetches = iter(lambda: next(self._stream, None) if self._stream else None, None)
+        for parts in ([fetched] for fetched in fetches) if most_rows else _by_size(fetches):
+            columns = pa.Table.from_batches(parts).columns
+            received = map(_received, schema.names, columns, kinds)
+            yield TableBatch(pa.table(list(received), names=schema.names)).with_schema(schema)
+
+    # The table
+
+    def describe_table(self, config: SqlSinkConfig) -> Table:
+        *above, name = config.table_path
+        ((catalog,),) = self.execute("SELECT current_database()")
+        path = [*[catalog, "main"][: 2 - len(above)], *above, name]
+        table = Table(".".join(map(self.quote, path)), config.place, self.fold, detail=path)
+        listed = self.execute(
+            "SELECT [database_name, schema_name, table_name], table_oid, comment FROM duckdb_tables()"
+        )
+        found = [each[1:] for each in listed if list(map(self.fold, each[0])) == list(map(self.fold, path))]
+        if not found:
+            return table
+        ((oid, comment),) = found
+        described = self.execute(
+            "SELECT column_name, is_nullable, column_default, is_generated, comment FROM duckdb_columns() "
+            f"WHERE table_oid = {oid} ORDER BY column_index"
+        )
+        columns, compact = [], comment != OURS
+        for (name, nullable, default, generated, remark), kind in zip(
+            described, self.sql.sql(f"FROM {table.name}").types, strict=True
+        ):
+            type_ = types.Null() if remark == UNTYPED and kind.id == "varchar" else _to_type(kind)
+            columns.append(
+                TableColumn(name, type_, nullable, _native(kind), default, generated, detail=compact)
+            )
+        return replace(table, columns=tuple(columns), ours=comment == OURS)
+
+    def new_column(self, field: Column, *, in_key: bool) -> TableColumn:
+        own = field.native and field.native.dialect == "duckdb"
+        # Reading the name back gives DuckDB's own spelling of it, which is safe to put into a statement.
+        kind = self.sql.sqltype(field.native.name if field.native and own else self._name_of(field.type))
+        type_ = types.Null() if field.type == types.Null() else _to_type(kind)
+        if type_ == types.Null():
+            kind = self.sql.sqltype("VARCHAR")
+        return TableColumn(field.name, type_, native=_native(kind))
+
+    def _name_of(self, type_: DataType) -> str:
+        match type_:
+            case types.Numeric():
+                decimal = bounded(type_, self.max_precision)
+                return f"DECIMAL({decimal.precision}, {decimal.scale})"
+            case types.Integer() if type_ not in _NAMES:
+                return "BIGINT" if type_.bits < 64 else "BIGNUM"
+            case types.Timestamp() | types.Time():
+                # Nothing has both nanoseconds and a zone. Such a value is refused by name.
+                return _NAMES[replace(type_, digits=9 if type_.digits > 6 and not type_.zoned else 6)]
+            case types.List():
+                return f"{self._name_of(type_.item)}[]"
+            case types.Map():
+                return f"MAP({self._name_of(type_.key)}, {self._name_of(type_.value)})"
+            case types.Struct(fields) if fields and all(name for name, _ in fields):
+                return (
+                    f"STRUCT({', '.join(f'{self.quote(name)} {self._name_of(one)}' for name, one in fields)})"
+                )
+        others = {types.Binary: "BLOB", types.Interval: "INTERVAL", types.Json: "JSON", types.Struct: "JSON"}
+        return others.get(type(type_)) or _NAMES.get(type_, "VARCHAR")
+
+    def create(self, table: Table, config: SqlSinkConfig, key: Sequence[str]) -> None:
+        self.execute(f"CREATE SCHEMA IF NOT EXISTS {'.'.join(map(self.quote, table.detail[:2]))}")
+        super().create(table, config, key)
+
+    def check_table(self, table: Table, config: SqlSinkConfig) -> None:
+        """Refuses triggers that cascade. Foreign keys cannot, as DuckDB has no ON DELETE actions."""
+        if config.write_mode != "overwrite":
+            return
+        found = self.execute(
+            "SELECT [database_name, schema_name, table_name], 'trigger ' || trigger_name, "
+            "event_manipulation = 'DELETE', event_manipulation = 'INSERT', sql FROM duckdb_triggers()"
+        )
+        path = list(map(self.fold, table.detail))
+        own = [each[1:] for each in found if list(map(self.fold, each[0])) == path]
+        refuse_cascade(
+            table.place, own, [name for (name,) in self.execute("SELECT table_name FROM duckdb_tables()")]
+        )
+
+    # Writing
+
+    def fit(self, values: Mapping[str, Values], field: Column, column: TableColumn) -> Values:
+        """Gives an Arrow array that CAST turns into the column's type with no change of meaning."""
+        given, type_ = values[field.name], column.type
+        if column.sql_type.startswith(("UNION", "VARIANT")):
+            for row, value in enumerate(as_list(given)):
+                if value is not None and type(value) is not str:
+                    raise CoercionError(row, value, "would store it as text; use a JSON column")
+        if column.detail and type_ == field.declared_type == types.Json():
+            # DuckDB compares JSON as text, so the user's table keeps the compact spelling that it has.
+            given = list(map(_compacted, as_list(given)))
+        coerced = coerce(given, field.declared_type, type_)
+        if "Interval" not in repr(type_):
+            if not isinstance(coerced, Sequence) and "decimal256" not in str(coerced.type):
+                return coerced
+            with suppress(CoercionError):
+                return build_array(as_list(coerced), _carrier(type_, as_text=False))
+        return build_array(
+            [_spelled(value, type_) for value in as_list(coerced)], _carrier(type_, as_text=True)
+        )
+
+    @contextmanager
+    def rejecting(self, table: Table, load: Load) -> Iterator[None]:
+        try:
+            yield
+        except _REJECTIONS as error:
+            cause, marked, slot = message_of(error).rpartition(" when casting from source column c")
+            cause = (
+                f"field {load.names[int(slot)]!r}: {cause}"
+                if marked and slot.isdecimal()
+                else message_of(error)
+            )
+            message = f"{table.place} refused a record: {cause}"
+            raise (load.rejection(0, message) if load.rows == 1 else RecordError(message)) from error
+
+    def stage(self, table: Table, load: Load) -> str:
+        arrays = {f"c{at}": load.values[name] for at, name in enumerate(load.names)}
+        selected = [
+            f"CAST({slot} AS {table[name].sql_type}) AS {self.quote(name)}"
+            for slot, name in zip(arrays, load.names, strict=True)
+        ]
+        extra = {ARRIVAL: pa.array(range(load.rows), pa.int64())} | (
+            {ABSENT: pa.array(absent_column(load))} if load.absent else {}
+        )
+        self.sql.register(_STAGED, pa.table(arrays | extra))
+        return f"(SELECT {', '.join([*selected, *map(self.quote, extra)])} FROM {_STAGED})"
+
+    def rehearse(self, table: Table, load: Load) -> None:
+        with self.rejecting(table, load):
+            counts = ", ".join(f"count({self.quote(name)})" for name in load.names)
+            self.execute(f"SELECT {counts} FROM {self.stage(table, load)}")
+
+    def append_defaults(self, table: Table, rows: int) -> None:
+        first = next(column.name for column in table.columns if not column.generated)
+        self.execute(f"{self.insert_into(table, [first])} VALUES {', '.join(['(DEFAULT)'] * rows)}")
+
+    def advance_sequence(self, table: Table, column: TableColumn, greatest: int) -> None:
+        if found := _NEXTVAL.fullmatch(column.default or ""):
+            name = found[1][1:-1].replace("''", "'").rpartition(".")[2].strip('"')
+            behind = self.execute(
+                "FROM duckdb_sequences() WHERE lower(sequence_name) = lower($1) AND increment_by > 0 "
+                "AND $2 BETWEEN coalesce(last_value + 1, start_value) AND max_value",
+                [name, greatest],
+            )
+            if behind:
+                self.execute(f"SELECT setval({found[1]}, greatest({greatest}, nextval({found[1]})))")
+
+
+def _connect(path: Path | None, *, writable: bool) -> duckdb.DuckDBPyConnection:
+    settings = _SETTINGS if writable else {**_SETTINGS, "memory_limit": _READING_MEMORY}
+    root = duckdb.connect(path or ":memory:", read_only=bool(path) and not writable, config=settings)
+    root.execute("SET GLOBAL TimeZone = 'UTC'")
+    # DuckDB opens a CSV or Parquet file as a view in memory, where written rows would vanish.
+    in_memory = "FROM duckdb_databases() WHERE database_name = current_database() AND path IS NULL"
+    if writable and root.execute(in_memory).fetchall():
+        root.close()
+        raise FaucetError(f"{path} is not a DuckDB database; check `database`")
+    return root
+
+
+# Types
+
+
+def _native(kind: Kind) -> Native:
+    return Native("duckdb", str(kind))
+
+
+def _is_json(kind: Kind) -> bool:
+    return str(kind).strip('"').upper() == "JSON"
+
+
+def _parts(kind: Kind) -> list[tuple[str, Kind]]:
+    """Gives the types within a list, a struct or a map."""
+    return list(kind.children[:1] if kind.id == "array" else kind.children)
+
+
+def _to_type(kind: Kind) -> DataType:
+    if _is_json(kind):
+        return types.Json()
+    if kind.id == "decimal":
+        return types.Numeric(**dict(kind.children))
+    if kind.id not in _NESTED:
+        return _TYPES.get(kind.id, types.Opaque())
+    parts = [(name, _to_type(part)) for name, part in _parts(kind)]
+    if kind.id == "struct":
+        return types.Struct(tuple(parts))
+    return types.Map(parts[0][1], parts[1][1]) if kind.id == "map" else types.List(parts[0][1])
+
+
+# Values on their way out
+
+
+def _travels(kind: Kind) -> bool:
+    """Says whether Arrow carries a type's values exactly."""
+    if kind.id in _NESTED:
+        return all(name and (part.id == "enum" or _travels(part)) for name, part in _parts(kind))
+    return (kind.id == "decimal" or kind.id in _TYPES) and kind.id not in _AS_TEXT and not _is_json(kind)
+
+
+def _as_json(kind: Kind) -> bool:
+    return not _travels(kind) and (_is_json(kind) or kind.id in (*_NESTED, "union", "variant", "tuple"))
+
+
+def _selected(column: str, kind: Kind) -> str:
+    if _travels(kind):
+        return column
+    return f"CAST(to_json({column}) AS VARCHAR)" if _as_json(kind) else f"CAST({column} AS VARCHAR)"
+
+
+def _received(name: str, column: Array, kind: Kind) -> Array:
+    """Gives what `_selected` made as the values that it stands for."""
+    if "time64[" in str(column.type):
+        try:
+            column.validate(full=True)
+        except pa.ArrowInvalid:  # Arrow has no 24:00:00, and would turn it into 00:00:00.
+            raise FaucetError(f"the column {name!r} holds the time 24:00:00; CAST it AS VARCHAR") from None
+    if kind.id in _HUGE:
+        for number in (pa.int64(), pa.decimal256(76, 0)):
+            with suppress(pa.ArrowInvalid):
+                return column.cast(number)
+    elif not _as_json(kind):
+        return column
+    return pa.ExtensionArray.from_storage(pa.json_(), plain(column))
+
+
+def _by_size(fetches: Iterator[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
+    """Regroups rows into about BATCH_BYTES at a time."""
+    parts: list[pa.RecordBatch] = []
+    room = BATCH_BYTES
+    for rows in fetches:
+        while rows.num_rows:
+            fitting = 1 + room * rows.num_rows // max(1, rows.nbytes)
+            parts.append(rows.slice(0, fitting))
+            rows, room = (
+                rows.slice(min(fitting, rows.num_rows)),
+                room - max(parts[-1].nbytes, parts[-1].num_rows),
+            )
+            if room <= 0:
+                yield parts
+                parts, room = [], BATCH_BYTES
+    if parts:
+        yield parts
+
+
+# Values on their way in
+
+
+def _compacted(value: Any) -> Any:
+    with suppress(*UNREADABLE):
+        return JsonText(json_text(DECODER.decode(str(value)))) if type(value) is JsonText else value
+    return value
+
+
+def _carrier(type_: DataType, *, as_text: bool) -> DataType:
+    """Gives the type in which values travel: text for what Arrow lacks, such as an infinite date."""
+    match type_:
+        case types.List():
+            return types.List(_carrier(type_.item, as_text=as_text))
+        case types.Map():
+            return types.Map(_carrier(type_.key, as_text=as_text), _carrier(type_.value, as_text=as_text))
+        case types.Struct():
+            return types.Struct(tuple((name, _carrier(one, as_text=as_text)) for name, one in type_.fields))
+        case types.Date() | types.Time() | types.Timestamp() if as_text:
+            return types.String()
+        case types.Integer(128) | types.Uuid() | types.Json():
+            return types.String()
+    return type_
+
+
+def _spelled(value: Any, type_: DataType) -> Any:
+    """Respells the times that DuckDB would refuse or misread: it takes a trailing BC for a time zone."""
+    match type_:
+        case _ if value is None:
+            return None
+        case types.List():
+            return [_spelled(item, type_.item) for item in value]
+        case types.Map():
+            return [(_spelled(key, type_.key), _spelled(item, type_.value)) for key, item in value]
+        case types.Struct():
+            return {name: _spelled(value.get(name), one) for name, one in type_.fields}
+        case types.Date() | types.Timestamp():
+            return re.sub(
+                r"^(\d+-\d\d-\d\d)[T ]?(.*) BC$", r"\1 (BC) \2", cell_text(value), flags=re.I
+            ).strip()
+        case types.Interval():
+            return value.replace(" +", " ")
+    return value

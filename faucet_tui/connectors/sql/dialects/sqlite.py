@@ -1,0 +1,465 @@
+"""The SQLite dialect.
+
+SQLite converts a value to its column's affinity without a word: `007` becomes 7, a long decimal is
+rounded, NaN becomes NULL, and a float in a TEXT column keeps 15 digits. So a column's type here is
+that of its affinity.
+"""
+
+import marshal
+import re
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from decimal import Decimal
+from itertools import compress, groupby, islice, repeat
+from typing import Any
+
+from faucet_tui.connectors.sql.config import SqlSinkConfig
+from faucet_tui.connectors.sql.dialects.embedded import Embedded
+from faucet_tui.connectors.sql.load import Load
+from faucet_tui.connectors.sql.ordering import instant, is_above, version_order
+from faucet_tui.connectors.sql.statements import ARRIVAL, Bound, Merge
+from faucet_tui.connectors.sql.table import OURS, Table, TableColumn
+from faucet_tui.connectors.sql.text import character_fault
+from faucet_tui.connectors.sql.triggers import cascade_error
+from faucet_tui.core.errors import FaucetError, TransientError
+from faucet_tui.core.sqlite_errors import code_of, is_locked, message_of
+from faucet_tui.data import schema as types
+from faucet_tui.data.batch import BATCH_BYTES, Batch
+from faucet_tui.data.coerce import Values, as_list, coerce
+from faucet_tui.data.row_batch import RowBatch
+from faucet_tui.data.schema import Column, DataType, Native, Schema, holds
+
+LOCK_PATIENCE = 3.0
+"""Seconds to wait for a lock before the engine is told, and shows that it is retrying."""
+
+_MOST_PER_FETCH = 256
+_STAGED = "temp.faucet_tui_rows"
+
+_NUMERIC = types.Variant((types.Integer(), types.Float()))
+_AFFINITIES: Sequence[tuple[str, DataType, DataType]] = (
+    # By the rules of "Datatypes In SQLite", section 3.1, in their order: a pattern of the declared type,
+    # what such a column keeps, and what it usually holds.
+    ("INT", _NUMERIC, types.Integer()),
+    ("CHAR|CLOB|TEXT", types.String(), types.String()),
+    ("BLOB", types.Variant(), types.Binary()),
+    ("^$", types.Variant(), types.Null()),
+    ("REAL|FLOA|DOUB", types.Variant((types.Float(),)), types.Float()),
+    ("", _NUMERIC, types.Null()),
+)
+_NEW_TYPES: Mapping[type, str] = {
+    types.Boolean: "BOOLEAN",
+    types.Float: "REAL",
+    types.Binary: "BLOB",
+    types.Date: "DATE",
+    types.Time: "TIME",
+    types.Timestamp: "TIMESTAMP",
+}
+
+
+def _affinity(declared: str) -> tuple[DataType, DataType]:
+    return next((kept, usual) for pattern, kept, usual in _AFFINITIES if re.search(pattern, declared.upper()))
+
+
+def _declared_for(field: Column) -> str:
+    """Chooses a new column's type. It has none where every numeric one would alter some value."""
+    type_ = field.type
+    if isinstance(type_, types.Null | types.Variant):
+        return ""
+    if field.inferred and isinstance(type_, (*types.NUMBERS, types.Boolean)):
+        return ""
+    if isinstance(type_, types.Integer | types.Numeric):
+        if holds(types.Integer(), type_):
+            return "INTEGER"
+        return str(type_).upper() if holds(types.Float(), type_) else ""
+    return _NEW_TYPES.get(type(type_), "TEXT")
+
+
+class Sqlite(Embedded):
+    title = "SQLite"
+    record_types = ()
+    driver_errors = (sqlite3.Error,)
+
+    # The connection
+
+    def connect(self) -> None:
+        assert self.file
+        # Not mode=ro, which leaves -wal and -shm files behind. A read-only file still opens.
+        uri = f"{self.file.absolute().as_uri()}?mode={'rwc' if self.writable else 'rw'}"
+        # SQLite's own wait for a lock cannot be interrupted, so it is kept short, and `run` repeats it.
+        self.sql = sqlite3.connect(uri, uri=True, timeout=0.05, isolation_level=None, check_same_thread=False)
+        self.sql.execute(f"PRAGMA query_only = {not self.writable}")
+        for name, function in _FUNCTIONS.items():
+            self.sql.create_function(name, -1, function, deterministic=True)
+
+    def disconnect(self) -> None:
+        self.sql.close()
+
+    def cancel(self) -> None:
+        self.sql.interrupt()
+
+    def begin(self) -> None:
+        self.execute("BEGIN IMMEDIATE")
+
+    def rollback(self) -> None:
+        self.sql.rollback()
+
+    def execute(self, statement: str, values: Sequence[Any] | None = None) -> list[tuple[Any, ...]]:
+        return self.run(statement, values or ()).fetchall()
+
+    def run(self, statement: str, values: Sequence[Any] = ()) -> sqlite3.Cursor:
+        """Starts a statement, and waits a while if the database is locked."""
+        deadline = time.monotonic() + LOCK_PATIENCE
+        while True:
+            try:
+                return self.sql.execute(statement, values)
+            except sqlite3.Error as error:
+                if not is_locked(error) or self.interrupted or time.monotonic() >= deadline:
+                    raise
+            time.sleep(0.002)
+
+    def translate(self, error: Exception) -> FaucetError:
+        assert isinstance(error, sqlite3.Error)
+        message = message_of(error)
+        if code_of(error) == sqlite3.SQLITE_FULL and not self.writable:
+            message = "the disk for temporary files is full; free some space, or set SQLITE_TMPDIR"
+        transient = is_locked(error) or code_of(error) == sqlite3.SQLITE_INTERRUPT
+        return (TransientError if transient else FaucetError)(f"{self.cannot}: {message}")
+
+    # Names and values
+
+    def name_fault(self, name: str) -> str | None:
+        return character_fault(name)
+
+    def text_literal(self, text: str) -> str:
+        if "\0" in text:
+            return f"CAST(x'{text.encode().hex()}' AS TEXT)"
+        return "'" + text.replace("'", "''") + "'"
+
+    def as_number(self, text: str) -> str:
+        return f"CASE WHEN {text} <> '' AND {text} NOT GLOB '*[^0-9]*' THEN CAST({text} AS NUMERIC) END"
+
+    def as_time(self, text: str) -> str:
+        return f"faucet_time({text})"
+
+    def as_bytes(self, text: str) -> str:
+        return f"{text} COLLATE BINARY"
+
+    def shard_sql(self, key: str, column: Column, count: int) -> str:
+        number = f"CASE typeof({key}) WHEN 'integer' THEN {key} ELSE faucet_hash({key}) END"
+        return f"({number} % {count} + {count}) % {count}"
+
+    def compare(self, value: str, column: Column, operator: str, bound: Bound) -> str:
+        """Goes by each value's own type. SQLite itself would put all text above all numbers."""
+        if isinstance(bound, datetime):
+            return f"{self.as_time(value)} {operator} '{_sortable_time(bound.isoformat())}'"
+        # SQLite's own reading of a fraction can be off in the last digit.
+        literal = self.text_literal(str(bound))
+        literal = literal if isinstance(bound, str) else f"faucet_number({literal})"
+        if isinstance(bound, Decimal):  # A cursor's, whose column has only numbers. This can use an index.
+            return f"{value} {operator} {literal}"
+        above, below = f"faucet_above({value}, {literal})", f"faucet_above({literal}, {value})"
+        return {">": above, "<": below, ">=": f"NOT {below}"}[operator]
+
+    # Reading
+
+    def begin_snapshot(self) -> None:
+        """One statement is a snapshot by itself."""
+
+    def describe_query(self, query: str) -> Schema:
+        try:
+            names = _names(self.run(f"SELECT * FROM ({query}) LIMIT 0"))
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
+                raise
+            # By itself, the query fails in words that are about what the user wrote.
+            self.execute(f"EXPLAIN {query}")
+            raise FaucetError("`query` must be a SELECT statement") from None
+        # A subquery renames a second `id` to `id:1`. Only running the query itself tells them apart.
+        if any(re.search(r":[0-9]+$", name) for name in names):
+            names = _names(self.run(query))
+        usual = self._usual_types(query) or [types.Null()] * len(names)
+        return Schema(tuple(Column(*column, inferred=True) for column in zip(names, usual, strict=True)))
+
+    def _usual_types(self, query: str) -> list[DataType]:
+        """Guesses a query's types from its columns' declarations, which only a view shows."""
+        self.execute("PRAGMA query_only = OFF")
+        try:
+            self.execute(f"CREATE TEMP VIEW faucet_tui_query AS SELECT * FROM ({query})")
+            declared = self.execute("SELECT type FROM pragma_table_info('faucet_tui_query', 'temp')")
+            self.execute("DROP VIEW temp.faucet_tui_query")
+        except sqlite3.OperationalError as error:
+            if is_locked(error) or self.interrupted:
+                raise
+            return []
+        finally:
+            self.execute("PRAGMA query_only = ON")
+        # Some releases say BLOB of any expression.
+        return [types.Null() if name == "BLOB" else _affinity(name)[1] for (name,) in declared]
+
+    def read(self, query: str, schema: Schema, most_rows: int | None) -> Iterator[Batch]:
+        cursor = self.run(query)
+        while rows := cursor.fetchmany(most_rows) if most_rows else _fetch_by_size(cursor):
+            yield RowBatch(schema.names, rows).with_schema(schema)
+
+    # The table
+
+    def describe_table(self, config: SqlSinkConfig) -> Table:
+        name = config.table_name
+        table = Table(self.quote(name), config.place, self.fold)
+        found = self.execute(
+            'SELECT name, type, "notnull", dflt_value, pk, hidden '
+            "FROM pragma_table_xinfo(?) WHERE hidden <> 1",
+            [name],
+        )
+        if not found:
+            return table
+        texts = self.execute(
+            "SELECT sql FROM sqlite_master WHERE name = ? COLLATE NOCASE AND tbl_name = name", [name]
+        )
+        ours = any(f"/* {OURS} */" in text for (text,) in texts)
+        # SQLite numbers the rows itself in a primary key of one INTEGER column.
+        numbered = [declared.upper() for _, declared, _, _, primary, _ in found if primary] == ["INTEGER"]
+        columns = []
+        for column, declared, not_null, default, primary, hidden in found:
+            type_ = self._type_of(table, declared, ours=ours)
+            default = "NULL" if primary and numbered else default
+            native = Native("sqlite", declared)
+            columns.append(
+                TableColumn(column, type_, not not_null, native, default, bool(hidden), detail=primary)
+            )
+        return replace(table, columns=tuple(columns), ours=ours)
+
+    def _type_of(self, table: Table, declared: str, *, ours: bool) -> DataType:
+        # ANY keeps every value in a STRICT table, and is numeric in any other.
+        if declared.upper() == "ANY" and any(
+            row[-1] for row in self.execute(f"PRAGMA table_list({table.name})")
+        ):
+            return types.Variant()
+        return replace(_NUMERIC, or_text=True) if ours and not declared else _affinity(declared)[0]
+
+    def new_column(self, field: Column, *, in_key: bool) -> TableColumn:
+        declared = _declared_for(field)
+        type_ = _affinity(declared)[0] if declared else replace(_NUMERIC, or_text=True)
+        return TableColumn(field.name, type_, native=Native("sqlite", declared))
+
+    @property
+    def max_columns(self) -> int:
+        return self.sql.getlimit(sqlite3.SQLITE_LIMIT_COLUMN)
+
+    def create_sql(self, table: Table, key: Sequence[str]) -> list[str]:
+        return [f"CREATE TABLE {table.name} (/* {OURS} */ {self.columns_sql(table, key)})"]
+
+    def alter_sql(self, table: Table, column: TableColumn) -> list[str]:
+        raise FaucetError(
+            f"the column {column.name!r} of {table.place} must change, and SQLite cannot alter a column; "
+            "make the table again"
+        )
+
+    def check_table(self, table: Table, config: SqlSinkConfig) -> None:
+        if config.write_mode == "overwrite":
+            refilled = self._written_by(f"INSERT INTO {table.name} DEFAULT VALUES", sqlite3.SQLITE_INSERT)
+            for other, trigger in self._written_by(
+                f"DELETE FROM {table.name}", sqlite3.SQLITE_DELETE
+            ).items():
+                if other not in refilled:
+                    raise cascade_error(table.place, other, f"trigger {trigger}")
+        if config.write_mode == "upsert" and set(map(self.fold, config.key)) not in self._unique_keys(
+            table, config
+        ):
+            index = self.quote("_".join([config.table_name, *config.key]))
+            raise self.missing_index(table, config.key, f"CREATE UNIQUE INDEX {index}")
+
+    def _written_by(self, statement: str, action: int) -> dict[str, str]:
+        """Compiles `statement`, and names the trigger by which each table gets `action` or an update."""
+        written: dict[str, str] = {}
+
+        def note(code: int, table: str | None, _: object, __: object, trigger: str | None) -> int:
+            if table and code in (action, sqlite3.SQLITE_UPDATE):
+                written[table] = trigger or ""
+            return sqlite3.SQLITE_OK
+
+        self.sql.set_authorizer(note)
+        try:
+            self.execute(f"EXPLAIN {statement}")
+        finally:
+            self.sql.set_authorizer(None)
+        return written
+
+    def _unique_keys(self, table: Table, config: SqlSinkConfig) -> list[set[str]]:
+        keys = {"": {self.fold(column.name) for column in table.columns if column.detail}}
+        for index, name in self.execute(
+            "SELECT list.seq, info.name "
+            "FROM pragma_index_list(?) AS list, pragma_index_info(list.name) AS info "
+            'WHERE list."unique" AND NOT list.partial',
+            [config.table_name],
+        ):
+            keys.setdefault(index, set()).add(self.fold(name or ""))
+        return list(keys.values())
+
+    # Writing. A statement costs no round trip here, so records are written one by one, in their order.
+
+    def start_writing(self) -> None:
+        # Without WAL, any open reader of the file would lock us out, this pipeline's own source too.
+        self.execute("PRAGMA journal_mode = WAL")
+        self.execute("PRAGMA synchronous = FULL")
+
+    def fit(self, values: Mapping[str, Values], field: Column, column: TableColumn) -> Values:
+        given, type_ = as_list(values[field.name]), column.type
+        if isinstance(type_, types.Variant) and type_.or_text:
+            # In our own column of no type, a declared decimal is a number wherever that is exact.
+            type_ = (
+                type_ if isinstance(field.declared_type, types.Numeric | types.Integer) else types.Variant()
+            )
+        fitted = coerce(given, field.declared_type, type_)
+        if fitted is given or type_ != types.String():
+            return fitted
+        # A TEXT column keeps bytes as they are, and has 1 and 0 for booleans like any other.
+        return [old if isinstance(old, bytes | bool) else new for old, new in zip(given, fitted, strict=True)]
+
+    def rejecting(self, table: Table, load: Load) -> AbstractContextManager[None]:
+        return nullcontext()  # `_write` knows the very record.
+
+    def stage(self, table: Table, load: Load) -> str:
+        columns = ", ".join([*(self.column_sql(table[name]) for name in load.names), self.quote(ARRIVAL)])
+        self.execute(f"DROP TABLE IF EXISTS {_STAGED}")
+        self.execute(f"CREATE TABLE {_STAGED} ({columns})")
+        rows = zip(*(load.values[name] for name in load.names), range(load.rows), strict=True)
+        slots = ", ".join("?" * (len(load.names) + 1))
+        self._write(table, load, f"INSERT INTO {_STAGED} VALUES ({slots})", list(rows), 0)
+        return _STAGED
+
+    def rehearse(self, table: Table, load: Load) -> None:
+        """SQLite has no type that could refuse what `fit` has passed."""
+
+    def append_defaults(self, table: Table, rows: int) -> None:
+        self.append(table, Load(rows, Schema(), {}))
+
+    def append(self, table: Table, load: Load) -> None:
+        self.merge(table, load, (), None)
+
+    def merge(self, table: Table, load: Load, key: Sequence[str], version: str | None) -> None:
+        columns = [load.values[name] for name in load.names]
+        rows = zip(*columns, strict=True) if columns else iter([()] * load.rows)
+        statements: dict[tuple[int, ...], tuple[str, list[bool]]] = {}
+        start = 0
+        for shape, count in _runs(load):
+            if shape not in statements:
+                lacking = set(compress(load.absent, shape[1:]))
+                present = [name not in lacking for name in load.names]
+                part = replace(load, schema=load.schema.with_columns(compress(load.schema, present)))
+                merge = Merge(table, part, "", key, version if version in part.schema else None)
+                statements[shape] = self._statement(merge, deletes=bool(shape[0])), present
+            statement, present = statements[shape]
+            run = list(islice(rows, count))
+            if not all(present):
+                run = [tuple(compress(row, present)) for row in run]
+            self._write(table, load, statement, run, start)
+            start += count
+
+    def _statement(self, merge: Merge, *, deletes: bool) -> str:
+        """Builds a statement that takes one record's values, in the order of the load's columns."""
+        table, names = merge.table, merge.load.names
+        slots = {name: f"?{number}" for number, name in enumerate(names, start=1)}
+        if not names:
+            return f"INSERT INTO {table.name} DEFAULT VALUES"
+        if not merge.key:
+            return f"{self.insert_into(table, names)} VALUES ({', '.join(slots.values())})"
+        same_key = " AND ".join(f"held.{self.quote(name)} = {slots[name]}" for name in merge.key)
+        not_older = "true"
+        if merge.version:
+            new, old = slots[merge.version], f"held.{self.quote(merge.version)}"
+            not_older = (
+                f"CASE WHEN typeof({new}) = 'integer' AND typeof({old}) = 'integer' THEN {new} >= {old} "
+                f"ELSE faucet_not_older({new}, {old}) END"
+            )
+        if deletes:
+            return f"DELETE FROM {table.name} AS held WHERE {same_key} AND {not_older}"
+        # NOT NULL is checked before the conflict is seen, so a field that is left out borrows the old value.
+        for column in table.columns:
+            if column.required and column.name not in slots:
+                slots[column.name] = (
+                    f"(SELECT {self.quote(column.name)} FROM {table.name} AS held WHERE {same_key})"
+                )
+        changes = ", ".join(f"{name} = excluded.{name}" for name in map(self.quote, merge.changed))
+        return (
+            f"INSERT INTO {table.name} AS held ({self.quote_all(slots)}) "
+            f"VALUES ({', '.join(slots.values())}) ON CONFLICT ({self.quote_all(merge.key)}) "
+            f"DO {f'UPDATE SET {changes} WHERE {not_older}' if changes else 'NOTHING'}"
+        )
+
+    def _write(
+        self, table: Table, load: Load, statement: str, rows: list[tuple[Any, ...]], start: int
+    ) -> None:
+        """Runs a statement for each of `rows`, which are the load's from `start` on."""
+        remaining = iter(rows)
+        try:
+            self.sql.executemany(statement, remaining)
+        except (sqlite3.IntegrityError, sqlite3.DataError, UnicodeEncodeError) as error:
+            row = start + len(rows) - sum(1 for _ in remaining) - 1
+            cause = str(error)
+            if isinstance(error, UnicodeEncodeError):
+                name = next(name for name in load.names if load.values[name][row] == error.object)
+                cause = f"field {name!r}: {cause}"
+            raise load.rejection(row, f"{table.place} refused a record: {cause}") from error
+
+
+def _runs(load: Load) -> Iterator[tuple[tuple[int, ...], int]]:
+    """Counts consecutive records that are alike: in being deleted, and in lacking each absent field."""
+    if not load.absent and not load.deleted:
+        yield (0,), load.rows
+        return
+    for shape, run in groupby(zip(load.deleted or repeat(0), *load.absent.values(), strict=False)):
+        yield shape, sum(1 for _ in run)
+
+
+def _names(cursor: sqlite3.Cursor) -> list[str]:
+    return [column[0] for column in cursor.description]
+
+
+def _fetch_by_size(cursor: sqlite3.Cursor) -> list[tuple[Any, ...]]:
+    """Fetches about BATCH_BYTES of rows, a few at a time where they are large."""
+    rows: list[tuple[Any, ...]] = []
+    size, count = 0, 1
+    while size < BATCH_BYTES and (fetched := cursor.fetchmany(count)):
+        rows += fetched
+        # marshal is the quickest measure of every cell. Version 2 does not look for repeated objects.
+        added = len(marshal.dumps(fetched, 2))
+        size += added
+        count = max(1, min(4 * count, _MOST_PER_FETCH, count * BATCH_BYTES // (4 * added)))
+    return rows
+
+
+def _hash(key: float | str | bytes | None) -> int:
+    if key is None:
+        return 0
+    if isinstance(key, float) and key.is_integer() and abs(key) < 2**63:
+        return int(key)
+    return zlib.crc32(key if isinstance(key, bytes) else str(key).encode())
+
+
+def _number(text: str) -> float:
+    with suppress(ValueError):
+        if (number := int(text)) in types.Integer().range:
+            return number
+    return float(text)
+
+
+def _sortable_time(text: object) -> str | None:
+    if (moment := instant(text)) is None:
+        return None
+    since = moment - datetime(1, 1, 1, tzinfo=UTC)
+    return f"{since.days + 1:07}{since.seconds:05}{since.microseconds:06}"
+
+
+_FUNCTIONS: Mapping[str, Any] = {
+    "faucet_hash": _hash,
+    "faucet_number": _number,
+    "faucet_time": _sortable_time,
+    "faucet_above": lambda value, other: None if None in (value, other) else is_above(value, other),
+    "faucet_not_older": lambda new, old: version_order(new) >= version_order(old),
+}
