@@ -1,5 +1,6 @@
 """Maps the schema's types to Arrow's and back, and coerces whole Arrow columns with kernels."""
 
+from binascii import unhexlify
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from faucet_tui.data import schema as types
-from faucet_tui.data.arrow_types import Array, Type, is_json, is_list, is_text, leaves, plain
+from faucet_tui.data.arrow_types import Array, Type, characters, is_json, is_list, is_text, leaves, plain
 from faucet_tui.data.from_arrow import UNIT_DIGITS, first_refused_row, salvaged_values, values_of, why_refused
 from faucet_tui.data.schema import Column, DataType, JsonText, Schema, holds
 from faucet_tui.data.values import UNREADABLE, CoercionError, cell_text
@@ -171,8 +172,8 @@ def _array(values: Sequence[Any], kind: Type) -> Array:
 
 
 def _uuids(texts: Array) -> Array:
-    digits = "".join([text or "0" * 32 for text in texts.to_pylist()]).replace("-", "")
-    buffers: list[Any] = [texts.is_valid().buffers()[1], pa.py_buffer(bytes.fromhex(digits))]
+    digits = characters(texts.fill_null("0" * 32)).to_pybytes().replace(b"-", b"")
+    buffers: list[Any] = [texts.is_valid().buffers()[1], pa.py_buffer(unhexlify(digits))]
     return pa.ExtensionArray.from_storage(
         pa.uuid(), pa.Array.from_buffers(pa.binary(16), len(texts), buffers)
     )
@@ -323,7 +324,12 @@ def _parsed(texts: Array, want: DataType, declared: bool) -> Array | None:
     return texts.cast(kind) if declared or from_arrow_type(kind) == want else None
 
 
-_HELD_AS: dict[type, type] = {types.Numeric: Decimal, types.Timestamp: datetime, types.Time: time}
+_HELD_AS: dict[type, type] = {
+    types.Float: float,
+    types.Numeric: Decimal,
+    types.Timestamp: datetime,
+    types.Time: time,
+}
 
 
 def plain_array(values: Sequence[Any], have: DataType) -> Array | None:

@@ -12,7 +12,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute
 
-from faucet_tui.data.arrow_types import Array, is_json, plain
+from faucet_tui.data.arrow_types import Array, characters, is_json, plain
 from faucet_tui.data.from_arrow import converting, values_of
 from faucet_tui.data.values import ENCODER, json_values
 
@@ -61,7 +61,7 @@ def joined(columns: Mapping[str, Cells]) -> memoryview:
         between = f"{cells.after},"
     pieces.append(between[:-1] + "}\n")
     lines = pc.binary_join_element_wise(*pieces, "", null_handling="replace", null_replacement="null")
-    return memoryview(_content(lines)).cast("B")
+    return memoryview(characters(lines)).cast("B")
 
 
 def _of_array(name: str, array: Array) -> Cells:
@@ -86,16 +86,9 @@ def _of_values(name: str, values: list[Any]) -> Cells:
     return Cells(pc.split_pattern(pa.array([lines], pa.binary()), "\n").values.view(pa.string()))
 
 
-def _content(texts: Array) -> Any:
-    """The buffer of all of a string array's characters, not copied."""
-    _, offsets, characters = texts.buffers()
-    bounds = memoryview(offsets)[: 4 * (texts.offset + len(texts) + 1)].cast("i")
-    return (characters or pa.py_buffer(b""))[bounds[texts.offset] : bounds[-1]]
-
-
 def _escaped(texts: Array) -> Array:
     """A search of the whole column is far cheaper than a replacement, so only those needed are made."""
-    content = _content(texts).to_pybytes()
+    content = characters(texts).to_pybytes()
     if not content.isascii():
         try:
             texts.validate(full=True)
@@ -111,7 +104,7 @@ def _embedded(texts: Array) -> Array:
     """JSON text on one line. It is checked, since a broken value would spoil the record around it."""
     for text in texts.drop_null().to_pylist():
         _SYNTAX.decode(text)
-    content = _content(texts).to_pybytes()
+    content = characters(texts).to_pybytes()
     for line_end in (b"\n", b"\r"):
         if line_end in content:
             texts = pc.replace_substring(texts, line_end, " ")

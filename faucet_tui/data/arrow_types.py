@@ -43,6 +43,13 @@ def plain(array: Array) -> Array:
     return array.cast(pa.string()) if is_text(array.type) and array.type != pa.string() else array
 
 
+def characters(texts: Array) -> Any:
+    """Gives the buffer of all of a string array's characters, not copied."""
+    _, offsets, content = texts.buffers()
+    bounds = memoryview(offsets)[: 4 * (texts.offset + len(texts) + 1)].cast("i")
+    return (content or pa.py_buffer(b""))[bounds[texts.offset] : bounds[-1]]
+
+
 def without_columns(rows: int) -> pa.Table:
     """A table of empty records. Arrow keeps a count of rows only when the last column is taken away."""
     return pa.table({"": pa.nulls(rows)}).select([])

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import MAX_PREC, Context, Decimal, Inexact, InvalidOperation
 from typing import Any, Literal
@@ -17,8 +17,9 @@ from faucet_tui.data.batch import Batch, Record
 from faucet_tui.data.coerce import as_list
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.row_batch import RowBatch
-from faucet_tui.data.schema import Column, DataType, JsonText, Native, Schema
+from faucet_tui.data.schema import Column, DataType, JsonText, Schema
 from faucet_tui.data.source import Position
+from faucet_tui.data.stored_types import column_from_json, column_to_json
 from faucet_tui.data.values import cell_text, json_text
 
 _NAMES: Mapping[type, str] = {bytes: "bytes", datetime: "timestamp", date: "date", time: "time"}
@@ -31,12 +32,6 @@ _READERS: Mapping[str, tuple[str, Callable[[str], Any]]] = {
 }
 _ADVICE = "fix the payload, or its entry in payload_types"
 
-_DATA_TYPES = {
-    name.lower(): kind
-    for name, kind in vars(types).items()
-    if isinstance(kind, type) and issubclass(kind, DataType)
-}
-"""By the names that dead letters store, which must stay readable, as must those of their parameters."""
 _EXACT = Context(prec=MAX_PREC, traps=[Inexact, InvalidOperation])
 
 FORMAT = 1
@@ -108,7 +103,7 @@ def batch_of(
     for name, value in record.items():
         if (entry := (declared or {}).get(name)) is None:
             continue
-        column = _column_from_json(name, entry)
+        column = _stored_column(name, entry)
         if isinstance(column.type, types.String) and not isinstance(value, str | None):
             continue
         columns.append(column)
@@ -118,49 +113,11 @@ def batch_of(
     return RowBatch(list(record), [tuple(record.values())]).with_schema(schema)
 
 
-def _column_to_json(column: Column) -> dict[str, Any]:
-    return _type_to_json(column.type) | ({"native": list(column.native)} if column.native else {})
-
-
-def _column_from_json(name: str, entry: Any) -> Column:
+def _stored_column(name: str, entry: Any) -> Column:
     try:
-        native = Native(*entry["native"]) if entry.get("native") else None
-        return Column(name, _type_from_json(entry), native=native)
-    except (AttributeError, LookupError, TypeError):
+        return column_from_json(name, entry)
+    except ValueError:
         raise RecordError(f"the type of {name!r} in {SCHEMA_FIELD} is not valid; fix or remove it") from None
-
-
-def _type_to_json(type_: DataType) -> dict[str, Any]:
-    entry: dict[str, Any] = {"type": type(type_).__name__.lower()}
-    for parameter in fields(type_):
-        if (value := getattr(type_, parameter.name)) == parameter.default:
-            continue
-        if isinstance(value, DataType):
-            value = _type_to_json(value)
-        elif isinstance(type_, types.Struct):
-            value = {name: _type_to_json(inner) for name, inner in value}
-        elif isinstance(value, tuple):
-            value = list(map(_type_to_json, value))
-        entry[parameter.name] = value
-    return entry
-
-
-def _type_from_json(entry: Mapping[str, Any]) -> DataType:
-    kind, arguments = _DATA_TYPES[entry["type"]], {}
-    for parameter in fields(kind):
-        if (value := entry.get(parameter.name)) is None:
-            continue
-        if kind is types.Struct:
-            value = tuple((name, _type_from_json(inner)) for name, inner in value.items())
-        elif parameter.type is DataType:
-            value = _type_from_json(value)
-        elif isinstance(parameter.default, tuple):
-            value = tuple(map(_type_from_json, value))
-        elif not isinstance(value, int):
-            raise TypeError(parameter.name)
-        arguments[parameter.name] = value
-    built: DataType = kind(**arguments)
-    return built
 
 
 def _with_decimals(value: Any, type_: DataType) -> Any:
@@ -183,7 +140,7 @@ def _with_decimals(value: Any, type_: DataType) -> Any:
 def _declared_types(batch: Batch) -> Iterator[dict[str, Any]]:
     """Yields each record's `payload_schema`. It marks JSON's null, which a payload spells as SQL's."""
     declared = [column for column in batch.declared if not column.inferred]
-    entries = {column.name: _column_to_json(column) for column in declared}
+    entries = {column.name: column_to_json(column) for column in declared}
     json_values = {}
     if names := [column.name for column in declared if column.type == types.Json()]:
         # The record may be here for the very reason that its values cannot be read.

@@ -92,6 +92,17 @@ def evolve(
     ]
 
 
+_MOST_LISTED = 50
+
+
+def list_mismatches(messages: Sequence[str]) -> str:
+    """Joins the ways in which records and their destination differ into one message."""
+    if len(messages) <= 1:
+        return "".join(messages)
+    listed = " ".join(f"({n}) {one}." for n, one in enumerate(messages[:_MOST_LISTED], 1))
+    return f"{len(messages):,} mismatches: {listed}{' …' * (len(messages) > _MOST_LISTED)}"
+
+
 DEFAULT_SCALE = 9
 """Of a decimal of no stated size, in a system whose decimals all have one."""
 

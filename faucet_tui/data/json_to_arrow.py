@@ -14,8 +14,9 @@ import pyarrow.json as arrow_json
 
 from faucet_tui.core.numbers import exact_number
 from faucet_tui.core.sizes import KIB
-from faucet_tui.data.arrow_types import Array, leaves
-from faucet_tui.data.to_arrow import array_of
+from faucet_tui.data.arrow_types import Array, is_json, leaves
+from faucet_tui.data.lines import count_feeds
+from faucet_tui.data.to_arrow import FEW_FIELDS, array_of
 from faucet_tui.data.values import UNREADABLE
 
 # A float keeps any number of up to 15 digits whose exponent has at most two.
@@ -25,8 +26,11 @@ _BLOCK = 256 * KIB
 
 def parse_like(lines: bytes, schema: pa.Schema) -> pa.Table | None:
     """The table of `lines`, or None if they have a field or a type that `schema` lacks."""
-    if not schema.names or any(map(pa.types.is_decimal, leaves(pa.struct(list(schema))))):
+    kinds = list(leaves(pa.struct(list(schema))))
+    if not schema.names or any(pa.types.is_decimal(kind) or is_json(kind) for kind in kinds):
         return None
+    if len(kinds) > FEW_FIELDS and len(kinds) * count_feeds(lines) > len(lines):
+        return None  # Most cells would be null, so the later lines may show a field to be map-like.
     try:
         table = _parsed(lines, schema)
         table.validate(full=True)

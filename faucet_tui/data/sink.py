@@ -81,7 +81,10 @@ class Sink(ABC, Generic[Payload]):
         return 0
 
     def flush(self) -> None:
-        """Make every finished write durable. It takes a lane. A lasting error fails the run."""
+        """Make every finished write durable. It takes a lane. A lasting error fails the run.
+
+        A run that completes with no row also flushes, once, so that what was declared can be stored.
+        """
 
     def publish(self) -> None:
         """A replacing run has succeeded: swap the staged output in, even if it has no rows."""

@@ -1,4 +1,4 @@
-"""Python values as Arrow columns, exactly or not at all (rule 9)."""
+"""Builds Arrow columns from Python values of no declared type, exactly or not at all (rule 9)."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time
@@ -12,11 +12,15 @@ from faucet_tui.core.errors import RecordError
 from faucet_tui.data.arrow_types import Array, Type, without_columns
 from faucet_tui.data.batch import Record
 from faucet_tui.data.schema import JsonText
-from faucet_tui.data.values import field_error, json_value
+from faucet_tui.data.values import field_error, json_value, json_values
 
 MAX_DEPTH = 32
 MAX_FIELDS = 2000
 """Keys that are really data, such as ids, would make a column each and fill the memory with nulls."""
+FEW_FIELDS = 100
+"""Objects with no more different keys than this are always structs."""
+_SPARSE = 20
+_MANY_CELLS = 4_000_000
 
 _PLAIN: Mapping[type, Type] = {str: pa.string(), bool: pa.bool_(), bytes: pa.binary(), date: pa.date32()}
 _WORDS: Mapping[type, str] = {
@@ -30,7 +34,30 @@ _WORDS: Mapping[type, str] = {
 
 
 def table_of_records(records: Sequence[Record]) -> pa.Table:
-    return table_of_columns(_by_field(records, "the records have"), len(records))
+    names = field_names(records)
+    if not names:
+        return without_columns(len(records))
+    return pa.table({name: array_of(name, [record.get(name) for record in records]) for name in names})
+
+
+def field_names(records: Sequence[Record]) -> list[str]:
+    """Lists the fields that any record has, or raises RecordError if they are too many for columns."""
+    names = list(dict.fromkeys(chain.from_iterable(records)))
+    if len(names) > MAX_FIELDS:
+        raise RecordError(
+            f"the records have {len(names):,} different keys, and at most {MAX_FIELDS:,} can be columns; "
+            "move them into one field"
+        )
+    return names
+
+
+def is_map_like(keys: int, entries: int, objects: int, rows: int) -> bool:
+    """Says whether objects are better kept as JSON than as a struct, which has a cell for every key and row.
+
+    That is so when there are many different keys, and each object has few of them.
+    """
+    cells = keys * (rows if keys * rows > _MANY_CELLS else objects)
+    return keys > MAX_FIELDS or (keys > FEW_FIELDS and cells > _SPARSE * entries)
 
 
 def table_of_columns(columns: Mapping[str, Sequence[Any]], rows: int) -> pa.Table:
@@ -39,7 +66,8 @@ def table_of_columns(columns: Mapping[str, Sequence[Any]], rows: int) -> pa.Tabl
     return pa.table({name: array_of(name, values) for name, values in columns.items()})
 
 
-def array_of(name: str, values: Sequence[Any], depth: int = 0) -> Array:
+def array_of(name: str, values: Sequence[Any], depth: int = 0, *, structs: bool = False) -> Array:
+    """Builds a column of the type that its values show. With `structs`, even map-like objects are structs."""
     if depth > MAX_DEPTH:
         raise field_error(name, f"it is nested more than {MAX_DEPTH} deep, too deep for a column")
     kinds = set(map(type, values)) - {type(None)}
@@ -54,19 +82,19 @@ def array_of(name: str, values: Sequence[Any], depth: int = 0) -> Array:
         if len(kinds) > 1:
             mixed = " and ".join(sorted({_WORDS.get(kind, f"{kind.__name__}s") for kind in kinds}))
             raise ValueError(f"it mixes {mixed}, and a column has one type; give it one in the source")
-        return _uniform(name, values, kinds.pop(), depth)
+        return _uniform(name, values, kinds.pop(), depth, structs)
     except (pa.ArrowException, ValueError, OverflowError) as error:
         raise field_error(name, error) from None
 
 
 def decimal_type(whole_digits: int, scale: int) -> Type:
-    """The widest decimal of its size, so that later batches seldom need another."""
+    """Gives the widest decimal of its size, so that later batches seldom need another."""
     if whole_digits + scale > 76:
         raise ValueError(f"its numbers need {whole_digits + scale:,} digits, and a column holds at most 76")
     return pa.decimal128(38, scale) if whole_digits + scale <= 38 else pa.decimal256(76, scale)
 
 
-def _uniform(name: str, values: Sequence[Any], kind: type, depth: int) -> Array:
+def _uniform(name: str, values: Sequence[Any], kind: type, depth: int, structs: bool) -> Array:
     if kind in _PLAIN:
         return pa.array(values, _PLAIN[kind])
     if kind in (datetime, time):
@@ -74,25 +102,26 @@ def _uniform(name: str, values: Sequence[Any], kind: type, depth: int) -> Array:
     nulls: Array = pa.array([value is None for value in values], pa.bool_())
     if kind is list:
         offsets: Array = pa.array([0, *accumulate(len(value or ()) for value in values)], pa.int32())
-        items = array_of(f"{name}[]", list(chain.from_iterable(filter(None, values))), depth + 1)
+        items = array_of(
+            f"{name}[]", list(chain.from_iterable(filter(None, values))), depth + 1, structs=structs
+        )
         return pa.ListArray.from_arrays(offsets, items, mask=nulls)
     if kind is not dict:
         raise ValueError(f"no column holds a {kind.__name__}")
-    fields = _by_field([value or {} for value in values], f"field {name!r} has")
-    if not fields:
+    objects = [value or {} for value in values]
+    keys = list(dict.fromkeys(chain.from_iterable(objects)))
+    if not keys:
         return pa.array(values, pa.struct([]))
-    children = [array_of(f"{name}.{key}", column, depth + 1) for key, column in fields.items()]
-    return pa.StructArray.from_arrays(children, list(fields), mask=nulls)
-
-
-def _by_field(records: Sequence[Record], subject: str) -> dict[str, list[Any]]:
-    names = dict.fromkeys(chain.from_iterable(records))
-    if len(names) > MAX_FIELDS:
-        raise RecordError(
-            f"{subject} {len(names):,} different keys, and at most {MAX_FIELDS:,} can be columns; "
-            "store them as JSON text"
-        )
-    return {name: [record.get(name) for record in records] for name in names}
+    sizes = sum(map(len, objects)), len(values) - nulls.true_count, len(values)
+    if is_map_like(len(keys), *sizes) and (not structs or len(keys) > MAX_FIELDS):
+        texts = zip(values, json_values(name, values).split(b"\n"), strict=False)
+        storage = pa.array([None if value is None else text for value, text in texts], pa.string())
+        return pa.ExtensionArray.from_storage(pa.json_(), storage)
+    children = [
+        array_of(f"{name}.{key}", [one.get(key) for one in objects], depth + 1, structs=structs)
+        for key in keys
+    ]
+    return pa.StructArray.from_arrays(children, keys, mask=nulls)
 
 
 def _numbers(values: Sequence[Any], kinds: set[type]) -> Array:

@@ -345,6 +345,8 @@ class Flow:
     def _finishing_steps(self) -> Iterator[Step]:
         if not self.registry.written.total:
             yield Step("preparing the destination", self._declaration.declare_best_known)
+            if self.endpoints.sink.buffered and not self.settings.replacing:
+                yield Step("finishing", self.endpoints.sink.flush)
         if self.settings.replacing:
             yield Step("finishing", self.endpoints.sink.publish)
         elif self.endpoints.positions and self.committing.stores and not self.settings.continues:

@@ -109,6 +109,10 @@ def test_memory_is_bounded_whatever_the_row_group_size():
         [None, {"a": [1]}],
         [1, 0.5],
         [1, 2**70],
+        [2**53 + 1, 0.5],
+        [None, 20, 19.75, 2**70],
+        [10**35, 0.25],
+        [{"a": [2**53 + 1]}, {"a": [0.5]}],
         [1, Decimal("123456789012345678.123456")],
         [0.25, Decimal("123456789012345678.123456")],
         [2**70, Decimal("1." + "1" * 50)],
@@ -138,7 +142,7 @@ def test_a_column_typed_only_in_a_later_part_is_read_back_and_reported(caplog):
     assert "'v' is string from now on" in caplog.text
 
 
-@pytest.mark.parametrize(("old", "new"), [(1, "1"), (2**53 + 1, 0.5), (0.5, 2**53 + 1), (1e-30, 2**70)])
+@pytest.mark.parametrize(("old", "new"), [(1, "1"), (2**53 + 1, 1e300), (1e300, 2**53 + 1), (1e-70, 2**70)])
 def test_a_change_that_cannot_be_exact_fails_only_its_own_write(old, new):
     with opened_sink("parquet", destination=FOLDER) as sink:
         write(sink, values(old))

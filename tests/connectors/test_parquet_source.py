@@ -95,7 +95,7 @@ def test_a_column_that_inflates_beyond_reason_is_announced_before_it_is_read(mon
 
 
 @pytest.mark.parametrize(
-    ("columns", "words"), [({"id": ["1"]}, "int64 and is now string"), ({"x": [1]}, "'id'")]
+    ("columns", "words"), [({"id": ["1"]}, "int64 and is now text"), ({"x": [1]}, "'id'")]
 )
 def test_files_that_disagree_are_named(columns, words):
     save("a.parquet", id=[1])

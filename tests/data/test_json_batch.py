@@ -103,7 +103,7 @@ def test_a_field_that_appears_late_is_kept_d5():
 @pytest.mark.parametrize(
     ("records", "words"),
     [
-        ([{"a": {str(key): 1}} for key in range(2001)], "2,001 different keys"),
+        ([{str(key): 1} for key in range(2001)], "2,001 different keys"),
         ([{"a": json.loads("[" * 40 + "]" * 40)}], "nested more than 32"),
         ([{"a": {"b": 1}}] * 200 + [{"a": {"b": "1"}}], r"field 'a\.b': it mixes numbers and text"),
     ],

@@ -155,9 +155,9 @@ STORED_TYPES = [
 
 @pytest.mark.parametrize(("type_", "entry"), STORED_TYPES, ids=[entry["type"] for _, entry in STORED_TYPES])
 def test_every_declared_type_is_stored_and_comes_back(type_, entry):
-    schema = Schema((Column("x", type_, native=Native("postgres", "its name")),))
+    schema = Schema((Column("x", type_, native=Native("postgres", "its_name")),))
     [envelope] = stored(RowBatch(["x"], [(None,)]).with_schema(schema))
-    assert envelope["payload_schema"] == {"x": entry | {"native": ["postgres", "its name"]}}
+    assert envelope["payload_schema"] == {"x": entry | {"native": ["postgres", "its_name"]}}
     assert rebuilt(envelope).declared == schema
 
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from faucet_tui.connectors.clickhouse.client import Servers
 from faucet_tui.connectors.clickhouse.config import ClickhouseSinkConfig
-from faucet_tui.connectors.clickhouse.table import Table, list_mismatches
+from faucet_tui.connectors.clickhouse.table import Table
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data.batch import Batch
-from faucet_tui.data.evolve import Policy
+from faucet_tui.data.evolve import Policy, list_mismatches
 from faucet_tui.data.schema import Schema
 from faucet_tui.data.sink import Opening, Sink, Write
 

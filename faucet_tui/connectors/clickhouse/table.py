@@ -5,7 +5,7 @@ that a table which was altered meanwhile refuses the insert rather than converti
 """
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby
 from operator import itemgetter
@@ -23,14 +23,13 @@ from faucet_tui.core.text import shorten, suggest
 from faucet_tui.data import schema as types
 from faucet_tui.data.batch import Batch, Rows
 from faucet_tui.data.dead_letters import record_error
-from faucet_tui.data.evolve import Policy, wider_types
+from faucet_tui.data.evolve import Policy, list_mismatches, wider_types
 from faucet_tui.data.schema import Column, Schema
 from faucet_tui.data.values import CoercionError
 
 log = logging.getLogger(__name__)
 
 _UNFIT = (ValueError, ArithmeticError, RecordError, RecursionError)
-_MOST_LISTED = 50
 _COMPUTED = ("MATERIALIZED", "ALIAS")
 
 
@@ -232,13 +231,6 @@ class Table:
             if not _why_refused(candidate, values):
                 return name
         return None
-
-
-def list_mismatches(messages: Sequence[str]) -> str:
-    if len(messages) <= 1:
-        return "".join(messages)
-    listed = " ".join(f"({n}) {one}." for n, one in enumerate(messages[:_MOST_LISTED], 1))
-    return f"{len(messages):,} mismatches: {listed}{' …' * (len(messages) > _MOST_LISTED)}"
 
 
 def _why_refused(column: _Column, values: list[Any]) -> str:

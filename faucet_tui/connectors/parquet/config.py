@@ -120,7 +120,7 @@ class ParquetDestination(_Place):
 
 
 class ParquetSinkConfig(SinkConfig):
-    """Writes one Parquet file, or a folder of part files. The first batch gives the columns."""
+    """Writes one Parquet file, or a folder of part files. Columns keep the types that the source declares."""
 
     type_name = "parquet"
     implementation = "faucet_tui.connectors.parquet.sink:ParquetSink"

@@ -56,6 +56,16 @@ class ParquetRows:
                     yield batch.slice(skip).select(columns) if columns else batch.slice(skip)
                 skip = max(0, skip - batch.num_rows)
 
+    def int96_columns(self) -> set[str]:
+        """Names the columns whose unit only their values show, so that `schema` may be too coarse."""
+        leaves = map(self._metadata.schema.column, range(self._metadata.num_columns))
+        if all(leaf.physical_type != "INT96" for leaf in leaves):
+            return set()
+        nanos = pq.ParquetFile(self._file, metadata=self._metadata, **self._options).schema_arrow
+        return {
+            field.name for field, other in zip(self.schema, nanos, strict=True) if field.type != other.type
+        }
+
     def most_inflated(self, columns: list[str] | None) -> tuple[int, int]:
         """The stored and the decompressed size of the column chunk that grows by the most."""
         sizes = [
@@ -70,11 +80,7 @@ class ParquetRows:
 
         It reads the whole file ahead, so that a column has one type in all of its batches.
         """
-        names = [
-            field.name
-            for field, other in zip(self.schema, nanos.schema_arrow, strict=True)
-            if field.type != other.type and (not columns or field.name in columns)
-        ]
+        names = sorted(name for name in self.int96_columns() if not columns or name in columns)
         fine, far = set(), set()
         for group in range(self._metadata.num_row_groups):
             if not names or not self._metadata.row_group(group).num_rows:

@@ -1,8 +1,7 @@
 """Writes one Parquet file that is replaced, or part files that appear whole (rule 10)."""
 
-import logging
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -10,18 +9,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from faucet_tui.connectors.files.staging import write_error
-from faucet_tui.connectors.parquet.columns import common_type, fit, storable
+from faucet_tui.connectors.parquet.columns import FileColumns, Payload, fit_table, folder_schema, storable
 from faucet_tui.connectors.parquet.config import ParquetSinkConfig
 from faucet_tui.connectors.parquet.reader import ParquetRows
 from faucet_tui.connectors.parquet.storage import Destination, LocalDestination, S3Destination
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError, explain
 from faucet_tui.core.sizes import KIB, MIB
 from faucet_tui.data.batch import Batch
+from faucet_tui.data.evolve import Policy
+from faucet_tui.data.schema import Schema
 from faucet_tui.data.sink import Opening, Sink, Write
-from faucet_tui.data.values import field_error
-
-log = logging.getLogger(__name__)
-
 
 GROUP_BYTES = 8 * MIB
 """A run's peak memory grows by about three times this, while a file shrinks only a little."""
@@ -30,17 +27,22 @@ _DICTIONARY_BYTES = 128 * KIB
 """A column with more distinct values in a group is written plainly, which is quicker and no larger."""
 
 
-# One Parquet file in the making. It has no name, and cannot be read, until it is published.
+class _RowsDoNotFitError(Exception):
+    def __init__(self, rows: pa.Table, refusal: RecordError) -> None:
+        self.rows = rows
+        self.refusal = refusal
 
 
 class StagedFile:
+    """Builds one Parquet file, which has no name, and cannot be read, until it is published."""
+
     def __init__(self, destination: Destination, schema: pa.Schema, config: ParquetSinkConfig) -> None:
         self._destination = destination
         self.schema = schema
         self.rows = 0
         self.held_bytes = 0
         self._config = config
-        self._stored = pa.schema([field.with_type(storable(field.type)) for field in schema])
+        self._stored = storable(schema)
         self._held: list[pa.Table] = []
         self._held_rows = 0
         self._staging = destination.stage()
@@ -70,7 +72,7 @@ class StagedFile:
         return rows
 
     def add(self, table: pa.Table) -> None:
-        self._held.append(fit(table, self._stored))
+        self._held.append(fit_table(table, self._stored))
         self.rows += table.num_rows
         self._held_rows += table.num_rows
         self.held_bytes += self._held[-1].nbytes
@@ -97,7 +99,11 @@ class StagedFile:
         try:
             with pa.OSFile(str(self._staging.path), "rb") as file:
                 for batch in ParquetRows(file).batches():
-                    copy.add(pa.Table.from_batches([batch]))
+                    rows = fit_table(pa.Table.from_batches([batch]), self.schema)
+                    try:
+                        copy.add(fit_table(rows, schema))
+                    except RecordError as error:
+                        raise _RowsDoNotFitError(rows, error) from None
         except BaseException:
             copy.discard()
             raise
@@ -126,44 +132,50 @@ class StagedFile:
         return min(GROUP_BYTES, max(1, limit // 4)) if limit else GROUP_BYTES
 
 
-class ParquetSink(Sink[pa.Table]):
+class ParquetSink(Sink[Payload]):
     buffered = True
     _destination: Destination
+    _columns: FileColumns
 
     def __init__(self, config: ParquetSinkConfig) -> None:
         self._config = config
         self._replacing = False
-        self._schema = pa.schema([])
-        self._first_fields: dict[str, None] = {}
-        """Kept through a refusal, after which the first batch comes again in fragments."""
+        self._declared: pa.Schema | None = None
+        """The columns of a file with no rows."""
         self._file: StagedFile | None = None
         self._unpublished: deque[StagedFile] = deque()
-        self._left_out: set[str] = set()
         self._has_parts = False
         self._broken: str | None = None
 
     def open(self, opening: Opening) -> None:
-        self._replacing = opening.replacing and self._config.replaces is not None
-        if self._config.destination.type == "s3":
-            self._destination = S3Destination(self._config)
+        config = self._config
+        self._replacing = opening.replacing and config.replaces is not None
+        if config.destination.type == "s3":
+            self._destination = S3Destination(config)
         else:
-            self._destination = LocalDestination(self._config, replacing=self._replacing)
+            self._destination = LocalDestination(config, replacing=self._replacing)
         self._destination.open(opening)
+        policy = Policy.for_sink(opening.drift, config, ours=True)
+        earlier = folder_schema(self._destination.earlier_schemas())
+        self._columns = FileColumns(config.shown, earlier, policy, opening)
+        self._has_parts = bool(earlier.names)
 
-    def prepare(self, batch: Batch) -> pa.Table:
-        return batch.table()
+    def declare(self, schema: Schema) -> None:
+        self._declared = self._columns.declare(schema)
 
-    def write(self, write: Write[pa.Table]) -> None:
-        schema = self._schema_with(write.parcels)
-        tables = [fit(table, schema) for table in write.parcels]
+    def prepare(self, batch: Batch) -> Payload:
+        return self._columns.prepare(batch)
+
+    def write(self, write: Write[Payload]) -> None:
+        schema, tables = self._columns.fit(write.parcels)
         with self._writing():
             self._publish_ended()
-        if schema != self._schema:
-            self._widen(schema)
+        while self._file and (wider := self._rewrite(self._file, schema)):
+            schema, tables = self._columns.fit(write.parcels, wider)
+        self._columns.adopt(schema, write.parcels, has_parts=self._has_parts)
         with self._writing():
             for table in tables:
                 self._add(table)
-        self._report_left_out(write.parcels)
 
     @property
     def held_bytes(self) -> int:
@@ -173,13 +185,15 @@ class ParquetSink(Sink[pa.Table]):
     def flush(self) -> None:
         with self._writing():
             if not self._replacing:
+                if self._declared and not (self._file or self._has_parts):
+                    self._file = StagedFile(self._destination, self._declared, self._config)
                 self._end_file()
                 self._publish_ended()
 
     def publish(self) -> None:
         with self._writing():
             if self._replacing and self._file is None:
-                self._file = StagedFile(self._destination, self._schema, self._config)
+                self._file = StagedFile(self._destination, self._declared or pa.schema([]), self._config)
             self._end_file()
             self._publish_ended()
 
@@ -188,53 +202,25 @@ class ParquetSink(Sink[pa.Table]):
         while self._unpublished:
             self._unpublished.pop().discard()
 
-    def _schema_with(self, tables: Sequence[pa.Table]) -> pa.Schema:
-        """The first batch names the columns. Later ones can only widen their types."""
-        if not self._schema.names:
-            self._first_fields |= dict.fromkeys(name for table in tables for name in table.column_names)
-        names = self._first_fields
-        if not names:
-            raise RecordError("the first records have no fields, and a Parquet file needs a column")
-        types = dict.fromkeys(names, pa.null()) | {field.name: field.type for field in self._schema}
-        for field in (field for table in tables for field in table.schema):
-            if field.name in types:
-                types[field.name] = common_type(field.name, types[field.name], field.type)
-            elif self._config.on_unknown_field == "error":
-                raise field_error(
-                    field.name,
-                    f"{self._config.shown} has no such column, as the first batch did not have it; give it "
-                    "to the first records, if only as null, or set on_unknown_field: warn to leave it out",
-                )
-        return pa.schema(types)
+    def _rewrite(self, file: StagedFile, schema: pa.Schema) -> pa.Schema | None:
+        """Rewrites the open file in `schema` if it has another, or gives a wider one that its rows need.
 
-    def _report_left_out(self, tables: Sequence[pa.Table]) -> None:
-        unknown = {name for table in tables for name in table.column_names}.difference(self._schema.names)
-        for name in sorted(unknown - self._left_out):
-            log.warning("field %r has no column in %s, and is left out", name, self._config.shown)
-        self._left_out |= unknown
-
-    def _widen(self, schema: pa.Schema) -> None:
-        """Rewrite the open file in wider types. If its rows would not survive that, it stays as it was."""
-        refusal = None
-        if old := self._file:
-            with self._writing():
-                try:
-                    self._file = old.copy_as(schema)
-                except RecordError as error:
-                    self._file, refusal = old.copy_as(old.schema), error
-                old.discard()
-        if refusal:
-            raise refusal
-        if self._has_parts:
-            for before, after in zip(self._schema, schema, strict=True):
-                if before != after:
-                    message = "column %r is %s from now on, and %s in earlier parts of %s"
-                    log.warning(message, after.name, after.type, before.type, self._config.shown)
-        self._schema = schema
+        If no type holds them, it raises RecordError, and the file keeps its rows.
+        """
+        if schema.equals(file.schema, check_metadata=True):
+            return None
+        unfit = None
+        with self._writing():
+            try:
+                self._file = file.copy_as(schema)
+            except _RowsDoNotFitError as error:
+                self._file, unfit = file.copy_as(file.schema), error
+            file.discard()
+        return self._columns.widened_for(schema, unfit.rows, unfit.refusal) if unfit else None
 
     def _add(self, table: pa.Table) -> None:
         while table.num_rows:
-            self._file = self._file or StagedFile(self._destination, self._schema, self._config)
+            self._file = self._file or StagedFile(self._destination, self._columns.schema, self._config)
             rows = self._file.room_for(table)
             self._file.add(table.slice(0, rows))
             table = table.slice(rows)

@@ -1,9 +1,12 @@
 """Lists, opens and stages Parquet files, on disk or in a bucket."""
 
+import heapq
+import logging
 import os
+import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,18 +17,24 @@ import pyarrow as pa
 from faucet_tui.connectors.files.globs import looked_in, matches, one_file
 from faucet_tui.connectors.files.staging import Staging
 from faucet_tui.connectors.parquet.config import ParquetFiles, ParquetSinkConfig
+from faucet_tui.connectors.parquet.reader import ParquetRows
 from faucet_tui.connectors.s3.bucket import Bucket, DeniedError, is_table_part, objects_under
-from faucet_tui.core.errors import FaucetError, RefusedError
+from faucet_tui.core.errors import FaucetError, RefusedError, TransientError, explain
 from faucet_tui.core.folders import state_folder
 from faucet_tui.core.sizes import KIB, MIB
 from faucet_tui.data.sink import Opening
 
+log = logging.getLogger(__name__)
 
-class Shelf(ABC):
+_PART_END = r"[0-9a-f]{8}\.parquet"
+_MOST_PARTS_READ = 8
+
+
+class Storage(ABC):
     buffer_size: int
     """How much of a column is read at a time."""
 
-    if_unlike: str
+    mismatch_advice: str
     """What to do about files whose columns differ."""
 
     @abstractmethod
@@ -43,9 +52,9 @@ class Shelf(ABC):
         return name
 
 
-class LocalShelf(Shelf):
+class LocalStorage(Storage):
     buffer_size = 64 * KIB
-    if_unlike = "narrow the pattern, or name the columns that they share in `columns`"
+    mismatch_advice = "narrow the pattern, or name the columns that they share in `columns`"
 
     def __init__(self, place: ParquetFiles, *, may_be_absent: bool) -> None:
         self._place = place
@@ -71,9 +80,9 @@ class LocalShelf(Shelf):
             raise FaucetError(f"{name} changed while it was being read; run again to read it anew")
 
 
-class S3Shelf(Shelf):
+class S3Storage(Storage):
     buffer_size = MIB
-    if_unlike = "narrow `prefix`, or name the columns that they share in a parquet source's `columns`"
+    mismatch_advice = "narrow `prefix`, or name the columns that they share in a parquet source's `columns`"
 
     def __init__(self, bucket: Bucket, keys: Callable[[], Iterable[str]]) -> None:
         self._bucket = bucket
@@ -93,9 +102,9 @@ class S3Shelf(Shelf):
         return self._bucket.url(name)
 
 
-def shelf_for(place: ParquetFiles, *, may_be_absent: bool) -> Shelf:
+def storage_for(place: ParquetFiles, *, may_be_absent: bool) -> Storage:
     if place.type != "s3":
-        return LocalShelf(place, may_be_absent=may_be_absent)
+        return LocalStorage(place, may_be_absent=may_be_absent)
     bucket = Bucket(place.address)
 
     def keys() -> Iterable[str]:
@@ -107,7 +116,7 @@ def shelf_for(place: ParquetFiles, *, may_be_absent: bool) -> Shelf:
             return []
         raise FaucetError(f"there is no object {bucket.url(place.key)}; check `key`, or use `prefix`")
 
-    return S3Shelf(bucket, keys)
+    return S3Storage(bucket, keys)
 
 
 def _tag(file: pa.NativeFile) -> str:
@@ -120,7 +129,10 @@ class Destination(Protocol):
         """Fail now, before any row is read, if nothing could be written."""
 
     def stage(self) -> Staging:
-        """A private place for the next file."""
+        """Gives a private place for the next file."""
+
+    def earlier_schemas(self) -> Iterator[pa.Schema]:
+        """Reads the schemas of the parts that earlier runs wrote, newest first."""
 
 
 class LocalDestination:
@@ -146,6 +158,12 @@ class LocalDestination:
         name = _part_name()
         return Staging(path.with_name(f"{path.stem}-{name}") if self._names_a_file else path / name)
 
+    def earlier_schemas(self) -> Iterator[pa.Schema]:
+        path = self._path.absolute()
+        folder, start = (path.parent, f"{path.stem}-") if self._names_a_file else (path, "")
+        names = () if self._replacing else map(str, folder.glob("*.parquet"))
+        return _part_schemas(names, f"{folder}/{start}", _PART_END, lambda name: pa.OSFile(name, "rb"))
+
 
 class S3Destination:
     def __init__(self, config: ParquetSinkConfig) -> None:
@@ -159,6 +177,35 @@ class S3Destination:
 
     def stage(self) -> Staging:
         return _Upload(self._bucket, self._prefix + _part_name())
+
+    def earlier_schemas(self) -> Iterator[pa.Schema]:
+        return object_schemas(self._bucket, self._prefix, _PART_END)
+
+
+def object_schemas(bucket: Bucket, prefix: str, ending: str) -> Iterator[pa.Schema]:
+    """Reads the schemas of a sink's objects, newest first. `ending` matches what follows a key's time."""
+    try:
+        keys = bucket.keys_beside(prefix)
+    except DeniedError as error:  # Credentials may be allowed to write, and nothing else.
+        log.warning("the types of earlier parts are not known, and may differ: %s", explain(error))
+        keys = []
+    return _part_schemas(keys, prefix, ending, lambda key: pa.PythonFile(bucket.open(key), mode="r"))
+
+
+def _part_schemas(
+    names: Iterable[str], start: str, ending: str, open_part: Callable[[str], pa.NativeFile]
+) -> Iterator[pa.Schema]:
+    is_part = re.compile(f"{re.escape(start)}[0-9]{{8}}T[0-9]{{12}}Z-{ending}").fullmatch
+    for name in heapq.nlargest(_MOST_PARTS_READ, filter(is_part, names)):
+        try:
+            with open_part(name) as file:
+                schema = ParquetRows(file).schema
+        except TransientError:
+            raise
+        except (FaucetError, OSError, pa.ArrowException) as error:
+            log.warning("the types of %s are not known, and may differ: %s", name, explain(error))
+        else:
+            yield schema
 
 
 class _Upload(Staging):

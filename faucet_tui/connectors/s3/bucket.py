@@ -201,6 +201,14 @@ class Bucket:
                 self.require()
         return found
 
+    def keys_beside(self, prefix: str) -> list[str]:
+        """Lists the keys that begin with `prefix` and lie in its folder itself, in no order."""
+        selector = fs.FileSelector(self._path(prefix.rpartition("/")[0]), allow_not_found=True)
+        with explained("list", self.url(prefix)):
+            found = self._store.get_file_info(selector)
+        keys = (info.path.partition("/")[2] for info in found if info.is_file)
+        return [key for key in keys if key.startswith(prefix)]
+
     def size(self, key: str) -> int | None:
         with explained("find", self.url(key)):
             info = self._store.get_file_info(self._path(key))

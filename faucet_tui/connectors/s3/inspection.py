@@ -1,5 +1,6 @@
 """Checks of a bucket that write nothing. Opening the source lists its objects, which says the rest."""
 
+from faucet_tui.connectors.parquet.columns import payload_of
 from faucet_tui.connectors.s3.bucket import Bucket, DeniedError
 from faucet_tui.connectors.s3.config import Address, S3SinkConfig, S3SourceConfig
 from faucet_tui.core.errors import TransientError
@@ -34,5 +35,5 @@ def check_bucket(address: Address, exam: CheckReport, *keys: str, writing: bool 
 
 def check_columns(exam: CheckReport, planned: PlannedRun) -> None:
     with exam.checking("columns"):
-        if tables := [batch.table() for batch in planned.first_rows()]:
+        if tables := [payload_of(batch).table for batch in planned.first_rows()]:
             exam.ok(f"the first rows make the columns {', '.join(tables[0].column_names)}")

@@ -1,6 +1,7 @@
 """Adds whole objects to a bucket. Their keys come from the write's token, so a retry adds no copy."""
 
 import logging
+import re
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -13,7 +14,8 @@ import pyarrow.parquet as pq
 
 from faucet_tui.connectors.files.compression import Bytes, pack
 from faucet_tui.connectors.files.config import codec
-from faucet_tui.connectors.parquet.columns import joined
+from faucet_tui.connectors.parquet.columns import Payload, folder_schema, joined, payload_of
+from faucet_tui.connectors.parquet.storage import object_schemas
 from faucet_tui.connectors.s3.bucket import Bucket, DeniedError
 from faucet_tui.connectors.s3.config import S3SinkConfig
 from faucet_tui.core.errors import FaucetError, explain
@@ -26,7 +28,7 @@ _PAGE_CODECS: dict[str, Any] = {"auto": "snappy", "none": "none", "gzip": "gzip"
 
 
 class S3Sink(Sink[Any]):
-    """A parcel is a table for Parquet, or else JSON lines."""
+    """Writes JSON lines, or Parquet objects that each have the columns of their own rows."""
 
     ordered = False  # Keys sort in the order of the writes, whichever lands first.
 
@@ -34,15 +36,19 @@ class S3Sink(Sink[Any]):
         self.writers = config.concurrency
         self._config = config
         self._bucket = Bucket(config.address)
+        self._earlier = pa.schema([])
         self._began = f"{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}"
         self._own_tokens = map(f"{secrets.token_hex(12)}-{{}}".format, count())
 
     def open(self, opening: Opening) -> None:
         with suppress(DeniedError):  # Credentials may be allowed to write, and nothing else.
             self._bucket.require()
+        if self._config.format == "parquet":
+            ending = f"[^/]*{re.escape(self._config.extension)}"
+            self._earlier = folder_schema(object_schemas(self._bucket, self._config.prefix, ending))
 
     def prepare(self, batch: Batch) -> Any:
-        return batch.table() if self._config.format == "parquet" else batch.json_lines()
+        return payload_of(batch, self._earlier) if self._config.format == "parquet" else batch.json_lines()
 
     def write(self, write: Write[Any]) -> None:
         encode = self._parquet if self._config.format == "parquet" else self._json_lines
@@ -71,8 +77,8 @@ class S3Sink(Sink[Any]):
         else:
             yield pack(text, packing)
 
-    def _parquet(self, parcels: Sequence[pa.Table]) -> Iterator[Bytes]:
-        table = joined(parcels)
+    def _parquet(self, payloads: Sequence[Payload]) -> Iterator[Bytes]:
+        table = joined(payloads)
         most = self._config.max_records_per_file or table.num_rows
         for start in range(0, table.num_rows, most):
             file = pa.BufferOutputStream()

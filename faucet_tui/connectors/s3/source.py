@@ -15,8 +15,8 @@ from faucet_tui.connectors.files.content import Window, archive_error
 from faucet_tui.connectors.files.decoder import RECORD_LIMIT
 from faucet_tui.connectors.files.reader import Windows
 from faucet_tui.connectors.jsonl.source import JsonlDecoder
-from faucet_tui.connectors.parquet.source import ShelfSource
-from faucet_tui.connectors.parquet.storage import S3Shelf
+from faucet_tui.connectors.parquet.source import StorageSource
+from faucet_tui.connectors.parquet.storage import S3Storage
 from faucet_tui.connectors.s3.bucket import Bucket, objects_of
 from faucet_tui.connectors.s3.config import S3SourceConfig
 from faucet_tui.core.errors import FaucetError
@@ -194,8 +194,8 @@ def source_for(config: S3SourceConfig) -> Source:
     bucket = Bucket(config.address)
     if config.file_format != "parquet":
         return TextSource(bucket, config)
-    shelf = S3Shelf(bucket, partial(objects_of, bucket, config))
-    return ShelfSource(shelf, None, config.concurrency, config.batch_size)
+    storage = S3Storage(bucket, partial(objects_of, bucket, config))
+    return StorageSource(storage, None, config.concurrency, config.batch_size)
 
 
 class TextSource(Source):

@@ -1,11 +1,14 @@
 from contextlib import closing
+from datetime import date
 
 import pytest
 
 from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.core.folders import state_folder
 from faucet_tui.data.json_batch import JsonBatch
-from tests.support.connectors import build, opened_sink, opened_source, read_all, write
+from faucet_tui.data.row_batch import RowBatch
+from faucet_tui.data.schema import Date, Schema
+from tests.support.connectors import build, opened_sink, opened_source, read_all, write, write_all
 
 pytestmark = pytest.mark.xdist_group("s3")
 
@@ -75,3 +78,19 @@ def test_no_flush_vouches_for_a_part_that_was_refused(bucket):
                 sink.flush()
             bucket.heal()
     assert bucket.objects() == {}
+
+
+@pytest.mark.parametrize("sink", ["parquet", "s3"])
+def test_objects_keep_the_types_of_earlier_ones_and_else_get_those_declared(bucket, sink):
+    keys = bucket.parquet_destination() if sink == "parquet" else bucket.keys(prefix="out/", format="parquet")
+    bucket.put_parquet("out/20260101T000000000000Z-0123abcd.parquet", [{"old": "x"}])
+    batch = RowBatch(["old", "new"], [("2026-06-01", "2026-06-01")])
+    write_all(sink, batch.with_schema(Schema.of(old=Date(), new=Date())), **keys)
+    assert bucket.parquet_records()[1:] == [{"old": "2026-06-01", "new": date(2026, 6, 1)}]
+
+
+def test_credentials_that_may_not_list_can_still_write(bucket):
+    bucket.fail(lambda request: request.method == "GET", status=403, code="AccessDenied")
+    write_all("parquet", ids(1), **bucket.parquet_destination())
+    bucket.heal()
+    assert bucket.parquet_records() == ids(1).records()
