@@ -28,6 +28,7 @@ GROUPS = {
         "kafka-to-parquet": kafka.kafka_to_parquet,
     },
     "reports": {
+        "postgres-to-duckdb": postgres.postgres_to_duckdb,
         "csv-to-sqlite": files.csv_to_sqlite,
         "jsonl-to-parquet": files.jsonl_to_parquet,
         "transforms": transforms.transforms,

@@ -4,9 +4,10 @@ import shutil
 from contextlib import contextmanager
 from functools import partial
 
+import duckdb
 import psycopg
 
-from benchmarks.checks import holds, in_csv, in_jsonl
+from benchmarks.checks import holds, in_csv, in_jsonl, in_parquet
 from benchmarks.contenders import Contender, block, dlt, faucet, ours, script
 from benchmarks.dataset import COLUMNS, csv_file
 from benchmarks.files import DLT_JSONL, JSONL_SINK
@@ -72,13 +73,32 @@ def databases(rows, times=1):
         yield Databases(server, rows, times)
 
 
+def _psql_to_csv(both, rows, target):
+    export = "COPY bench.orders TO STDOUT (FORMAT csv, HEADER)"
+    psql = ["psql", "-X", both.origin, "-o", "out.csv", "-c", export]
+    return Contender("psql COPY to CSV", psql, holds(in_csv("out.csv"), rows), role="limit", target=target)
+
+
+def postgres_to_duckdb(rows, rounds):
+    def is_copied():
+        with duckdb.connect(WORK / "out.duckdb") as database:
+            database.table("orders").to_parquet(str(WORK / "table.parquet"))
+        return holds(in_parquet("table.parquet"), rows)()
+
+    with databases(rows) as both:
+        sink = block("duckdb", database="out.duckdb", table_name="orders")
+        contenders = [
+            _psql_to_csv(both, rows, target=1.5),
+            Contender("faucet-tui", ours(both.source, sink), is_copied),
+        ]
+        compare(f"Postgres → DuckDB, {rows:,} rows", contenders, rounds, most_mib=250)
+
+
 def postgres_to_jsonl(rows, rounds):
     with databases(rows) as both:
         check = holds(in_jsonl("out.jsonl"), rows)
-        export = "COPY bench.orders TO STDOUT (FORMAT csv, HEADER)"
-        psql = ["psql", "-X", both.origin, "-o", "out.csv", "-c", export]
         contenders = [
-            Contender("psql COPY to CSV", psql, holds(in_csv("out.csv"), rows), role="limit", target=1.3),
+            _psql_to_csv(both, rows, target=1.3),
             Contender("faucet-tui", ours(both.source, JSONL_SINK), check),
             dlt(script("dlt_postgres", both.origin, "out"), holds(DLT_JSONL, rows), target=5),
             faucet(both.source, JSONL_SINK, check, target=1.5),
