@@ -323,16 +323,26 @@ class Duckdb(Embedded):
             raise (load.rejection(0, message) if load.rows == 1 else RecordError(message)) from error
 
     def stage(self, table: Table, load: Load) -> str:
+        extra = {ARRIVAL: pa.array(range(load.rows), pa.int64())}
+        return self._offer(
+            table, load, extra | ({ABSENT: pa.array(absent_column(load))} if load.absent else {})
+        )
+
+    def _offer(self, table: Table, load: Load, extra: Mapping[str, Array]) -> str:
         arrays = {f"c{at}": load.values[name] for at, name in enumerate(load.names)}
         selected = [
             f"CAST({slot} AS {table[name].sql_type}) AS {self.quote(name)}"
             for slot, name in zip(arrays, load.names, strict=True)
         ]
-        extra = {ARRIVAL: pa.array(range(load.rows), pa.int64())} | (
-            {ABSENT: pa.array(absent_column(load))} if load.absent else {}
-        )
-        self.sql.register(_STAGED, pa.table(arrays | extra))
+        self.sql.register(_STAGED, pa.table({**arrays, **extra}))
         return f"(SELECT {', '.join([*selected, *map(self.quote, extra)])} FROM {_STAGED})"
+
+    def append(self, table: Table, load: Load) -> None:
+        if load.absent:
+            super().append(table, load)
+            return
+        with self.rejecting(table, load):  # DuckDB keeps the rows' order by itself.
+            self.execute(self.insert_sql(table, load, self._offer(table, load, {})))
 
     def rehearse(self, table: Table, load: Load) -> None:
         with self.rejecting(table, load):
