@@ -11,7 +11,7 @@ from faucet_tui.connectors.csv.source import RegularBatch
 from faucet_tui.connectors.files import reader
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.schema import Schema, String
-from tests.support.connectors import opened_source, polls, records_of
+from faucet_tui.plugin.testing.driver import opened_source, polls, records_of
 
 CLEAN = [{"id": "1", "name": "Zoë"}, {"id": "2", "name": "b"}]
 

@@ -11,7 +11,7 @@ from faucet_tui.connectors.files.tracking import KEPT_OPEN
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.batch import BATCH_BYTES
 from faucet_tui.data.source import NoData
-from tests.support.connectors import build, opened_source, polls, read_all, records_of
+from faucet_tui.plugin.testing.driver import build, opened_source, polls, read_all, records_of
 
 ARCHIVES = pytest.mark.parametrize(("name", "codec"), [("a.gz", "gzip"), ("a.zst", "zstd")])
 

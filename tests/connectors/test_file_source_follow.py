@@ -10,7 +10,7 @@ import pytest
 
 from faucet_tui.connectors.files.reader import Cursor
 from faucet_tui.data.source import NoData
-from tests.support.connectors import opened_source, records_of
+from faucet_tui.plugin.testing.driver import opened_source, records_of
 
 
 class Following:

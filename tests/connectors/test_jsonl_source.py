@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from faucet_tui.core.errors import FaucetError
-from tests.support.connectors import opened_source, polls, records_of
+from faucet_tui.plugin.testing.driver import opened_source, polls, records_of
 
 
 def all_polls(content, **keys):

@@ -14,7 +14,7 @@ from faucet_tui.core.errors import FaucetError, RecordError, RefusedError
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.sink import Opening
 from faucet_tui.data.table_batch import TableBatch
-from tests.support.connectors import build, opened_sink, read_all, write, write_all
+from faucet_tui.plugin.testing.driver import build, opened_sink, read_all, write, write_all
 
 FILE = {"type": "local_path", "path": "out/all.parquet"}
 FOLDER = {"type": "local_path", "path": "out"}

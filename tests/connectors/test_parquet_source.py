@@ -9,7 +9,7 @@ from faucet_tui.connectors.parquet.config import ParquetDestination, ParquetFile
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.batch import BATCH_BYTES
 from faucet_tui.data.schema import Date, Integer, Schema
-from tests.support.connectors import build, opened_source, polls, read_all, records_of
+from faucet_tui.plugin.testing.driver import build, opened_source, polls, read_all, records_of
 
 NAME = "é [1].parquet"
 ONE = {"type": "local_path", "path": NAME}

@@ -19,7 +19,15 @@ from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.table_batch import TableBatch
 from faucet_tui.engine.factory import build_engine
-from tests.support.connectors import build, opened_sink, opened_source, polls, read_all, write, write_all
+from faucet_tui.plugin.testing.driver import (
+    build,
+    opened_sink,
+    opened_source,
+    polls,
+    read_all,
+    write,
+    write_all,
+)
 from tests.support.postgres import postgres_url, sql
 
 __all__ = ["postgres_url"]

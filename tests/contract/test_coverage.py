@@ -1,10 +1,20 @@
+import importlib
+import inspect
+from pathlib import Path
+
 import pytest
 
 from faucet_tui.connectors.registry import type_names
-from tests.contract.harness import OUTSIDE, SinkHarness, SourceHarness, harnesses
+from faucet_tui.plugin.testing import SinkContract, SourceContract
 
 
-@pytest.mark.skipif(bool(OUTSIDE), reason="only another package is under test")
-@pytest.mark.parametrize(("role", "kind"), [("source", SourceHarness), ("sink", SinkHarness)])
-def test_every_registered_connector_has_a_harness(role, kind):
-    assert {type_name for type_name, _ in harnesses(kind)} == set(type_names(role))
+@pytest.mark.parametrize(("role", "contract"), [("source", SourceContract), ("sink", SinkContract)])
+def test_every_registered_connector_runs_its_contract(role, contract):
+    files = Path(__file__).parent.glob("test_*.py")
+    classes = [
+        found
+        for file in files
+        for name, found in inspect.getmembers(importlib.import_module(f"tests.contract.{file.stem}"))
+        if name.startswith("Test") and issubclass(found, contract)
+    ]
+    assert {found.type_name for found in classes} == set(type_names(role))

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -23,7 +24,7 @@ def installed(tmp_path):
     [wheel] = WheelBuilder(str(Path(__file__).with_name("package"))).build(directory=str(tmp_path))
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
-    return {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+    return {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), str(ROOT)])}
 
 
 @pytest.mark.thorough
@@ -40,9 +41,9 @@ def test_it_is_validated_and_run_like_any_other(installed):
 
 @pytest.mark.thorough
 def test_it_passes_the_contract_suite(installed):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/contract"]
-    environment = {**installed, "FAUCET_TUI_HARNESSES": "shelf.harnesses"}
-    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    shutil.copy(Path(__file__).with_name("package") / "test_contract.py", ".")
+    done = subprocess.run(command, env=installed, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
     assert int(re.search(r"(\d+) passed", done.stdout)[1]) > 40
 

@@ -19,7 +19,7 @@ from faucet_tui.connectors.csv import source as decoder
 from faucet_tui.connectors.files import content
 from faucet_tui.connectors.files import reader as cursor
 from faucet_tui.core.errors import FaucetError
-from tests.support.connectors import opened_source, polls, records_of
+from faucet_tui.plugin.testing.driver import opened_source, polls, records_of
 from tests.support.fuzz import examples, outcome
 from tests.support.soak import scale
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from faucet_tui.data.json_batch import JsonBatch
-from tests.support.connectors import write_all
+from faucet_tui.plugin.testing.driver import write_all
 from tests.support.tables import TABLES, in_duckdb, in_postgres
 from tests.worker.test_first_columns import refused
 

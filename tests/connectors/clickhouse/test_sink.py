@@ -12,9 +12,9 @@ from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.schema import Date, Integer, Numeric, Schema
 from faucet_tui.data.sink import Write
+from faucet_tui.plugin.testing.driver import opened_sink, write, write_all
 from tests.support.api import Answer, started
 from tests.support.clickhouse import PASSWORD, USER, Clickhouse, clickhouse
-from tests.support.connectors import opened_sink, write, write_all
 from tests.support.processes import faucet, wait_until
 from tests.support.untrusted import untrusted_server
 

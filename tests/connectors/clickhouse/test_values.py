@@ -9,8 +9,8 @@ import pytest
 
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.row_batch import RowBatch
+from faucet_tui.plugin.testing.driver import opened_sink, write, write_all
 from tests.support.clickhouse import clickhouse
-from tests.support.connectors import opened_sink, write, write_all
 
 __all__ = ["clickhouse"]
 

@@ -15,7 +15,7 @@ from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.sink import Write
 from faucet_tui.data.table_batch import TableBatch
 from faucet_tui.data.values import cell_text
-from tests.support.connectors import opened_sink, write_all
+from faucet_tui.plugin.testing.driver import opened_sink, write_all
 
 OUT = Path("out.csv")
 

@@ -7,7 +7,7 @@ from faucet_tui.connectors.datagen import source as datagen
 from faucet_tui.connectors.datagen.config import DatagenSourceConfig
 from faucet_tui.data.arrow_schema import schema_of
 from faucet_tui.data.source import Lag, NoData
-from tests.support.connectors import build, opened_source, polls, read_all, records_of
+from faucet_tui.plugin.testing.driver import build, opened_source, polls, read_all, records_of
 
 FIRST = "storefront:0"
 

@@ -19,7 +19,7 @@ import pytest
 
 from faucet_tui.core.errors import FatalError, FaucetError, TransientError
 from faucet_tui.data.json_batch import JsonBatch
-from tests.support.connectors import opened_sink, write, write_all
+from faucet_tui.plugin.testing.driver import opened_sink, write, write_all
 from tests.support.processes import wait_until
 
 KINDS = {
@@ -112,7 +112,7 @@ def test_a_process_that_dies_inside_a_rows_last_cell_leaves_no_short_value(pytes
     dies_at_14_bytes = """
 import resource, signal
 from faucet_tui.data.json_batch import JsonBatch
-from tests.support.connectors import opened_sink, write
+from faucet_tui.plugin.testing.driver import opened_sink, write
 with opened_sink("csv", path="out.csv") as sink:
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -5,7 +5,7 @@ import pytest
 
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.json_batch import JsonBatch
-from tests.support.connectors import build, opened_source, polls, read_all, write_all
+from faucet_tui.plugin.testing.driver import build, opened_source, polls, read_all, write_all
 
 CLEAN = {"csv": "id,prénom\n1,Zoë\n", "jsonl": '{"id":"1","prénom":"Zoë"}\n'}
 RECORD = {"id": "1", "prénom": "Zoë"}

@@ -10,12 +10,12 @@ import pytest
 from faucet_tui.connectors.files.staging import Staging
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.json_batch import JsonBatch
-from tests.support.connectors import opened_sink, write, write_all
+from faucet_tui.plugin.testing.driver import opened_sink, write, write_all
 
 KILLED_MIDWAY = """
 import os
 from faucet_tui.data.json_batch import JsonBatch
-from tests.support.connectors import opened_sink, write
+from faucet_tui.plugin.testing.driver import opened_sink, write
 with opened_sink("jsonl", path="out.jsonl", replacing=True) as sink:
     write(sink, JsonBatch.from_records([{"id": "new"}]))
     sink.flush()

@@ -7,8 +7,8 @@ import pytest
 
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data.json_batch import JsonBatch
+from faucet_tui.plugin.testing.driver import opened_sink, write, write_all
 from tests.support.api import HANG_UP, Answer
-from tests.support.connectors import opened_sink, write, write_all
 from tests.support.inspection import config, csv_source, examined, failure, having
 from tests.support.processes import faucet, wait_until
 

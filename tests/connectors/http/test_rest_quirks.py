@@ -3,8 +3,8 @@
 import pytest
 
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.plugin.testing.driver import build, read_all
 from tests.support.api import Answer
-from tests.support.connectors import build, read_all
 
 NUMBERED = {
     "pagination": {"type": "PageNumber", "param_name": "page", "start_page": 1},

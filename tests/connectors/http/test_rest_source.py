@@ -16,8 +16,8 @@ from faucet_tui.connectors.http.source import RestSource
 from faucet_tui.core.errors import FaucetError, TransientError, explain
 from faucet_tui.data.configs import Bookmarks
 from faucet_tui.data.source import NoData, Poll
+from faucet_tui.plugin.testing.driver import RecordingFeed, opened_source, records_of
 from tests.support.api import HANG_UP, Answer
-from tests.support.connectors import RecordingFeed, opened_source, records_of
 from tests.support.processes import wait_until
 
 ROWS = [{"id": number} for number in range(7)]

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from faucet_tui.data.json_batch import JsonBatch
-from tests.support.connectors import write_all
+from faucet_tui.plugin.testing.driver import write_all
 
 LINES = '{"n":123456789012345678.123456,"e":1E400,"a":[],"o":{"k":null},"t":"é\u2028"}\n{}\n'.encode()
 

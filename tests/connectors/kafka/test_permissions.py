@@ -4,7 +4,7 @@ import pytest
 
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.json_batch import JsonBatch
-from tests.support.connectors import write_all
+from faucet_tui.plugin.testing.driver import write_all
 from tests.support.kafka import ON_BROKER, PASSWORD, USER, kafka_fixture  # noqa: F401
 from tests.support.kafka_runs import finished, source_keys
 

@@ -9,7 +9,7 @@ import pytest
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.sink import Opening
-from tests.support.connectors import build, opened_sink, write, write_all
+from faucet_tui.plugin.testing.driver import build, opened_sink, write, write_all
 from tests.support.kafka import ON_BROKER, PASSWORD, USER, kafka_fixture  # noqa: F401
 from tests.support.mock_kafka import MockCluster
 from tests.support.processes import wait_until

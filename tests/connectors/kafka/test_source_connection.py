@@ -9,7 +9,7 @@ from faucet_tui.config.models.settings import Retry
 from faucet_tui.connectors.kafka import cluster, source
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
 from faucet_tui.core.errors import FaucetError, TransientError
-from tests.support.connectors import build, read_all
+from faucet_tui.plugin.testing.driver import build, read_all
 from tests.support.kafka import ON_BROKER, PASSWORD, USER, kafka_fixture  # noqa: F401
 from tests.support.kafka_runs import finished, running, source_keys
 from tests.support.mock_kafka import OFFSET_FETCH, MockCluster

@@ -8,7 +8,7 @@ from confluent_kafka.admin import NewPartitions
 
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.source import Poll
-from tests.support.connectors import opened_source
+from faucet_tui.plugin.testing.driver import opened_source
 from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
 from tests.support.kafka_runs import finished, running, source_keys
 from tests.support.processes import wait_until

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
+from faucet_tui.plugin.testing.driver import build, opened_source, polls, read_all, records_of
 from tests.support.backfills import sql, write_config
-from tests.support.connectors import build, opened_source, polls, read_all, records_of
 from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
 from tests.support.kafka_runs import finished, running, source_keys
 from tests.support.processes import faucet, wait_until

@@ -6,7 +6,7 @@ import pytest
 
 from faucet_tui.connectors.kafka import formats
 from faucet_tui.core.errors import TransientError
-from tests.support.connectors import opened_source, polls, records_of
+from faucet_tui.plugin.testing.driver import opened_source, polls, records_of
 from tests.support.kafka import ON_BROKER, kafka_fixture  # noqa: F401
 from tests.support.kafka_runs import finished, source_keys
 from tests.support.schema_registry import registry_fixture  # noqa: F401

@@ -8,7 +8,7 @@ from faucet_tui.core.folders import state_folder
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.schema import Date, Schema
-from tests.support.connectors import build, opened_sink, opened_source, read_all, write, write_all
+from faucet_tui.plugin.testing.driver import build, opened_sink, opened_source, read_all, write, write_all
 
 pytestmark = pytest.mark.xdist_group("s3")
 

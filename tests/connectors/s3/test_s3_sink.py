@@ -10,7 +10,7 @@ from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.core.sizes import MIB
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.sink import Write
-from tests.support.connectors import build, opened_sink, read_all, write, write_all
+from faucet_tui.plugin.testing.driver import build, opened_sink, read_all, write, write_all
 
 pytestmark = pytest.mark.xdist_group("s3")
 

@@ -17,7 +17,7 @@ from faucet_tui.connectors.s3.config import Address, S3SourceConfig
 from faucet_tui.connectors.s3.source import source_for
 from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.core.secrets import scrub
-from tests.support.connectors import build, opened_source, polls, read_all, records_of
+from faucet_tui.plugin.testing.driver import build, opened_source, polls, read_all, records_of
 from tests.support.inspection import silent_server
 from tests.support.untrusted import untrusted_server
 

@@ -19,7 +19,7 @@ from faucet_tui.data.inspection import CheckReport, PlannedRun
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.sink import Opening
-from tests.support.connectors import (
+from faucet_tui.plugin.testing.driver import (
     build,
     opened_sink,
     opened_source,

@@ -7,7 +7,7 @@ import pytest
 
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.row_batch import RowBatch
-from tests.support.connectors import opened_sink, opened_source, polls, write
+from faucet_tui.plugin.testing.driver import opened_sink, opened_source, polls, write
 from tests.support.tables import TABLES, each_table, in_postgres
 
 DECORATED = ["02134", "+4930123", " 42", "42 ", "42\n", "007", "-01", "00.0"]

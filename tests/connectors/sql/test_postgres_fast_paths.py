@@ -13,7 +13,7 @@ from faucet_tui.connectors.sql.dialects.postgres.batch import CopyBatch
 from faucet_tui.connectors.sql.dialects.postgres.stream import Messages
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.table_batch import TableBatch
-from tests.support.connectors import opened_source, polls
+from faucet_tui.plugin.testing.driver import opened_source, polls
 from tests.support.soak import scale
 
 pytestmark = pytest.mark.xdist_group("postgres")

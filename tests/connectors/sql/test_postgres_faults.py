@@ -11,12 +11,12 @@ import pytest
 from faucet_tui.core.errors import TransientError
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.source import NoData
+from faucet_tui.plugin.testing.driver import opened_sink, opened_source, polls, records_of, write
 from faucet_tui.state import postgres as postgres_store
 from faucet_tui.state import postgres_connection
 from faucet_tui.state.config import PostgresStateConfig
 from faucet_tui.state.positions import Positions
 from tests.support.backfills import write_config
-from tests.support.connectors import opened_sink, opened_source, polls, records_of, write
 from tests.support.processes import faucet, wait_until
 
 pytestmark = [pytest.mark.xdist_group("postgres"), pytest.mark.thorough]

@@ -9,8 +9,8 @@ import pytest
 
 from faucet_tui.core.resources import bundled
 from faucet_tui.data.json_batch import JsonBatch
+from faucet_tui.plugin.testing.driver import write_all
 from tests.support.backfills import write_config
-from tests.support.connectors import write_all
 from tests.support.postgres import ADMIN, PASSWORD, sql
 from tests.support.processes import faucet, wait_until
 from tests.support.tables import in_duckdb

@@ -10,7 +10,7 @@ from faucet_tui.connectors.sql.dialect import dialect_of
 from faucet_tui.connectors.sql.dialects.config import PostgresSinkConfig
 from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.data.json_batch import JsonBatch
-from tests.support.connectors import opened_source, polls, write_all
+from faucet_tui.plugin.testing.driver import opened_source, polls, write_all
 from tests.support.postgres import PostgresServer, programs, sql
 from tests.support.servers import missing
 from tests.support.transforms import apply, step

@@ -13,7 +13,7 @@ from faucet_tui.core.errors import FaucetError, RecordError, RefusedError, Trans
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.sink import Opening
-from tests.support.connectors import build, opened_sink, opened_source, polls, write, write_all
+from faucet_tui.plugin.testing.driver import build, opened_sink, opened_source, polls, write, write_all
 from tests.support.postgres import sql
 from tests.support.processes import wait_until
 

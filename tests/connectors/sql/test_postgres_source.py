@@ -7,7 +7,7 @@ import pytest
 
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data.source import NoData
-from tests.support.connectors import build, opened_source, polls, read_all, records_of
+from faucet_tui.plugin.testing.driver import build, opened_source, polls, read_all, records_of
 from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.xdist_group("postgres")

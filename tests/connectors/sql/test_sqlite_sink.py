@@ -23,7 +23,7 @@ from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.schema import Column, Variant
 from faucet_tui.data.sink import Opening
 from faucet_tui.data.values import CoercionError
-from tests.support.connectors import build, opened_sink, write, write_all
+from faucet_tui.plugin.testing.driver import build, opened_sink, write, write_all
 from tests.support.sqlite import insert, run_script, select
 
 TABLE = {"database_url": "app.db", "table_name": "t"}
@@ -48,7 +48,9 @@ def rows():
 
 
 def python(code):
-    prelude = "from tests.support.connectors import *\nfrom faucet_tui.data.row_batch import RowBatch\n"
+    prelude = (
+        "from faucet_tui.plugin.testing.driver import *\nfrom faucet_tui.data.row_batch import RowBatch\n"
+    )
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[3])}
     return subprocess.Popen([sys.executable, "-c", prelude + code], env=environment)
 

@@ -9,7 +9,7 @@ import pytest
 from faucet_tui.connectors.sql.dialects import sqlite as dialect
 from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.data.batch import BATCH_BYTES
-from tests.support.connectors import build, opened_source, polls, read_all, records_of
+from faucet_tui.plugin.testing.driver import build, opened_source, polls, read_all, records_of
 from tests.support.sqlite import insert, run_script, select
 
 

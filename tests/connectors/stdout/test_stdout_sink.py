@@ -9,7 +9,7 @@ import pytest
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.table_batch import TableBatch
-from tests.support.connectors import write_all
+from faucet_tui.plugin.testing.driver import write_all
 
 RECORDS = [{"b": "x,y", "a": 1}, {"b": "x\ty", "a": None}]
 

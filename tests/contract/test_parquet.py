@@ -1,27 +1,31 @@
 from pathlib import Path
-from typing import ClassVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tests.contract.harness import SinkHarness, SourceHarness
+from faucet_tui.plugin.testing import ReplacingSinkContract, SourceContract
 
 
-class ParquetSource(SourceHarness):
-    def keys(self):
+class TestParquetSource(SourceContract):
+    type_name = "parquet"
+
+    def config(self):
         return {"source": {"type": "local_path", "path": "in.parquet"}}
 
-    def stock(self, records):
+    def seed(self, records):
         schema = pa.schema({"id": pa.int64(), "note": pa.string()})
         pq.write_table(pa.Table.from_pylist(records, schema), "in.parquet", row_group_size=10)
         return records
 
 
-class ParquetSink(SinkHarness):
-    replacing_keys: ClassVar = {"destination": {"type": "local_path", "path": "out/all.parquet"}}
+class TestParquetSink(ReplacingSinkContract):
+    type_name = "parquet"
 
-    def keys(self):
+    def config(self):
         return {"destination": {"type": "local_path", "path": "out"}}
+
+    def replacing_config(self):
+        return {"destination": {"type": "local_path", "path": "out/all.parquet"}}
 
     def read(self):
         parts = sorted(Path("out").glob("[!.]*.parquet"))

@@ -2,25 +2,25 @@ import json
 from decimal import Decimal
 from pathlib import Path
 
-from tests.contract.harness import SinkHarness, SourceHarness
+from faucet_tui.plugin.testing import SinkContract, SourceContract
 
 
-class ShelfSource(SourceHarness):
+class TestShelfSource(SourceContract):
     type_name = "shelf"
 
-    def keys(self):
+    def config(self):
         return {"folder": "in"}
 
-    def stock(self, records):
+    def seed(self, records):
         Path("in").mkdir()
         Path("in/a.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
         return records
 
 
-class ShelfSink(SinkHarness):
+class TestShelfSink(SinkContract):
     type_name = "shelf"
 
-    def keys(self):
+    def config(self):
         return {"folder": "out"}
 
     def read(self):

@@ -1,13 +1,17 @@
-from tests.contract.harness import SinkHarness
+import pytest
+
+from faucet_tui.plugin.testing import SinkContract
 from tests.support.api import started
 
 
-class HttpSink(SinkHarness):
-    def __init__(self, request):
-        super().__init__(request)
+class TestHttpSink(SinkContract):
+    type_name = "http"
+
+    @pytest.fixture(autouse=True)
+    def set_up(self, request):
         self.api = started(request)
 
-    def keys(self):
+    def config(self):
         return {"url": self.api.url, "batch_mode": {"type": "Array"}}
 
     def read(self):

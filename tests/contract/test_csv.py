@@ -1,38 +1,41 @@
 import csv
 import gzip
 from pathlib import Path
-from typing import ClassVar
 
-from tests.contract.harness import SinkHarness, SourceHarness
+from faucet_tui.plugin.testing import ReplacingSinkContract, SourceContract
 
 
 def open_text(path, mode):
     return (gzip.open if path.suffix == ".gz" else open)(path, mode, encoding="utf-8", newline="")
 
 
-class CsvSource(SourceHarness):
+class TestCsvSource(SourceContract):
+    type_name = "csv"
     path = Path("in.csv")
 
-    def keys(self):
+    def config(self):
         return {"path": str(self.path)}
 
-    def stock(self, records):
+    def seed(self, records):
         with open_text(self.path, "wt") as file:
             csv.writer(file).writerows([("id", "note"), *(record.values() for record in records)])
         return [{name: str(value) for name, value in record.items()} for record in records]
 
 
-class GzipCsvSource(CsvSource):
+class TestGzipCsvSource(TestCsvSource):
     path = Path("in.csv.gz")
 
 
-class CsvSink(SinkHarness):
+class TestCsvSink(ReplacingSinkContract):
+    type_name = "csv"
     path = Path("out.csv")
-    replacing_keys: ClassVar = {"append": False}
     holds_only_text = True
 
-    def keys(self):
+    def config(self):
         return {"path": str(self.path), "append": True}
+
+    def replacing_config(self):
+        return {"append": False}
 
     def read(self):
         if not self.path.exists():
@@ -41,5 +44,5 @@ class CsvSink(SinkHarness):
             return list(csv.DictReader(file, strict=True))
 
 
-class GzipCsvSink(CsvSink):
+class TestGzipCsvSink(TestCsvSink):
     path = Path("out.csv.gz")

@@ -1,17 +1,20 @@
-from tests.contract.harness import SinkHarness
-from tests.contract.harnesses.jsonl import parse
+import pytest
+
+from faucet_tui.plugin.testing import SinkContract
+from tests.contract.test_jsonl import parse
 from tests.support.mock_kafka import MockCluster
 
 
-class KafkaSink(SinkHarness):
+class TestKafkaSink(SinkContract):
     type_name = "kafka"
 
-    def __init__(self, request):
-        super().__init__(request)
+    @pytest.fixture(autouse=True)
+    def set_up(self):
         self.cluster = MockCluster()
-        request.addfinalizer(self.cluster.stop)
+        yield
+        self.cluster.stop()
 
-    def keys(self):
+    def config(self):
         # Order holds within a partition, and this partitioner sends all messages without a key to one.
         one_partition = {"partitioner": "consistent", "sticky.partitioning.linger.ms": 0}
         return {

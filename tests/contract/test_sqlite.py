@@ -1,38 +1,42 @@
 import sqlite3
 from contextlib import closing
-from typing import ClassVar
 
-from tests.contract.harness import SinkHarness, SourceHarness
+from faucet_tui.plugin.testing import ReplacingSinkContract, SourceContract
 
 
-class SqliteSource(SourceHarness):
-    def keys(self):
+class TestSqliteSource(SourceContract):
+    type_name = "sqlite"
+
+    def config(self):
         return {"database_url": "sqlite:in.db", "query": "SELECT id, note FROM notes"}
 
-    def stock(self, records):
+    def seed(self, records):
         with closing(sqlite3.connect("in.db")) as database, database:
             database.execute("CREATE TABLE notes (id INTEGER PRIMARY KEY, note TEXT)")
             database.executemany("INSERT INTO notes VALUES (:id, :note)", records)
         return records
 
 
-class ShardedSqliteSource(SqliteSource):
-    def keys(self):
-        return {**super().keys(), "shard": {"key": "id", "count": 3}}
+class TestShardedSqliteSource(TestSqliteSource):
+    def config(self):
+        return {**super().config(), "shard": {"key": "id", "count": 3}}
 
 
-class IncrementalSqliteSource(SqliteSource):
+class TestIncrementalSqliteSource(TestSqliteSource):
     repeats_on_resume = 1
 
-    def keys(self):
-        return {**super().keys(), "incremental": {"column": "id"}}
+    def config(self):
+        return {**super().config(), "incremental": {"column": "id"}}
 
 
-class SqliteSink(SinkHarness):
-    replacing_keys: ClassVar = {"write_mode": "overwrite"}
+class TestSqliteSink(ReplacingSinkContract):
+    type_name = "sqlite"
 
-    def keys(self):
+    def config(self):
         return {"database_url": "sqlite:out.db", "table_name": "notes"}
+
+    def replacing_config(self):
+        return {"write_mode": "overwrite"}
 
     def read(self):
         with closing(sqlite3.connect("out.db")) as database:

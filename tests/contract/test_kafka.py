@@ -1,14 +1,18 @@
-from tests.contract.harness import SourceHarness
+import pytest
+
+from faucet_tui.plugin.testing import SourceContract
 from tests.support.kafka import running_broker
 
 
-class KafkaBetweenTimes(SourceHarness):
-    def __init__(self, request):
-        super().__init__(request)
+class TestKafkaBetweenTimes(SourceContract):
+    type_name = "kafka"
+
+    @pytest.fixture(autouse=True)
+    def set_up(self, request):
         self.kafka = running_broker(request)
         self.topic = self.kafka.name("contract")
 
-    def keys(self):
+    def config(self):
         return {
             "brokers": self.kafka.brokers,
             "topics": [self.topic],
@@ -17,7 +21,7 @@ class KafkaBetweenTimes(SourceHarness):
             "poll_timeout": "5ms",
         }
 
-    def stock(self, records):
+    def seed(self, records):
         self.kafka.topic(2, name=self.topic)
         self.kafka.produce(self.topic, records, partitions=2)
         return records

@@ -1,8 +1,7 @@
 import json
 from functools import cached_property
-from typing import ClassVar
 
-from tests.contract.harness import SinkHarness, SourceHarness
+from faucet_tui.plugin.testing import ReplacingSinkContract, SourceContract
 from tests.support.postgres import shared_server, sql
 
 
@@ -14,36 +13,40 @@ def own_schema():
     return f"{url}?options=-csearch_path%3D{name}"
 
 
-class PostgresSource(SourceHarness):
+class TestPostgresSource(SourceContract):
+    type_name = "postgres"
     url = cached_property(lambda self: own_schema())
 
-    def keys(self):
+    def config(self):
         return {"connection_url": self.url, "query": "SELECT id, note FROM notes ORDER BY id"}
 
-    def stock(self, records):
+    def seed(self, records):
         rows = "json_to_recordset(%s) AS given (id int, note text)"
         sql(self.url, f"CREATE TABLE notes AS SELECT * FROM {rows}", [json.dumps(records)])
         return records
 
 
-class ShardedPostgresSource(PostgresSource):
-    def keys(self):
-        return {**super().keys(), "shard": {"key": "note", "count": 2}}
+class TestShardedPostgresSource(TestPostgresSource):
+    def config(self):
+        return {**super().config(), "shard": {"key": "note", "count": 2}}
 
 
-class IncrementalPostgresSource(PostgresSource):
+class TestIncrementalPostgresSource(TestPostgresSource):
     repeats_on_resume = 1
 
-    def keys(self):
-        return {**super().keys(), "incremental": {"column": "id"}}
+    def config(self):
+        return {**super().config(), "incremental": {"column": "id"}}
 
 
-class PostgresSink(SinkHarness):
-    replacing_keys: ClassVar = {"write_mode": "overwrite"}
+class TestPostgresSink(ReplacingSinkContract):
+    type_name = "postgres"
     url = cached_property(lambda self: own_schema())
 
-    def keys(self):
+    def config(self):
         return {"connection_url": self.url, "table_name": "notes"}
+
+    def replacing_config(self):
+        return {"write_mode": "overwrite"}
 
     def read(self):
         import psycopg

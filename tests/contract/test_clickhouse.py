@@ -2,8 +2,9 @@ import io
 from contextlib import suppress
 
 import pyarrow as pa
+import pytest
 
-from tests.contract.harness import SinkHarness
+from faucet_tui.plugin.testing import SinkContract
 from tests.support.clickhouse import Clickhouse
 
 _TEXTS = ["note", "text", "second", "odd", "blob", "nested"]
@@ -20,17 +21,20 @@ _COLUMNS = {
 }
 
 
-class ClickhouseSink(SinkHarness):
+class TestClickhouseSink(SinkContract):
     """The sink creates no table, so this one has a column for each field that the tests send."""
 
-    def __init__(self, request):
-        super().__init__(request)
+    type_name = "clickhouse"
+
+    @pytest.fixture(autouse=True)
+    def set_up(self):
         self._server = Clickhouse()
-        request.addfinalizer(self._server.close)
         columns = ", ".join(f"`{name}` Nullable({kind})" for name, kind in _COLUMNS.items())
         self._server.sql(f"CREATE TABLE t ({columns}) ENGINE = Memory")
+        yield
+        self._server.close()
 
-    def keys(self):
+    def config(self):
         return self._server.keys()
 
     def read(self):

@@ -1,39 +1,42 @@
 import json
 from decimal import Decimal
 from pathlib import Path
-from typing import ClassVar
 
 import pyarrow as pa
 
-from tests.contract.harness import SinkHarness, SourceHarness
+from faucet_tui.plugin.testing import ReplacingSinkContract, SourceContract
 
 
 def parse(lines):
     return [json.loads(line, parse_float=Decimal) for line in lines.splitlines()]
 
 
-class JsonlSource(SourceHarness):
+class TestJsonlSource(SourceContract):
+    type_name = "jsonl"
     path = "in.jsonl"
 
-    def keys(self):
+    def config(self):
         return {"path": self.path}
 
-    def stock(self, records):
+    def seed(self, records):
         with pa.output_stream(self.path) as file:
             file.write("".join(json.dumps(record) + "\n" for record in records).encode())
         return records
 
 
-class ZstdJsonlSource(JsonlSource):
+class TestZstdJsonlSource(TestJsonlSource):
     path = "in.jsonl.zst"
 
 
-class JsonlSink(SinkHarness):
+class TestJsonlSink(ReplacingSinkContract):
+    type_name = "jsonl"
     path = Path("out.jsonl")
-    replacing_keys: ClassVar = {"append": False}
 
-    def keys(self):
+    def config(self):
         return {"path": str(self.path), "append": True}
+
+    def replacing_config(self):
+        return {"append": False}
 
     def read(self):
         if not self.path.exists() or not self.path.stat().st_size:
@@ -42,5 +45,5 @@ class JsonlSink(SinkHarness):
             return parse(file.read())
 
 
-class ZstdJsonlSink(JsonlSink):
+class TestZstdJsonlSink(TestJsonlSink):
     path = Path("out.jsonl.zst")

@@ -2,39 +2,43 @@ import shutil
 import tempfile
 from contextlib import closing
 from pathlib import Path
-from typing import ClassVar
 
 import duckdb
 import pyarrow as pa
 
-from tests.contract.harness import SinkHarness, SourceHarness
+from faucet_tui.plugin.testing import ReplacingSinkContract, SourceContract
 
 OFFLINE = {"autoinstall_known_extensions": False}
 
 
-class DuckdbSource(SourceHarness):
-    def keys(self):
+class TestDuckdbSource(SourceContract):
+    type_name = "duckdb"
+
+    def config(self):
         return {"database": "in.duckdb", "query": "SELECT id, note FROM notes"}
 
-    def stock(self, records):
+    def seed(self, records):
         with closing(duckdb.connect("in.duckdb", config=OFFLINE)) as database:
             schema = pa.schema({"id": pa.int64(), "note": pa.string()})
             database.from_arrow(pa.Table.from_pylist(records, schema)).create("notes")
         return records
 
 
-class ShardedIncrementalDuckdbSource(DuckdbSource):
+class TestShardedIncrementalDuckdbSource(TestDuckdbSource):
     repeats_on_resume = 1
 
-    def keys(self):
-        return {**super().keys(), "shard": {"key": "id", "count": 2}, "incremental": {"column": "id"}}
+    def config(self):
+        return {**super().config(), "shard": {"key": "id", "count": 2}, "incremental": {"column": "id"}}
 
 
-class DuckdbSink(SinkHarness):
-    replacing_keys: ClassVar = {"write_mode": "overwrite"}
+class TestDuckdbSink(ReplacingSinkContract):
+    type_name = "duckdb"
 
-    def keys(self):
+    def config(self):
         return {"database": "out.duckdb", "table_name": "notes"}
+
+    def replacing_config(self):
+        return {"write_mode": "overwrite"}
 
     def read(self):
         """From a copy, which is what a crash would leave: the sink has the file itself locked."""
