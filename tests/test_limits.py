@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from faucet_tui.backfill.plan.units import MAX_UNITS
@@ -226,3 +227,17 @@ def test_an_http_reply_at_the_limit_is_read_and_a_longer_one_refused(api):  # no
     assert_refused(fetch(gzip.compress(full + b" ", 1), **{"Content-Encoding": "gzip"}), "/orders .* 64MiB")
     assert_works(fetch(full))
     assert Path("out").read_text() == '{"a":1}\n'
+
+
+@thorough
+def test_explode_repeats_long_text_without_holding_all_of_it():
+    record = json.dumps({"text": "x" * 30_000, "items": list(range(1000))})
+    Path("in.jsonl").write_text(f"{record}\n" * 20)
+    pipeline = {
+        "source": {"type": "jsonl", "config": {"path": "in.jsonl"}},
+        "transforms": [{"type": "explode", "config": {"path": "items"}}],
+        "sink": {"type": "parquet", "config": SINKS["parquet"]},
+    }
+    result = capped("run", json.dumps({"pipeline": pipeline}))
+    assert result.returncode == 0, result.stderr
+    assert pq.read_metadata("out.parquet").num_rows == 20_000

@@ -56,7 +56,9 @@ def command(
     loaded = config_to_inspect(config, choices, row, for_console)
     clock, span = chosen_clock(loaded, start, window, timezone)
     pipeline = loaded.pipeline(clock)
-    found = first_rows(pipeline.source, limit, span, transforms=pipeline.transforms)
+    found = first_rows(
+        pipeline.source, limit, span, transforms=pipeline.transforms, other_rows=pipeline.other_rows
+    )
     if for_console:
         print(msgspec.json.encode(as_table(found)).decode())
         return

@@ -1,16 +1,16 @@
 """Loads a config: parses it, composes its files, resolves its tokens and validates it."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.models.document import Document
 from faucet_tui.config.models.matrix_rows import READY, MatrixRowInfo
-from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.config.models.pipeline import OtherRow, Pipeline
 from faucet_tui.config.models.settings import Backfill, Checkpoint, Execution
 from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
 from faucet_tui.config.resolve.composition import Composition, no_such_profile, with_profile
@@ -37,6 +37,7 @@ from faucet_tui.connectors.registry import Role
 from faucet_tui.core.blocks import Severity
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import counted
+from faucet_tui.data.schema import Schema
 from faucet_tui.state.config import StateConfig
 from faucet_tui.state.fingerprint import Fingerprint
 
@@ -72,6 +73,7 @@ class Config(ConfigText):
     """The name of the sink that replaces the matrix row's own."""
     _matrix: ValidatedMatrix = field(repr=False)
     _values: Values = field(repr=False, compare=False)
+    _source_schemas: dict[str, Schema] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def document(self) -> Document:
@@ -155,6 +157,7 @@ class Config(ConfigText):
             row=selected.row.id,
             into=self.into,
             transforms=tuple(part.block for part in selected.parts.transforms),
+            other_rows=partial(self._other_rows, clock),
             dlq=selected.dlq,
             drift=document.pipeline.drift,
             checkpoint=document.checkpoint,
@@ -164,6 +167,13 @@ class Config(ConfigText):
             fingerprint=selected.fingerprint,
             effective=self.effective,
         )
+
+    def _other_rows(self, clock: Clock) -> Iterator[OtherRow]:
+        for each in self._matrix.rows:
+            if each.row.id != self.row_id:
+                transforms = [part.block for part in each.parts.transforms]
+                source = partial(each.source.at, clock) if each.row.status in READY else None
+                yield OtherRow(each.row.id, transforms, source, self._source_schemas)
 
     def sample_pipeline(self) -> Pipeline:
         """Builds the pipeline for a sample window, to describe it. It must not be run."""

@@ -1,17 +1,27 @@
 """Builds an engine and its connectors from a pipeline's config, for a run, a backfill window or a replay."""
 
+import logging
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.config.models.pipeline import OtherRow, Pipeline
+from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.resources import load
 from faucet_tui.data.batch import Batch
-from faucet_tui.data.configs import ConnectorConfig
+from faucet_tui.data.configs import ConnectorConfig, SourceConfig
+from faucet_tui.data.inspection import inspection_hook
+from faucet_tui.data.schema import UNKNOWN, Schema
 from faucet_tui.data.sink import Opening, Sink, Write
+from faucet_tui.data.source import Position, Source
 from faucet_tui.engine.engine import Engine
 from faucet_tui.engine.settings import DeadLetterLimits, Settings
 from faucet_tui.state.positions import Positions
-from faucet_tui.transforms.chain import chain
+from faucet_tui.transforms.chain import Transform, chain
+from faucet_tui.transforms.config import TransformConfig
+
+log = logging.getLogger(__name__)
 
 
 def build_engine(pipeline: Pipeline, positions: Positions | None = None, **overrides: Any) -> Engine:
@@ -23,7 +33,7 @@ def build_engine(pipeline: Pipeline, positions: Positions | None = None, **overr
     return Engine(
         build_connector(pipeline.source),
         build_sink(pipeline.sink),
-        chain(pipeline.transforms),
+        build_transform(pipeline.transforms, pipeline.other_rows),
         replace(settings_of(pipeline), **overrides),
         positions,
         dead_letters=build_sink(pipeline.dlq.sink) if pipeline.dlq else None,
@@ -33,6 +43,51 @@ def build_engine(pipeline: Pipeline, positions: Positions | None = None, **overr
 def build_connector(config: ConnectorConfig) -> Any:
     """Imports and constructs the source or sink that `config` describes. It is not yet open."""
     return load(config.implementation)(config)
+
+
+def build_transform(
+    configs: Sequence[TransformConfig], other_rows: Callable[[], Iterable[OtherRow]]
+) -> Transform:
+    """Builds a matrix row's transforms, which may look at the columns of other rows that share them."""
+
+    def elsewhere(shared: TransformConfig) -> Iterator[Schema]:
+        for row in other_rows():
+            for at in [at for at, config in enumerate(row.transforms) if config is shared]:
+                try:
+                    schema = Transform.unchecked(row.transforms[:at]).output_schema(_source_schema(row))
+                except (FaucetError, OSError) as error:
+                    log.debug("the columns of matrix row %s are unknown: %s", row.id, explain(error))
+                    schema = UNKNOWN
+                yield schema
+
+    return chain(configs, elsewhere)
+
+
+def config_for_inspection(config: SourceConfig, rows: int) -> SourceConfig:
+    """Gives a config that reads at least a source's first `rows`, and disturbs no live run."""
+    if narrow := inspection_hook(config, "preview_config"):
+        config = narrow(config, rows)
+    if config.shared:
+        raise FaucetError(
+            f"reading {config.describe()} could take partitions from a live run, "
+            "and its connector offers no other way to look at it"
+        )
+    return config
+
+
+def _source_schema(row: OtherRow) -> Schema:
+    """Opens a matrix row's source for its schema, unless it is of a kind that never declares one."""
+    if row.id not in row.source_schemas:
+        schema = UNKNOWN
+        try:
+            config = row.source and row.source()
+            if config and load(config.implementation).schema is not Source.schema:
+                with closing(build_connector(config_for_inspection(config, 1))) as source:
+                    source.open(IdleFeed())
+                    schema = source.schema
+        finally:
+            row.source_schemas[row.id] = schema
+    return row.source_schemas[row.id]
 
 
 def settings_of(pipeline: Pipeline) -> Settings:
@@ -58,6 +113,19 @@ def settings_of(pipeline: Pipeline) -> Settings:
         limit=pipeline.limit,
         trial=pipeline.trial,
     )
+
+
+class IdleFeed:
+    """Stands in for the engine where a source is opened outside a run."""
+
+    def assign(self, partitions: Collection[str], *, last: bool) -> None:
+        """Ignores them."""
+
+    def revoke(self, partitions: Collection[str], *, drain: bool = True) -> Mapping[str, Position]:
+        return {}
+
+    def wake(self, partition: str) -> None:
+        """Ignores it."""
 
 
 class _DiscardingSink(Sink[int]):

@@ -122,7 +122,9 @@ class Flow:
             settings, endpoints.dead_letters, registry, retry, self.flushing, self.fail
         )
         self._declaration = Declaration(endpoints, transform)
-        preparer = Preparer(transform, endpoints.sink.prepare, has_dlq=endpoints.dead_letters is not None)
+        preparer = Preparer(
+            transform, endpoints.sink.prepare, has_dlq=endpoints.dead_letters is not None, replacing=replacing
+        )
         self.preparing = PrepareStage(
             registry,
             preparer,
@@ -140,6 +142,7 @@ class Flow:
             endpoints,
             retry,
             lanes,
+            self.preparing,
             dead_letters,
             sequence,
             f"{random.getrandbits(96):024x}",

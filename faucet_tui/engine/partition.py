@@ -1,6 +1,7 @@
 """Holds what the engine knows of one partition and of its pending batches."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from faucet_tui.control.messages import Stage
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.dead_letters import Reason, Rejected
 from faucet_tui.data.source import Position, Reader
-from faucet_tui.engine.payload import Part
+from faucet_tui.engine.payload import Part, Prepared
 from faucet_tui.engine.retry import Failure
 from faucet_tui.engine.tracker import Tracker
 
@@ -53,6 +54,8 @@ class PendingBatch:
     """What the sink is yet to get. Empty until it is prepared."""
     rejected: list[Rejected] = field(default_factory=list)
     """What the dead-letter queue is yet to get."""
+    rest: Callable[[], Prepared] | None = None
+    """Prepares its next piece, if it is too large to transform at once."""
     reached_sink: bool = False
     written: bool = False
     bisecting: bool = False
@@ -64,7 +67,7 @@ class PendingBatch:
 
     @property
     def prepared(self) -> bool:
-        return self.batch is None
+        return self.batch is None and (self.rest is None or bool(self.parts))
 
     @property
     def next_parts(self) -> list[Part]:

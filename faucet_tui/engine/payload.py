@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from faucet_tui.core.errors import RecordError, explain
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.dead_letters import Form, Reason, Rejected
 from faucet_tui.data.schema import UNKNOWN, Schema
+from faucet_tui.transforms.chain import Transform
 
 _Output = TypeVar("_Output")
 
@@ -36,30 +38,57 @@ class Prepared:
     rejected: list[Rejected] = field(default_factory=list)
     schema: Schema = UNKNOWN
     """If there are no parts: what was declared of the batch as it was read."""
+    nbytes: int = 0
+    """The size of the parts, if the transforms may have multiplied the batch's."""
+    rest: Callable[[], "Prepared"] | None = None
+    """Prepares the batch's next piece, if it has one. It is called once these parts are written."""
 
 
 @dataclass(frozen=True, slots=True)
 class Preparer:
-    transform: Callable[[Batch], Batch]
+    transform: Transform
     encode: Callable[[Batch], Any]
     has_dlq: bool
     """Whether there is a dead-letter queue. Without one, a record at fault fails its batch."""
+    replacing: bool
 
     def __call__(self, batch: Batch) -> Prepared:
-        prepared, index = Prepared(), 0
-        for _, transformed in self._bisect(Part(batch), self.transform, prepared, "read", "transform"):
-            if transformed.rows:
-                for part, payload in self._bisect(
-                    Part(transformed, index), self.encode, prepared, "transformed", "partial"
-                ):
-                    prepared.parts.append(Part(part.batch, part.index, payload))
-            index += transformed.rows
+        rejected: list[Rejected] = []
+        # A replacing run that fails leaves nothing, so there an error may follow some of a batch's pieces.
+        transform = partial(self.transform.pieces, check_first=self.has_dlq or not self.replacing)
+        results = self._bisect(Part(batch), transform, rejected, "read", "transform")
+        pieces = (piece for _, result in results for piece in result if piece.rows)
+        prepared = self._encode(next(pieces, None), pieces, rejected, 0)
         if not prepared.parts:
             prepared.schema = batch.declared
         return prepared
 
+    def _encode(
+        self, piece: Batch | None, later: Iterator[Batch], rejected: list[Rejected], index: int
+    ) -> Prepared:
+        """Encodes the pieces, but only one at a time if the transforms multiply a batch (rule 3)."""
+        prepared = Prepared()
+        while piece is not None:
+            if self.transform.multiplies:
+                if prepared.parts:
+                    prepared.rest = partial(self._encode, piece, later, rejected, index)
+                    break
+                prepared.nbytes = piece.nbytes
+            encoded = self._bisect(Part(piece, index), self.encode, rejected, "transformed", "partial")
+            prepared.parts += [Part(part.batch, part.index, payload) for part, payload in encoded]
+            index += piece.rows
+            piece = next(later, None)
+        prepared.rejected = rejected.copy()
+        rejected.clear()
+        return prepared
+
     def _bisect(
-        self, part: Part, make: Callable[[Batch], _Output], prepared: Prepared, form: Form, reason: Reason
+        self,
+        part: Part,
+        make: Callable[[Batch], _Output],
+        rejected: list[Rejected],
+        form: Form,
+        reason: Reason,
     ) -> Iterator[tuple[Part, _Output]]:
         try:
             yield part, make(part.batch)
@@ -67,9 +96,9 @@ class Preparer:
             if not self.has_dlq:
                 raise
             if part.batch.rows == 1:
-                prepared.rejected.append(Rejected(part.batch, form, reason, explain(error), part.index))
+                rejected.append(Rejected(part.batch, form, reason, explain(error), part.index))
                 return
         else:
             return
         for half in part.halves():
-            yield from self._bisect(half, make, prepared, form, reason)
+            yield from self._bisect(half, make, rejected, form, reason)

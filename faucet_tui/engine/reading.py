@@ -63,7 +63,10 @@ class PrepareStage:
         self.start(pending, now)
 
     def start(self, pending: PendingBatch, now: float) -> None:
-        if pending.batch is None or not pending.batch.rows:
+        if pending.rest:
+            self._registry.enqueue(pending)
+            self._jobs.append(Job("transform", pending.rest, partial(self._prepared, pending)))
+        elif pending.batch is None or not pending.batch.rows:
             if pending.batch is not None:
                 self._declaration.note_unwritten(pending.order, pending.batch.declared)
             self._dead_letters.conclude(pending, now)
@@ -79,10 +82,14 @@ class PrepareStage:
         if result.error is not None:
             pending.partition.queue.remove(pending)
             failure = replace(self._retry.after(None, result.error, now), retry_at=None)
+            if pending.rest:  # The pieces cannot be taken up again, so neither retry nor skip is safe.
+                failure = replace(failure, fatal=True)
             self._registry.mark_failed(pending, self._stage, failure, now)
             return
         pending.batch, pending.parts = None, result.value.parts
+        pending.rest, pending.bisecting, pending.isolated = result.value.rest, False, False
         pending.rejected += result.value.rejected
+        self._registry.grow(pending, result.value.nbytes)
         if not pending.parts:
             self._declaration.note_unwritten(pending.order, result.value.schema)
             pending.partition.queue.remove(pending)

@@ -123,6 +123,13 @@ class PartitionRegistry:
         self.read.add(rows, now)
         return pending
 
+    def grow(self, pending: PendingBatch, nbytes: int) -> None:
+        """Charges the budget for a batch that the transforms have made larger."""
+        if nbytes > pending.nbytes:
+            pending.partition.unwritten_bytes += nbytes - pending.nbytes
+            pending.nbytes = nbytes
+            self.changed(pending.partition)
+
     def enqueue(self, pending: PendingBatch) -> None:
         """Put it in its place among those that wait for a writer."""
         partition = pending.partition

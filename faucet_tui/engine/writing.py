@@ -14,6 +14,7 @@ from faucet_tui.engine.flushing import WRITE_TIMEOUT, Lanes
 from faucet_tui.engine.jobs import Endpoints, Job, Result
 from faucet_tui.engine.partition import Partition, PendingBatch
 from faucet_tui.engine.payload import Part
+from faucet_tui.engine.reading import PrepareStage
 from faucet_tui.engine.registry import PartitionRegistry
 from faucet_tui.engine.retry import RETRY_WINDOW, Failure, RetryPolicy
 from faucet_tui.engine.sequence import FileSequence
@@ -55,6 +56,7 @@ class WriteStage:
         endpoints: Endpoints,
         retry: RetryPolicy,
         lanes: Lanes,
+        preparing: PrepareStage,
         dead_letters: DeadLetterStage,
         sequence: FileSequence | None,
         run_token: str,
@@ -63,6 +65,7 @@ class WriteStage:
         self._sink = endpoints.sink
         self._retry = retry
         self._lanes = lanes
+        self._preparing = preparing
         self._dead_letters = dead_letters
         self._sequence = sequence
         self._dlq = settings.dlq if endpoints.dead_letters else None
@@ -126,7 +129,11 @@ class WriteStage:
                 break
             batches.append(head.partition.queue.popleft())
             self._keep_to_limit(head)
-            if first_write or sum(pending.nbytes for pending in batches) >= self._max_write_bytes:
+            if (
+                first_write
+                or head.rest
+                or sum(pending.nbytes for pending in batches) >= self._max_write_bytes
+            ):
                 break
         if not batches:
             return None
@@ -163,6 +170,8 @@ class WriteStage:
                 kept.append(part if rows == part.batch.rows else part.cut(0, rows))
                 self.rows_left -= rows
         pending.parts = kept
+        if not self.rows_left:
+            pending.rest = None
 
     def _may_write(self, partition: Partition) -> bool:
         # One lane is left for the others, in case this partition's writes hang.
@@ -250,6 +259,8 @@ class WriteStage:
         pending.failure = None
         if pending.parts:
             self._registry.enqueue(pending)
+        elif pending.rest:
+            self._preparing.start(pending, now)
         else:
             self._dead_letters.conclude(pending, now)
 

@@ -1,1 +1,1 @@
-"""Changes made to each batch between source and sink."""
+"""Transforms each batch, and its schema, between the source and the sink."""

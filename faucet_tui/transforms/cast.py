@@ -45,10 +45,10 @@ _time_format = cache(TimeFormat)
 FLOAT_DIGITS = 15
 """A float keeps any number of this many digits."""
 
-_MOST_DIGITS = 4000
+_MAX_DIGITS = 4000
 _EXACT = Context(prec=MAX_PRECISION)
-_POINTED = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
-_FLAGS = dict.fromkeys(("true", "1", "yes", "y"), True) | dict.fromkeys(("false", "0", "no", "n"), False)
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+_BOOLEANS = dict.fromkeys(("true", "1", "yes", "y"), True) | dict.fromkeys(("false", "0", "no", "n"), False)
 _WHOLE = re.compile(r"[-+]?[0-9]+")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?")
 _SEPARATED = re.compile(r"[-+]?[.,]?[0-9]+(?:[.,'_\s][0-9]+)*")
@@ -67,7 +67,7 @@ _TYPES: dict[str, DataType] = {
     "uuid": types.Uuid(),
     "json": types.Json(),
 }
-_USUAL = {
+_KERNEL_PATTERNS = {
     "int": r"^-?[0-9]{1,18}$",
     "float": r"^-?[0-9]+(\.[0-9]+)?$",
     "string": "",
@@ -155,7 +155,7 @@ def cast_value(value: Any, target: Target) -> Any:
     if type(value) is str and len(value) <= FLOAT_DIGITS:
         if target.type == "int" and _WHOLE.fullmatch(value):
             return int(value)
-        if target.type == "float" and target.decimal != "," and _POINTED.fullmatch(value):
+        if target.type == "float" and target.decimal != "," and _PLAIN_NUMBER.fullmatch(value):
             return float(value)
     if type(value) is float and target.type == "float" and math.isfinite(value):
         return value
@@ -176,8 +176,8 @@ def _to_int(value: Any, target: Target) -> int:
     if isinstance(value, str) and not _WHOLE.fullmatch(_digits(value, target)):
         raise ValueError("is not written as a whole number; cast it to decimal or float")
     number = _number(value, target)
-    if number.adjusted() >= _MOST_DIGITS:
-        raise ValueError(f"has more than {_MOST_DIGITS:,} digits; leave it as it is")
+    if number.adjusted() >= _MAX_DIGITS:
+        raise ValueError(f"has more than {_MAX_DIGITS:,} digits; leave it as it is")
     if number != number.to_integral_value():
         raise ValueError("would lose its fraction as an int; cast it to decimal or float")
     return int(number)
@@ -192,8 +192,8 @@ def _to_float(value: Any, target: Target) -> float:
 
 def _to_decimal(value: Any, target: Target) -> Decimal:
     number = _number(value, target)
-    if abs(number.adjusted()) >= _MOST_DIGITS:
-        raise ValueError(f"has more than {_MOST_DIGITS:,} digits; leave it as it is")
+    if abs(number.adjusted()) >= _MAX_DIGITS:
+        raise ValueError(f"has more than {_MAX_DIGITS:,} digits; leave it as it is")
     if not number:
         number = number.copy_abs()
     if target.precision is None:
@@ -227,7 +227,7 @@ def _coerced(value: Any, target: Target) -> Any:
 
 
 def _to_bool(value: Any, target: Target) -> bool:
-    flag = _FLAGS.get(cell_text(value).strip().lower())
+    flag = _BOOLEANS.get(cell_text(value).strip().lower())
     if flag is None:
         raise ValueError("is not true or false, 1 or 0, yes or no, y or n")
     return flag
@@ -333,29 +333,29 @@ class Cast(RecordStep[CastConfig]):
             return None if self.config.on_error == "null" else value
 
     def _vector(self, name: str, vector: Vector) -> Vector:
-        """Casts the usual values with Arrow's kernels, and the others one at a time."""
+        """Casts the common values with Arrow's kernels, and the others one at a time."""
         target = self._targets[name]
         kind = _arrow_type(target)
         change = partial(self._value, name)
         if target.type == "json":
             return Vector(typed_array(list(map(change, vector.values(name))), types.Variant(), types.Json()))
         array = vector.array()
-        if array is not None and (cast := _usual_values(array, target)) is not None:
+        if array is not None and (cast := _cast_by_kernels(array, target)) is not None:
             if cast.null_count == array.null_count:
                 return Vector(cast)
-            unusual = cast.is_null()
-            others = Vector(array.filter(unusual)).mapped(name, change, kind).array()
+            remaining = cast.is_null()
+            others = Vector(array.filter(remaining)).mapped(name, change, kind).array()
             if others is not None and others.type == cast.type:
-                return Vector(pc.replace_with_mask(cast, unusual, others))
+                return Vector(pc.replace_with_mask(cast, remaining, others))
         return vector.mapped(name, change, kind)
 
 
-def _usual_values(array: Array, target: Target) -> Array | None:
+def _cast_by_kernels(array: Array, target: Target) -> Array | None:
     """Casts the values that a kernel casts exactly, and gives null for each of the others."""
     kind = _arrow_type(target)
-    pointed = target.decimal != "," and target.thousands != "."
+    has_point = target.decimal != "," and target.thousands != "."
     if target.type in ("decimal", "date", "uuid"):
-        plain = kind is not None and pointed and not target.format
+        plain = kind is not None and has_point and not target.format
         return cast_exactly(array, types.Variant(), _type_of(target)) if plain else None
     if target.type == "timestamp" and pa.types.is_timestamp(array.type) and array.type.tz:
         return array
@@ -365,12 +365,12 @@ def _usual_values(array: Array, target: Target) -> Array | None:
         return array.cast(kind)
     if array.type == kind == pa.float64():
         return pc.if_else(pc.is_finite(array), array, None)
-    if array.type != pa.string() or target.type not in _USUAL or target.format:
+    if array.type != pa.string() or target.type not in _KERNEL_PATTERNS or target.format:
         return None
-    usual = pc.match_substring_regex(array, _USUAL["int" if not pointed else target.type])
+    matching = pc.match_substring_regex(array, _KERNEL_PATTERNS["int" if not has_point else target.type])
     if target.type == "float":
-        usual = pc.and_(usual, pc.less_equal(pc.binary_length(array), FLOAT_DIGITS))
-    texts = array if pc.all(usual).as_py() else pc.if_else(usual, array, None)
+        matching = pc.and_(matching, pc.less_equal(pc.binary_length(array), FLOAT_DIGITS))
+    texts = array if pc.all(matching).as_py() else pc.if_else(matching, array, None)
     with suppress(pa.ArrowInvalid):
         if target.type == "timestamp":
             texts.cast(pa.timestamp("s", "UTC"))  # Only to refuse a day that its month lacks.

@@ -1,15 +1,19 @@
 """Runs a pipeline's transforms in order, as one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from faucet_tui.core.resources import load
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.schema import Schema
-from faucet_tui.transforms.config import TransformConfig
+from faucet_tui.transforms.config import MaskingConfig, TransformConfig
 
 if TYPE_CHECKING:
     from faucet_tui.transforms.step import Step
+
+Elsewhere = Callable[[TransformConfig], Iterable[Schema]]
+"""Gives the schema that reaches a transform in each other matrix row that shares it. It may do I/O."""
 
 
 class Transform:
@@ -17,22 +21,71 @@ class Transform:
 
     def __init__(self, steps: Sequence["Step[Any]"] = ()) -> None:
         self._steps = steps
+        self.multiplies = any(step.multiplies for step in steps)
+        """Whether the output may be many times the size of the input, so that `pieces` may give several."""
+
+    @classmethod
+    def unchecked(cls, configs: Sequence[TransformConfig]) -> "Transform":
+        """Builds the transforms alone, with no check of the fields that they hide."""
+        return cls([load(config.implementation)(config) for config in configs])
 
     def __call__(self, batch: Batch) -> Batch:
         """Transforms a batch, and declares it to have `output_schema(batch.declared)`.
 
         A RecordError says that the other records would pass without one of them.
         """
+        self._check(batch)
         for step in self._steps:
             batch = step(batch)
         return batch
 
+    def pieces(self, batch: Batch, *, check_first: bool = True) -> Iterable[Batch]:
+        """Transforms a batch into one or more, each made only when it is needed, to bound memory.
+
+        With `check_first`, any RecordError comes from this call, ahead of the first piece, so that no part of
+        a rejected record is written. Several pieces are then each made twice.
+        """
+        self._check(batch)
+        return _pieces(self._steps, batch, check_first=check_first)
+
     def output_schema(self, schema: Schema) -> Schema:
-        """Gives what is certain of the records that come out, where those that go in have `schema`."""
+        """Gives what is certain of the records that come out, where those that go in have `schema`.
+
+        Raises FatalError if a transform hides a field that the schema shows to be missing.
+        """
         for step in self._steps:
             schema = step.output_schema(schema)
         return schema
 
+    def _check(self, batch: Batch) -> None:
+        """Finds a missing field before an earlier transform can make dead letters of the records."""
+        if self._steps:
+            self.output_schema(batch.declared)
 
-def chain(configs: Sequence[TransformConfig]) -> Transform:
-    return Transform([load(config.implementation)(config) for config in configs])
+
+def _pieces(steps: Sequence["Step[Any]"], batch: Batch, *, check_first: bool) -> Iterable[Batch]:
+    for at, step in enumerate(steps):
+        later = steps[at + 1 :]
+        # A query may group the records that came of one, so it must see all of them.
+        within_records = not any(each.across_records for each in later)
+        parts = step.split(batch, within_records=within_records)
+        if len(parts) > 1:
+            if check_first:
+                for part in parts:  # The results are too large to keep.
+                    _pieces(later, step(part), check_first=True)
+            return (piece for part in parts for piece in _pieces(later, step(part), check_first=False))
+        batch = step(parts[0])
+    return [batch]
+
+
+def chain(configs: Sequence[TransformConfig], elsewhere: Elsewhere = lambda config: ()) -> Transform:
+    """Builds a pipeline's transforms, with a check ahead of each that hides fields."""
+    steps: list[Step[Any]] = []
+    masked = {name for config in configs if isinstance(config, MaskingConfig) for name in config.masked}
+    for config in configs:
+        if isinstance(config, MaskingConfig) and not config.allow_missing:
+            from faucet_tui.transforms.field_check import FieldCheck
+
+            steps.append(FieldCheck(config, masked, partial(elsewhere, config)))
+        steps.append(load(config.implementation)(config))
+    return Transform(steps)

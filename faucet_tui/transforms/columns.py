@@ -38,7 +38,7 @@ JSON_NULL = JsonText("null")
 class RecordList(Batch):
     """Holds records that may differ in their fields.
 
-    With `json_nulls` they may hold JSON_NULL, which `records` gives as None and every other form keeps.
+    With `json_nulls` they may hold JSON_NULL, which `records` and `tuples` give as None.
     """
 
     def __init__(self, records: Sequence[Record], *, json_nulls: bool = False) -> None:
@@ -82,7 +82,7 @@ class RecordList(Batch):
         return self.held
 
     def tuples(self) -> list[Rows]:
-        return rows_of(self.held)
+        return rows_of(self.records() if self.json_nulls else self.held)
 
     def table(self) -> pa.Table:
         return table_of_records(self.held)
@@ -100,6 +100,8 @@ class Vector(NamedTuple):
     """Its name in `ColumnBatch.source`, while its values are unchanged."""
     inferred: bool = False
     """Whether only its values gave it an Arrow type, which it then loses with the last of them."""
+    json_nulls: bool = False
+    """Whether the list may hold JSON_NULL."""
 
     @classmethod
     def of(cls, values: list[Any], expected: Type = None, *, json_nulls: bool = False) -> "Vector":
@@ -111,7 +113,7 @@ class Vector(NamedTuple):
         if not kinds:
             return cls(pa.nulls(len(values), expected))
         if JsonText in kinds or (json_nulls and kinds == {list} and _has_json_items(values)):
-            return cls(array_of("", values))
+            return cls(values, json_nulls=True)
         is_decimal = kinds == {Decimal} and expected is not None and pa.types.is_decimal(expected)
         if len(kinds) == 1 and (kind := expected if is_decimal else ARROW_TYPES.get(kinds.pop())):
             with suppress(OverflowError, UnicodeError, TypeError, pa.ArrowInvalid):
@@ -125,8 +127,10 @@ class Vector(NamedTuple):
 
     @property
     def holds_json(self) -> bool:
-        """Whether it is an Arrow array of JSON or of lists of JSON, so that `values` may give JSON_NULL."""
-        return not isinstance(self.cells, list) and _is_json_or_list_of_json(self.cells.type)
+        """Whether its values or their items are JSON, so that `values` may give JSON_NULL."""
+        if isinstance(self.cells, list):
+            return self.json_nulls
+        return is_json(self.cells.type.value_type if is_list(self.cells.type) else self.cells.type)
 
     def nbytes(self) -> int:
         if isinstance(self.cells, list):
@@ -139,7 +143,7 @@ class Vector(NamedTuple):
     def values(self, name: str, *, json_nulls: bool = True) -> list[Any]:
         """Gives the Record values. `name` is for errors."""
         if isinstance(self.cells, list):
-            return self.cells
+            return list(map(_plain_null, self.cells)) if self.json_nulls and not json_nulls else self.cells
         with converting(name, self.cells):
             return (_json_values if json_nulls and self.holds_json else values_of)(plain(self.cells))
 
@@ -163,7 +167,7 @@ class Vector(NamedTuple):
 
     def take(self, indices: Array) -> "Vector":
         if isinstance(self.cells, list):
-            return Vector(list(map(self.cells.__getitem__, indices.to_pylist())), self.origin)
+            return self._replace(cells=list(map(self.cells.__getitem__, indices.to_pylist())))
         viewed = self.cells.type == pa.string_view()  # Arrow takes no rows from a view.
         taken = (plain(self.cells) if viewed else self.cells).take(indices)
         emptied = self.inferred and taken.null_count == len(taken)
@@ -199,7 +203,8 @@ class ColumnBatch(Batch):
         vectors = {name: Vector(cells, name if source else None) for name, cells in columns.items()}
         for name in json_columns(batch.declared):
             if name in vectors and isinstance(cells := vectors[name].cells, list):
-                vectors[name] = Vector.of(cells, json_nulls=True)
+                # A driver gives JSON as its text, which an Arrow array decodes when it is needed.
+                vectors[name] = Vector(_json_as_arrow(name, cells))
         return cls(vectors, batch.rows, source)
 
     def having(self, vectors: Mapping[str, Vector]) -> "ColumnBatch":
@@ -230,16 +235,20 @@ class ColumnBatch(Batch):
         return sum(vector.nbytes() for vector in self.vectors.values())
 
     def column_values(self) -> dict[str, Any]:
-        return {name: vector.cells for name, vector in self.vectors.items()}
+        return {
+            name: _json_as_arrow(name, vector.cells) if vector.json_nulls else vector.cells
+            for name, vector in self.vectors.items()
+        }
 
     def json_lines(self) -> bytes | memoryview:
         # A database's JSON is written compactly, as it is where a batch goes record by record.
-        compact = {
+        columns = {
             name: vector.values(name, json_nulls=False)
-            for name, vector in self.vectors.items()
             if vector.origin and vector.holds_json
+            else vector.cells
+            for name, vector in self.vectors.items()
         }
-        return encode_columns(self.column_values() | compact, self.count)
+        return encode_columns(columns, self.count)
 
     def records(self) -> list[Record]:
         return self._plain_rows().records()
@@ -256,7 +265,7 @@ class ColumnBatch(Batch):
             return without_columns(self.count)
         typed: Any = self.source and self.source.table()
         arrays: dict[str, Array] = {}
-        for name, (cells, origin, _) in self.vectors.items():
+        for name, (cells, origin, *_) in self.vectors.items():
             if origin is None:
                 arrays[name] = array_of(name, cells) if isinstance(cells, list) else cells
             else:
@@ -301,8 +310,11 @@ def _innermost(type_: DataType) -> DataType:
     return type_.item if isinstance(type_, List) else type_
 
 
-def _is_json_or_list_of_json(kind: Type) -> bool:
-    return is_json(kind.value_type if is_list(kind) else kind)
+def _json_as_arrow(name: str, values: list[Any]) -> Any:
+    """Gives values as an Arrow array if they or their items include JsonText, or else as they are."""
+    kinds = set(map(type, values)) - {type(None)}
+    has_text = JsonText in kinds or (kinds == {list} and _has_json_items(values))
+    return array_of(name, values) if has_text else values
 
 
 def _has_json_items(lists: Iterable[list[Any] | None]) -> bool:

@@ -11,3 +11,18 @@ class TransformConfig(Block):
 
     implementation: ClassVar[str]
     """`package.module:name` of the Step that this config describes."""
+
+
+class MaskingConfig(TransformConfig):
+    """Is the base of the transforms that hide values, where a misspelt field would be a leak."""
+
+    fields: list[str]
+    """The top-level fields to hide."""
+
+    allow_missing: bool = False
+    """If true, it is no error that one of `fields` is not in the input, even where a similar name is."""
+
+    @property
+    def masked(self) -> list[str]:
+        """Names the fields that it hides or writes."""
+        return self.fields

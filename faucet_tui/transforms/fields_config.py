@@ -1,4 +1,4 @@
-"""The configs of the transforms that name top-level fields."""
+"""Defines the configs of the transforms that name top-level fields."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from faucet_tui.core.blocks import Mark, Problem, Text
-from faucet_tui.transforms.config import TransformConfig
+from faucet_tui.transforms.config import MaskingConfig, TransformConfig
 
 
 class SelectConfig(TransformConfig):
@@ -36,7 +36,7 @@ class SetConfig(TransformConfig):
     implementation = "faucet_tui.transforms.fields:Set"
 
     values: Annotated[dict[str, Any], Field(examples=[{"origin": "shop"}])]
-    """Each field and its value, which takes the place of any that is there."""
+    """Each field and its value, which replaces any that is there."""
 
 
 class RenameFieldConfig(TransformConfig):
@@ -49,7 +49,7 @@ class RenameFieldConfig(TransformConfig):
     """Each old name and its new one. A new name that is taken is an error."""
 
 
-class RedactConfig(TransformConfig):
+class RedactConfig(MaskingConfig):
     """Hides the values of some fields."""
 
     type_name = "redact"
@@ -59,10 +59,10 @@ class RedactConfig(TransformConfig):
     """The fields to hide, null or not."""
 
     mask: Any = "***"
-    """The value that takes their place."""
+    """The value that replaces theirs."""
 
 
-class HashConfig(TransformConfig):
+class HashConfig(MaskingConfig):
     """Replaces values with their digests, which can still be joined on."""
 
     type_name = "hash"
@@ -82,6 +82,10 @@ class HashConfig(TransformConfig):
 
     into: Text | None = None
     """A field for the digest, so that the value stays. Only with one of `fields`."""
+
+    @property
+    def masked(self) -> list[str]:
+        return [*self.fields, self.into] if self.into else self.fields
 
     def problems(self) -> Iterator[Problem]:
         if self.into is not None and len(self.fields) > 1:

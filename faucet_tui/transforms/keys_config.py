@@ -1,4 +1,4 @@
-"""The configs of the transforms that change every key, at any depth."""
+"""Defines the configs of the transforms that change every key, at any depth."""
 
 import re
 import warnings
@@ -13,17 +13,17 @@ from faucet_tui.transforms.config import TransformConfig
 REFERENCE = re.compile(r"\$(?:(\$)|\{([^}]+)\}|([A-Za-z0-9_]+))")
 """In a replacement: `$$`, `${group}` or `$group`."""
 
-_RUST_SPELLINGS = {r"\z": r"\Z", "(?<": "(?P<"}
+_RUST_SYNTAX = {r"\z": r"\Z", "(?<": "(?P<"}
 
 
 def compile_pattern(text: str) -> re.Pattern[str]:
-    """A regular expression, which may be spelled as faucet-stream's are. Raises ValueError."""
-    spelled = re.sub(r"\\.|\(\?<(?![=!])", lambda found: _RUST_SPELLINGS.get(found[0], found[0]), text)
+    """Compiles a regular expression, which may use faucet-stream's syntax. Raises ValueError."""
+    translated = re.sub(r"\\.|\(\?<(?![=!])", lambda found: _RUST_SYNTAX.get(found[0], found[0]), text)
     if re.search(r"\[:\^?[a-z]+:\]", text):
         raise ValueError("classes such as [:alpha:] are not supported; list the characters, as in [A-Za-z]")
     try:
         with warnings.catch_warnings(action="error", category=FutureWarning):
-            return re.compile(spelled)
+            return re.compile(translated)
     except FutureWarning:
         raise ValueError("sets within sets are not supported; put \\ before a [ that is in a set") from None
     except (re.error, OverflowError, RecursionError) as error:
@@ -50,7 +50,7 @@ class RenameKeysConfig(TransformConfig):
     """The regular expression."""
 
     replacement: Annotated[str, Field(examples=[""])]
-    """What takes a match's place. `$1` and `$name` are its groups, and `$$` is a dollar sign."""
+    """The replacement for each match. `$1` and `$name` are its groups, and `$$` is a dollar sign."""
 
     def problems(self) -> Iterator[Problem]:
         pattern = compile_pattern(self.pattern)
@@ -66,7 +66,7 @@ class RenameKeysConfig(TransformConfig):
 
 
 class KeysCaseConfig(TransformConfig):
-    """Spells every key in one style, at any depth."""
+    """Converts every key to one case style, at any depth."""
 
     type_name = "keys_case"
     implementation = "faucet_tui.transforms.keys:KeysCase"
@@ -76,10 +76,10 @@ class KeysCaseConfig(TransformConfig):
 
 
 class FlattenConfig(TransformConfig):
-    """Lifts the fields of nested objects to the top. Arrays stay as they are."""
+    """Moves the fields of nested objects to the top level. Arrays stay as they are."""
 
     type_name = "flatten"
     implementation = "faucet_tui.transforms.keys:Flatten"
 
     separator: str = "__"
-    """What joins an object's name to those of its fields."""
+    """The separator between an object's name and those of its fields."""

@@ -1,4 +1,4 @@
-"""The configs of the transforms that follow a path to one value."""
+"""Defines the configs of the transforms that follow a path to one value."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _STEP = re.compile(r"""\.(?!\*(?:$|[.\[]))([^.\[]+)|\['([^']*)'\]|\["([^"]*)"\]"
 
 
 def path_keys(path: str) -> tuple[str, ...]:
-    """The keys on the way to the value. Raises ValueError."""
+    """Splits a path into its keys. Raises ValueError."""
     rest = path[1:] if path.startswith("$") else f".{path}"
     steps = list(_STEP.finditer(rest))
     if not steps or "".join(step[0] for step in steps) != rest:
@@ -36,7 +36,7 @@ class FilterConfig(TransformConfig):
     """Keeps the records that pass a test."""
 
     type_name = "filter"
-    implementation = "faucet_tui.transforms.paths:Filter"
+    implementation = "faucet_tui.transforms.filter:Filter"
 
     path: Annotated[FieldPath, Field(examples=["status"])]
     """The field to test: `status`, `customer.plan` or `$['a.b']`."""
@@ -62,16 +62,16 @@ class ExplodeConfig(TransformConfig):
     """Makes one record of each element of an array."""
 
     type_name = "explode"
-    implementation = "faucet_tui.transforms.paths:Explode"
+    implementation = "faucet_tui.transforms.explode:Explode"
 
     path: Annotated[FieldPath, Field(examples=["lines"])]
     """The array: `lines`, `order.lines` or `$['a.b']`."""
 
     prefix: str | None = None
-    """What goes before the keys of an element that is an object. Unset: the array's name. Empty: nothing."""
+    """The prefix for the keys of an element that is an object. Unset: the array's name. Empty: none."""
 
     separator: str = "_"
-    """What joins the prefix to each key."""
+    """The separator between the prefix and each key."""
 
     on_missing: Literal["passthrough", "drop", "error"] = "passthrough"
-    """What becomes of a record whose array is missing, empty or no array."""
+    """What becomes of a record whose array is missing, empty or not an array."""

@@ -1,4 +1,4 @@
-"""Which transforms exist. A model is imported only when it is asked for."""
+"""Lists the built-in transforms, and imports a config model only when it is asked for."""
 
 from faucet_tui.core.resources import load
 from faucet_tui.transforms.config import TransformConfig

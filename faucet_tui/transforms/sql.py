@@ -41,6 +41,8 @@ _DUCKDB_PRECISION = 38
 class Sql(Step[SqlConfig]):
     """Gives each call its own connection to one database, and so its own `batch`."""
 
+    across_records = True
+
     def __init__(self, config: SqlConfig) -> None:
         super().__init__(config)
         if config.extra and not config.extra.installed:

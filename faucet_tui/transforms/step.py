@@ -33,6 +33,12 @@ Value = TypeVar("Value")
 class Step(ABC, Generic[Config]):
     """One transform of a chain. It runs on several threads at once, and never changes what it is given."""
 
+    multiplies = False
+    """Whether its output may be many times the size of its input. It then implements `split`."""
+
+    across_records = False
+    """Whether its result for a record may depend on the others in the batch."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
         self.output_schema = lru_cache(_CACHED_SCHEMAS)(self.on_schema)
@@ -44,6 +50,13 @@ class Step(ABC, Generic[Config]):
     @abstractmethod
     def on_batch(self, batch: Batch) -> Batch:
         """Transforms a batch that has rows."""
+
+    def split(self, batch: Batch, *, within_records: bool) -> list[Batch]:
+        """Cuts a batch into parts whose results each fit in memory, and together are the batch's result.
+
+        Unless `within_records`, all that comes of one record stays in one part, whatever its size.
+        """
+        return [batch]
 
     def __call__(self, batch: Batch) -> Batch:
         schema = self.output_schema(batch.declared)

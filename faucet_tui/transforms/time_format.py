@@ -42,11 +42,11 @@ class TimeFormat:
     def parse(self, text: str) -> datetime:
         """Parses the text, or raises ValueError with words that follow the value in a message."""
         what = "date" if self._pattern.groupindex.keys() & set("Yy") else "time"
-        refusal = f"is not a {what} in the format {self._text}"
+        message = f"is not a {what} in the format {self._text}"
         if not (found := self._pattern.fullmatch(text)):
             if self._unpadded.fullmatch(text):
-                refusal += ": numbers with nothing between them need their leading zeros"
-            raise ValueError(refusal)
+                message += ": numbers with nothing between them need their leading zeros"
+            raise ValueError(message)
         written = found.groupdict()
         offset, fraction = written.pop("z", None), written.pop("f", "")
         parts = {
@@ -56,12 +56,12 @@ class TimeFormat:
         try:
             moment = _moment(parts, int(fraction.ljust(6, "0")), _zone(offset) if offset else None)
         except (ValueError, OverflowError):
-            raise ValueError(refusal) from None
+            raise ValueError(message) from None
         if "j" in parts and parts["j"] != _part(moment, "j"):
-            raise ValueError(f"{refusal}: its year has no day {parts['j']}")
+            raise ValueError(f"{message}: its year has no day {parts['j']}")
         for code, number in parts.items():
             if number != _part(moment, code):
-                raise ValueError(f"{refusal}: {written[code]} for %{code} does not fit the rest of it")
+                raise ValueError(f"{message}: {written[code]} for %{code} does not fit the rest of it")
         return moment
 
 

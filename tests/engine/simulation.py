@@ -86,9 +86,11 @@ class ScriptedReader(Reader):
 class ScriptedTransform:
     world: "World"
 
-    def __call__(self, batch):
+    multiplies = False
+
+    def pieces(self, batch, check_first):
         self.world.call.kind, self.world.call.subject = "transform", list(batch.tuples()[0].values)
-        return self.world.transform(batch)
+        return [self.world.transform(batch)]
 
     def output_schema(self, schema):
         return self.world.output_schema(schema)

@@ -250,7 +250,7 @@ def test_the_text_null_is_cast_to_jsons_null():
     values = as_list(apply({"v": ["null", ""]}, cast).column_values()["v"])
     assert [(type(value), value) for value in values] == [(JsonText, "null"), (type(None), None)]
     ragged = apply([{"v": "null"}, {"v": "", "other": 1}], cast)
-    assert [rows.values[0][0] for rows in ragged.tuples()] == ["null", None]
+    assert [one["v"] for one in ragged.exact_records()] == ["null", None]
     assert [one["v"] for one in ragged.records()] == [None, None]
 
 

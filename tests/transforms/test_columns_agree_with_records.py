@@ -76,8 +76,8 @@ STEPS = {
         steps_of("drop", fields=some_names),
         steps_of("set", values=st.dictionaries(names, constants | st.none(), max_size=2)),
         steps_of("rename_field", fields=st.dictionaries(names, names, max_size=2)),
-        steps_of("redact", fields=some_names, mask=constants),
-        steps_of("hash", fields=st.tuples(names), into=names | st.none()),
+        steps_of("redact", fields=some_names, mask=constants, allow_missing=st.just(True)),
+        steps_of("hash", fields=st.tuples(names), into=names | st.none(), allow_missing=st.just(True)),
     ),
     "keys": st.one_of(
         steps_of("keys_case", mode=st.sampled_from(["snake", "pascal"])),

@@ -32,7 +32,7 @@ def values(batch, column):
     if (columns := batch.column_values()) is not None:
         found = columns[column.name]
     else:
-        found = [row[rows.names.index(column.name)] for rows in batch.tuples() for row in rows.values]
+        found = [record[column.name] for record in batch.exact_records()]
     exact = as_list(coerce(as_list(found), column.type, column.type))
     return [repr(value).replace(" ", "").replace("1.10", "1.1") for value in exact]
 

@@ -26,7 +26,7 @@ def test_values_pass_through_exactly():
     assert apply([record], sql("SELECT * FROM batch;")).records() == [record]
 
 
-def test_duckdbs_own_types_come_out_whole():
+def test_duckdbs_own_types_come_out_without_loss():
     query = """SELECT '{"a":1}'::JSON AS j, INTERVAL 14 MONTH AS i, '10:00:00+02'::TIMETZ AS t, sum(a) AS s,
         TIMESTAMPTZ '2024-02-01 10:00:00' AS z FROM batch"""
     assert bytes(apply({"a": [2**62] * 4}, sql(query)).json_lines()) == (
@@ -94,14 +94,14 @@ def test_a_changed_file_is_read_again_only_if_asked(reloads, later):
         (sql("SELECT list(range) FROM range(9000000)", memory_limit="2MB"), "raise memory_limit"),
     ],
 )
-def test_a_faulty_query_blames_no_record(transform, words):
+def test_an_error_in_the_query_is_no_record_error(transform, words):
     with pytest.raises(FaucetError, match=f"^sql: .*{words}") as raised:
         apply({"a": ["1"]}, transform)
     assert not isinstance(raised.value, RecordError)
 
 
 @pytest.mark.parametrize("cell", ["a::INT", "strptime(a, '%Y')", "error(a)"])
-def test_a_value_at_fault_blames_its_record(cell):
+def test_a_value_that_fails_the_query_is_a_record_error(cell):
     with pytest.raises(RecordError, match=r"^sql: .*oops") as raised:
         apply({"a": ["oops"]}, sql(f"SELECT {cell} FROM batch"))
     assert raised.value.record == '{"a":"oops"}'
@@ -116,7 +116,7 @@ def test_a_value_at_fault_blames_its_record(cell):
         (b"", "is empty"),
     ],
 )
-def test_a_relation_that_is_no_table_is_refused(content, words):
+def test_a_relation_that_is_not_a_table_is_refused(content, words):
     Path("r.csv").write_bytes(content)
     with pytest.raises(FaucetError, match=f"relation odd name: r.csv.*{words}"):
         apply({"a": [1]}, sql("FROM batch", relations=relation(type="csv", path="r.csv")))

@@ -24,12 +24,12 @@ ABC_SHA256 = hashlib.sha256(b"abc").hexdigest()
         (step("drop", fields=["a", "x"]), {"a": 1, "b": 2}, [{"b": 2}]),
         (step("set", values={"c": [1], "a": None}), {"a": 1, "b": 2}, [{"a": None, "b": 2, "c": [1]}]),
         (step("rename_field", fields={"a": "b", "b": "a", "x": "a"}), {"a": 1, "b": 2}, [{"b": 1, "a": 2}]),
-        (step("redact", fields=["a", "x"]), {"a": None, "b": 2}, [{"a": "***", "b": 2}]),
+        (step("redact", fields=["a", "x"], allow_missing=True), {"a": None, "b": 2}, [{"a": "***", "b": 2}]),
         (step("hash", fields=["a", "b"], salt="a"), {"a": "bc", "b": None}, [{"a": ABC_SHA256, "b": None}]),
         (step("hash", fields=["a"], into="h"), {"a": "abc"}, [{"a": "abc", "h": ABC_SHA256}]),
         (step("hash", fields=["a"], into="h"), {"a": None}, [{"a": None, "h": None}]),
         (step("hash", fields=["a"], into="h"), {"a": None, "h": "old"}, [{"a": None, "h": None}]),
-        (step("hash", fields=["a"], into="h"), {"b": 1}, [{"b": 1}]),
+        (step("hash", fields=["a"], into="h", allow_missing=True), {"b": 1}, [{"b": 1}]),
         (step("hash", fields=["a"]), {"a": {"k": [1]}}, [{"a": hashlib.sha256(b'{"k":[1]}').hexdigest()}]),
         (
             step("hash", fields=["a"], algorithm="blake3", encoding="base64"),
@@ -101,14 +101,14 @@ def test_a_date_is_filtered_and_hashed_as_its_text():
         (step("cast", fields={"a": "int"}), {"a": "x"}, "cast: field 'a': \"x\" is not a number"),
     ],
 )
-def test_a_fault_names_the_transform_and_carries_the_record(transform, record, words):
+def test_an_error_names_the_transform_and_carries_the_record(transform, record, words):
     for batch in ([record], {name: [value] for name, value in record.items()}):
         with pytest.raises(RecordError, match=words) as raised:
             apply(batch, transform)
         assert json.loads(raised.value.record) == record
 
 
-TIDYING = (
+CLEANUP = (
     step("filter", path="id", op="ne", value=1),
     step("flatten"),
     step("keys_case", mode="snake"),
@@ -119,11 +119,11 @@ TIDYING = (
 
 def test_json_keeps_its_long_numbers_its_order_and_what_is_missing():
     lines = b'{"z":123456789012345678901234567890,"a":0.12345678901234567890123,"n":null}\n{"a":1.5,"z":2}\n'
-    assert apply(JsonBatch(lines, 2), *TIDYING).json_lines() == lines
+    assert apply(JsonBatch(lines, 2), *CLEANUP).json_lines() == lines
 
 
 def test_a_json_number_keeps_its_value_but_not_its_spelling():
-    made = apply(JsonBatch(b'{"a":19.90,"b":1e3,"c":1.0}\n', 1), *TIDYING)
+    made = apply(JsonBatch(b'{"a":19.90,"b":1e3,"c":1.0}\n', 1), *CLEANUP)
     assert made.json_lines() == b'{"a":19.9,"b":1000.0,"c":1.0}\n'
 
 
@@ -143,7 +143,7 @@ def test_untouched_columns_keep_their_arrow_types():
             "lines": pa.array([[{"qTy": 1}] * 2] * 2, pa.list_(pa.struct({"qTy": pa.uint8()}))),
         }
     )
-    made = apply(TableBatch(table), *TIDYING, step("explode", path="lines"))
+    made = apply(TableBatch(table), *CLEANUP, step("explode", path="lines"))
     assert isinstance(made, TableBatch)
     assert made.rows == 2
     assert made.table().schema.types == [pa.string(), *table.schema.types[1:4], pa.int8(), pa.uint8()]
@@ -151,7 +151,7 @@ def test_untouched_columns_keep_their_arrow_types():
 
 def test_a_drivers_rows_keep_a_column_that_mixes_types():
     values = [1, 1.5, "x", b"\0", Decimal("1.10"), None, 2**70]
-    made = apply(RowBatch(["id", "v"], [(2, value) for value in values]), *TIDYING)
+    made = apply(RowBatch(["id", "v"], [(2, value) for value in values]), *CLEANUP)
     assert repr(made.tuples()[0].values) == repr([("2", value) for value in values])
 
 
@@ -162,7 +162,7 @@ def test_postgres_rows_keep_their_spelling_and_their_column_types():
         "at": Kind("timestamptz", "timestamptz"),
     }
     text = b"".join(b"%d\t2024-02-0%d\t2024-02-01 10:00:00.5+00\n" % (at, at) for at in (1, 2, 3))
-    made = apply(CopyBatch(kinds, text, 3), *TIDYING).slice(1, 2)
+    made = apply(CopyBatch(kinds, text, 3), *CLEANUP).slice(1, 2)
     assert made.records() == [{"id": "3", "on": "2024-02-03", "at": "2024-02-01T10:00:00.500+00:00"}]
     assert made.table().to_pylist() == [
         {"id": "3", "on": date(2024, 2, 3), "at": datetime(2024, 2, 1, 10, 0, 0, 500_000, UTC)}
@@ -171,4 +171,4 @@ def test_postgres_rows_keep_their_spelling_and_their_column_types():
 
 def test_records_survive_the_loss_of_every_field():
     for batch in ([{"a": 1}] * 2, {"a": [1, 2]}, RowBatch(["a"], [(1,), (2,)])):
-        assert apply(batch, step("drop", fields=["a"]), *TIDYING).records() == [{}, {}]
+        assert apply(batch, step("drop", fields=["a"]), *CLEANUP).records() == [{}, {}]

@@ -49,7 +49,7 @@ def loaded(transform):
         ("sql", "query: x, relations: [{name: Batch, source: {type: csv, path: r}}]", "is taken"),
     ],
 )
-def test_a_mistake_is_found_before_the_run(type_name, config, words):
+def test_an_invalid_config_is_reported_before_the_run(type_name, config, words):
     [found] = loaded(f"{{type: {type_name}, config: {{{config}}}}}").diagnostics
     assert words in found.message
 
@@ -70,7 +70,7 @@ def sample_of(source, *steps):
         return sampler.read()
 
 
-def test_a_sample_reads_on_to_the_rows_that_are_kept_and_lists_the_bad_ones():
+def test_a_sample_reads_until_it_finds_rows_that_are_kept_and_lists_the_bad_ones():
     Path("in.csv").write_text("a\n" + "0\n" * 5000 + "1\nx\n2\n3\n4\ny\n")
     steps = step("filter", path="a", op="ne", value="0"), step("cast", fields={"a": "int"})
     sample = sample_of(CsvSourceConfig(path="in.csv"), *steps)

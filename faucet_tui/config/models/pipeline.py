@@ -1,10 +1,11 @@
 """Defines a pipeline that is ready to run: every token rendered, every default filled in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from faucet_tui.config.models.settings import Address, Backpressure, Checkpoint, Retry
 from faucet_tui.data.configs import SchemaDrift, SinkConfig, SourceConfig
+from faucet_tui.data.schema import Schema
 from faucet_tui.state.config import StateConfig
 from faucet_tui.state.fingerprint import Fingerprint
 from faucet_tui.transforms.config import TransformConfig
@@ -22,6 +23,18 @@ class DeadLetterQueue:
 
 
 @dataclass(frozen=True, slots=True)
+class OtherRow:
+    """Describes another row of the same matrix, as far as a transform that both have needs to know it."""
+
+    id: str
+    transforms: Sequence[TransformConfig]
+    source: Callable[[], SourceConfig] | None
+    """None if the matrix row does not run by default, so that its source is not to be opened."""
+    source_schemas: dict[str, Schema]
+    """The schemas found so far, by matrix row. All share it, so that each source is opened only once."""
+
+
+@dataclass(frozen=True, slots=True)
 class Pipeline:
     """Holds all that the engine needs to run one matrix row."""
 
@@ -33,6 +46,7 @@ class Pipeline:
     into: str | None = None
     """The name of the sink that replaces the matrix row's own."""
     transforms: Sequence[TransformConfig] = ()
+    other_rows: Callable[[], Iterable[OtherRow]] = field(default=tuple, compare=False, repr=False)
     dlq: DeadLetterQueue | None = None
     drift: SchemaDrift | None = None
     """The `pipeline.schema` block, if it is written."""

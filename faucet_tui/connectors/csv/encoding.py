@@ -13,7 +13,6 @@ from faucet_tui.data.arrow_to_json import encode_table
 from faucet_tui.data.arrow_types import Array, plain
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.from_arrow import converting, values_of
-from faucet_tui.data.schema import JsonText
 from faucet_tui.data.table_batch import TableBatch
 from faucet_tui.data.to_arrow import MAX_FIELDS
 from faucet_tui.data.values import cell_text, field_error
@@ -89,15 +88,7 @@ def runs_of_cells(batch: Batch) -> Iterator[tuple[Cells, int]]:
         yield cells_of(batch), batch.rows
         return
     for names, values in batch.tuples():
-        columns = map(_without_json_nulls, zip(*values, strict=True))
-        yield dict(zip(names, map(_texts, names, columns), strict=True)), len(values)
-
-
-def _without_json_nulls(values: Collection[Any]) -> Collection[Any]:
-    """Makes JSON's null, which `tuples` keeps apart for SQL, an empty cell like any other null."""
-    if JsonText not in map(type, values):
-        return values
-    return [None if type(value) is JsonText and value == "null" else value for value in values]
+        yield dict(zip(names, map(_texts, names, zip(*values, strict=True)), strict=True)), len(values)
 
 
 def _require_room(columns: int, most: int) -> None:

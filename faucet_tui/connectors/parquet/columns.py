@@ -167,7 +167,7 @@ def _columns_of(batch: Batch) -> dict[str, Values]:
         return dict(columns)
     found: dict[str, Values]
     if any(_may_mix_types(column.type) for column in declared if not column.inferred):
-        records = batch.records()
+        records = batch.exact_records()
         found = {name: [record.get(name) for record in records] for name in field_names(records)}
     else:
         table = batch.table()

@@ -31,7 +31,7 @@ from faucet_tui.data.source import Feed, NoData, Poll, Position, Reader, Source
 from faucet_tui.data.values import unescaped
 from faucet_tui.engine.dead_letters import DeadLetterWriter
 from faucet_tui.engine.engine import Engine
-from faucet_tui.engine.factory import build_connector, settings_of
+from faucet_tui.engine.factory import build_connector, build_transform, settings_of
 from faucet_tui.engine.settings import DeadLetterLimits
 from faucet_tui.state.config import MemoryStateConfig
 from faucet_tui.state.replays import Replays
@@ -125,7 +125,7 @@ class DeadLetterSource(Source, Reader):
         self._dead_letters = dead_letters
         self._replays = replays
         self._result = result
-        self._transform = chain(pipeline.transforms)
+        self._transform = build_transform(pipeline.transforms, pipeline.other_rows)
         self._decoder = TextDecoder(pipeline.source)
         self._sent: dict[int, _Sent] = {}
         self._current: DeadLetter | None = None

@@ -202,7 +202,7 @@ class _Doctor:
         clock, self._window = chosen_clock(loaded)
         self._pipeline = pipeline = loaded.pipeline(clock)
         self._patience = patience
-        self._sampler = Sampler(pipeline.source, _SAMPLED_ROWS, pipeline.transforms)
+        self._sampler = Sampler(pipeline.source, _SAMPLED_ROWS, pipeline.transforms, pipeline.other_rows)
         self._source = _Part("source", ("pipeline", "source", "config"), self._check_source, [])
         self._sink = _Part("sink", ("pipeline", "sink", "config"), self._check_sink, None)
         resumes = not loaded.needs_backfill

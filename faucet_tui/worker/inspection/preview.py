@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +15,7 @@ from faucet_tui.backfill.plan.times import format_moment, parse_moment
 from faucet_tui.backfill.plan.units import clock_of, split_range
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.loader import Config
+from faucet_tui.config.models.pipeline import OtherRow
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError, explain
 from faucet_tui.core.secrets import scrub
@@ -22,10 +23,9 @@ from faucet_tui.core.text import counted, printable, shorten
 from faucet_tui.core.windows import Window, parse_window, parse_zone
 from faucet_tui.data.batch import Batch, Record
 from faucet_tui.data.configs import SourceConfig
-from faucet_tui.data.inspection import inspection_hook
 from faucet_tui.data.schema import UNKNOWN, Schema
-from faucet_tui.data.source import BadRecord, NoData, Poll, Position, Reader, Source
-from faucet_tui.engine.factory import build_connector
+from faucet_tui.data.source import BadRecord, NoData, Poll, Reader, Source
+from faucet_tui.engine.factory import IdleFeed, build_connector, build_transform, config_for_inspection
 from faucet_tui.transforms.chain import chain
 from faucet_tui.transforms.config import TransformConfig
 
@@ -98,14 +98,21 @@ class Sample:
     """It ended because nothing more came, though the source goes on."""
 
 
-class Sampler:
+class Sampler(IdleFeed):
     """It is its source's Feed. `open`, `read` and `close` may block; `interrupt` is for another thread."""
 
-    def __init__(self, config: SourceConfig, limit: int, transforms: Sequence[TransformConfig] = ()) -> None:
+    def __init__(
+        self,
+        config: SourceConfig,
+        limit: int,
+        transforms: Sequence[TransformConfig] = (),
+        other_rows: Callable[[], Iterable[OtherRow]] = tuple,
+    ) -> None:
         self.sample = Sample()
         self._config = config
         self._limit = limit
         self._transforms = transforms
+        self._other_rows = other_rows
         self._transform = chain(())
         self._search_ends: float | None = None
         self._source: Source | None = None
@@ -116,22 +123,9 @@ class Sampler:
         self._readers.update({name: None for name in partitions if name not in self._readers})
         self._all_assigned = last
 
-    def revoke(self, partitions: Collection[str], *, drain: bool = True) -> Mapping[str, Position]:
-        return {}
-
-    def wake(self, partition: str) -> None:
-        """Idle partitions are asked again soon enough."""
-
     def open(self) -> None:
-        config = self._config
-        self._transform = chain(self._transforms)
-        if narrow := inspection_hook(config, "preview_config"):
-            config = narrow(config, self._limit + (MOST_DROPPED if self._transforms else 0))
-        if config.shared:
-            raise FaucetError(
-                f"reading {config.describe()} could take partitions from a live run, "
-                "and its connector offers no other way to look at it"
-            )
+        self._transform = build_transform(self._transforms, self._other_rows)
+        config = config_for_inspection(self._config, self._limit + (MOST_DROPPED if self._transforms else 0))
         if not self._transforms:  # A query's result depends on its batch, so transforms get a run's.
             config = config.model_copy(update={"batch_size": self._limit})
         source: Source = build_connector(config)
@@ -211,7 +205,7 @@ class Sampler:
         """Keep what the transforms make of the batch. A record that they refuse is a bad one."""
         sample = self.sample
         try:
-            made = self._transform(batch)
+            pieces = self._transform.pieces(batch)
         except RecordError as error:
             if batch.rows == 1:
                 sample.bad.append(BadRecord(partition, explain(error), error.record or ""))
@@ -220,11 +214,13 @@ class Sampler:
                 if not self._enough:
                     self._sift(partition, batch.slice(start, stop))
             return
-        if made.rows:
+        for made in filter(lambda piece: piece.rows, pieces):
             sample.batches.append(made.slice(0, self._limit - sample.rows_kept))
             sample.rows_kept += sample.batches[-1].rows
             if partition not in sample.partitions:
                 sample.partitions.append(partition)
+            if self._enough:
+                break
 
 
 class FirstRows(NamedTuple):
@@ -251,12 +247,13 @@ def first_rows(
     window: str = "",
     patience: float = PATIENCE,
     transforms: Sequence[TransformConfig] = (),
+    other_rows: Callable[[], Iterable[OtherRow]] = tuple,
 ) -> FirstRows:
     """Raises FaucetError. A call that hangs is left behind on its thread."""
     logged = _Warnings()
     logging.getLogger().addHandler(logged)
     try:
-        sample = _sample(source, limit, patience, transforms)
+        sample = _sample(Sampler(source, limit, transforms, other_rows), source, patience)
     finally:
         logging.getLogger().removeHandler(logged)
     records = [record for batch in sample.batches for record in batch.records()]
@@ -275,10 +272,7 @@ def safe(words: str) -> str:
     return printable(shorten(scrub(words), 1000))
 
 
-def _sample(
-    source: SourceConfig, limit: int, patience: float, transforms: Sequence[TransformConfig]
-) -> Sample:
-    sampler = Sampler(source, limit, transforms)
+def _sample(sampler: Sampler, source: SourceConfig, patience: float) -> Sample:
     outcome: Future[None] = Future()
 
     def read() -> None:
