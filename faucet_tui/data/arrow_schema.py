@@ -252,9 +252,11 @@ def _from_typed(array: Array, have: DataType, want: DataType) -> Array | None:
     exact = (types.Integer, types.Numeric)
     if isinstance(held, exact) and isinstance(want, exact) and kind == pa.string():
         return array if holds(want, held) else None
-    if _casts_safely(held, have, want):
-        return array.cast(kind)
-    return None
+    if isinstance(held, types.Integer | types.Float) and pa.types.is_decimal(kind):
+        return _from_text(
+            array.cast(pa.string()), types.String(), want
+        )  # A float goes by its shortest digits.
+    return array.cast(kind) if _casts_safely(held, have, want) else None
 
 
 def _casts_safely(held: DataType, have: DataType, want: DataType) -> bool:

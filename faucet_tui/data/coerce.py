@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal, InvalidOperation
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from types import NoneType
 from typing import Any, TypeAlias
 from uuid import UUID
@@ -50,7 +50,7 @@ def coerce(values: Values, have: DataType, want: DataType) -> Values:
         plain = _plain_numbers if isinstance(want, (*types.NUMBERS, types.Variant)) else _plain_others
         if (parsed := plain(values, present, want)) is not None:
             return parsed
-    convert = _converter(have, want)
+    convert = converter(have, want)
     if kinds == {str}:
         convert = lru_cache(maxsize=None)(convert)
     converted: list[Any] = []
@@ -189,7 +189,8 @@ def _plain_others(values: Sequence[Any], texts: Sequence[str], want: DataType) -
 # Single values. Each converter raises ValueError with words that go on from "it", the column.
 
 
-def _converter(have: DataType, want: DataType) -> _Convert:
+def converter(have: DataType, want: DataType) -> _Convert:
+    """Gives `coerce` for one value at a time. It raises ValueError, or RecordError for what JSON lacks."""
     if isinstance(want, types.Json):
         return partial(_json, isinstance(have, types.String))
     if isinstance(have, types.Binary) and isinstance(want, types.Binary):
@@ -262,6 +263,11 @@ def _require_scale(number: Decimal, scale: int) -> None:
         raise ValueError(f"would round it to {scale} decimal places")
 
 
+@cache
+def _range_of(type_: types.Integer) -> range:
+    return type_.range
+
+
 def _integer(want: types.Integer, value: Any) -> int:
     if type(value) is not int:
         number = _number(value)
@@ -271,7 +277,7 @@ def _integer(want: types.Integer, value: Any) -> int:
         if number and number.adjusted() > want.digits:
             raise ValueError(_OUT_OF_RANGE)
         value = int(number)
-    if value not in want.range:
+    if value not in _range_of(want):
         raise ValueError(_OUT_OF_RANGE)
     return int(value)
 
@@ -288,8 +294,10 @@ def _numeric(want: types.Numeric, value: Any) -> Decimal:
 
 
 def _float(want: types.Float, value: Any) -> float:
-    if type(value) is float and (want.bits == 64 or _narrowed(value) == value):
-        return value
+    if type(value) is float:
+        near = value if want.bits == 64 else _narrowed(value)
+        if near == value or shortest_float(near) == value:
+            return near
     number = _number(value)
     near = float(number)
     if not number.is_finite():
@@ -299,11 +307,18 @@ def _float(want: types.Float, value: Any) -> float:
         spellings = [repr(near), f"{near:.17g}", near]
     else:
         near = _narrowed(near)
-        shortest = (f"{near:.{digits}g}" for digits in range(6, 10))
-        spellings = [next(text for text in shortest if _narrowed(float(text)) == near), repr(near)]
+        spellings = [repr(shortest_float(near)), repr(near)]
     if not any(Decimal(spelling) == number for spelling in spellings):  # type: ignore[arg-type]
         raise ValueError(f"would round it to {spellings[0]}")
     return near
+
+
+def shortest_float(number: float) -> float:
+    """Gives the fewest digits that mean the same 32-bit float, so that 0.1 is not 0.10000000149011612."""
+    for digits in (6, 7, 8):
+        if _narrowed(short := float(f"{number:.{digits}g}")) == number:
+            return short
+    return float(f"{number:.9g}")
 
 
 def _narrowed(number: float) -> float:
@@ -492,17 +507,17 @@ def _nested_converter(have: DataType, want: DataType) -> _Convert | None:
     unknown = types.Variant()
     match want:
         case types.List():
-            item = _converter(have.item if isinstance(have, types.List) else unknown, want.item)
+            item = converter(have.item if isinstance(have, types.List) else unknown, want.item)
             if isinstance(have, types.List) and have.multidimensional > want.multidimensional:
                 item = item if isinstance(want.item, types.NESTED) else partial(_flat_item, item)
             return partial(_list, item, want.multidimensional and want.item != types.Json())
         case types.Struct():
             known = dict(have.fields) if isinstance(have, types.Struct) else {}
-            fields = {name: _converter(known.get(name, unknown), type_) for name, type_ in want.fields}
+            fields = {name: converter(known.get(name, unknown), type_) for name, type_ in want.fields}
             return partial(_struct, fields)
         case types.Map():
             value = have.value if isinstance(have, types.Map) else unknown
-            return partial(_map, _converter(unknown, want.key), _converter(value, want.value))
+            return partial(_map, converter(unknown, want.key), converter(value, want.value))
     return None
 
 

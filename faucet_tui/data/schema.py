@@ -321,6 +321,14 @@ def common_type(first: DataType, second: DataType) -> DataType | None:
     )
 
 
+def shared_type(alternatives: Iterable[DataType]) -> DataType:
+    """Gives a type of bounded size that holds them all, or Variant if only each value can tell."""
+    shared: DataType | None = Null()
+    for type_ in alternatives:
+        shared = shared and common_type(shared, type_)
+    return Variant() if shared is None or shared == Numeric() else shared
+
+
 def _within(size: int | None, limit: int | None) -> bool:
     return limit is None or (size is not None and size <= limit)
 

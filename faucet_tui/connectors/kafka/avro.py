@@ -1,23 +1,26 @@
-"""Avro messages: alone, behind a fingerprint, or behind a registry's id."""
+"""Decodes and encodes Avro messages: alone, behind a fingerprint, or behind a registry's id."""
 
 import io
 import json
+import struct
 import time
+from collections.abc import Sequence
+from copy import deepcopy
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import fastavro
 from fastavro import _read_py
-from fastavro.read import SchemaResolutionError
 from fastavro.schema import UnknownType, fingerprint, to_parsing_canonical_form
 
-from faucet_tui.connectors.kafka.avro_values import Fitter, prepare_for_reading
+from faucet_tui.connectors.kafka.avro_values import ResolutionError, Resolver, Writing, make_plain
 from faucet_tui.connectors.kafka.format_config import AvroFormat, AvroSchema, ConfluentAvroFormat
 from faucet_tui.connectors.kafka.schema_registry import Registry
 from faucet_tui.connectors.kafka.serde import Decoder, Encoder
 from faucet_tui.core.errors import FaucetError, RecordError, explain
 from faucet_tui.core.text import counted, shorten
+from faucet_tui.data.schema import DataType
 from faucet_tui.data.values import json_text, json_value
 
 _MISSING_FOR = 30
@@ -40,8 +43,8 @@ class _Schema(NamedTuple):
         return self.holder["fields"][0]["type"]
 
 
-def _parse(what: str, *texts: str, reading: bool = False) -> _Schema:
-    """The last of `texts`, which may use the types that the others name."""
+def _parse(what: str, *texts: str) -> _Schema:
+    """Parses the last of `texts`, which may use the types that the others name."""
     named: dict[str, Any] = {}
     try:
         *referred, schema = map(json.loads, texts)
@@ -49,8 +52,6 @@ def _parse(what: str, *texts: str, reading: bool = False) -> _Schema:
             fastavro.parse_schema(each, named)
         fields = [{"name": "value", "type": schema}]
         holder = fastavro.parse_schema({"type": "record", "name": "_Message", "fields": fields}, named)
-        if reading:
-            prepare_for_reading(named)
     except json.JSONDecodeError as error:
         raise FaucetError(f"{what} is not JSON: {error}") from None
     except UnknownType as error:  # Its own text differs between releases, and may name the holder.
@@ -63,7 +64,7 @@ def _parse(what: str, *texts: str, reading: bool = False) -> _Schema:
 
 
 def _given(key: str, schema: AvroSchema) -> tuple[str, str]:
-    """What to call a config's schema, and its text."""
+    """Gives the name by which errors call a config's schema, and its text."""
     if schema.path is None:
         return key, schema.inline or ""
     try:
@@ -83,45 +84,57 @@ def _header(format: AvroFormat, text: str) -> bytes:
 
 def _reader(format: AvroFormat | ConfluentAvroFormat) -> _Schema | None:
     schema = format.reader_schema
-    return _parse(*_given("reader_schema", schema), reading=True) if schema else None
+    return _parse(*_given("reader_schema", schema)) if schema else None
 
 
-def _to_json(body: bytes, writer: _Schema, reader: _Schema | None) -> bytes:
-    stream = io.BytesIO(body)
-    # On a very deep message the compiled reader overflows the stack, where this one raises RecursionError.
-    library: Any = _read_py if writer.recursive else fastavro
-    try:
-        read = library.schemaless_reader(stream, writer.holder, reader and reader.holder)
-    except SchemaResolutionError as error:
-        raise RecordError(f"it does not fit reader_schema: {shorten(str(error), 300)}") from None
-    except EOFError:
-        raise RecordError("it ends too soon for its Avro schema") from None
-    except RecursionError:
-        raise RecordError("it is nested too deeply") from None
-    except (ValueError, TypeError, LookupError, ArithmeticError, MemoryError) as error:
-        raise RecordError(f"it cannot be read with its Avro schema: {error}") from None
-    if spare := len(body) - stream.tell():
-        raise RecordError(f"it has {counted(spare, 'byte')} more than its Avro schema describes")
-    value = read["value"]
-    try:
-        return json_text(value).encode()
-    except RecordError:
-        for name, item in value.items() if isinstance(value, dict) else ():
-            json_value(name, item)
-        raise
+class _Message:
+    """Reads the messages of one writer's schema, in the reader's shape."""
+
+    def __init__(self, writer: _Schema, reader: _Schema | None) -> None:
+        self.is_bytes = writer.value == "bytes"
+        reader = reader or writer
+        self.type, self._convert = Resolver(writer.named, reader.named).reading(writer.value, reader.value)
+        self._holder, named = deepcopy((writer.holder, writer.named))
+        make_plain(named)
+        # On a very deep message the compiled reader overflows the stack, where this one raises an error.
+        self._library: Any = _read_py if writer.recursive else fastavro
+
+    def to_json(self, body: bytes) -> bytes:
+        stream = io.BytesIO(body)
+        try:
+            value = self._library.schemaless_reader(stream, self._holder, None)["value"]
+            value = self._convert(value) if self._convert else value
+        except ResolutionError as error:
+            raise RecordError(f"it does not fit reader_schema: {shorten(str(error), 300)}") from None
+        except EOFError:
+            raise RecordError("it ends too soon for its Avro schema") from None
+        except RecursionError:
+            raise RecordError("it is nested too deeply") from None
+        except (ValueError, TypeError, LookupError, ArithmeticError, MemoryError, struct.error) as error:
+            raise RecordError(f"it cannot be read with its Avro schema: {error}") from None
+        if spare := len(body) - stream.tell():
+            raise RecordError(f"it has {counted(spare, 'byte')} more than its Avro schema describes")
+        try:
+            return json_text(value).encode()
+        except RecordError:
+            for name, item in value.items() if isinstance(value, dict) else ():
+                json_value(name, item)
+            raise
 
 
 class _OneSchemaDecoder(Decoder):
     def __init__(self, format: AvroFormat) -> None:
         what, text = _given("schema", format.writer_schema)
-        self._writer = _parse(what, text, reading=True)
-        self._reader = _reader(format)
+        self._message = _Message(_parse(what, text), _reader(format))
         self._header = _header(format, text)
 
     def to_json(self, payload: bytes) -> bytes:
         if not payload.startswith(self._header):
             raise RecordError("it does not start with this schema's single_object fingerprint")
-        return _to_json(payload[len(self._header) :], self._writer, self._reader)
+        return self._message.to_json(payload[len(self._header) :])
+
+    def types_of(self, payloads: Sequence[bytes | None]) -> list[DataType]:
+        return [self._message.type]
 
 
 class _ConfluentDecoder(Decoder):
@@ -134,12 +147,16 @@ class _ConfluentDecoder(Decoder):
     def to_json(self, payload: bytes) -> bytes:
         if len(payload) < 5 or payload[0]:
             raise RecordError("it does not start with a zero byte and a schema id, as confluent_avro does")
-        writer = self._cached(int.from_bytes(payload[1:5]))
-        if writer.value == "bytes":  # Confluent's serializers write these with no length before them.
+        message = self._cached(int.from_bytes(payload[1:5]))
+        if message.is_bytes:  # Confluent's serializers write these with no length before them.
             return json_text(payload[5:]).encode()
-        return _to_json(payload[5:], writer, self._reader)
+        return message.to_json(payload[5:])
 
-    def _fetch(self, schema_id: int) -> _Schema:
+    def types_of(self, payloads: Sequence[bytes | None]) -> list[DataType]:
+        ids = dict.fromkeys(payload[1:5] for payload in payloads if payload)
+        return [self._cached(int.from_bytes(schema_id)).type for schema_id in ids]
+
+    def _fetch(self, schema_id: int) -> _Message:
         now = time.monotonic()
         until, reason = self._missing.get(schema_id, (now, ""))
         if now < until:
@@ -150,7 +167,7 @@ class _ConfluentDecoder(Decoder):
             recent = {known: entry for known, entry in self._missing.items() if now < entry[0]}
             self._missing = {**recent, schema_id: (now + _MISSING_FOR, str(error))}
             raise
-        return _parse(f"the registry's schema {schema_id}", *texts, reading=True)
+        return _Message(_parse(f"the registry's schema {schema_id}", *texts), self._reader)
 
     def close(self) -> None:
         self._registry.close()
@@ -159,11 +176,11 @@ class _ConfluentDecoder(Decoder):
 class _AvroEncoder(Encoder):
     def __init__(self, what: str, text: str) -> None:
         self._schema = _parse(what, text)
-        self._fitter = Fitter(self._schema.value, self._schema.named)
+        self._writing = Writing(self._schema.value, self._schema.named)
 
     def encode(self, value: Any) -> bytes:
         stream = io.BytesIO()
-        fastavro.schemaless_writer(stream, self._schema.holder, {"value": self._fitter.fit(value)})
+        fastavro.schemaless_writer(stream, self._schema.holder, {"value": self._writing.plain(value)})
         return stream.getvalue()
 
 
@@ -184,7 +201,7 @@ class _ConfluentEncoder(_AvroEncoder):
         self._id = cache(lambda subject: self._registry.register(subject, text))
 
     def encode(self, value: Any) -> bytes:
-        return self._fitter.fit(value) if self._schema.value == "bytes" else super().encode(value)
+        return self._writing.plain(value) if self._schema.value == "bytes" else super().encode(value)
 
     def prefix(self, subject: str) -> bytes:
         return b"\0" + self._id(subject).to_bytes(4)

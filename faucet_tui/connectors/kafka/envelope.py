@@ -15,6 +15,7 @@ from faucet_tui.connectors.kafka.fetcher import Headers, Received, Unreadable
 from faucet_tui.connectors.kafka.format_config import RawStringFormat
 from faucet_tui.core.errors import RecordError
 from faucet_tui.data.json_batch import JsonBatch
+from faucet_tui.data.schema import UNKNOWN, Column, DataType, List, Map, Schema, Struct, Variant, shared_type
 from faucet_tui.data.source import BadRecord
 from faucet_tui.data.values import ENCODER, escaped, unescaped
 
@@ -122,21 +123,36 @@ class Unpacker:
     def unpack(self, place: Place, run: Received) -> tuple[JsonBatch, list[BadRecord]]:
         """Raises TransientError if a schema registry is away."""
         with suppress(RecordError):
-            return self._batch(place, run), []
-        lines, bad = [], []
+            return self._batch(place, run).with_schema(self.schema_of(run.keys, run.values)), []
+        lines, bad, keys, values = [], [], [], []
         for index, offset in enumerate(run.offsets):
             one = run.slice(index, index + 1)
             try:
                 lines.append(self._batch(place, one).json_lines())
+                keys += one.keys
+                values += one.values
             except RecordError as error:
                 text = escaped(one.values[0] or b"") if self._unwrap else _undecoded(place, one)
                 bad.append(BadRecord(f"offset {offset}", str(error), text))
-        return JsonBatch(b"".join(lines), len(lines)), bad
+        return JsonBatch(b"".join(lines), len(lines)).with_schema(self.schema_of(keys, values)), bad
+
+    def schema_of(self, keys: Sequence[bytes | None], values: Sequence[bytes | None]) -> Schema:
+        """Declares the types that the formats give these keys and values, as Avro does."""
+        kinds = self._values.types_of(values)
+        if not self._unwrap:
+            parts = {"key": self._keys.types_of(keys), "value": kinds}
+            columns = [_column(name, shared_type(each)) for name, each in parts.items() if each]
+            return Schema(tuple(columns), open=True)
+        if not isinstance(record := shared_type(kinds), Struct):
+            return UNKNOWN
+        names = {tuple(dict(kind.fields)) for kind in kinds if isinstance(kind, Struct)}
+        return Schema(tuple(_column(*field) for field in record.fields), open=len(names) > 1)
 
     def unpack_text(self, text: str) -> JsonBatch:
         """The record of a BadRecord's text. Raises RecordError if it still cannot be decoded."""
         if self._unwrap:
-            return JsonBatch(self._object(unescaped(text)) + b"\n", 1)
+            payload = unescaped(text)
+            return JsonBatch(self._object(payload) + b"\n", 1).with_schema(self.schema_of([], [payload]))
         try:
             kept = msgspec.json.decode(text, type=_Undecoded)
         except msgspec.DecodeError as error:
@@ -145,7 +161,8 @@ class Unpacker:
             raise RecordError("its headers could not be read; write {} for them to do without")
         key, value = (None if part is None else unescaped(part) for part in (kept.key, kept.value))
         decoded = {"key": self._keys_of([key])[0], "value": msgspec.Raw(self._value(value))}
-        return JsonBatch(ENCODER.encode_lines([msgspec.structs.asdict(kept) | decoded]), 1)
+        batch = JsonBatch(ENCODER.encode_lines([msgspec.structs.asdict(kept) | decoded]), 1)
+        return batch.with_schema(self.schema_of([key], [value]))
 
     def close(self) -> None:
         self._values.close()
@@ -184,6 +201,18 @@ class Unpacker:
             raise RecordError("its key is not UTF-8 text; set key_format, for example to bytes") from None
         except RecordError as error:
             raise RecordError(f"its key cannot be decoded: {error}") from None
+
+
+def _column(name: str, type_: DataType) -> Column:
+    return Column(name, type_, inferred=_has_variant(type_))
+
+
+def _has_variant(type_: DataType) -> bool:
+    if isinstance(type_, Struct):
+        return any(_has_variant(inner) for _, inner in type_.fields)
+    if isinstance(type_, List | Map):
+        return _has_variant(type_.item if isinstance(type_, List) else type_.value)
+    return isinstance(type_, Variant)
 
 
 def _undecoded(place: Place, one: Received) -> str:

@@ -1,7 +1,10 @@
 """Defines the interfaces that decode and encode a message's key or value."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
+
+from faucet_tui.data.schema import DataType
 
 
 class Decoder(ABC):
@@ -13,6 +16,10 @@ class Decoder(ABC):
 
         Raises RecordError if the payload is at fault, and TransientError if a registry is away.
         """
+
+    def types_of(self, payloads: Sequence[bytes | None]) -> list[DataType]:
+        """Lists the types that the format declares for these payloads, which it has decoded."""
+        return []
 
     def close(self) -> None:  # noqa: B027
         """Release any connection."""

@@ -15,6 +15,7 @@ from faucet_tui.connectors.kafka.fetcher import Fetching, Inbox
 from faucet_tui.core.durations import format_timer
 from faucet_tui.core.errors import FaucetError, RefusedError, TransientError, explain
 from faucet_tui.core.text import counted
+from faucet_tui.data.schema import UNKNOWN, Schema
 from faucet_tui.data.source import Feed, Lag, NoData, Poll, Position, Reader, Source
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,10 @@ class KafkaSource(Source):
     @cached_property
     def _cluster(self) -> Cluster:
         return Cluster(self._config)
+
+    @property
+    def schema(self) -> Schema:
+        return self._unpacker.schema_of([], []) if self._unpacker else UNKNOWN
 
     def restart(self) -> None:
         if not self.keeps_positions:

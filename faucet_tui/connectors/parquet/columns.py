@@ -181,7 +181,7 @@ def _may_mix_types(type_: DataType) -> bool:
         return any(_may_mix_types(inner) for _, inner in type_.fields)
     if isinstance(type_, types.List):
         return type_.multidimensional or _may_mix_types(type_.item)
-    return isinstance(type_, types.Json | types.Map | types.Numeric)
+    return isinstance(type_, types.Json | types.Map) or type_ == types.Numeric()
 
 
 def _original_values(batch: Batch) -> Callable[[str], Values]:

@@ -7,15 +7,22 @@ from decimal import Decimal
 from pathlib import Path
 
 import fastavro
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from faucet_tui.connectors.kafka import formats, schema_registry
+from faucet_tui.connectors.kafka.cluster import Place
+from faucet_tui.connectors.kafka.config import KafkaSourceConfig
+from faucet_tui.connectors.kafka.envelope import Unpacker
+from faucet_tui.connectors.kafka.fetcher import Received
 from faucet_tui.connectors.kafka.format_config import Format
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
-from faucet_tui.data.values import DECODER
+from faucet_tui.data.values import DECODER, json_text
+from tests.support.connectors import write_all
 from tests.support.schema_registry import registry_fixture  # noqa: F401
 
 FORMAT = TypeAdapter(Format)
@@ -122,6 +129,16 @@ def test_an_undecodable_payload_says_why(kind, payload, reason):
         ),
         (["double", "long"], ("long", 5), "5"),
         (["bytes", "string"], "abcd", '"abcd"'),
+        (["long", "string"], "5", '"5"'),
+        (["string", "long"], 5, "5"),
+        (["float", "double"], ("double", 0.10000000149011612), "0.10000000149011612"),
+        (["int", logical("long", "timestamp-nanos")], ("long", 1), '"1970-01-01T00:00:00.000000001Z"'),
+        ([record("A", a="int"), record("B", a="string")], {"a": "1"}, '{"a":"1"}'),
+        (
+            record(a=logical("fixed", "decimal", name="F", size=1, precision=2), b="F"),
+            {"a": b"\x01", "b": b"\x63"},
+            '{"a":1,"b":99}',
+        ),
         (["null", record("A", a="int"), record("B", b="int")], {"b": 1}, '{"b":1}'),
         (record(next=["float", "Row"]), {"next": {"next": 0.1}}, '{"next":{"next":0.1}}'),
         ({"type": "map", "values": {"type": "enum", "name": "E", "symbols": ["x"]}}, {"k": "x"}, '{"k":"x"}'),
@@ -151,17 +168,16 @@ def test_typed_values_are_written_as_their_text_would_be():
     [
         ("int", 2**31),
         ("long", 1.5),
-        ("long", True),
-        ("long", "7"),
+        ("long", "007"),
+        ("long", ""),
         ("long", None),
         ("long", Decimal("1e999999999")),
         ("double", 2**53 + 1),
         ("double", Decimal("0.12345678901234567891")),
         ("float", 0.123456789012),
         ("float", 1e300),
-        ("string", 7),
         ("string", "\ud800"),
-        ("boolean", 1),
+        ("boolean", 2),
         ("bytes", "not base64"),
         (MONEY, 0.1234567),
         (MONEY, 10**32),
@@ -172,9 +188,12 @@ def test_typed_values_are_written_as_their_text_would_be():
         (LOCAL, datetime(2026, 3, 8, 0, 0, 0, 1)),
         (logical("int", "date"), datetime(2026, 3, 8, 1)),
         (logical("string", "uuid"), "nope"),
+        (logical("int", "date"), "infinity"),
+        (logical("int", "time-millis"), "24:00:00"),
+        (logical("long", "timestamp-nanos"), "9999-01-01T00:00Z"),
         ({"type": "enum", "name": "E", "symbols": ["x"]}, "y"),
         ({"type": "array", "items": "string"}, "text"),
-        (["null", "long"], "7"),
+        (["null", "long"], "seven"),
         (["null", record("Inner", a="int")], {"a": 1, "b": 2}),
         (record("Inner", a="int"), {}),
     ],
@@ -183,6 +202,104 @@ def test_typed_values_are_written_as_their_text_would_be():
 def test_a_value_that_avro_would_change_is_refused_by_name(schema, value):
     with pytest.raises(RecordError, match="field 'odd"):
         encoder(avro(record(odd=schema))).encode({"odd": value})
+
+
+def test_csv_cells_are_read_as_their_fields_types():
+    fields = {
+        "n": "long",
+        "none": ["null", "long"],
+        "text": ["null", "string"],
+        "on": "boolean",
+        "due": MONEY,
+    }
+    keys = avro(record(**fields, tags={"type": "array", "items": "int"}))
+    cells = {"n": "7", "none": "", "text": "", "on": "true", "due": "1.5", "tags": "[1]"}
+    decoded = decoder(keys).to_json(encoder(keys).encode(cells))
+    assert decoded == b'{"n":7,"none":null,"text":"","on":true,"due":1.500000,"tags":[1]}'
+
+
+def test_fastavros_own_readers_are_left_as_they_are():
+    decoder(avro(MONEY))
+    assert all(reader.__module__.startswith("fastavro") for reader in fastavro.read.LOGICAL_READERS.values())
+
+
+ENUM = {"type": "enum", "name": "E", "symbols": ["x", "y"]}
+
+
+@pytest.mark.parametrize(
+    ("writer", "reader", "value"),
+    [
+        ("int", "double", 5),
+        ("int", ["null", "string", "long"], 5),
+        (["null", "int", "string"], ["string", "null", "long"], 5),
+        (["null", "int"], "long", None),
+        (["null", "int"], "long", 5),
+        ("long", "int", 5),
+        ("bytes", "string", b"a"),
+        (ENUM, ENUM | {"symbols": ["x"], "default": "x"}, "y"),
+        (ENUM, ENUM | {"symbols": ["x"]}, "y"),
+        (ENUM, ENUM | {"symbols": ["x"]}, "x"),
+        (record("a.Old", n="int"), record("b.Old", n="long"), {"n": 1}),
+        (record("Old", n="int"), record("New", n="int"), {"n": 1}),
+        (record("Old", n="int"), record("New", n="int") | {"aliases": ["Old"]}, {"n": 1}),
+        (record(n="int"), record(m={"type": "int", "default": 0, "aliases": ["n"]}), {"n": 1}),
+        (record(n=["null", "Row"], x="int"), record(n=["null", "Row"]), {"n": {"n": None, "x": 1}, "x": 2}),
+        ({"type": "map", "values": "int"}, {"type": "map", "values": "double"}, {"k": 1}),
+        ({"type": "array", "items": "int"}, {"type": "array", "items": "string"}, [1]),
+    ],
+)
+def test_a_reader_schema_resolves_as_fastavro_does(writer, reader, value):
+    payload, reading = written(writer, value), decoder(avro(writer, reader_schema=inline(reader)))
+    try:
+        expected = fastavro.schemaless_reader(io.BytesIO(payload), writer, reader)
+    except fastavro.read.SchemaResolutionError:
+        with pytest.raises(RecordError, match="does not fit reader_schema"):
+            reading.to_json(payload)
+    else:
+        assert reading.to_json(payload).decode() == json_text(expected)
+
+
+def unpacked(keys, *payloads, **more):
+    config = KafkaSourceConfig(brokers="unused", topics=["t"], group_id="g", value_format=keys, **more)
+    count = len(payloads)
+    run = Received(
+        offsets=list(range(count)),
+        keys=[None] * count,
+        values=list(payloads),
+        timestamps=[0] * count,
+        headers=[None] * count,
+        nbytes=1,
+    )
+    with closing(Unpacker(config)) as unpacker:
+        return unpacker.unpack(Place("t", 0), run)[0]
+
+
+@pytest.mark.parametrize("unwrap", [True, False])
+def test_avro_types_reach_a_parquet_file(unwrap):
+    tags = {"type": "map", "values": "int"}
+    schema = record(due=MONEY, at=["null", ZONED], data="bytes", ratio="float", tags=tags, n="int")
+    row = {"due": Decimal("1.5"), "at": None, "data": b"\xff", "ratio": 0.5, "tags": {"a": 1}, "n": 1}
+    batch = unpacked(avro(schema), written(schema, row), b"bad", unwrap=unwrap)
+    write_all("parquet", batch, replacing=True, destination={"type": "local_path", "path": "out.parquet"})
+    table = pq.read_table("out.parquet")
+    table = table if unwrap else pa.Table.from_struct_array(table["value"])
+    assert table.to_pylist(maps_as_pydicts="strict") == [row]
+    assert table.schema.types == [
+        *(pa.decimal128(38, 6), pa.timestamp("us", "UTC"), pa.binary(), pa.float32()),
+        *(pa.map_(pa.string(), pa.int32()), pa.int32()),
+    ]
+
+
+def test_a_batch_of_several_schemas_declares_what_holds_them_all(registry):
+    schemas = (
+        record(n="int", v=["int", "string"]),
+        record(n="long", v=["int", "string"], day=logical("int", "date")),
+    )
+    row = {"n": 1, "v": 1, "day": 0}
+    payloads = (framed(registry.register("s", schema), written(schema, row)) for schema in schemas)
+    declared = unpacked(registry.format(), *payloads, unwrap=True).declared
+    assert declared.open
+    assert [str(column.declared_type) for column in declared] == ["int64", "mixed", "date"]
 
 
 def test_a_missing_field_takes_its_default_or_null():
