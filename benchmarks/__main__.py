@@ -15,6 +15,7 @@ from benchmarks import (
     partitions,
     postgres,
     transforms,
+    tuning,
 )
 from benchmarks.folders import SCRATCH, WORK
 from benchmarks.harness import AGAINST
@@ -35,6 +36,7 @@ GROUPS = {
         "start-up": files.start_up,
     },
     "scale": {"memory": memory.memory, "partitions": partitions.partitions},
+    "process": {"tuning": tuning.tuning},
     "backfill": {"backfill-windows": backfill.windows, "backfill-concurrency": backfill.concurrency},
     "console": {
         "console-first-frame": console.first_frame,

@@ -8,7 +8,7 @@ from benchmarks.dataset import csv_file, jsonl_file
 from benchmarks.files import JSONL_SINK
 from benchmarks.harness import compare
 
-_CHAIN = [
+CHAIN = [
     block("filter", path="country", op="ne", value="US"),
     block("cast", fields={"id": "int", "amount": "float", "active": "bool"}),
     block("rename_field", fields={"first_name": "name"}),
@@ -29,20 +29,20 @@ _FIELDS = {
 }
 
 
-def _is_transformed(rows):
+def is_transformed(rows):
     found, expected = map(", ".join, zip(*_FIELDS.values(), strict=True))
     kept = f"{in_csv(csv_file(rows))} WHERE country <> 'US'"
     return agree(in_jsonl("out.jsonl", _FIELDS, read_as="JSON"), found, kept, expected)
 
 
 def transforms(rows, rounds):
-    check = partial(_is_transformed, rows)
+    check = partial(is_transformed, rows)
     for kind, path in (("csv", csv_file(rows)), ("jsonl", jsonl_file(rows))):
         ends = (block(kind, path=path), JSONL_SINK)
         contenders = [
             Contender("one-shot polars", script("polars_transforms", path), check, role="limit"),
-            Contender("faucet-tui", ours(*ends, transforms=_CHAIN), check),
+            Contender("faucet-tui", ours(*ends, transforms=CHAIN), check),
         ]
         if kind == "csv":  # faucet has no JSONL source.
-            contenders.append(faucet(*ends, check, transforms=_CHAIN))
+            contenders.append(faucet(*ends, check, transforms=CHAIN))
         compare(f"{kind.upper()} → five transforms → JSONL, {rows:,} rows", contenders, rounds, most_mib=200)

@@ -1,4 +1,7 @@
-"""Tunes a process as it starts. Every process-wide setting is here."""
+"""Tunes a process as it starts. Every process-wide setting is here.
+
+A piece of tuning stays only while it gains 5% in time or memory: `make bench JOBS=tuning` measures each.
+"""
 
 import ctypes
 import gc
@@ -10,41 +13,37 @@ from contextlib import suppress
 
 from faucet_tui.core.sizes import MIB
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
-"""glibc's numbers for the settings of `mallopt`."""
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+"""glibc's numbers for the parameters of `mallopt`."""
 
-_PERIOD, _LONGEST_PERIOD = 1.0, 10.0
-_SHARE = 0.03
-"""Of a core. A collection takes longer with thousands of partitions, and then comes less often."""
-
-
-# Keeps numpy and pandas out of our own processes.
-# Arrow imports both whenever they are installed. That costs every run half a second and about 60 MiB, and
-# nothing of ours uses them.
+_MIN_GC_PERIOD, _MAX_GC_PERIOD = 1.0, 10.0
+_GC_CPU_SHARE = 0.03
+"""Of one core. A collection takes longer with thousands of partitions, and then runs less often."""
 
 
-class _AsIfAbsent:
+class _ImportBlocker:
+    """Makes numpy and pandas look absent. Arrow imports both if it can, though nothing here uses them."""
+
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         if name in ("numpy", "pandas"):
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 
-_FINDER = _AsIfAbsent()
+_IMPORT_BLOCKER = _ImportBlocker()
 
 
 def configure_process() -> None:
-    """Call first thing in a process."""
-    # Arrow's own allocator keeps a third more memory, and is no faster on batches of this size.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    # Looking for them reads every installed package's metadata, and one would be shown the config's secrets.
+    """Applies the settings that every command needs. Call it first."""
+    # This is not tuning: a pydantic plugin would be shown the config's secrets.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    sys.meta_path.insert(0, _FINDER)
+    _use_system_allocator_in_arrow()
+    _block_imports()
 
 
 def unblock_imports() -> None:
-    """Call before loading code that is not ours, which may want them."""
+    """Lets numpy and pandas be imported. Call it before loading a plugin or Dask, which may need them."""
     with suppress(ValueError):
-        sys.meta_path.remove(_FINDER)
+        sys.meta_path.remove(_IMPORT_BLOCKER)
 
 
 def freeze_imports() -> None:
@@ -56,31 +55,56 @@ def freeze_imports() -> None:
 
 
 def tune_for_throughput() -> None:
-    """Call once, before the heavy imports."""
-    _reuse_freed_memory()
-    gc.disable()
-    threading.Thread(target=_collect_by_the_clock, name="garbage", daemon=True).start()
+    """Tunes the allocator and the collector of a process that moves rows. Call it before the heavy imports."""
+    _limit_malloc_arenas()
+    _keep_freed_memory()
+    _collect_on_a_timer()
 
 
-def _reuse_freed_memory() -> None:
-    """Otherwise each thread keeps a heap of its own, and each batch gets fresh pages from the system."""
+def _block_imports() -> None:
+    sys.meta_path.insert(0, _IMPORT_BLOCKER)
+
+
+def _use_system_allocator_in_arrow() -> None:
+    """Replaces Arrow's own allocator, which holds on to more memory."""
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
+def _limit_malloc_arenas() -> None:
+    """Keeps each thread from growing a heap of its own."""
+    _mallopt(_M_ARENA_MAX, 2)
+
+
+def _keep_freed_memory() -> None:
+    """Lets a batch reuse the memory of an earlier one, rather than fault in fresh pages."""
+    _mallopt(_M_MMAP_THRESHOLD, 8 * MIB)
+    _mallopt(_M_TRIM_THRESHOLD, 32 * MIB)
+
+
+def _mallopt(parameter: int, value: int) -> None:
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_ARENA_MAX, 2)
-        mallopt(_MMAP_THRESHOLD, 8 * MIB)
-        mallopt(_TRIM_THRESHOLD, 32 * MIB)
+        mallopt(parameter, value)
 
 
-def _collect_by_the_clock() -> None:
-    """Python would collect after every few hundred new objects.
+def _collect_on_a_timer() -> None:
+    """Collects garbage every second or so, rather than after every few hundred new objects.
 
-    A batch of records is thousands of them, with no cycle among them, so that would take a third of a JSON
-    pipeline's time and a tenth of start-up.
+    A batch of records is thousands of objects with no cycle among them, so most collections find nothing.
     """
-    time.sleep(_PERIOD)
-    gc.freeze()  # What starting up made is there to stay, and need not be walked each time.
+    gc.disable()
+    threading.Thread(target=_collect_forever, name="gc", daemon=True).start()
+
+
+def _collect_forever() -> None:
+    time.sleep(_MIN_GC_PERIOD)
+    _freeze_startup_objects()
     cost = 0.0
     while True:
-        time.sleep(min(_LONGEST_PERIOD, max(_PERIOD, cost / _SHARE)))
+        time.sleep(min(_MAX_GC_PERIOD, max(_MIN_GC_PERIOD, cost / _GC_CPU_SHARE)))
         began = time.thread_time()
         gc.collect()
         cost = time.thread_time() - began
+
+
+def _freeze_startup_objects() -> None:
+    gc.freeze()
