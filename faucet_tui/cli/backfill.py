@@ -23,6 +23,7 @@ from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.startup import tune_for_throughput
 from faucet_tui.core.text import counted, printable
+from faucet_tui.worker.json_log import print_message
 
 if TYPE_CHECKING:
     from faucet_tui.backfill.plan.planner import Plan
@@ -135,9 +136,11 @@ def command(
     except NothingToDoError as nothing:
         if restart:
             raise FaucetError("no backfill is unfinished; to run one again, pass its range") from None
-        print(printable(str(nothing)), file=sys.stderr if as_json else sys.stdout)
         if as_json:
+            print_message(str(nothing))
             print(json.dumps(nothing_as_json(dry_run=dry_run)))
+        else:
+            print(printable(str(nothing)))
         return
     start_logging(log_level, loaded.name)
     _carry_out(loaded, plan, mode, dry_run=dry_run, as_json=as_json)
@@ -181,7 +184,7 @@ def _carry_out(loaded: "Config", plan: "Plan", mode: "Mode", *, dry_run: bool, a
 
 
 def _warn(message: str) -> None:
-    print("warning:", printable(message, keep="\n"), file=sys.stderr)
+    print_message(message, "warning")
 
 
 def _print(summary: "Summary", as_json: bool) -> None:
@@ -190,10 +193,10 @@ def _print(summary: "Summary", as_json: bool) -> None:
     if as_json:
         print(json.dumps(summary.as_json()))
         for line in summary.plan.notes if summary.dry_run else summary.oddities():
-            print(line, file=sys.stderr)
+            print_message(line)
     else:
         rows_on_stdout = summary.plan.pipeline.sink.describe() == "stdout" and not summary.dry_run
-        print(*summary.as_text(), sep="\n", file=sys.stderr if rows_on_stdout else sys.stdout)
+        (print_message if rows_on_stdout else print)("\n".join(summary.as_text()))
     if alarm := summary.alarm():
         sys.stdout.flush()
         _warn(alarm)

@@ -15,6 +15,7 @@ from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.control.dead_letters import DEFAULT_LIMIT, DeadLetter, DeadLetterListing, ReplayResult
 from faucet_tui.core.text import counted, printable, shorten
 from faucet_tui.data.values import ENCODER, cell_text
+from faucet_tui.worker.json_log import print_message
 
 if TYPE_CHECKING:
     from faucet_tui.config.loader import Config
@@ -108,7 +109,7 @@ def _log_warnings() -> None:
 
     class Warnings(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            print("warning:", printable(scrub(record.getMessage())), file=sys.stderr)
+            print_message(scrub(record.getMessage()), "warning")
 
     logging.getLogger().addHandler(Warnings(logging.WARNING))
     # A letter that fails again is not dead-lettered anew, and the summary tells of it.
@@ -119,7 +120,7 @@ def _print(
     found: DeadLetterListing | ReplayResult, lines: Iterator[str], as_json: bool, *, aside: bool = False
 ) -> None:
     for note in found.notes:
-        print("warning:", printable(note), file=sys.stderr)
+        print_message(note, "warning")
     if as_json:
         print(ENCODER.encode(found).decode())
     else:

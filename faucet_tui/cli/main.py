@@ -1,6 +1,7 @@
 """The `faucet-tui` command. A command's module imports its heavy parts only when it runs."""
 
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -10,7 +11,7 @@ from faucet_tui.cli.completion import complete_configs
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.resources import load
 from faucet_tui.core.startup import configure_process
-from faucet_tui.core.text import printable
+from faucet_tui.worker.json_log import print_message
 
 _COMMANDS = (
     *("open", "demo", "init", "validate", "preview", "doctor", "schema"),
@@ -47,4 +48,6 @@ def main() -> None:
     try:
         root(prog_name="faucet-tui")
     except (FaucetError, OSError) as error:
-        sys.exit("error: " + printable(explain(error), keep="\n"))
+        with suppress(OSError):
+            print_message(explain(error), "error")
+        sys.exit(1)

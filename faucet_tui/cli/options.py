@@ -13,7 +13,7 @@ import typer
 
 from faucet_tui.config.resolve.choices import PROFILE_VARIABLE, Choices, inherited_choices
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.worker.json_log import log_as_json, name_in_log
+from faucet_tui.worker.json_log import log_as_json, set_log_context
 
 ConfigArgument = Annotated[
     Path | None,
@@ -122,7 +122,7 @@ def format_log(format: LogFormat) -> None:
 
 
 def start_logging(level: LogLevel, pipeline: str) -> None:
-    name_in_log(pipeline=pipeline)
+    set_log_context(pipeline=pipeline)
     logging.getLogger("faucet_tui").setLevel("DEBUG" if level is LogLevel.trace else level.upper())
 
 

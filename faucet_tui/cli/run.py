@@ -1,6 +1,5 @@
 import json
 import re
-import sys
 from contextlib import suppress
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -22,7 +21,8 @@ from faucet_tui.cli.options import (
 from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.startup import tune_for_throughput
-from faucet_tui.core.text import counted, printable, shorten
+from faucet_tui.core.text import counted, shorten
+from faucet_tui.worker.json_log import print_message
 
 if TYPE_CHECKING:
     from faucet_tui.control.messages import Progress, RowProgress, RunSnapshot
@@ -165,7 +165,9 @@ def _print(run: "RunSnapshot", output: Output) -> None:
         # Standard output may be carrying the rows. A log that cannot be written does not fail the run.
         with suppress(OSError):
             for line in _lines(run):
-                print(printable(line, keep="\n"), file=sys.stderr)
+                print_message(line)
+            if run.progress.error:
+                print_message(run.progress.error, "error")
     elif output is Output.json:
         print(json.dumps(_summary(run), indent=2))
     else:
@@ -181,10 +183,8 @@ def _lines(run: "RunSnapshot") -> list[str]:
         lines += [
             f"  {row.id:<{width}}  {row.state:<9}  {row.reason or _done(row, progress)}" for row in rows
         ]
-    if not progress.error:
-        return lines
     began = progress.partitions or any(row.state == "completed" for row in rows)
-    return [*(lines if began else ()), f"error: {progress.error}"]
+    return lines if began or not progress.error else []
 
 
 def _done(part: "Progress | RowProgress", run: "Progress") -> str:

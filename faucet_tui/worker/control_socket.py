@@ -18,7 +18,7 @@ from faucet_tui.core.errors import explain
 from faucet_tui.core.folders import state_folder
 from faucet_tui.core.locks import FileLock
 from faucet_tui.core.sizes import format_size
-from faucet_tui.worker.json_log import name_in_log
+from faucet_tui.worker.json_log import set_log_context
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +113,7 @@ class Presence:
     """A read-only or full home folder costs the run its watchers, never its rows."""
 
     def __init__(self, config: Path, run_id: str, answer: Callable[[Command], Reply]) -> None:
-        name_in_log(run_id=run_id)
+        set_log_context(run_id=run_id)
         self._files = RunFiles.of(config, run_id)
         self._server: ControlServer | None = None
         self._lock: FileLock | None = None

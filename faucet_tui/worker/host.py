@@ -153,6 +153,7 @@ class _Host:
         self._terminal = Terminal(silent=launched_as is not None, bar=bar)
         self._journal = Journal(self._terminal.print)
         logging.basicConfig(handlers=[self._journal], format="%(message)s", force=True)
+        logging.captureWarnings(True)
         own_log = logging.getLogger("faucet_tui")
         own_log.setLevel(own_log.level or logging.INFO)
         self._stopwatch = Stopwatch()

@@ -1,69 +1,81 @@
-"""Standard error as one JSON object a line, for a log collector."""
+"""Writes messages to standard error: as text, or as one JSON object a line for a log collector."""
 
-import io
 import json
+import logging
 import sys
 import threading
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TextIO
+from typing import Literal
 
 from faucet_tui.core.secrets import scrub
+from faucet_tui.core.text import printable
+
+log = logging.getLogger(__name__)
 
 
-class JsonLog(io.TextIOBase):
-    """Stands in for sys.stderr, so that a summary, a warning or a last error is an object too.
+class JsonLog(logging.Handler):
+    """Writes each log record or message to standard error as a JSON object."""
 
-    It is no terminal, so no progress bar is drawn on it.
-    """
+    def __init__(self) -> None:
+        super().__init__()
+        self._writing = threading.RLock()
+        self.context: dict[str, str | None] = {"pipeline": None, "run_id": None}
 
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-        self._unfinished = ""
-        self._turn = threading.RLock()
-        self._names: dict[str, str | None] = {"pipeline": None, "run_id": None}
+    def emit(self, record: logging.LogRecord) -> None:
+        self.entry(record.created, record.levelname, None, scrub(self.format(record)))
 
     def entry(self, at: float, level: str, row: str | None, message: str) -> None:
-        fields = {"time": iso_time(at), "level": level.lower(), **self._names, "row": row, "message": message}
+        fields = {
+            "time": iso_time(at),
+            "level": level.lower(),
+            **self.context,
+            "row": row,
+            "message": message,
+        }
         # A collector that has gone away is no reason to stop moving rows.
-        with self._turn, suppress(OSError):
-            self._stream.write(json.dumps(fields) + "\n")
-            self._stream.flush()
+        with self._writing, suppress(OSError):
+            sys.stderr.write(json.dumps(fields) + "\n")
+            sys.stderr.flush()
 
-    def write(self, text: str) -> int:
-        with self._turn:
-            self._unfinished += text
-            if self._unfinished.endswith("\n"):
-                self._finish()
-        return len(text)
 
-    def fileno(self) -> int:
-        return self._stream.fileno()
+_json_log: JsonLog | None = None
 
-    def _finish(self) -> None:
-        words, self._unfinished = scrub(self._unfinished.strip()), ""
-        level, colon, rest = words.partition(": ")
-        if colon and level.lower() in ("error", "warning"):
-            self.entry(time.time(), level, None, rest)
-        elif words:
-            self.entry(time.time(), "info", None, words)
+
+def log_as_json() -> None:
+    """Switches the process to JSON for its log, its messages, Python's warnings and uncaught exceptions."""
+    global _json_log
+    _json_log = JsonLog()
+    logging.getLogger().addHandler(_json_log)
+    logging.captureWarnings(True)
+    sys.excepthook = lambda kind, error, traceback: _log_uncaught(error)
+    threading.excepthook = lambda failed: _log_uncaught(failed.exc_value)
+
+
+def json_log() -> JsonLog | None:
+    """Gives the JSON log, or None if standard error has text."""
+    return _json_log
+
+
+def set_log_context(**fields: str) -> None:
+    """Adds `pipeline` or `run_id` to every later JSON object."""
+    if _json_log:
+        _json_log.context |= {field: scrub(value) for field, value in fields.items()}
+
+
+def print_message(message: str, level: Literal["info", "warning", "error"] = "info") -> None:
+    """Prints a summary, a warning or a last error to standard error, whatever the log level."""
+    text = printable(message, keep="\n")
+    if _json_log:
+        _json_log.entry(time.time(), level, None, scrub(text))
+    else:
+        print(text if level == "info" else f"{level}: {text}", file=sys.stderr)
 
 
 def iso_time(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")
 
 
-def log_as_json() -> None:
-    sys.stderr = JsonLog(sys.stderr)
-
-
-def json_log() -> JsonLog | None:
-    stream: object = sys.stderr
-    return stream if isinstance(stream, JsonLog) else None
-
-
-def name_in_log(**names: str) -> None:
-    """`pipeline` or `run_id`, once it is known."""
-    if log := json_log():
-        log._names |= {field: scrub(name) for field, name in names.items()}
+def _log_uncaught(error: BaseException | None) -> None:
+    log.critical("internal error", exc_info=error)

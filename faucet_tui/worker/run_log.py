@@ -54,7 +54,7 @@ class Journal(logging.Handler):
 class Terminal:
     def __init__(self, *, silent: bool, bar: bool) -> None:
         self._silent = silent
-        self.has_bar = bar and not silent and sys.stderr.isatty()
+        self.has_bar = bar and not silent and json_log() is None and sys.stderr.isatty()
         self._bar: rich.progress.Progress | None = None
         self._most_left = 0
 
@@ -92,6 +92,7 @@ class Terminal:
             transient=True,
             auto_refresh=False,
             redirect_stdout=False,
+            redirect_stderr=False,
         )
         self._bar.add_task("", total=None)
         self._bar.start()
