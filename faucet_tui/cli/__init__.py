@@ -1,1 +1,1 @@
-"""One module per command: each parses flags and prints results."""
+"""Has one module for each command, which parses flags and prints results."""

@@ -56,15 +56,17 @@ def command(
         typer.Option("--to", metavar="DATE", help="Where it ends, such as now. This is not included."),
     ] = None,
     window: Annotated[
-        str | None, typer.Option(metavar="LENGTH", help="The length of a unit, such as 6h, 1d, 1w or 1mo.")
+        str | None, typer.Option(metavar="LENGTH", help="The length of a window, such as 6h, 1d, 1w or 1mo.")
     ] = None,
-    concurrency: Annotated[int | None, typer.Option(metavar="N", help="How many units run at once.")] = None,
+    concurrency: Annotated[
+        int | None, typer.Option(metavar="N", help="How many windows run at once.")
+    ] = None,
     timezone: Annotated[
         str | None, typer.Option(metavar="ZONE", help="The IANA zone of the dates, such as Europe/Paris.")
     ] = None,
-    order: Annotated[_Order | None, typer.Option(help="Which units run first. Default: oldest.")] = None,
+    order: Annotated[_Order | None, typer.Option(help="Which windows run first. Default: oldest.")] = None,
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run the units on this Dask scheduler's workers.")
+        str | None, typer.Option(metavar="ADDRESS", help="Run the windows on this Dask scheduler's workers.")
     ] = None,
     row: Annotated[
         str | None, typer.Option(metavar="ID", help="The matrix row to run. Needed if there are several.")
@@ -86,12 +88,13 @@ def command(
     fill_gaps: Annotated[
         bool, typer.Option("--fill-gaps", help="Run only what no backfill has done. The range is optional.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the units, and write nothing.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the windows, and write nothing.")] = False,
     resume: Annotated[
-        bool, typer.Option("--resume", help="Run the units that are not done. Alone: of the latest backfill.")
+        bool,
+        typer.Option("--resume", help="Run the windows that are not done. Alone: of the latest backfill."),
     ] = False,
     restart: Annotated[
-        bool, typer.Option("--restart", help="Run every unit of a known range again.")
+        bool, typer.Option("--restart", help="Run every window of a known range again.")
     ] = False,
     allow_changed: Annotated[
         bool, typer.Option("--allow-changed", help="Resume although the source or the sink has changed.")
@@ -101,10 +104,10 @@ def command(
     log_format: LogFormatOption = LogFormat.text,
     choices: Choices,
 ) -> None:
-    """Run the pipeline over a range of time, one window to a unit.
+    """Run the pipeline over a range of time, window by window.
 
     Flags override the config's backfill block.
-    Exits with the number of failed units, or 1 if refused or interrupted.
+    Exits with the number of failed windows, or 1 if refused or interrupted.
     """
     tune_for_throughput()
     format_log(log_format)
@@ -143,7 +146,7 @@ def command(
             print(printable(str(nothing)))
         return
     start_logging(log_level, loaded.name)
-    _carry_out(loaded, plan, mode, dry_run=dry_run, as_json=as_json)
+    _execute(loaded, plan, mode, dry_run=dry_run, as_json=as_json)
 
 
 def _mode(request: Request, *, resume: bool, restart: bool) -> "Mode":
@@ -158,7 +161,7 @@ def _mode(request: Request, *, resume: bool, restart: bool) -> "Mode":
     return "restart" if restart else "resume" if resume and not request.fill_gaps else "new"
 
 
-def _carry_out(loaded: "Config", plan: "Plan", mode: "Mode", *, dry_run: bool, as_json: bool) -> None:
+def _execute(loaded: "Config", plan: "Plan", mode: "Mode", *, dry_run: bool, as_json: bool) -> None:
     from faucet_tui.backfill.executors import executor_for
     from faucet_tui.backfill.run.coordinator import Coordinator
     from faucet_tui.backfill.run.summary import of_dry_run, of_launch
@@ -172,9 +175,9 @@ def _carry_out(loaded: "Config", plan: "Plan", mode: "Mode", *, dry_run: bool, a
         _print(of_dry_run(plan, mode), as_json)
         return
     with closing(executor_for(loaded, plan)) as executor:
-        coordinator, notices = Coordinator(loaded, plan, mode, executor), [*warnings, *executor.remarks]
+        coordinator, notices = Coordinator(loaded, plan, mode, executor), [*warnings, *executor.warnings]
         progress = host(loaded.path, "backfill", plan.pipeline, coordinator, notices=notices).progress
-    if not coordinator.concluded:
+    if not coordinator.finished:
         raise FaucetError(progress.error)
     summary = of_launch(plan, coordinator)
     _print(summary, as_json)
@@ -192,11 +195,11 @@ def _print(summary: "Summary", as_json: bool) -> None:
         _warn(f"without --dry-run this would be refused: {summary.refusal}")
     if as_json:
         print(json.dumps(summary.as_json()))
-        for line in summary.plan.notes if summary.dry_run else summary.oddities():
+        for line in summary.plan.notes if summary.dry_run else summary.anomalies():
             print_message(line)
     else:
         rows_on_stdout = summary.plan.pipeline.sink.describe() == "stdout" and not summary.dry_run
         (print_message if rows_on_stdout else print)("\n".join(summary.as_text()))
-    if alarm := summary.alarm():
+    if empty_warning := summary.empty_warning():
         sys.stdout.flush()
-        _warn(alarm)
+        _warn(empty_warning)

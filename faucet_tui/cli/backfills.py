@@ -17,7 +17,10 @@ def command(
     config: ConfigArgument = None,
     *,
     ledger_id: Annotated[
-        str | None, typer.Option("--id", metavar="ID", help="List this backfill's units. Its start will do.")
+        str | None,
+        typer.Option(
+            "--id", metavar="ID", help="List this backfill's windows. The start of its id is enough."
+        ),
     ] = None,
     row: Annotated[
         str | None, typer.Option(metavar="ID", help="The matrix row. Needed if there are several.")
@@ -60,11 +63,11 @@ def _overview(found: dict[str, Any]) -> Iterator[str]:
     if any(each["state"] not in ("done", "running") for each in found["coverage"]):
         yield "`faucet-tui backfill --fill-gaps` runs what is not done"
     if any(each["flagged"] for each in found["backfills"]):
-        yield "`faucet-tui backfills --id ID` says why a unit is flagged"
+        yield "`faucet-tui backfills --id ID` says why a window is flagged"
 
 
 def _backfills(backfills: Sequence[dict[str, Any]]) -> Iterator[str]:
-    rows = [("ID", "LAUNCHED", "RANGE", "WINDOW", "UNITS", "ROWS", "DESTINATION")]
+    rows = [("ID", "LAUNCHED", "RANGE", "LENGTH", "WINDOWS", "ROWS", "DESTINATION")]
     for each in backfills:
         counts = {**each["counts"], "flagged": each["flagged"]}
         units = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
@@ -87,7 +90,7 @@ def _backfills(backfills: Sequence[dict[str, Any]]) -> Iterator[str]:
 def _units(found: dict[str, Any]) -> Iterator[str]:
     yield from _backfills([found])
     yield ""
-    rows = [("UNIT", "START", "STATE", "ATTEMPTS", "ROWS", "TOOK", "")]
+    rows = [("WINDOW", "START", "STATE", "ATTEMPTS", "ROWS", "TOOK", "")]
     for unit in found["units"]:
         count = "-" if unit["rows"] is None else f"{unit['rows']:,}"
         took = "-" if unit["seconds"] is None else format_duration(unit["seconds"])

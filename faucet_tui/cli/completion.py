@@ -1,4 +1,4 @@
-"""What a shell offers for a CONFIG argument. Commands and flags are Typer's to complete."""
+"""Completes a CONFIG argument in a shell. Typer completes commands and flags."""
 
 import glob
 import re
@@ -14,7 +14,7 @@ class _Offer(NamedTuple):
 
 
 def complete_configs(command: Any) -> None:
-    """For `command` and every command under it."""
+    """Adds the completion to `command` and every command under it."""
     for parameter in command.params:
         if parameter.metavar == "CONFIG":
             parameter.shell_complete = lambda _, typed: list(map(_Offer, _configs(typed)))
@@ -23,7 +23,7 @@ def complete_configs(command: Any) -> None:
 
 
 def _configs(typed: str) -> list[str]:
-    """Nothing, where the shell's own completion does better: it enters folders and quotes names."""
+    """Lists matching configs, or none where the shell does better: it enters folders and quotes names."""
     folder, slash, start = typed.rpartition("/")
     try:
         paths = sorted(Path(folder + slash).glob(glob.escape(start) + "*" if start else "[!.]*"))

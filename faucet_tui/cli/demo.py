@@ -1,3 +1,5 @@
+"""`faucet-tui demo`."""
+
 import os
 import shlex
 import shutil

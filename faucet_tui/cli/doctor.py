@@ -35,7 +35,7 @@ def command(
     """
     import msgspec
 
-    from faucet_tui.worker.host import leave
+    from faucet_tui.worker.host import exit_now
     from faucet_tui.worker.inspection.doctor import run_checks
 
     loaded = config_to_inspect(config, choices, row, for_console)
@@ -49,7 +49,7 @@ def command(
         print(json.dumps({"ok": not failed, "checks": [_entry(loaded, each) for each in checks]}, indent=2))
     else:
         _print(loaded, checks)
-    leave(int(failed))
+    exit_now(int(failed))
 
 
 def _located(loaded: "Config", check: "Check") -> "Diagnostic":
@@ -60,8 +60,8 @@ def _located(loaded: "Config", check: "Check") -> "Diagnostic":
 
 def _entry(loaded: "Config", check: "Check") -> dict[str, Any]:
     found = _located(loaded, check)
-    said = {name: getattr(check, name) for name in ("part", "title", "outcome", "message")}
-    return said | {name: getattr(found, name) for name in ("file", "line", "column", "path")}
+    fields = {name: getattr(check, name) for name in ("part", "title", "outcome", "message")}
+    return fields | {name: getattr(found, name) for name in ("file", "line", "column", "path")}
 
 
 def _print(loaded: "Config", checks: list["Check"]) -> None:
@@ -81,5 +81,5 @@ def _print(loaded: "Config", checks: list["Check"]) -> None:
         print(f"\n{found}\n{quote(loaded, found)}".rstrip())
     warnings = sum(check.outcome == "warning" for check in checks)
     verdict = f"{len(failures)} of {counted(len(checks), 'check')} failed" if failures else "no check failed"
-    subject = f"{loaded.path}, row {loaded.row_id}" if len(loaded.rows) > 1 else str(loaded.path)
+    subject = f"{loaded.path}, matrix row {loaded.row_id}" if len(loaded.rows) > 1 else str(loaded.path)
     print(f"\n{printable(scrub(subject))}: {verdict}" + f", {counted(warnings, 'warning')}" * bool(warnings))

@@ -38,7 +38,7 @@ def command(
 
 
 def _default_path() -> Path:
-    """The config that other commands would find, as a new faucet.yaml would hide it."""
+    """Gives the config that other commands would find, as a new faucet.yaml would hide it."""
     from faucet_tui.config.loader import discover
 
     with suppress(FaucetError):

@@ -1,4 +1,4 @@
-"""The `faucet-tui` command. A command's module imports its heavy parts only when it runs."""
+"""Defines the `faucet-tui` command. A command's module imports its heavy parts only when it runs."""
 
 import sys
 from contextlib import suppress

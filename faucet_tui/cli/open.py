@@ -33,7 +33,7 @@ def command(
 
 
 def what_to_open(named: Path | None) -> Path:
-    """A config, a folder that has some, or the name of a config to start."""
+    """Resolves the argument to a config, a folder of configs, or the name of a new config."""
     from faucet_tui.config.loader import discover
     from faucet_tui.console.startup.config_picker import FolderScanner
     from faucet_tui.console.startup.name_dialog import NEW_SUFFIXES
@@ -64,7 +64,7 @@ def require_terminal() -> None:
 
 
 def open_console(path: Path, choices: Choices = NO_CHOICES) -> None:
-    """Goes between configs and their folder's list, and returns when the user quits."""
+    """Runs the console, switching between configs and their folder's list, until the user quits."""
     require_terminal()
 
     import asyncio

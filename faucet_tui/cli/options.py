@@ -1,4 +1,4 @@
-"""Arguments that several commands take."""
+"""Defines the arguments that several commands take."""
 
 import functools
 import inspect
@@ -116,7 +116,7 @@ LogFormatOption = Annotated[
 
 
 def format_log(format: LogFormat) -> None:
-    """Comes before the config is read, so that its errors are in this format too."""
+    """Sets the log's format. Call it before the config is read, so that its errors have the format too."""
     if format is LogFormat.json:
         log_as_json()
 
@@ -127,7 +127,7 @@ def start_logging(level: LogLevel, pipeline: str) -> None:
 
 
 def config_of_runs(config: Path | None) -> Path:
-    """The config whose runs are meant. It need not be valid, nor even still exist."""
+    """Finds the config whose runs are meant. It need not be valid, nor even still exist."""
     from faucet_tui.control.records import files_of_runs
 
     if config and (config.is_file() or files_of_runs(config)):

@@ -16,7 +16,7 @@ command = typer.Typer(help="Repair one partition of a live run.", no_args_is_hel
 Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="The config file.")]
 Id = Annotated[str, typer.Argument(metavar="ID", help="The partition, as `status` lists it.")]
 Row = Annotated[
-    str | None, typer.Option("--row", metavar="ROW", help="Whose, if several rows have one of that id.")
+    str | None, typer.Option("--row", metavar="ROW", help="The matrix row, if several have that partition.")
 ]
 
 
@@ -28,7 +28,7 @@ def retry(config: Config, partition: Id, row: Row = None) -> None:
 
 @command.command()
 def skip(config: Config, partition: Id, row: Row = None) -> None:
-    """Send the failed batch to the dead-letter queue, and go on."""
+    """Send the failed batch to the dead-letter queue, and continue."""
     _send(config, Repair("skip", partition, row=row))
 
 
@@ -64,7 +64,7 @@ def _send(config: Path, repair: Repair) -> None:
     path = config_of_runs(config)
     live = [run for run in list_runs(path) if run.kind == "run" and run.progress.live]
     if not live:
-        raise FaucetError(f"{path} is not running; a new run goes on from each partition's watermark")
+        raise FaucetError(f"{path} is not running; a new run resumes from each partition's watermark")
     # The members of a group each have some of the partitions. Any run can say that it has no such one.
     owners = [
         run

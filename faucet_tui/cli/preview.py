@@ -74,7 +74,7 @@ def command(
 
 
 def config_to_inspect(config: Path | None, choices: Choices, row: str | None, for_console: bool) -> "Config":
-    """The console sends its unsaved text, whose file need not exist yet."""
+    """Loads the matrix row to inspect. The console sends unsaved text, whose file need not exist yet."""
     from faucet_tui.config.loader import load_config, require_config
 
     if for_console and config:
@@ -82,7 +82,7 @@ def config_to_inspect(config: Path | None, choices: Choices, row: str | None, fo
     else:
         loaded = require_config(config, choices)
     if row is None and len(loaded.rows) > 1 and not for_console:
-        words = f"only the row {loaded.row_id}, of {len(loaded.rows):,}; choose another with --row ID"
+        words = f"only the matrix row {loaded.row_id}, of {len(loaded.rows):,}; choose another with --row ID"
         print(printable(scrub(words)), file=sys.stderr)
     return loaded.row(loaded.row_id if row is None else row)
 
@@ -99,7 +99,7 @@ def _print_lines(found: "FirstRows") -> None:
 
 
 def _print_table(preview: "Preview") -> None:
-    """Columns that do not fit go on in another table below, so that none is squeezed or hidden."""
+    """Prints the rows. Columns that do not fit continue in a table below, so that none is hidden."""
     from rich.console import Console
     from rich.text import Text
 

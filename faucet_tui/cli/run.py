@@ -1,3 +1,5 @@
+"""`faucet-tui run`."""
+
 import json
 import re
 from contextlib import suppress
@@ -36,7 +38,7 @@ class Output(StrEnum):
     ndjson = "ndjson"
 
 
-def _choosing(flag: str, metavar: str, meaning: str, variable: str | None = None) -> Any:
+def _selection_option(flag: str, metavar: str, meaning: str, variable: str | None = None) -> Any:
     return typer.Option(flag, metavar=metavar, help=meaning, envvar=variable, rich_help_panel="Matrix rows")
 
 
@@ -49,7 +51,7 @@ def command(
     allow_changed: Annotated[
         bool,
         typer.Option(
-            "--allow-changed", help="Go on from the saved positions although the pipeline has changed."
+            "--allow-changed", help="Resume from the saved positions although the pipeline has changed."
         ),
     ] = False,
     dry_run: Annotated[
@@ -66,23 +68,28 @@ def command(
     ] = None,
     select: Annotated[
         list[str] | None,
-        _choosing("--select", "IDS", "Run these rows, whatever their status.", "FAUCET_SELECT"),
+        _selection_option(
+            "--select", "IDS", "Run these matrix rows, whatever their status.", "FAUCET_SELECT"
+        ),
     ] = None,
-    only: Annotated[list[str] | None, _choosing("--only", "GLOBS", "Like --select, by pattern.")] = None,
+    only: Annotated[
+        list[str] | None, _selection_option("--only", "GLOBS", "Like --select, by pattern.")
+    ] = None,
     skip: Annotated[
-        list[str] | None, _choosing("--skip", "GLOBS", "Leave these rows out.", "FAUCET_SKIP")
+        list[str] | None, _selection_option("--skip", "GLOBS", "Skip these matrix rows.", "FAUCET_SKIP")
     ] = None,
     status: Annotated[
         list[str] | None,
-        _choosing("--status", "STATUSES", "Run rows of these statuses too.", "FAUCET_STATUS"),
+        _selection_option("--status", "STATUSES", "Run matrix rows of these statuses too.", "FAUCET_STATUS"),
     ] = None,
     tag: Annotated[
-        list[str] | None, _choosing("--tag", "TAGS", "Run the rows with any of these tags.", "FAUCET_TAGS")
+        list[str] | None,
+        _selection_option("--tag", "TAGS", "Run the matrix rows with any of these tags.", "FAUCET_TAGS"),
     ] = None,
     include_parents: Annotated[
         str | None,
-        _choosing(
-            "--include-parents", "off|eligible|all", "Add what the rows depend on.", "FAUCET_INCLUDE_PARENTS"
+        _selection_option(
+            "--include-parents", "off|eligible|all", "Add their dependencies.", "FAUCET_INCLUDE_PARENTS"
         ),
     ] = None,
     output: Annotated[Output, typer.Option(help="How to print the summary.")] = Output.text,
@@ -99,22 +106,22 @@ def command(
     from faucet_tui.config import selection
     from faucet_tui.config.loader import require_config
     from faucet_tui.control.run_settings import recorded_settings
-    from faucet_tui.worker.host import host, leave, prints_rows
+    from faucet_tui.worker.host import exit_now, host, prints_rows
     from faucet_tui.worker.matrix import Matrix, Overrides
 
     format_log(log_format)
     if restart and allow_changed:
         raise typer.BadParameter("use either --restart or --allow-changed")
-    overrides = Overrides(_moment(clock), state_path, dry_run, limit)
+    overrides = Overrides(_parse_clock(clock), state_path, dry_run, limit)
     loaded = require_config(config, choices)
     start_logging(log_level, loaded.name)
     rows = selection.select(
         loaded,
-        _words(select),
-        _words(skip),
-        only=_words(only),
-        status=_words(status),
-        tags=_words(tag),
+        _split_commas(select),
+        _split_commas(skip),
+        only=_split_commas(only),
+        status=_split_commas(status),
+        tags=_split_commas(tag),
         include_parents=include_parents,
     )
     pipelines = [overrides.pipeline(loaded.row(row.id)) for row in rows]
@@ -139,15 +146,15 @@ def command(
         bar=not quiet and not any(map(prints_rows, pipelines)),
     )
     _print(run, output)
-    leave(1 if run.progress.error else 0)
+    exit_now(1 if run.progress.error else 0)
 
 
-def _words(given: list[str] | None) -> list[str]:
+def _split_commas(given: list[str] | None) -> list[str]:
     return [word for each in given or () for word in map(str.strip, each.split(",")) if word]
 
 
-def _moment(clock: str | None) -> datetime:
-    """Tokens are rendered in the offset that is written. A date alone means midnight in UTC."""
+def _parse_clock(clock: str | None) -> datetime:
+    """Parses `--clock`. Tokens are rendered in its offset, and a date alone means midnight in UTC."""
     if clock is None:
         return datetime.now(UTC)
     if _CLOCK.fullmatch(written := clock.strip().upper()):

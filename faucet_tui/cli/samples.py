@@ -1,4 +1,4 @@
-"""The sample configs, and the made-up data that they read."""
+"""Writes the sample configs, and the generated data that they read."""
 
 import csv
 import sqlite3
@@ -22,7 +22,7 @@ _SECONDS_PER_ORDER = 20
 
 
 def write_samples(folder: Path) -> None:
-    """Add what is missing. A file that is there, and may have been edited, is left alone."""
+    """Writes the missing samples. An existing file may have been edited, and is left alone."""
     (folder / "data").mkdir(parents=True, exist_ok=True)
     for sample in bundled("sample_configs").glob("*.yaml"):
         _create(folder / sample.name, partial(_copy, sample))
@@ -58,7 +58,7 @@ def _write_customers(region: str, path: Path) -> None:
 
 
 def _write_refunds(path: Path) -> None:
-    """One line is cut short, one amount is in words, and one refund has no id."""
+    """Writes refunds with three bad ones: a truncated line, an amount in words and a null id."""
     random = Random(0)
     lines = [f'{{"refund_id": {number}, "cents": "{random.randrange(9000)}"}}' for number in range(1000)]
     lines[120] = lines[120].removesuffix("}")

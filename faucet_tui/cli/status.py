@@ -1,3 +1,5 @@
+"""`faucet-tui status`."""
+
 import json
 import time
 from pathlib import Path
@@ -176,8 +178,8 @@ def _partition_lines(partitions: list[PartitionSnapshot]) -> list[str]:
 def _steering(backfill: BackfillSnapshot) -> str:
     text = f"{backfill.span} · id {backfill.ledger_id} · concurrency {backfill.concurrency:,}"
     if backfill.halted:
-        return f"{text}\nhalted, and ends when its running units have: {backfill.halted}"
-    return f"{text}\npaused; `faucet-tui steer resume` goes on" if backfill.paused else text
+        return f"{text}\nhalted, and ends when its running windows have: {backfill.halted}"
+    return f"{text}\npaused; resume it with `faucet-tui steer resume`" if backfill.paused else text
 
 
 def _partition_facts(partition: PartitionSnapshot) -> list[str]:

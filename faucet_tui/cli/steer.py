@@ -27,19 +27,19 @@ IdOption = Annotated[
 
 @command.command()
 def pause(config: ConfigArgument = None, ledger_id: IdOption = None) -> None:
-    """Start no more units. Those that run will finish."""
+    """Start no more windows. Those that run will finish."""
     _steer(config, ledger_id, SteerBackfill("pause"))
 
 
 @command.command()
 def resume(config: ConfigArgument = None, ledger_id: IdOption = None) -> None:
-    """Start units again, after a pause."""
+    """Start windows again, after a pause."""
     _steer(config, ledger_id, SteerBackfill("resume"))
 
 
 @command.command()
 def cancel(config: ConfigArgument = None, ledger_id: IdOption = None) -> None:
-    """Drain the running units, and wait until the backfill has ended."""
+    """Drain the running windows, and wait until the backfill has ended."""
     path = config_of_runs(config)
     raise typer.Exit(drain(path, [_chosen(path, ledger_id)]))
 
@@ -48,11 +48,11 @@ def cancel(config: ConfigArgument = None, ledger_id: IdOption = None) -> None:
 def retry(
     config: ConfigArgument = None,
     unit: Annotated[
-        str | None, typer.Option("--unit", metavar="UNIT", help="Only this one, such as 20260601T040000Z.")
+        str | None, typer.Option("--unit", metavar="ID", help="Only this window, such as 20260601T040000Z.")
     ] = None,
     ledger_id: IdOption = None,
 ) -> None:
-    """Run the failed units again, ahead of those that wait."""
+    """Run the failed windows again, ahead of those that wait."""
     _steer(config, ledger_id, SteerBackfill("retry", unit=unit))
 
 
@@ -60,16 +60,16 @@ def retry(
 def concurrency(
     config: ConfigArgument = None,
     *,
-    count: Annotated[int, typer.Option("--to", metavar="N", min=1, help="How many units may run at once.")],
+    count: Annotated[int, typer.Option("--to", metavar="N", min=1, help="How many windows may run at once.")],
     ledger_id: IdOption = None,
 ) -> None:
-    """Raise or lower the concurrency. No running unit is ended."""
+    """Raise or lower the concurrency. No running window is ended."""
     _steer(config, ledger_id, SteerBackfill("concurrency", concurrency=count))
 
 
-def _steer(config: Path | None, ledger_id: str | None, order: SteerBackfill) -> None:
+def _steer(config: Path | None, ledger_id: str | None, message: SteerBackfill) -> None:
     path = config_of_runs(config)
-    print(printable(send(path, _chosen(path, ledger_id).id, order)))
+    print(printable(send(path, _chosen(path, ledger_id).id, message)))
 
 
 def _chosen(config: Path, ledger_id: str | None) -> RunSnapshot:
@@ -79,15 +79,15 @@ def _chosen(config: Path, ledger_id: str | None) -> RunSnapshot:
             f"{config} has no live backfill; "
             f"`faucet-tui backfill {shlex.quote(str(config))} --resume` runs what failed or is unfinished"
         )
-    meant = [
+    matching = [
         run
         for run in live
         if not ledger_id or (run.progress.backfill and run.progress.backfill.ledger_id.startswith(ledger_id))
     ]
-    if len(meant) == 1:
-        return meant[0]
-    trouble = "several backfills are live" if meant else f"no live backfill has the id {ledger_id}"
-    raise FaucetError("\n  ".join([f"{trouble}; pass --id with one of:", *map(_described, live)]))
+    if len(matching) == 1:
+        return matching[0]
+    problem = "several backfills are live" if matching else f"no live backfill has the id {ledger_id}"
+    raise FaucetError("\n  ".join([f"{problem}; pass --id with one of:", *map(_described, live)]))
 
 
 def _described(run: RunSnapshot) -> str:

@@ -1,3 +1,5 @@
+"""`faucet-tui stop`."""
+
 import sys
 import time
 from pathlib import Path
@@ -21,9 +23,9 @@ def command(config: ConfigArgument = None) -> None:
 
 
 def drain(path: Path, live: list[RunSnapshot]) -> int:
-    """Stop these runs and say how each ended. Returns the exit code."""
-    told = [run for run in live if _tell(path, run)]
-    ended = [_wait_for_end(path, run) for run in told]
+    """Stops these runs, prints how each ended, and returns the exit code."""
+    stopping = [run for run in live if _send_stop(path, run)]
+    ended = [_wait_for_end(path, run) for run in stopping]
     for run in ended:
         rows = counted(run.progress.rows_written, "row")
         cause = f": {run.progress.error}" if run.progress.error else ""
@@ -31,10 +33,10 @@ def drain(path: Path, live: list[RunSnapshot]) -> int:
     unclean = any(
         run.progress.state in ("failed", "crashed") or run.progress.abandoned_batches for run in ended
     )
-    return int(unclean or len(told) < len(live))
+    return int(unclean or len(stopping) < len(live))
 
 
-def _tell(config: Path, run: RunSnapshot) -> bool:
+def _send_stop(config: Path, run: RunSnapshot) -> bool:
     try:
         send(config, run.id, Stop())
     except FaucetError as error:

@@ -69,7 +69,7 @@ def _report(loaded: "LoadResult") -> dict[str, Any]:
 
 
 def _decisions(loaded: "Config") -> dict[str, str]:
-    """What `run` would do with each row, given no flags."""
+    """Says what `run` would do with each matrix row, given no flags."""
     from faucet_tui.config.selection import select
 
     try:
@@ -104,10 +104,10 @@ def _text(loaded: "LoadResult") -> str:
         lines.append(f"{found} [{found.code}]")
         if count < _MOST_QUOTED:
             lines.append(quote(loaded, found))
-    return "\n".join([*filter(None, lines), *(printable(scrub(line)) for line in _verdict(loaded))])
+    return "\n".join([*filter(None, lines), *(printable(scrub(line)) for line in _summary_lines(loaded))])
 
 
-def _verdict(loaded: "LoadResult") -> list[str]:
+def _summary_lines(loaded: "LoadResult") -> list[str]:
     warnings = f", {counted(len(loaded.warnings), 'warning')}" if loaded.warnings else ""
     if loaded.config is None:
         return [f"{loaded.path} is not valid: {counted(len(loaded.errors), 'error')}{warnings}"]
@@ -116,7 +116,7 @@ def _verdict(loaded: "LoadResult") -> list[str]:
         return [f"{loaded.path} is valid: {_route(rows[0])}{warnings}"]
     width = max(len(row.id) for row in rows)
     listed = [f"  {row.id:<{width}}  {_route(row)}" for row in rows]
-    return [f"{loaded.path} is valid: {counted(len(rows), 'row')}{warnings}", *listed]
+    return [f"{loaded.path} is valid: {counted(len(rows), 'matrix row')}{warnings}", *listed]
 
 
 def _route(row: "MatrixRowInfo") -> str:

@@ -1,1 +1,1 @@
-"""What a run and those who watch it say to each other, and how they find each other."""
+"""Defines the messages between a run and its clients, and how a client finds a run."""

@@ -1,4 +1,4 @@
-"""This program as a child process: the command that a person would type, and the answer that it prints."""
+"""Runs a `faucet-tui` command as a child process, and reads the JSON that it prints."""
 
 import asyncio
 import os
@@ -18,13 +18,14 @@ _Answer = TypeVar("_Answer")
 
 
 def command_line(command: str, flags: Sequence[str], config: Path, choices: Choices) -> list[str]:
-    """`command` is one word, or two such as `dlq list`. The child also needs `choices.environment()`."""
+    """Builds the arguments of `command`, such as `dlq list`. The child also needs `choices.environment()`."""
     # -P: a file in the working directory must not stand in for one of our modules.
     program = [sys.executable, "-P", "-m", "faucet_tui"]
     return [*program, *command.split(), *choices.flags(), *flags, "--", str(config)]
 
 
 def error_message(stderr: bytes) -> str:
+    """Extracts the message from what a failed command wrote to standard error."""
     return stderr.decode(errors="replace").strip().removeprefix("error: ")
 
 
@@ -38,7 +39,7 @@ async def ask(
     text: str = "",
     ended_by: signal.Signals,
 ) -> _Answer:
-    """Give the command `text` on standard input, and read its JSON. Raises FaucetError if it prints none.
+    """Runs the command with `text` on standard input, and decodes its JSON. Raises FaucetError without any.
 
     When this is cancelled, the child is sent `ended_by` and waited for.
     """

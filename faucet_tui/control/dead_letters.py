@@ -1,4 +1,4 @@
-"""Dead letters as `dlq --json` gives them, asked of a child process so that the console loads no driver."""
+"""Lists and replays dead letters through a child process, so that the console loads no driver."""
 
 import signal
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ DEFAULT_LIMIT = 50
 
 
 class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):
-    """Its text is the user's own: make it printable before showing it."""
+    """Describes one dead letter. Its text is the user's own: make it printable before showing it."""
 
     id: str
     state: Literal["waiting", "failed", "replayed"] = "waiting"
@@ -39,7 +39,7 @@ class DeadLetterListing(msgspec.Struct):
     total: int = 0
     replayed: int = 0
     letters: list[DeadLetter] = []
-    """The last ones written, oldest first."""
+    """The latest ones, oldest first."""
     notes: list[str] = []
 
 
@@ -50,13 +50,13 @@ class ReplayFailure(msgspec.Struct, frozen=True):
 
 
 class ReplayResult(msgspec.Struct):
-    """Of the letters that were picked. In a dry run, `replayed` counts those that would be sent."""
+    """Counts the selected dead letters by outcome. In a dry run, `replayed` is those that would be sent."""
 
     dry_run: bool = False
     replayed: int = 0
     already_replayed: int = 0
     remaining: int = 0
-    """Those that failed or were not reached, and those that took the place of one replayed in part."""
+    """Those that failed or were not reached, and the new ones left by one that was replayed in part."""
     failures: list[ReplayFailure] = []
     error: str | None = None
     """What ended it early."""
@@ -66,14 +66,14 @@ class ReplayResult(msgspec.Struct):
 async def list_dead_letters(
     config: Path, choices: Choices, row: str | None = None, *, limit: int = DEFAULT_LIMIT
 ) -> DeadLetterListing:
-    """Raises FaucetError."""
+    """Lists the latest dead letters. Raises FaucetError if they cannot be read."""
     return await _ask(DeadLetterListing, "dlq list", [f"--limit={limit}"], config, choices, row)
 
 
 async def replay(
     config: Path, choices: Choices, row: str | None = None, *, ids: Sequence[str] = (), dry_run: bool = False
 ) -> ReplayResult:
-    """Raises FaucetError if it is refused. Cancelling it drains the replay."""
+    """Replays dead letters, or raises FaucetError if that is refused. Cancelling it drains the replay."""
     flags = [*(f"--id={each}" for each in ids), *(["--dry-run"] if dry_run else [])]
     return await _ask(ReplayResult, "dlq replay", flags, config, choices, row)
 

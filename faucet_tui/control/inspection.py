@@ -1,4 +1,4 @@
-"""Preview and doctor, asked of a child process so that no driver ever loads or hangs in the console."""
+"""Runs `preview` and `doctor` in a child process, so that no driver loads or hangs in the console."""
 
 import asyncio
 import signal
@@ -22,7 +22,7 @@ MISSING = "\0"
 CONSOLE_FLAG = "--for-console"
 """Makes a command take the config's text from standard input, and print one of the messages here."""
 
-PATIENCE = 90.0
+TIMEOUT = 90.0
 """Seconds after which the child is killed. It has shorter time-outs of its own."""
 
 
@@ -32,7 +32,7 @@ class Column(msgspec.Struct, frozen=True):
 
 
 class Preview(msgspec.Struct, frozen=True):
-    """All of its text is scrubbed and printable."""
+    """Holds a source's first rows as text that is scrubbed and printable."""
 
     columns: list[Column]
     rows: list[list[str | None]]
@@ -47,7 +47,7 @@ class Check(msgspec.Struct, frozen=True):
     outcome: Literal["ok", "warning", "failed"]
     message: str
     keys: list[str | int]
-    """From the top of the config to the key that it is about."""
+    """The path from the top of the config to the key that it is about."""
 
 
 async def preview(
@@ -58,13 +58,13 @@ async def preview(
     limit: int = 20,
     window_start: str | None = None,
 ) -> Preview:
-    """The first rows of `text`, which stands in for the file `config`. Raises FaucetError."""
+    """Reads the first rows of the config `text`, in place of the file `config`. Raises FaucetError."""
     flags = [f"--limit={limit}", *([f"--from={window_start}"] if window_start else [])]
     return await _ask(Preview, "preview", flags, config, text, choices)
 
 
 async def doctor(config: Path, text: str, choices: Choices = NO_CHOICES) -> list[Check]:
-    """Raises FaucetError only if the checks could not be made."""
+    """Runs the checks on the config `text`. Raises FaucetError only if they could not be run."""
     return await _ask(list[Check], "doctor", [], config, text, choices)
 
 
@@ -72,9 +72,9 @@ async def _ask(
     answer: type[Answer], command: str, flags: list[str], config: Path, text: str, choices: Choices
 ) -> Answer:
     try:
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(TIMEOUT):
             return await ask(
                 answer, command, [CONSOLE_FLAG, *flags], config, choices, text=text, ended_by=signal.SIGKILL
             )
     except TimeoutError:
-        raise FaucetError(f"{command} did not end within {format_duration(PATIENCE)}") from None
+        raise FaucetError(f"{command} did not end within {format_duration(TIMEOUT)}") from None

@@ -1,4 +1,4 @@
-"""Starting a worker that outlives whoever started it."""
+"""Starts a worker that outlives the process that started it."""
 
 import os
 import subprocess
@@ -13,11 +13,11 @@ from faucet_tui.control.records import RUN_ID_VARIABLE, RunFiles, new_run_id
 from faucet_tui.core.errors import FaucetError, explain
 
 _START_WAIT = 60.0
-_GLANCE = 0.02
+_POLL_SECONDS = 0.02
 
 
 def launch(config: Path, kind: RunKind, flags: Sequence[str] = (), choices: Choices = NO_CHOICES) -> str:
-    """Start the command that a person would type, detached, and return its run's id once it has one."""
+    """Starts `run` or `backfill` as a detached process, and returns the run's id once it has a record."""
     files = RunFiles.of(config, new_run_id())
     try:
         files.make_folder()
@@ -34,19 +34,19 @@ def launch(config: Path, kind: RunKind, flags: Sequence[str] = (), choices: Choi
         raise FaucetError(f"cannot start the worker: {explain(error)}") from error
     reaper = threading.Thread(target=worker.wait, daemon=True)
     reaper.start()
-    for _ in range(int(_START_WAIT / _GLANCE)):
-        reaper.join(_GLANCE)
+    for _ in range(int(_START_WAIT / _POLL_SECONDS)):
+        reaper.join(_POLL_SECONDS)
         ended = not reaper.is_alive()
         if files.path("json").exists():
             return files.id
         if ended:
-            words = error_message(files.path("err").read_bytes())
+            message = error_message(files.path("err").read_bytes())
             files.path("err").unlink()
             files.path("out").unlink()
-            raise FaucetError(words or f"the worker ended at once, with status {worker.returncode}")
+            raise FaucetError(message or f"the worker ended at once, with status {worker.returncode}")
     raise FaucetError(f"the worker (process {worker.pid}) has not reported after {_START_WAIT:.0f}s")
 
 
 def output_path(config: Path, run_id: str) -> Path:
-    """Where a launched run's standard output goes."""
+    """Gives the file that takes a launched run's standard output."""
     return RunFiles.of(config, run_id).path("out")

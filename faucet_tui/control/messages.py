@@ -1,7 +1,7 @@
-"""The snapshots that a run serves and the commands that it takes. What is unknown is None, never 0.
+"""Defines the snapshots that a run serves and the commands that it takes. What is unknown is None, never 0.
 
-A console and a worker of different releases may meet, and a run's last snapshot is stored: a new
-field needs a default.
+A console and a worker of different releases may meet, and a run's last snapshot is stored: a new field needs
+a default.
 """
 
 from typing import Any, Literal
@@ -30,17 +30,17 @@ BATCH_STATE_CODES = {"written": "w", "in_flight": "i", "retrying": "r", "failed"
 
 
 class Blocker(Struct, kw_only=True):
-    """The batch that a retrying or stalled partition is waiting for."""
+    """Describes the batch that a retrying or stalled partition is waiting for."""
 
     span: str
-    """Its positions, in the source's words."""
+    """Its positions, as the source labels them."""
     stage: Stage
     attempts: int
     failed_at: float
     """Unix time of the latest failure."""
     retry_in_s: float | None = None
     record: str | None = None
-    """The refused record, where one is known."""
+    """The rejected record, where one is known."""
 
 
 # These come by the thousand and are in no cycle, so the garbage collector need not follow them.
@@ -52,7 +52,7 @@ class PartitionSnapshot(Struct, kw_only=True, gc=False):
     committed: Any = None
     """The stored position. None in a replacing run, which stores none."""
     position: str | None = None
-    """The watermark, in the source's words."""
+    """The watermark, as the source labels it."""
     lag: int | None = None
     lag_bytes: int | None = None
     oldest_pending_s: float | None = None
@@ -62,23 +62,26 @@ class PartitionSnapshot(Struct, kw_only=True, gc=False):
     blocker: Blocker | None = None
     rows_written: int | None = 0
     rate: float | None = None
-    """Rows written a second, lately."""
+    """Rows written per second, over the last few seconds."""
     row: str = "row-0"
     batches: str = ""
     """One of BATCH_STATE_CODES for each of its oldest pending batches, oldest first."""
     paused: bool = False
-    """Also while its state says something more urgent."""
+    """True even while `state` shows something more urgent."""
 
 
 DURATION_BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0)
 
 
 class StageStats(Struct, kw_only=True):
+    """Counts the calls of one stage: reading, transforming or writing."""
+
     durations: list[int]
     """How many calls that succeeded took up to each of DURATION_BOUNDS seconds; then how many took longer."""
     seconds: float = 0.0
     in_flight: int = 0
     passing_errors: int = 0
+    """Transient errors. Stored snapshots have the field by this name."""
     permanent_errors: int = 0
     busy: float = 0.0
     """The share of its workers' time that it has used lately."""
@@ -89,7 +92,7 @@ class StageStats(Struct, kw_only=True):
 
 
 class RowProgress(Struct, kw_only=True):
-    """One source and its sink."""
+    """Describes one matrix row: a source and its sink."""
 
     id: str
     source: str
@@ -101,12 +104,12 @@ class RowProgress(Struct, kw_only=True):
     dead_letters: int = 0
     error: str | None = None
     rewind_hint: str | None = None
-    """What a rewind may name, in words. None where it cannot be rewound."""
+    """Which positions a rewind takes, for display. None if it cannot be rewound."""
     effort: dict[Stage, StageStats] = {}
     reason: str | None = None
     """Why it is queued, or was skipped."""
     described: tuple[str, str] | None = None
-    """Which source and which sink, in a few words each."""
+    """Short descriptions of its source and its sink."""
     dlq: str | None = None
     """The type of the sink that takes its dead letters."""
     replacing: bool = False
@@ -120,18 +123,18 @@ class RowProgress(Struct, kw_only=True):
 
 class BackfillSnapshot(Struct, kw_only=True):
     ledger_id: str
-    """Where the ledger keeps this backfill's plan and each unit's details."""
+    """Where the ledger keeps this backfill's plan and each window's details."""
     states: str
-    """One of UNIT_STATE_CODES for each unit, in the plan's order."""
+    """One of UNIT_STATE_CODES for each window, in the plan's order."""
     concurrency: int
     eta_s: float | None = None
     skipped: int = 0
     """How many were done before this launch."""
     span: str = ""
-    """Its range, in words."""
+    """Its range, for display."""
     paused: bool = False
     halted: str | None = None
-    """Why it has stopped starting units of its own accord."""
+    """Why it has stopped starting windows by itself."""
 
     @property
     def counts(self) -> dict[UnitState, int]:
@@ -139,11 +142,11 @@ class BackfillSnapshot(Struct, kw_only=True):
 
 
 class Progress(Struct, kw_only=True):
-    """What the work says of itself: an engine's, a matrix's or a backfill's."""
+    """Describes the state of an engine, a matrix or a backfill."""
 
     state: RunState = "starting"
     error: str | None = None
-    """Why it failed. While it is live: what is in its way, apart from any one partition's trouble."""
+    """Why it failed. While it is live: what blocks it, apart from the errors of single partitions."""
     rows_read: int = 0
     rows_written: int = 0
     dead_letters: int = 0
@@ -185,6 +188,8 @@ class LogLine(Struct):
 
 
 class RepairEntry(Struct):
+    """Records a repair that an operator made."""
+
     at: float
     message: str
 
@@ -203,7 +208,7 @@ class RunSnapshot(Struct, kw_only=True):
     log: list[LogLine] = []
     """The latest lines after the one that was asked for."""
     repairs: list[RepairEntry] = []
-    """The latest of what operators have done to it, oldest first."""
+    """The latest repairs, oldest first."""
     responding: bool = True
     """False when the process lives but does not answer, so that this is an old snapshot."""
     start_known: bool = True
@@ -213,17 +218,17 @@ class RunSnapshot(Struct, kw_only=True):
 
 
 class GetSnapshot(Struct, tag="look"):
-    """Ask for a snapshot."""
+    """Asks for a snapshot, with the log lines after the one numbered `log_after`."""
 
     log_after: int = 0
 
 
 class Stop(Struct, tag="stop"):
-    """Drain a run, or cancel a backfill."""
+    """Drains a run, or cancels a backfill."""
 
 
 class SteerBackfill(Struct, tag="steer"):
-    """Change the course of a live backfill."""
+    """Pauses, resumes or resizes a live backfill, or retries its failed windows."""
 
     action: Literal["pause", "resume", "concurrency", "retry"]
     concurrency: int | None = None
@@ -232,14 +237,14 @@ class SteerBackfill(Struct, tag="steer"):
 
 
 class Repair(Struct, tag="repair"):
-    """Mend one partition of a live run."""
+    """Repairs one partition of a live run."""
 
     action: Literal["retry", "skip", "pause", "resume", "rewind"]
     partition: str
     to: str = "start"
-    """For a rewind: the position or time, in the source's words."""
+    """For a rewind: the position or time, as the source's `seek` takes it."""
     row: str | None = None
-    """Needed only where several rows have a partition of this id."""
+    """Needed only where several matrix rows have a partition of this id."""
 
 
 Command = GetSnapshot | Stop | SteerBackfill | Repair
@@ -253,14 +258,15 @@ class Reply(Struct, kw_only=True):
 
 
 def ended_badly(run: RunSnapshot) -> bool:
+    """Says whether the run has ended with an error, a crash, abandoned batches or failed windows."""
     progress = run.progress
-    lost_windows = progress.backfill and progress.backfill.counts["failed"]
-    harmed = progress.state in ("failed", "crashed") or progress.error or progress.abandoned_batches
-    return not progress.live and bool(harmed or lost_windows)
+    failed_windows = progress.backfill and progress.backfill.counts["failed"]
+    has_error = progress.state in ("failed", "crashed") or progress.error or progress.abandoned_batches
+    return not progress.live and bool(has_error or failed_windows)
 
 
 def failed_to_start(run: RunSnapshot) -> bool:
-    """It was refused, or failed before it reached any data. A scheduler makes these by the hundred."""
+    """Says whether the run was refused, or failed before it reached any data."""
     progress = run.progress
     if progress.state != "failed":
         return False

@@ -1,4 +1,9 @@
-"""Stores the files by which a config's runs are found, and decides which ended runs are kept."""
+"""Stores the files by which a config's runs are found, and decides which ended runs are kept.
+
+They are in the user's own folder rather than the pipeline's state store, so that `status` and `stop` work
+while the config is invalid or the store is down. A run holds the lock on its record for as long as its
+process lives: a record that says "running" with the lock free is a crash.
+"""
 
 import hashlib
 import os
@@ -19,29 +24,23 @@ from faucet_tui.core.secrets import mask_parameters
 from faucet_tui.state.fingerprint import without_secrets
 
 RUN_ID_VARIABLE = "FAUCET_TUI_RUN_ID"
-"""Set by whoever launches a worker, to know it again."""
+"""Set by the process that launches a worker, so that it knows the run's id."""
 
 UNDECODABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 KEPT_RUNS = 50
 KEPT_FAILURES = 10
-KEPT_FALSE_STARTS = 10
+KEPT_FAILED_STARTS = 10
 KEPT_BYTES = 32 * 2**20
 
-_ENDINGS = ("json", "log", "err", "lock")
-
-
-# The files by which a config's runs are found, live or not.
-# They live in the user's own folder rather than the pipeline's state store, so that `status` and `stop` work
-# while the config is half edited or the store is down. A run holds the lock on its record for as long as its
-# process lives: a record that says "running" with the lock free is a crash.
+_SUFFIXES = ("json", "log", "err", "lock")
 
 
 class Record(msgspec.Struct, kw_only=True):
     format: int = 1
     socket: str
     snapshot: RunSnapshot
-    """Without its log, which lies beside it."""
+    """Without its log, which has a file of its own."""
 
 
 def new_run_id() -> str:
@@ -50,6 +49,8 @@ def new_run_id() -> str:
 
 @dataclass(frozen=True, slots=True)
 class RunFiles:
+    """Names, reads and writes the files of one run."""
+
     folder: Path
     id: str
 
@@ -57,8 +58,8 @@ class RunFiles:
     def of(cls, config: Path, run_id: str) -> "RunFiles":
         return cls(_folder_of(config), run_id)
 
-    def path(self, ending: str) -> Path:
-        return self.folder / f"{self.id}.{ending}"
+    def path(self, suffix: str) -> Path:
+        return self.folder / f"{self.id}.{suffix}"
 
     @property
     def alive(self) -> bool:
@@ -96,7 +97,7 @@ class RunFiles:
 
 
 def files_of_runs(config: Path) -> list[RunFiles]:
-    """Oldest first."""
+    """Lists the config's runs, oldest first."""
     folder = _folder_of(config)
     return [RunFiles(folder, path.stem) for path in sorted(folder.glob("*.json"))]
 
@@ -116,25 +117,25 @@ class _Ended:
 
 
 def prune(config: Path) -> None:
-    """Each sort of run has its own allowance, so that no crowd of one pushes out another."""
+    """Deletes old runs. Each kind of outcome has its own quota, so that many of one push out no other."""
     ended = [run for files in files_of_runs(config) if not files.alive and (run := _ended(files))]
     ended.sort(key=lambda run: run.at, reverse=True)
     runs = [run for run in ended if not run.failed_to_start]
     failures = [run for run in runs if run.failed]
-    false_starts = [run for run in ended if run.failed_to_start]
-    allowed = {*runs[:KEPT_RUNS], *failures[:KEPT_FAILURES], *false_starts[:KEPT_FALSE_STARTS]}
-    always = {*runs[:1], *failures[:1], *false_starts[:1]}
+    failed_starts = [run for run in ended if run.failed_to_start]
+    allowed = {*runs[:KEPT_RUNS], *failures[:KEPT_FAILURES], *failed_starts[:KEPT_FAILED_STARTS]}
+    always = {*runs[:1], *failures[:1], *failed_starts[:1]}
     room = KEPT_BYTES - sum(run.size for run in always)
     for run in ended:
         if run not in always:
             room -= run.size if run in allowed else 0
             if run not in allowed or room < 0:
-                _forget(run)
+                _delete(run)
 
 
 def _ended(files: RunFiles) -> _Ended | None:
     try:
-        size = sum(path.stat().st_size for path in map(files.path, _ENDINGS) if path.exists())
+        size = sum(path.stat().st_size for path in map(files.path, _SUFFIXES) if path.exists())
         if (record := files.load()) is None:
             return _Ended(files, files.path("json").stat().st_mtime, size)
     except FileNotFoundError:
@@ -145,10 +146,10 @@ def _ended(files: RunFiles) -> _Ended | None:
     return _Ended(files, run.taken_at, size, record.socket, crashed or ended_badly(run), failed_to_start(run))
 
 
-def _forget(run: _Ended) -> None:
+def _delete(run: _Ended) -> None:
     with suppress(OSError):
-        for ending in _ENDINGS:
-            run.files.path(ending).unlink(missing_ok=True)
+        for suffix in _SUFFIXES:
+            run.files.path(suffix).unlink(missing_ok=True)
         if run.socket:
             Path(run.socket).unlink(missing_ok=True)
         # Rows that it wrote to its standard output are data, and stay.

@@ -1,4 +1,4 @@
-"""The settings that a run records, to be compared with its config later."""
+"""Lists the settings that a run records, to be compared with its config later."""
 
 from faucet_tui.config.loader import Config
 
@@ -6,7 +6,7 @@ OF_ROW = " of row "
 
 
 def recorded_settings(loaded: Config) -> dict[str, str]:
-    """The first row's in full, and each other's where they differ: they travel in every snapshot."""
+    """Gives the first matrix row's settings and the others' differences, which keeps snapshots small."""
     first, *others = (loaded.row(row.id) for row in loaded.rows)
     found = dict(first.effective)
     if others:

@@ -1,4 +1,4 @@
-"""Looking at a config's runs, and telling them things. Every call blocks."""
+"""Reads the snapshots of a config's runs, and sends them commands. Every call blocks."""
 
 import socket
 from collections.abc import Callable, Iterable
@@ -21,7 +21,7 @@ MOST_REPLY_BYTES = 256 * MIB
 
 
 def list_runs(config: Path, *, ask: bool = True, brief: bool = False) -> list[RunSnapshot]:
-    """In order, and without log lines. Unless it may `ask` them, live ones are as they last stored.
+    """Lists the runs in order, without log lines. Without `ask`, live ones are as they were last stored.
 
     With `brief`, an ended run has one partition at most, and is not read anew each time.
     """
@@ -30,19 +30,20 @@ def list_runs(config: Path, *, ask: bool = True, brief: bool = False) -> list[Ru
 
 
 def sort_runs(runs: Iterable[RunSnapshot]) -> list[RunSnapshot]:
-    """Live ones first, then the last to end."""
+    """Puts live runs first, then the most recently ended."""
     # By its end: a long run matters more than a second one that it turned away meanwhile.
     return sorted(runs, key=lambda run: (0, -run.started_at) if run.progress.live else (1, -run.taken_at))
 
 
 def get_snapshot(config: Path, run_id: str, log_after: int = 0) -> RunSnapshot:
+    """Asks a live run for its snapshot, or reads the stored one. Raises FaucetError if there is none."""
     if run := _snapshot(RunFiles.of(config, run_id), log_after):
         return run
     raise FaucetError(f"there is no record of run {run_id}")
 
 
 def send(config: Path, run_id: str, command: Command) -> str:
-    """What the run did about it, in words. Raises FaucetError if it refuses."""
+    """Sends a command, and returns what the run did. Raises FaucetError if it refuses."""
     files = RunFiles.of(config, run_id)
     record = _record(files)
     if record is None or not files.alive:
@@ -89,7 +90,7 @@ def _crashed(run: RunSnapshot) -> RunSnapshot:
         states = backfill.states.replace(UNIT_STATE_CODES["running"], UNIT_STATE_CODES["queued"])
         backfill = replace(backfill, states=states, eta_s=None, paused=False)
     again = "resume it" if run.kind == "backfill" else "run it again"
-    error = f"process {run.pid} died without a word, as when it is killed; no row is lost if you {again}"
+    error = f"process {run.pid} exited unexpectedly, or was killed; no row is lost if you {again}"
     progress = replace(
         run.progress,
         state="crashed",
@@ -112,12 +113,12 @@ def _record(files: RunFiles) -> Record | None:
 
 @lru_cache(maxsize=128)
 def _loader(files: RunFiles) -> Callable[[object], Record | None]:
-    """Remembers one edition of each record: a live run stores another every two seconds."""
-    return lru_cache(maxsize=1)(lambda edition: _abridged(files.load()))
+    """Caches the latest version of each record: a live run stores another every two seconds."""
+    return lru_cache(maxsize=1)(lambda version: _abridged(files.load()))
 
 
 def _abridged(record: Record | None) -> Record | None:
-    """Fifty past runs of a thousand partitions would take 30 MiB. One in trouble is kept, to say why."""
+    """Keeps one partition of an ended run, a failing one if any, as 50 runs of 1,000 would take 30 MiB."""
     if record is None or (progress := record.snapshot.progress).live:
         return record
     kept = ([each for each in progress.partitions if each.error] or progress.partitions)[:1]
@@ -136,4 +137,6 @@ def _ask(record: Record, command: Command) -> Reply:
     try:
         return msgspec.json.decode(line, type=Reply)
     except UNDECODABLE as error:
-        raise FaucetError(f"its reply cannot be read: {error}" if line else "it hung up") from None
+        raise FaucetError(
+            f"its reply cannot be read: {error}" if line else "it closed the connection"
+        ) from None

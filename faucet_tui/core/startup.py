@@ -55,7 +55,7 @@ def freeze_imports() -> None:
 
 
 def tune_for_throughput() -> None:
-    """Tunes the allocator and the collector of a process that moves rows. Call it before the heavy imports."""
+    """Tunes the allocator and the collector for moving rows. Call it before the heavy imports."""
     _limit_malloc_arenas()
     _keep_freed_memory()
     _collect_on_a_timer()

@@ -1,4 +1,4 @@
-"""Partitions come, go, and start again from an earlier position (rules 6 and 7)."""
+"""Assigns, revokes and rewinds partitions (rules 6 and 7)."""
 
 import logging
 from collections.abc import Collection, Mapping
@@ -15,13 +15,17 @@ log = logging.getLogger(__name__)
 
 @dataclass(eq=False, slots=True)
 class Revocation:
+    """Tracks one request to give up partitions, while they drain."""
+
     partitions: list[Partition]
     deadline: float
     watermarks: dict[str, Position] | None = None
-    """Set once the partitions are given up."""
+    """Set once the partitions are released."""
 
 
 class Assignments:
+    """Decides which partitions the run owns. One that is revoked or rewound drains first."""
+
     def __init__(
         self,
         registry: PartitionRegistry,
@@ -36,7 +40,7 @@ class Assignments:
         self._saved = saved
         self._drain_timeout = drain_timeout
         self._rewinds_together = rewinds_together
-        """So that no commit holds a file's rewind without those of the files after it (rule 8)."""
+        """True if no commit may hold a file's rewind without those of the later files (rule 8)."""
         self._revocations: list[Revocation] = []
         self._rewinds: dict[Partition, tuple[Position | None, float]] = {}
         self.all_assigned = False
@@ -66,12 +70,12 @@ class Assignments:
         return self._revocations[-1]
 
     def rewind(self, partition: Partition, position: Position | None, now: float) -> None:
-        """It drains first, so that nothing read before lands after what is read again (rule 8)."""
+        """Restarts the partition at `position` once it has drained, to keep its rows in order (rule 8)."""
         self._rewinds[partition] = (position, now + self._drain_timeout)
         self._release(partition)
 
     def settle(self, now: float, *, flowing: bool) -> None:
-        """Act on what has drained, or has had its time."""
+        """Completes the rewinds and revocations that have drained or timed out."""
         drained = [
             partition
             for partition, (_, deadline) in self._rewinds.items()

@@ -1,4 +1,4 @@
-"""Watermarks are stored: one commit at a time, so an older one never lands after a newer (rule 1)."""
+"""Commits watermarks one commit at a time, so that an older one never lands after a newer (rule 1)."""
 
 import logging
 from collections.abc import Iterator
@@ -21,12 +21,13 @@ class CommitStage:
         self.running = False
         self.last_at: float | None = None
         self.waiting_since: float | None = None
-        """When the commit began that has not yet succeeded."""
+        """When the oldest commit that has not yet succeeded began."""
         self.error: str | None = None
         self.fatal = False
 
     @property
     def stores(self) -> bool:
+        """Whether this run stores its watermarks at all."""
         source = self._endpoints.source
         return (
             not self._disabled
@@ -36,6 +37,7 @@ class CommitStage:
 
     @property
     def settled(self) -> bool:
+        """Whether every watermark that is to be stored has been."""
         return not self.stores or not (self.running or self._registry.uncommitted)
 
     def jobs(self, now: float) -> Iterator[Job]:

@@ -1,4 +1,7 @@
-"""A batch is done once the sink has its records, and the dead-letter queue durably the rest (rule 1)."""
+"""Writes rejected records to the dead-letter queue.
+
+Their batch stays pending until they are durable (rule 1).
+"""
 
 import logging
 import time
@@ -58,7 +61,7 @@ class DeadLetterWriter:
 
 
 class DeadLetterStage:
-    """Writes one batch's letters at a time, oldest first."""
+    """Writes the dead letters of one batch at a time, oldest first."""
 
     def __init__(
         self,
@@ -82,7 +85,7 @@ class DeadLetterStage:
         self.rejections = Rejections(settings, registry)
 
     def conclude(self, pending: PendingBatch, now: float) -> None:
-        """The sink has all that it is going to get of this batch."""
+        """Takes a batch that has nothing left for the sink, and writes its dead letters if it has any."""
         if pending.rejected:
             pending.partition.awaiting_dlq += 1
             self._waiting.append((pending, uuid4().hex))

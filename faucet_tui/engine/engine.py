@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 _BUSY_DECAY = 3.0
-"""Seconds over which a stage's past fades from how busy it is."""
+"""The time constant, in seconds, of the moving average of how busy a stage is."""
 
 _TICK = 0.02
 _CLOSE_WAIT = 10.0
@@ -39,6 +39,8 @@ _CLOSE_WAIT_WHEN_HUNG = 1.0
 
 
 class StageMeter:
+    """Counts one stage's calls, errors and durations, and measures how busy it is."""
+
     def __init__(self, workers: int, now: float) -> None:
         self._workers = workers
         self._counted = StageStats(durations=[0] * (len(DURATION_BOUNDS) + 1))
@@ -101,7 +103,7 @@ class Engine:
         self._meters = {stage: StageMeter(count, time.monotonic()) for stage, count in workers.items()}
         self._begun = False
         self._context = copy_context()
-        """So that a log line from any thread can say which row it is about."""
+        """Carries the matrix row's id to the log lines of every thread."""
         self._outcome: Progress | None = None
 
     def run(self) -> Progress:
@@ -125,7 +127,7 @@ class Engine:
             return self._outcome or self._report()
 
     def repair(self, repair: Repair) -> str:
-        """What was done. Raises FaucetError if it cannot be."""
+        """Carries out a repair and says what was done, or raises FaucetError."""
         with self._lock:
             repairs = Repairs(self._flow, repair.partition)
             if repair.action != "rewind":
@@ -192,7 +194,10 @@ class Engine:
                 self._flow.fail(f"internal error: {explain(error)}", time.monotonic())
 
     def _close(self) -> None:
-        """Close both ends side by side, each once its calls have returned. One that hangs is left behind."""
+        """Closes source and sinks in parallel, each once its calls have returned.
+
+        One that hangs is abandoned.
+        """
         with self._lock:
             busy = self._flow.lanes.busy
             hung = bool(busy or self._flow.reading.polling) or self._flow.steps.running

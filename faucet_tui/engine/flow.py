@@ -1,7 +1,7 @@
-"""The life of a run, from opening to its outcome (rules 5, 6, 7 and 10).
+"""Takes a run through its phases, from opening to its outcome (rules 5, 6, 7 and 10).
 
-The flow does no I/O and has no thread or clock. It is told the time and what happened, and answers with
-jobs, so a simulation can drive it just as the engine does.
+The flow does no I/O and has no thread or clock. It is told the time and what happened, and answers with jobs,
+so a simulation can drive it just as the engine does.
 """
 
 import logging
@@ -56,7 +56,7 @@ class StepSequence:
         self.running = False
         self.failure: Failure | None = None
         self.error: BaseException | None = None
-        """What ended the steps early."""
+        """The permanent error that ended the steps early."""
 
     @property
     def done(self) -> bool:
@@ -91,6 +91,8 @@ class Phase(Enum):
 
 
 class Flow:
+    """Makes every decision of a run, by way of its stages."""
+
     def __init__(
         self,
         settings: Settings,
@@ -170,7 +172,7 @@ class Flow:
         self._refresh_at: float | None = now
 
     def stop(self, now: float) -> None:
-        """Stop polling, and drain."""
+        """Stops polling, and starts the drain."""
         if self.phase is Phase.OPENING:
             self.phase = Phase.ENDED
         elif self.phase is not Phase.ENDED and self.deadline is None:
@@ -186,7 +188,7 @@ class Flow:
             self.stop(now)
 
     def advance(self, now: float) -> list[Job]:
-        """The jobs to start. Call after every event, and often enough for timers."""
+        """Gives the jobs to start. Call it after every event, and often enough for the timers."""
         jobs: list[Job] = []
         phase = None
         while phase is not self.phase:
@@ -278,6 +280,7 @@ class Flow:
             self.fail(self.source_notice, now)
 
     def _review(self, now: float) -> None:
+        """Starts the drain or the last commit if the run has finished, stalled or failed."""
         registry, limit = self.registry, self.settings.checkpoint.stalled_fail_after
         if self.phase is Phase.DRAINING:
             if (
@@ -317,9 +320,13 @@ class Flow:
         partition, others = next(iter(self.registry.stalled)), len(self.registry.stalled) - 1
         failed, watermark = partition.first_failed, partition.tracker.watermark
         place = "its start" if watermark is None else self.endpoints.source.label(watermark)
-        cause = failed.failure.message if failed and failed.failure else ""
-        more = f" ({counted(others, 'other partition')} stalled too)" if others else ""
-        return f"partition {partition.id} stalled at {place}: {cause}{more}"
+        assert failed is not None
+        assert failed.failure
+        more = f"; {counted(others, 'other partition')} stalled too" if others else ""
+        # A cause of several lines may end in a statement that is to be copied.
+        gap = "\n" if "\n" in failed.failure.message else " "
+        where = f"(partition {partition.id} stalled at {place}{more})"
+        return f"{failed.stage.capitalize()} failed: {failed.failure.message}{gap}{where}"
 
     def _begin_last_commit(self, now: float) -> None:
         # What was only read ahead of its file's turn was never due to be written.

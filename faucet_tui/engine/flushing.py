@@ -14,6 +14,8 @@ WRITE_TIMEOUT = 60.0
 
 
 class Lanes:
+    """Hands out the sink's lanes. Each carries one write or flush at a time."""
+
     def __init__(self, count: int) -> None:
         self.count = count
         self.free = list(reversed(range(count)))
@@ -29,10 +31,9 @@ class Lanes:
         self.free.append(lane)
 
 
-# Written batches become durable: at once, or when a sink that buffers is flushed (rules 1 and 3).
-
-
 class FlushStage:
+    """Decides when to flush a sink that buffers, and marks what that made durable (rules 1 and 3)."""
+
     def __init__(
         self,
         registry: PartitionRegistry,
@@ -61,7 +62,7 @@ class FlushStage:
 
     @property
     def broken(self) -> bool:
-        """After a failed flush, a later one that succeeds proves nothing of the earlier writes."""
+        """Whether a flush has failed permanently. A later one would prove nothing of the earlier writes."""
         return self.failure is not None and self.failure.retry_at is None
 
     @property
@@ -72,7 +73,7 @@ class FlushStage:
         self._wanted = bool(self._unflushed)
 
     def _on_change(self, partition: Partition) -> None:
-        """Flush early where the buffer holds a partition at its ceiling, or delays its stall or leaving."""
+        """Flushes early if the buffer holds a partition at its ceiling, or delays its stall or release."""
         if partition.unflushed and (
             partition.tracker.pending >= self._ceiling or partition.failed or partition.releasing
         ):

@@ -1,4 +1,4 @@
-"""Every call that can block. The flow decides on jobs; whoever drives it runs them and reports back."""
+"""Defines the calls that can block. The flow decides on jobs; its driver runs them and reports back."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -21,7 +21,7 @@ class Result:
 @dataclass(frozen=True, slots=True, eq=False)
 class Job:
     stage: Stage | None
-    """Whose workers run it. None: any other thread."""
+    """The stage whose workers run it, or None for any other thread."""
     call: Callable[[], Any]
     """Runs outside the flow, on any thread."""
     then: Callable[[Result, float], None] = lambda result, now: None
@@ -36,7 +36,7 @@ class Job:
 
 @dataclass(frozen=True, slots=True)
 class Endpoints:
-    """The systems at the ends of a pipeline."""
+    """Holds the external systems of a run: its source, its sinks and its position store."""
 
     source: Source
     sink: Sink[Any]

@@ -18,6 +18,8 @@ _RATE_RESOLUTION = 0.1
 
 
 class RateMeter:
+    """Counts rows, and measures their recent rate."""
+
     __slots__ = ("_marks", "total")
 
     def __init__(self, now: float) -> None:
@@ -32,36 +34,36 @@ class RateMeter:
         self.total += count
 
     def rate(self, now: float) -> float:
-        """Per second, over the last few seconds."""
+        """Gives rows per second, over the last few seconds."""
         before = next((total for at, total in self._marks if at >= now - _RATE_WINDOW), self.total)
         return (self.total - before) / max(min(_RATE_WINDOW, now - self._marks[0][0]), _RATE_RESOLUTION)
 
 
 @dataclass(eq=False, slots=True)
 class PendingBatch:
-    """One poll's batch, from its reading until it is durable."""
+    """Tracks one poll's batch, from its reading until it is durable."""
 
     partition: "Partition"
     ticket: int
     order: int
-    """Its place among all of the run's batches."""
+    """Its index among all of the run's batches."""
     start: Position | None
     end: Position | None
     batch: Batch | None
-    """As it was read, until it is prepared."""
+    """The batch as it was read. None once it is prepared."""
     nbytes: int
     parts: list[Part] = field(default_factory=list)
-    """What the sink is yet to get. Empty until it is prepared."""
+    """What is still to be written to the sink. Empty until it is prepared."""
     rejected: list[Rejected] = field(default_factory=list)
-    """What the dead-letter queue is yet to get."""
+    """What is still to be written to the dead-letter queue."""
     rest: Callable[[], Prepared] | None = None
     """Prepares its next piece, if it is too large to transform at once."""
     reached_sink: bool = False
     written: bool = False
     bisecting: bool = False
-    """The sink refuses some record of it, so its parts go one at a time, and are halved."""
+    """The sink rejects one of its records, so its parts are written one at a time, and halved."""
     isolated: bool = False
-    """It was part of a write that failed for good, so it shares no other (rule 4)."""
+    """It was in a write that failed permanently, so it is now written by itself (rule 4)."""
     failure: Failure | None = None
     stage: Stage = "write"
 
@@ -74,7 +76,7 @@ class PendingBatch:
         return self.parts[:1] if self.bisecting else self.parts
 
     def reject(self, parts: int, reason: Reason, message: str) -> None:
-        """Its first `parts` go to the dead-letter queue instead."""
+        """Redirects its first `parts` to the dead-letter queue."""
         self.rejected += [
             Rejected(one.batch, "transformed", reason, message, one.index) for one in self.parts[:parts]
         ]
@@ -82,7 +84,7 @@ class PendingBatch:
 
 
 class Backlog(NamedTuple):
-    """What a partition holds that is not yet written."""
+    """Measures what a partition has read and not yet written."""
 
     batches: int = 0
     nbytes: int = 0
@@ -92,7 +94,7 @@ class Backlog(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Partition:
-    """Lives from one assignment to the revocation. A later assignment makes a new one."""
+    """Holds a partition's state for one assignment. A later assignment or a rewind makes a new one."""
 
     id: str
     tracker: Tracker
@@ -102,7 +104,7 @@ class Partition:
     reader: Reader | None = None
 
     stale_reader: Reader | None = None
-    """From before a rewind, to be closed before another is opened."""
+    """The reader from before a rewind, to be closed before another is opened."""
 
     paused: bool = False
     held: bool = False
@@ -137,7 +139,7 @@ class Partition:
 
     @property
     def next_to_write(self) -> PendingBatch | None:
-        """Later batches wait behind a failed one (rule 8): written now, they would only be written again."""
+        """The batch to write next. Those after a failed one wait, as they would be written again (rule 8)."""
         failed = self.first_failed
         if self.held or not self.queue or (failed and failed.ticket < self.queue[0].ticket):
             return None

@@ -1,4 +1,4 @@
-"""Turning a batch into what the sink is given, with the records that cannot be set aside (rule 9)."""
+"""Transforms a batch and encodes it for the sink, and bisects it to isolate bad records (rule 9)."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -16,11 +16,11 @@ _Output = TypeVar("_Output")
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """Transformed records. A batch is one part until a record in it is at fault."""
+    """Holds a slice of a transformed batch. A batch is one part unless a record in it is rejected."""
 
     batch: Batch
     index: int = 0
-    """Of its first record, in the whole transformed batch."""
+    """The index of its first record in the whole transformed batch."""
     payload: Any = None
     """None until the sink has prepared it."""
 
@@ -46,10 +46,12 @@ class Prepared:
 
 @dataclass(frozen=True, slots=True)
 class Preparer:
+    """Turns a batch into parts for the sink, and rejected records for the dead-letter queue."""
+
     transform: Transform
     encode: Callable[[Batch], Any]
     has_dlq: bool
-    """Whether there is a dead-letter queue. Without one, a record at fault fails its batch."""
+    """Without a dead-letter queue, a rejected record fails its batch."""
     replacing: bool
 
     def __call__(self, batch: Batch) -> Prepared:

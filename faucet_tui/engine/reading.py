@@ -25,10 +25,12 @@ from faucet_tui.engine.sequence import FileSequence
 _MIN_IDLE_WAIT = 0.01
 _MAX_IDLE_WAIT = 0.1
 _IDLE_POLLS_A_SECOND = 1000
-"""Over all partitions: with thousands idle, each waits longer."""
+"""The limit over all partitions: with thousands idle, each waits longer."""
 
 
 class PrepareStage:
+    """Has each batch that was read transformed and encoded, or fails it."""
+
     def __init__(
         self,
         registry: PartitionRegistry,
@@ -96,11 +98,11 @@ class PrepareStage:
             self._dead_letters.conclude(pending, now)
 
 
-# The poll loop: which partition is read next, and what becomes of what it gives (rules 2 and 3).
-
-
 class ReadStage:
-    """A partition that may have more is in one place: ready, being polled, asleep or parked."""
+    """Decides which partition is polled next, and handles the result (rules 2 and 3).
+
+    A partition that may have more records is in one state: ready, being polled, asleep or parked.
+    """
 
     def __init__(
         self,
@@ -127,7 +129,7 @@ class ReadStage:
         self._alarms: list[tuple[float, int, Partition]] = []
         self._alarm_numbers = itertools.count()
         self._parked: PartitionSet = {}
-        """Skipped for a limit of their own, until something about them changes."""
+        """Partitions that are paused or at a limit of their own, until their state changes."""
         self._jobs: list[Job] = []
         self.stopped = False
         registry.listeners.append(self._unpark)
@@ -140,7 +142,7 @@ class ReadStage:
             self._jobs.append(Job(None, partial(self._endpoints.close_reader, partition)))
 
     def advance_sequence(self) -> None:
-        """Let in the files whose turn has come."""
+        """Unparks the files that have become next in order."""
         for partition in self._sequence.advance() if self._sequence else ():
             self._unpark(partition)
 
@@ -151,7 +153,7 @@ class ReadStage:
             self.retry_now(partition)
 
     def retry_now(self, partition: Partition) -> None:
-        """End its sleep, even one before the retry of a read."""
+        """Ends the partition's sleep, even the back-off before a read is retried."""
         if self._asleep.pop(partition, None) is not None:
             self._ready.append(partition)
 

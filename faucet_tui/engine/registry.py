@@ -17,19 +17,18 @@ log = logging.getLogger(__name__)
 
 
 _BLOCKED_SHARE = 8 * MIB
-"""Reading ahead of a blocked write gains little, so it gets little."""
+"""The most that one blocked partition reads ahead, as more would gain little."""
 
 _MANY_BLOCKED = 64
-"""With this many partitions in trouble the fault is not theirs, and reading more would not help."""
+"""With this many partitions failing the cause is a shared one, and reading more would not help."""
 
 PartitionSet = dict[Partition, None]
 """A set that keeps its order, so that a seeded simulation repeats exactly."""
 
 
-# Whether there is room to read another batch (rule 3).
-
-
 class Budget:
+    """Decides whether there is memory to read another batch (rule 3)."""
+
     def __init__(self, max_bytes: int, writers: int) -> None:
         self._max_bytes = max_bytes
         self._read_ahead = 3 + 2 * writers
@@ -39,7 +38,7 @@ class Budget:
         self._blocked_bytes = 0
         self._retrying = 0
         self.sink_bytes = 0
-        """What the sink holds until its next flush."""
+        """What the sink buffers until its next flush."""
 
     @property
     def blocked_by_sink(self) -> bool:
@@ -51,7 +50,7 @@ class Budget:
         self._add(partition.counted, 1)
 
     def admits_flowing(self, polls: int) -> bool:
-        """Whether a partition that is not blocked may be polled, beside the `polls` under way."""
+        """Says whether an unblocked partition may be polled, in addition to the `polls` in flight."""
         if self._retrying >= _MANY_BLOCKED:
             return False
         if self._blocked >= _MANY_BLOCKED and self._blocked_bytes >= self._max_bytes:
@@ -79,11 +78,12 @@ class Budget:
             self._flowing_bytes += sign * backlog.nbytes
 
 
-# The partitions of a run, and every change to their pending batches.
-# Reading, writing and committing each look here for their work, so no step scans all partitions.
-
-
 class PartitionRegistry:
+    """Holds a run's partitions, and makes every change to their pending batches.
+
+    It indexes them by state, so that reading, writing and committing never scan all partitions.
+    """
+
     def __init__(self, budget: Budget, now: float) -> None:
         self.budget = budget
         self.partitions: dict[str, Partition] = {}
@@ -131,7 +131,7 @@ class PartitionRegistry:
             self.changed(pending.partition)
 
     def enqueue(self, pending: PendingBatch) -> None:
-        """Put it in its place among those that wait for a writer."""
+        """Queues the batch for a writer, in reading order."""
         partition = pending.partition
         if not partition.tracker.fenced:
             insort(partition.queue, pending, key=lambda one: one.ticket)
@@ -148,7 +148,7 @@ class PartitionRegistry:
             self.changed(pending.partition)
 
     def mark_written(self, pending: PendingBatch, now: float) -> None:
-        """The sink has it, though perhaps not durably."""
+        """Records that the sink has the batch, though perhaps not durably."""
         partition = pending.partition
         partition.unwritten -= 1
         partition.unwritten_bytes -= pending.nbytes
@@ -178,7 +178,7 @@ class PartitionRegistry:
         self.changed(partition)
 
     def changed(self, partition: Partition) -> None:
-        """Call after any change to the partition."""
+        """Updates the indexes, the budget and the listeners. Call it after any change to the partition."""
         owned = not partition.tracker.fenced
         stalled = owned and partition.tracker.stalled_since is not None
         if (

@@ -1,4 +1,4 @@
-"""Tells a few bad records from a systematic fault, which must not replace a good output (rule 10)."""
+"""Detects systematic rejection of records, which must not replace a good output (rule 10)."""
 
 from collections import Counter
 
@@ -13,7 +13,7 @@ _MAX_STREAK = 100
 
 
 class Rejections:
-    """Counts the rejected records of a run. Only a replacing run is ever found at fault."""
+    """Counts the rejected records of a run. Only a replacing run fails because of them."""
 
     def __init__(self, settings: Settings, registry: PartitionRegistry) -> None:
         self._registry = registry
@@ -34,7 +34,7 @@ class Rejections:
         self._streaks.pop(partition.id, None)
 
     def refused(self, partition: Partition, cause: str) -> str | None:
-        """Count one record that the sink refused. Returns why to give up now, rather than bisect the rest."""
+        """Counts a record that the sink rejected. Gives the reason to stop bisecting and fail, if any."""
         self._streaks[partition.id] += 1
         streak = self._streaks[partition.id]
         if self._replacing and streak > max(_MAX_STREAK, self._allowed or 0):
@@ -42,7 +42,7 @@ class Rejections:
         return None
 
     def fault(self) -> str | None:
-        """Why the output must not be published, once everything has been read."""
+        """Gives the reason not to publish the output, if any. Call it once everything has been read."""
         if not (self._replacing and self._causes):
             return None
         written, rejected = self._registry.written.total, self._counts.total()

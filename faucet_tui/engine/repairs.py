@@ -1,4 +1,4 @@
-"""What an operator may do to a live partition. Rule 1 holds through each: none moves a watermark forward."""
+"""Carries out an operator's repairs of a live partition. None moves a watermark forward (rule 1)."""
 
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.secrets import scrub
@@ -10,7 +10,10 @@ from faucet_tui.engine.partition import Partition, PendingBatch
 
 
 class Repairs:
-    """Each returns what it did, or raises FaucetError saying why it cannot."""
+    """Repairs one partition.
+
+    Each action says what it did, or raises FaucetError with the reason it cannot.
+    """
 
     def __init__(self, flow: Flow, partition_id: str) -> None:
         if flow.phase is not Phase.FLOWING:
@@ -51,7 +54,7 @@ class Repairs:
         pending = self._first_failed()
         if pending.stage == "read":
             raise FaucetError(
-                f"{self._name} could not be read, so there are no records to set aside; retry it"
+                f"{self._name} could not be read, so there are no records to dead-letter; retry it"
             )
         cause = pending.failure.message if pending.failure else ""
         if pending.batch is not None:
@@ -77,7 +80,7 @@ class Repairs:
             raise FaucetError("this source has no stable order, so it can only start over; run it again")
 
     def rewind(self, position: Position | None, now: float) -> str:
-        """`position` is the source's answer to `seek`, so it is not past the watermark."""
+        """Rewinds to `position`, which came from the source's `seek` and so is not past the watermark."""
         self.check_rewindable()
         self._flow.assignments.rewind(self.partition, position, now)
         place = "its start" if position is None else self._flow.endpoints.source.label(position)
@@ -123,5 +126,5 @@ def _find(flow: Flow, shown_id: str) -> Partition:
         hint = f"did you mean {meant}?" if meant else "`faucet-tui status` lists them"
         raise FaucetError(f"this run has no partition {shown_id}; {hint}")
     if partition.releasing:
-        raise FaucetError(f"{shown_id} is being handed over or rewound; try again in a moment")
+        raise FaucetError(f"{shown_id} is being revoked or rewound; try again in a moment")
     return partition

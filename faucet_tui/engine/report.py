@@ -1,4 +1,4 @@
-"""A flow, as those who watch it see it."""
+"""Builds the progress snapshot of a flow."""
 
 import time
 from itertools import islice

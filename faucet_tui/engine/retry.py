@@ -1,4 +1,4 @@
-"""When to try again after an error that may pass (rule 4)."""
+"""Decides when to retry after a transient error (rule 4)."""
 
 import logging
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ from faucet_tui.core.errors import FatalError, RecordError, TransientError, expl
 log = logging.getLogger(__name__)
 
 RETRY_WINDOW = 60.0
-"""Seconds that retries go on for, unless `resilience.retry` says otherwise."""
+"""Seconds that retries last in all, unless `resilience.retry` says otherwise."""
 
 _DEFAULT = Retry.model_construct(max_ms=5_000)
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """The failures of one piece of work so far."""
+    """Describes the failed attempts at one piece of work so far."""
 
     message: str
     record: str | None
@@ -25,10 +25,10 @@ class Failure:
     first_at: float
     last_at: float
     retry_at: float | None
-    """None: it has failed for good."""
+    """None if the failure is permanent."""
     fatal: bool
     is_new: bool
-    """Whether it says anything that the failure before it did not."""
+    """Whether its message differs from that of the attempt before."""
 
     def log_retry(self, what: str) -> None:
         level = logging.WARNING if self.is_new else logging.DEBUG
@@ -41,7 +41,7 @@ class RetryPolicy:
         self._random = random
 
     def after(self, earlier: Failure | None, error: BaseException, now: float) -> Failure:
-        """Count one more failure, and decide on the next attempt."""
+        """Counts one more failed attempt, and schedules the next if the error is transient."""
         attempts, first_at = (earlier.attempts + 1, earlier.first_at) if earlier else (1, now)
         retry_at = self._retry_at(attempts, first_at, now) if isinstance(error, TransientError) else None
         record = error.record if isinstance(error, RecordError) else None

@@ -37,12 +37,15 @@ class FileSequence:
         self._furthest = -1
         """The last rank whose rows the sink may have, from this run or an earlier one."""
         self._asked: PartitionSet = {}
-        """Those being polled whose IDLE would prove that they have caught up."""
+        """Partitions being polled, whose IDLE would prove that they have caught up."""
         self._idle: PartitionSet = {}
         self._queued: PartitionSet = {}
         self._releasing: PartitionSet = {}
         self.rewound = False
-        """Until a rewind is committed nothing is written, or a crash would leave the older rows in place."""
+        """True until a rewind is committed.
+
+        Nothing is written meanwhile, or a crash would leave older rows.
+        """
         registry.listeners.append(self._on_change)
 
     @property
@@ -58,7 +61,7 @@ class FileSequence:
         return None
 
     def advance(self) -> list[Partition]:
-        """Move past what has caught up. Returns the partitions that may have become readable."""
+        """Moves past the partitions that have caught up, and gives those that may have become readable."""
         start = self._front
         while self._front < self._admitted and self._caught_up(self._ranked[self._front]):
             self._front += 1
@@ -77,7 +80,7 @@ class FileSequence:
         return passed
 
     def may_read(self, partition: Partition) -> bool:
-        """Past the front, each of the source's spare readers fetches one batch ahead."""
+        """Says whether to poll the partition. Each spare reader prefetches one batch of a later file."""
         ahead = self._ranks[partition.id] - self._front
         # A followed file is opened early, as its saved position may lie in a file that has been renamed.
         near = ahead < self._source.readers or (self._endless and not partition.started)
@@ -88,7 +91,7 @@ class FileSequence:
             self._asked[partition] = None
 
     def polled(self, partition: Partition, answer: Poll | NoData | None, now: float) -> None:
-        """`answer` is None if the poll failed."""
+        """Notes the result of a poll. `answer` is None if it failed."""
         if answer is NoData.IDLE and partition in self._asked and self._source.settled:
             self._idle[partition] = None
         else:
@@ -100,7 +103,7 @@ class FileSequence:
             self.replay_after(partition, now)
 
     def replay_after(self, partition: Partition, now: float) -> int:
-        """Start over the later partitions that the sink has rows of, so that they still win. Counts them."""
+        """Rewinds the later partitions that the sink has rows of, so that they still win. Counts them."""
         rank = self._ranks[partition.id]
         later = self._ranked[rank + 1 : self._furthest + 1]
         self._furthest = min(self._furthest, rank)
@@ -111,7 +114,7 @@ class FileSequence:
         return len(later)
 
     def writable(self) -> Iterator[Partition]:
-        """The partitions that one write may take from, in order. The caller empties each queue in turn."""
+        """Yields the partitions that one write may take from, in order. The caller empties each queue."""
         if self._releasing or self.rewound:
             return
         for rank in range(self._head, min(self._front + 1, self._admitted)):

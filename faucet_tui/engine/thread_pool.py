@@ -1,6 +1,6 @@
-"""The process's worker threads. Unlike the standard pool's, a hung one cannot keep the process from ending.
+"""Provides the process's worker threads. Unlike in the standard pool, a hung one cannot block the exit.
 
-Every run in the process shares them, so a backfill's next unit starts none.
+Every run in the process shares them, so a backfill's next window starts none.
 """
 
 import os
@@ -13,7 +13,7 @@ ENCODERS = min(4, os.cpu_count() or 1)
 
 
 class ThreadPool:
-    """Starts threads as tasks need them, up to `most`."""
+    """Starts daemon threads as tasks need them, up to `limit`."""
 
     def __init__(self, name: str, limit: int) -> None:
         self._name = name
@@ -32,7 +32,7 @@ class ThreadPool:
         self._tasks.put(task)
 
     def wait_until_idle(self, seconds: float) -> bool:
-        """Whether every task ends within that time."""
+        """Waits for every task to end. Returns False if one still runs after `seconds`."""
         with self._change:
             return self._change.wait_for(lambda: not self._unfinished, seconds)
 
@@ -45,7 +45,7 @@ class ThreadPool:
 
 
 ENCODE_POOL = ThreadPool("encode", ENCODERS)
-"""For work that only computes."""
+"""For CPU-bound work."""
 
 IO_POOL = ThreadPool("call", sys.maxsize)
 """For calls that may block. The flow limits how many there are."""

@@ -1,4 +1,4 @@
-"""One partition's watermark. No I/O, no threads and no clock of its own."""
+"""Tracks one partition's watermark, with no I/O, threads or clock of its own."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class _Entry:
 
 
 class Tracker:
-    """Batches are added in reading order and settled in any order.
+    """Advances a watermark over batches that are added in reading order and settled in any order.
 
     The watermark is the position after the unbroken run of durable batches (rule 1). Those past it are
     pending. While the oldest pending one has failed, the partition is stalled (rule 5).
@@ -48,12 +48,12 @@ class Tracker:
         return self._entries[0].added_at if self._entries else None
 
     def add(self, position: Position, now: float) -> int:
-        """Track a batch that ends at `position`. The ticket settles it."""
+        """Tracks a batch that ends at `position`, and gives the ticket that settles it."""
         self._entries.append(_Entry(position, now))
         return self._first + len(self._entries) - 1
 
     def settle(self, ticket: int, outcome: Outcome, now: float) -> None:
-        """A failed batch may be settled again. A durable one stays durable."""
+        """Records a batch's outcome. A failed batch may be settled again; a durable one stays durable."""
         if self.fenced or ticket < self._first:
             return
         entry = self._entries[ticket - self._first]
@@ -69,5 +69,5 @@ class Tracker:
             self.stalled_since = now
 
     def fence(self) -> None:
-        """The partition has another owner: nothing moves this watermark again (rule 7)."""
+        """Freezes the watermark, as the partition now has another owner (rule 7)."""
         self.fenced = True

@@ -1,4 +1,4 @@
-"""The writers: which batches go to the sink together, and what follows a failure (rules 4 and 8)."""
+"""Groups batches into writes, and handles a write's failure (rules 4 and 8)."""
 
 import itertools
 from collections.abc import Iterator
@@ -26,14 +26,14 @@ _SLOW_WRITE = 1.0
 
 @dataclass(eq=False, slots=True)
 class _Delivery:
-    """Batches that are written, and retried, as one."""
+    """Holds the batches that are written, and retried, together."""
 
     batches: list[PendingBatch]
     token: str
     failure: Failure | None
     lane: int = 0
     started_at: float = 0.0
-    """Or when it last made progress."""
+    """When it started, or last made progress."""
     progress: int = 0
     slow: bool = False
     interrupted: bool = False
@@ -74,7 +74,7 @@ class WriteStage:
         self._running: list[_Delivery] = []
         self._waiting: list[_Delivery] = []
         self._max_write_bytes = 0
-        """Of batches that go together. The first goes alone, as a sink may take its columns from it."""
+        """It is 0 at first: the first batch goes alone, as a sink may take its columns from it."""
 
     def jobs(self, now: float) -> Iterator[Job]:
         for delivery in self._running:
@@ -87,13 +87,13 @@ class WriteStage:
             yield Job("write", call, partial(self._returned, chosen))
 
     def retry_now(self, partition: Partition, now: float) -> None:
-        """Do not wait out the back-off of its writes."""
+        """Ends the back-off of the partition's writes."""
         for delivery in self._waiting:
             if delivery.failure and partition in delivery.partitions:
                 delivery.failure = replace(delivery.failure, retry_at=now)
 
     def holds(self, pending: PendingBatch) -> bool:
-        """Whether the sink has been given it, and has not answered."""
+        """Says whether the batch is in a write that the sink has not answered."""
         return any(pending in delivery.batches for delivery in self._running)
 
     def _write(self, parts: list[Part], lane: int, token: str) -> int:
@@ -115,7 +115,7 @@ class WriteStage:
         return None
 
     def _gather(self) -> _Delivery | None:
-        """The next batches that may be written, as one write.
+        """Collects the next batches that may be written, as one write.
 
         A sink that needs columns gets the oldest batch, and no other until that is written or has failed.
         """
@@ -143,7 +143,10 @@ class WriteStage:
         return delivery
 
     def _oldest_first(self, several: bool) -> Iterator[PendingBatch]:
-        """With several writers a write holds one partition's batches, so that a hang stays in it."""
+        """Yields batches by age.
+
+        With several writers they are of one partition, so a hang affects no other.
+        """
         open_ = [partition for partition in self._registry.moving if self._may_write(partition)]
         while heads := [
             head for one in open_ if (head := one.next_to_write) and (head.prepared or not several)
@@ -154,7 +157,7 @@ class WriteStage:
                 open_ = [head.partition]
 
     def _in_sequence(self, sequence: FileSequence) -> Iterator[PendingBatch]:
-        """File after file, with no other write under way, as that could land later."""
+        """Yields batches file by file, and none while a write is in flight, as that could land later."""
         if self._running or self._waiting or not self._registry.moving:
             return
         for partition in sequence.writable():
@@ -180,7 +183,10 @@ class WriteStage:
         return partition.writes < limit and not partition.retrying
 
     def _watch(self, delivery: _Delivery, now: float) -> Iterator[Job]:
-        """A late write is interrupted but keeps its lane: a second try beside it could land out of order."""
+        """Interrupts a write that has timed out.
+
+        It keeps its lane, as a retry beside it could overtake it.
+        """
         self._note_progress(delivery, now)
         age = now - delivery.started_at
         if age >= _SLOW_WRITE and self._lanes.count > 1:
@@ -195,7 +201,7 @@ class WriteStage:
             self._fail(delivery, self._retry.after(delivery.failure, _timeout_error(age), now), now)
 
     def _note_progress(self, delivery: _Delivery, now: float) -> None:
-        """A write that moves is neither late nor failing: its deadline and its retries start anew."""
+        """Resets the time-out and the retries of a write that has made progress."""
         if not delivery.interrupted and (progress := self._sink.progress(delivery.lane)) != delivery.progress:
             delivery.progress, delivery.started_at = progress, now
             if delivery.failure:
@@ -243,7 +249,7 @@ class WriteStage:
         self._continue(pending, now)
 
     def _bisect(self, pending: PendingBatch, failure: Failure, now: float) -> None:
-        """Close in on the record that the sink refuses."""
+        """Halves the batch until the record that the sink rejects is isolated."""
         if len(pending.next_parts) == 1:
             if pending.parts[0].batch.rows > 1:
                 pending.parts[:1] = pending.parts[0].halves()

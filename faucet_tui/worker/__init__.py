@@ -1,1 +1,1 @@
-"""The process that owns a run: signals, log and control server."""
+"""Hosts a run in its process: signals, log, metrics and control socket."""

@@ -1,4 +1,4 @@
-"""The read-only HTTP server of `admin.listen`: metrics and probes."""
+"""Serves metrics and probes over read-only HTTP at `admin.listen`."""
 
 import socket
 import threading
@@ -21,16 +21,16 @@ _Answer = tuple[HTTPStatus, str]
 
 
 class AdminServer(ThreadingTCPServer):
-    """Serves until the process ends."""
+    """Serves from its construction until the process ends."""
 
     allow_reuse_address = True
     daemon_threads = True
 
-    def __init__(self, address: Address, look: Callable[[], RunSnapshot], patience: float) -> None:
-        self._look = look
-        self._patience = patience
+    def __init__(self, address: Address, snapshot: Callable[[], RunSnapshot], timeout: float) -> None:
+        self._snapshot = snapshot
+        self._timeout = timeout
         self._registry = CollectorRegistry()
-        self._registry.register(RunCollector(look, patience))
+        self._registry.register(RunCollector(snapshot, timeout))
         self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         try:
             super().__init__(address, partial(_Handler, self._answer))
@@ -39,7 +39,7 @@ class AdminServer(ThreadingTCPServer):
         threading.Thread(target=self.serve_forever, args=(3600,), name="admin", daemon=True).start()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A client that hangs up is none of the run's business."""
+        """Ignores a client that disconnects."""
 
     def _answer(self, path: str) -> _Answer:
         if path == "/metrics":
@@ -47,13 +47,13 @@ class AdminServer(ThreadingTCPServer):
         if path == "/healthz":
             return self._health()
         if path == "/readyz":
-            state = self._look().progress.state
+            state = self._snapshot().progress.state
             return HTTPStatus.OK if state == "running" else HTTPStatus.SERVICE_UNAVAILABLE, f"{state}\n"
         return HTTPStatus.NOT_FOUND, "try /metrics, /healthz or /readyz\n"
 
     def _health(self) -> _Answer:
-        waited = self._look().progress.unacknowledged_s or 0
-        if waited <= self._patience:
+        waited = self._snapshot().progress.unacknowledged_s or 0
+        if waited <= self._timeout:
             return HTTPStatus.OK, "ok\n"
         return (
             HTTPStatus.SERVICE_UNAVAILABLE,
@@ -78,4 +78,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """A scrape every few seconds would drown the run's log."""
+        """Logs nothing, as a scrape every few seconds would flood the run's log."""

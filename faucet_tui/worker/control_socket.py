@@ -1,4 +1,4 @@
-"""Makes a run reachable by its watchers: holds its lock, stores its record and serves its control socket."""
+"""Makes a run reachable by its clients: holds its lock, stores its record and serves its control socket."""
 
 import logging
 import os
@@ -33,20 +33,18 @@ MOST_CLIENTS = 32
 _decoder: msgspec.json.Decoder[Command] = msgspec.json.Decoder(Command)
 
 
-# The control socket: a JSON line in, a JSON line out. Only its owner can open it.
-
-
 class ControlServer:
-    """Each client has its own thread, so one that stops reading holds up nothing else.
+    """Serves the control socket, which only its owner can open: a JSON line in, a JSON line out.
 
-    Each also holds a descriptor and a reply. Past MOST_CLIENTS, the one silent for longest is cut off.
+    Each client has its own thread, so one that stops reading blocks nothing else. Each also holds a
+    descriptor and a reply, so past MOST_CLIENTS the one that has been idle for longest is disconnected.
     """
 
     def __init__(self, run_id: str, answer: Callable[[Command], Reply]) -> None:
         self._answer = answer
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._awaited: dict[socket.socket, None] = {}
-        """The clients whose turn it is to speak or to read, the longest silent first."""
+        """The clients that the server is waiting to read from or write to, the longest idle first."""
         self.path = state_folder().absolute() / "sockets" / run_id
         self._own_folder = len(os.fsencode(self.path)) > _LONGEST_PATH
         if self._own_folder:
@@ -90,7 +88,7 @@ class ControlServer:
             self._stop_awaiting(link)
 
     def _await(self, link: socket.socket) -> None:
-        with self._turn:
+        with self._lock:
             self._awaited[link] = None
             if len(self._awaited) > MOST_CLIENTS:
                 silent = next(iter(self._awaited))
@@ -99,7 +97,7 @@ class ControlServer:
                     silent.shutdown(socket.SHUT_RDWR)
 
     def _stop_awaiting(self, link: socket.socket) -> None:
-        with self._turn:
+        with self._lock:
             self._awaited.pop(link, None)
 
     def _reply(self, line: bytes) -> bytes:
@@ -109,8 +107,8 @@ class ControlServer:
             return msgspec.json.encode(Reply(error=explain(error)))
 
 
-class Presence:
-    """A read-only or full home folder costs the run its watchers, never its rows."""
+class RunRegistration:
+    """Publishes a run's record and socket. If the home folder cannot be written, the run continues unseen."""
 
     def __init__(self, config: Path, run_id: str, answer: Callable[[Command], Reply]) -> None:
         set_log_context(run_id=run_id)
@@ -119,7 +117,7 @@ class Presence:
         self._lock: FileLock | None = None
         self._logged = 0
         self._warned = False
-        with self._tolerating():
+        with self._ignoring_disk_errors():
             self._files.make_folder()
             self._lock = FileLock.wait_for(self._files.path("lock"))
             self._server = ControlServer(run_id, answer)
@@ -130,10 +128,10 @@ class Presence:
             return
         record = Record(socket=str(self._server.path), snapshot=replace(snapshot, log=[]))
         if snapshot.log and snapshot.log[-1].number > self._logged:
-            with self._tolerating():
+            with self._ignoring_disk_errors():
                 self._files.save_log(snapshot.log)
                 self._logged = snapshot.log[-1].number
-        with self._tolerating():
+        with self._ignoring_disk_errors():
             try:
                 self._files.save(record)
             except OSError:
@@ -155,7 +153,7 @@ class Presence:
             self._lock.release()
 
     @contextmanager
-    def _tolerating(self) -> Iterator[None]:
+    def _ignoring_disk_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -163,6 +161,6 @@ class Presence:
                 self._warned = True
                 log.warning(
                     "status, stop and the console may not see this run, as %s cannot be written: %s; "
-                    "mend that, or set FAUCET_TUI_HOME to another folder",
+                    "fix that, or set FAUCET_TUI_HOME to another folder",
                     *(state_folder(), error.strerror or error),
                 )

@@ -33,25 +33,25 @@ from faucet_tui.control.records import RUN_ID_VARIABLE, new_run_id
 from faucet_tui.control.runs import list_runs
 from faucet_tui.core.errors import FaucetError, RefusedError, explain
 from faucet_tui.core.secrets import scrub
-from faucet_tui.worker.control_socket import Presence
-from faucet_tui.worker.run_log import Journal, Terminal
+from faucet_tui.worker.control_socket import RunRegistration
+from faucet_tui.worker.run_log import RunLog, Terminal
 
 log = logging.getLogger(__name__)
 
 
-# One that goes on while the machine sleeps. On macOS, CLOCK_MONOTONIC does.
-_STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
-_JUMP = 1.0
+# A clock that keeps running while the machine sleeps. On macOS, CLOCK_MONOTONIC does.
+_STEADY_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+_CLOCK_JUMP = 1.0
 
-_BEAT = 0.2
+_TICK = 0.2
 _KEPT_REPAIRS = 100
 _STORE_EVERY = 2.0
 _SECOND_INTERRUPT_AFTER = 0.5
 """One Ctrl-C can arrive twice, through a wrapper and from the terminal."""
 
 
-def failed(error: BaseException, progress: Callable[[], Progress]) -> Progress:
-    """Keeps the figures so far, if the work can still give them. Only an unexpected error is logged."""
+def failed_progress(error: BaseException, progress: Callable[[], Progress]) -> Progress:
+    """Gives the progress of work that raised `error`, with its counts so far. Logs an unexpected error."""
     if not isinstance(error, FaucetError | OSError):
         log.error("internal error", exc_info=error)
     try:
@@ -62,8 +62,8 @@ def failed(error: BaseException, progress: Callable[[], Progress]) -> Progress:
     return replace(so_far, state="failed", error=explain(error), remedies=remedies)
 
 
-class Pace:
-    """For a chore that is done `every` so many seconds, or less often so as to use only `share` of a core."""
+class Throttle:
+    """Schedules a task `every` so many seconds, or less often so that it uses only `share` of a core."""
 
     def __init__(self, every: float, share: float) -> None:
         self._every = every
@@ -75,37 +75,38 @@ class Pace:
         return time.monotonic() >= self._due_at
 
     @contextmanager
-    def doing(self) -> Iterator[None]:
+    def running(self) -> Iterator[None]:
         began = time.thread_time()
         yield
         self._due_at = time.monotonic() + max(self._every, (time.thread_time() - began) / self._share)
 
 
 class Stopwatch:
+    """Measures a run's duration correctly when the system clock jumps."""
+
     def __init__(self) -> None:
-        self._began = time.clock_gettime(_STEADY)
+        self._began = time.clock_gettime(_STEADY_CLOCK)
         self._started_at = time.time()
 
     def read(self) -> tuple[float, float]:
-        """The start and the present, in Unix time."""
-        before, now, after = time.clock_gettime(_STEADY), time.time(), time.clock_gettime(_STEADY)
+        """Gives the start and the present, in Unix time."""
+        before, now, after = time.clock_gettime(_STEADY_CLOCK), time.time(), time.clock_gettime(_STEADY_CLOCK)
         # The thread may have waited between the readings, which is no jump.
-        if not before - _JUMP <= self._began + now - self._started_at <= after + _JUMP:
+        if not before - _CLOCK_JUMP <= self._began + now - self._started_at <= after + _CLOCK_JUMP:
             self._started_at = now - (after - self._began)
         return min(self._started_at, now), now
 
 
-# The process around a piece of work. The work has a thread; the main one takes signals and reports.
-
-
 class Work(Protocol):
+    """Describes what a process can host: a matrix or a backfill."""
+
     def run(self) -> Progress: ...
 
     def stop(self) -> None:
-        """Comes from another thread, possibly before `run` or more than once."""
+        """Starts a drain. Called from another thread, possibly before `run` or more than once."""
 
-    def obey(self, command: SteerBackfill | Repair) -> str:
-        """What was done, in words. Comes from another thread, at any time. A FaucetError refuses it."""
+    def execute(self, command: SteerBackfill | Repair) -> str:
+        """Executes a command and says what was done, or raises FaucetError. Called from another thread."""
 
     def progress(self) -> Progress: ...
 
@@ -119,7 +120,7 @@ def host(
     notices: Iterable[str] = (),
     bar: bool = True,
 ) -> RunSnapshot:
-    """Do the work where `status`, `stop` and the console can reach it. Returns its last snapshot."""
+    """Runs the work where `status`, `stop` and the console can reach it, and returns its last snapshot."""
     process = _Host(config, kind, pipeline, work, bar=bar and not prints_rows(pipeline))
     for notice in notices:
         log.warning("%s", notice)
@@ -127,12 +128,12 @@ def host(
 
 
 def prints_rows(pipeline: Pipeline) -> bool:
-    """Whether its rows go to the terminal, where a progress bar would garble them."""
+    """Says whether the pipeline's rows go to the terminal, where a progress bar would garble them."""
     return pipeline.sink.type_name == "stdout" and sys.stdout.isatty()
 
 
-def leave(code: int) -> NoReturn:
-    """End the process now, even if a call into a sink still hangs."""
+def exit_now(code: int) -> NoReturn:
+    """Exits the process now, even if a call into a sink still hangs."""
     with suppress(OSError, ValueError):
         sys.stderr.flush()
         sys.stdout.flush()
@@ -146,13 +147,13 @@ class _Host:
         self._work = work
         self._pipeline = pipeline
         self._outcome: Progress | None = None
-        self._units: str | None = None
+        self._window_states: str | None = None
         self._repairs: deque[RepairEntry] = deque(maxlen=_KEPT_REPAIRS)
         self._ended = threading.Event()
         self._signals: list[tuple[signal.Signals, float]] = []
         self._terminal = Terminal(silent=launched_as is not None, bar=bar)
-        self._journal = Journal(self._terminal.print)
-        logging.basicConfig(handlers=[self._journal], format="%(message)s", force=True)
+        self._run_log = RunLog(self._terminal.print)
+        logging.basicConfig(handlers=[self._run_log], format="%(message)s", force=True)
         logging.captureWarnings(True)
         own_log = logging.getLogger("faucet_tui")
         own_log.setLevel(own_log.level or logging.INFO)
@@ -173,13 +174,13 @@ class _Host:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._note_signal)
-        self._presence = Presence(config, self._first.id, self._answer)
+        self._registration = RunRegistration(config, self._first.id, self._answer)
 
     def run(self) -> RunSnapshot:
-        self._presence.store(self._first)
+        self._registration.store(self._first)
         threading.Thread(target=self._do_work, name="work", daemon=True).start()
-        showing, storing, stopping = Pace(0, share=0.05), Pace(_STORE_EVERY, share=0.01), False
-        while not self._ended.wait(_BEAT):
+        showing, storing, stopping = Throttle(0, share=0.05), Throttle(_STORE_EVERY, share=0.01), False
+        while not self._ended.wait(_TICK):
             if self._signals and not stopping:
                 stopping = True
                 self._stop(self._signals[0][0].name)
@@ -190,22 +191,22 @@ class _Host:
                 self._outcome = replace(self._work.progress(), state="failed", error=error)
                 break
             if self._terminal.has_bar and showing.due:
-                with showing.doing():
+                with showing.running():
                     self._terminal.show(self._work.progress())
-            if storing.due or self._units_moved():
-                with storing.doing():
-                    self._presence.store(self._snapshot())
+            if storing.due or self._windows_changed():
+                with storing.running():
+                    self._registration.store(self._snapshot())
         self._terminal.close()
         last = self._snapshot()
-        self._presence.store(last)
-        self._presence.close()
+        self._registration.store(last)
+        self._registration.close()
         return last
 
-    def _units_moved(self) -> bool:
-        """After a crash the record is all that `status` has, and it should agree with the ledger."""
+    def _windows_changed(self) -> bool:
+        """Says whether a window's state has changed, so that the record matches the ledger after a crash."""
         backfill = self._work.progress().backfill if self._first.kind == "backfill" else None
-        before, self._units = self._units, backfill.states if backfill else None
-        return before != self._units
+        before, self._window_states = self._window_states, backfill.states if backfill else None
+        return before != self._window_states
 
     def _do_work(self) -> None:
         try:
@@ -213,7 +214,7 @@ class _Host:
                 self._serve_metrics(address)
             self._outcome = self._work.run()
         except BaseException as error:
-            self._outcome = failed(error, self._work.progress)
+            self._outcome = failed_progress(error, self._work.progress)
         finally:
             self._ended.set()
 
@@ -236,7 +237,7 @@ class _Host:
     def _snapshot(self, log_after: int = 0) -> RunSnapshot:
         progress = self._outcome or self._work.progress()
         if not progress.live and progress is not self._outcome:
-            # Until the work has let go of its locks, a run that started now would be refused.
+            # Until the work has released its locks, a run that started now would be refused.
             progress = replace(progress, state="draining", error=None)
         started_at, now = self._stopwatch.read()
         return replace(
@@ -244,7 +245,7 @@ class _Host:
             started_at=started_at,
             taken_at=now,
             progress=progress,
-            log=self._journal.after(log_after),
+            log=self._run_log.after(log_after),
             repairs=list(self._repairs),
         )
 
@@ -254,7 +255,7 @@ class _Host:
         if isinstance(command, Stop):
             self._stop("a stop command")
             return Reply(message="draining")
-        done = scrub(self._work.obey(command))
+        done = scrub(self._work.execute(command))
         if isinstance(command, Repair):
             log.info("by an operator: %s", done)
             self._repairs.append(RepairEntry(time.time(), done))
@@ -265,7 +266,7 @@ class _Host:
         self._work.stop()
 
     def _note_signal(self, number: int, frame: FrameType | None) -> None:
-        # A handler may interrupt a thread that holds any lock, so it only takes a note.
+        # A handler may interrupt a thread that holds any lock, so it only records the signal.
         self._signals.append((signal.Signals(number), time.monotonic()))
 
     def _interrupted_twice(self) -> bool:

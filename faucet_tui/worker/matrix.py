@@ -18,13 +18,15 @@ from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.core.text import counted
 from faucet_tui.state.config import FileStateConfig
 from faucet_tui.worker.row_run import PipelineRun, RowRun
-from faucet_tui.worker.run_log import about_row
+from faucet_tui.worker.run_log import current_row
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
 class Overrides:
+    """Applies the flags of `run` to each matrix row's pipeline."""
+
     now: datetime
     state_path: Path | None = None
     dry_run: bool = False
@@ -36,7 +38,7 @@ class Overrides:
         except FaucetError as error:
             if len(row.rows) == 1:
                 raise
-            raise FaucetError(f"row {row.row_id}: {error}") from None
+            raise FaucetError(f"matrix row {row.row_id}: {error}") from None
         if self.state_path and isinstance(pipeline.state, FileStateConfig):
             pipeline = replace(pipeline, state=FileStateConfig(path=str(self.state_path)))
         # The address is the live run's, and what watches it must not count a trial's rows.
@@ -50,11 +52,11 @@ class Overrides:
 
 
 def merged(parts: Sequence[Progress]) -> Progress:
-    """Each part has one row. No remedy is kept of several: a flag would apply to the other rows too."""
+    """Combines the progress of matrix rows. With several it drops the remedies, as a flag applies to all."""
     if len(parts) == 1:
         return parts[0]
     live = [part for part in parts if part.live]
-    errors = [f"row {part.rows[0].id}: {part.error}" for part in parts if part.error]
+    errors = [f"matrix row {part.rows[0].id}: {part.error}" for part in parts if part.error]
     return Progress(
         state=_state(parts),
         error="\n".join(errors) or None,
@@ -86,7 +88,7 @@ def _state(parts: Sequence[Progress]) -> RunState:
 def _partitions(part: Progress) -> Sequence[PartitionSnapshot]:
     if part.live:
         return part.partitions
-    # Its row has ended while others may go on, so nothing of it moves or counts down.
+    # Its matrix row has ended while others continue, so it has no rate or countdown.
     return [replace_fields(partition, rate=None, fails_in_s=None) for partition in part.partitions]
 
 
@@ -96,7 +98,7 @@ def _of_known(combine: Callable[[list[float]], float], values: Iterable[float | 
 
 
 class Matrix:
-    """A config with no `matrix` is a matrix of one row."""
+    """Schedules matrix rows. A config with no `matrix` is a matrix of one row."""
 
     def __init__(
         self,
@@ -108,7 +110,10 @@ class Matrix:
         restart: bool = False,
         allow_changed: bool = False,
     ) -> None:
-        """`depends_on` has no cycle. A dependency that is not among `pipelines` is not waited for."""
+        """Takes a `depends_on` with no cycle.
+
+        A dependency that is not among `pipelines` is not waited for.
+        """
         self._name = pipelines[0].name
         self._max_concurrent = max_concurrent
         self._stop_on_error = stop_on_error
@@ -128,11 +133,11 @@ class Matrix:
             row: [self._rows[name] for name in depends_on.get(row.id, ()) if name in self._rows]
             for row in self._rows.values()
         }
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._running: set[RowRun] = set()
         self._ended: SimpleQueue[RowRun] = SimpleQueue()
         self._halt: str | None = None
-        """Why no more rows start."""
+        """Why no more matrix rows start."""
 
     def run(self) -> Progress:
         self._check()
@@ -147,7 +152,7 @@ class Matrix:
     def stop(self) -> None:
         self._drain("the run was stopped first")
 
-    def obey(self, command: SteerBackfill | Repair) -> str:
+    def execute(self, command: SteerBackfill | Repair) -> str:
         if isinstance(command, SteerBackfill):
             raise FaucetError(f"only a backfill can be steered, and this is a run of {self._name}")
         rows = [row for row in self._rows.values() if command.row in (None, row.id)]
@@ -156,7 +161,11 @@ class Matrix:
                 row for row in rows if any(one.id == command.partition for one in row.progress().partitions)
             ]
         if len(rows) != 1:
-            which = f"the rows {', '.join(row.id for row in rows)} each have" if rows else "no such row has"
+            which = (
+                f"the matrix rows {', '.join(row.id for row in rows)} each have"
+                if rows
+                else "no such matrix row has"
+            )
             raise FaucetError(
                 f"{which} a partition {command.partition}; name one of {', '.join(self._rows)} with --row"
             )
@@ -167,7 +176,7 @@ class Matrix:
         return merged([row.progress() for row in self._rows.values()])
 
     def _check(self) -> None:
-        """Refuse the whole run if any row would be refused, while nothing has happened yet."""
+        """Refuses the whole run, before anything starts, if any matrix row would be refused."""
         refusals: dict[RowRun, RefusedError] = {}
         for row in self._rows.values():
             try:
@@ -180,14 +189,15 @@ class Matrix:
             if row in refusals:
                 row.fail(refusals[row])
             else:
-                row.skip(f"{next(iter(refusals)).id} was refused, so no row started")
+                row.skip(f"{next(iter(refusals)).id} was refused, so no matrix row started")
         first, *others = refusals.values()
         remedies = [flag for flag in first.remedies if all(flag in other.remedies for other in others)]
         message = self.progress().error or ""
         if self._several and remedies:
             names = ",".join(row.id for row in refusals)
             message += (
-                f"\nEither flag applies to every row that runs; add --select {names} to spare the rest."
+                f"\nEither flag applies to every matrix row that runs; "
+                f"add --select {names} to spare the rest."
             )
         raise RefusedError(message, remedies)
 
@@ -196,7 +206,7 @@ class Matrix:
             log.info(
                 "up to %s run at once: one whose source never ends does not count against "
                 "execution.max_concurrent (%d)",
-                counted(self._at_once, "row"),
+                counted(self._at_once, "matrix row"),
                 self._max_concurrent,
             )
         for row, needs in self._needs.items():
@@ -205,15 +215,15 @@ class Matrix:
                     log.warning("%s will not start: it depends on %s, which never ends", row.id, need.id)
 
     def _advance(self) -> bool:
-        """Start or skip every row that can be. Returns whether any is running."""
-        with self._turn:
-            while doomed := [(row, why) for row in self._queued() if (why := self._why_not(row))]:
-                for row, why in doomed:
+        """Starts or skips every matrix row that can be, and says whether any is running."""
+        with self._lock:
+            while skipped := [(row, why) for row in self._queued() if (why := self._reason_to_skip(row))]:
+                for row, why in skipped:
                     row.skip(why)
                     if self._several:
                         log.warning("%s: skipped: %s", row.id, why)
             for row in self._queued():
-                row.reason = self._why_not_yet(row)
+                row.reason = self._reason_to_wait(row)
                 if row.reason is None:
                     self._running.add(row)
                     row.begin()
@@ -223,25 +233,25 @@ class Matrix:
     def _queued(self) -> list[RowRun]:
         return [row for row in self._rows.values() if row.state == "queued"]
 
-    def _why_not(self, row: RowRun) -> str | None:
+    def _reason_to_skip(self, row: RowRun) -> str | None:
         for need in self._needs[row]:
             if need.state in ("failed", "skipped", "stopped"):
                 what = "failed" if need.state == "failed" else f"was {need.state}"
                 return f"it depends on {need.id}, which {what}"
         return self._halt
 
-    def _why_not_yet(self, row: RowRun) -> str | None:
+    def _reason_to_wait(self, row: RowRun) -> str | None:
         if awaited := [need for need in self._needs[row] if need.state != "completed"]:
             names = (need.id + (", which never ends" * _never_ends(need.pipeline)) for need in awaited)
             return f"waits for {', '.join(names)}"
         busy = sum(not _never_ends(other.pipeline) for other in self._running)
         if busy >= self._max_concurrent and not _never_ends(row.pipeline):
-            return f"waits its turn: execution.max_concurrent is {self._max_concurrent}"
+            return f"waits for a free slot: execution.max_concurrent is {self._max_concurrent}"
         return None
 
     def _run_row(self, row: RowRun) -> None:
         try:
-            about_row.set(row.id if self._several else None)
+            current_row.set(row.id if self._several else None)
             outcome = row.run()
             if self._several and outcome.error:
                 log.error("%s: %s", outcome.state, outcome.error)
@@ -251,14 +261,14 @@ class Matrix:
             self._ended.put(row)
 
     def _drain(self, why: str) -> None:
-        with self._turn:
+        with self._lock:
             self._halt = self._halt or why
         for row in self._rows.values():
             row.work.stop()
 
 
 def _never_ends(pipeline: Pipeline) -> bool:
-    """Such a row takes none of the `max_concurrent` places, since it would never give it back."""
+    """Says whether the source is endless. Such a matrix row does not count against `max_concurrent`."""
     return (
         pipeline.source.endless and pipeline.limit is None and not (pipeline.trial and pipeline.source.shared)
     )

@@ -1,4 +1,4 @@
-"""A run's snapshot as Prometheus metrics, under faucet-stream's names where it has them."""
+"""Exposes a run's snapshot as Prometheus metrics, under faucet-stream's names where it has them."""
 
 from collections.abc import Callable, Iterator
 from itertools import accumulate
@@ -34,12 +34,12 @@ _PER_PARTITION: dict[str, tuple[str, Callable[[PartitionSnapshot], float | None]
 
 
 class RunCollector(Collector):
-    def __init__(self, look: Callable[[], RunSnapshot], stalled_fail_after: float | None = None) -> None:
-        self._look = look
+    def __init__(self, snapshot: Callable[[], RunSnapshot], stalled_fail_after: float | None = None) -> None:
+        self._snapshot = snapshot
         self._stalled_fail_after = stalled_fail_after
 
     def collect(self) -> Iterator[Metric]:
-        run = self._look()
+        run = self._snapshot()
         families = _Families(run.pipeline)
         _add_run(families, run, self._stalled_fail_after)
         for row in run.progress.rows:
@@ -101,30 +101,30 @@ def _add_backfill(families: _Families, backfill: BackfillSnapshot) -> None:
     done = counts["done"] + counts["partial"]
     outcomes = {"ok": done - backfill.skipped, "err": counts["failed"], "skipped": backfill.skipped}
     for outcome, count in outcomes.items():
-        families.counter("backfill_units", "Units that have ended.", count, outcome=outcome)
+        families.counter("backfill_units", "Windows that have ended.", count, outcome=outcome)
     for state, count in counts.items():
-        families.gauge("backfill_plan_units", "The plan's units in each state.", count, state=state)
-    families.gauge("backfill_progress_ratio", "The share of units done.", done / len(backfill.states))
-    families.gauge("backfill_concurrency", "How many units may run at once.", backfill.concurrency)
+        families.gauge("backfill_plan_units", "The plan's windows in each state.", count, state=state)
+    families.gauge("backfill_progress_ratio", "The share of windows done.", done / len(backfill.states))
+    families.gauge("backfill_concurrency", "How many windows may run at once.", backfill.concurrency)
     families.gauge("backfill_paused", "1 while it is paused.", backfill.paused)
 
 
 def _add_row(families: _Families, run: RunSnapshot, row: RowProgress) -> None:
-    families.gauge("row_state", "1, labelled with the row's state.", 1, row=row.id, state=row.state)
-    families.gauge("row_seconds", "For how long the row has run.", row.seconds, row=row.id)
+    families.gauge("row_state", "1, labelled with the matrix row's state.", 1, row=row.id, state=row.state)
+    families.gauge("row_seconds", "For how long the matrix row has run.", row.seconds, row=row.id)
     families.gauge("row_replacing", "1 if its output is staged until it ends.", row.replacing, row=row.id)
     if status := {"completed": "ok", "failed": "err"}.get(row.state):
         labels = {"row": row.id, "source": row.source, "sink": row.sink, "status": status}
-        families.counter("pipeline_runs", "Rows that have ended.", 1, **labels)
-    for name, spent in row.effort.items():
-        families.gauge("stage_busy_ratio", "How busy a stage is lately.", spent.busy, row=row.id, stage=name)
+        families.counter("pipeline_runs", "Matrix rows that have ended.", 1, **labels)
+    for name, stats in row.effort.items():
+        families.gauge("stage_busy_ratio", "How busy a stage is lately.", stats.busy, row=row.id, stage=name)
     families.gauge(
-        "pipeline_in_flight", "1 while the row runs.", row.state in ("running", "draining"), row=row.id
+        "pipeline_in_flight", "1 while the matrix row runs.", row.state in ("running", "draining"), row=row.id
     )
     families.gauge("pipeline_start_time_unix_seconds", "When the run began.", run.started_at, row=row.id)
     if row.dlq or row.dead_letters:
         labels = {"row": row.id, "connector": row.sink, "dlq_connector": row.dlq or ""}
-        families.counter("sink_dlq_records", "Records set aside as dead letters.", row.dead_letters, **labels)
+        families.counter("sink_dlq_records", "Records sent to the dlq.", row.dead_letters, **labels)
     if transform := row.effort.get("transform"):
         errors = transform.passing_errors + transform.permanent_errors
         families.counter(

@@ -22,14 +22,14 @@ from faucet_tui.state.config import MemoryStateConfig
 from faucet_tui.state.database import Database
 from faucet_tui.state.fingerprint import changes
 from faucet_tui.state.positions import Positions
-from faucet_tui.worker.host import failed
+from faucet_tui.worker.host import failed_progress
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
 def scratch_store(pipeline: Pipeline) -> Iterator[Database]:
-    """A copy in memory of what the pipeline has saved, which may be locked and cleared like the original."""
+    """Copies the pipeline's state into memory, where it can be locked and cleared like the original."""
     with MemoryStateConfig().open() as scratch:
         if pipeline.state.exists():
             with pipeline.state.open() as database:
@@ -39,7 +39,8 @@ def scratch_store(pipeline: Pipeline) -> Iterator[Database]:
         yield scratch
 
 
-def consequence(pipeline: Pipeline, replacing: bool) -> str:
+def describe_trial(pipeline: Pipeline, replacing: bool) -> str:
+    """Says what `--dry-run` or `--limit` does to this pipeline's output."""
     if pipeline.dry_run or pipeline.limit is None:
         return "a dry run: nothing is written, and no position is saved"
     rows = counted(pipeline.limit, "row")
@@ -48,28 +49,30 @@ def consequence(pipeline: Pipeline, replacing: bool) -> str:
     return f"--limit writes at most {rows} and saves no position, so the next run writes them again"
 
 
-def outside_its_group(pipeline: Pipeline, positions: Positions, *, restart: bool) -> Pipeline:
-    """Joining would take partitions from the live members. Puts the group's place into `positions`."""
+def without_group(pipeline: Pipeline, positions: Positions, *, restart: bool) -> Pipeline:
+    """Gives the pipeline with a source that joins no group, and puts the group's offsets in `positions`.
+
+    Joining would take partitions from the live members.
+    """
     source = pipeline.source
-    undisturbing, group_positions = (
+    preview_config, group_positions = (
         inspection_hook(source, "preview_config"),
         inspection_hook(source, "group_positions"),
     )
-    if undisturbing is None or group_positions is None:
+    if preview_config is None or group_positions is None:
         raise FaucetError(
             f"--dry-run and --limit would disturb the other readers of {source.describe()}; "
             "look at its rows with `faucet-tui preview`"
         )
-    alone = undisturbing(source, pipeline.limit)
+    groupless = preview_config(source, pipeline.limit)
     if not restart:
-        positions.save(group_positions(alone))
-    return dataclasses.replace(pipeline, source=alone)
-
-
-# One row of a `run`: the engine, on the row's saved positions and under its lock (rules 7 and 10).
+        positions.save(group_positions(groupless))
+    return dataclasses.replace(pipeline, source=groupless)
 
 
 class PipelineRun:
+    """Runs one pipeline's engine, from its saved positions and under its lock (rules 7 and 10)."""
+
     def __init__(self, pipeline: Pipeline, *, restart: bool = False, allow_changed: bool = False) -> None:
         self._pipeline = pipeline
         self._restart = restart
@@ -78,14 +81,14 @@ class PipelineRun:
         self._stopping = threading.Event()
 
     def check(self) -> None:
-        """Raises RefusedError if `run` would now. Changes nothing."""
+        """Raises RefusedError if `run` would now. It changes nothing."""
         pipeline = self._pipeline
         if not pipeline.state.exists():
             return
         with pipeline.state.open() as database:
             lock = _lock_name(pipeline)
             if lock and not pipeline.dry_run and database.is_locked(lock):
-                raise _taken(pipeline)
+                raise _lock_refusal(pipeline)
             self._refuse_changed(Positions(database, pipeline.key))
 
     def run(self) -> Progress:
@@ -97,7 +100,7 @@ class PipelineRun:
             replacing = pipeline.replacing
             if pipeline.trial and pipeline.source.shared:
                 # Outside its group the source is read whole, yet what the group wrote must not be replaced.
-                pipeline, replacing = outside_its_group(pipeline, positions, restart=self._restart), False
+                pipeline, replacing = without_group(pipeline, positions, restart=self._restart), False
             saved = len(positions.load())
             # A source that is told to restart forgets the positions that it keeps itself.
             restart = self._restart and not pipeline.trial
@@ -112,7 +115,7 @@ class PipelineRun:
                 log.log(
                     logging.INFO if pipeline.dry_run else logging.WARNING,
                     "%s",
-                    consequence(pipeline, replacing),
+                    describe_trial(pipeline, replacing),
                 )
             return self._engine.run()
 
@@ -139,12 +142,12 @@ class PipelineRun:
             raise RefusedError(
                 "the pipeline has changed since its positions were saved:\n"
                 + "".join(f"  {line}\n" for line in changed)
-                + "Use --restart to read from the beginning, or --allow-changed to go on from there.",
+                + "Use --restart to read from the beginning, or --allow-changed to resume from them.",
                 ("--restart", "--allow-changed"),
             )
 
     def _reconcile(self, positions: Positions) -> None:
-        """Leave only the saved positions that apply to this run."""
+        """Clears the saved positions unless they apply to this run."""
         pipeline = self._pipeline
         self._refuse_changed(positions)
         # A replaced output stands in for whatever the positions described.
@@ -156,7 +159,7 @@ class PipelineRun:
 
 def _lock(database: Database, pipeline: Pipeline) -> None:
     if (name := _lock_name(pipeline)) and not database.try_lock(name):
-        raise _taken(pipeline)
+        raise _lock_refusal(pipeline)
 
 
 def _lock_name(pipeline: Pipeline) -> str | None:
@@ -165,7 +168,7 @@ def _lock_name(pipeline: Pipeline) -> str | None:
     return f"file {gethostname()} {file}" if (file := pipeline.sink.output_file) else None
 
 
-def _taken(pipeline: Pipeline) -> RefusedError:
+def _lock_refusal(pipeline: Pipeline) -> RefusedError:
     if pipeline.source.shared:
         return RefusedError(
             f"another member of the group already writes {pipeline.sink.output_file}; "
@@ -178,12 +181,14 @@ def _taken(pipeline: Pipeline) -> RefusedError:
 
 
 class RowRun:
+    """Tracks one matrix row from queued to ended."""
+
     def __init__(self, pipeline: Pipeline, work: PipelineRun) -> None:
         self.id = pipeline.row
         self.pipeline = pipeline
         self.work = work
         self.state: RowState = "queued"
-        """`running` lasts until the row has closed its sink and let go of its lock."""
+        """`running` lasts until the matrix row has closed its sink and released its lock."""
         self.reason: str | None = None
         self._began_at: float | None = None
         self._outcome: Progress | None = None
@@ -201,10 +206,10 @@ class RowRun:
             return self.fail(error)
 
     def fail(self, error: BaseException) -> Progress:
-        return self._end(failed(error, self.work.progress))
+        return self._end(failed_progress(error, self.work.progress))
 
     def progress(self) -> Progress:
-        """That of a run of this row alone."""
+        """Gives the progress as if the run had only this matrix row."""
         if self.state in ("queued", "skipped"):
             idle = Progress(state="starting" if self.state == "queued" else "stopped")
             return self._described(idle, self.state)

@@ -22,15 +22,17 @@ if TYPE_CHECKING:
 _KEPT_LINES = 1000
 _LONGEST_LINE = 4000
 
-about_row: ContextVar[str | None] = ContextVar("about_row", default=None)
-"""Where a run has several rows: the one that this thread works for."""
+current_row: ContextVar[str | None] = ContextVar("about_row", default=None)
+"""In a run of several matrix rows: the one that this thread works for."""
 
 
 def as_text(line: LogLine) -> str:
     return f"{time.strftime('%H:%M:%S', time.localtime(line.at))} {line.level:<7} {line.message}"
 
 
-class Journal(logging.Handler):
+class RunLog(logging.Handler):
+    """Keeps the latest log lines for snapshots, and shows each on standard error."""
+
     def __init__(self, show: Callable[[str], None]) -> None:
         super().__init__()
         self._show = show
@@ -38,7 +40,7 @@ class Journal(logging.Handler):
         self.count = 0
 
     def emit(self, record: logging.LogRecord) -> None:
-        row, words = about_row.get(), shorten(scrub(self.format(record)), _LONGEST_LINE)
+        row, words = current_row.get(), shorten(scrub(self.format(record)), _LONGEST_LINE)
         message = printable(f"{scrub(row)}: {words}" if row else words, keep="\n")
         self.count += 1
         self._lines.append(line := LogLine(self.count, record.created, record.levelname, message))
@@ -52,6 +54,8 @@ class Journal(logging.Handler):
 
 
 class Terminal:
+    """Prints log lines above a progress bar."""
+
     def __init__(self, *, silent: bool, bar: bool) -> None:
         self._silent = silent
         self.has_bar = bar and not silent and json_log() is None and sys.stderr.isatty()

@@ -39,7 +39,7 @@ def children(process):
     return {pid for pid, parent in parents().items() if parent == process.pid}
 
 
-def test_a_row_on_a_boundary_loads_once_and_the_dry_run_says_what_is_left_out_b4():
+def test_a_row_on_a_boundary_loads_once_and_the_dry_run_says_what_is_left_out():
     make_orders(14, each_day=1)
     config = write_config(sink=jsonl("out.jsonl", append=True))
     flags = ("backfill", "--from", "2026-05-11", "--to", "2026-05-13", "--window", "1d")
@@ -52,7 +52,7 @@ def test_a_row_on_a_boundary_loads_once_and_the_dry_run_says_what_is_left_out_b4
     assert faucet(*flags).stdout.splitlines() == [
         "done    20260511T000000Z  2026-05-11T00:00:00+00:00  2026-05-12T00:00:00+00:00",
         "done    20260512T000000Z  2026-05-12T00:00:00+00:00  2026-05-13T00:00:00+00:00",
-        "2 units planned, 2 done, 0 failed, 0 skipped",
+        "2 windows planned, 2 done, 0 failed, 0 skipped",
     ]
     assert [json.loads(line)["id"] for line in Path("out.jsonl").read_text().splitlines()] == [10, 11]
 
@@ -62,7 +62,7 @@ def test_a_row_on_a_boundary_loads_once_and_the_dry_run_says_what_is_left_out_b4
     assert list_runs(config)[0].progress.remedies == ["--resume", "--restart"]
 
 
-def test_each_of_25_hours_gets_its_own_file_b3():
+def test_each_of_25_hours_gets_its_own_file():
     make_orders(1)
     write_config(sink=PER_UNIT, backfill={"window": "1h", "timezone": "America/Los_Angeles"})
     # A module in the working folder must not stand in for one that a unit imports.
@@ -73,7 +73,7 @@ def test_each_of_25_hours_gets_its_own_file_b3():
 
 
 @pytest.mark.thorough
-def test_failed_units_are_the_exit_code_and_do_not_stop_the_rest(monkeypatch):
+def test_failed_windows_are_the_exit_code_and_do_not_stop_the_rest(monkeypatch):
     monkeypatch.setenv("FOLDER", "hunter2-folder")
     write_config(jsonl("${secret:FOLDER}/${now.date}.jsonl"))
     folder = Path("hunter2-folder")
@@ -127,7 +127,7 @@ def test_after_kill_9_no_process_is_left_and_a_resume_gives_each_row_once(start)
 
 
 @pytest.mark.thorough
-def test_a_killed_rerun_keeps_the_old_output_and_fails_only_its_unit_b12(start):
+def test_a_killed_rerun_keeps_the_old_output_and_fails_only_its_window(start):
     make_orders(2, each_day=100)
     config = write_config(gated_source(batch_size=10), PER_UNIT)
     result(*days(2))
@@ -145,7 +145,7 @@ def test_a_killed_rerun_keeps_the_old_output_and_fails_only_its_unit_b12(start):
     assert output.read_text() == old
 
 
-def test_ctrl_c_drains_and_leaves_units_unfinished_rather_than_failed_b10(start):
+def test_ctrl_c_drains_and_leaves_windows_unfinished_rather_than_failed(start):
     make_orders(5)
     config = write_config(gated_source(), checkpoint={"drain_timeout": "1s"})
     sql("app.db", "INSERT INTO gate VALUES (6)")
@@ -182,7 +182,7 @@ def test_a_stdout_sink_has_stdout_to_itself():
 
 
 @pytest.mark.thorough
-def test_a_unit_behind_a_locked_sink_says_so_and_finishes_once_it_is_free(start):
+def test_a_window_behind_a_locked_sink_says_so_and_finishes_once_it_is_free(start):
     ids = make_orders(1)
     config = write_config()
     with closing(sqlite3.connect("out.db")) as holder:

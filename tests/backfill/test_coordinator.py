@@ -1,4 +1,4 @@
-"""The coordinator's rules, with units that end when the test says so."""
+"""The coordinator's rules, with windows that end when the test says so."""
 
 from datetime import UTC, datetime
 
@@ -13,7 +13,7 @@ from tests.support.coordinating import DONE, Scripted, coordinator_for, finish, 
 from tests.support.processes import wait_until
 
 
-def test_counts_are_live_and_stored_as_each_unit_ends_b13(in_background):
+def test_counts_are_live_and_stored_as_each_window_ends(in_background):
     executor = Scripted([DONE] * 4 + [Progress(state="failed", error="connection reset")])
     coordinator = coordinator_for(executor)
     in_background(coordinator)
@@ -26,7 +26,7 @@ def test_counts_are_live_and_stored_as_each_unit_ends_b13(in_background):
     assert (units[0].rows, units[4].error) == (3, "connection reset")
 
 
-def test_nothing_starts_after_a_cancel_and_a_resume_runs_the_rest_b10(in_background):
+def test_nothing_starts_after_a_cancel_and_a_resume_runs_the_rest(in_background):
     request = Request("2026-01-01", "2026-04-11", "1d", 3)
     executor = Scripted([DONE] * 5)
     coordinator = coordinator_for(executor, request=request)
@@ -48,7 +48,7 @@ def test_only_batches_that_a_drain_gave_up_on_count_as_abandoned(ending, abandon
     assert ("the drain abandoned 2 batches" in progress.error) == bool(abandoned)
 
 
-def test_a_unit_that_will_not_drain_is_ended_at_the_deadline(in_background):
+def test_a_window_that_will_not_drain_is_ended_at_the_deadline(in_background):
     executor = Scripted([], heeds_cancel=False)
     coordinator = coordinator_for(executor, checkpoint={"drain_timeout": "100ms"})
     result = in_background(coordinator)
@@ -59,7 +59,7 @@ def test_a_unit_that_will_not_drain_is_ended_at_the_deadline(in_background):
     assert (result.result().backfill.states, executor.running) == ("q" * 10, [])
 
 
-def test_a_stuck_units_partitions_are_shown_under_its_id(in_background):
+def test_a_stuck_windows_partitions_are_shown_under_its_id(in_background):
     executor = Scripted([])
     coordinator = coordinator_for(executor)
     in_background(coordinator)
@@ -72,7 +72,7 @@ def test_a_stuck_units_partitions_are_shown_under_its_id(in_background):
     assert (shown.id, shown.error, coordinator.progress().rows_read) == ("20260501T000000Z/0", "locked", 7)
 
 
-def test_a_window_that_has_not_ended_is_partial_and_runs_again_b5():
+def test_a_window_that_has_not_ended_is_partial_and_runs_again():
     request = Request("2024-01-01", "2024-04-01", "1mo")
     progress, _ = finish(request=request, now=datetime(2024, 2, 18, tzinfo=UTC))
     assert (progress.state, progress.backfill.states) == ("completed", "dpp")
@@ -124,7 +124,7 @@ def test_a_backfill_has_one_owner(in_background, mode):
         finish(mode)
 
 
-def test_a_table_is_not_made_anew_once_a_done_unit_had_rows():
+def test_a_table_is_not_recreated_once_a_done_window_had_rows():
     request = Request("2026-05-01", "2026-05-05", "1d")
     executor = Scripted([Progress(state="completed"), DONE, DONE, Progress(state="failed", error="gone")])
     coordinator_for(executor, request=request).run()
@@ -133,6 +133,6 @@ def test_a_table_is_not_made_anew_once_a_done_unit_had_rows():
     assert finish("restart", request=request)[1][0].may_create
 
 
-def test_a_table_for_each_unit_may_always_be_made():
+def test_a_table_for_each_window_may_always_be_made():
     _, tasks = finish(sink=sink_with(table_name="orders_${backfill.unit}"))
     assert [task.may_create for task in tasks] == [True] * 10

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.backfill.dask.preflight import job_for, problem_here, remarks
+from faucet_tui.backfill.dask.preflight import job_for, launch_warnings, problem_here
 from faucet_tui.config.loader import require_config
 from faucet_tui.core.errors import FaucetError
 from tests.support.backfills import (
@@ -37,7 +37,7 @@ pytestmark = pytest.mark.xdist_group("dask")
 
 
 @pytest.mark.thorough
-def test_units_run_on_the_workers_with_the_workers_secrets_and_dask_learns_none(cluster, monkeypatch):
+def test_windows_run_on_the_workers_with_the_workers_secrets_and_dask_learns_none(cluster, monkeypatch):
     from distributed import Client
 
     ids = make_orders(6)
@@ -58,7 +58,7 @@ def test_units_run_on_the_workers_with_the_workers_secrets_and_dask_learns_none(
 
 
 @pytest.mark.thorough
-def test_a_killed_workers_unit_runs_again_on_the_other(cluster, start):
+def test_a_killed_workers_window_runs_again_on_the_other(cluster, start):
     ids = make_orders(3)
     config = write_config(gated_source(3))
     backfill = start(*days_on(3, cluster, concurrency=1))
@@ -117,7 +117,7 @@ def test_a_worker_is_unfit_if_the_config_would_mean_something_else_there(monkeyp
     plan = plan_of(*RANGE, source=source)
     loaded = require_config(Path("faucet.json"))
     job = job_for(loaded, plan.pipeline)
-    assert [remark.rpartition(" at ")[2] for remark in remarks(loaded, plan.pipeline, "")] == [
+    assert [remark.rpartition(" at ")[2] for remark in launch_warnings(loaded, plan.pipeline, "")] == [
         str(tmp_path / "app.db"),
         str(tmp_path / "out.db"),
     ]

@@ -105,7 +105,7 @@ def test_a_relative_bound_is_resolved_in_the_zone(word, moment):
 
 
 @pytest.mark.parametrize("again", [(), ("-4d", "today"), ("-4d", "today", "1d")])
-def test_a_resume_days_later_runs_the_two_original_windows_b6(orders, again):
+def test_a_resume_days_later_runs_the_two_original_windows(orders, again):
     assert days_of(backfill("-4d", "today", "1d", failing={2, 3}, order="newest")) == [4, 3, 2, 1]
     backfill("2026-05-01", "2026-05-05", "1d", mode="resume", failing={2, 3})
     assert days_of(backfill(*again, mode="resume", now=LATER)) == [3, 2]
@@ -122,7 +122,7 @@ def test_a_resume_does_not_start_a_relative_range_that_was_never_launched(orders
         planned(window="6h", resume=True)
 
 
-def test_comments_tuning_and_a_rotated_secret_are_no_change_b7(orders, monkeypatch):
+def test_comments_tuning_and_a_rotated_secret_are_no_change(orders, monkeypatch):
     monkeypatch.setenv("TOKEN", "first-value")
     source = query(BETWEEN + " AND at <> '${secret:TOKEN}'")
     text = write_config(source).read_text()
@@ -143,7 +143,7 @@ def test_comments_tuning_and_a_rotated_secret_are_no_change_b7(orders, monkeypat
         ({"sink": jsonl("${backfill.unit}.jsonl")}, "sink.type", [1, 2, 3]),
     ],
 )
-def test_a_changed_source_or_sink_is_shown_and_needs_consent_b7(orders, edit, key, rest):
+def test_a_changed_source_or_sink_is_shown_and_needs_consent(orders, edit, key, rest):
     backfill("2026-05-01", "2026-05-04", "1d", failing={3})
     write_config(**edit)
     with pytest.raises(RefusedError, match=f"{key}: .* → ") as refusal:
@@ -155,7 +155,7 @@ def test_a_changed_source_or_sink_is_shown_and_needs_consent_b7(orders, edit, ke
 
 
 @pytest.mark.parametrize("sink", [UPSERT, jsonl("out/${backfill.unit}.jsonl")])
-def test_coverage_shows_the_day_between_two_backfills_and_it_alone_is_filled_b11(orders, sink, capsys):
+def test_coverage_shows_the_day_between_two_backfills_and_it_alone_is_filled(orders, sink, capsys):
     write_config(sink=sink)
     backfill("2026-05-01", "2026-05-05", "2d")
     backfill("2026-05-06", "2026-05-11", "1w")
@@ -174,7 +174,7 @@ def test_coverage_shows_the_day_between_two_backfills_and_it_alone_is_filled_b11
         planned(fill_gaps=True)
 
 
-def test_a_plan_with_holes_is_saved_exactly_and_finishes_the_backfill_that_it_mends(orders, capsys):
+def test_a_plan_with_holes_is_saved_exactly_and_finishes_the_backfill_that_it_completes(orders, capsys):
     backfill("2026-05-01", "2026-05-08", "1d", failing={2, 6})
     plan = backfill(fill_gaps=True, failing={2, 6}).plan
     assert days_of(backfill(fill_gaps=True, failing={6})) == [2, 6]
@@ -208,7 +208,7 @@ def test_gaps_that_were_filled_since_they_were_planned_are_not_filled_twice(orde
         ("id", {"from_bookmark": "0", "to_bookmark": '"2026-05-02"', "bookmark_field": "at"}, [1, 2, 3]),
     ],
 )
-def test_bookmarks_bound_one_unit_and_leave_the_live_position_alone(orders, column, bounds, ids):
+def test_bookmarks_bound_one_window_and_leave_the_live_position_alone(orders, column, bounds, ids):
     write_config(query("true", incremental={"column": column}))
     summary = backfill(**bounds)
     assert [unit["unit"] for unit in summary.as_json()["units"]] == ["bookmark"]
@@ -292,7 +292,7 @@ def test_a_missing_day_is_an_empty_flagged_window_but_an_error_for_a_run(kind, n
     pq.write_table(pa.table({"id": [1]}), folder / "a.parquet")
     write_config(dated(kind, name))
     summary = backfill("2026-05-01", "2026-05-03", "1d")
-    assert (summary.count("done"), len(loaded_ids()), summary.alarm()) == (2, 1, None)
+    assert (summary.count("done"), len(loaded_ids()), summary.empty_warning()) == (2, 1, None)
     assert "flagged 20260501T000000Z  no rows" in summary.as_text()
     assert [unit.get("flag") for unit in summary.as_json()["units"]] == ["no rows", None]
     backfills.command.__wrapped__(choices=Choices())
@@ -313,7 +313,7 @@ def test_the_command_says_loudly_that_a_path_is_wrong_for_every_day_and_then_has
 
 
 class Held(Inline):
-    """Its units succeed once `gate` opens. It notes each one, and the most that ran at once."""
+    """Its windows succeed once `gate` opens. It notes each one, and the most that ran at once."""
 
     def __init__(self, gate):
         super().__init__(())
@@ -330,7 +330,7 @@ class Held(Inline):
         return super().reports(timeout)
 
 
-def test_two_resumes_at_once_have_one_owner_who_runs_each_window_once_b9():
+def test_two_resumes_at_once_have_one_owner_who_runs_each_window_once():
     loaded = require_config(write_config())
     with loaded.state.open() as database:
         admit(Ledger(database), planned("2026-05-01", "2026-05-21", "1d", 3), "new")
@@ -406,14 +406,14 @@ def test_a_week_that_is_cut_into_days_covers_only_the_days_that_were_written_aga
     assert ids_in("out/*") == orders[:21]
 
 
-@pytest.mark.parametrize("mend", [{"mode": "resume"}, {"fill_gaps": True}])
-def test_an_output_is_guarded_until_its_rows_are_elsewhere(orders, mend):
+@pytest.mark.parametrize("completion", [{"mode": "resume"}, {"fill_gaps": True}])
+def test_an_output_is_guarded_until_its_rows_are_elsewhere(orders, completion):
     write_config(sink=jsonl("out/${backfill.unit}.jsonl"))
     backfill("2026-05-01", "2026-05-08", "1w")
     backfill("2026-05-01", "2026-05-08", "1d", failing={1, 4})
     with pytest.raises(FaucetError, match="without the rows of 2026-05-04 to 2026-05-05"):
         planned("2026-05-01", "2026-05-02")
-    backfill(**mend)
+    backfill(**completion)
     assert ids_in("out/*") == orders[:21]
     assert not planned("2026-05-01", "2026-05-02").warnings
 
@@ -447,7 +447,7 @@ def test_the_one_output_of_every_backfill_is_replaced_with_a_warning_and_coverag
 
 
 @pytest.mark.parametrize("fill_gaps", [False, True])
-def test_a_table_that_another_backfill_filled_is_not_made_anew(orders, fill_gaps):
+def test_a_table_that_another_backfill_filled_is_not_recreated(orders, fill_gaps):
     backfill("2026-05-01", "2026-05-02")
     sql("out.db", "DROP TABLE orders")
     [line] = backfill("2026-05-02", "2026-05-03", fill_gaps=fill_gaps).lines
@@ -471,7 +471,7 @@ def test_no_gap_is_not_the_whole_answer_once_the_config_has_changed(orders):
         planned(fill_gaps=True)
 
 
-def test_a_backfills_progress_has_its_dlq_and_the_letters_of_every_unit(orders):
+def test_a_backfills_progress_has_its_dlq_and_the_dead_letters_of_every_window(orders):
     config = json.loads(write_config().read_text())
     config["pipeline"] |= {
         "transforms": [{"type": "cast", "config": {"fields": {"at": "int"}}}],

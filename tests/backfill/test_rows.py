@@ -37,7 +37,7 @@ def configure(pipeline=(), **blocks):
 
 
 @pytest.mark.thorough
-def test_a_range_done_into_staging_still_runs_in_full_into_the_rows_own_sink_b16():
+def test_a_range_done_into_staging_still_runs_in_full_into_the_rows_own_sink():
     ids = make_orders(2)
     configure()
     assert result(*days(2), "--into", "staging")["succeeded"] == 2
@@ -65,7 +65,7 @@ def test_one_of_several_rows_must_be_named_and_its_own_source_must_be_scoped():
 
 
 @pytest.mark.thorough
-def test_units_get_the_row_and_the_params_and_their_letters_all_arrive():
+def test_windows_get_the_row_and_the_params_and_their_dead_letters_all_arrive():
     make_orders(4)
     sql("out.db", "CREATE TABLE orders (id INTEGER PRIMARY KEY CHECK (id % 3 <> 1), at TEXT)")
     rows = [{"id": "all"}, {"id": "some", "source": query(BETWEEN + " AND id >= ${param.least}")}]
@@ -81,7 +81,7 @@ def test_units_get_the_row_and_the_params_and_their_letters_all_arrive():
     assert faucet("dlq", "list", "--reason", "other").stdout.startswith("no dead letter matches")
 
 
-def test_a_unit_loads_every_file_as_it_was_at_the_launch():
+def test_a_window_loads_every_file_as_it_was_at_the_launch():
     base = configure().rename("base.json")
     CONFIG.write_text('{"extends": "base.json"}')
     launched = require_config(CONFIG, Choices()).row("row-0", "staging")
@@ -90,7 +90,7 @@ def test_a_unit_loads_every_file_as_it_was_at_the_launch():
     assert recipe.load().config.fingerprint == launched.fingerprint
 
 
-def test_a_resume_after_a_transform_has_changed_shows_the_change_and_asks_b7():
+def test_a_resume_after_a_transform_has_changed_shows_the_change_and_asks():
     def with_tag(tag):
         return require_config(
             configure({"transforms": [{"type": "set", "config": {"values": {"tag": tag}}}]})

@@ -52,7 +52,7 @@ def locked_sink():
 
 
 @pytest.mark.thorough
-def test_pause_mend_retry_and_resume_end_in_success(start):
+def test_pause_fix_retry_and_resume_end_in_success(start):
     ids = make_orders(5)
     sql("app.db", "CREATE TABLE broken AS SELECT 0 AS id")
     overflow = "abs(-9223372036854775807 - (id IN (SELECT id FROM broken)))"
@@ -62,12 +62,12 @@ def test_pause_mend_retry_and_resume_end_in_success(start):
         reach(config, "frqqq")
         assert "concurrency is 2" in steer("concurrency", "--to", 2)
         reach(config, "frrqq")
-        assert "2 running units will finish" in steer("pause")
+        assert "2 running windows will finish" in steer("pause")
         steer("concurrency", config, "--to", 1)
         assert pool_size(process) == 2
     reach(config, "fddqq")
     wait_until(lambda: pool_size(process) == 1)
-    assert "paused; `faucet-tui steer resume`" in faucet("status").stdout
+    assert "paused; resume it with `faucet-tui steer resume`" in faucet("status").stdout
     assert [status(config)[0][key] for key in ("paused", "halted", "concurrency")] == [True, None, 1]
     sql("app.db", "DELETE FROM broken")
     assert "once the backfill is resumed" in steer("retry", "--unit", "20260501T000000Z")
@@ -99,8 +99,8 @@ def test_a_halted_backfill_ends_by_itself_and_status_says_why():
     config = write_config(query(f"{BETWEEN} AND missing"), jsonl("out/${backfill.unit}.jsonl"))
     ended = faucet(*days(1, 21))
     assert (ended.returncode, json.loads(ended.stdout)["failed"]) == (10, 10)
-    assert "halted, so no more units start" in ended.stderr
+    assert "halted, so no more windows start" in ended.stderr
     [run] = status(config)
     assert (run["state"], run["units"]["queued"]) == ("failed", 10)
     assert "no such column: missing" in run["halted"]
-    assert run["error"].startswith("halted with 10 units still to run")
+    assert run["error"].startswith("halted with 10 windows still to run")

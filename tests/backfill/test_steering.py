@@ -1,4 +1,4 @@
-"""Steering and halting, with units that end when the test says so."""
+"""Steering and halting, with windows that end when the test says so."""
 
 import errno
 import subprocess
@@ -50,47 +50,47 @@ def begin(in_background):
     return launch
 
 
-def test_a_pause_lets_running_units_finish_and_starts_none_until_a_resume(begin):
+def test_a_pause_lets_running_windows_finish_and_starts_none_until_a_resume(begin):
     coordinator, executor, result = begin([], "rrqqqqqqqq")
-    assert coordinator.obey(SteerBackfill("pause")) == "paused; 2 running units will finish"
+    assert coordinator.execute(SteerBackfill("pause")) == "paused; 2 running windows will finish"
     executor.end(DONE)
     executor.end(DONE)
     reach(coordinator, executor, "ddqqqqqqqq")
     assert (coordinator.progress().backfill.paused, result.done()) == (True, False)
-    coordinator.obey(SteerBackfill("resume"))
+    coordinator.execute(SteerBackfill("resume"))
     reach(coordinator, executor, "ddrrqqqqqq")
     assert not coordinator.progress().backfill.paused
 
 
 def test_a_paused_backfill_can_be_cancelled_and_then_takes_no_command(begin):
     coordinator, _, result = begin([], "rrqqqqqqqq")
-    coordinator.obey(SteerBackfill("pause"))
+    coordinator.execute(SteerBackfill("pause"))
     coordinator.stop()
     with pytest.raises(FaucetError, match="--resume"):
-        coordinator.obey(SteerBackfill("resume"))
+        coordinator.execute(SteerBackfill("resume"))
     assert (result.result().state, result.result().backfill.paused) == ("stopped", False)
 
 
-def test_raising_concurrency_starts_units_and_lowering_it_ends_none(begin):
+def test_raising_concurrency_starts_windows_and_lowering_it_ends_none(begin):
     coordinator, executor, _ = begin([], "rrqqqqqqqq")
-    coordinator.obey(SteerBackfill("concurrency", concurrency=3))
+    coordinator.execute(SteerBackfill("concurrency", concurrency=3))
     reach(coordinator, executor, "rrrqqqqqqq")
-    coordinator.obey(SteerBackfill("concurrency", concurrency=1))
+    coordinator.execute(SteerBackfill("concurrency", concurrency=1))
     for states in ("drrqqqqqqq", "ddrqqqqqqq", "dddrqqqqqq"):
         executor.end(DONE)
         reach(coordinator, executor, states)
     for count in (0, None, 10**9):
         with pytest.raises(FaucetError, match="out of range"):
-            coordinator.obey(SteerBackfill("concurrency", concurrency=count))
+            coordinator.execute(SteerBackfill("concurrency", concurrency=count))
     assert coordinator.progress().backfill.concurrency == 1
 
 
-def test_retried_units_go_first_and_count_once(begin):
+def test_retried_windows_go_first_and_count_once(begin):
     coordinator, executor, result = begin([failure()] * 3 + [DONE] * 4, "fffddddrrq")
-    coordinator.obey(SteerBackfill("retry", unit="20260502T000000Z"))
+    coordinator.execute(SteerBackfill("retry", unit="20260502T000000Z"))
     executor.end(DONE)
     reach(coordinator, executor, "frfdddddrq")
-    assert coordinator.obey(SteerBackfill("retry")) == "2 failed units will run again next"
+    assert coordinator.execute(SteerBackfill("retry")) == "2 failed windows will run again next"
     for _ in range(5):
         wait_until(lambda: executor.running)
         executor.end(DONE)
@@ -100,9 +100,9 @@ def test_retried_units_go_first_and_count_once(begin):
     assert [unit.attempts for _, unit in sorted(stored(progress).items())] == [2] * 3 + [1] * 7
 
 
-def test_a_retry_that_never_began_leaves_its_unit_failed(begin):
+def test_a_retry_that_never_began_leaves_its_window_failed(begin):
     coordinator, _, result = begin([failure()], "frrqqqqqqq")
-    coordinator.obey(SteerBackfill("retry"))
+    coordinator.execute(SteerBackfill("retry"))
     coordinator.stop()
     assert result.result().backfill.states == "fqqqqqqqqq"
     assert counts_in_json(coordinator) == (0, 1, 3)
@@ -113,29 +113,29 @@ def test_a_retry_that_never_began_leaves_its_unit_failed(begin):
     [
         ("20260502T000000Z", "is done, not failed"),
         ("20260503T000000Z", "is running"),
-        ("May", "no unit 'May'"),
+        ("May", "no window 'May'"),
     ],
 )
-def test_only_a_failed_unit_is_retried(begin, unit, told):
+def test_only_a_failed_window_is_retried(begin, unit, told):
     coordinator, _, _ = begin([failure(), DONE], "fdrrqqqqqq")
     with pytest.raises(FaucetError, match=f"{told}.*; failed: 20260501T000000Z"):
-        coordinator.obey(SteerBackfill("retry", unit=unit))
+        coordinator.execute(SteerBackfill("retry", unit=unit))
 
 
-def test_newest_first(begin):
+def test_the_newest_window_can_run_first(begin):
     begin([DONE], "qqqqqqqrrd", request=replace(TEN_DAYS, order="newest"))
 
 
-def test_ten_failures_with_one_cause_halt_it_and_a_resume_goes_on(caplog):
+def test_ten_failures_with_one_cause_halt_it_and_a_resume_continues(caplog):
     days = [date(2026, 4, 25) + timedelta(days=count) for count in range(30)]
     endings = [
         failure(f"raw/{day:%b/%a-%F}.csv, line {day.day**3}: pid 0x{day.day:x}a denied") for day in days
     ]
     progress = coordinator_for(Scripted(endings), request=MONTH).run()
     assert (progress.state, progress.backfill.states) == ("failed", "f" * 10 + "q" * 20)
-    assert "10 units in a row" in progress.backfill.halted
-    assert all(words in progress.error for words in ("halted with 20 units", "denied", "--resume"))
-    assert "halted, so no more units start" in caplog.text
+    assert "10 windows in a row" in progress.backfill.halted
+    assert all(words in progress.error for words in ("halted with 20 windows", "denied", "--resume"))
+    assert "halted, so no more windows start" in caplog.text
     assert finish("resume", request=MONTH)[0].backfill.states == "d" * 30
 
 
@@ -145,17 +145,17 @@ def test_a_success_or_another_cause_starts_the_count_again(tenth):
     assert (progress.backfill.halted, progress.backfill.counts["queued"]) == (None, 0)
 
 
-def test_a_halted_backfill_waits_for_running_units_and_a_retry_lifts_the_halt(begin):
+def test_a_halted_backfill_waits_for_running_windows_and_a_retry_lifts_the_halt(begin):
     coordinator, executor, _ = begin(
         [failure()] * 10, "f" * 10 + "r" + "q" * 19, request=replace(MONTH, concurrency=2)
     )
     assert coordinator.progress().backfill.halted
-    coordinator.obey(SteerBackfill("retry"))
+    coordinator.execute(SteerBackfill("retry"))
     reach(coordinator, executor, "r" + "q" * 9 + "r" + "q" * 19)
     assert coordinator.progress().backfill.halted is None
 
 
-def test_metrics_sum_ended_and_running_units_and_leave_out_skipped_ones(begin):
+def test_metrics_sum_ended_and_running_windows_and_leave_out_skipped_ones(begin):
     def worked(state, **more):
         effort = StageStats(durations=[2] + [0] * 8, seconds=0.5, in_flight=1, passing_errors=1)
         row = RowProgress(id="row-0", source="sqlite", sink="sqlite", state=state, effort={"write": effort})
@@ -190,7 +190,7 @@ def test_metrics_sum_ended_and_running_units_and_leave_out_skipped_ones(begin):
     assert {key: samples[key] for key in expected} == expected
 
 
-def test_an_outcome_is_saved_even_if_the_next_unit_cannot_be_handed_over():
+def test_an_outcome_is_saved_even_if_the_next_window_cannot_be_handed_over():
     class Broken(Scripted):
         def start(self, task):
             if self.tasks:
@@ -203,7 +203,7 @@ def test_an_outcome_is_saved_even_if_the_next_unit_cannot_be_handed_over():
     assert stored(coordinator.progress())["20260425T000000Z"].state == "done"
 
 
-def test_a_process_that_cannot_be_started_fails_its_unit(monkeypatch):
+def test_a_process_that_cannot_be_started_fails_its_window(monkeypatch):
     def refuse(*_, **__):
         raise OSError(errno.EMFILE, "Too many open files")
 

@@ -11,7 +11,7 @@ def test_each_row_is_listed(tmp_path):
     config = tmp_path / "shop.yaml"
     config.write_text(MATRIX.replace("orders.csv}", "orders.csv}, status: draft"))
     assert faucet("validate", str(config)).stdout.splitlines() == [
-        f"{config} is valid: 2 rows",
+        f"{config} is valid: 2 matrix rows",
         "  people  csv → jsonl",
         "  orders  csv → jsonl, after people (draft)",
     ]

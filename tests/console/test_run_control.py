@@ -142,7 +142,7 @@ async def test_a_run_started_elsewhere_is_noticed_left_running_attached_to_and_s
         await user.sees("The run crashed")
         await user.press("f3")
         await user.until(lambda: "The run crashed" not in user.screen, seconds=20)
-        await user.sees("died without a word")
+        await user.sees("exited unexpectedly")
 
 
 @pytest.mark.thorough

@@ -50,7 +50,7 @@ def test_spate_gives_each_partitions_lag_and_blames_none_for_a_stall():
     assert "does not say which" in progress.error
 
 
-def test_spate_waiting_for_a_shard_is_trouble_though_no_timer_runs():
+def test_spate_waiting_for_a_shard_is_an_error_though_no_timer_runs():
     assert read(spate_page()).run.progress.error is None
     page = spate_page().replace('shard="0"} 1\n', 'shard="0"} 0\n')
     assert "1 unhealthy shard" in read(page).run.progress.error
@@ -166,6 +166,6 @@ async def test_each_failure_to_fetch_says_its_cause(monkeypatch):
         for server.status, words in ((302, "not followed"), (401, "password"), (503, "HTTP 503")):
             assert words in await cause(server.address)
         assert {path for path, _ in server.requests} == {"/metrics"}
-        monkeypatch.setattr(scraper, "PATIENCE_S", 0.05)
+        monkeypatch.setattr(scraper, "TIMEOUT_S", 0.05)
         server.answering.clear()
         assert await cause(server.address) == "no answer within 50ms"

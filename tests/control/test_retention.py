@@ -46,7 +46,7 @@ def test_bytes_are_bounded_but_a_live_run_the_last_failure_and_written_rows_stay
 
 
 @pytest.mark.thorough
-def test_status_tells_of_the_failure_behind_a_crowd_and_prints_one_run_in_full():
+def test_status_shows_the_failure_behind_many_refusals_and_prints_one_run_in_full():
     log, repairs = [LogLine(1, 0, "ERROR", "it broke\x1b[2J")], [RepairEntry(0, "retried p0")]
     store("1-abc123", 1, log=log, repairs=repairs, state="failed", error="disk full", rows_read=5)
     for number in range(8):

@@ -139,7 +139,7 @@ def a_stall_is_timed(seen):
 def names(error, assignment):
     places = [f"offset {assignment.watermark}", *([] if assignment.watermark else ["its start"])]
     return assignment.stall[0].failure in error and any(
-        f"{assignment.id} stalled at {at}:" in error for at in places
+        f"{assignment.id} stalled at {at}{end}" in error for at in places for end in ");"
     )
 
 

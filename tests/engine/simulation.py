@@ -267,6 +267,7 @@ class World:
         settings = Settings(
             endless=self.endless,
             continues=self.endless,
+            has_transforms=True,
             idempotent=self.keyed_files,
             replacing=self.replacing,
             dlq=DeadLetterLimits(**self.dlq or {}),

@@ -30,7 +30,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("reason", FAULTS)
 @pytest.mark.parametrize("buffered", [False, True])
-def test_one_bad_record_in_a_hundred_goes_alone_to_the_queue_s8(reason, buffered):
+def test_one_bad_record_in_a_hundred_goes_alone_to_the_queue(reason, buffered):
     world = World({"p": 100}, batch_size=25, dlq={}, buffered=buffered, **FAULTS[reason])
     progress = world.run()
     assert (progress.state, progress.rows_written, progress.dead_letters) == ("completed", 99, 1)
@@ -42,14 +42,14 @@ def test_one_bad_record_in_a_hundred_goes_alone_to_the_queue_s8(reason, buffered
 
 
 @pytest.mark.parametrize("reason", FAULTS)
-def test_no_commit_passes_a_letter_that_could_not_be_written_s8(reason):
+def test_no_commit_passes_a_dead_letter_that_could_not_be_written(reason):
     broken = failing(9, FaucetError("disk full"))
     world = World({"p": 100}, batch_size=25, dlq={}, on_dead_letters=broken, **FAULTS[reason])
     assert "its dead letters could not be written: disk full" in world.run().error
     assert world.committed == {"p": 25}
 
 
-def test_a_passing_error_while_sifting_repeats_no_record():
+def test_a_transient_error_while_bisecting_repeats_no_record():
     refuse, calls = refusing(("p", 5)), []
 
     def write(records):
@@ -74,7 +74,7 @@ def test_a_batch_that_fails_as_a_whole_stalls_unless_the_queue_takes_batches(tak
 
 
 @pytest.mark.parametrize("budget", ["max_failures_per_page", "max_failures_total"])
-def test_a_spent_budget_fails_the_run_after_the_letters_and_the_position_are_saved(budget):
+def test_a_spent_budget_fails_the_run_after_the_dead_letters_and_the_position_are_saved(budget):
     world = World({"p": 10**6}, endless=True, batch_size=5, dlq={budget: 1}, undecodable={("p", 6), ("p", 8)})
     assert f"is over dlq.{budget} (1)" in world.run().error
     assert world.dead_lettered == [("p", 6), ("p", 8)]
@@ -89,7 +89,7 @@ def test_a_batch_that_a_transform_empties_moves_the_watermark_rule_1():
 
 def test_without_a_queue_a_transforms_error_stalls():
     world = World({"p": 9}, transform=rejecting(4))
-    assert world.run().error == "partition p stalled at offset 4: cannot cast"
+    assert world.run().error == "Transform failed: cannot cast (partition p stalled at offset 4)"
 
 
 @pytest.mark.parametrize("limit", [0, 7, 10])
@@ -100,7 +100,7 @@ def test_a_limit_ends_even_an_endless_run_and_saves_no_position(limit):
     assert (world.delivered("p"), world.commits) == (list(range(limit)), [])
 
 
-def test_a_record_that_json_cannot_hold_still_makes_a_letter():
+def test_a_record_that_json_cannot_hold_still_makes_a_dead_letter():
     batch = RowBatch(("id", "odd"), [(1, [math.nan, "\ud800"])])
     [dead_letter] = envelopes(Rejected(batch, "read", "partial", "no"), Origin("n", "r", "s", "p", None), 0)
     assert json_text(dead_letter["payload"]) == '{"id":1,"odd":["NaN","\\\\ud800"]}'

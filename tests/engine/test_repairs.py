@@ -37,7 +37,7 @@ def test_a_retry_that_fails_again_starts_a_new_timer():
     assert (round(world.partition("p").stalled_s), world.committed) == (1, {})
 
 
-def test_a_retry_reads_a_mended_record_again():
+def test_a_retry_reads_a_corrected_record_again():
     world = stalled(undecodable={("p", 4)})
     world.undecodable.clear()
     repair(world, "retry")

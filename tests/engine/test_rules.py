@@ -39,12 +39,12 @@ def test_a_bounded_run_writes_its_partitions_in_order_and_starts_over_next_time_
 
 @pytest.mark.parametrize("filtered", [set(), {("p", 2)}])
 @pytest.mark.parametrize("writers", [1, 3])
-def test_the_watermark_stays_before_a_refused_record_and_a_restart_delivers_it_s1(filtered, writers):
+def test_the_watermark_stays_before_a_refused_record_and_a_restart_delivers_it(filtered, writers):
     world = World({"p": 3}, on_write=refusing(("p", 1)), filtered=filtered, writers=writers, ordered=False)
     progress = world.run()
     assert world.committed == {"p": 1}
     assert progress.state == "failed"
-    assert progress.error == "partition p stalled at offset 1: CHECK constraint failed"
+    assert progress.error == "Write failed: CHECK constraint failed (partition p stalled at offset 1)"
     again = World({"p": 3}, committed=world.committed)
     again.run()
     assert again.delivered("p") == [1, 2]
@@ -62,7 +62,7 @@ def test_watermarks_are_committed_every_interval_rule_1():
     assert [round(at) for at, _ in world.commits] == [1, 2, 3, 4, 5]
 
 
-def test_a_hung_partition_stops_at_its_ceiling_while_the_other_keeps_committing_s9():
+def test_a_hung_partition_stops_at_its_ceiling_while_the_other_keeps_committing():
     checkpoint = {"max_pending_batches": 4, "interval": "1s"}
     world = World({"p0": 10**6, "p1": 10**6}, endless=True, writers=3, ordered=False, checkpoint=checkpoint)
     hang(world, "p0")
@@ -112,7 +112,7 @@ def test_a_buffering_sink_is_flushed_when_it_holds_up_the_ceiling_or_budget_rule
     assert world.now < 1
 
 
-def test_a_lone_buffered_record_is_committed_within_two_intervals_s10():
+def test_a_lone_buffered_record_is_committed_within_two_intervals():
     sizes = {"busy": 10**6, "lone": 1}
     world = World(sizes, endless=True, buffered=True, checkpoint={"interval": "1s"}, latency=lambda: 0.01)
     world.run(until=lambda: "lone" in world.committed)
@@ -127,7 +127,7 @@ def test_nothing_is_committed_after_a_failed_flush_rule_1():
     assert "No space left on device" in progress.error
 
 
-def test_a_passing_error_is_retried_with_the_same_token_rule_4():
+def test_a_transient_error_is_retried_with_the_same_token_rule_4():
     world = World({"p": 3}, on_write=failing(3, TransientError("locked")))
     world.run(until=lambda: world.progress.partitions and world.partition("p").error)
     assert (world.partition("p").state, world.partition("p").stalled_s) == ("retrying", None)
@@ -140,7 +140,7 @@ def test_a_passing_error_is_retried_with_the_same_token_rule_4():
 
 def test_retries_last_a_minute_in_all_rule_4():
     world = World({"p": 1}, on_write=failing(10**6, TransientError("locked")))
-    assert world.run().error == "partition p stalled at its start: locked"
+    assert world.run().error == "Write failed: locked (partition p stalled at its start)"
     assert 60 <= world.now < 61
 
 
@@ -194,7 +194,7 @@ def test_a_write_that_lands_very_late_clears_its_stall_rule_5():
     assert (world.partition("p").state, world.delivered("p"), world.committed) == ("idle", [0, 1], {"p": 2})
 
 
-def test_a_passing_read_error_reopens_at_the_last_position_rule_4():
+def test_a_transient_read_error_reopens_at_the_last_position_rule_4():
     fail = failing(2, TransientError("connection reset"))
     world = World({"p": 6}, on_poll=lambda record: record[1] == 3 and fail())
     assert world.run().state == "completed"
@@ -204,7 +204,7 @@ def test_a_passing_read_error_reopens_at_the_last_position_rule_4():
 def test_a_read_with_no_stable_order_is_not_reopened_or_saved_rule_10():
     fail = failing(1, TransientError("connection reset"))
     world = World({"p": 6}, resumable=False, on_poll=lambda record: record[1] == 3 and fail())
-    assert world.run().error == "partition p stalled at offset 3: connection reset"
+    assert world.run().error == "Read failed: connection reset (partition p stalled at offset 3)"
     assert (world.delivered("p"), world.committed) == ([0, 1, 2], {})
 
 
@@ -225,7 +225,7 @@ def test_a_stall_is_timed_never_retried_and_fails_the_run_rule_5():
 
 def test_a_bounded_run_fails_as_soon_as_only_stalled_partitions_are_left_rule_5():
     world = World({"a": 9, "b": 9}, undecodable={("a", 2)})
-    assert world.run().error == "partition a stalled at offset 2: offset 2: not JSON"
+    assert world.run().error == "Read failed: offset 2: not JSON (partition a stalled at offset 2)"
     assert (world.committed, world.cleared) == ({"a": 2, "b": 9}, False)
     assert world.now < 1
 
@@ -257,7 +257,7 @@ def test_a_drain_ends_at_its_deadline_and_commits_what_is_safe_rule_6():
     assert f"abandoned {progress.rows_read - len(world.durable)} batches" in progress.error
 
 
-def test_a_revoked_partition_drains_while_the_run_goes_on_rule_6():
+def test_a_revoked_partition_drains_while_the_run_continues_rule_6():
     world = World({"a": 10**6, "b": 10**6}, endless=True, buffered=True, latency=lambda: 0.01)
     world.run(1)
     revocation = world.flow.assignments.revoke(["a"], drain=True, now=world.now)

@@ -16,7 +16,7 @@ SLOW = 1.0
 
 @dataclass
 class Attempts:
-    """The passing errors of one piece of work, which is to be tried again."""
+    """The transient errors of one piece of work, which is to be tried again."""
 
     count: int = 0
     first_at: float | None = None

@@ -133,7 +133,7 @@ def test_a_sink_with_no_inspection_module_is_not_opened(monkeypatch):
 def test_a_slow_query_is_a_warning_and_the_sink_is_still_checked():
     run_script("CREATE TABLE t (i)")
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n WHERE i < 0"
-    checks = examined(query(endless), table(), patience=1)
+    checks = examined(query(endless), table(), timeout=1)
     assert having("failed", checks) == {}
     assert "nothing came within 1s" in having("warning", checks)["source.query"]
     assert "exists" in having("ok", checks)["sink.table_name"]

@@ -59,7 +59,7 @@ def test_faults_are_found_at_their_keys(url):
     assert having("failed", examined(csv_source(), table(url, schema="new"))) == {}
 
 
-def test_columns_are_held_against_the_first_rows(url):
+def test_columns_are_checked_against_the_first_rows(url):
     sql(url, "ALTER TABLE t ADD n serial, ADD day date NOT NULL")
     assert "needs 'day' (NOT NULL)" in failure(examined(csv_source(), table(url)), "sink.table_name")
     sql(url, "CREATE TABLE whole (data jsonb NOT NULL)")
@@ -86,13 +86,13 @@ def test_a_state_store_that_exists_is_read(url):
 def test_a_server_that_never_answers_is_reported_as_such():
     with silent_server() as address:
         url = f"postgres://someone@{address}/shop"
-        failures = having("failed", examined(query(url), table(url), ("postgres", {"url": url}), patience=1))
+        failures = having("failed", examined(query(url), table(url), ("postgres", {"url": url}), timeout=1))
     assert list(failures) == ["source.connection_url", "sink.connection_url", "state.url"]
     assert all(message.startswith("no answer within 1s") for message in failures.values())
 
 
 @pytest.mark.parametrize("command", ["doctor", "preview"])
-def test_a_refused_password_is_never_shown_c5(postgres, command):  # noqa: F811
+def test_a_refused_password_is_never_shown(postgres, command):  # noqa: F811
     url = f"postgres://faucet:${{env:PASSWORD}}@127.0.0.1:{postgres.port}/postgres"
     Path("faucet.yaml").write_text(config(query(url), table(url)))
     done = faucet(command, env=os.environ | {"PASSWORD": "tiger@lily/moss?fern"})

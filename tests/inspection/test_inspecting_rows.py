@@ -32,7 +32,7 @@ def files():
 def test_preview_names_the_row_that_it_chose_and_takes_another():
     first = faucet("preview", "--limit", 1)
     assert json.loads(first.stdout) == {"id": "1", "name": "***"}
-    assert "only the row plain, of 3" in first.stderr
+    assert "only the matrix row plain, of 3" in first.stderr
     assert json.loads(faucet("preview", "--row", "strict").stdout) == {"id": 1, "name": "***"}
     assert "the matrix rows are plain, strict, lenient" in faucet("preview", "--row", "other").stderr
 
@@ -43,4 +43,4 @@ def test_a_bad_record_fails_the_doctor_only_where_it_would_stall_a_run(row, code
     ended = faucet("doctor", "--row", row)
     assert ended.returncode == code
     assert words in ended.stdout
-    assert f"faucet.yaml, row {row}: " in ended.stdout
+    assert f"faucet.yaml, matrix row {row}: " in ended.stdout

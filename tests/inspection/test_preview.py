@@ -70,7 +70,7 @@ def test_the_console_previews_text_that_is_not_saved():
     assert found.rows == [[None, "", MISSING], ["1", MISSING, r"\x1b[2J[red]x"]]
 
 
-def test_the_console_is_given_the_childs_words():
+def test_the_console_is_given_the_childs_error():
     with pytest.raises(FaucetError, match=r"^gone\.csv does not exist"):
         asyncio.run(inspection.preview(Path("new.yaml"), config(("csv", {"path": "gone.csv"}))))
 
@@ -103,7 +103,7 @@ def test_a_query_without_end_is_not_sorted_or_read_past_the_limit():
 
 def test_a_query_that_gives_nothing_in_time_is_stopped():
     with pytest.raises(FaucetError, match="did not give its first rows within"):
-        previewed(sqlite_source(f"{COUNTING} WHERE i < 0"), patience=0.2)
+        previewed(sqlite_source(f"{COUNTING} WHERE i < 0"), timeout=0.2)
 
 
 def test_the_limit_runs_across_files_and_later_ones_are_not_opened():
@@ -139,7 +139,7 @@ def test_bad_records_are_warnings_and_a_file_of_them_is_not_read_whole():
     assert found.warnings[-1].startswith("stopped after 10")
 
 
-def test_json_lines_hold_no_secret_or_control_character_and_stay_json_c5():
+def test_json_lines_hold_no_secret_or_control_character_and_stay_json():
     secrets.register("p@ss/w?rd")
     record = {"site": "http://a", "mail": "b@c", "deep": [{"x": "is p@ss/w?rd"}], "odd": "\x9b\u202e"}
     line = as_json_line(record)

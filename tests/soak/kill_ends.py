@@ -118,7 +118,7 @@ class Output:
     read: Callable[[], list]
     exactly_once: bool = False
     whole_after_a_kill: Callable[[list], bool] | None = None
-    """What must be true of its rows even before the next run has mended anything."""
+    """What must be true of its rows even before the next run has repaired anything."""
 
 
 def _old_or_new(rows):

@@ -55,7 +55,7 @@ def assert_mends(sink):
 
 
 @pytest.mark.parametrize("sink", cases(SINKS, quick=["appended csv"], in_ci=["upsert"]))
-def test_a_sink_that_cannot_grow(sink, start):
+def test_a_sink_that_cannot_grow_fails_and_loses_no_row(sink, start):
     ran_before(sink)
     error = the_error(start("run", CONFIG, env=files_limited_to(256 * KIB)))
     assert "out" in error
@@ -64,7 +64,7 @@ def test_a_sink_that_cannot_grow(sink, start):
 
 
 @pytest.mark.parametrize("sink", cases(SINKS, quick=["replaced jsonl"], in_ci=["parquet parts"]))
-def test_a_full_disk_under_the_sink(sink, start):
+def test_a_full_disk_under_the_sink_fails_and_loses_no_row(sink, start):
     with small_disk("out") as disk:
         ran_before(sink)
         disk.fill(but=256 * KIB)
@@ -76,7 +76,7 @@ def test_a_full_disk_under_the_sink(sink, start):
 
 
 @pytest.mark.parametrize("sink", cases(["appended jsonl", "upsert"]))
-def test_a_partition_that_a_full_disk_stalled_goes_on_when_it_is_retried(sink, start):
+def test_a_partition_that_a_full_disk_stalled_resumes_when_it_is_retried(sink, start):
     with small_disk("out") as disk:
         configure(sink, FOLLOWED)
         add_rows(OLD)
@@ -94,7 +94,7 @@ def test_a_partition_that_a_full_disk_stalled_goes_on_when_it_is_retried(sink, s
 
 
 @thorough
-def test_a_state_store_that_cannot_be_made(start):
+def test_a_state_store_that_cannot_be_made_is_one_error(start):
     configure()
     add_rows(ALL)
     error = the_error(start("run", CONFIG, env=files_limited_to(4 * KIB)))
@@ -105,7 +105,7 @@ def test_a_state_store_that_cannot_be_made(start):
 
 
 @pytest.mark.parametrize("then", cases(["is freed", "stays full"], in_ci=["is freed"]))
-def test_a_disk_that_fills_under_the_state_store(then, start):
+def test_a_disk_that_fills_under_the_state_store_loses_no_row(then, start):
     with small_disk("state") as disk:
         configure(source=FOLLOWED, checkpoint={"drain_timeout": "25s" if then == "is freed" else "1s"})
         add_rows(OLD)
@@ -130,7 +130,7 @@ def test_a_disk_that_fills_under_the_state_store(then, start):
 
 
 @pytest.mark.parametrize("when", cases(["from the start", "later"], in_ci=["later"]))
-def test_a_full_home_costs_no_row_and_feigns_no_crash(when, start, monkeypatch):
+def test_a_full_home_costs_no_row_and_does_not_look_like_a_crash(when, start, monkeypatch):
     monkeypatch.setenv("FAUCET_TUI_HOME", str(Path("home").absolute()))
     configure(source=FOLLOWED)
     add_rows(OLD)
@@ -184,29 +184,29 @@ def read_only():
 
 
 @pytest.mark.parametrize("sink", cases(SINKS, quick=["replaced csv"]))
-def test_a_read_only_folder_under_the_sink(sink, start, read_only):
+def test_a_read_only_folder_under_the_sink_is_one_error(sink, start, read_only):
     configure(sink)
     add_rows(ALL)
-    mend = read_only("out")
+    edit_dead_letters = read_only("out")
     error = the_error(start("run", CONFIG, env=obeying_file_modes()))
     assert "out" in error
     assert "permissions" in error
-    mend()
+    edit_dead_letters()
     run_here()
     assert delivered() == Counter(ALL)
 
 
 @pytest.mark.parametrize("store", cases(["new", "used"], in_ci=["used"]))
-def test_a_read_only_state_folder(store, start, read_only):
+def test_a_read_only_state_folder_is_one_error(store, start, read_only):
     configure("upsert")
     add_rows(OLD)
     if store == "used":
         run_here()
-    mend = read_only("state")
+    edit_dead_letters = read_only("state")
     error = the_error(start("run", CONFIG, env=obeying_file_modes()))
     assert "state/state.db" in error
     assert "permissions" in error
-    mend()
+    edit_dead_letters()
     run_here()
     assert delivered() == Counter(OLD)
 
@@ -218,7 +218,7 @@ def test_a_read_only_home_costs_no_row(start, read_only):
     read_only(os.environ["FAUCET_TUI_HOME"])
     code, said = ending(start("run", CONFIG, env=obeying_file_modes()))
     assert code == 0
-    assert said.count("cannot be written: Permission denied; mend that, or set FAUCET_TUI_HOME") == 1
+    assert said.count("cannot be written: Permission denied; fix that, or set FAUCET_TUI_HOME") == 1
     assert delivered() == Counter(ALL)
 
 

@@ -39,7 +39,7 @@ def copied_orders(**blocks):
 
 
 @pytest.mark.parametrize("which", cases(["source", "sink"], in_ci=["source"]))
-def test_a_lock_that_is_let_go_is_waited_out(which, start):
+def test_a_lock_that_is_released_is_waited_out(which, start):
     ids = copied_orders()
     with locked(DATABASES[which]):
         worker = start("run", CONFIG)

@@ -69,7 +69,7 @@ def exchange(path, pieces):
 
 
 @pytest.mark.thorough
-def test_a_run_answers_each_bad_command_with_an_error_and_goes_on(start):
+def test_a_run_answers_each_bad_command_with_an_error_and_continues(start):
     Path("in.jsonl").write_text('{"n":1}\n')
     source = {"type": "jsonl", "config": {"path": "in.jsonl", "follow": True}}
     sink = {"type": "jsonl", "config": {"path": "out.jsonl"}}

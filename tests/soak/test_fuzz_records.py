@@ -62,7 +62,7 @@ def read(kind, keys, position=None):
         return polls(source, "in", position)
 
 
-def sifted(some_polls):
+def good_and_bad(some_polls):
     """The records, and the line of each bad one."""
     assert all(poll.batch.rows == len(poll.batch.records()) for poll in some_polls if poll.batch)
     good = [record for poll in some_polls if poll.batch for record in poll.batch.records()]
@@ -74,7 +74,7 @@ def assert_resumes(kind, keys, found, at):
     if found:
         at %= len(found)
         position = json.loads(json.dumps(found[at].position))
-        assert sifted(read(kind, keys, position)) == sifted(found[at + 1 :])
+        assert good_and_bad(read(kind, keys, position)) == good_and_bad(found[at + 1 :])
 
 
 @examples(12, 5000)
@@ -85,7 +85,7 @@ def assert_resumes(kind, keys, found, at):
     BLOCKS,
     st.integers(0, 60),
 )
-def test_a_sound_csv_file_reads_as_the_standard_library_reads_it(rows, dialect, keys, blocks, at):
+def test_a_valid_csv_file_reads_as_the_standard_library_reads_it(rows, dialect, keys, blocks, at):
     delimiter, quote, ending, last_ending = dialect
 
     def written(cell):
@@ -109,10 +109,10 @@ def test_a_sound_csv_file_reads_as_the_standard_library_reads_it(rows, dialect, 
 def test_any_csv_text_gives_one_result_however_it_is_cut(body, keys, blocks, at):
     keys["keep_empty_rows"] = True
     store("a,b\n" + body, keys, at)
-    good, bad = sifted(read("csv", keys | {"batch_size": None}))
+    good, bad = good_and_bad(read("csv", keys | {"batch_size": None}))
     with in_blocks(*blocks):
         found = read("csv", keys)
-        assert sifted(found) == (good, bad)
+        assert good_and_bad(found) == (good, bad)
         assert_resumes("csv", keys, found, at)
     reader = csv.reader(io.StringIO(body, newline=""), strict=True)
     try:
@@ -157,7 +157,7 @@ def test_json_lines_read_as_the_standard_library_reads_them(ended, last, keys, b
         assert_resumes("jsonl", keys, found, at)
     passed = b"".join(poll.batch.json_lines() for poll in found if poll.batch)
     assert list(map(as_python_reads, passed.splitlines())) == [v for v in values.values() if v is not None]
-    assert sifted(found)[1] == [number for number, value in values.items() if value is None]
+    assert good_and_bad(found)[1] == [number for number, value in values.items() if value is None]
 
 
 @examples(8, 3000)

@@ -66,7 +66,7 @@ def test_only_the_documented_shape_is_taken_and_a_suggestion_is_progress(parse, 
     found = outcome(ValueError, parse, text)
     if isinstance(found, TypoError):
         assert found.meant != text
-        if found.meant and parse is not parse_duration:  # Which may have several parts to mend.
+        if found.meant and parse is not parse_duration:  # Which may have several parts to fix.
             parse(found.meant)
     elif isinstance(found, ValueError):
         assert repr(text) in str(found)
@@ -107,7 +107,7 @@ WINDOWS = st.builds(Window, st.sampled_from([1, 7, 10**5, 10**9 - 1]), st.sample
 
 @examples(15, 3000)
 @given(BOUNDS, WINDOWS, ZONES)
-def test_any_bound_is_refused_or_starts_a_range_that_its_units_tile(text, window, zone):
+def test_any_bound_is_refused_or_starts_a_range_that_its_windows_tile(text, window, zone):
     start = outcome(ValueError, parse_moment, text, zone, datetime(2026, 1, 1, tzinfo=UTC))
     if isinstance(start, ValueError):
         assert re.search("; |does not exist", str(start))

@@ -56,7 +56,7 @@ class Ends:
         return [each for run in list_runs(Path(f"{name}.json")) for each in run.progress.partitions]
 
     def complains(self, name):
-        """Whether the run's status names the broker as its trouble."""
+        """Whether the run's status names the broker in its error."""
         runs = [run.progress for run in list_runs(Path(f"{name}.json"))]
         return any(
             self._kafka.brokers in (each.error or "") for run in runs for each in (run, *run.partitions)
@@ -88,7 +88,7 @@ def ending(process):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("fault", ["frozen", pytest.param("down", marks=pytest.mark.soak)])
-def test_both_ends_say_that_the_broker_is_away_and_go_on_when_it_is_back(kafka, ends, fault):
+def test_both_ends_say_that_the_broker_is_away_and_resume_when_it_is_back(kafka, ends, fault):
     patient = {"retry": {"max_attempts": 1000, "base_ms": 100, "max_ms": 1000}}
     reader, sender = ends.reader(), ends.sender(resilience=patient)
     ends.await_all(100)

@@ -52,7 +52,7 @@ def shares():
 
 
 @pytest.mark.thorough
-def test_no_message_is_lost_to_a_kill_a_stop_a_newcomer_and_a_restart(kafka, postgres, pipeline, start):  # noqa: F811
+def test_no_message_is_lost_to_a_kill_a_stop_a_new_member_and_a_restart(kafka, postgres, pipeline, start):  # noqa: F811
     topic, group, url = pipeline(12)
     total = scale(12_000, 1_000_000)
     waves = iter(range(0, total, total // 5))

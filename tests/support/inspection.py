@@ -30,9 +30,9 @@ def previewed(source, limit=10, **options):
         return first_rows(valid(config(source)).sample_pipeline().source, limit, **options)
 
 
-def examined(*parts, patience=30, **more):
+def examined(*parts, timeout=30, **more):
     with untouched():
-        return run_checks(valid(config(*parts, **more)), patience)
+        return run_checks(valid(config(*parts, **more)), timeout)
 
 
 def having(outcome, checks):

@@ -17,7 +17,7 @@ from faucet_tui.data.values import escaped, unescaped
 from faucet_tui.engine.factory import build_engine
 from faucet_tui.state.positions import Positions
 from faucet_tui.state.replays import Replays
-from faucet_tui.worker.dead_letters.listing import DeadLetterFilter, listing, rows_with_letters
+from faucet_tui.worker.dead_letters.listing import DeadLetterFilter, listing, rows_with_dlq
 from faucet_tui.worker.dead_letters.replay import Replayer
 from tests.support.backfills import jsonl, loaded_ids, sql
 from tests.support.processes import faucet, wait_until
@@ -52,16 +52,16 @@ def run():
 
 
 def listed(limit=0):
-    return listing(rows_with_letters(require_config(CONFIG), None), DeadLetterFilter(), limit)
+    return listing(rows_with_dlq(require_config(CONFIG), None), DeadLetterFilter(), limit)
 
 
 def replay(dry_run=False, **pick):
     return Replayer(
-        rows_with_letters(require_config(CONFIG), None), DeadLetterFilter(**pick), dry_run=dry_run
+        rows_with_dlq(require_config(CONFIG), None), DeadLetterFilter(**pick), dry_run=dry_run
     ).run()
 
 
-def mend(old, new):
+def edit_dead_letters(old, new):
     assert old in DEAD.read_text()
     DEAD.write_text(DEAD.read_text().replace(old, new))
 
@@ -73,7 +73,7 @@ def upstream(number, **more):
 
 
 @pytest.mark.thorough
-def test_one_bad_record_in_a_hundred_is_dead_lettered_then_replayed_once_s8():
+def test_one_bad_record_in_a_hundred_is_dead_lettered_then_replayed_once():
     orders()
     configure()
     assert faucet("run").returncode == 0
@@ -86,20 +86,20 @@ def test_one_bad_record_in_a_hundred_is_dead_lettered_then_replayed_once_s8():
 
     again = faucet("dlq", "replay")
     assert (again.returncode, again.stderr) == (1, "")
-    assert "replayed 0 letters; 1 left" in again.stdout
+    assert "replayed 0 dead letters; 1 left" in again.stdout
     [failed] = asyncio.run(control.list_dead_letters(CONFIG, Choices())).letters
     assert failed.state == "failed"
     assert "CHECK constraint failed" in failed.replay_error
 
-    mend('"cents":-1', '"cents":1')
+    edit_dead_letters('"cents":-1', '"cents":1')
     before = DEAD.read_bytes()
     assert asyncio.run(control.replay(CONFIG, Choices(), ids=[failed.id])).replayed == 1
     assert (replay().already_replayed, loaded_ids(), DEAD.read_bytes()) == (1, list(range(100)), before)
-    mend('"cents":1', '"cents":2')
+    edit_dead_letters('"cents":1', '"cents":2')
     assert (replay().replayed, loaded_ids()) == (0, list(range(100)))
 
 
-def test_no_commit_passes_a_record_whose_letter_cannot_be_written_s8():
+def test_no_commit_passes_a_record_whose_dead_letter_cannot_be_written():
     orders()
     configure(dlq=table("dead", "dead.db", column_mapping={"json": {"column": "letter"}}))
     sql("dead.db", "CREATE TABLE dead (letter TEXT CHECK (letter IS NULL))")
@@ -119,7 +119,7 @@ def test_no_commit_passes_a_record_whose_letter_cannot_be_written_s8():
     [jsonl("d.jsonl.gz"), jsonl("d.jsonl.zst"), jsonl("d.jsonl", pretty=True), table("dead", "out.db")],
     ids=["gzip", "zstd", "pretty", "sqlite"],
 )
-def test_each_kind_of_queue_is_read_back_and_letters_are_picked(dlq):
+def test_each_kind_of_queue_is_read_back_and_dead_letters_are_selected(dlq):
     orders(30, bad=(3, 14, 25))
     with Path("in.jsonl").open("a") as file:
         file.write("{cut\n")
@@ -136,7 +136,7 @@ def test_each_kind_of_queue_is_read_back_and_letters_are_picked(dlq):
     assert "still cannot be decoded" in outcome.failures[0].error
 
 
-def test_transforms_run_only_on_the_letters_that_are_still_due_them():
+def test_transforms_run_only_on_the_dead_letters_that_have_not_been_transformed():
     sql("out.db", "CREATE TABLE orders (id INTEGER, cents INTEGER CHECK (cents >= 0))")
     Path("in.jsonl").write_text('{"id":1,"c":"-1"}\n{"id":2,"c":"two"}\n{"id":3,"c":"3"!}\n')
     cast = {"type": "cast", "config": {"fields": {"c": "int"}}}
@@ -145,8 +145,8 @@ def test_transforms_run_only_on_the_letters_that_are_still_due_them():
     run()
     assert {each.payload_form for each in listed().letters} == {"text", "read", "transformed"}
     relax()
-    mend('"c":"two"', '"c":"2"')
-    mend("!}", "}")
+    edit_dead_letters('"c":"two"', '"c":"2"')
+    edit_dead_letters("!}", "}")
     configure(transforms=[cast, rename, {"type": "set", "config": {"values": {"id": 9}}}])
     assert replay().remaining == 0
     assert sql("out.db", "SELECT * FROM orders ORDER BY cents") == [(1, -1), (9, 2), (9, 3)]
@@ -174,7 +174,7 @@ def test_escaped_bytes_come_back_the_same(raw):
     assert unescaped(escaped(raw).encode().decode()) == raw
 
 
-def test_records_that_the_sink_took_of_a_letter_are_not_sent_again():
+def test_records_that_the_sink_took_of_a_dead_letter_are_not_sent_again():
     sql("out.db", "CREATE TABLE orders (id INTEGER CHECK (id <> 2))")
     configure()
     DEAD.write_text(upstream(0, payload='{"id":1}\n{"id":2}', payload_form="text"))
@@ -191,18 +191,18 @@ def test_faucets_envelopes_are_read_as_people_save_them_and_a_file_sink_is_added
     DEAD.write_text(text, encoding="utf-8-sig", newline=newline)
     outcome = replay()
     assert Path("out.jsonl").read_text() == '{"id":0}\n{"id":1}\n{"id":2}\n'
-    for words in ("pipeline 'other'", "part of a letter", "next run replaces it"):
+    for words in ("pipeline 'other'", "part of a dead letter", "next run replaces it"):
         assert words in " ".join(outcome.notes)
 
 
 @pytest.mark.parametrize(
     ("config", "line", "words"),
     [
-        ({}, upstream(2, format=2), "line 2: this letter has format 2"),
+        ({}, upstream(2, format=2), "line 2: this dead letter has format 2"),
         ({}, "{oops\n", "line 2 is not JSON"),
         ({}, '{"id": 2}\n', "line 2 is not a dead letter"),
         ({"sink": table(write_mode="overwrite")}, "", "overwritten by each run"),
-        ({"sink": table("t${backfill.unit}")}, "", "which unit"),
+        ({"sink": table("t${backfill.unit}")}, "", "which window"),
         ({"state": {"type": "memory"}}, "", "state is in memory"),
         ({"dlq": {"type": "stdout"}}, "", "the dead letters are in stdout"),
     ],
@@ -224,7 +224,7 @@ def test_only_one_replay_runs_at_a_time():
 
 
 @pytest.mark.thorough
-def test_a_killed_replay_loses_no_letter_and_leaves_a_live_runs_position_alone(start):
+def test_a_killed_replay_loses_no_dead_letter_and_leaves_a_live_runs_position_alone(start):
     sql("out.db", "CREATE TABLE orders (id INTEGER PRIMARY KEY)")
     Path("in.jsonl").write_text("{cut\n")
     configure(jsonl("in.jsonl", follow=True), table(write_mode="upsert", key=["id"]))
@@ -243,7 +243,7 @@ def test_a_killed_replay_loses_no_letter_and_leaves_a_live_runs_position_alone(s
 
 
 @pytest.mark.thorough
-def test_the_letters_of_a_backfill_into_another_sink_go_only_to_that_sink():
+def test_the_dead_letters_of_a_backfill_into_another_sink_go_only_to_that_sink():
     Path("2026-06-01.jsonl").write_text('{"n": "one"}\n')
     sinks = {
         name: {"type": "jsonl", "config": {"path": f"{name}.out", "append": True}}
@@ -273,7 +273,7 @@ def test_a_replay_into_one_parquet_file_says_that_it_writes_a_part_which_no_run_
         sink={"type": "parquet", "config": {"destination": {"type": "local_path", "path": "o.parquet"}}}
     )
     run()
-    mend('"id":"two"', '"id":2')
+    edit_dead_letters('"id":"two"', '"id":2')
     before = Path("o.parquet").read_bytes()
     [note] = replay().notes
     assert "writes o-*.parquet beside o.parquet" in note

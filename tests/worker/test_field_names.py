@@ -23,7 +23,7 @@ each_name = pytest.mark.parametrize(
 
 @each_name
 @pytest.mark.parametrize("policy", ["error", "add"])
-def test_its_record_becomes_a_letter_that_names_the_field_and_the_table(kind, name, policy):
+def test_its_record_becomes_a_dead_letter_that_names_the_field_and_the_table(kind, name, policy):
     keys, ask = TABLES[kind](on_unknown_field=policy)
     assert refused(kind, keys, {"id": 1, name: 1}) == 1
     assert ask("SELECT count(*), count(note) FROM t") == [(7, 6)]

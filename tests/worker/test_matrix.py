@@ -10,7 +10,7 @@ import pytest
 from faucet_tui.core.errors import RefusedError
 from faucet_tui.worker import row_run
 from faucet_tui.worker.metrics import RunCollector
-from faucet_tui.worker.run_log import Journal
+from faucet_tui.worker.run_log import RunLog
 from tests.support.matrices import (
     append,
     configure,
@@ -35,7 +35,7 @@ def inputs():
     Path("bad.jsonl").write_text('{"id": 1}\nnot json\n')
 
 
-def test_a_row_reads_what_its_dependency_wrote():
+def test_a_matrix_row_reads_what_its_dependency_wrote():
     configure(row("second", "a", path="a.out"), row("a"))
     outcome = matrix().run()
     assert (outcome.state, outcome.rows_written, written("second")) == ("completed", 6, [0, 1, 2])
@@ -50,7 +50,10 @@ def test_a_failure_skips_all_that_depends_on_it_and_nothing_else():
         "b": "it depends on bad, which failed",
         "c": "it depends on b, which was skipped",
     }
-    assert (outcome.state, outcome.error.startswith("row bad: partition bad.jsonl")) == ("failed", True)
+    assert (outcome.state, outcome.error.startswith("matrix row bad: Read failed: bad.jsonl")) == (
+        "failed",
+        True,
+    )
     assert not Path("b.out").exists()
 
 
@@ -61,7 +64,7 @@ def test_on_error_stop_drains_the_others_and_starts_no_more():
     assert "on_error is stop" in reasons(outcome)["b"]
 
 
-def test_the_timer_of_a_failed_row_does_not_count_down_beside_a_live_one():
+def test_the_timer_of_a_failed_matrix_row_does_not_count_down_beside_a_live_one():
     configure(row("a", follow=True), row("bad"))
     with running() as work:
         wait_until(lambda: states(work.progress()) == {"a": "running", "bad": "failed"})
@@ -71,7 +74,7 @@ def test_the_timer_of_a_failed_row_does_not_count_down_beside_a_live_one():
     assert work.progress().state == "failed"
 
 
-def test_endless_rows_starve_none_and_those_that_wait_for_them_are_announced(caplog):
+def test_endless_matrix_rows_starve_none_and_those_that_wait_for_them_are_announced(caplog):
     configure(row("a", follow=True), row("b", follow=True), row("c"), row("bad", "a"), max_concurrent=1)
     with running() as work:
         wait_until(lambda: work.progress().rows_written == 9 and states(work.progress())["c"] == "completed")
@@ -95,14 +98,14 @@ def release(monkeypatch):
     return released.set
 
 
-def test_a_row_waits_only_for_its_own_dependencies(release):
+def test_a_matrix_row_waits_only_for_its_own_dependencies(release):
     configure(row("c"), row("a"), row("b", "a"), max_concurrent=2)
     with running() as work:
         wait_until(lambda: states(work.progress()) == {"c": "starting", "a": "completed", "b": "completed"})
         release()
 
 
-def test_a_row_waits_for_a_place_and_a_stop_keeps_it_from_starting(release):
+def test_a_matrix_row_waits_for_a_place_and_a_stop_keeps_it_from_starting(release):
     configure(row("c"), row("a"), max_concurrent=1)
     with running() as work:
         wait_until(lambda: "max_concurrent is 1" in reasons(work.progress()).get("a", ""))
@@ -114,7 +117,7 @@ def test_a_row_waits_for_a_place_and_a_stop_keeps_it_from_starting(release):
     )
 
 
-def test_the_rows_that_run_at_once_share_the_memory_budget(monkeypatch):
+def test_the_matrix_rows_that_run_at_once_share_the_memory_budget(monkeypatch):
     budgets, real = [], row_run.build_engine
 
     def engine(pipeline, positions, **options):
@@ -127,7 +130,7 @@ def test_the_rows_that_run_at_once_share_the_memory_budget(monkeypatch):
     assert budgets == [128 * 2**20] * 3
 
 
-def test_each_row_resumes_from_its_own_positions():
+def test_each_matrix_row_resumes_from_its_own_positions():
     configure(row("a", follow=True), row("b", path="a.jsonl", follow=True))
     run_until_written(6)
     append("a", [3])
@@ -135,7 +138,7 @@ def test_each_row_resumes_from_its_own_positions():
     assert written("a") == written("b") == [0, 1, 2, 3]
 
 
-def test_one_changed_row_refuses_the_run_before_any_starts():
+def test_one_changed_matrix_row_refuses_the_run_before_any_starts():
     configure(row("b", follow=True))
     run_until_written(3)
     configure(row("a"), row("b", path="c.jsonl", follow=True))
@@ -145,7 +148,7 @@ def test_one_changed_row_refuses_the_run_before_any_starts():
     assert not Path("a.out").exists()
 
 
-def test_a_row_is_locked_while_it_runs_and_no_longer():
+def test_a_matrix_row_is_locked_while_it_runs_and_no_longer():
     configure(row("a"), row("b", follow=True))
     with running() as work:
         wait_until(lambda: states(work.progress()) == {"a": "completed", "b": "running"})
@@ -159,8 +162,8 @@ def test_a_row_is_locked_while_it_runs_and_no_longer():
 
 
 @pytest.mark.parametrize(("rows", "start"), [("ab", "a: jsonl a.jsonl"), ("a", "jsonl a.jsonl")])
-def test_log_lines_say_their_row_where_there_are_several(rows, start, caplog, monkeypatch):
-    journal = Journal(lambda line: None)
+def test_log_lines_say_their_matrix_row_where_there_are_several(rows, start, caplog, monkeypatch):
+    journal = RunLog(lambda line: None)
     caplog.set_level(logging.INFO)
     monkeypatch.setattr(logging.getLogger("faucet_tui"), "handlers", [journal])
     configure(*map(row, rows))
@@ -168,7 +171,7 @@ def test_log_lines_say_their_row_where_there_are_several(rows, start, caplog, mo
     assert any(line.message.startswith(start) for line in journal.after(0))
 
 
-def test_dead_letters_are_a_metric_of_their_row():
+def test_dead_letters_are_a_metric_of_their_matrix_row():
     configure(row("a"), row("bad") | LETTERS)
     snapshot = run_snapshot(rows=matrix().run().rows)
     found = {family.name: family.samples for family in RunCollector(lambda: snapshot).collect()}
@@ -178,18 +181,18 @@ def test_dead_letters_are_a_metric_of_their_row():
 
 
 @pytest.mark.thorough
-def test_the_summary_and_status_tell_of_each_chosen_row():
-    sifted = row("sifted", path="bad.jsonl") | LETTERS
-    config = configure(row("a"), row("bad"), row("b", "bad"), row("c"), sifted)
-    result = faucet("run", config, "--select", "a,b, bad", "--only", "s*", "--skip", "a", "--output", "json")
+def test_the_summary_and_status_list_each_selected_matrix_row():
+    partly = row("partly", path="bad.jsonl") | LETTERS
+    config = configure(row("a"), row("bad"), row("b", "bad"), row("c"), partly)
+    result = faucet("run", config, "--select", "a,b, bad", "--only", "pa*", "--skip", "a", "--output", "json")
     summary = json.loads(result.stdout)
     assert (result.returncode, summary["status"]) == (1, "failed")
     assert [(each["row_id"], each["status"], each["dlq_count"]) for each in summary["rows"]] == [
         ("bad", "failed", 0),
         ("b", "skipped", 0),
-        ("sifted", "ok", 1),
+        ("partly", "ok", 1),
     ]
     assert summary["totals"].items() >= {"rows": 3, "dlq_count": 1, "ok": 1, "failed": 1}.items()
     [run] = status(config)
-    assert (run["dead_letters"], [each["row"] for each in run["partitions"]]) == (1, ["bad", "sifted"])
+    assert (run["dead_letters"], [each["row"] for each in run["partitions"]]) == (1, ["bad", "partly"])
     assert "b       skipped    jsonl → jsonl · it depends on bad" in faucet("status", config).stdout

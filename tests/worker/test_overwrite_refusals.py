@@ -45,7 +45,7 @@ def lettered():
 
 
 @cases()
-def test_a_record_that_the_new_table_would_refuse_becomes_a_letter(kind, bad):
+def test_a_record_that_the_new_table_would_refuse_becomes_a_dead_letter(kind, bad):
     keys, ask = TABLES[kind](**OVERWRITE)
     assert run(kind, keys, [*GOOD, bad, {"id": 4}]) is None
     assert ask("SELECT * FROM t ORDER BY id") == [(1, 1, "a"), (2, 2, "b"), (4, None, None)]
@@ -59,7 +59,7 @@ def test_without_a_queue_the_error_names_the_place(kind, bad):
 
 
 @cases("late field")
-def test_a_record_that_an_added_column_would_refuse_becomes_a_letter(kind, bad):
+def test_a_record_that_an_added_column_would_refuse_becomes_a_dead_letter(kind, bad):
     keys, ask = TABLES[kind](**OVERWRITE, on_unknown_field="add")
     ask("CREATE TABLE t (id bigint)")
     assert run(kind, keys, [*GOOD, bad, {"id": 4}]) is None
@@ -83,7 +83,7 @@ def test_the_columns_come_from_the_whole_first_batch_though_part_of_it_is_refuse
 
 
 @pytest.mark.xdist_group("postgres")
-def test_a_value_that_only_the_server_can_judge_becomes_a_letter():
+def test_a_value_that_only_the_server_can_judge_becomes_a_dead_letter():
     keys, ask = in_postgres(**OVERWRITE)
     ask("CREATE TABLE t (id smallint, doc jsonb)")
     bad = [{"id": 2**15}, {"id": 2, "doc": {"a": "\0"}}]

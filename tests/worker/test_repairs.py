@@ -11,7 +11,7 @@ from tests.worker.test_run import FOLLOWED, TABLE, append, committed_to, configu
 
 
 @pytest.mark.thorough
-def test_one_process_is_mended_paused_and_rewound_and_remembers_it(start):
+def test_one_process_is_retried_paused_and_rewound_and_remembers_it(start):
     append(range(20))
     config = configure(FOLLOWED, TABLE)
     worker = start("run", config)

@@ -1,4 +1,4 @@
-"""A replay sends the values that the run had, though a letter holds only JSON."""
+"""A replay sends the values that the run had, though a dead letter holds only JSON."""
 
 import json
 import math
@@ -21,7 +21,7 @@ from faucet_tui.data.table_batch import TableBatch
 from tests.support.backfills import jsonl, sql
 from tests.support.processes import faucet
 from tests.support.tables import TABLES, each_table
-from tests.worker.test_dead_letters import DEAD, configure, listed, mend, replay, run, table
+from tests.worker.test_dead_letters import DEAD, configure, edit_dead_letters, listed, replay, run, table
 
 BLOB = b"\x00\xff\x10"
 CAST = [{"type": "cast", "config": {"fields": {"id": "int"}}}]
@@ -32,7 +32,7 @@ def parquet(path):
     return {"type": "parquet", "config": {"destination": {"type": "local_path", "path": path}}}
 
 
-def set_aside(sink, dlq=None, **fields):
+def run_one_rejected(sink, dlq=None, **fields):
     """Runs one record, which the transform refuses for its id."""
     pq.write_table(pa.Table.from_pylist([{"id": "one", **fields}]), "in.parquet")
     configure(SOURCE, sink, dlq, transforms=CAST)
@@ -55,8 +55,8 @@ def test_bytes_that_a_sink_refused_reach_a_binary_column_as_bytes(kind, dlq):
 def test_bytes_times_and_nan_keep_their_types_at_any_depth():
     values = {"at": datetime(2026, 3, 8, 1, 2, 3, 4, UTC), "day": date(2026, 3, 8), "clock": time(1, 2)}
     values |= {"a/b~1": BLOB, "nested": {"parts": [None, BLOB]}, "text": "AP8Q", "far": -math.inf}
-    set_aside(parquet("out"), **values, odd=math.nan)
-    mend('"id":"one"', '"id":"1"')
+    run_one_rejected(parquet("out"), **values, odd=math.nan)
+    edit_dead_letters('"id":"one"', '"id":"1"')
     assert replay().replayed == 1
     [row] = pq.read_table("out").to_pylist()
     assert math.isnan(row.pop("odd"))
@@ -68,9 +68,9 @@ def test_bytes_times_and_nan_keep_their_types_at_any_depth():
     [('"data":"no base64"', "/data is not base64"), ('"renamed":"AP8Q"', "the payload has no /data")],
 )
 def test_an_edit_that_leaves_the_bytes_in_doubt_is_refused(edit, error):
-    set_aside(table(), data=BLOB)
+    run_one_rejected(table(), data=BLOB)
     assert json.loads(DEAD.read_text())["payload_types"] == {"/data": "bytes"}
-    mend('"id":"one","data":"AP8Q"', f'"id":"1",{edit}')
+    edit_dead_letters('"id":"one","data":"AP8Q"', f'"id":"1",{edit}')
     [failure] = replay().failures
     assert error in failure.error
 

@@ -75,7 +75,8 @@ def test_a_bad_record_fails_a_replacing_run_and_leaves_the_old_output():
     Path("out.jsonl").write_text("old\n")
     result = faucet("run", configure(WHOLE, FILE))
     assert (result.returncode, Path("out.jsonl").read_text()) == (1, "old\n")
-    assert "partition in.jsonl stalled at line 20: in.jsonl, line 26" in result.stderr
+    assert "error: Read failed: in.jsonl, line 26" in result.stderr
+    assert "(partition in.jsonl stalled at line 20)" in result.stderr
     assert "Traceback" not in result.stderr
     assert "\x1b" not in result.stderr
 
@@ -121,7 +122,7 @@ def test_status_shows_a_live_run_and_stop_drains_it(start):
 
 
 @pytest.mark.thorough
-def test_a_killed_worker_shows_as_crashed_and_the_next_run_goes_on_d6(start):
+def test_a_killed_worker_shows_as_crashed_and_the_next_run_resumes(start):
     append(range(30))
     config = configure(FOLLOWED, FILE)
     worker = start("run", config)
@@ -166,7 +167,7 @@ def test_a_renamed_table_stalls_then_fails_and_no_row_is_missing_after_it_is_bac
     assert sql("SELECT id FROM t ORDER BY rowid") == list(range(50))
 
 
-def test_a_sink_that_never_answers_is_abandoned_and_replayed_s11(start):
+def test_a_sink_that_never_answers_is_abandoned_and_replayed(start):
     append(range(200), padding="x" * 2000)
     config = configure(FOLLOWED, {"type": "stdout"}, drain_timeout="2s")
     worker = start("run", config)
@@ -240,7 +241,7 @@ def test_a_completed_run_starts_over_rule_10():
     assert sql("SELECT count(*) FROM t") == [6]
 
 
-def test_only_the_owner_can_open_the_socket_and_a_rude_client_harms_nothing(start):
+def test_only_the_owner_can_open_the_socket_and_a_misbehaving_client_harms_nothing(start):
     append(range(3))
     config = configure(FOLLOWED, FILE)
     start("run", config)
@@ -289,12 +290,12 @@ def test_a_launched_run_keeps_its_standard_output_even_under_a_long_home(monkeyp
     assert len(output_path(config, run_id).read_text().splitlines()) == 2
 
 
-def test_a_launch_that_fails_gives_the_workers_words():
+def test_a_launch_that_fails_gives_the_workers_error():
     with pytest.raises(FaucetError, match="interval"):
         launch(configure(WHOLE, FILE, interval="1ms"), "run")
 
 
-def test_a_secret_reaches_no_output_record_or_state_c5(monkeypatch):
+def test_a_secret_reaches_no_output_record_or_state(monkeypatch):
     secret = "p@ss/w?rd-41"
     monkeypatch.setenv("PASSWORD", secret)
     source = {

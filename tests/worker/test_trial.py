@@ -31,7 +31,7 @@ def test_a_dry_run_creates_nothing():
     assert sorted(path.name for path in Path().iterdir()) == ["a.jsonl", "p.json"]
 
 
-def test_a_trial_goes_on_from_the_saved_positions_and_moves_none():
+def test_a_trial_resumes_from_the_saved_positions_and_moves_none():
     configure(row("a", follow=True))
     run_until_written(5)
     append("a", range(5, 9))

@@ -1,1 +1,1 @@
-"""Runs a plan's units on a dask.distributed cluster."""
+"""Runs a plan's windows on a dask.distributed cluster."""

@@ -1,7 +1,7 @@
-"""What a backfill keeps on a Dask worker.
+"""Runs a backfill's windows on one Dask worker, for as long as the coordinator renews its lease.
 
-Units run in the processes of a local pool, never in the worker's own: only a process can be ended
-in the middle of a write, and no resolved secret comes near Dask.
+Windows run in the processes of a local pool, never in the worker's own: only a process can be ended in the
+middle of a write, and no resolved secret comes near Dask.
 """
 
 import asyncio
@@ -23,50 +23,55 @@ from faucet_tui.control.messages import Progress
 from faucet_tui.core.errors import explain
 
 LEASE_SECONDS = 5.0
-"""A post that has not heard from its coordinator for this long ends its units."""
+"""An agent that has not heard from its coordinator for this long ends its windows."""
 
 _FIRST_CALL_SECONDS = 120.0
 """The first call waits for the slowest worker's check."""
 _TICK_SECONDS = 0.02
-_HOLD_SECONDS = 0.2
+_LONG_POLL_SECONDS = 0.2
 
-_posts: dict[str, "_Post"] = {}
-_serving: ContextVar["_Post | None"] = ContextVar("serving", default=None)
+_agents: dict[str, "_Agent"] = {}
+_serving: ContextVar["_Agent | None"] = ContextVar("serving", default=None)
 
 
-class _Post:
+class _Agent:
+    """Serves one backfill on this worker."""
+
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.news: deque[Report | Logged] = deque()
+        self.events: deque[Report | Logged] = deque()
         self.draining = False
-        self.lapses_at = time.monotonic() + _FIRST_CALL_SECONDS
+        self.expires_at = time.monotonic() + _FIRST_CALL_SECONDS
         self.closed = threading.Event()
         self._ending = False
-        self._change = threading.Condition()
+        self._changed = threading.Condition()
         self._idle: list[ProcessPool] = []
         self._busy = 0
 
     @property
     def open(self) -> bool:
-        return not self._ending and time.monotonic() < self.lapses_at
+        return not self._ending and time.monotonic() < self.expires_at
 
     def end(self) -> None:
         self._ending = True
 
-    def keep(self, name: str) -> None:
-        """On a thread of its own, since the worker's event loop may be held up."""
+    def watch_lease(self, name: str) -> None:
+        """Waits for the lease to end, then cleans up.
+
+        It has its own thread, as the event loop may be blocked.
+        """
         while self.open:
             time.sleep(_TICK_SECONDS)
-        with self._change:
+        with self._changed:
             self.end()
-            self._change.wait_for(lambda: not self._busy)
+            self._changed.wait_for(lambda: not self._busy)
         for idle in self._idle:
             idle.close()
         self.closed.set()
-        del _posts[name]
+        del _agents[name]
 
     def run(self, task: Task, wanted: Callable[[], bool]) -> None:
-        with self._change:
+        with self._changed:
             if not self.open:
                 return
             self._busy += 1
@@ -79,23 +84,23 @@ class _Post:
         if last is None:
             self.end()
             process.close()
-        with self._change:
+        with self._changed:
             self._idle.append(process)
             self._busy -= 1
-            self._change.notify_all()
+            self._changed.notify_all()
         if last:
-            self.news.append(last)
+            self.events.append(last)
 
     def _follow(self, process: ProcessPool, task: Task, wanted: Callable[[], bool]) -> Report | None:
-        """Its last report, or None if it must be ended."""
+        """Runs a window and gives its last report, or None if it must be ended."""
         if self.draining:
             return Report(task.unit.id, Progress(state="stopped"))
-        self.news.append(Report(task.unit.id, Progress()))
-        process.lease(self.lapses_at)
+        self.events.append(Report(task.unit.id, Progress()))
+        process.lease(self.expires_at)
         process.start(task)
         cancelled = False
         while self.open and wanted():
-            process.lease(self.lapses_at)
+            process.lease(self.expires_at)
             if self.draining and not cancelled:
                 cancelled = True
                 process.cancel()
@@ -103,44 +108,44 @@ class _Post:
                 if not report.progress.live:
                     process.lease(None)
                     return report
-                self.news.append(report)
+                self.events.append(report)
         return None
 
 
-async def open_post(name: str, job: Job) -> str | None:
-    """Why this worker cannot run the job, if it cannot."""
+async def open_agent(name: str, job: Job) -> str | None:
+    """Starts an agent for the job, or says why this worker cannot run it."""
     if problem := await asyncio.to_thread(problem_here, job):
         return problem
     pool_log = logging.getLogger(pool.__name__)
-    pool_log.setLevel(min([job.log_level, *(post.job.log_level for post in list(_posts.values()))]))
+    pool_log.setLevel(min([job.log_level, *(agent.job.log_level for agent in list(_agents.values()))]))
     pool_log.addFilter(_divert)
     logging.getLogger("distributed.worker").addFilter(_is_not_routine)
-    _posts[name] = _Post(job)
-    threading.Thread(target=_posts[name].keep, args=(name,), daemon=True).start()
+    _agents[name] = _Agent(job)
+    threading.Thread(target=_agents[name].watch_lease, args=(name,), daemon=True).start()
     return None
 
 
-async def collect_news(name: str, draining: bool) -> list[Report | Logged] | None:
-    """Renews the lease, and waits a moment for news. None if the post has closed."""
-    post = _posts.get(name)
-    if post is None or not post.open:
+async def poll_events(name: str, draining: bool) -> list[Report | Logged] | None:
+    """Renews the lease, and waits briefly for reports and log lines. None if the agent has closed."""
+    agent = _agents.get(name)
+    if agent is None or not agent.open:
         return None
     now = time.monotonic()
-    post.lapses_at, post.draining = now + LEASE_SECONDS, draining
-    while not post.news and time.monotonic() < now + _HOLD_SECONDS:
+    agent.expires_at, agent.draining = now + LEASE_SECONDS, draining
+    while not agent.events and time.monotonic() < now + _LONG_POLL_SECONDS:
         await asyncio.sleep(_TICK_SECONDS / 4)
-    return [post.news.popleft() for _ in range(len(post.news))]
+    return [agent.events.popleft() for _ in range(len(agent.events))]
 
 
-async def close_post(name: str) -> None:
-    """Returns once none of its processes is left."""
-    if post := _posts.get(name):
-        post.end()
-        await asyncio.to_thread(post.closed.wait)
+async def close_agent(name: str) -> None:
+    """Closes the agent, and returns once none of its processes is left."""
+    if agent := _agents.get(name):
+        agent.end()
+        await asyncio.to_thread(agent.closed.wait)
 
 
 def run_unit(name: str, pickled: bytes) -> None:
-    """The Dask task. It holds one of the worker's threads for as long as its unit runs."""
+    """Runs a window as a Dask task, which holds one of the worker's threads meanwhile."""
     worker = get_worker()
     key = worker.get_current_task()
 
@@ -149,21 +154,21 @@ def run_unit(name: str, pickled: bytes) -> None:
         known = worker.state.tasks.get(key)
         return known is not None and known.state != "cancelled" and not worker.status.name.startswith("clos")
 
-    if post := _posts.get(name):
-        outer = _serving.set(post)
+    if agent := _agents.get(name):
+        outer = _serving.set(agent)
         try:
-            post.run(Task(post.job.recipe, *pickle.loads(pickled)), wanted)
+            agent.run(Task(agent.job.config, *pickle.loads(pickled)), wanted)
         finally:
             _serving.reset(outer)
 
 
 def _divert(record: logging.LogRecord) -> bool:
-    """A unit's log lines go to its coordinator, and not into the worker's log."""
-    if post := _serving.get():
-        post.news.append(Logged(record.levelno, record.getMessage()))
-    return post is None
+    """Sends a window's log lines to its coordinator, and keeps them out of the worker's log."""
+    if agent := _serving.get():
+        agent.events.append(Logged(record.levelno, record.getMessage()))
+    return agent is None
 
 
 def _is_not_routine(record: logging.LogRecord) -> bool:
-    """Dask would log each of the several calls a second."""
-    return record.args != (collect_news.__name__,)
+    """Filters out Dask's log line for each poll, as there are several a second."""
+    return record.args != (poll_events.__name__,)

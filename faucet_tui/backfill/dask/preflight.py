@@ -1,4 +1,4 @@
-"""Whether a config means the same on a Dask worker as it does at the launch.
+"""Checks that a config means the same on a Dask worker as it did at the launch.
 
 Run as a program, it checks the job on its standard input, and prints what is wrong.
 """
@@ -23,9 +23,9 @@ from faucet_tui.state.fingerprint import Fingerprint, changes
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """What each worker is told once."""
+    """Holds what each worker is sent once."""
 
-    recipe: ConfigSnapshot
+    config: ConfigSnapshot
     fingerprint: Fingerprint = field(repr=False)
     folder: str
     """The working directory of the launch."""
@@ -43,7 +43,7 @@ def job_for(loaded: Config, pipeline: Pipeline) -> Job:
     return Job(ConfigSnapshot.of(loaded), pipeline.fingerprint, str(Path.cwd()), relative, log_level)
 
 
-def remarks(loaded: Config, pipeline: Pipeline, scheduler: str) -> Iterator[str]:
+def launch_warnings(loaded: Config, pipeline: Pipeline, scheduler: str) -> Iterator[str]:
     for key, path in _local_paths(pipeline):
         yield scrub(
             f"{key} is a local path, which Dask workers may not share: "
@@ -60,7 +60,7 @@ def remarks(loaded: Config, pipeline: Pipeline, scheduler: str) -> Iterator[str]
 
 
 def problem_here(job: Job) -> str | None:
-    """On a worker. It asks a new process, which sees the folder and the variables that a unit will."""
+    """Says why this worker cannot run the job. It asks a new process, which sees what a window will."""
     if job.relative_keys and job.folder_here != job.folder:
         return (
             f"it has no folder {job.folder}, which {job.relative_keys[0]} is relative to; "
@@ -93,7 +93,7 @@ def _paths_in(block: Block, above: str) -> Iterator[tuple[str, Path]]:
 
 
 def _check(job: Job) -> str:
-    loaded = job.recipe.load()
+    loaded = job.config.load()
     if loaded.config is None:
         return "; ".join(dict.fromkeys(error.message for error in loaded.errors))
     if changed := changes(job.fingerprint, loaded.config.fingerprint):

@@ -1,1 +1,1 @@
-"""Runs a plan's units and records each outcome."""
+"""Runs a plan's windows and records each outcome."""

@@ -1,4 +1,4 @@
-"""Whether a plan may be launched, given what the ledger knows."""
+"""Decides whether a plan may be launched, given what the ledger holds."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,32 +23,32 @@ _RUNNING = (
 
 
 def admit(ledger: Ledger, plan: Plan, mode: Mode) -> None:
-    """Become the owner of the plan's windows and save it, in one step, or raise RefusedError."""
+    """Claims the plan's windows and saves the plan in one transaction, or raises RefusedError."""
     record = record_of(plan)
     with ledger.transaction():
         check(ledger, plan, mode)
         if not ledger.claim(record.id):
             raise RefusedError(_RUNNING)
-        for lapsed, _ in _overlapping(ledger, plan):
-            ledger.displace(lapsed.id)
+        for abandoned, _ in _overlapping(ledger, plan):
+            ledger.displace(abandoned.id)
         for written, unit_id in plan.supersedes:
             ledger.supersede(written, record.id, unit_id)
         if mode == "resume" and (known := ledger.find(record.id)):
-            # Its first words must go on finding it, even after a resume that spelled out the dates.
+            # The original bounds, such as -7d, must still find it after a resume that gave dates.
             bounds = {name: known.request[name] for name in ("start", "end") if name in known.request}
             record = replace(record, request={**record.request, **bounds})
         ledger.launch(record, restart=mode == "restart")
 
 
 def check(ledger: Ledger, plan: Plan, mode: Mode) -> None:
-    """Raise RefusedError if a window has an owner, or `mode` does not fit an earlier launch."""
+    """Raises RefusedError if a window has an owner, or `mode` does not fit an earlier launch."""
     known = ledger.find(plan.ledger_id)
     if known and known.live:
         raise RefusedError(_RUNNING)
-    for rival, shared in _overlapping(ledger, plan):
-        if rival.live:
+    for other, shared in _overlapping(ledger, plan):
+        if other.live:
             raise RefusedError(
-                f"backfill {rival.id} ({range_of(rival)}) is running into {rival.destination}, and {shared}; "
+                f"backfill {other.id} ({range_of(other)}) is running into {other.destination}, and {shared}; "
                 "wait for it, cancel it, or choose a range outside it"
             )
     if plan.gaps:
@@ -59,7 +59,7 @@ def check(ledger: Ledger, plan: Plan, mode: Mode) -> None:
         raise RefusedError(
             f"this range was launched before, with {ledger.totals(known)[0]['done']:,} of "
             f"{len(plan.units):,} done; "
-            "pass --resume to run what is left, or --restart to run every unit again",
+            "pass --resume to run what is left, or --restart to run every window again",
             ["--resume", "--restart"],
         )
 
@@ -90,13 +90,13 @@ def _check_unchanged(plan: Plan, earlier: BackfillRecord | None) -> None:
         raise RefusedError(
             f"the config has changed since {range_of(earlier)} was launched:\n"
             + "".join(f"  {line}\n" for line in changed)
-            + f"pass --resume --allow-changed to {allowed}, or --restart to run every unit again",
+            + f"pass --resume --allow-changed to {allowed}, or --restart to run every window again",
             ["--allow-changed", "--restart"],
         )
 
 
 def _same_range(ledger: Ledger, plan: Plan) -> BackfillRecord | None:
-    """Someone who resumes after pointing the sink elsewhere expects the done units to be there too."""
+    """Finds a backfill of this range into another destination, whose done windows a resume would lack."""
     history = ledger.history(plan.pipeline.key)
     alike = (record for record in history if record.request.get("into") == plan.request.into)
     return next((record for record in alike if record.descriptor == plan.descriptor), None)

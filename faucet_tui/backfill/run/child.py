@@ -1,4 +1,4 @@
-"""Runs one unit after another in a process of the pool, for as long as its coordinator lives."""
+"""Runs one window after another in a process of the pool, for as long as its coordinator lives."""
 
 import contextlib
 import functools
@@ -28,23 +28,22 @@ _THREAD_EXIT_SECONDS = 0.5
 
 
 def engine_for(task: Task) -> Engine:
-    """It is given no positions, so it reads from the beginning and leaves the live run's alone."""
-    pipeline = pipeline_of(_loaded(task.recipe), task.unit)
+    """Builds a window's engine. It has no positions, so it reads from the start and leaves a run's alone."""
+    pipeline = pipeline_of(_loaded(task.config), task.unit)
     return build_engine(pipeline, may_create=task.may_create)
 
 
 @functools.lru_cache(maxsize=1)
-def _loaded(recipe: ConfigSnapshot) -> Config:
-    loaded = recipe.load()
+def _loaded(config: ConfigSnapshot) -> Config:
+    loaded = config.load()
     if loaded.config is None:
-        raise FaucetError(f"{recipe.path} no longer loads: {loaded.errors[0].message}")
+        raise FaucetError(f"{config.path} no longer loads: {loaded.errors[0].message}")
     return loaded.config
 
 
-# A process of the pool. It runs one unit after another, for as long as its coordinator lives.
-
-
 class _Child(logging.Handler):
+    """Runs the tasks that the pool sends, and sends back their reports and log lines."""
+
     def __init__(self, connection: Connection) -> None:
         super().__init__()
         self._connection = connection
@@ -92,7 +91,7 @@ class _Child(logging.Handler):
                         running[1].stop()
                 else:
                     self._tasks.put(message)
-        # Its parent is gone or frozen, and the unit may run again at once, so there must be no further write.
+        # Its parent is gone or frozen, and the window may run again at once, so it must write no more.
         os._exit(0)
 
     def _report(self) -> NoReturn:

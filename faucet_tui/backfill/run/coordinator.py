@@ -1,4 +1,4 @@
-"""Runs a plan: hands its units to an executor, and is the only writer of their outcomes to the ledger."""
+"""Runs a plan: hands its windows to an executor, and is the only writer of their outcomes to the ledger."""
 
 import logging
 import statistics
@@ -47,17 +47,14 @@ _TICK_SECONDS = 0.05
 _DRAIN_GRACE_SECONDS = 2.0
 
 
-# What a backfill's running and ended units add up to. No I/O.
-
-
 @dataclass(slots=True)
 class _Running:
     began: float = field(default_factory=time.monotonic)
     progress: Progress = field(default_factory=Progress)
 
 
-class Board:
-    """One thread writes to it; any may ask for its progress."""
+class ProgressTotals:
+    """Sums the progress of running and ended windows, with no I/O. One thread writes; any may read."""
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._lock = threading.Lock()
@@ -95,12 +92,12 @@ class Board:
             self._durations.append(self.seconds(unit_id))
             del self._running[unit_id]
             self._ended = _added(self._ended, [progress], live=False)
-            # What a failed unit left unwritten is told by its error, and is no fault of a later drain.
+            # What a failed window left unwritten shows in its error, and was not abandoned by a drain.
             if state == "queued":
                 self._abandoned += progress.abandoned_batches
 
     def progress(self, state: RunState, backfill: BackfillSnapshot) -> Progress:
-        """Rows are this launch's, over all attempts. A running unit's partitions and trouble carry its id."""
+        """Counts this launch's rows over all attempts. Partitions and errors carry their window's id."""
         with self._lock:
             units = {unit_id: running.progress for unit_id, running in self._running.items()}
             row = replace(_added(self._ended, list(units.values()), live=True), state=state)
@@ -126,7 +123,7 @@ class Board:
             )
 
     def _rates(self, total: RowProgress) -> tuple[float | None, float | None]:
-        # From the totals, since a small unit ends before it has a rate of its own.
+        # From the totals, since a small window ends before it has a rate of its own.
         now = time.monotonic()
         self._samples.append((now, total.rows_read, total.rows_written))
         while len(self._samples) > 2 and now - self._samples[1][0] > _RATE_SECONDS:
@@ -146,7 +143,7 @@ class Board:
 
 
 def _added(total: RowProgress, units: Sequence[Progress], *, live: bool) -> RowProgress:
-    """Only live units have calls in flight, or are busy."""
+    """Adds windows to a total. Only live ones have calls in flight, or are busy."""
     effort = dict(total.effort)
     for unit in units:
         for row in unit.rows:
@@ -187,17 +184,17 @@ class Coordinator:
         self, loaded: Config, plan: Plan, mode: Mode, executor: Executor, now: Callable[[], float] = time.time
     ) -> None:
         self.attempts: dict[str, Attempt] = {}
-        """The last attempt at each unit that this launch has started, by id, in that order."""
-        self.concluded = False
-        """True once `run` has returned, rather than been refused or broken off."""
+        """The last attempt at each window that this launch has started, by id, in that order."""
+        self.finished = False
+        """True once `run` has returned, rather than raised."""
         self._loaded = loaded
-        self._recipe = ConfigSnapshot.of(loaded)
+        self._config_snapshot = ConfigSnapshot.of(loaded)
         self._plan = plan
         self._ledger_id = plan.ledger_id
         self._mode = mode
         self._executor = executor
         self._now = now
-        self._board = Board(plan.pipeline)
+        self._totals = ProgressTotals(plan.pipeline)
         self._schedule = Schedule(plan)
         self._filled_sinks: set[bytes] = set()
         self._admitted = False
@@ -208,7 +205,7 @@ class Coordinator:
         return self._schedule.skipped
 
     def run(self) -> Progress:
-        # The executor closes first: no unit outlives the claim on the backfill.
+        # The executor closes first: no window outlives the claim on the backfill.
         with self._plan.pipeline.state.open() as database, closing(self._executor):
             ledger = Ledger(database)
             admit(ledger, self._plan, self._mode)
@@ -219,17 +216,17 @@ class Coordinator:
                 self._advance(ledger, self._executor.reports(_TICK_SECONDS))
                 self._executor.trim(self._schedule.concurrency)
             self._drain(ledger)
-        self.concluded = True
-        return self._verdict()
+        self.finished = True
+        return self._outcome()
 
     def stop(self) -> None:
-        """Start nothing more, and drain what runs. Safe from any thread."""
+        """Starts no more windows, and drains the running ones. Safe from any thread."""
         if self._stop_at is None:
             self._stop_at = time.monotonic()
         self._schedule.close()
 
-    def obey(self, command: SteerBackfill | Repair) -> str:
-        """Safe from any thread."""
+    def execute(self, command: SteerBackfill | Repair) -> str:
+        """Executes a steering command. Safe from any thread."""
         if isinstance(command, Repair):
             raise FaucetError("a backfill is repaired by window; see `faucet-tui steer`")
         done = self._schedule.steer(command)
@@ -240,8 +237,8 @@ class Coordinator:
         if not self._admitted:
             return Progress()
         if self._stop_at is None:
-            return self._board.progress("running", self._schedule.snapshot())
-        progress = self._board.progress("draining", self._schedule.snapshot())
+            return self._totals.progress("running", self._schedule.snapshot())
+        progress = self._totals.progress("draining", self._schedule.snapshot())
         return replace(progress, drain_left_s=max(0, self._drain_left()))
 
     def _fill_queue(self, ledger: Ledger) -> None:
@@ -252,17 +249,17 @@ class Coordinator:
             for written in ledger.written(self._plan.pipeline.key, self._plan.destination):
                 self._note_rows(span_of(written), written.rows)
         if self._mode == "resume" and not known:
-            _log.warning("nothing is known of this range, window and zone, so every unit runs")
+            _log.warning("nothing is known of this range, length and zone, so every window runs")
         left = len(self._plan.units) - self.skipped
-        _log.info("%s to run, %s already done", counted(left, "unit"), f"{self.skipped:,}")
+        _log.info("%s to run, %s already done", counted(left, "window"), f"{self.skipped:,}")
 
     def _advance(self, ledger: Ledger, reports: Sequence[Report]) -> None:
         ended = [report for report in reports if not report.progress.live]
         for report in reports:
             if report.progress.live:
-                self._board.update(report.unit_id, report.progress)
+                self._totals.update(report.unit_id, report.progress)
         if ended:
-            self._take_turns(ledger, ended)
+            self._record_and_refill(ledger, ended)
         if units := list(iter(self._schedule.take, None)):
             with ledger.transaction():
                 tasks = [self._start(ledger, unit) for unit in units]
@@ -270,8 +267,8 @@ class Coordinator:
             for task in tasks:
                 self._executor.start(task)
 
-    def _take_turns(self, ledger: Ledger, ended: Sequence[Report]) -> None:
-        """One sync to disk covers the units that end and their successors, which get under way meanwhile."""
+    def _record_and_refill(self, ledger: Ledger, ended: Sequence[Report]) -> None:
+        """Records ended windows and starts their successors in one transaction, to save a sync to disk."""
         with ExitStack() as transaction:
             transaction.enter_context(ledger.transaction())
             for report in ended:
@@ -283,16 +280,16 @@ class Coordinator:
 
     def _start(self, ledger: Ledger, unit: UnitSpan) -> Task:
         ledger.start_unit(self._ledger_id, unit.id, unit.start, unit.end)
-        self._board.start(unit.id)
+        self._totals.start(unit.id)
         self.attempts[unit.id] = Attempt(unit, covers_future=unit.end.timestamp() > self._now())
         may_create = self._sink_of(unit) not in self._filled_sinks
-        return Task(self._recipe, unit, may_create)
+        return Task(self._config_snapshot, unit, may_create)
 
     def _end(self, ledger: Ledger, report: Report) -> None:
         attempt, progress = self.attempts[report.unit_id], report.progress
-        seconds = report.seconds or self._board.seconds(report.unit_id)
+        seconds = report.seconds or self._totals.seconds(report.unit_id)
         # A process that died could not count its rows.
-        progress = max(progress, self._board.latest(report.unit_id), key=lambda each: each.rows_read)
+        progress = max(progress, self._totals.latest(report.unit_id), key=lambda each: each.rows_read)
         rows = progress.rows_written
         if report.progress.state == "completed":
             attempt.state = "partial" if attempt.covers_future else "done"
@@ -314,48 +311,50 @@ class Coordinator:
         elif attempt.state != "partial" and self._plan.pipeline.replacing:
             rows = 0  # What it had staged was discarded.
         ledger.end_unit(self._ledger_id, report.unit_id, attempt.state, rows, seconds, attempt.error)
-        self._board.end(report.unit_id, attempt.state, replace(progress, rows_written=rows))
+        self._totals.end(report.unit_id, attempt.state, replace(progress, rows_written=rows))
         if self._schedule.end(attempt.unit, attempt.state, attempt.error):
-            _log.error("halted, so no more units start: %s", self._schedule.halted)
+            _log.error("halted, so no more windows start: %s", self._schedule.halted)
 
     def _note_rows(self, unit: UnitSpan, rows: int) -> None:
-        """A done unit's rows prove that its table once existed, so a missing one is not made anew."""
+        """Notes that a done window wrote rows, so that its table is not created again if it goes missing."""
         if rows:
             self._filled_sinks.add(self._sink_of(unit))
 
     def _sink_of(self, unit: UnitSpan) -> bytes:
-        # Most sinks are the same for every unit, and a resume would render one for each that is done.
+        # Most sinks are the same for every window, and a resume would render one for each that is done.
         return rendered_digest(self._loaded, "sink", unit) if self._loaded.sink_tokens else b""
 
     def _drain(self, ledger: Ledger) -> None:
         self._executor.cancel()
-        while self._board.running and self._drain_left() > -_DRAIN_GRACE_SECONDS:
+        while self._totals.running and self._drain_left() > -_DRAIN_GRACE_SECONDS:
             self._advance(ledger, self._executor.reports(_TICK_SECONDS))
         self._executor.close()
-        self._advance(ledger, [Report(unit_id, Progress(state="stopped")) for unit_id in self._board.running])
+        self._advance(
+            ledger, [Report(unit_id, Progress(state="stopped")) for unit_id in self._totals.running]
+        )
 
     def _drain_left(self) -> float:
         return (self._stop_at or 0) + self._plan.pipeline.checkpoint.drain_timeout - time.monotonic()
 
-    def _verdict(self) -> Progress:
+    def _outcome(self) -> Progress:
         failed = [attempt for attempt in self.attempts.values() if attempt.state == "failed"]
         backfill = self._schedule.snapshot()
         state: RunState = "failed" if failed else "completed"
         unfinished = backfill.counts["queued"]
         if unfinished and (self._stop_at is not None or not backfill.halted):
             state = "stopped"
-        progress, error = self._board.progress(state, backfill), None
+        progress, error = self._totals.progress(state, backfill), None
         if backfill.halted:
             error = (
-                f"halted with {counted(unfinished, 'unit')} still to run, as {backfill.halted}\n"
-                "mend that, and --resume runs the failed units and the rest"
+                f"halted with {counted(unfinished, 'window')} still to run, as {backfill.halted}\n"
+                "fix that, and --resume runs the failed windows and the rest"
             )
         elif failed:
             error = (
-                f"{counted(len(failed), 'unit')} failed, and --resume tries again. "
+                f"{counted(len(failed), 'window')} failed, and --resume tries again. "
                 f"{failed[0].unit.id}: {failed[0].error}"
             )
         elif progress.abandoned_batches:
             abandoned = counted(progress.abandoned_batches, "batch")
-            error = f"the drain abandoned {abandoned}; --resume runs the unfinished units again"
+            error = f"the drain abandoned {abandoned}; --resume runs the unfinished windows again"
         return replace(progress, error=error, read_rate=None, write_rate=None)

@@ -16,7 +16,10 @@ from faucet_tui.control.messages import Progress
 
 @dataclass(frozen=True, slots=True)
 class ConfigSnapshot:
-    """Its tokens are resolved where it is loaded. The only values that it carries are the command line's."""
+    """Holds a config as it was at the launch, so that an edit cannot change a running backfill.
+
+    Its tokens are resolved where it is loaded. The only values that it carries are the command line's.
+    """
 
     path: Path
     text: str = field(repr=False)
@@ -30,73 +33,73 @@ class ConfigSnapshot:
         return cls(loaded.path, loaded.text, dict(loaded.files), loaded.choices, loaded.row_id, loaded.into)
 
     def load(self) -> LoadResult:
-        """It may not be valid here, where the variables may be others."""
+        """Loads the config, which may be invalid here, as the variables may differ."""
         result = load_config(self.path, self.text, self.choices, self.files)
         return replace(result, config=result.config and result.config.row(self.row, self.into))
 
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """One unit."""
+    """Asks for one window to be run."""
 
-    recipe: ConfigSnapshot
+    config: ConfigSnapshot
     unit: UnitSpan
     may_create: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """News of a unit. Its last one is the only one whose progress is not live."""
+    """Gives a window's progress. Only its last report is not live."""
 
     unit_id: str
     progress: Progress
     seconds: float | None = None
-    """In its last one: how long it ran, without the wait for a process to start."""
+    """In the last report: how long it ran, without the wait for a process to start."""
 
 
 class Executor(ABC):
-    """Runs every task that it is given at once: the coordinator keeps the cap. One thread calls it."""
+    """Runs every task that it is given at once: the coordinator limits concurrency. One thread calls it."""
 
-    remarks: Sequence[str] = ()
-    """What someone should know of running the units this way."""
+    warnings: Sequence[str] = ()
+    """Warnings about running the windows this way."""
 
     @abstractmethod
     def start(self, task: Task) -> None: ...
 
     @abstractmethod
     def reports(self, timeout: float) -> list[Report]:
-        """What has arrived, after waiting at most `timeout` seconds for something to."""
+        """Gives the reports that have arrived, waiting at most `timeout` seconds for one."""
 
     def trim(self, concurrency: int) -> None:  # noqa: B027
-        """Let go of whatever idles beyond the needs of this many units. Called often; ends no unit."""
+        """Releases idle processes beyond this concurrency. It is called often, and ends no window."""
 
     @abstractmethod
     def cancel(self) -> None:
-        """Ask each running unit to drain. Each still gives its last report."""
+        """Asks each running window to drain. Each still gives its last report."""
 
     @abstractmethod
     def close(self) -> None:
-        """End whatever still runs, without a drain, and release everything."""
+        """Ends whatever still runs, without a drain, and releases everything."""
 
 
 class Cancel:
-    """To a process: drain the unit at hand."""
+    """Tells a process to drain its current window."""
 
 
 @dataclass(frozen=True, slots=True)
 class Lease:
-    """To a process: end yourself at this time on the monotonic clock, unless another lease comes first."""
+    """Tells a process to exit at this time on the monotonic clock, unless another lease comes first."""
 
     until: float | None
 
 
 class Retire:
-    """From a process: its unit left a thread hanging, which might still write. Do not reuse it."""
+    """Tells the pool not to reuse the process, as a hung thread in it might still write."""
 
 
 @dataclass(frozen=True, slots=True)
 class Logged:
-    """From a process: a log line, already free of secrets."""
+    """Carries a process's log line, already free of secrets."""
 
     level: int
     message: str

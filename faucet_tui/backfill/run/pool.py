@@ -1,4 +1,4 @@
-"""Runs units in processes on this machine, each started once and then reused."""
+"""Runs windows in processes on this machine, each started once and then reused."""
 
 import contextlib
 import logging
@@ -16,14 +16,14 @@ _log = logging.getLogger(__name__)
 
 class ProcessPool(Executor):
     def __init__(self, folder: str | None = None) -> None:
-        """Its processes work in `folder`, or else in this one's."""
+        """Starts its processes in `folder`, or else in the working directory."""
         self._folder = folder
         self._processes: list[_Process] = []
         self._unstarted: list[Report] = []
         self._lease = Lease(None)
 
     def lease(self, until: float | None) -> None:
-        """Its processes end themselves then, by the monotonic clock, even if this one is frozen."""
+        """Makes its processes exit at `until` on the monotonic clock, even if this one is frozen."""
         if until != self._lease.until:
             self._lease = Lease(until)
             for process in self._processes:
@@ -93,17 +93,17 @@ class _Process:
             self.connection.send(message)
 
     def read(self) -> list[Report]:
-        """Take one message, which is waiting."""
+        """Receives the one message that is waiting."""
         try:
             message = self.connection.recv()
         except (EOFError, OSError):
-            return self._died()
+            return self._report_exit()
         match message:
             case Logged(level, text):
                 _log.log(level, "%s: %s", self.unit_id or "pool", text)
             case Retire():
                 self._reusable = False
-            # A live report can be overtaken by its unit's last one.
+            # A live report can be overtaken by its window's last one.
             case Report(self.unit_id, progress):
                 if not progress.live:
                     self.unit_id = None
@@ -117,7 +117,7 @@ class _Process:
         self._process.wait()
         self.connection.close()
 
-    def _died(self) -> list[Report]:
+    def _report_exit(self) -> list[Report]:
         # Its pipe closes a moment before it exits: let it give its own status.
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(1)

@@ -1,4 +1,4 @@
-"""Which unit starts next, if any may: the queue, the cap, a pause, retries and the halt. No I/O."""
+"""Decides which window starts next, given the queue, the concurrency, pauses, retries and halts. No I/O."""
 
 import re
 import threading
@@ -20,7 +20,7 @@ _WORD = re.compile(r"[\w.:+-]+")
 
 
 class Schedule:
-    """Safe from any thread. Its lock is never held over I/O, so a slow ledger delays no command."""
+    """Queues a plan's windows. Its lock is never held over I/O, so a slow ledger delays no command."""
 
     def __init__(self, plan: Plan) -> None:
         self.concurrency = plan.concurrency
@@ -29,7 +29,7 @@ class Schedule:
         self._plan = plan
         self._ledger_id = plan.ledger_id
         self._span = range_of(record_of(plan))
-        self._places = {unit.id: index for index, unit in enumerate(plan.units)}
+        self._indexes = {unit.id: index for index, unit in enumerate(plan.units)}
         self._lock = threading.Lock()
         self._states = bytearray(UNIT_STATE_CODES["queued"].encode() * len(plan.units))
         self._queue: deque[UnitSpan] = deque()
@@ -51,7 +51,7 @@ class Schedule:
                     self._queue.append(unit)
 
     def take(self) -> UnitSpan | None:
-        """The unit to start now, which counts as running from here on."""
+        """Gives the window to start now, if any, and counts it as running."""
         with self._lock:
             held = self._paused or self.halted or self._closed or self._running >= self.concurrency
             if held or not (waiting := self._retries or self._queue):
@@ -61,7 +61,7 @@ class Schedule:
             return waiting.popleft()
 
     def end(self, unit: UnitSpan, state: UnitState, error: str | None) -> bool:
-        """True if this ending halts the backfill."""
+        """Records a window's outcome. Returns True if that halts the backfill."""
         with self._lock:
             self._running -= 1
             self._mark(unit, state)
@@ -73,23 +73,23 @@ class Schedule:
             self._cause, self._streak = cause, self._streak + 1 if cause == self._cause else 1
             if self._streak < HALT_AFTER or self.halted or not (self._queue or self._retries):
                 return False
-            self.halted = f"{HALT_AFTER} units in a row failed with one cause: {error}"
+            self.halted = f"{HALT_AFTER} windows in a row failed with one cause: {error}"
             return True
 
     def close_if_over(self) -> bool:
-        """In one step, so that no retry is accepted and then left unrun."""
+        """Closes if nothing is left, atomically, so that no retry is accepted and then not run."""
         with self._lock:
             if not self._running and (self.halted or not (self._queue or self._retries)):
                 self._close()
             return self._closed
 
     def close(self) -> None:
-        """Start nothing more, and take no more commands."""
+        """Starts nothing more, and takes no more commands."""
         with self._lock:
             self._close()
 
     def steer(self, command: SteerBackfill) -> str:
-        """What was done, in words. Raises FaucetError."""
+        """Executes a command and says what was done, or raises FaucetError."""
         with self._lock:
             if self._closed:
                 raise FaucetError(
@@ -119,13 +119,15 @@ class Schedule:
 
     def _close(self) -> None:
         self._closed, self._paused = True, False
-        # A retry that never began leaves its unit as the ledger has it.
+        # A retry that never began leaves its window as the ledger has it.
         while self._retries:
             self._mark(self._retries.pop(), "failed")
 
     def _pause(self) -> str:
         self._paused = True
-        return "paused" + (f"; {counted(self._running, 'running unit')} will finish" if self._running else "")
+        return "paused" + (
+            f"; {counted(self._running, 'running window')} will finish" if self._running else ""
+        )
 
     def _resume(self) -> str:
         if not (self._paused or self.halted):
@@ -138,12 +140,12 @@ class Schedule:
         if wanted is None or not 1 <= wanted <= MAX_CONCURRENCY:
             raise FaucetError(f"concurrency: {wanted} is out of range; use 1 to {MAX_CONCURRENCY:,}")
         before, self.concurrency = self.concurrency, wanted
-        over = f"; the {self._running:,} running units will finish" if self._running > wanted else ""
+        over = f"; the {self._running:,} running windows will finish" if self._running > wanted else ""
         return f"concurrency is {wanted:,}, and was {before:,}{over}"
 
     def _retry(self, unit_id: str | None) -> str:
         if unit_id is not None and unit_id not in self._failed:
-            raise FaucetError(f"{self._standing(unit_id)}; {self._failures()}")
+            raise FaucetError(f"{self._describe_state(unit_id)}; {self._failures()}")
         if not self._failed:
             return self._failures()
         names = list(self._failed) if unit_id is None else [unit_id]
@@ -152,29 +154,29 @@ class Schedule:
             self._mark(self._retries[-1], "queued")
         self._lift_halt()
         when = "once the backfill is resumed" if self._paused else "next"
-        return f"{unit_id or counted(len(names), 'failed unit')} will run again {when}"
+        return f"{unit_id or counted(len(names), 'failed window')} will run again {when}"
 
     def _lift_halt(self) -> None:
         self.halted, self._streak = None, 0
 
-    def _standing(self, unit_id: str) -> str:
-        if unit_id not in self._places:
-            return f"this backfill has no unit {shorten(unit_id, 60)!r}"
-        return f"{unit_id} is {_STATES[self._states[self._places[unit_id]]]}, not failed"
+    def _describe_state(self, unit_id: str) -> str:
+        if unit_id not in self._indexes:
+            return f"this backfill has no window {shorten(unit_id, 60)!r}"
+        return f"{unit_id} is {_STATES[self._states[self._indexes[unit_id]]]}, not failed"
 
     def _failures(self) -> str:
         if not self._failed:
-            return "there is no failed unit to retry"
+            return "there is no failed window to retry"
         more = len(self._failed) - _NAMED_FAILURES
         named = ", ".join(list(self._failed)[:_NAMED_FAILURES])
         return f"failed: {named}" + (f" and {more:,} more" if more > 0 else "")
 
     def _mark(self, unit: UnitSpan, state: UnitState) -> None:
-        self._states[self._places[unit.id]] = ord(UNIT_STATE_CODES[state])
+        self._states[self._indexes[unit.id]] = ord(UNIT_STATE_CODES[state])
 
 
 def _cause_of(unit: UnitSpan, error: str) -> str:
-    """The error without what differs from unit to unit: words with a digit, and names in its date."""
+    """Strips from an error what differs between windows: words with a digit, and month and day names."""
     for name in f"{unit.start:%B %A %b %a}".split():
         error = re.sub(rf"(?<![A-Za-z]){re.escape(name)}(?![a-z])", "0", error)
     return _WORD.sub(lambda word: "#" if any(map(str.isdigit, word[0])) else word[0], error)

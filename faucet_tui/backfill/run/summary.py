@@ -1,4 +1,4 @@
-"""What a backfill did, or would do, as text and as faucet-stream's JSON."""
+"""Summarizes what a backfill did, or would do, as text and as faucet-stream's JSON."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -34,7 +34,7 @@ class Summary:
     refusal: str | None = None
     """Why the launch that a dry run stands for would be refused."""
     flags: Mapping[str, str] = field(default_factory=dict)
-    """Why each unit that looks wrong does so, by id."""
+    """The anomaly of each flagged window, by id."""
     all_empty: bool = False
 
     def count(self, *outcomes: str) -> int:
@@ -64,33 +64,34 @@ class Summary:
         planned = len(self.plan.units)
         left = planned - self.skipped - self.count("done", "partial", "failed")
         if self.dry_run:
-            yield f"dry run: {counted(planned, 'unit')} planned, {left:,} to run, {self.skipped:,} skipped"
+            yield f"dry run: {counted(planned, 'window')} planned, {left:,} to run, {self.skipped:,} skipped"
             yield from self.plan.notes
             return
         done, partial, failed = map(self.count, ("done", "partial", "failed"))
         totals = (
-            f"{counted(planned, 'unit')} planned, {done:,} done, {failed:,} failed, {self.skipped:,} skipped"
+            f"{counted(planned, 'window')} planned, "
+            f"{done:,} done, {failed:,} failed, {self.skipped:,} skipped"
         )
         yield (
             totals
             + (f", {partial:,} partial" if partial else "")
             + (f", {left:,} unfinished" if left else "")
         )
-        yield from self.oddities()
+        yield from self.anomalies()
         if partial:
-            yield "a partial unit's window had not ended when it ran"
+            yield "a partial window had not yet ended when it ran"
         if partial or failed or left:
             yield "the same command with --resume runs what is not done"
 
-    def oddities(self) -> Iterator[str]:
+    def anomalies(self) -> Iterator[str]:
         for unit, why in list(self.flags.items())[:_FLAGS_LISTED]:
             yield f"flagged {unit}  {why}"
         if len(self.flags) > _FLAGS_LISTED:
-            more = counted(len(self.flags) - _FLAGS_LISTED, "more flagged unit")
+            more = counted(len(self.flags) - _FLAGS_LISTED, "more flagged window")
             yield f"{more}: see `faucet-tui backfills --id {self.plan.ledger_id}`"
 
-    def alarm(self) -> str | None:
-        """One empty window may be a quiet day. If all are, the source is more likely wrong."""
+    def empty_warning(self) -> str | None:
+        """Warns if every window was empty, which points to a wrong source rather than a quiet day."""
         if not self.all_empty:
             return None
         return (

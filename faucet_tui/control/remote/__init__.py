@@ -1,1 +1,1 @@
-"""A process elsewhere, as its Prometheus metrics show it."""
+"""Watches a remote process through its Prometheus metrics."""

@@ -35,10 +35,9 @@ _ROW = ("pipeline", "row")
 _PARTITION = ("row", "partition")
 
 
-# A page of metrics, parsed. What has no series is None.
-
-
 class Series:
+    """Parses a page of metrics, and answers queries on it. A metric with no series is None."""
+
     def __init__(self, page: bytes) -> None:
         # The parser is slow, so it is given only the lines that may be of use.
         lines = page.decode("utf-8-sig", "replace").split("\n")
@@ -66,7 +65,7 @@ class Series:
         return max(self.values(name), default=None)
 
     def by(self, name: str, *labels: str) -> dict[tuple[str, ...], float]:
-        """The sum for each combination of these labels' values. A label that is absent is empty."""
+        """Sums the metric for each combination of these labels' values. An absent label is empty."""
         sums: dict[tuple[str, ...], float] = {}
         for sample in self._by_name.get(name, ()):
             key = tuple(sample.labels.get(label, "") for label in labels)
@@ -74,18 +73,17 @@ class Series:
         return sums
 
     def named(self, name: str, label: str) -> str:
-        """Every value that the label has, as words."""
+        """Joins every value that the label has with commas."""
         return ", ".join(value for (value,) in self.by(name, label) if value)
 
     def chosen(self, name: str, label: str, *labels: str) -> dict[tuple[str, ...], str]:
-        """For each combination of `labels`, the value of `label` on the series that is not 0."""
+        """Gives, for each combination of `labels`, the value of `label` on the series that is not 0."""
         return {key[1:]: key[0] for key, value in self.by(name, label, *labels).items() if value}
 
 
-# Metrics as a run's snapshot, for each program whose names are known. Nothing here does I/O.
-
-
 class Scrape(Struct, kw_only=True):
+    """Holds what one page of metrics says of a run."""
+
     program: str
     run: RunSnapshot
     figures: dict[str, str] = {}
@@ -95,7 +93,7 @@ class Scrape(Struct, kw_only=True):
 
 
 def interpret(series: Series, now: float) -> Scrape:
-    """Without rates, which take two readings."""
+    """Builds a snapshot from the metrics of any known program. It has no rates, which take two scrapes."""
     if series.has("faucet_pipeline_state"):
         return _faucet_tui(series, now)
     if series.has("spate_"):
@@ -132,7 +130,7 @@ def _progress(state: RunState, rows: list[RowProgress], **more: Any) -> Progress
 
 
 def _one_of(states: Any, word: str | None, otherwise: str) -> Any:
-    """A newer release may have states that this one has not."""
+    """Gives `word` if it is one of `states`. A newer release may have states that this one lacks."""
     return word if word in get_args(states) else otherwise
 
 
@@ -149,7 +147,10 @@ def _labels(series: Series, name: str, label: str) -> dict[tuple[str, ...], str]
 
 
 def _rows(series: Series, states: dict[tuple[str, ...], RowState]) -> Iterator[RowProgress]:
-    """From the names that faucet and faucet-tui share. A counter's series appears on first use."""
+    """Builds matrix rows from the metrics that faucet and faucet-tui share.
+
+    A counter appears on first use.
+    """
     read, written, dead = (
         series.by(f"faucet_{name}_records_total", *_ROW) for name in ("source", "sink", "sink_dlq")
     )
@@ -250,14 +251,14 @@ def _backfill(series: Series) -> BackfillSnapshot | None:
 
 
 def _faucet(series: Series, now: float) -> Scrape:
-    flying, ends = (
+    in_flight, ends = (
         series.by("faucet_pipeline_in_flight", *_ROW),
         series.by("faucet_pipeline_runs_total", *_ROW, "status"),
     )
     states: dict[tuple[str, ...], RowState] = {}
-    for key in (*flying, *series.by("faucet_source_records_total", *_ROW), *(end[:2] for end in ends)):
+    for key in (*in_flight, *series.by("faucet_source_records_total", *_ROW), *(end[:2] for end in ends)):
         ok, failed = ends.get((*key, "ok")), ends.get((*key, "err"))
-        if flying.get(key) or not (ok or failed):
+        if in_flight.get(key) or not (ok or failed):
             states[key] = "running"
         else:
             # Of a row that has both succeeded and failed, the counters do not say which came last.
@@ -315,7 +316,7 @@ def _spate(series: Series, now: float) -> Scrape:
         state,
         [row],
         partitions=partitions,
-        error=_spate_trouble(series, stalled_s),
+        error=_spate_error(series, stalled_s),
         abandoned_batches=series.total("spate_sink_abandoned_batches_total") or 0,
     )
     pipeline = series.named("spate_pipeline_state", "pipeline")
@@ -323,7 +324,7 @@ def _spate(series: Series, now: float) -> Scrape:
     return Scrape(program="spate", run=run, figures=figures, stalled_s=stalled_s or None)
 
 
-def _spate_trouble(series: Series, stalled_s: float | None) -> str | None:
+def _spate_error(series: Series, stalled_s: float | None) -> str | None:
     if stalled_s:
         return (
             f"A partition has been stalled for {format_timer(stalled_s)}. "

@@ -14,7 +14,7 @@ from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.sizes import format_size
 
-PATIENCE_S = 5.0
+TIMEOUT_S = 5.0
 MOST_BYTES = 16 << 20
 
 _ADVICE = {
@@ -31,7 +31,7 @@ _Counts = dict[str | tuple[str, str], int]
 
 class Endpoint:
     def __init__(self, address: str) -> None:
-        """`address` is a URL, or `host:port`. `name` is the only form of it that may be shown."""
+        """Takes a URL or `host:port`. `name` is the only form of it that may be shown."""
         url = _url(address.strip())
         self._url = url.copy_with(path="/metrics") if url.path == "/" else url
         self.name = url.netloc.decode() + ("" if self._url.path == "/metrics" else url.path)
@@ -43,13 +43,13 @@ class Endpoint:
         headers = {"Accept": "text/plain", "Accept-Encoding": "identity"}
         try:
             async with (
-                asyncio.timeout(PATIENCE_S),
+                asyncio.timeout(TIMEOUT_S),
                 client,
                 client.stream("GET", self._url, headers=headers) as response,
             ):
                 return await _body(response)
         except TimeoutError:
-            raise FaucetError(f"no answer within {format_duration(PATIENCE_S)}") from None
+            raise FaucetError(f"no answer within {format_duration(TIMEOUT_S)}") from None
         except httpx.HTTPError as error:
             raise FaucetError(_cause(error)) from error
 
@@ -84,7 +84,7 @@ async def _body(response: httpx.Response) -> bytes:
 
 
 def _cause(error: BaseException) -> str:
-    """httpx says only that every attempt failed: the reason is at the root."""
+    """Finds the root cause of an error, as httpx says only that every attempt failed."""
     if isinstance(error, httpx.RemoteProtocolError):
         return "its answer was cut short, or is not HTTP"
     while not (isinstance(error, OSError) and error.errno):
@@ -95,19 +95,18 @@ def _cause(error: BaseException) -> str:
     return os.strerror(error.errno) if isinstance(error, ConnectionError) and error.errno else explain(error)
 
 
-# One process over time: its rates, and what is left when it stops answering. Nothing here does I/O.
-
-
 class ScrapeHistory:
+    """Derives rates from one process's scrapes, and keeps the last when it stops answering. No I/O."""
+
     def __init__(self) -> None:
         self.reading: Scrape | None = None
-        """The latest that there has been."""
+        """The latest scrape that succeeded."""
         self.cause: str | None = None
         """Why there is no newer one."""
         self._marks: deque[tuple[float, _Counts]] = deque()
 
     def saw(self, reading: Scrape, at: float) -> None:
-        """`at` is on a clock that never steps. Fills in the reading's rates."""
+        """Adds a scrape, and fills in its rates. `at` is on a monotonic clock."""
         counts, progress = _counts(reading.run), reading.run.progress
         if self._marks and self._restarted(reading.run, counts):
             self._marks.clear()
@@ -127,6 +126,7 @@ class ScrapeHistory:
         self.reading, self.cause = reading, None
 
     def lost(self, cause: str) -> None:
+        """Notes that a scrape has failed."""
         self.cause = cause
         # What answers next may be another process, whose counters have already passed these.
         self._marks.clear()

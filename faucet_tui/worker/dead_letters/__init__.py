@@ -1,1 +1,1 @@
-"""`dlq list` and `dlq replay`: reading dead letters back, and sending them again."""
+"""Reads dead letters back for `dlq list`, and sends them again for `dlq replay`."""

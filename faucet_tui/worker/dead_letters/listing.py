@@ -33,13 +33,13 @@ from faucet_tui.data.values import DECODER, UNREADABLE, json_text, why_unreadabl
 from faucet_tui.state.replays import Replay, Replays
 
 Stored = tuple[str, Any]
-"""Where an envelope is, in words, and what it holds."""
+"""An envelope's location, for messages, and its content."""
 
 _ID_LENGTH = 16
 
 
-def stored_in(sink: SinkConfig, notes: list[str]) -> Iterator[Stored]:
-    """In the order written. There are none if the file or table has not been made."""
+def read_envelopes(sink: SinkConfig, notes: list[str]) -> Iterator[Stored]:
+    """Reads the envelopes in the order written. There are none if the file or table does not exist."""
     if isinstance(sink, SqliteSinkConfig):
         return _in_table(sink)
     if isinstance(sink, JsonlSinkConfig) and (Path(sink.path).is_file() or not Path(sink.path).exists()):
@@ -60,14 +60,14 @@ def _in_file(sink: JsonlSinkConfig, notes: list[str]) -> Iterator[Stored]:
             except UNREADABLE as error:
                 if text.endswith((b"\n", b"\r")):
                     raise FaucetError(
-                        f"{sink.path}, line {line:,} is not JSON ({why_unreadable(error)}); mend that line"
+                        f"{sink.path}, line {line:,} is not JSON ({why_unreadable(error)}); fix that line"
                     ) from None
-                notes.append(_torn(sink.path))
+                notes.append(_truncated_note(sink.path))
 
 
 @contextmanager
-def _snapshot(path: Path, packing: Codec | None, notes: list[str]) -> Iterator[BinaryIO]:
-    """A private copy, so that neither a run nor an editor changes what is being read."""
+def _snapshot(path: Path, compression: Codec | None, notes: list[str]) -> Iterator[BinaryIO]:
+    """Opens a private copy of the file, so that neither a run nor an editor changes what is being read."""
     with path.open("rb") as file, tempfile.TemporaryFile() as copy:
         # A run holds the lock while it appends, so this length is between two of its writes.
         fcntl.flock(file, fcntl.LOCK_SH)
@@ -76,18 +76,18 @@ def _snapshot(path: Path, packing: Codec | None, notes: list[str]) -> Iterator[B
         while block := file.read(min(MIB, size - copy.tell())):
             copy.write(block)
         try:
-            end = whole_members(copy, 0, size, packing)[1] if packing else size
+            end = whole_members(copy, 0, size, compression)[1] if compression else size
         except DamagedError as error:
             raise FaucetError(f"cannot read {path}: {error}; check the dlq's `compression`") from None
         if end < size:
-            notes.append(_torn(str(path)))
+            notes.append(_truncated_note(str(path)))
         copy.truncate(end)
-        with unpacked(copy, 0, packing) if end else io.BytesIO() as content:
+        with unpacked(copy, 0, compression) if end else io.BytesIO() as content:
             yield content
 
 
 def _objects(content: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    """Each is one line, or under `pretty` all from a lone opening brace to the next closing one."""
+    """Splits the file into objects: a line each, or under `pretty` from a lone brace to the closing one."""
     lines = enumerate((part for line in content for part in line.splitlines(keepends=True)), start=1)
     for number, line in lines:
         parts = [line.removeprefix(BOM_UTF8)]
@@ -98,8 +98,8 @@ def _objects(content: BinaryIO) -> Iterator[tuple[int, bytes]]:
             yield number, b"".join(parts)
 
 
-def _torn(path: str) -> str:
-    return f"{path} ends in part of a letter, which is left out; a run that was killed writes it again"
+def _truncated_note(path: str) -> str:
+    return f"{path} ends in part of a dead letter, which is left out; a run that was killed writes it again"
 
 
 def _in_table(sink: SqliteSinkConfig) -> Iterator[Stored]:
@@ -142,7 +142,7 @@ class _Error(msgspec.Struct):
 
 
 class _Envelope(msgspec.Struct):
-    """The defaults are for faucet-stream's, which takes only what has passed the transforms."""
+    """Validates a stored dead letter. The defaults are for faucet-stream's, which are always transformed."""
 
     error: _Error
     ts_ms: int
@@ -162,66 +162,68 @@ class _Envelope(msgspec.Struct):
 
 @dataclass(frozen=True, slots=True)
 class DeadLetterFilter:
-    """Which letters are meant. With nothing set, all."""
+    """Selects dead letters by id and by reason. With neither, it selects all."""
 
     ids: Sequence[str] = ()
     reasons: Sequence[str] = ()
 
-    def takes(self, letter: DeadLetter) -> bool:
-        return (not self.ids or letter.id in self.ids) and (not self.reasons or letter.reason in self.reasons)
+    def matches(self, dead_letter: DeadLetter) -> bool:
+        return (not self.ids or dead_letter.id in self.ids) and (
+            not self.reasons or dead_letter.reason in self.reasons
+        )
 
 
-def rows_with_letters(loaded: Config, row: str | None, into: str | None = None) -> list[Config]:
+def rows_with_dlq(loaded: Config, row: str | None, into: str | None = None) -> list[Config]:
     asked = [loaded.row(row_id, into) for row_id in ([row] if row else [each.id for each in loaded.rows])]
     if rows := [each for each in asked if each.selected.dlq]:
         return rows
     raise FaucetError(
-        f"{f'row {row} of ' if row else ''}{loaded.path} has no dlq, so it keeps no dead letters; "
+        f"{f'matrix row {row} of ' if row else ''}{loaded.path} has no dlq, so it keeps no dead letters; "
         "add pipeline.dlq with a sink"
     )
 
 
-def letters_of(row: Config, notes: list[str]) -> Iterator[DeadLetter]:
-    """In the order written. Raises FaucetError at one that cannot be understood."""
+def dead_letters_of(row: Config, notes: list[str]) -> Iterator[DeadLetter]:
+    """Yields a matrix row's dead letters in the order written. Raises FaucetError at an invalid one."""
     dlq = row.selected.dlq
     assert dlq
-    stored, replays = stored_in(dlq.sink, notes), _replays(row)
+    stored, replays = read_envelopes(dlq.sink, notes), _replays(row)
     name, row_ids = scrub(row.name), [each.id for each in row.rows]
-    twins: Counter[str] = Counter()
-    strangers: Counter[str] = Counter()
-    elsewhere: Counter[str | None] = Counter()
+    duplicates: Counter[str] = Counter()
+    foreign: Counter[str] = Counter()
+    other_sinks: Counter[str | None] = Counter()
     for place, content in stored:
-        envelope = _understood(place, content)
+        envelope = _parse_envelope(place, content)
         row_id = envelope.row or row_ids[0]
         if envelope.pipeline != name or row_id not in row_ids:
-            strangers[f"pipeline {envelope.pipeline!r}, row {row_id!r}"] += 1
+            foreign[f"pipeline {envelope.pipeline!r}, matrix row {row_id!r}"] += 1
         elif row_id == row.row_id and envelope.into != row.into:
-            elsewhere[envelope.into] += 1
+            other_sinks[envelope.into] += 1
         elif row_id == row.row_id:
-            letter_id = _id_of(envelope, twins)
-            yield _letter(letter_id, row_id, envelope, replays.get(letter_id))
+            dead_letter_id = _id_of(envelope, duplicates)
+            yield _dead_letter(dead_letter_id, row_id, envelope, replays.get(dead_letter_id))
     notes += [
-        f"left out {counted(count, 'letter')} of {whose}, which this config does not name"
-        for whose, count in strangers.items()
+        f"left out {counted(count, 'dead letter')} of {whose}, which this config does not name"
+        for whose, count in foreign.items()
     ]
     notes += [
-        f"left out {counted(count, 'letter')} of a backfill into {into}; pass --into {into}"
-        for into, count in elsewhere.items()
+        f"left out {counted(count, 'dead letter')} of a backfill into {into}; pass --into {into}"
+        for into, count in other_sinks.items()
         if into
     ]
 
 
-def listing(rows: Sequence[Config], pick: DeadLetterFilter, limit: int) -> DeadLetterListing:
+def listing(rows: Sequence[Config], wanted: DeadLetterFilter, limit: int) -> DeadLetterListing:
     found, latest = DeadLetterListing(), list[DeadLetter]()
     for row in rows:
         kept: deque[DeadLetter] = deque(maxlen=limit or None)
-        for letter in filter(pick.takes, letters_of(row, found.notes)):
+        for dead_letter in filter(wanted.matches, dead_letters_of(row, found.notes)):
             found.total += 1
-            found.replayed += letter.state == "replayed"
-            kept.append(letter)
+            found.replayed += dead_letter.state == "replayed"
+            kept.append(dead_letter)
         latest += kept
-    latest.sort(key=lambda letter: letter.ts_ms)
-    found.letters = [_without_secrets(letter) for letter in latest[-limit:]]
+    latest.sort(key=lambda dead_letter: dead_letter.ts_ms)
+    found.letters = [_without_secrets(dead_letter) for dead_letter in latest[-limit:]]
     found.notes = list(dict.fromkeys(map(scrub, found.notes)))
     return found
 
@@ -233,34 +235,37 @@ def _replays(row: Config) -> dict[str, Replay]:
         return Replays(database, row.sample_pipeline().key).load()
 
 
-def _understood(place: str, content: Any) -> _Envelope:
+def _parse_envelope(place: str, content: Any) -> _Envelope:
     found = content.get("format") if isinstance(content, dict) else None
     if isinstance(found, int) and found > FORMAT:
         raise FaucetError(
-            f"{place}: this letter has format {found}, and this release reads up to {FORMAT}; "
+            f"{place}: this dead letter has format {found}, and this release reads up to {FORMAT}; "
             "upgrade faucet-tui"
         )
     try:
         return msgspec.convert(content, _Envelope)
     except msgspec.ValidationError as error:
-        raise FaucetError(f"{place} is not a dead letter ({error}); mend it, or take it out") from None
+        raise FaucetError(f"{place} is not a dead letter ({error}); fix it, or remove it") from None
 
 
-def _id_of(envelope: _Envelope, twins: Counter[str]) -> str:
-    """Neither mending the payload nor removing other letters changes it. Stored, so it is fixed for ever."""
+def _id_of(envelope: _Envelope, duplicates: Counter[str]) -> str:
+    """Derives an id that survives edits to the payload and to other dead letters.
+
+    It is stored, so it is fixed.
+    """
     facts = [envelope.nonce, envelope.ts_ms, envelope.row, envelope.partition, envelope.record_index]
     digest = _digest(json_text([*facts, envelope.error.message]))
-    twins[digest] += 1
-    return digest if twins[digest] == 1 else _digest(f"{digest} {twins[digest]}")
+    duplicates[digest] += 1
+    return digest if duplicates[digest] == 1 else _digest(f"{digest} {duplicates[digest]}")
 
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:_ID_LENGTH]
 
 
-def _letter(letter_id: str, row: str, envelope: _Envelope, replay: Replay | None) -> DeadLetter:
+def _dead_letter(dead_letter_id: str, row: str, envelope: _Envelope, replay: Replay | None) -> DeadLetter:
     return DeadLetter(
-        id=letter_id,
+        id=dead_letter_id,
         state="waiting" if replay is None else "replayed" if replay.error is None else "failed",
         row=row,
         reason=envelope.reason,
@@ -277,8 +282,8 @@ def _letter(letter_id: str, row: str, envelope: _Envelope, replay: Replay | None
     )
 
 
-def _without_secrets(letter: DeadLetter) -> DeadLetter:
-    return replace(letter, error=scrub(letter.error), payload=_scrubbed(letter.payload))
+def _without_secrets(dead_letter: DeadLetter) -> DeadLetter:
+    return replace(dead_letter, error=scrub(dead_letter.error), payload=_scrubbed(dead_letter.payload))
 
 
 def _scrubbed(value: Any) -> Any:

@@ -36,17 +36,19 @@ from faucet_tui.engine.settings import DeadLetterLimits
 from faucet_tui.state.config import MemoryStateConfig
 from faucet_tui.state.replays import Replays
 from faucet_tui.transforms.chain import chain
-from faucet_tui.worker.dead_letters.listing import DeadLetterFilter, letters_of
+from faucet_tui.worker.dead_letters.listing import DeadLetterFilter, dead_letters_of
 
 _MANUAL_FIX = "write the payload as a JSON object, and set payload_form to read"
 
 _PARTITION = "dead letters"
 
 _COMMIT_SECONDS = 0.5
-"""What a kill can make it send twice."""
+"""How often outcomes are stored, which bounds what a killed replay sends twice."""
 
 
 class TextDecoder:
+    """Decodes the text of a record that its source could not read, with the source's current config."""
+
     def __init__(self, source: SourceConfig) -> None:
         self._source = source
         self._headers: dict[str, CsvDecoder] = {}
@@ -57,7 +59,7 @@ class TextDecoder:
             self._unpacker = Unpacker(source)
 
     def decode(self, text: str, partition: str) -> Batch:
-        """Raises RecordError if it still cannot be decoded."""
+        """Gives the records in `text`. Raises RecordError if it still cannot be decoded."""
         if self._unpacker:
             return self._unpacker.unpack_text(text)
         batch: Batch | None
@@ -77,7 +79,7 @@ class TextDecoder:
             self._unpacker.close()
 
     def _decoder(self, source: CsvSourceConfig, path: str) -> CsvDecoder:
-        """A row means nothing without the header of its file."""
+        """Gives a CSV decoder that has read the header of the row's file."""
         if path not in self._headers:
             decoder = CsvDecoder(path, source.model_copy(update={"batch_size": None}))
             encoding = source.encoding.removesuffix("-sig")
@@ -223,6 +225,8 @@ class _RejectionSink(Sink[list[Record]]):
 
 
 class Replayer:
+    """Replays the selected dead letters of several matrix rows, one after the other."""
+
     def __init__(self, rows: Sequence[Config], wanted: DeadLetterFilter, *, dry_run: bool = False) -> None:
         self._rows = rows
         self._wanted = wanted
@@ -232,13 +236,13 @@ class Replayer:
         self._engine: Engine | None = None
 
     def run(self) -> ReplayResult:
-        """Whatever is refused raises FaucetError before any letter is sent."""
+        """Replays them. Any refusal raises FaucetError before a dead letter is sent."""
         result = self._result
         with ExitStack() as resources:
             sources = [found for row in self._rows if (found := self._prepare(row, resources))]
             if unknown := [each for each in self._wanted.ids if each not in self._found]:
                 raise FaucetError(
-                    f"no letter picked has the id {unknown[0]}; `faucet-tui dlq list` shows them"
+                    f"no selected dead letter has the id {unknown[0]}; `faucet-tui dlq list` shows them"
                 )
             for pipeline, source in sources:
                 if result.dry_run:
@@ -251,7 +255,7 @@ class Replayer:
         return result
 
     def stop(self) -> None:
-        """Drain. Safe from any other thread."""
+        """Drains the replay. Safe from any other thread."""
         self._stopping.set()
         if self._engine:
             self._engine.stop()
@@ -260,7 +264,7 @@ class Replayer:
         # The claim comes first, so that what is read of earlier replays stays true.
         replays = None if self._result.dry_run else _claim(row, resources)
         due = set()
-        for dead_letter in filter(self._wanted.takes, letters_of(row, self._result.notes)):
+        for dead_letter in filter(self._wanted.matches, dead_letters_of(row, self._result.notes)):
             self._found.add(dead_letter.id)
             if dead_letter.state == "replayed":
                 self._result.already_replayed += 1
@@ -270,7 +274,7 @@ class Replayer:
             return None
         self._result.remaining += len(due)
         pipeline = _destination(row, self._result.notes)
-        dead_letters = (dead_letter for dead_letter in letters_of(row, []) if dead_letter.id in due)
+        dead_letters = (dead_letter for dead_letter in dead_letters_of(row, []) if dead_letter.id in due)
         source = DeadLetterSource(pipeline, dead_letters, replays, self._result)
         resources.callback(source.close_decoder)
         return pipeline, source
@@ -300,27 +304,27 @@ class Replayer:
 def _claim(row: Config, resources: ExitStack) -> Replays:
     replays = Replays(resources.enter_context(row.state.open()), row.sample_pipeline().key)
     if not replays.claim():
-        raise RefusedError(f"another process is replaying the letters of {row.name}; wait for it to end")
+        raise RefusedError(f"another process is replaying the dead letters of {row.name}; wait for it to end")
     return replays
 
 
 def _destination(row: Config, notes: list[str]) -> Pipeline:
-    """The row's pipeline, with its sink as it is now."""
+    """Gives the matrix row's pipeline with its sink rendered for now, or refuses the replay."""
     if isinstance(row.state, MemoryStateConfig):
         raise RefusedError(
-            "the state is in memory, so nothing would remember which letters were replayed; "
+            "the state is in memory, so nothing would remember which dead letters were replayed; "
             "use state of type file"
         )
     if token := min((each for each in row.sink_tokens if each.startswith("backfill.")), default=None):
         raise RefusedError(
-            f"the sink has ${{{token}}}, and a letter does not say which unit it came from; "
-            "mend the cause and backfill that range again, or replay with a profile that names one sink"
+            f"the sink has ${{{token}}}, and a dead letter does not say which window it came from; "
+            "fix the cause and backfill that range again, or replay with a profile that names one sink"
         )
     sink = row.selected.sink.at(Clock(datetime.now(UTC).replace(microsecond=0)))
     if any(problem.severity == "error" for problem in sink.problems_continuing()):
         raise RefusedError(
-            f"{sink.describe()} is overwritten by each run, so a replay would leave only the letters in it; "
-            "mend the cause and run the pipeline again, or use append or upsert"
+            f"{sink.describe()} is overwritten by each run, so a replay would leave only its own rows in it; "
+            "fix the cause and run the pipeline again, or use append or upsert"
         )
     pipeline = replace(row.sample_pipeline(), sink=sink)
     if pipeline.replacing:
@@ -329,7 +333,7 @@ def _destination(row: Config, notes: list[str]) -> Pipeline:
 
 
 def _replacement_warning(sink: SinkConfig) -> str:
-    """What becomes of replayed rows in a sink that each run replaces."""
+    """Says what becomes of replayed rows in a sink that each run replaces."""
     if isinstance(sink, ParquetSinkConfig):
         return (
             f"a Parquet file cannot be added to, so a replay writes {sink.path.stem}-*.parquet beside "

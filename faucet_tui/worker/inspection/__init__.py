@@ -1,1 +1,1 @@
-"""`preview` and `doctor`: looking at a pipeline's ends without changing them."""
+"""Inspects a pipeline's source and sinks without changing them, for `preview` and `doctor`."""

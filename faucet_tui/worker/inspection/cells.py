@@ -1,4 +1,4 @@
-"""Records as cells and as JSON lines, with no secret and nothing that a terminal would act on."""
+"""Renders records as cells and as JSON lines, with no secret and no control character."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from faucet_tui.core.text import printable, shorten
 from faucet_tui.data.batch import Record
 from faucet_tui.data.schema import Opaque, Schema, Variant
 from faucet_tui.data.values import cell_text, json_lines
-from faucet_tui.worker.inspection.preview import FirstRows, safe
+from faucet_tui.worker.inspection.preview import FirstRows, displayable
 
 _LONGEST_CELL = 500
 _TYPE_NAMES: Mapping[type, str] = {
@@ -37,7 +37,8 @@ def as_table(found: FirstRows) -> Preview:
     names = list(dict.fromkeys(chain.from_iterable(records or (schema.names for schema in found.schemas))))
     columns = [
         Column(
-            safe(name), _declared_type(name, found.schemas) or _type_of([one.get(name) for one in records])
+            displayable(name),
+            _declared_type(name, found.schemas) or _type_of([one.get(name) for one in records]),
         )
         for name in names
     ]
@@ -46,7 +47,7 @@ def as_table(found: FirstRows) -> Preview:
 
 
 def as_json_line(record: Record) -> str:
-    """Raises RecordError for what JSON cannot hold."""
+    """Encodes a record for display. Raises RecordError for a value that JSON cannot hold."""
     line = json_lines([_scrubbed(record)]).decode().removesuffix("\n")
     if printable(line) == line:
         return line
@@ -61,7 +62,7 @@ def _declared_type(name: str, schemas: Sequence[Schema]) -> str:
             return ""
         # Only the database has a name for a type such as an enum.
         names.append(column.native.name if column.native and column.type == Opaque() else str(column.type))
-    return safe(" | ".join(dict.fromkeys(names)))
+    return displayable(" | ".join(dict.fromkeys(names)))
 
 
 def _type_of(values: list[Any]) -> str:
@@ -86,7 +87,7 @@ def _cell(value: Any) -> str | None:
 
 
 def _scrubbed(value: Any) -> Any:
-    """Value by value: in a line of JSON, a mask could swallow the quotes between two of them."""
+    """Masks secrets value by value: in a line of JSON, a mask could swallow the quotes between two values."""
     if isinstance(value, dict):
         return {scrub(name): _scrubbed(item) for name, item in value.items()}
     if isinstance(value, list):

@@ -31,53 +31,50 @@ from faucet_tui.state.fingerprint import changes
 from faucet_tui.state.migrations import VERSION
 from faucet_tui.state.positions import Positions
 from faucet_tui.state.postgres_url import describe
-from faucet_tui.worker.inspection.preview import Sample, Sampler, chosen_clock, safe
+from faucet_tui.worker.inspection.preview import Sample, Sampler, chosen_clock, displayable
 
 Store = AbstractContextManager[Database]
 
-PATIENCE = 8.0
+TIMEOUT = 8.0
 """Seconds for each check: less than the drivers' own time-outs, so that silence is reported as such."""
 
 _SAMPLED_ROWS = 100
-_GLANCE = 0.02
+_POLL_SECONDS = 0.02
 _TRANSFORMS = "transforms"
 """The title of the one check of the source that is about another block of the config."""
 
 
-# The doctor's checks of the state store. Opening one would create or migrate it.
-
-
-def check_state(pipeline: Pipeline, exam: CheckReport, resumes: bool) -> int:
-    """How many saved positions a run would go on from."""
+def check_state(pipeline: Pipeline, report: CheckReport, resumes: bool) -> int:
+    """Checks the state store without creating or migrating it. Counts the positions a run would resume."""
     config = pipeline.state
     if isinstance(config, FileStateConfig):
-        store = _file_store(config, exam)
+        store = _file_store(config, report)
     elif isinstance(config, PostgresStateConfig):
-        store = _postgres_store(config, exam)
+        store = _postgres_store(config, report)
     else:
-        with exam.checking("store", "state"):
-            exam.ok("in memory, so no run resumes")
+        with report.checking("store", "state"):
+            report.ok("in memory, so no run resumes")
         return 0
     if store is None:
         return 0
-    with exam.checking("format", "state"), store as database:
-        exam.ok(f"this release reads it (format {VERSION})")
-        return _check_positions(pipeline, Positions(database, pipeline.key), exam) if resumes else 0
+    with report.checking("format", "state"), store as database:
+        report.ok(f"this release reads it (format {VERSION})")
+        return _check_positions(pipeline, Positions(database, pipeline.key), report) if resumes else 0
 
 
-def _file_store(config: FileStateConfig, exam: CheckReport) -> Store | None:
-    with exam.checking("store", "state", "config", "path"):
+def _file_store(config: FileStateConfig, report: CheckReport) -> Store | None:
+    with report.checking("store", "state", "config", "path"):
         require_writable(config.database_path)
         if not config.exists():
-            exam.ok(f"{config.database_path} will be created")
+            report.ok(f"{config.database_path} will be created")
             return None
-        exam.ok(f"{config.database_path} can be written")
+        report.ok(f"{config.database_path} can be written")
         return _copy_of(config)
 
 
 @contextmanager
 def _copy_of(config: FileStateConfig) -> Iterator[Database]:
-    """A copy can be opened just as a run would open the store."""
+    """Opens a copy of the store, which can be migrated just as a run would migrate the original."""
     with tempfile.TemporaryDirectory() as folder:
         copy = FileStateConfig(path=folder)
         with (
@@ -99,71 +96,71 @@ def _copy_of(config: FileStateConfig) -> Iterator[Database]:
             yield database
 
 
-def _postgres_store(config: PostgresStateConfig, exam: CheckReport) -> Store | None:
+def _postgres_store(config: PostgresStateConfig, report: CheckReport) -> Store | None:
     if config.extra and not config.extra.installed:
         raise FaucetError(f"postgres needs a driver; {config.extra.advice}")
     from faucet_tui.connectors.sql.dialects.postgres.catalog import require_creating, require_privileges
     from faucet_tui.state.postgres_connection import connect
 
-    with exam.checking("connection", "state", "config", "url", advice=SERVER_ADVICE):
+    with report.checking("connection", "state", "config", "url", advice=SERVER_ADVICE):
         connection = connect(config.url)
-        exam.ok(f"postgres {describe(config.url)} as {connection.info.user}")
+        report.ok(f"postgres {describe(config.url)} as {connection.info.user}")
     with closing(connection):
         exists = config.exists()
-        with exam.checking("store", "state", "config", "table"):
+        with report.checking("store", "state", "config", "table"):
             if exists:
                 require_privileges(
                     connection, f'"{config.table}_positions"', ["SELECT", "INSERT", "UPDATE", "DELETE"]
                 )
-                exam.ok(f"the tables {config.table}_* can be written")
+                report.ok(f"the tables {config.table}_* can be written")
             elif config.ensure_table:
                 require_creating(connection, None)
-                exam.ok(f"the tables {config.table}_* will be created")
+                report.ok(f"the tables {config.table}_* will be created")
             else:
-                exam.blame("state", "config", "ensure_table")
-                exam.fail(f"the tables {config.table}_* are missing; set ensure_table: true for one run")
-    return _as_it_is(config) if exists else None
+                report.blame("state", "config", "ensure_table")
+                report.fail(f"the tables {config.table}_* are missing; set ensure_table: true for one run")
+    return _open_unmigrated(config) if exists else None
 
 
 @contextmanager
-def _as_it_is(config: PostgresStateConfig) -> Iterator[Database]:
+def _open_unmigrated(config: PostgresStateConfig) -> Iterator[Database]:
     with config.model_copy(update={"ensure_table": False}).open() as database:
         yield database
 
 
-def _check_positions(pipeline: Pipeline, positions: Positions, exam: CheckReport) -> int:
-    with exam.checking("positions", "state"):
+def _check_positions(pipeline: Pipeline, positions: Positions, report: CheckReport) -> int:
+    with report.checking("positions", "state"):
         saved, old, new = len(positions.load()), positions.fingerprint(), pipeline.fingerprint
         # A group's positions are its broker's, and what is known of them here is their fingerprint.
         if not saved and not (pipeline.source.shared and old):
-            exam.ok("none are saved")
+            report.ok("none are saved")
         elif changed := changes(old, new):
             role, *keys = min(key for key in {*old, *new} if old.get(key) != new.get(key)).split(".")
-            exam.blame(role, *(keys if keys == ["type"] else ["config", *keys]))
-            exam.fail(
+            report.blame(role, *(keys if keys == ["type"] else ["config", *keys]))
+            report.fail(
                 "the pipeline has changed since they were saved; run with --restart to read from the "
-                f"beginning, or --allow-changed to go on: {'; '.join(changed)}"
+                f"beginning, or --allow-changed to resume: {'; '.join(changed)}"
             )
         else:
-            exam.ok(
+            report.ok(
                 f"{counted(saved, 'saved position') if saved else 'the group'}: the pipeline is unchanged"
             )
     return 0 if pipeline.replacing else saved
 
 
-def run_checks(loaded: Config, patience: float = PATIENCE) -> list[Check]:
-    """A call that hangs is left behind on its thread."""
-    return _Doctor(loaded, patience).run()
+def run_checks(loaded: Config, timeout: float = TIMEOUT) -> list[Check]:
+    """Runs every check. A call that hangs is abandoned on its thread."""
+    return _Doctor(loaded, timeout).run()
 
 
 class _Part:
-    """One examination on its own thread. `result` is `fallback` if that ends or is given up without one."""
+    """Runs one part's checks on a thread. `result` is `fallback` if they fail or time out."""
 
     def __init__(
         self, name: Part, base: Keys, work: Callable[[CheckReport], Any], fallback: Any, prefix: str = ""
     ) -> None:
         self.name = name
-        self.exam = CheckReport()
+        self.report = CheckReport()
         self.result: Future[Any] = Future()
         self.thread = threading.Thread(target=self._run, name=f"doctor {name}", daemon=True)
         self._base = base
@@ -171,8 +168,8 @@ class _Part:
         self._fallback = fallback
         self._prefix = prefix
 
-    def give_up(self, patience: float) -> None:
-        self.exam.give_up(format_duration(patience))
+    def give_up(self, timeout: float) -> None:
+        self.report.give_up(format_duration(timeout))
         self._settle(self._fallback)
 
     def checks(self) -> list[Check]:
@@ -181,15 +178,15 @@ class _Part:
                 self.name,
                 self._prefix + found.title,
                 found.outcome,
-                safe(found.message),
+                displayable(found.message),
                 ["pipeline", "transforms"] if found.title == _TRANSFORMS else [*self._base, *found.keys],
             )
-            for found in self.exam.findings
+            for found in self.report.findings
         ]
 
     def _run(self) -> None:
-        with suppress(CheckFailedError), self.exam.checking("connector"):
-            self._settle(self._work(self.exam))
+        with suppress(CheckFailedError), self.report.checking("connector"):
+            self._settle(self._work(self.report))
         self._settle(self._fallback)
 
     def _settle(self, result: Any) -> None:
@@ -198,15 +195,15 @@ class _Part:
 
 
 class _Doctor:
-    def __init__(self, loaded: Config, patience: float) -> None:
+    def __init__(self, loaded: Config, timeout: float) -> None:
         clock, self._window = chosen_clock(loaded)
         self._pipeline = pipeline = loaded.pipeline(clock)
-        self._patience = patience
+        self._timeout = timeout
         self._sampler = Sampler(pipeline.source, _SAMPLED_ROWS, pipeline.transforms, pipeline.other_rows)
         self._source = _Part("source", ("pipeline", "source", "config"), self._check_source, [])
         self._sink = _Part("sink", ("pipeline", "sink", "config"), self._check_sink, None)
         resumes = not loaded.needs_backfill
-        self._state = _Part("state", ("pipeline",), lambda exam: check_state(pipeline, exam, resumes), 0)
+        self._state = _Part("state", ("pipeline",), lambda report: check_state(pipeline, report, resumes), 0)
         self._parts = [self._source, self._sink, self._state]
         if pipeline.dlq:
             # Letters are appended, and have fields of their own rather than the source's.
@@ -220,75 +217,77 @@ class _Doctor:
             part.thread.start()
         working = list(parts)
         while working:
-            working[0].thread.join(_GLANCE)
+            working[0].thread.join(_POLL_SECONDS)
             for part in [part for part in working if part.thread.is_alive()]:
-                if part.exam.waited > self._patience:
-                    part.give_up(self._patience)
+                if part.report.waited > self._timeout:
+                    part.give_up(self._timeout)
             working = [part for part in working if not part.result.done()]
-        self._source.thread.join(_GLANCE)
+        self._source.thread.join(_POLL_SECONDS)
         if self._source.thread.is_alive():
             self._sampler.interrupt()
             self._source.thread.join(1)
         return [check for part in parts for check in part.checks()]
 
     def _load_connectors(self) -> None:
-        """On a busy machine this is slow, and no fault of a server. A failure comes again as a check."""
+        """Imports the connectors first, so that a slow import is not blamed on a server."""
         pipeline = self._pipeline
         for config in (pipeline.source, pipeline.sink, *([pipeline.dlq.sink] if pipeline.dlq else [])):
             with suppress(Exception):
                 inspection_hook(config, "check_source")
                 load(config.implementation)
 
-    def _check_source(self, exam: CheckReport) -> list[Batch]:
+    def _check_source(self, report: CheckReport) -> list[Batch]:
         config = self._pipeline.source
         check = inspection_hook(config, "check_source")
-        keys: Keys = check(config, exam) if check else ()
+        keys: Keys = check(config, report) if check else ()
         if config.shared and not inspection_hook(config, "preview_config"):
-            exam.warn("its rows were not read, as that could take partitions from a live run")
+            report.warn("its rows were not read, as that could take partitions from a live run")
             return []
         with closing(self._sampler):
-            with exam.checking("opens", *keys):
+            with report.checking("opens", *keys):
                 self._sampler.open()
-                if not exam.findings:
-                    exam.ok(config.describe())
-            with exam.checking(_TRANSFORMS):
+                if not report.findings:
+                    report.ok(config.describe())
+            with report.checking(_TRANSFORMS):
                 self._sampler.derive_schema()
-            with exam.checking("first rows", *keys, if_slow="a run will be as slow to start"):
+            with report.checking("first rows", *keys, if_slow="a run will be as slow to start"):
                 sample = self._sampler.read()
-                self._judge(sample, exam)
+                self._check_sample(sample, report)
         return sample.batches
 
-    def _judge(self, sample: Sample, exam: CheckReport) -> None:
+    def _check_sample(self, sample: Sample, report: CheckReport) -> None:
         within = f" in the {self._window}" if self._window else ""
         if sample.bad:
             first = sample.bad[0]
             bad = f"{first.place}: {first.reason} ({counted(len(sample.bad), 'bad record')} among the first)"
             if self._pipeline.dlq:
-                exam.warn(f"{bad}; a run sends such records to the dlq")
+                report.warn(f"{bad}; a run sends such records to the dlq")
             else:
-                exam.fail(f"{bad}; a run stalls there, so mend the data or how it is read")
+                report.fail(f"{bad}; a run stalls there, so fix the data or how it is read")
         elif sample.rows_read and not sample.rows_kept:
-            exam.warn(f"the transforms keep none of the first {counted(sample.rows_read, 'row')}{within}")
+            report.warn(f"the transforms keep none of the first {counted(sample.rows_read, 'row')}{within}")
         elif sample.rows_read:
-            exam.ok(f"read {counted(sample.rows_read, 'row')}{within}")
+            report.ok(f"read {counted(sample.rows_read, 'row')}{within}")
         else:
-            exam.warn(f"there are none{within or ' now'}, so their fields were not checked against the sink")
+            report.warn(
+                f"there are none{within or ' now'}, so their fields were not checked against the sink"
+            )
 
-    def _check_sink(self, exam: CheckReport) -> None:
+    def _check_sink(self, report: CheckReport) -> None:
         pipeline = self._pipeline
 
         def opening() -> Opening:
-            may_create = not exam.await_result(self._state.result)
+            may_create = not report.await_result(self._state.result)
             return Opening(pipeline.replacing, may_create, pipeline.dlq is not None, pipeline.drift)
 
-        planned = PlannedRun(lambda: exam.await_result(self._source.result), opening)
-        _check_destination(pipeline.sink, planned, exam)
+        planned = PlannedRun(lambda: report.await_result(self._source.result), opening)
+        _check_destination(pipeline.sink, planned, report)
 
 
-def _check_destination(config: SinkConfig, planned: PlannedRun, exam: CheckReport) -> None:
+def _check_destination(config: SinkConfig, planned: PlannedRun, report: CheckReport) -> None:
     if check := inspection_hook(config, "check_sink"):
-        check(config, exam, planned)
+        check(config, report, planned)
         return
     # Opening a sink may create its destination.
     build_connector(config)
-    exam.warn(f"{config.describe()} loads, but offers no way to check it without writing")
+    report.warn(f"{config.describe()} loads, but offers no way to check it without writing")

@@ -33,17 +33,17 @@ IDLE_WAIT = 2.0
 """Seconds, in all, to wait for a source that has nothing to give now."""
 
 MOST_BAD = 100
-"""A source of nothing but bad records is not read to its end."""
+"""Reading stops at this many bad records."""
 
 MOST_DROPPED = 100_000
 SEARCH_TIME = 5.0
-"""Rows, and seconds, that are spent at most on looking for rows that the transforms keep."""
+"""The most rows, and seconds, that are spent on looking for rows that the transforms keep."""
 
-_GLANCE = 0.05
+_POLL_SECONDS = 0.05
 _CONNECT_WAIT = 3.0
 _INTERRUPT_WAIT = 3.0
 
-PATIENCE = 30.0
+TIMEOUT = 30.0
 
 _MOST_LISTED = 10
 
@@ -51,7 +51,7 @@ _MOST_LISTED = 10
 def chosen_clock(
     loaded: Config, start: str | None = None, window: str | None = None, timezone: str | None = None
 ) -> tuple[Clock, str]:
-    """The clock and, if it is a window's, words for that. By default the window starts yesterday."""
+    """Gives the clock for the tokens, and its window's description, if any. The default starts yesterday."""
     chosen = (start, window, timezone) != (None, None, None)
     if not chosen and not loaded.needs_backfill:
         return Clock(datetime.now(UTC)), ""
@@ -78,9 +78,6 @@ def chosen_clock(
     return clock_of(unit), words
 
 
-# Reads a source's first rows. It is given no position and commits none.
-
-
 @dataclass(slots=True)
 class Sample:
     batches: list[Batch] = field(default_factory=list)
@@ -88,18 +85,21 @@ class Sample:
     """What the source and the transforms declare before any row is read."""
     bad: list[BadRecord] = field(default_factory=list)
     partitions: list[str] = field(default_factory=list)
-    """Those that gave rows."""
+    """The partitions that gave rows."""
     rows_read: int = 0
     """Before the transforms."""
     rows_kept: int = 0
     gave_up: bool = False
     """It ended because the transforms keep so few rows, though the source may have more."""
     idle: bool = False
-    """It ended because nothing more came, though the source goes on."""
+    """It ended because no more records came, though the source has not ended."""
 
 
 class Sampler(IdleFeed):
-    """It is its source's Feed. `open`, `read` and `close` may block; `interrupt` is for another thread."""
+    """Reads a source's first rows, acting as its Feed. It uses no position and commits none.
+
+    `open`, `read` and `close` may block; `interrupt` is for another thread.
+    """
 
     def __init__(
         self,
@@ -137,7 +137,7 @@ class Sampler(IdleFeed):
             except TransientError:
                 if time.monotonic() >= deadline:
                     raise
-                time.sleep(10 * _GLANCE)
+                time.sleep(10 * _POLL_SECONDS)
 
     def derive_schema(self) -> None:
         """Passes the open source's schema through the transforms, which may raise FaucetError as in a run."""
@@ -155,12 +155,12 @@ class Sampler(IdleFeed):
             if waited >= IDLE_WAIT:
                 self.sample.idle = True
                 return self.sample
-            time.sleep(_GLANCE)
-            waited += _GLANCE
+            time.sleep(_POLL_SECONDS)
+            waited += _POLL_SECONDS
             self._source.refresh()
 
     def interrupt(self) -> None:
-        """Ask the server to stop working for us, without waiting long for one that does not answer."""
+        """Cancels the source's blocked call, without waiting long for a server that does not answer."""
         if self._source:
             asking = threading.Thread(target=self._source.interrupt, daemon=True)
             asking.start()
@@ -190,19 +190,19 @@ class Sampler(IdleFeed):
                 self._keep(partition, poll.batch)
 
     def _keep(self, partition: str, batch: Batch) -> None:
-        """The one way from the source to what is shown and checked."""
+        """Transforms a batch, and adds it to the sample up to the limit."""
         sample = self.sample
         if not self._transforms:
             batch = batch.slice(0, self._limit - sample.rows_kept)
         sample.rows_read += batch.rows
-        self._sift(partition, batch)
+        self._bisect(partition, batch)
         self._search_ends = self._search_ends or time.monotonic() + SEARCH_TIME
         if self._transforms and not self._enough:
             dropped = sample.rows_read - sample.rows_kept
             sample.gave_up = dropped >= MOST_DROPPED or time.monotonic() >= self._search_ends
 
-    def _sift(self, partition: str, batch: Batch) -> None:
-        """Keep what the transforms make of the batch. A record that they refuse is a bad one."""
+    def _bisect(self, partition: str, batch: Batch) -> None:
+        """Keeps the transformed batch, bisecting it to isolate the records that the transforms reject."""
         sample = self.sample
         try:
             pieces = self._transform.pieces(batch)
@@ -212,7 +212,7 @@ class Sampler(IdleFeed):
                 return
             for start, stop in ((0, batch.rows // 2), (batch.rows // 2, batch.rows)):
                 if not self._enough:
-                    self._sift(partition, batch.slice(start, stop))
+                    self._bisect(partition, batch.slice(start, stop))
             return
         for made in filter(lambda piece: piece.rows, pieces):
             sample.batches.append(made.slice(0, self._limit - sample.rows_kept))
@@ -245,34 +245,34 @@ def first_rows(
     source: SourceConfig,
     limit: int,
     window: str = "",
-    patience: float = PATIENCE,
+    timeout: float = TIMEOUT,
     transforms: Sequence[TransformConfig] = (),
     other_rows: Callable[[], Iterable[OtherRow]] = tuple,
 ) -> FirstRows:
-    """Raises FaucetError. A call that hangs is left behind on its thread."""
+    """Reads a preview's rows, or raises FaucetError. A call that hangs is abandoned on its thread."""
     logged = _Warnings()
     logging.getLogger().addHandler(logged)
     try:
-        sample = _sample(Sampler(source, limit, transforms, other_rows), source, patience)
+        sample = _sample(Sampler(source, limit, transforms, other_rows), source, timeout)
     finally:
         logging.getLogger().removeHandler(logged)
     records = [record for batch in sample.batches for record in batch.records()]
     schemas = [batch.declared for batch in sample.batches] or [sample.schema]
-    warnings = [*logged.lines[:_MOST_LISTED], *_about_bad(sample)]
+    warnings = [*logged.lines[:_MOST_LISTED], *_bad_record_warnings(sample)]
     note = ", ".join(filter(None, (_origin(source, sample, len(records)), window)))
     if sample.gave_up or (sample.rows_read and not records and not sample.bad):
         note += f"; the transforms keep no {'more ' if records else ''}rows of the first {sample.rows_read:,}"
     if sample.idle:
         note += f"; nothing {'more ' if records else ''}came within {format_duration(IDLE_WAIT)}"
-    return FirstRows(records, safe(note), list(map(safe, warnings)), schemas)
+    return FirstRows(records, displayable(note), list(map(displayable, warnings)), schemas)
 
 
-def safe(words: str) -> str:
-    """One line that may be shown."""
+def displayable(words: str) -> str:
+    """Makes text safe to show: one printable line with no secret."""
     return printable(shorten(scrub(words), 1000))
 
 
-def _sample(sampler: Sampler, source: SourceConfig, patience: float) -> Sample:
+def _sample(sampler: Sampler, source: SourceConfig, timeout: float) -> Sample:
     outcome: Future[None] = Future()
 
     def read() -> None:
@@ -290,10 +290,10 @@ def _sample(sampler: Sampler, source: SourceConfig, patience: float) -> Sample:
     reading = threading.Thread(target=read, name="preview", daemon=True)
     reading.start()
     try:
-        outcome.result(patience)
+        outcome.result(timeout)
     except TimeoutError:
         raise FaucetError(
-            f"{source.describe()} did not give its first rows within {format_duration(patience)}; "
+            f"{source.describe()} did not give its first rows within {format_duration(timeout)}; "
             "`faucet-tui doctor` tells a slow query from a server that does not answer"
         ) from None
     finally:
@@ -312,7 +312,7 @@ def _origin(source: SourceConfig, sample: Sample, rows: int) -> str:
     return f"{words} ({', '.join(named[:3])}{more})"
 
 
-def _about_bad(sample: Sample) -> list[str]:
+def _bad_record_warnings(sample: Sample) -> list[str]:
     lines = [f"{bad.place}: {bad.reason}" for bad in sample.bad[:_MOST_LISTED]]
     if len(sample.bad) >= MOST_BAD:
         lines.append(f"stopped after {len(sample.bad):,} bad records")

@@ -57,7 +57,7 @@ PATCHES = {
     "faucet_tui.engine.writing": trace("WriteStage", "_write", "writing"),
     "faucet_tui.engine.flushing": trace("FlushStage", "_flush", "flushing"),
     "faucet_tui.engine.jobs": trace("Endpoints", "commit", "committing"),
-    "faucet_tui.backfill.run.coordinator": trace("Coordinator", "_take_turns", "committing"),
+    "faucet_tui.backfill.run.coordinator": trace("Coordinator", "_record_and_refill", "committing"),
 }
 
 

@@ -33,7 +33,7 @@ from tests.support.processes import wait_until
 pytestmark = [pytest.mark.xdist_group("dask"), pytest.mark.soak]
 
 
-def test_the_cap_holds_a_cancel_drains_and_kill_9_leaves_no_unit_running(cluster, start):
+def test_the_cap_holds_a_cancel_drains_and_kill_9_leaves_no_window_running(cluster, start):
     make_orders(5)
     config = write_config(gated_source(3, 6, 9), checkpoint={"drain_timeout": "1s"})
     backfill = start(*days_on(5, cluster))
@@ -62,7 +62,7 @@ def test_workers_without_this_version_are_named(cluster):
     assert f"worker {old} has faucet-tui 0.0.1" in str(refusal.value)
 
 
-def test_a_unit_that_keeps_losing_workers_waits_for_one_and_fails_in_the_end(cluster, monkeypatch):
+def test_a_window_that_keeps_losing_workers_waits_for_one_and_fails_in_the_end(cluster, monkeypatch):
     monkeypatch.setattr(link, "_LAPSE_SECONDS", 0)
     make_orders(2)
     plan = plan_of(*RANGE, source=gated_source(0), scheduler=cluster.address)
@@ -90,7 +90,7 @@ def test_a_unit_that_keeps_losing_workers_waits_for_one_and_fails_in_the_end(clu
     assert "lost 3 times" in last.progress.error
 
 
-def test_a_frozen_workers_unit_has_ended_before_it_runs_again(cluster, start):
+def test_a_frozen_workers_window_has_ended_before_it_runs_again(cluster, start):
     make_orders(1)
     config = write_config(gated_source(0))
     backfill = start(*days_on(1, cluster))
@@ -106,7 +106,7 @@ def test_a_frozen_workers_unit_has_ended_before_it_runs_again(cluster, start):
     assert (backfill.wait(), loaded_ids()) == (0, [0, 1, 2])
 
 
-def test_losing_the_scheduler_ends_the_units_and_says_so(cluster, start):
+def test_losing_the_scheduler_ends_the_windows_and_says_so(cluster, start):
     make_orders(1)
     config = write_config(gated_source(0))
     backfill = start(*days_on(1, cluster))
