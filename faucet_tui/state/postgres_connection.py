@@ -1,15 +1,8 @@
-"""Connects to Postgres, classifies its errors, and detects a server that has stopped answering.
+"""Connects to Postgres, classifies its errors, and detects a server that has stopped answering."""
 
-Keepalives cannot detect that, since a frozen server's machine still answers them. Nor can a deadline, since a
-query may rightly take hours. But a server that is only busy still accepts a new connection.
-"""
-
-import os
 import re
-import socket
-import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import psycopg
@@ -17,6 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.core.secrets import scrub
+from faucet_tui.core.watchdog import FROZEN, watching
 from faucet_tui.state.postgres_url import describe, escaped
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -72,12 +66,6 @@ _PERMANENT = re.compile(
     r"|no such database|no such user|unsupported startup parameter"  # PgBouncer's
 )
 
-PROBE_AFTER = 20.0
-"""Seconds of waiting, after which the server is probed."""
-
-PROBES = 2
-"""How many new connections in a row must time out."""
-
 
 def connect(url: str) -> Connection:
     """Connects in autocommit, still with the server's own settings. Raises FaucetError."""
@@ -128,36 +116,13 @@ def translating(doing: str) -> Iterator[None]:
 @contextmanager
 def watchdog(connection: psycopg.Connection[Any], *, deadline: float | None = None) -> Iterator[None]:
     """Makes a call raise OperationalError if the server stops answering, or once `deadline` has passed."""
-    done, gave_up = threading.Event(), threading.Event()
-
-    def watch() -> None:
-        while not done.wait(deadline or PROBE_AFTER):
-            if deadline or all(_times_out(connection) and not done.is_set() for _ in range(PROBES)):
-                gave_up.set()
-                shut_down(duplicate)
-                return
-
-    with duplicate_socket(connection) as duplicate:
-        threading.Thread(target=watch, name="postgres-watch", daemon=True).start()
+    with watching(connection.fileno(), lambda: _times_out(connection), deadline) as gave_up:
         try:
             yield
         except psycopg.Error as error:
             if gave_up.is_set():
-                raise psycopg.OperationalError("the server has stopped answering") from error
+                raise psycopg.OperationalError(FROZEN) from error
             raise
-        finally:
-            done.set()
-
-
-def duplicate_socket(connection: psycopg.Connection[Any]) -> socket.socket:
-    """Duplicates the connection's socket, under a descriptor that the driver cannot close or reuse."""
-    return socket.socket(fileno=os.dup(connection.fileno()))
-
-
-def shut_down(duplicate: socket.socket) -> None:
-    """Shuts a socket down, so that whoever waits on it gets an error."""
-    with suppress(OSError):
-        duplicate.shutdown(socket.SHUT_RDWR)
 
 
 def _times_out(connection: psycopg.Connection[Any]) -> bool:

@@ -1,45 +1,27 @@
 """Parses Postgres URLs without the driver, so that config models can use them."""
 
-import re
-from typing import Annotated, NamedTuple
+from typing import Annotated
 from urllib.parse import parse_qsl, quote, unquote, unquote_to_bytes
 
 from pydantic import AfterValidator
 
 from faucet_tui.core import secrets
 from faucet_tui.core.blocks import Extra, Text
+from faucet_tui.core.database_url import HOST, UrlParts, split_url
 
 POSTGRES_EXTRA = Extra("postgres", "psycopg")
 
 _FORM = "write postgresql://USER:PASSWORD@HOST:5432/DATABASE"
-# An unescaped password may hold `?` and a parameter may hold `@`, so parameters include a known name.
-_PARAMETERS = re.compile(
-    r"\?(?=(?:\w+=[^&@]*&)*"
-    r"(?:host|port|dbname|user|password|options|application_name|ssl\w+|oauth_\w+|scram_\w+)=)"
-)
-_HOST = re.compile(r"(\[[^\]]+\]|[^\s:\[\]]*)(?::([0-9]{0,5}))?")
+_PARAMETERS = r"host|port|dbname|user|password|options|application_name|ssl\w+|oauth_\w+|scram_\w+"
 
 
-class _Parts(NamedTuple):
-    user: str
-    password: str
-    hosts: str
-    database: str
-    parameters: str
-
-
-def _split(url: str) -> _Parts:
-    scheme, _, rest = url.strip().partition("://")
-    if scheme not in ("postgres", "postgresql") or "\0" in rest:
+def _split(url: str) -> UrlParts:
+    parts = split_url(url, _PARAMETERS)
+    if parts.scheme not in ("postgres", "postgresql") or "\0" in url:
         raise ValueError(f"is not a Postgres URL; {_FORM}")
-    known = _PARAMETERS.search(rest)
-    at = rest.rfind("@", 0, known.start() if known else None)
-    user, _, password = rest[: max(at, 0)].partition(":")
-    address, _, parameters = rest[at + 1 :].partition("?")
-    hosts, _, database = address.partition("/")
-    if not all(map(_HOST.fullmatch, hosts.split(","))):
+    if not all(map(HOST.fullmatch, parts.hosts.split(","))):
         raise ValueError(f"has no host and port that can be read; {_FORM}")
-    return _Parts(user, password, hosts, database, parameters)
+    return parts
 
 
 def describe(url: str) -> str:
@@ -47,7 +29,7 @@ def describe(url: str) -> str:
     parts = _split(url)
     parameters = dict(parse_qsl(parts.parameters))
     places = []
-    for found in filter(None, map(_HOST.fullmatch, parts.hosts.split(","))):
+    for found in filter(None, map(HOST.fullmatch, parts.hosts.split(","))):
         host = parameters.get("host") or unquote(found[1]) or "localhost"
         places.append(f"{host}:{parameters.get('port') or found[2] or 5432}")
     database = parameters.get("dbname") or unquote(parts.database)

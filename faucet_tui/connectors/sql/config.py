@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -254,6 +254,20 @@ class SqlSinkConfig(SqlConfig, SinkConfig):
             yield Problem(
                 ("version_column",), "cannot be part of `key`, as versions of a row share their key"
             )
+
+    def name_problems(self, fault_of: Callable[[str], str | None]) -> Iterator[Problem]:
+        """Reports the names of a table or column that the database cannot have."""
+        names: dict[tuple[str | int, ...], str | None] = {
+            ("schema",): next(iter(self.table_path[:-1]), None),
+            ("table_name",): self.table_name,
+            ("column_mapping",): self.json_column,
+            ("version_column",): self.version_column,
+            ("scope", "window", "column"): self.window.column if self.window else None,
+            **{("key", at): name for at, name in enumerate(self.key)},
+        }
+        for keys, name in names.items():
+            if name and (fault := fault_of(name)):
+                yield Problem(keys, f"this name {fault}; use another")
 
     def problems_continuing(self) -> Iterator[Problem]:
         if self.write_mode == "overwrite":

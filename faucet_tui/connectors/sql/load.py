@@ -72,6 +72,10 @@ class Load:
                     row, f"a record's {name!r} is null, but it is in the key of {table.place}"
                 )
 
+    def take(self, rows: list[int]) -> "Load":
+        """Gives some of the records, which all upsert or all delete, less the fields that they all lack."""
+        return _taken(self, rows, self.absent, {})
+
     def compact(self) -> "Load":
         """Gives the load without the rest of the buffers that its columns are slices of, to be pickled."""
         if not isinstance(self.values, dict):

@@ -109,12 +109,9 @@ class Query:
         if cursor and self._ordered:
             self._refuse_unreachable_rows(self._ordered, cursor)
             conditions += self._past(self._ordered, cursor)
-            order = f"ORDER BY {self._order(self._ordered)}"
-        # Some databases ignore the ORDER BY of a subquery, so the query is wrapped only where it must be.
-        narrowed = f"SELECT * {self._from} WHERE {' AND '.join(conditions) or 'true'} {order}"
-        return dialect.read(
-            narrowed if conditions or order else self._text, self.schema, config.batch_size or None
-        )
+            order = self._order(self._ordered)
+        query = dialect.narrowed(self._text, conditions, order)
+        return dialect.read(query, self.schema, config.batch_size or None)
 
     def advance(self, cursor: Cursor, batch: Batch) -> None:
         """Moves the cursor over a batch. Rows are sorted, so its two ends show every value that is amiss."""

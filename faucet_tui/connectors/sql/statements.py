@@ -133,6 +133,15 @@ class Statements(ABC):
         start = self.compare(name, column, ">=", window.start)
         return f"{start} AND {self.compare(name, column, '<', window.end)}"
 
+    def narrowed(self, query: str, conditions: Sequence[str], order: str) -> str:
+        """Builds the statement that a source reads. `conditions` and `order`, if any, call the query `q`."""
+        # Some databases ignore the ORDER BY of a subquery, so the query is wrapped only where it must be.
+        return self.select_sql("*", query, conditions, order) if conditions or order else query
+
+    def select_sql(self, columns: str, query: str, conditions: Sequence[str], order: str) -> str:
+        where = " AND ".join(conditions) or "true"
+        return f"SELECT {columns} FROM ({query}) AS q WHERE {where} {order and f'ORDER BY {order}'}"
+
     def limited(self, query: str, rows: int) -> str:
         return f"SELECT * FROM ({query}) AS q LIMIT {rows}"
 
@@ -214,7 +223,8 @@ class Statements(ABC):
     def latest(self, merge: Merge) -> str:
         """Selects each key's staged row with the newest version, or else its last."""
         rank = self.quote("faucet-tui rank")
-        over = f"PARTITION BY {self.quote_all(merge.key)} ORDER BY {self.newest_first(merge)}"
+        key = ", ".join(self.key_parts(merge, "excluded"))
+        over = f"PARTITION BY {key} ORDER BY {self.newest_first(merge)}"
         ranked = f"SELECT excluded.*, row_number() OVER ({over}) AS {rank} FROM {merge.staged} AS excluded"
         return f"(SELECT * FROM ({ranked}) AS ranked WHERE {rank} = 1)"
 
@@ -231,7 +241,12 @@ class Statements(ABC):
         ]
 
     def same_key(self, merge: Merge) -> str:
-        return " AND ".join(f"held.{name} = excluded.{name}" for name in map(self.quote, merge.key))
+        sides = zip(self.key_parts(merge, "held"), self.key_parts(merge, "excluded"), strict=True)
+        return " AND ".join(map(" = ".join, sides))
+
+    def key_parts(self, merge: Merge, side: str) -> list[str]:
+        """Gives the expressions that are all equal in two rows of one key."""
+        return [f"{side}.{self.quote(name)}" for name in merge.key]
 
     def not_older(self, merge: Merge) -> str:
         """Builds the condition that a staged row may replace or delete the held one. Null is the oldest."""

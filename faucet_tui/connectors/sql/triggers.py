@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 
 from faucet_tui.core.errors import FaucetError
 
-_NAME = r'(?:"(?:[^"]|"")+"|[\w$]+)'
+_NAME = r'(?:"(?:[^"]|"")+"|`(?:[^`]|``)+`|[\w$]+)'
 _WRITE = re.compile(
-    rf"--[^\n]*|/\*.*?\*/|\b(?:(INSERT\s+(?:OR\s+\w+\s+)?INTO)|DELETE\s+FROM|UPDATE|MERGE\s+INTO|TRUNCATE)"
+    r"--[^\n]*|/\*.*?\*/|\b(?:((?:INSERT|REPLACE)\s+(?:OR\s+\w+\s+|IGNORE\s+)?INTO)"
+    r"|DELETE\s+(?:\w+\s+)?FROM|UPDATE(?:\s+IGNORE)?|MERGE\s+INTO|TRUNCATE)"
     rf"\s+(?:TABLE\s+)?(?:ONLY\s+)?(?:{_NAME}\.)*({_NAME})",
     re.IGNORECASE | re.DOTALL,
 )
@@ -37,4 +38,8 @@ def cascade_error(place: str, table: str, trigger: str) -> FaucetError:
 
 def _writes(sql: str) -> list[tuple[str, bool]]:
     found = _WRITE.findall(sql)
-    return [(name.strip('"').replace('""', '"').lower(), bool(insert)) for insert, name in found if name]
+    return [(_unquoted(name).lower(), bool(insert)) for insert, name in found if name]
+
+
+def _unquoted(name: str) -> str:
+    return name[1:-1].replace(2 * name[0], name[0]) if name[0] in '"`' else name

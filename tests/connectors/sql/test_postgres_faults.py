@@ -8,6 +8,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from faucet_tui.core import watchdog
 from faucet_tui.core.errors import TransientError
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.source import NoData
@@ -28,8 +29,8 @@ WAITING = "SELECT 1 FROM pg_locks WHERE NOT granted"
 @pytest.fixture
 def hasty(postgres_url, monkeypatch):
     """A URL on which a frozen server is noticed in a few seconds."""
-    monkeypatch.setattr(postgres_connection, "PROBE_AFTER", 0.2)
-    monkeypatch.setattr(postgres_connection, "PROBES", 1)
+    monkeypatch.setattr(watchdog, "PROBE_AFTER", 0.2)
+    monkeypatch.setattr(watchdog, "PROBES", 1)
     return f"{postgres_url}?connect_timeout=4"
 
 
@@ -102,7 +103,7 @@ def test_a_read_of_a_frozen_server_ends_and_then_goes_on(postgres, hasty, gate, 
 
 
 def test_a_server_that_is_only_slow_is_waited_for(postgres_url, run, gate, monkeypatch):
-    monkeypatch.setattr(postgres_connection, "PROBE_AFTER", 0.05)
+    monkeypatch.setattr(watchdog, "PROBE_AFTER", 0.05)
     probes, times_out = [], postgres_connection._times_out
     monkeypatch.setattr(
         postgres_connection, "_times_out", lambda line: probes.append(times_out(line)) or probes[-1]
@@ -113,7 +114,7 @@ def test_a_server_that_is_only_slow_is_waited_for(postgres_url, run, gate, monke
         opened_source("postgres", connection_url=postgres_url, query=query) as (source, _),
     ):
         read = pool.submit(polls, source, "query")
-        wait_until(lambda: run(WAITING) and len(probes) > 2 * postgres_connection.PROBES)
+        wait_until(lambda: run(WAITING) and len(probes) > 2 * watchdog.PROBES)
         gate.close()
         assert len(records_of(read.result())) == 20
 
@@ -149,7 +150,7 @@ def test_a_save_to_a_frozen_store_ends_and_the_lock_is_kept(postgres, hasty, mon
 
 def test_a_frozen_store_does_not_hold_up_the_end_of_a_run(postgres, postgres_url, monkeypatch):
     monkeypatch.setattr(postgres_store, "HEARTBEAT", 3600)
-    monkeypatch.setattr(postgres_connection, "PROBE_AFTER", 3600)
+    monkeypatch.setattr(watchdog, "PROBE_AFTER", 3600)
     store = PostgresStateConfig(url=postgres_url)
     database = store.open()
     assert database.try_lock("run")

@@ -257,14 +257,4 @@ class PostgresSinkConfig(_Postgres, SqlSinkConfig):
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
-        names: dict[tuple[str | int, ...], str | None] = {
-            ("schema",): self.schema_,
-            ("table_name",): self.table_name,
-            ("column_mapping",): self.json_column,
-            ("version_column",): self.version_column,
-            ("scope", "window", "column"): self.window.column if self.window else None,
-            **{("key", at): name for at, name in enumerate(self.key)},
-        }
-        for keys, name in names.items():
-            if name and (fault := postgres_length_fault(name)):
-                yield Problem(keys, f"this name {fault}; use a shorter one")
+        yield from self.name_problems(postgres_length_fault)

@@ -31,20 +31,13 @@ from faucet_tui.connectors.sql.table import OURS, UNTYPED, Table, TableColumn
 from faucet_tui.connectors.sql.text import bare_statement
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.core.text import counted
+from faucet_tui.core.watchdog import duplicate_socket, shut_down
 from faucet_tui.data import schema as types
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.coerce import Values
 from faucet_tui.data.schema import Column, Native, Schema
 from faucet_tui.data.values import json_text, require_distinct
-from faucet_tui.state.postgres_connection import (
-    Connection,
-    begin,
-    connect,
-    duplicate_socket,
-    shut_down,
-    translate,
-    watchdog,
-)
+from faucet_tui.state.postgres_connection import Connection, begin, connect, translate, watchdog
 
 log = logging.getLogger(__name__)
 
@@ -143,7 +136,7 @@ class Postgres(Dialect[_Config]):
             if connection := self._open:
                 with suppress(psycopg.Error):
                     connection.cancel_safe(timeout=_CANCEL_SECONDS)
-                with suppress(psycopg.Error, OSError), duplicate_socket(connection) as duplicate:
+                with suppress(psycopg.Error, OSError), duplicate_socket(connection.fileno()) as duplicate:
                     shut_down(duplicate)
 
     def close(self) -> None:
