@@ -36,7 +36,7 @@ GROUPS = {
         "start-up": files.start_up,
     },
     "scale": {"memory": memory.memory, "partitions": partitions.partitions},
-    "process": {"tuning": tuning.tuning},
+    "process": {"tuning": tuning.tuning, "wire-parser": postgres.wire_parser},
     "backfill": {"backfill-windows": backfill.windows, "backfill-concurrency": backfill.concurrency},
     "console": {
         "console-first-frame": console.first_frame,

@@ -1,6 +1,7 @@
 """Jobs on a real PostgreSQL server, with fsync on."""
 
 import shutil
+import sys
 from contextlib import contextmanager
 from functools import partial
 
@@ -8,7 +9,7 @@ import duckdb
 import psycopg
 
 from benchmarks.checks import holds, in_csv, in_jsonl, in_parquet
-from benchmarks.contenders import Contender, block, dlt, faucet, ours, script
+from benchmarks.contenders import Contender, block, config_file, dlt, faucet, ours, script
 from benchmarks.dataset import COLUMNS, csv_file
 from benchmarks.files import DLT_JSONL, JSONL_SINK
 from benchmarks.folders import WORK
@@ -19,6 +20,14 @@ from tests.support.postgres import PostgresServer, programs, sql
 _TABLE = """CREATE TABLE bench.orders (id bigint, first_name text, country text, amount numeric(12, 2),
     created_at timestamptz, active boolean, attributes jsonb)"""
 _PIPE = 'psql -X "$1" -c "COPY bench.orders TO STDOUT" | psql -X "$2" -c "COPY bench.orders FROM STDIN"'
+_THROUGH_LIBPQ = """
+from functools import partial
+from faucet_tui.cli.main import main
+from faucet_tui.connectors.sql.dialects.postgres import stream
+
+stream._SocketStream = partial(stream._LibpqStream, most_rows=None)
+main()
+"""
 
 
 def _start_anew(url, table=_TABLE):
@@ -92,6 +101,17 @@ def postgres_to_duckdb(rows, rounds):
             Contender("faucet-tui", ours(both.source, sink), is_copied),
         ]
         compare(f"Postgres → DuckDB, {rows:,} rows", contenders, rounds, most_mib=250)
+
+
+def wire_parser(rows, rounds):
+    """What reading COPY from the socket gains over libpq, which an encrypted connection needs."""
+    with databases(rows) as both:
+        check, config = holds(in_jsonl("out.jsonl"), rows), config_file(both.source, JSONL_SINK)
+        contenders = [
+            Contender("libpq", [sys.executable, "-c", _THROUGH_LIBPQ, "run", config], check),
+            Contender("the socket", ours(both.source, JSONL_SINK), check),
+        ]
+        compare(f"Postgres → JSONL by each way of reading, {rows:,} rows", contenders, rounds)
 
 
 def postgres_to_jsonl(rows, rounds):
