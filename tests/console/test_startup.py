@@ -35,7 +35,7 @@ async def test_enter_enter_and_run_take_an_empty_folder_to_rows_in_sqlite():
         await user.press("f12")
         await user.until(lambda: user.app.return_value == path.parent)
     sink = load_config(path).require().sample_pipeline().sink
-    with closing(sqlite3.connect(sink.path)) as database:
+    with closing(sqlite3.connect(sink.file)) as database:
         assert database.execute(f"SELECT count(*) FROM {sink.table_name}").fetchone() == (5,)
 
 
