@@ -3,7 +3,8 @@
 import pytest
 
 SLOW = {
-    "test_a_new_run_resumes_from_every_stored_position": ("kafka",),
+    "test_a_new_run_resumes_from_every_stored_position": ("kafka", "s3"),
+    "test_a_reader_reopened_in_the_same_run_loses_nothing": ("kafka",),
     "test_an_odd_number_after_whole_ones_keeps_its_digits_or_fails": ("kafka", "s3"),
     "test_a_zoneless_timestamp_stays_zoneless": ("kafka", "s3"),
 }

@@ -1,1 +1,1 @@
-collect_ignore = ["package"]
+collect_ignore = ["package"]  # Its tests need it installed, as test_packages.py does.

@@ -217,6 +217,10 @@ class SqlSinkConfig(SqlConfig, SinkConfig):
         return f"table {'.'.join(self.table_path)} in {self.database_name}"
 
     @property
+    def replaces(self) -> str | None:
+        return self.place if self.write_mode == "overwrite" else None
+
+    @property
     def privileges(self) -> list[str]:
         """Those that the write mode needs on the table."""
         return {

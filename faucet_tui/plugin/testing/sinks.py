@@ -14,13 +14,37 @@ from typing import Any
 import pytest
 
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.data import schema as types
 from faucet_tui.data.batch import Batch, Record
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.row_batch import RowBatch
 from faucet_tui.data.sink import Sink, Write
-from faucet_tui.plugin.testing.driver import Contract, build, opened_sink, write, write_all
+from faucet_tui.plugin.batches import batch_of
+from faucet_tui.plugin.testing.driver import Contract, build, opened_sink, validated, write, write_all
 
 Form = Callable[[list[Record]], Batch]
+
+_RECORD: Record = {
+    "whole": 2**63 - 1,
+    "fraction": 0.1 + 0.2,
+    "price": Decimal("19.99"),
+    "flag": True,
+    "day": date(2026, 3, 8),
+    "moment": datetime(2026, 3, 8, 7, 30, 0, 123456, UTC),
+    "blob": b"\x00\xff",
+    "nested": {"list": [1, 2], "text": 'a"b'},
+}
+_ORDINARY = [_RECORD, dict.fromkeys(_RECORD)]
+_SCHEMA = types.Schema.of(
+    whole=types.Integer(),
+    fraction=types.Float(),
+    price=types.Numeric(9, 2),
+    flag=types.Boolean(),
+    day=types.Date(),
+    moment=types.Timestamp(zoned=True),
+    blob=types.Binary(),
+    nested=types.Json(),
+)
 
 
 def as_json(records: list[Record]) -> Batch:
@@ -193,19 +217,15 @@ class SinkContract(Contract):
 
     @pytest.mark.parametrize("form", [as_rows, as_table])
     def test_ordinary_values_arrive_exactly(self, form: Form) -> None:
-        record: Record = {
-            "whole": 2**63 - 1,
-            "fraction": 0.1 + 0.2,
-            "price": Decimal("19.99"),
-            "flag": True,
-            "day": date(2026, 3, 8),
-            "moment": datetime(2026, 3, 8, 7, 30, 0, 123456, UTC),
-            "blob": b"\x00\xff",
-            "nested": {"list": [1, 2], "text": 'a"b'},
-        }
-        records = [record, dict.fromkeys(record)]
-        self._run(form(records))
-        self._assert_holds(records)
+        self._run(form(_ORDINARY))
+        self._assert_holds(_ORDINARY)
+
+    def test_values_of_a_declared_schema_arrive_exactly(self) -> None:
+        with self._opened() as sink:
+            sink.declare(_SCHEMA)
+            write(sink, batch_of(_ORDINARY, _SCHEMA))
+            sink.flush()
+        self._assert_holds(_ORDINARY)
 
     @pytest.mark.parametrize("form", [as_json, as_rows])
     @pytest.mark.parametrize("number", [Decimal("123456789012345678.123456"), 2**70, 0.5])
@@ -261,6 +281,10 @@ class ReplacingSinkContract(SinkContract):
 
     def _keys(self, replacing: bool) -> dict[str, Any]:
         return self.config() | (self.replacing_config() if replacing else {})
+
+    def test_the_config_says_when_it_replaces(self) -> None:
+        assert validated("sink", self.type_name, **self._keys(replacing=True)).replaces
+        assert validated("sink", self.type_name, **self._keys(replacing=False)).replaces is None
 
     def test_replacing_shows_nothing_until_it_is_published(self) -> None:
         self._run(as_json(notes(0, 3)), replacing=True)

@@ -10,6 +10,7 @@ import pytest
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data.batch import Record
 from faucet_tui.data.source import Lag, NoData, Poll, Source
+from faucet_tui.plugin.base_classes import PollingSource
 from faucet_tui.plugin.testing.driver import (
     Contract,
     RecordingFeed,
@@ -18,6 +19,7 @@ from faucet_tui.plugin.testing.driver import (
     polls,
     read_all,
     records_of,
+    validated,
 )
 
 NOTES = ("plain", "007", " a ", "NA", '5" disk', "two\nlines", "é, 漢", "")
@@ -55,12 +57,17 @@ class SourceContract(Contract):
         assert all(partition == sorted(partition) for partition in places)
         assert sorted(place for partition in places for place in partition) == list(range(len(RECORDS)))
 
-    def test_no_batch_is_larger_than_batch_size(self) -> None:
+    def test_batches_keep_to_batch_size_and_to_the_schema(self) -> None:
         self.seed(RECORDS)
         with self._opened(batch_size=7) as (source, feed):
             batches = [poll.batch for each in feed.partitions for poll in polls(source, each) if poll.batch]
+            schema = source.schema
         assert max(batch.rows for batch in batches) == 7
         assert all(batch.rows == len(batch.records()) for batch in batches)
+        declared = {column.name: column.type for column in schema}
+        for batch in batches if schema.complete else ():
+            found = {column.name: column.type for column in batch.declared}
+            assert found == declared, "give each batch the source's schema: batch_of(records, schema)"
 
     def test_a_new_run_resumes_from_every_stored_position(self) -> None:
         self.seed(RECORDS)
@@ -91,14 +98,15 @@ class SourceContract(Contract):
         head = records_of([first])
         assert head + rest[len(rest) - len(whole) + len(head) :] == whole
 
-    def test_a_partition_ends(self) -> None:
+    def test_a_partition_ends_unless_the_source_is_endless(self) -> None:
         self.seed(RECORDS)
         with self._opened() as (source, feed):
             reader = source.reader(feed.partitions[0], None)
             while not isinstance(poll := reader.poll(), NoData):
                 pass
             reader.close()
-        assert poll is NoData.END
+        endless = validated("source", self.type_name, **self.config()).endless
+        assert poll is (NoData.IDLE if endless else NoData.END)
 
     def test_positions_have_labels_and_lag_never_grows(self) -> None:
         self.seed(RECORDS)
@@ -126,8 +134,12 @@ class SourceContract(Contract):
         if not self.can_be_missing:
             pytest.skip("its input cannot be missing")
         source = build("source", self.type_name, **self.config())
-        with pytest.raises(FaucetError):
-            source.open(RecordingFeed())
+        if isinstance(source, PollingSource):  # It may do no I/O until its first fetch.
+            with pytest.raises((FaucetError, OSError)):
+                read_all(source)
+        else:
+            with pytest.raises(FaucetError):
+                source.open(RecordingFeed())
         source.close()
         assert list(Path().iterdir()) == []
 
