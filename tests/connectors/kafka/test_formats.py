@@ -13,7 +13,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
-from tests.support.connectors import write_all
 
 from faucet_tui.connectors.kafka import formats, schema_registry
 from faucet_tui.connectors.kafka.cluster import Place
@@ -23,6 +22,7 @@ from faucet_tui.connectors.kafka.fetcher import Received
 from faucet_tui.connectors.kafka.format_config import Format
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data.values import DECODER, json_text
+from faucet_tui.plugin.testing.driver import write_all
 from tests.support.schema_registry import registry_fixture  # noqa: F401
 
 FORMAT = TypeAdapter(Format)
