@@ -69,4 +69,4 @@ class TestSmallDuckdbSink(ReplacingSinkContract):
                     shutil.copy(name, folder)
             with duckdb.connect(f"{folder}/out.db") as database:
                 exists = database.execute("SHOW TABLES").fetchall()
-                return database.execute("FROM notes").to_arrow_table().to_pylist() if exists else []
+                return database.sql("FROM notes").to_arrow_table().to_pylist() if exists else []
