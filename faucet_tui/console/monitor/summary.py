@@ -8,7 +8,8 @@ from rich.text import Text
 from faucet_tui.console.monitor.matrix_rows import draw_state_counts
 from faucet_tui.console.monitor.statistics import Lag, RateHistory, diagnose, lag_forecast
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.drawing import data_text, elide, flow, key_hint, sparkline, stack
+from faucet_tui.console.widgets.charts import sparkline
+from faucet_tui.console.widgets.drawing import data_text, elide, flow, key_hint, stack
 from faucet_tui.console.widgets.status_marks import MARKS, WINDOW_MARKS, Mark
 from faucet_tui.control.messages import RunSnapshot
 from faucet_tui.core.durations import format_duration, format_timer

@@ -1,6 +1,6 @@
-"""Draws bars, sparklines and text that fits a width, as pure functions that return Rich text."""
+"""Draws bars and text that fits a width, as pure functions that return Rich text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.style import Style
@@ -9,8 +9,6 @@ from rich.text import Text
 from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.palette import Palette
 from faucet_tui.core.text import printable
-
-_LEVELS = "▁▂▃▄▅▆▇"
 
 
 def data_text(text: str, style: Style) -> Text:
@@ -43,13 +41,6 @@ def filled_cells(fraction: float, width: int) -> int:
     if fraction <= 0 or fraction >= 1:
         return width if fraction >= 1 else 0
     return max(0, min(width - 1, max(1, round(fraction * width))))
-
-
-def sparkline(values: Sequence[float], width: int) -> str:
-    """Draws the latest `width` values, scaled from zero to the largest."""
-    latest = values[max(0, len(values) - width) :]
-    top = max(latest, default=0) or 1
-    return "".join(_LEVELS[round(value / top * (len(_LEVELS) - 1))] for value in latest)
 
 
 def flow(items: Iterable[Text], width: int, gap: str = "   ") -> Text:
