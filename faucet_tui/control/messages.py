@@ -14,6 +14,8 @@ RowState = RunState | Literal["queued", "skipped"]
 PartitionState = Literal["running", "idle", "at_limit", "retrying", "stalled", "paused", "done", "unknown"]
 Stage = Literal["read", "transform", "write"]
 UnitState = Literal["queued", "running", "done", "failed", "partial"]
+EventKind = Literal["stall", "recovery", "retry", "rebalance", "operator", "dead_letters", "error", "end"]
+Series = list[float | None]
 
 _LIVE = ("starting", "running", "draining")
 
@@ -85,10 +87,33 @@ class StageStats(Struct, kw_only=True):
     permanent_errors: int = 0
     busy: float = 0.0
     """The share of its workers' time that it has used lately."""
+    p50_s: float | None = None
+    """The median duration of the calls that succeeded in the last few seconds. None without any."""
+    p99_s: float | None = None
+    last_transient_error: str | None = None
 
     @property
     def calls(self) -> int:
         return sum(self.durations)
+
+
+class StageProgress(Struct, kw_only=True):
+    """Counts the rows that pass the source, one transform or the sink."""
+
+    kind: Literal["source", "transform", "sink"]
+    name: str
+    """Its type, such as `kafka` or `filter`."""
+    rows_in: int = 0
+    rows_out: int = 0
+    rate: float | None = None
+    """Rows that leave it per second, over the last few seconds. For the sink, rows written."""
+    busy: float | None = None
+    """The share of its workers' time that it has used lately."""
+
+    @property
+    def dropped(self) -> float | None:
+        """The share of its rows that a transform has dropped. Negative if it multiplies them."""
+        return 1 - self.rows_out / self.rows_in if self.kind == "transform" and self.rows_in else None
 
 
 class RowProgress(Struct, kw_only=True):
@@ -115,6 +140,11 @@ class RowProgress(Struct, kw_only=True):
     replacing: bool = False
     seconds: float | None = None
     """For how long it has run. None until it starts."""
+    stages: list[StageProgress] = []
+    """The source, each transform and the sink, in order."""
+    depends_on: list[str] = []
+    rebalances: int = 0
+    """How often its consumer group has given it partitions, or taken some away."""
 
     @property
     def live(self) -> bool:
@@ -215,12 +245,123 @@ class RunSnapshot(Struct, kw_only=True):
     """False for a process that does not export when it began: `started_at` is then not to be shown."""
     config: dict[str, str] = {}
     """The effective config that it started with, by dotted key. Secrets are masked."""
+    trend: list[float] = []
+    """Write rates over its last minute, oldest first: at most 30."""
+    cpu: float | None = None
+    """The cores that its processes have used lately: 0.5 is half of one."""
+    memory_bytes: int | None = None
+    """The resident memory of its processes."""
+
+
+class Event(Struct, kw_only=True):
+    """Records something that happened in a run, and its repeats."""
+
+    at: float
+    """Unix time of the first occurrence."""
+    kind: str
+    """An EventKind, or one that a later release has added."""
+    message: str
+    partition: str | None = None
+    row: str | None = None
+    count: int = 1
+    """How many occurrences it stands for. For dead letters, how many records."""
+    last_at: float = 0.0
+    """Unix time of the latest occurrence, or of the end of a stall that is over."""
+    others: list[str] = []
+    """A few more partitions in which it occurred."""
+    ongoing: bool = False
+    """True for a stall that still lasts, or that lasted until the run ended."""
+    number: int = 0
+    """Identifies it within the run."""
+
+
+class Timeline(Struct, kw_only=True):
+    """Holds a run's history as evenly spaced points, oldest first. A point is None where nothing is known.
+
+    Rates, `cpu` and `write_p50` are a point's average. The others are its worst, so no spike is lost.
+    """
+
+    start: float = 0.0
+    """Unix time at which the first point begins."""
+    step_s: float = 1.0
+    read_rate: Series = []
+    read_rate_max: Series = []
+    write_rate: Series = []
+    write_rate_min: Series = []
+    write_rate_max: Series = []
+    lag: Series = []
+    lag_bytes: Series = []
+    pending: Series = []
+    """Pending batches of the partition that is nearest to its limit, `max_pending`."""
+    max_pending: Series = []
+    pending_total: Series = []
+    oldest_pending_s: Series = []
+    write_p50: Series = []
+    """In seconds, as is `write_p99`. In a matrix or a backfill, those of the slowest matrix row or window."""
+    write_p99: Series = []
+    dead_letters: Series = []
+    """The run's total so far."""
+    stalled: Series = []
+    """How many partitions were stalled."""
+    cpu: Series = []
+    memory_bytes: Series = []
+    events: list[Event] = []
+    """Those in the range, oldest first, and any earlier stall that still lasts."""
+    partitions: list[Series] = []
+    """The write rates of the partitions that were asked for, in that order."""
+
+    @property
+    def end(self) -> float:
+        return self.start + self.step_s * len(self.write_rate)
+
+    @property
+    def empty(self) -> bool:
+        return all(rate is None for rate in self.write_rate)
+
+
+class TailRecord(Struct, kw_only=True):
+    number: int
+    """Counts up while the stage is watched, so that a watcher can tell which records are new."""
+    at: float
+    """Unix time at which it was sampled."""
+    partition: str
+    text: str
+    """The record as one line of JSON, with long values shortened."""
+    blocked: bool = False
+    """It is of a batch that has failed or is being retried."""
+
+
+class Tail(Struct, kw_only=True):
+    """Holds a sample of the records that lately left a stage, oldest first."""
+
+    records: list[TailRecord] = []
+    note: str | None = None
+    """Why there are no records, or what is hidden in them."""
 
 
 class GetSnapshot(Struct, tag="look"):
     """Asks for a snapshot, with the log lines after the one numbered `log_after`."""
 
     log_after: int = 0
+
+
+class GetTimeline(Struct, tag="timeline"):
+    """Asks for the `span_s` seconds (None: the whole run) before the Unix time `until` (None: now)."""
+
+    span_s: float | None
+    points: int
+    partitions: list[tuple[str, str]] = []
+    """The matrix row and id of each partition whose write rate is wanted."""
+    partition_points: int | None = None
+    until: float | None = None
+
+
+class GetTail(Struct, tag="tail"):
+    """Asks for the records that lately left a stage, and has the run sample it for a few more seconds."""
+
+    row: str
+    stage: int
+    """An index into `RowProgress.stages`."""
 
 
 class Stop(Struct, tag="stop"):
@@ -247,11 +388,13 @@ class Repair(Struct, tag="repair"):
     """Needed only where several matrix rows have a partition of this id."""
 
 
-Command = GetSnapshot | Stop | SteerBackfill | Repair
+Command = GetSnapshot | GetTimeline | GetTail | Stop | SteerBackfill | Repair
 
 
 class Reply(Struct, kw_only=True):
     snapshot: RunSnapshot | None = None
+    timeline: Timeline | None = None
+    tail: Tail | None = None
     message: str = ""
     """What a command did."""
     error: str | None = None

@@ -33,7 +33,7 @@ KEPT_FAILURES = 10
 KEPT_FAILED_STARTS = 10
 KEPT_BYTES = 32 * 2**20
 
-_SUFFIXES = ("json", "log", "err", "lock")
+_SUFFIXES = ("json", "log", "err", "history", "lock")
 
 
 class Record(msgspec.Struct, kw_only=True):

@@ -44,8 +44,13 @@ def get_snapshot(config: Path, run_id: str, log_after: int = 0) -> RunSnapshot:
 
 def send(config: Path, run_id: str, command: Command) -> str:
     """Sends a command, and returns what the run did. Raises FaucetError if it refuses."""
+    return request(config, run_id, command).message
+
+
+def request(config: Path, run_id: str, command: Command) -> Reply:
+    """Sends a command to a live run, and returns its reply. Raises FaucetError if it refuses."""
     files = RunFiles.of(config, run_id)
-    record = _record(files)
+    record = cached_record(files)
     if record is None or not files.alive:
         raise FaucetError(f"run {run_id} has ended")
     try:
@@ -55,13 +60,13 @@ def send(config: Path, run_id: str, command: Command) -> str:
         raise FaucetError(f"run {run_id} does not answer ({explain(error)}); its process is {pid}") from error
     if reply.error:
         raise FaucetError(reply.error)
-    return reply.message
+    return reply
 
 
 def _snapshot(
     files: RunFiles, log_after: int, *, ask: bool = True, brief: bool = False
 ) -> RunSnapshot | None:
-    record = _record(files)
+    record = cached_record(files)
     if record and not record.snapshot.progress.live and brief:
         return record.snapshot
     if record and record.snapshot.progress.live and files.alive:
@@ -74,7 +79,7 @@ def _snapshot(
             pass
     # In this order: a run stores its outcome before it lets go of its lock.
     alive = bool(record and record.snapshot.progress.live and files.alive)
-    if (record := _record(files) if brief else files.load()) is None:
+    if (record := cached_record(files) if brief else files.load()) is None:
         return None
     run = record.snapshot
     if log_after < NO_LOG:
@@ -103,7 +108,8 @@ def _crashed(run: RunSnapshot) -> RunSnapshot:
     return replace(run, progress=progress)
 
 
-def _record(files: RunFiles) -> Record | None:
+def cached_record(files: RunFiles) -> Record | None:
+    """Reads a run's record, unless it is unchanged. That of an ended run has one partition at most."""
     try:
         status = files.path("json").stat()
     except FileNotFoundError:

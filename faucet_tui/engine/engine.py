@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from contextvars import copy_context
 from functools import partial
@@ -16,6 +17,7 @@ from msgspec.structs import replace
 
 from faucet_tui.control.messages import DURATION_BOUNDS, Progress, Repair, Stage, StageStats
 from faucet_tui.core.errors import FaucetError, TransientError, explain
+from faucet_tui.core.text import shorten
 from faucet_tui.data.sink import Sink
 from faucet_tui.data.source import NoData, Position, Source
 from faucet_tui.engine.flow import Flow, Phase
@@ -33,6 +35,10 @@ log = logging.getLogger(__name__)
 _BUSY_DECAY = 3.0
 """The time constant, in seconds, of the moving average of how busy a stage is."""
 
+_RECENT_SECONDS = 5.0
+_RECENT_CALLS = 1024
+_ERROR_CHARACTERS = 300
+
 _TICK = 0.02
 _CLOSE_WAIT = 10.0
 _CLOSE_WAIT_WHEN_HUNG = 1.0
@@ -45,6 +51,8 @@ class StageMeter:
         self._workers = workers
         self._counted = StageStats(durations=[0] * (len(DURATION_BOUNDS) + 1))
         self._began = self._weighed_at = now
+        self._recent: deque[tuple[float, float]] = deque(maxlen=_RECENT_CALLS)
+        """When each of the latest calls ended, and how long it took."""
 
     def start(self, now: float) -> None:
         self._weigh(now)
@@ -56,18 +64,24 @@ class StageMeter:
         counted.in_flight -= 1
         if isinstance(result.error, TransientError):
             counted.passing_errors += 1
+            counted.last_transient_error = shorten(explain(result.error), _ERROR_CHARACTERS)
         elif result.error is not None:
             counted.permanent_errors += 1
         elif not isinstance(result.value, NoData):
             counted.seconds += seconds
             counted.durations[bisect_left(DURATION_BOUNDS, seconds)] += 1
+            self._recent.append((now, seconds))
 
     def report(self, now: float) -> StageStats:
         self._weigh(now)
         # Early in a run the average has had little time to rise from nothing.
         risen = -math.expm1((self._began - now) / _BUSY_DECAY)
         busy = min(1.0, self._counted.busy / risen) if risen else 0.0
-        return replace(self._counted, busy=busy, durations=list(self._counted.durations))
+        recent = sorted(seconds for at, seconds in self._recent if at > now - _RECENT_SECONDS)
+        p50, p99 = (recent[int(len(recent) * share)] if recent else None for share in (0.5, 0.99))
+        return replace(
+            self._counted, busy=busy, durations=list(self._counted.durations), p50_s=p50, p99_s=p99
+        )
 
     def _weigh(self, now: float) -> None:
         kept = math.exp((self._weighed_at - now) / _BUSY_DECAY)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from faucet_tui.config.models.pipeline import OtherRow, Pipeline
+from faucet_tui.control.messages import StageProgress
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.resources import load
 from faucet_tui.data.batch import Batch
@@ -113,6 +114,15 @@ def settings_of(pipeline: Pipeline) -> Settings:
         limit=pipeline.limit,
         trial=pipeline.trial,
     )
+
+
+def idle_stages(pipeline: Pipeline) -> list[StageProgress]:
+    """Lists the stages of a pipeline that has not started."""
+    return [
+        StageProgress(kind="source", name=pipeline.source.type_name),
+        *(StageProgress(kind="transform", name=config.type_name) for config in pipeline.transforms),
+        StageProgress(kind="sink", name=pipeline.sink.type_name),
+    ]
 
 
 class IdleFeed:

@@ -19,6 +19,7 @@ from faucet_tui.core.folders import state_folder
 from faucet_tui.core.locks import FileLock
 from faucet_tui.core.sizes import format_size
 from faucet_tui.worker.json_log import set_log_context
+from faucet_tui.worker.recorder import Recorder
 
 log = logging.getLogger(__name__)
 
@@ -141,6 +142,11 @@ class RunRegistration:
                 self._files.path("json").unlink(missing_ok=True)
                 self._files.save(record)
 
+    def store_history(self, recorder: Recorder, *, last: bool = False) -> None:
+        if self._server:
+            with self._ignoring_disk_errors():
+                recorder.save(self._files, last=last)
+
     def close(self) -> None:
         if self._server:
             self._server.close()
@@ -149,6 +155,7 @@ class RunRegistration:
             with suppress(OSError):
                 if not self._files.path("json").exists():
                     self._files.path("log").unlink(missing_ok=True)
+                    self._files.path("history").unlink(missing_ok=True)
                     self._files.path("lock").unlink()
             self._lock.release()
 

@@ -20,6 +20,8 @@ from faucet_tui.config.models.settings import Address
 from faucet_tui.control.messages import (
     Command,
     GetSnapshot,
+    GetTail,
+    GetTimeline,
     Progress,
     Repair,
     RepairEntry,
@@ -34,7 +36,9 @@ from faucet_tui.control.runs import list_runs
 from faucet_tui.core.errors import FaucetError, RefusedError, explain
 from faucet_tui.core.secrets import scrub
 from faucet_tui.worker.control_socket import RunRegistration
+from faucet_tui.worker.recorder import Recorder
 from faucet_tui.worker.run_log import RunLog, Terminal
+from faucet_tui.worker.usage import UsageMeter
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +50,8 @@ _CLOCK_JUMP = 1.0
 _TICK = 0.2
 _KEPT_REPAIRS = 100
 _STORE_EVERY = 2.0
+_SAMPLE_EVERY = 0.9
+"""The next tick then comes after about a second."""
 _SECOND_INTERRUPT_AFTER = 0.5
 """One Ctrl-C can arrive twice, through a wrapper and from the terminal."""
 
@@ -157,6 +163,8 @@ class _Host:
         logging.captureWarnings(True)
         own_log = logging.getLogger("faucet_tui")
         own_log.setLevel(own_log.level or logging.INFO)
+        self._recorder = Recorder()
+        self._usage = UsageMeter(children=kind == "backfill")
         self._stopwatch = Stopwatch()
         started_at, now = self._stopwatch.read()
         self._first = RunSnapshot(
@@ -180,6 +188,7 @@ class _Host:
         self._registration.store(self._first)
         threading.Thread(target=self._do_work, name="work", daemon=True).start()
         showing, storing, stopping = Throttle(0, share=0.05), Throttle(_STORE_EVERY, share=0.01), False
+        sampling = Throttle(_SAMPLE_EVERY, share=0.01)
         while not self._ended.wait(_TICK):
             if self._signals and not stopping:
                 stopping = True
@@ -193,11 +202,15 @@ class _Host:
             if self._terminal.has_bar and showing.due:
                 with showing.running():
                     self._terminal.show(self._work.progress())
+            sampled = None
+            if sampling.due:
+                with sampling.running():
+                    sampled = self._sample()
             if storing.due or self._windows_changed():
                 with storing.running():
-                    self._registration.store(self._snapshot())
+                    self._registration.store(self._snapshot(progress=sampled))
         self._terminal.close()
-        last = self._snapshot()
+        last = self._snapshot(progress=self._sample(last=True))
         self._registration.store(last)
         self._registration.close()
         return last
@@ -234,11 +247,27 @@ class _Host:
         else:
             log.info("serving metrics on http://%s/metrics", address)
 
-    def _snapshot(self, log_after: int = 0) -> RunSnapshot:
+    def _sample(self, *, last: bool = False) -> Progress:
+        """Adds the present to the run's history."""
+        progress, usage = self._progress(), self._usage
+        usage.measure()
+        self._recorder.observe(progress, self._elapsed(), usage.cpu, usage.memory_bytes)
+        self._registration.store_history(self._recorder, last=last)
+        return progress
+
+    def _elapsed(self) -> float:
+        started_at, now = self._stopwatch.read()
+        return now - started_at
+
+    def _progress(self) -> Progress:
         progress = self._outcome or self._work.progress()
         if not progress.live and progress is not self._outcome:
             # Until the work has released its locks, a run that started now would be refused.
-            progress = replace(progress, state="draining", error=None)
+            return replace(progress, state="draining", error=None)
+        return progress
+
+    def _snapshot(self, log_after: int = 0, progress: Progress | None = None) -> RunSnapshot:
+        progress = progress or self._progress()
         started_at, now = self._stopwatch.read()
         return replace(
             self._first,
@@ -247,11 +276,18 @@ class _Host:
             progress=progress,
             log=self._run_log.after(log_after),
             repairs=list(self._repairs),
+            trend=self._recorder.trend,
+            cpu=self._usage.cpu,
+            memory_bytes=self._usage.memory_bytes,
         )
 
     def _answer(self, command: Command) -> Reply:
         if isinstance(command, GetSnapshot):
             return Reply(snapshot=self._snapshot(command.log_after))
+        if isinstance(command, GetTimeline):
+            return Reply(timeline=self._recorder.timeline(command, self._stopwatch.read()[0]))
+        if isinstance(command, GetTail):
+            raise FaucetError("this run cannot sample its records")
         if isinstance(command, Stop):
             self._stop("a stop command")
             return Reply(message="draining")
@@ -259,10 +295,14 @@ class _Host:
         if isinstance(command, Repair):
             log.info("by an operator: %s", done)
             self._repairs.append(RepairEntry(time.time(), done))
+            self._recorder.note_action(done, self._elapsed(), command.partition, command.row)
+        else:
+            self._recorder.note_action(done, self._elapsed())
         return Reply(message=done)
 
     def _stop(self, cause: str) -> None:
         log.info("draining after %s", cause)
+        self._recorder.note_action(f"draining after {cause}", self._elapsed())
         self._work.stop()
 
     def _note_signal(self, number: int, frame: FrameType | None) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -17,6 +17,7 @@ from faucet_tui.control.messages import PartitionSnapshot, Progress, Repair, Run
 from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.core.text import counted
 from faucet_tui.state.config import FileStateConfig
+from faucet_tui.worker.recorder import combine_known
 from faucet_tui.worker.row_run import PipelineRun, RowRun
 from faucet_tui.worker.run_log import current_row
 
@@ -63,13 +64,13 @@ def merged(parts: Sequence[Progress]) -> Progress:
         rows_read=sum(part.rows_read for part in parts),
         rows_written=sum(part.rows_written for part in parts),
         dead_letters=sum(part.dead_letters for part in parts),
-        read_rate=_of_known(sum, (part.read_rate for part in live)),
-        write_rate=_of_known(sum, (part.write_rate for part in live)),
+        read_rate=combine_known(sum, (part.read_rate for part in live)),
+        write_rate=combine_known(sum, (part.write_rate for part in live)),
         partitions=[partition for part in parts for partition in _partitions(part)],
         rows=[row for part in parts for row in part.rows],
-        unacknowledged_s=_of_known(max, (part.unacknowledged_s for part in live)),
-        last_commit_s=_of_known(max, (part.last_commit_s for part in live or parts)),
-        drain_left_s=_of_known(max, (part.drain_left_s for part in live)),
+        unacknowledged_s=combine_known(max, (part.unacknowledged_s for part in live)),
+        last_commit_s=combine_known(max, (part.last_commit_s for part in live or parts)),
+        drain_left_s=combine_known(max, (part.drain_left_s for part in live)),
         abandoned_batches=sum(part.abandoned_batches for part in parts),
         dry_run=parts[0].dry_run,
         limit=parts[0].limit,
@@ -90,11 +91,6 @@ def _partitions(part: Progress) -> Sequence[PartitionSnapshot]:
         return part.partitions
     # Its matrix row has ended while others continue, so it has no rate or countdown.
     return [replace_fields(partition, rate=None, fails_in_s=None) for partition in part.partitions]
-
-
-def _of_known(combine: Callable[[list[float]], float], values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return combine(known) if known else None
 
 
 class Matrix:
@@ -126,6 +122,7 @@ class Matrix:
                 PipelineRun(
                     _with_share(pipeline, self._at_once), restart=restart, allow_changed=allow_changed
                 ),
+                depends_on.get(pipeline.row, ()),
             )
             for pipeline in pipelines
         }

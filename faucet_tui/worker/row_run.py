@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from socket import gethostname
 
@@ -17,7 +17,7 @@ from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted
 from faucet_tui.data.inspection import inspection_hook
 from faucet_tui.engine.engine import Engine
-from faucet_tui.engine.factory import build_engine
+from faucet_tui.engine.factory import build_engine, idle_stages
 from faucet_tui.state.config import MemoryStateConfig
 from faucet_tui.state.database import Database
 from faucet_tui.state.fingerprint import changes
@@ -183,7 +183,8 @@ def _lock_refusal(pipeline: Pipeline) -> RefusedError:
 class RowRun:
     """Tracks one matrix row from queued to ended."""
 
-    def __init__(self, pipeline: Pipeline, work: PipelineRun) -> None:
+    def __init__(self, pipeline: Pipeline, work: PipelineRun, depends_on: Sequence[str] = ()) -> None:
+        self._depends_on = list(depends_on)
         self.id = pipeline.row
         self.pipeline = pipeline
         self.work = work
@@ -237,6 +238,9 @@ class RowRun:
             error=progress.error,
             effort=progress.rows[0].effort if progress.rows else {},
             rewind_hint=progress.rows[0].rewind_hint if progress.rows else None,
+            stages=progress.rows[0].stages if progress.rows else idle_stages(pipeline),
+            rebalances=progress.rows[0].rebalances if progress.rows else 0,
+            depends_on=self._depends_on,
             reason=self.reason,
             described=(scrub(pipeline.source.describe()), scrub(pipeline.sink.describe())),
             dlq=pipeline.dlq.sink.type_name if pipeline.dlq else None,
