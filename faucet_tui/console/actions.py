@@ -1,11 +1,31 @@
 """Defines the app-wide actions, from which the key bindings, footer, help and command palette are built."""
 
-import re
 from dataclasses import dataclass
 
 from textual.binding import Binding, BindingType
 
-TABS = ("Config", "Monitor", "Backfill")
+
+@dataclass(frozen=True, slots=True)
+class TabEntry:
+    name: str
+    location: str
+    """The Tab subclass, as `module:Class` under the console's package."""
+    help: str
+    key: str = ""
+    """A key that also works while typing. Every tab has its digit too."""
+    preload: bool = False
+    """Whether to mount it before the first poll, because it cannot miss one."""
+
+    @property
+    def id(self) -> str:
+        return "app." + self.name.lower().replace(" ", "_")
+
+
+TABS = (
+    TabEntry("Config", "config.tab:ConfigTab", "Edit the config", "f2"),
+    TabEntry("Monitor", "monitor.tab:MonitorTab", "Watch partitions, stalls and the log", "f3", preload=True),
+    TabEntry("Backfill", "backfill.tab:BackfillTab", "Plan and follow a backfill", "f4", preload=True),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +43,7 @@ class Action:
     @property
     def id(self) -> str:
         """Returns the action's id in keys.yaml, such as `app.run`, or `app.monitor` for a tab."""
-        return str("app." + re.findall(r"\w+", self.call)[-1].lower())
+        return next((each.id for each in TABS if self.call == f"tab({each.name!r})"), f"app.{self.call}")
 
     def binding(self) -> Binding:
         # Only the quit key works while a dialog is open.
@@ -42,9 +62,10 @@ ACTIONS = (
     ),
     Action("f5", "preview", "Preview", "Read the first rows, and write nothing", "preview"),
     Action("f6", "doctor", "Doctor", "Check the source, the sink and the state store", "doctor"),
-    Action("f2", "tab('Config')", "Config", "Edit the config", "config"),
-    Action("f3", "tab('Monitor')", "Monitor", "Watch partitions, stalls and the log", "monitor"),
-    Action("f4", "tab('Backfill')", "Backfill", "Plan and follow a backfill", "backfill"),
+    *(
+        Action(f"{number},{each.key}".strip(","), f"tab({each.name!r})", each.name, each.help)
+        for number, each in enumerate(TABS, 1)
+    ),
     Action("h", "history", "History", "List past and live runs; not while typing", "history"),
     Action("f12", "configs", "All configs", "List this folder's configs; runs continue"),
     Action("f9", "next_theme", "Next theme", "Change the colours; the choice is remembered"),

@@ -1,38 +1,46 @@
 """Defines the console app, which composes the tabs and routes messages between them and the runs."""
 
+import pkgutil
 import time
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import BindingType
-from textual.events import Event, InputEvent
 from textual.screen import Screen
 
 from faucet_tui.config.loader import LoadResult
 from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
 from faucet_tui.console.actions import ACTIONS, TABS, bindings
-from faucet_tui.console.backfill.actions import COMMANDS as BACKFILL_COMMANDS
-from faucet_tui.console.backfill.tab import BackfillTab
 from faucet_tui.console.base_app import ThemedApp
-from faucet_tui.console.config.actions import COMMANDS
 from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.console.config_checks import drift
 from faucet_tui.console.help import Help
 from faucet_tui.console.history.run_list import Banner, RunHistory, banner_text
 from faucet_tui.console.inspection.inspector import Inspector
-from faucet_tui.console.messages import LaunchRequested, RepairRequested, SteerRequested, StopRequested
-from faucet_tui.console.monitor.tab import MonitorTab
+from faucet_tui.console.messages import (
+    LaunchRequested,
+    MonitorRequested,
+    RepairRequested,
+    SteerRequested,
+    StopRequested,
+    TabRequested,
+)
 from faucet_tui.console.notifications import Alert, Alerts, TerminalTitle, terminal_title
 from faucet_tui.console.run_control import CommandSender, ExitController, RunController
 from faucet_tui.console.run_watcher import RunsPolled, RunsUnreadable, RunWatcher
 from faucet_tui.console.startup.new_config import run_wizard
 from faucet_tui.console.status_bars import DRIFTED, RESTARTING, STARTING, Footer, Header, header_items
+from faucet_tui.console.tab import Tab, TabContext
 from faucet_tui.console.themes import Themes
 from faucet_tui.control.messages import ended_badly
 from faucet_tui.core.text import shorten
+
+if TYPE_CHECKING:
+    from faucet_tui.console.backfill.tab import BackfillTab
+    from faucet_tui.console.monitor.tab import MonitorTab
 
 
 class Console(ThemedApp):
@@ -45,19 +53,16 @@ class Console(ThemedApp):
         """Builds the tabs. With `new`, the console starts with the new-config wizard."""
         super().__init__(themes)
         self._new = new
-        self._hidden_tabs_mounted = False
+        self._watching = False
+        self._last_poll: RunsPolled | None = None
         self.header = Header(f"{path.name} ({choices.profile})" if choices.profile else path.name)
         self.footer = Footer()
         self.config = ConfigTab(path, choices)
-        self.monitor = MonitorTab()
-        self.backfill = BackfillTab()
-        self.tabs: dict[str, ConfigTab | MonitorTab | BackfillTab] = {
-            "Config": self.config,
-            "Monitor": self.monitor,
-            "Backfill": self.backfill,
-        }
+        self.tabs: dict[str, Tab] = {"Config": self.config}
+        """The tabs that are mounted, by name."""
         self.tab = "Config"
         self.watcher = RunWatcher(path, self.post_message)
+        self._tab_context = TabContext(path, choices, self.watcher)
         self.run_controller = RunController(self, self.config, self.watcher, self.action_tab)
         self.banner = Banner()
         self._exit_controller = ExitController(self, self.config, self.watcher, self.run_controller)
@@ -72,7 +77,7 @@ class Console(ThemedApp):
     def compose(self) -> ComposeResult:
         yield self.header
         yield self.banner
-        yield self.config.add_class("tab")
+        yield self.config
         yield self.footer
 
     def on_mount(self) -> None:
@@ -80,20 +85,40 @@ class Console(ThemedApp):
         if self._new:
             self.run_worker(run_wizard(self.config))
 
-    async def on_event(self, event: Event) -> None:
-        if isinstance(event, InputEvent):
-            await self._mount_hidden_tabs()
-        await super().on_event(event)
+    @property
+    def monitor(self) -> "MonitorTab":
+        return cast("MonitorTab", self._mounted("Monitor"))
 
-    async def _mount_hidden_tabs(self) -> None:
-        """Mounts the Monitor and Backfill tabs, once the editor is drawn or the first key arrives.
+    @property
+    def backfill(self) -> "BackfillTab":
+        return cast("BackfillTab", self._mounted("Backfill"))
 
-        They would otherwise take a sixth of the time to the first frame.
-        """
-        if self._hidden_tabs_mounted or not self._tabs_mounted:
+    def _mounted(self, name: str) -> Tab:
+        """Returns a tab, imported and mounted on first use. Its children exist by the next message."""
+        if name not in self.tabs:
+            location = next(each.location for each in TABS if each.name == name)
+            tab = self.tabs[name] = pkgutil.resolve_name(f"{__package__}.{location}").create(
+                self._tab_context
+            )
+            tab.display = False
+            self.call_next(self.screen_stack[0].mount(tab, after=self.config))
+            self.call_next(self._catch_up, tab)
+        return self.tabs[name]
+
+    def _catch_up(self, tab: Tab) -> None:
+        if self.config.loaded and tab.is_attached:
+            tab.set_config(self.config.loaded)
+        if self._last_poll and tab.is_attached:
+            tab.show_poll(self._last_poll)
+
+    def _start_watching(self) -> None:
+        """Mounts the tabs that need every poll, and starts polling. The first frame waits for neither."""
+        if self._watching or not self._tabs_mounted:
             return
-        self._hidden_tabs_mounted = True
-        await self.mount(self.monitor.add_class("tab"), self.backfill.add_class("tab"), after=self.config)
+        self._watching = True
+        for each in TABS:
+            if each.preload:
+                self._mounted(each.name)
         self.run_worker(self.watcher.watch())
 
     def on_unmount(self) -> None:
@@ -107,7 +132,7 @@ class Console(ThemedApp):
     @property
     def _tabs_mounted(self) -> bool:
         """Tells whether the tabs exist. Messages can still arrive while the app closes."""
-        return self.is_running and (self.monitor if self._hidden_tabs_mounted else self.config).is_attached
+        return self.is_running and all(tab.is_attached for tab in self.tabs.values())
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for each in map(self.keys.applied, ACTIONS):
@@ -115,12 +140,10 @@ class Console(ThemedApp):
                 yield SystemCommand(
                     each.title, f"{each.help} ({each.key})", partial(self.run_action, each.call)
                 )
-        for tab, commands in (("Config", COMMANDS), ("Backfill", BACKFILL_COMMANDS)):
-            for command in commands:
-                key = self.keys.hint(command.id, command.key)
-                yield SystemCommand(
-                    command.title, f"{command.help} ({key})", partial(self._run_in_tab, tab, command.action)
-                )
+        for command in self.tabs[self.tab].commands():
+            binding = command.binding
+            key = self.keys.hint(binding.id or binding.key)
+            yield SystemCommand(binding.description, f"{binding.tooltip} ({key})", command.run)
         yield from self.theme_commands()
 
     @property
@@ -131,18 +154,11 @@ class Console(ThemedApp):
             self._drift = (loaded, ids, any(drift(run, loaded.config if loaded else None) for run in live))
         return self._drift[2]
 
-    def _run_in_tab(self, tab: str, action: str) -> None:
-        self.action_tab(tab)
-        # Deferred until the tab has taken the focus, which the action may move again.
-        self.call_later(self.tabs[tab].run_action, action)
-
     def _shows_in_footer(self, call: str) -> bool:
         """Tells whether an action deserves a footer hint now. Its key works either way."""
         live = {run.kind for run in self.watcher.live}
         valid = bool(self.config.loaded and self.config.loaded.valid)
-        next_tab = TABS[(TABS.index(self.tab) + 1) % len(TABS)]
         return {
-            **{f"tab({name!r})": name == next_tab for name in TABS},
             "run": not self.backfill.watching if self.tab == "Backfill" else "run" not in live,
             "stop": bool(live),
             "save": self.tab == "Config" or self.config.buffer.unsaved,
@@ -154,26 +170,23 @@ class Console(ThemedApp):
         }.get(call, True)
 
     def on_config_tab_changed(self) -> None:
-        if not self._hidden_tabs_mounted:
-            self.call_after_refresh(self.call_later, self._mount_hidden_tabs)
+        if not self._watching:
+            self.call_after_refresh(self.call_later, self._start_watching)
         self._show_state()
 
-    async def on_config_tab_validated(self, message: ConfigTab.Validated) -> None:
-        await self._mount_hidden_tabs()
+    def on_config_tab_validated(self, message: ConfigTab.Validated) -> None:
         if self._tabs_mounted:
-            self.backfill.set_config(message.loaded)
+            for tab in self.tabs.values():
+                tab.set_config(message.loaded)
+        self._start_watching()
         self._show_state()
 
     def on_runs_polled(self, message: RunsPolled) -> None:
         if not self._tabs_mounted:
             return
-        if message.monitored:
-            default_run = self.watcher.default_run
-            self.monitor.show(
-                message.monitored, past=bool(default_run and default_run.id != message.monitored.id)
-            )
-        if message.backfills:
-            self.backfill.show(*message.backfills)
+        self._last_poll = message
+        for each in self.tabs.values():
+            each.show_poll(message)
         if message.first and not self.config.buffer.unsaved and (tab := self._opening_tab()):
             self.action_tab(tab)
         alerts = self._alerts.new_alerts(self.watcher.live, message.ended, self.watcher.launched)
@@ -210,6 +223,12 @@ class Console(ThemedApp):
     def on_launch_requested(self, message: LaunchRequested) -> None:
         self.run_worker(self.run_controller.start(message.kind, message.flags))
 
+    def on_tab_requested(self, message: TabRequested) -> None:
+        self.action_tab(message.name)
+
+    def on_monitor_requested(self, message: MonitorRequested) -> None:
+        self._monitor_run(message.run_id)
+
     def on_stop_requested(self, message: StopRequested) -> None:
         self.run_worker(
             self.run_controller.drain([run for run in self.watcher.live if run.id == message.run_id])
@@ -224,7 +243,7 @@ class Console(ThemedApp):
     def action_tab(self, name: str) -> None:
         if name == self.tab == "Monitor":
             self.watcher.choose(None)
-        self.tab = name
+        self.tab, opened = name, self._mounted(name)
         for each, tab in self.tabs.items():
             tab.display = each == name
         self.set_class(name == "Backfill", "-on-backfill")
@@ -232,7 +251,10 @@ class Console(ThemedApp):
             self._alert_tabs = set()
             self.clear_notifications()
         self.header.screen.set_focus(None)
-        self.tabs[name].focus_main()
+        if opened.is_mounted:
+            opened.focus_main()
+        else:
+            self.call_next(opened.focus_main)
         self._show_state()
 
     def action_history(self) -> None:

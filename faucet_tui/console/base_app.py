@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from textual.app import App, SystemCommand
-from textual.events import Event, Key
+from textual.events import Event, Key, MouseDown, MouseUp
 from textual.notifications import SeverityLevel
 from textual.widget import Widget
 from textual.widgets import Input
@@ -21,6 +21,7 @@ from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.keymap import Keymap, load_keys
 from faucet_tui.console.preferences import watch_preferences
 from faucet_tui.console.themes import DEFAULT, Themes, load_themes, remember_theme
+from faucet_tui.console.widgets.hints import TARGET, follow
 from faucet_tui.core.errors import explain
 
 _SCREEN_OPEN_TIMEOUT_S = 5
@@ -106,6 +107,7 @@ class ThemedApp(App[Path]):
         self.register_theme(themes.theme(themes.chosen))
         self.theme = themes.chosen
         self.keys = load_keys()
+        self._pressed_hint: str | None = None
 
     def on_ready(self) -> None:
         self.set_keymap(self.keys.remapped)
@@ -114,8 +116,24 @@ class ThemedApp(App[Path]):
         self.set_timer(_WATCH_DELAY_S, lambda: self.run_worker(self._watch_settings()))
 
     async def on_event(self, event: Event) -> None:
-        if not (isinstance(event, Key) and await run_binding_now(self, event)):
-            await super().on_event(event)
+        if isinstance(event, Key) and await run_binding_now(self, event):
+            return
+        if isinstance(event, MouseDown | MouseUp) and await self._click_hint(event):
+            return
+        await super().on_event(event)
+
+    async def _click_hint(self, event: MouseDown | MouseUp) -> bool:
+        """Follows the hint under the pointer, and tells whether the event was used for that."""
+        if event.is_forwarded:
+            return False
+        target = self.screen.get_style_at(*event.screen_offset).meta.get(TARGET)
+        if isinstance(event, MouseDown):
+            self._pressed_hint = target
+            return target is not None
+        pressed, self._pressed_hint = self._pressed_hint, None
+        if pressed and pressed == target:
+            await follow(pressed, self.get_widget_at(*event.screen_offset)[0])
+        return pressed is not None
 
     def notify(
         self,

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import chain
 
 from textual.binding import Binding
 from textual.dom import DOMNode
@@ -15,7 +16,7 @@ from textual.keys import format_key
 from textual.screen import Screen
 
 import faucet_tui.console
-from faucet_tui.console.actions import ACTIONS, Action
+from faucet_tui.console.actions import ACTIONS, Action, bindings
 from faucet_tui.console.preferences import keys_file, read_entries
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.text import nearest
@@ -36,10 +37,10 @@ class Keymap:
         return self.remapped.get(binding.id or "", binding.key).split(",")
 
     def hint(self, id: str, default: str = "") -> str:
-        """Returns the key to show in a hint. App-wide actions need no `default`."""
-        if id in self.remapped:
-            return key_label(self.remapped[id].split(",")[0])
-        return default or next(each.key for each in ACTIONS if each.id == id)
+        """Returns the key to show for a binding's id. A key with no id stands for itself."""
+        keys = self.remapped.get(id) or default or (_default_keys(id) if "." in id else id)
+        # A key that types is of no use in the editor, so a hint names the other.
+        return key_label(min(keys.split(","), key=_is_printable))
 
     def applied(self, action: Action) -> Action:
         return replace(action, key=self.hint(action.id, action.key))
@@ -51,6 +52,19 @@ DEFAULT_KEYMAP = Keymap()
 def key_label(key: str) -> str:
     """Returns the key as it is written in keys.yaml: `/` rather than `slash`."""
     return format_key(key) if _is_printable(key) else key
+
+
+@cache
+def _default_keys(id: str) -> str:
+    """Finds a binding's keys, in the classes that are loaded if it can: importing the others is slow."""
+    loaded = chain((each.binding() for each in ACTIONS), _declared_under(DOMNode))
+    return next((each.key for each in loaded if each.id == id), None) or remappable()[id][0].key
+
+
+def _declared_under(cls: type[DOMNode]) -> Iterator[Binding]:
+    yield from (each for each in vars(cls).get("BINDINGS", ()) if isinstance(each, Binding))
+    for subclass in cls.__subclasses__():
+        yield from _declared_under(subclass)
 
 
 def load_keys() -> Keymap:
@@ -66,7 +80,7 @@ def load_keys() -> Keymap:
 
 def remappable() -> dict[str, list[Binding]]:
     """Returns the bindings of each id, one for each of its default keys."""
-    found = {action.id: {action.key: action.binding()} for action in ACTIONS}
+    found: dict[str, dict[str, Binding]] = {}
     for _, binding in _bindings():
         if binding.id:
             found.setdefault(binding.id, {}).setdefault(binding.key, binding)
@@ -112,7 +126,7 @@ def _parse_key(id: str, written: object) -> str:
 def _conflict(id: str, key: str, defaults: list[Binding], keys: Keymap) -> str | None:
     scopes = {scope for scope, binding in _bindings() if binding.id == id}
     while_typing = scopes & {_APP_SCOPE, "config"} or defaults[0].priority
-    if while_typing and _is_printable(key) and not _is_printable(defaults[0].key):
+    if while_typing and _is_printable(key) and not any(_is_printable(each.key) for each in defaults):
         return "would be typed into the text; choose a key with ctrl or alt, or a function key"
     is_default = key in (each.key for each in defaults)
     if key in _RESERVED and not is_default:
@@ -134,7 +148,8 @@ def _is_printable(key: str) -> bool:
 @cache
 def _bindings() -> list[tuple[str, Binding]]:
     """Lists every binding with its scope: the whole app, or its widget's package."""
-    found = [(_APP_SCOPE, action.binding()) for action in ACTIONS]
+    found = [(_APP_SCOPE, each) for each in Binding.make_bindings(bindings())]
+    app_keys = {each.key for _, each in found}
     for scope, cls in _widgets():
         by_key = {
             binding.key: binding
@@ -145,7 +160,7 @@ def _bindings() -> list[tuple[str, Binding]]:
             if binding.id:
                 found.append((_APP_SCOPE if binding.id.startswith("app.") else scope, binding))
             # The editor gives TextArea's f6 and f7 up to the console.
-            elif not issubclass(cls, Screen) and binding.key not in (each.key for each in ACTIONS):
+            elif not issubclass(cls, Screen) and binding.key not in app_keys:
                 found.append((scope, binding))
     return found
 

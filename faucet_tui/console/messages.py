@@ -17,6 +17,20 @@ class LaunchRequested(Message):
 
 
 @dataclass
+class TabRequested(Message):
+    """Opens the tab of this name."""
+
+    name: str
+
+
+@dataclass
+class MonitorRequested(Message):
+    """Opens a run, live or past, in the Monitor."""
+
+    run_id: str
+
+
+@dataclass
 class StopRequested(Message):
     """Drains a run, or cancels a backfill."""
 

@@ -33,6 +33,8 @@ class RunsPolled(Message):
     ended: list[RunSnapshot]
     """The runs that have ended since the last poll."""
     first: bool
+    past: bool = False
+    """Whether the monitored run is one that the user chose from the history."""
 
 
 @dataclass
@@ -138,7 +140,9 @@ class RunWatcher:
         ended = [
             run for run in unreported if run.id in self._ended_ids and (not first or run.id in self.launched)
         ]
-        self._post(RunsPolled(monitored, [run for run in unreported if run.kind == "backfill"], ended, first))
+        backfills, default_run = [run for run in unreported if run.kind == "backfill"], self.default_run
+        past = bool(monitored and default_run and default_run.id != monitored.id)
+        self._post(RunsPolled(monitored, backfills, ended, first, past))
 
     async def _list(self) -> None:
         stored = await asyncio.to_thread(list_runs, self._config, ask=False, brief=True)

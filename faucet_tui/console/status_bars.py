@@ -12,7 +12,7 @@ from textual.events import Click
 from textual.widget import Widget
 
 from faucet_tui.config.loader import LoadResult
-from faucet_tui.console.actions import TABS, Action
+from faucet_tui.console.actions import TABS, Action, TabEntry
 from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import elide
@@ -210,7 +210,7 @@ class Header(Bar):
     def __init__(self, file_name: str) -> None:
         super().__init__()
         self._file_name = sanitize(file_name)
-        self._shown: tuple[str, bool, Sequence[StatusItem]] = (TABS[0], False, ())
+        self._shown: tuple[str, bool, Sequence[StatusItem]] = (TABS[0].name, False, ())
 
     def show(self, tab: str, unsaved: bool, items: Sequence[StatusItem]) -> None:
         if self._shown != (tab, unsaved, items):
@@ -223,9 +223,9 @@ class Header(Bar):
         # The left side depends only on the width, so that the tabs stay put as statuses come and go.
         product = [BarItem(Text(" faucet-tui ", palette.accent + _BOLD))] if width >= 76 else []
         tabs = [
-            _tab(name, name == current, width >= 110, palette)
-            for name in TABS
-            if width >= 60 or name == current
+            _tab(each, each.name == current, width >= 110, palette)
+            for each in TABS
+            if width >= 60 or each.name == current
         ]
         room = max(_SHORTEST_NAME if width >= 60 else 8, width - _width([*product, *tabs]) - 38)
         name = Text.assemble(" ", elide(self._file_name, room), (" * " if unsaved else "   ", palette.warn))
@@ -278,12 +278,12 @@ class Footer(Bar):
             yield left[:count], right[-1:]
 
 
-def _tab(name: str, current: bool, with_key: bool, palette: Palette) -> BarItem:
-    key = palette.keys.hint(f"app.{name.lower()}")
+def _tab(tab: TabEntry, current: bool, with_key: bool, palette: Palette) -> BarItem:
+    key = palette.keys.hint(tab.id)
     text = Text(" ", palette.text + palette.selected + _BOLD if current else palette.muted)
     if with_key:
         text.append(f"{key} ", palette.accent if current else palette.faint)
-    return BarItem(text.append(f"{name} "), key)
+    return BarItem(text.append(f"{tab.name} "), key)
 
 
 def _width(items: Sequence[BarItem]) -> int:

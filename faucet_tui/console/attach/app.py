@@ -141,7 +141,7 @@ class AttachApp(ThemedApp):
         self._footer = Footer()
 
     def compose(self) -> ComposeResult:
-        yield from (self.header, self._waiting, self.monitor.add_class("tab"), self._figures, self._footer)
+        yield from (self.header, self._waiting, self.monitor, self._figures, self._footer)
 
     def on_mount(self) -> None:
         self._footer.show(_ACTIONS)

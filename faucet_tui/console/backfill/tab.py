@@ -8,7 +8,6 @@ from typing import ClassVar
 from textual import events, work
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import VerticalScroll
 from textual.widgets import Button
 
 from faucet_tui.config.loader import LoadResult
@@ -23,15 +22,17 @@ from faucet_tui.console.backfill.windows import Windows
 from faucet_tui.console.backfill.workers import SteeringCommands, WorkerTracker, ledger_id_of
 from faucet_tui.console.messages import LaunchRequested, SteerRequested, StopRequested
 from faucet_tui.console.palette import key_for
+from faucet_tui.console.run_watcher import RunsPolled
+from faucet_tui.console.tab import Tab
 from faucet_tui.control.messages import BackfillSnapshot, RunSnapshot, SteerBackfill
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.state.config import MemoryStateConfig
 
 
-class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
+class BackfillTab(Tab):
     DEFAULT_CSS = """
     BackfillTab {
-        scrollbar-size-vertical: 1;
+        overflow-y: auto;
         &.-roomy #plan { margin-top: 1; }
         &.-roomy ProgressPanel { margin: 1 0; }
     }
@@ -76,6 +77,10 @@ class BackfillTab(VerticalScroll, can_focus=False, inherit_bindings=False):
     def set_config(self, loaded: LoadResult) -> None:
         """Takes the editor's latest validation result, which may be invalid."""
         self._planner.set_config(loaded)
+
+    def show_poll(self, poll: RunsPolled) -> None:
+        if poll.backfills:
+            self.show(*poll.backfills)
 
     def show(self, *runs: RunSnapshot) -> None:
         """Takes new snapshots of backfills that are live or have just ended."""

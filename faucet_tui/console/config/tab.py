@@ -29,13 +29,14 @@ from faucet_tui.console.config.suggestions import Suggestions
 from faucet_tui.console.config.summary import Summary, SummaryItem, summarise
 from faucet_tui.console.dialogs import ChoiceDialog
 from faucet_tui.console.escaping import sanitize
+from faucet_tui.console.tab import Tab
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.secrets import draft_scope
 
 _SIDE_PANE_MIN_WIDTH = 100
 
 
-class ConfigTab(Vertical):
+class ConfigTab(Tab):
     DEFAULT_CSS = """
     ConfigTab {
         layers: default above;

@@ -5,7 +5,6 @@ from typing import ClassVar, Literal, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical
 from textual.widget import Widget
 from textual.widgets import Input
 
@@ -24,6 +23,8 @@ from faucet_tui.console.monitor.summary import (
 )
 from faucet_tui.console.monitor.table import PartitionTable
 from faucet_tui.console.palette import key_for
+from faucet_tui.console.run_watcher import RunsPolled
+from faucet_tui.console.tab import Tab
 from faucet_tui.console.widgets.text_view import Pane, TextView
 from faucet_tui.control.messages import RowProgress, RunSnapshot
 from faucet_tui.core.text import printable
@@ -84,7 +85,7 @@ def allocate_heights(
     return PaneHeights(summary, first, table, last, room - table)
 
 
-class MonitorTab(Vertical):
+class MonitorTab(Tab):
     DEFAULT_CSS = """
     MonitorTab {
         #empty { height: 1fr; content-align: center middle; text-align: center; }
@@ -201,6 +202,10 @@ class MonitorTab(Vertical):
         panes = (self._empty, self._table, self._detail, self._problem, self._run_log)
         # At once: the next key may have arrived already.
         self.screen.set_focus(next((pane for pane in panes if pane.display), self._table))
+
+    def show_poll(self, poll: RunsPolled) -> None:
+        if poll.monitored:
+            self.show(poll.monitored, past=poll.past)
 
     def show(self, snapshot: RunSnapshot | None, *, past: bool = False) -> None:
         """Shows a snapshot, whose `log` holds only new lines. `past` marks a run picked from the history."""

@@ -1,0 +1,52 @@
+"""Draws key hints, such as `p pause`, which show the user's own key and act on a click in any widget."""
+
+from collections.abc import Mapping
+
+from rich.style import Style
+from rich.text import Text
+from textual.widget import Widget
+
+from faucet_tui.console.commands import bindings_of
+from faucet_tui.console.palette import Palette
+
+TARGET = "hint"
+"""The key in a style's meta that holds what a click does."""
+
+_BOLD = Style(bold=True)
+
+
+def hint(target: str, label: str, palette: Palette) -> Text:
+    """Draws a key and its label. `target` is a binding's id (`monitor.pause`) or a fixed key (`escape`).
+
+    The result can be part of any text: a TextView's, a LineView's row, or a border's title.
+    """
+    key = (palette.keys.hint(target), palette.accent + _BOLD)
+    return clickable(target, Text.assemble(key, (f" {label}" if label else "", palette.muted)))
+
+
+def hints(labels: Mapping[str, str], palette: Palette, gap: str = "  ") -> Text:
+    """Draws a hint for each target, on one line."""
+    return Text(gap).join(hint(target, label, palette) for target, label in labels.items())
+
+
+def clickable(target: str, text: Text) -> Text:
+    """Makes a click on the text do what the target's key does."""
+    text.stylize(Style(meta={TARGET: target}))
+    return text
+
+
+async def follow(target: str, clicked: Widget) -> None:
+    """Runs the nearest enabled binding with this id, or presses the key if the target is not an id.
+
+    The clicked widget's own bindings come first, so that a pane's hint works while another has the focus.
+    """
+    app, screen = clicked.app, clicked.screen
+    if "." not in target:
+        app.simulate_key(target)
+        return
+    focused = screen.focused.ancestors_with_self if screen.focused else []
+    visible = [each for each in screen.walk_children(Widget) if each.is_on_screen]
+    for node in (*clicked.ancestors_with_self[:-2], *focused[:-2], *visible, screen, app):
+        for command in bindings_of(node):
+            if command.binding.id == target and await command.run():
+                return
