@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from faucet_tui.cli.options import config_of_runs
-from faucet_tui.control.messages import Repair
+from faucet_tui.control.messages import DEFAULT_EXTENSION, Repair
 from faucet_tui.control.runs import list_runs, send
+from faucet_tui.core.durations import format_duration, parse_duration
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import printable
 
@@ -27,9 +28,34 @@ def retry(config: Config, partition: Id, row: Row = None) -> None:
 
 
 @command.command()
-def skip(config: Config, partition: Id, row: Row = None) -> None:
+def skip(
+    config: Config,
+    partition: Id,
+    row: Row = None,
+    add_dlq: Annotated[
+        bool,
+        typer.Option("--add-dlq", help="If there is no queue, add one to the run and to its config file."),
+    ] = False,
+) -> None:
     """Send the failed batch to the dead-letter queue, and continue."""
-    _send(config, Repair("skip", partition, row=row))
+    _send(config, Repair("skip", partition, row=row, add_dlq=add_dlq))
+
+
+@command.command()
+def extend(
+    config: Config,
+    partition: Id,
+    by: Annotated[str, typer.Option("--by", metavar="DURATION", help="The time to add.")] = format_duration(
+        DEFAULT_EXTENSION
+    ),
+    row: Row = None,
+) -> None:
+    """Add time to the stall timer, so that the run does not fail while you fix the cause."""
+    try:
+        seconds = parse_duration(by)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--by") from None
+    _send(config, Repair("extend", partition, row=row, seconds=seconds))
 
 
 @command.command()

@@ -105,8 +105,8 @@ def command(
 
     from faucet_tui.config import selection
     from faucet_tui.config.loader import require_config
-    from faucet_tui.control.run_settings import recorded_settings
     from faucet_tui.worker.host import exit_now, host, prints_rows
+    from faucet_tui.worker.live_config import LiveConfig
     from faucet_tui.worker.matrix import Matrix, Overrides
 
     format_log(log_format)
@@ -125,6 +125,7 @@ def command(
         include_parents=include_parents,
     )
     pipelines = [overrides.pipeline(loaded.row(row.id)) for row in rows]
+    live_config = LiveConfig(loaded)
     work = Matrix(
         pipelines,
         {row.id: row.depends_on for row in rows},
@@ -132,12 +133,13 @@ def command(
         stop_on_error=loaded.execution.on_error == "stop",
         restart=restart,
         allow_changed=allow_changed,
+        config=live_config,
     )
     run = host(
         loaded.path,
         "run",
         # The console compares this with the config as it opens it, whichever rows were chosen.
-        replace(pipelines[0], effective=recorded_settings(loaded)),
+        replace(pipelines[0], effective=live_config.settings),
         work,
         notices=[
             *(f"{warning.path}: {warning.message}" for warning in loaded.warnings),

@@ -13,6 +13,7 @@ RunState = Literal["starting", "running", "draining", "completed", "stopped", "f
 RowState = RunState | Literal["queued", "skipped"]
 PartitionState = Literal["running", "idle", "at_limit", "retrying", "stalled", "paused", "done", "unknown"]
 Stage = Literal["read", "transform", "write"]
+StageKind = Literal["source", "transform", "sink"]
 UnitState = Literal["queued", "running", "done", "failed", "partial"]
 EventKind = Literal["stall", "recovery", "retry", "rebalance", "operator", "dead_letters", "error", "end"]
 Series = list[float | None]
@@ -43,6 +44,10 @@ class Blocker(Struct, kw_only=True):
     retry_in_s: float | None = None
     record: str | None = None
     """The rejected record, where one is known."""
+    skippable: bool | None = None
+    """Whether a skip has records to dead-letter. None from an earlier release, which skips no failed read."""
+    of_record: bool = False
+    """Whether single records are at fault, so that a skip dead-letters only those and writes the rest."""
 
 
 # These come by the thousand and are in no cycle, so the garbage collector need not follow them.
@@ -100,7 +105,7 @@ class StageStats(Struct, kw_only=True):
 class StageProgress(Struct, kw_only=True):
     """Counts the rows that pass the source, one transform or the sink."""
 
-    kind: Literal["source", "transform", "sink"]
+    kind: StageKind
     name: str
     """Its type, such as `kafka` or `filter`."""
     rows_in: int = 0
@@ -321,9 +326,9 @@ class Timeline(Struct, kw_only=True):
 
 class TailRecord(Struct, kw_only=True):
     number: int
-    """Counts up while the stage is watched, so that a watcher can tell which records are new."""
+    """Identifies it from one request to the next."""
     at: float
-    """Unix time at which it was sampled."""
+    """Unix time at which it was read; for a blocked one, at which it was sampled."""
     partition: str
     text: str
     """The record as one line of JSON, with long values shortened."""
@@ -332,7 +337,7 @@ class TailRecord(Struct, kw_only=True):
 
 
 class Tail(Struct, kw_only=True):
-    """Holds a sample of the records that lately left a stage, oldest first."""
+    """Holds a sample of the records that lately left a stage, oldest first, and then any blocked ones."""
 
     records: list[TailRecord] = []
     note: str | None = None
@@ -377,15 +382,22 @@ class SteerBackfill(Struct, tag="steer"):
     """The one to retry. None means all that have failed."""
 
 
+DEFAULT_EXTENSION = 600.0
+
+
 class Repair(Struct, tag="repair"):
     """Repairs one partition of a live run."""
 
-    action: Literal["retry", "skip", "pause", "resume", "rewind"]
+    action: Literal["retry", "skip", "pause", "resume", "rewind", "extend"]
     partition: str
     to: str = "start"
     """For a rewind: the position or time, as the source's `seek` takes it."""
     row: str | None = None
     """Needed only where several matrix rows have a partition of this id."""
+    seconds: float = DEFAULT_EXTENSION
+    """For `extend`: the time to add to the stall timer."""
+    add_dlq: bool = False
+    """For a skip in a matrix row with no dead-letter queue: add one to the run, and to its config file."""
 
 
 Command = GetSnapshot | GetTimeline | GetTail | Stop | SteerBackfill | Repair

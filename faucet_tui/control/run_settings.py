@@ -1,18 +1,35 @@
-"""Lists the settings that a run records, to be compared with its config later."""
+"""Lists what a run records of its config: its stages, and its settings, to be compared with it later."""
+
+from collections.abc import Mapping
 
 from faucet_tui.config.loader import Config
+from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.control.messages import StageProgress
 
 OF_ROW = " of row "
 
 
 def recorded_settings(loaded: Config) -> dict[str, str]:
+    return settings_of_rows({row.id: loaded.row(row.id).effective for row in loaded.rows})
+
+
+def settings_of_rows(rows: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
     """Gives the first matrix row's settings and the others' differences, which keeps snapshots small."""
-    first, *others = (loaded.row(row.id) for row in loaded.rows)
-    found = dict(first.effective)
+    (_, first), *others = rows.items()
+    found = dict(first)
     if others:
-        found["matrix"] = ", ".join(row.id for row in loaded.rows)
-    for other in others:
-        for key in {**first.effective, **other.effective}:
-            if first.effective.get(key) != other.effective.get(key):
-                found[f"{key}{OF_ROW}{other.row_id}"] = other.effective.get(key, "unset")
+        found["matrix"] = ", ".join(rows)
+    for row, other in others:
+        for key in {**first, **other}:
+            if first.get(key) != other.get(key):
+                found[f"{key}{OF_ROW}{row}"] = other.get(key, "unset")
     return found
+
+
+def idle_stages(pipeline: Pipeline) -> list[StageProgress]:
+    """Lists the stages of a pipeline that has not started."""
+    return [
+        StageProgress(kind="source", name=pipeline.source.type_name),
+        *(StageProgress(kind="transform", name=config.type_name) for config in pipeline.transforms),
+        StageProgress(kind="sink", name=pipeline.sink.type_name),
+    ]

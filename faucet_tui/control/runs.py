@@ -58,6 +58,8 @@ def request(config: Path, run_id: str, command: Command) -> Reply:
     except (OSError, FaucetError) as error:
         pid = record.snapshot.pid
         raise FaucetError(f"run {run_id} does not answer ({explain(error)}); its process is {pid}") from error
+    if reply.error and reply.error.startswith("ValidationError"):
+        raise FaucetError(f"run {run_id} was started by another release, which cannot do that")
     if reply.error:
         raise FaucetError(reply.error)
     return reply

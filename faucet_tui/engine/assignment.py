@@ -34,7 +34,9 @@ class Assignments:
         drain_timeout: float,
         *,
         rewinds_together: bool,
+        shared: bool,
     ) -> None:
+        self._shared = shared
         self._registry = registry
         self._reading = reading
         self._saved = saved
@@ -44,12 +46,15 @@ class Assignments:
         self._revocations: list[Revocation] = []
         self._rewinds: dict[Partition, tuple[Position | None, float]] = {}
         self.all_assigned = False
+        self.rebalances = 0
+        """How often a consumer group has given or taken partitions."""
 
     @property
     def all_done(self) -> bool:
         return self.all_assigned and not self._registry.unfinished
 
     def assign(self, ids: Collection[str], *, last: bool, now: float) -> None:
+        self.rebalances += self._shared and bool(ids)
         for id_ in ids:
             known = self._registry.partitions.get(id_)
             if known is None:
@@ -64,6 +69,7 @@ class Assignments:
         known = [one for id_ in ids if (one := self._registry.partitions.get(id_))]
         partitions = [one for one in known if self._rewinds.pop(one, None) or not one.releasing]
         self.all_assigned = False
+        self.rebalances += bool(partitions)
         for partition in partitions:
             self._release(partition)
         self._revocations.append(Revocation(partitions, now + drain * self._drain_timeout))
@@ -106,6 +112,7 @@ class Assignments:
             old.paused,
             old.reader or old.stale_reader,
         )
+        new.extended_until = old.extended_until
         self._registry.uncommitted[new] = None
         self._reading.add(new)
 

@@ -25,7 +25,7 @@ from faucet_tui.engine.partition import PendingBatch
 from faucet_tui.engine.registry import PartitionRegistry
 from faucet_tui.engine.rejections import Rejections
 from faucet_tui.engine.retry import Failure, RetryPolicy
-from faucet_tui.engine.settings import Settings
+from faucet_tui.engine.settings import DeadLetterLimits, Settings
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +74,8 @@ class DeadLetterStage:
     ) -> None:
         self._settings = settings
         self._writer = DeadLetterWriter(sink) if sink else None
+        self.limits = settings.dlq if sink else None
+        """None while the run has no queue."""
         self._registry = registry
         self._retry = retry
         self._flushing = flushing
@@ -83,6 +85,10 @@ class DeadLetterStage:
         self.running_since: float | None = None
         self.total = 0
         self.rejections = Rejections(settings, registry)
+
+    def add_queue(self, sink: Sink[Any], limits: DeadLetterLimits) -> None:
+        self._writer, self.limits = DeadLetterWriter(sink), limits
+        self.rejections.allowed = limits.max_failures_total
 
     def conclude(self, pending: PendingBatch, now: float) -> None:
         """Takes a batch that has nothing left for the sink, and writes its dead letters if it has any."""
@@ -138,7 +144,7 @@ class DeadLetterStage:
             self._flushing.written(pending, now)
 
     def _count(self, pending: PendingBatch, now: float) -> None:
-        budgets, count = self._settings.dlq, sum(rejected.count for rejected in pending.rejected)
+        budgets, count = self.limits, sum(rejected.count for rejected in pending.rejected)
         self.total += count
         self.rejections.count(pending)
         cause = pending.rejected[0].message
@@ -149,6 +155,6 @@ class DeadLetterStage:
         ):
             if (limit := getattr(budgets, key)) is not None and spent > limit:
                 self._fail(
-                    f"{counted(spent, 'dead dead_letter')} in {where} is over dlq.{key} ({limit}): {cause}",
+                    f"{counted(spent, 'dead letter')} in {where} is over dlq.{key} ({limit}): {cause}",
                     now,
                 )

@@ -6,25 +6,37 @@ import threading
 import time
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import Future
 from contextvars import copy_context
 from functools import partial
 from random import Random
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 from msgspec.structs import replace
 
-from faucet_tui.control.messages import DURATION_BOUNDS, Progress, Repair, Stage, StageStats
+from faucet_tui.control.messages import (
+    DURATION_BOUNDS,
+    Progress,
+    Repair,
+    Stage,
+    StageKind,
+    StageProgress,
+    StageStats,
+    Tail,
+)
 from faucet_tui.core.errors import FaucetError, TransientError, explain
 from faucet_tui.core.text import shorten
-from faucet_tui.data.sink import Sink
+from faucet_tui.data.sink import Opening, Sink
 from faucet_tui.data.source import NoData, Position, Source
 from faucet_tui.engine.flow import Flow, Phase
 from faucet_tui.engine.jobs import Endpoints, Job, Result
+from faucet_tui.engine.partition import RateMeter
 from faucet_tui.engine.repairs import Repairs
 from faucet_tui.engine.report import report
-from faucet_tui.engine.settings import Settings
+from faucet_tui.engine.settings import DeadLetterLimits, Settings
+from faucet_tui.engine.tail import TailSampler
 from faucet_tui.engine.thread_pool import ENCODE_POOL, ENCODERS, IO_POOL
 from faucet_tui.state.positions import Positions
 from faucet_tui.transforms.chain import Transform
@@ -40,6 +52,7 @@ _RECENT_CALLS = 1024
 _ERROR_CHARACTERS = 300
 
 _TICK = 0.02
+_TAIL_WAIT = 2.0
 _CLOSE_WAIT = 10.0
 _CLOSE_WAIT_WHEN_HUNG = 1.0
 
@@ -115,6 +128,9 @@ class Engine:
         self._lock = threading.Condition()
         workers: dict[Stage, int] = {"read": source.readers, "transform": ENCODERS, "write": sink.writers}
         self._meters = {stage: StageMeter(count, time.monotonic()) for stage, count in workers.items()}
+        self._transforms = [(count, RateMeter(time.monotonic())) for count in transform.counts]
+        self._tail = TailSampler(transform)
+        self._sampling = threading.Lock()
         self._begun = False
         self._context = copy_context()
         """Carries the matrix row's id to the log lines of every thread."""
@@ -128,6 +144,7 @@ class Engine:
                 self._lock.wait(_TICK)
                 self._advance()
             self._outcome = self._report()
+            self._flow.preparing.recent.clear()
         self._close()
         return self._outcome
 
@@ -144,6 +161,8 @@ class Engine:
         """Carries out a repair and says what was done, or raises FaucetError."""
         with self._lock:
             repairs = Repairs(self._flow, repair.partition)
+            if repair.action == "extend":
+                return repairs.extend(repair.seconds, time.monotonic())
             if repair.action != "rewind":
                 done: str = getattr(repairs, repair.action)(time.monotonic())
                 return done
@@ -156,6 +175,50 @@ class Engine:
             if repairs.partition is not partition:
                 raise FaucetError(f"{repair.partition} moved meanwhile; try again")
             return repairs.rewind(position, time.monotonic())
+
+    def check_skippable(self, partition: str) -> None:
+        """Raises FaucetError if even a dead-letter queue would not let the partition's batch be skipped."""
+        with self._lock:
+            Repairs(self._flow, partition).check_skippable()
+
+    def add_dead_letter_queue(
+        self, sink: Sink[Any], limits: DeadLetterLimits, save: Callable[[], None]
+    ) -> None:
+        """Opens the sink, and uses it only after `save`, so that no dead letter goes where none looks."""
+        try:
+            sink.open(Opening())
+            save()
+            with self._lock:
+                if self._flow.phase is not Phase.FLOWING:
+                    raise FaucetError("the run is ending; the next one has the dead-letter queue")
+                self._flow.add_dead_letter_queue(sink, limits)
+        except BaseException:
+            _call_all(sink.close)
+            raise
+
+    def tail(self, stage: int) -> Tail:
+        """Samples the records that lately left a stage: 0 is the source, and the last is the sink."""
+        slow = Tail(note="the transforms are too busy to be sampled")
+        if not self._sampling.acquire(timeout=_TAIL_WAIT / 4):
+            return slow
+        with self._lock:
+            batches = self._flow.preparing.recent.watch(now := time.monotonic())
+        sampled: Future[Result] = Future()
+
+        def sample() -> None:
+            result = Job(None, partial(self._tail.sample, stage, batches, now)).attempt()
+            self._sampling.release()
+            sampled.set_result(result)
+
+        # On the transforms' own threads, as a query keeps a connection for each thread that runs it.
+        ENCODE_POOL.submit(sample)
+        try:
+            result = sampled.result(_TAIL_WAIT)
+        except TimeoutError:
+            return slow
+        if result.error:
+            raise result.error
+        return cast(Tail, result.value)
 
     def assign(self, partitions: Collection[str], *, last: bool) -> None:
         with self._lock:
@@ -179,7 +242,47 @@ class Engine:
 
     def _report(self) -> Progress:
         now = time.monotonic()
-        return report(self._flow, now, {stage: effort.report(now) for stage, effort in self._meters.items()})
+        effort = {stage: meter.report(now) for stage, meter in self._meters.items()}
+        return report(self._flow, now, effort, list(self._stages(effort, now)))
+
+    def _stages(self, effort: dict[Stage, StageStats], now: float) -> Iterator[StageProgress]:
+        settings, registry, live = (
+            self._flow.settings,
+            self._flow.registry,
+            self._flow.phase is not Phase.ENDED,
+        )
+
+        def stage(kind: StageKind, name: str, rows_in: int, out: RateMeter, busy: float) -> StageProgress:
+            return StageProgress(
+                kind=kind,
+                name=name,
+                rows_in=rows_in,
+                rows_out=out.total,
+                rate=out.rate(now) if live else None,
+                busy=busy if live else None,
+            )
+
+        yield stage(
+            "source", settings.source_type, rows := registry.read.total, registry.read, effort["read"].busy
+        )
+        self._count_transformed(now)
+        # The transforms share their workers with the sink's encoding.
+        seconds = max(effort["transform"].seconds, sum(count.seconds for count, _ in self._transforms)) or 1.0
+        for count, out in self._transforms:
+            yield stage(
+                "transform",
+                count.name,
+                count.rows_in,
+                out,
+                effort["transform"].busy * count.seconds / seconds,
+            )
+            rows = out.total
+        yield stage("sink", settings.sink_type, rows, registry.written, effort["write"].busy)
+
+    def _count_transformed(self, now: float) -> None:
+        for count, out in self._transforms:
+            if rows := count.rows_out - out.total:
+                out.add(rows, now)
 
     def _advance(self) -> None:
         if not self._begun:
@@ -200,6 +303,8 @@ class Engine:
         with self._lock:
             if job.stage:
                 self._meters[job.stage].end(result, seconds, time.monotonic())
+            if job.stage == "transform":
+                self._count_transformed(time.monotonic())
             try:
                 job.then(result, time.monotonic())
                 self._advance()

@@ -6,8 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from faucet_tui.config.models.pipeline import OtherRow, Pipeline
-from faucet_tui.control.messages import StageProgress
+from faucet_tui.config.models.pipeline import DeadLetterQueue, OtherRow, Pipeline
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.resources import load
 from faucet_tui.data.batch import Batch
@@ -92,7 +91,6 @@ def _source_schema(row: OtherRow) -> Schema:
 
 
 def settings_of(pipeline: Pipeline) -> Settings:
-    dlq = pipeline.dlq
     return Settings(
         pipeline=pipeline.name,
         row=pipeline.row,
@@ -102,11 +100,10 @@ def settings_of(pipeline: Pipeline) -> Settings:
         checkpoint=pipeline.checkpoint,
         backpressure=pipeline.backpressure,
         retry=pipeline.retry,
-        dlq=DeadLetterLimits(dlq.takes_batches, dlq.max_failures_per_page, dlq.max_failures_total)
-        if dlq
-        else DeadLetterLimits(),
+        dlq=limits_of(pipeline.dlq) if pipeline.dlq else DeadLetterLimits(),
         drift=pipeline.drift,
         endless=pipeline.source.endless,
+        shared=pipeline.source.shared,
         continues=pipeline.source.continues,
         idempotent=pipeline.sink.idempotent,
         replacing=pipeline.replacing,
@@ -116,13 +113,8 @@ def settings_of(pipeline: Pipeline) -> Settings:
     )
 
 
-def idle_stages(pipeline: Pipeline) -> list[StageProgress]:
-    """Lists the stages of a pipeline that has not started."""
-    return [
-        StageProgress(kind="source", name=pipeline.source.type_name),
-        *(StageProgress(kind="transform", name=config.type_name) for config in pipeline.transforms),
-        StageProgress(kind="sink", name=pipeline.sink.type_name),
-    ]
+def limits_of(dlq: DeadLetterQueue) -> DeadLetterLimits:
+    return DeadLetterLimits(dlq.takes_batches, dlq.max_failures_per_page, dlq.max_failures_total)
 
 
 class IdleFeed:

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from functools import partial
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import RefusedError, TransientError, explain
 from faucet_tui.core.text import counted
-from faucet_tui.data.sink import Opening
+from faucet_tui.data.sink import Opening, Sink
 from faucet_tui.data.source import Feed, Position
 from faucet_tui.engine.assignment import Assignments
 from faucet_tui.engine.commits import CommitStage
@@ -29,7 +29,7 @@ from faucet_tui.engine.reading import PrepareStage, ReadStage
 from faucet_tui.engine.registry import Budget, PartitionRegistry
 from faucet_tui.engine.retry import Failure, RetryPolicy
 from faucet_tui.engine.sequence import FileSequence
-from faucet_tui.engine.settings import Settings
+from faucet_tui.engine.settings import DeadLetterLimits, Settings
 from faucet_tui.engine.writing import WriteStage
 from faucet_tui.transforms.chain import Transform
 
@@ -124,7 +124,7 @@ class Flow:
             settings, endpoints.dead_letters, registry, retry, self.flushing, self.fail
         )
         self._declaration = Declaration(endpoints, transform)
-        preparer = Preparer(
+        self._preparer = preparer = Preparer(
             transform, endpoints.sink.prepare, has_dlq=endpoints.dead_letters is not None, replacing=replacing
         )
         self.preparing = PrepareStage(
@@ -156,6 +156,7 @@ class Flow:
             saved,
             settings.checkpoint.drain_timeout,
             rewinds_together=sequence is not None,
+            shared=settings.shared,
         )
         self.steps = StepSequence(self._opening_steps(feed), retry)
 
@@ -186,6 +187,11 @@ class Flow:
         if self.phase is not Phase.ENDED:
             self.error = self.error or error
             self.stop(now)
+
+    def add_dead_letter_queue(self, sink: Sink[Any], limits: DeadLetterLimits) -> None:
+        """Gives the run a queue, whose sink is open. From now on it takes rejected records (rule 9)."""
+        self.endpoints.dead_letters, self._preparer.has_dlq = sink, True
+        self.dead_letters.add_queue(sink, limits)
 
     def advance(self, now: float) -> list[Job]:
         """Gives the jobs to start. Call it after every event, and often enough for the timers."""
@@ -295,15 +301,16 @@ class Flow:
             self.stop(now)
         elif registry.fatal:
             self.fail(registry.fatal.message, now)
-        elif registry.stalled and self._stall_is_fatal(now):
-            self.fail(self._describe_stall(), now)
+        elif registry.stalled and (fatal := self._fatal_stall(now)):
+            self.fail(self._describe_stall(fatal), now)
         elif self.committing.fatal:
             self.fail(f"cannot commit: {self.committing.error}", now)
         elif self.committing.waiting_since is not None and now - self.committing.waiting_since > limit:
             cause = self.committing.error or "the store does not answer"
             self.fail(f"watermarks could not be committed for {format_duration(limit)}: {cause}", now)
 
-    def _stall_is_fatal(self, now: float) -> bool:
+    def _fatal_stall(self, now: float) -> Partition | None:
+        """Finds the partition whose stall fails the run now, if any."""
         registry = self.registry
         if (
             self.assignments.all_assigned
@@ -311,13 +318,19 @@ class Flow:
             and (
                 len(registry.stalled) == len(registry.unfinished) or (self.sequence and self.sequence.stalled)
             )
+            and all(now >= one.extended_until for one in registry.stalled)
         ):
-            return True
-        since = next(iter(registry.stalled)).tracker.stalled_since
-        return since is not None and now - since >= self.settings.checkpoint.stalled_fail_after
+            return next(iter(registry.stalled))
+        for partition in registry.stalled:
+            since = partition.tracker.stalled_since
+            if since is None or now < since + self.settings.checkpoint.stalled_fail_after:
+                break
+            if now >= partition.extended_until:
+                return partition
+        return None
 
-    def _describe_stall(self) -> str:
-        partition, others = next(iter(self.registry.stalled)), len(self.registry.stalled) - 1
+    def _describe_stall(self, partition: Partition) -> str:
+        others = len(self.registry.stalled) - 1
         failed, watermark = partition.first_failed, partition.tracker.watermark
         place = "its start" if watermark is None else self.endpoints.source.label(watermark)
         assert failed is not None

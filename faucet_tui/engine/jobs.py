@@ -34,7 +34,7 @@ class Job:
             return Result(error=error)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Endpoints:
     """Holds the external systems of a run: its source, its sinks and its position store."""
 
@@ -42,6 +42,7 @@ class Endpoints:
     sink: Sink[Any]
     positions: Positions | None
     dead_letters: Sink[Any] | None = None
+    """An operator may add it while the run is live."""
 
     def poll(self, partition: Partition, position: Position | None) -> Poll | NoData:
         try:

@@ -72,6 +72,11 @@ class PendingBatch:
         return self.batch is None and (self.rest is None or bool(self.parts))
 
     @property
+    def skippable(self) -> bool:
+        """Whether it has records to dead-letter, which it lacks if the poll itself failed."""
+        return self.stage != "read" or bool(self.rejected)
+
+    @property
     def next_parts(self) -> list[Part]:
         return self.parts[:1] if self.bisecting else self.parts
 
@@ -116,6 +121,8 @@ class Partition:
     """Being revoked or rewound."""
     idle_polls: int = 0
     read_failure: Failure | None = None
+    extended_until: float = 0.0
+    """An operator has put off its stall timer until then. It holds until the watermark moves (rule 5)."""
 
     pending: deque[PendingBatch] = field(default_factory=deque)
     queue: deque[PendingBatch] = field(default_factory=deque)
@@ -132,6 +139,11 @@ class Partition:
     unflushed: int = 0
     counted: Backlog = field(default_factory=Backlog)
     """Its part of the budget's totals."""
+
+    def fails_at(self, stalled_fail_after: float) -> float | None:
+        """Gives the time at which its stall fails the run. None unless it is stalled."""
+        since = self.tracker.stalled_since
+        return None if since is None else max(since + stalled_fail_after, self.extended_until)
 
     @property
     def first_failed(self) -> PendingBatch | None:

@@ -44,7 +44,7 @@ class Prepared:
     """Prepares the batch's next piece, if it has one. It is called once these parts are written."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Preparer:
     """Turns a batch into parts for the sink, and rejected records for the dead-letter queue."""
 

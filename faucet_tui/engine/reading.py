@@ -21,6 +21,7 @@ from faucet_tui.engine.payload import Preparer
 from faucet_tui.engine.registry import PartitionRegistry, PartitionSet
 from faucet_tui.engine.retry import RetryPolicy
 from faucet_tui.engine.sequence import FileSequence
+from faucet_tui.engine.tail import RecentBatches
 
 _MIN_IDLE_WAIT = 0.01
 _MAX_IDLE_WAIT = 0.1
@@ -47,6 +48,7 @@ class PrepareStage:
         self._declaration = declaration
         self._stage = stage
         self._jobs: deque[Job] = deque()
+        self.recent = RecentBatches(registry)
 
     def jobs(self) -> Iterator[Job]:
         while self._jobs:
@@ -54,14 +56,15 @@ class PrepareStage:
 
     def admit(self, partition: Partition, poll: Poll, now: float) -> None:
         pending = self._registry.add_batch(partition, poll.batch, poll.position, now)
+        self.recent.add(pending, now)
+        for bad in poll.bad:
+            pending.rejected.append(Rejected(bad.text, "text", "decode", scrub(f"{bad.place}: {bad.reason}")))
         if poll.bad and not self._preparer.has_dlq:
             first, others = poll.bad[0], len(poll.bad) - 1
             more = f" (and {counted(others, 'more bad record')} in this batch)" if others else ""
             error = RecordError(f"{first.place}: {first.reason}{more}", first.text)
             self._registry.mark_failed(pending, "read", self._retry.after(None, error, now), now)
             return
-        for bad in poll.bad:
-            pending.rejected.append(Rejected(bad.text, "text", "decode", scrub(f"{bad.place}: {bad.reason}")))
         self.start(pending, now)
 
     def start(self, pending: PendingBatch, now: float) -> None:

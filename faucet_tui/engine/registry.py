@@ -165,6 +165,7 @@ class PartitionRegistry:
             partition.pending.popleft()
             self.uncommitted[partition] = None
             self.stalled.pop(partition, None)
+            partition.extended_until = 0.0
         self.changed(partition)
 
     def mark_failed(self, pending: PendingBatch, stage: Stage, failure: Failure, now: float) -> None:

@@ -18,7 +18,7 @@ class Rejections:
     def __init__(self, settings: Settings, registry: PartitionRegistry) -> None:
         self._registry = registry
         self._replacing = settings.replacing
-        self._allowed = settings.dlq.max_failures_total
+        self.allowed = settings.dlq.max_failures_total
         self._counts: Counter[str] = Counter()
         """By partition, less what an operator chose to skip."""
         self._causes: dict[str, str] = {}
@@ -37,7 +37,7 @@ class Rejections:
         """Counts a record that the sink rejected. Gives the reason to stop bisecting and fail, if any."""
         self._streaks[partition.id] += 1
         streak = self._streaks[partition.id]
-        if self._replacing and streak > max(_MAX_STREAK, self._allowed or 0):
+        if self._replacing and streak > max(_MAX_STREAK, self.allowed or 0):
             return _not_replaced(f"{streak:,} consecutive records of {partition.id} were rejected", cause)
         return None
 
@@ -54,7 +54,7 @@ class Rejections:
                 return _not_replaced(
                     f"all {counted(count, 'record')} of {id_} were rejected", self._causes[id_]
                 )
-        if self._allowed is None and rejected > max(
+        if self.allowed is None and rejected > max(
             _ALWAYS_TOLERATED, (written + rejected) * _MAX_PERCENT / 100
         ):
             [(worst, _)] = self._counts.most_common(1)

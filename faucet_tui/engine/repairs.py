@@ -1,5 +1,6 @@
 """Carries out an operator's repairs of a live partition. None moves a watermark forward (rule 1)."""
 
+from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted, nearest
@@ -7,6 +8,8 @@ from faucet_tui.data.dead_letters import Rejected
 from faucet_tui.data.source import Position
 from faucet_tui.engine.flow import Flow, Phase
 from faucet_tui.engine.partition import Partition, PendingBatch
+
+_LONGEST_EXTENSION = 24 * 3600.0
 
 
 class Repairs:
@@ -46,16 +49,28 @@ class Repairs:
                 self._resubmit(pending, now)
         return f"{self._name}: retrying the failed batch"
 
-    def skip(self, now: float) -> str:
-        if self._flow.endpoints.dead_letters is None:
-            raise FaucetError("there is no dead-letter queue, so skipping would lose rows; add pipeline.dlq")
+    def check_skippable(self) -> PendingBatch:
+        """Gives the batch that a skip would take, once there is a queue."""
         if not self.partition.failed:
             raise FaucetError(f"{self._name} has no failed batch to skip")
         pending = self._first_failed()
-        if pending.stage == "read":
+        if not pending.skippable:
             raise FaucetError(
                 f"{self._name} could not be read, so there are no records to dead-letter; retry it"
             )
+        return pending
+
+    def skip(self, now: float) -> str:
+        pending = self.check_skippable()
+        if self._flow.endpoints.dead_letters is None:
+            raise FaucetError(
+                "there is no dead-letter queue, so skipping would lose rows; skip with --add-dlq to add one"
+            )
+        if pending.failure and pending.failure.of_record and not pending.failure.fatal:
+            # It failed before there was a queue, which now takes only the records that are at fault.
+            pending.stage = "write"
+            self._resubmit(pending, now)
+            return f"{self._name}: sending its bad records to the dead-letter queue, and writing the rest"
         cause = pending.failure.message if pending.failure else ""
         if pending.batch is not None:
             pending.rejected.append(Rejected(pending.batch, "read", "skipped", cause, 0))
@@ -64,6 +79,18 @@ class Repairs:
         records = counted(sum(rejected.count for rejected in pending.rejected), "record")
         self._resubmit(pending, now)
         return f"{self._name}: sending {records} to the dead-letter queue"
+
+    def extend(self, seconds: float, now: float) -> str:
+        if not 0 < seconds <= _LONGEST_EXTENSION:
+            raise FaucetError(
+                f"a stall timer is extended by up to {format_duration(_LONGEST_EXTENSION)} at a time"
+            )
+        fails_at = self.partition.fails_at(self._flow.settings.checkpoint.stalled_fail_after)
+        if fails_at is None:
+            raise FaucetError(f"{self._name} is not stalled, so it has no timer to extend")
+        self.partition.extended_until = fails_at + seconds
+        left = format_timer(fails_at + seconds - now)
+        return f"{self._name}: stall timer extended by {format_duration(seconds)}, to {left}"
 
     def pause(self, now: float) -> str:
         return self._set_paused(True, "paused; what it has read is still written")

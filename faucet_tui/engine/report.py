@@ -1,6 +1,7 @@
 """Builds the progress snapshot of a flow."""
 
 import time
+from collections.abc import Sequence
 from itertools import islice
 
 from faucet_tui.control.messages import (
@@ -12,6 +13,7 @@ from faucet_tui.control.messages import (
     RowProgress,
     RunState,
     Stage,
+    StageProgress,
     StageStats,
 )
 from faucet_tui.core.secrets import scrub
@@ -25,7 +27,9 @@ _RECORD_CHARACTERS = 2000
 _SHOWN_BATCHES = 64
 
 
-def report(flow: Flow, now: float, effort: dict[Stage, StageStats]) -> Progress:
+def report(
+    flow: Flow, now: float, effort: dict[Stage, StageStats], stages: Sequence[StageProgress] = ()
+) -> Progress:
     registry, last_commit = flow.registry, flow.committing.last_at
     live = flow.phase is not Phase.ENDED
     settings = flow.settings
@@ -42,6 +46,8 @@ def report(flow: Flow, now: float, effort: dict[Stage, StageStats]) -> Progress:
         if flow.endpoints.source.resumable and not settings.replacing
         else None,
         effort=effort,
+        stages=list(stages),
+        rebalances=flow.assignments.rebalances,
     )
     waiting = [one.tracker.oldest_since for one in registry.unfinished if one.unwritten]
     oldest = min((since for since in waiting if since is not None), default=None)
@@ -87,6 +93,7 @@ def _partition(flow: Flow, partition: Partition, now: float) -> PartitionSnapsho
     source, checkpoint, tracker = flow.endpoints.source, flow.settings.checkpoint, partition.tracker
     lag = source.lag(partition.id, tracker.watermark)
     stalled_s = None if tracker.stalled_since is None else now - tracker.stalled_since
+    fails_at = partition.fails_at(checkpoint.stalled_fail_after)
     error, blocker = _blocker(flow, partition, now)
     return PartitionSnapshot(
         id=scrub(partition.id),
@@ -99,7 +106,7 @@ def _partition(flow: Flow, partition: Partition, now: float) -> PartitionSnapsho
         lag_bytes=lag.bytes,
         oldest_pending_s=None if tracker.oldest_since is None else now - tracker.oldest_since,
         stalled_s=stalled_s,
-        fails_in_s=None if stalled_s is None else max(0.0, checkpoint.stalled_fail_after - stalled_s),
+        fails_in_s=None if fails_at is None else max(0.0, fails_at - now),
         error=error,
         blocker=blocker,
         rows_written=partition.written.total,
@@ -143,7 +150,7 @@ def _blocker(flow: Flow, partition: Partition, now: float) -> tuple[str | None, 
     def label(position: Position | None) -> str:
         return "start" if position is None else flow.endpoints.source.label(position)
 
-    def described(span: str, stage: Stage, failure: Failure) -> tuple[str, Blocker]:
+    def described(span: str, stage: Stage, failure: Failure, skippable: bool) -> tuple[str, Blocker]:
         return failure.message, Blocker(
             span=span,
             stage=stage,
@@ -151,12 +158,16 @@ def _blocker(flow: Flow, partition: Partition, now: float) -> tuple[str | None, 
             failed_at=time.time() - (now - failure.last_at),
             retry_in_s=None if failure.retry_at is None else max(0.0, failure.retry_at - now),
             record=failure.record and shorten(scrub(failure.record), _RECORD_CHARACTERS),
+            skippable=skippable,
+            of_record=failure.of_record,
         )
 
     pending = min([*partition.failed, *partition.retrying], key=lambda one: one.ticket, default=None)
     if pending and pending.failure:
         start, end = label(pending.start), label(pending.end)
-        return described(start if start == end else f"{start} → {end}", pending.stage, pending.failure)
+        return described(
+            start if start == end else f"{start} → {end}", pending.stage, pending.failure, pending.skippable
+        )
     if partition.read_failure:
-        return described(label(partition.read_to), "read", partition.read_failure)
+        return described(label(partition.read_to), "read", partition.read_failure, False)
     return None, None

@@ -29,6 +29,8 @@ class Failure:
     fatal: bool
     is_new: bool
     """Whether its message differs from that of the attempt before."""
+    of_record: bool = False
+    """Whether a record was at fault, and not its whole batch."""
 
     def log_retry(self, what: str) -> None:
         level = logging.WARNING if self.is_new else logging.DEBUG
@@ -47,7 +49,9 @@ class RetryPolicy:
         record = error.record if isinstance(error, RecordError) else None
         message, fatal = explain(error), isinstance(error, FatalError)
         is_new = earlier is None or earlier.message != message
-        return Failure(message, record, attempts, first_at, now, retry_at, fatal, is_new)
+        return Failure(
+            message, record, attempts, first_at, now, retry_at, fatal, is_new, isinstance(error, RecordError)
+        )
 
     def _retry_at(self, attempts: int, first_at: float, now: float) -> float | None:
         if self._retry:

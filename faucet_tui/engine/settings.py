@@ -34,6 +34,8 @@ class Settings:
 
     endless: bool = False
     """Whether the source is read until the run is stopped."""
+    shared: bool = False
+    """Whether a consumer group assigns the partitions."""
     continues: bool = False
     """Whether the next run resumes after this one, even if this one completes (rule 10)."""
     idempotent: bool = False

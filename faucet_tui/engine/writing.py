@@ -68,7 +68,6 @@ class WriteStage:
         self._preparing = preparing
         self._dead_letters = dead_letters
         self._sequence = sequence
-        self._dlq = settings.dlq if endpoints.dead_letters else None
         self.rows_left = settings.limit
         self._tokens = (f"{run_token}-{number}" for number in itertools.count())
         self._running: list[_Delivery] = []
@@ -226,15 +225,16 @@ class WriteStage:
             self._waiting.append(delivery)
             return
         self._end(delivery)
+        dlq = self._dead_letters.limits
         if delivery.given_up:
             self._fail(delivery, failure, now)
         elif len(delivery.batches) > 1:
             for pending in delivery.batches:
                 pending.isolated, pending.failure = True, delivery.failure
                 self._registry.enqueue(pending)
-        elif self._dlq and isinstance(result.error, RecordError):
+        elif dlq and isinstance(result.error, RecordError):
             self._bisect(delivery.batches[0], failure, now)
-        elif self._dlq and self._dlq.takes_batches and not failure.fatal:
+        elif dlq and dlq.takes_batches and not failure.fatal:
             delivery.batches[0].reject(len(delivery.batches[0].parts), "dlq_all", failure.message)
             self._continue(delivery.batches[0], now)
         else:

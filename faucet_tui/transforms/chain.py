@@ -1,6 +1,9 @@
 """Runs a pipeline's transforms in order, as one."""
 
+import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +13,24 @@ from faucet_tui.data.schema import Schema
 from faucet_tui.transforms.config import MaskingConfig, TransformConfig
 
 if TYPE_CHECKING:
+    from faucet_tui.transforms.masking import Masker
     from faucet_tui.transforms.step import Step
 
 Elsewhere = Callable[[TransformConfig], Iterable[Schema]]
 """Gives the schema that reaches a transform in each other matrix row that shares it. It may do I/O."""
+
+
+@dataclass(slots=True)
+class StepCount:
+    """Counts the rows that one transform has taken and given, and the time that it took."""
+
+    name: str
+    rows_in: int = 0
+    rows_out: int = 0
+    seconds: float = 0.0
+
+
+_Apply = Callable[["Step[Any]", Batch], Batch]
 
 
 class Transform:
@@ -23,6 +40,25 @@ class Transform:
         self._steps = steps
         self.multiplies = any(step.multiplies for step in steps)
         """Whether the output may be many times the size of the input, so that `pieces` may give several."""
+        self.across_records = any(step.across_records for step in steps)
+        self._counts = {step: StepCount(step.config.type_name) for step in steps if not step.only_checks}
+        self._counting = threading.Lock()
+
+    @property
+    def counts(self) -> list[StepCount]:
+        """What `pieces` has put through each transform, without the batches that it rejected."""
+        return list(self._counts.values())
+
+    def first(self, transforms: int) -> "Transform":
+        """Gives a chain of only the first so many transforms, with counts of its own."""
+        return Transform(self._steps[: self._steps_in(transforms)])
+
+    def masker(self, transforms: int) -> "Masker":
+        """Gives what masks a record that has passed only the first so many transforms."""
+        from faucet_tui.transforms.masking import Masker
+
+        passed = self._steps_in(transforms)
+        return Masker(self._steps[:passed], self._steps[passed:])
 
     @classmethod
     def unchecked(cls, configs: Sequence[TransformConfig]) -> "Transform":
@@ -46,7 +82,24 @@ class Transform:
         a rejected record is written. Several pieces are then each made twice.
         """
         self._check(batch)
-        return _pieces(self._steps, batch, check_first=check_first)
+        if not self._steps:
+            return [batch]
+        tally: list[tuple[Step[Any], int, int, float]] = []
+        accepted = False
+
+        def apply(step: "Step[Any]", given: Batch) -> Batch:
+            began = time.perf_counter()
+            made = step(given)
+            tally.append((step, given.rows, made.rows, time.perf_counter() - began))
+            if accepted:
+                self._count(tally)
+            return made
+
+        # A batch that is rejected comes back in halves, so it must not be counted yet.
+        pieces = _pieces(self._steps, batch, apply, check_first=check_first)
+        accepted = True
+        self._count(tally)
+        return pieces
 
     def output_schema(self, schema: Schema) -> Schema:
         """Gives what is certain of the records that come out, where those that go in have `schema`.
@@ -57,13 +110,27 @@ class Transform:
             schema = step.output_schema(schema)
         return schema
 
+    def _steps_in(self, transforms: int) -> int:
+        return self._steps.index(list(self._counts)[transforms - 1]) + 1 if transforms else 0
+
+    def _count(self, tally: list[tuple["Step[Any]", int, int, float]]) -> None:
+        with self._counting:
+            for step, rows_in, rows_out, seconds in tally:
+                if count := self._counts.get(step):
+                    count.rows_in += rows_in
+                    count.rows_out += rows_out
+                    count.seconds += seconds
+        tally.clear()
+
     def _check(self, batch: Batch) -> None:
         """Finds a missing field before an earlier transform can make dead letters of the records."""
         if self._steps:
             self.output_schema(batch.declared)
 
 
-def _pieces(steps: Sequence["Step[Any]"], batch: Batch, *, check_first: bool) -> Iterable[Batch]:
+def _pieces(
+    steps: Sequence["Step[Any]"], batch: Batch, apply: _Apply, *, check_first: bool
+) -> Iterable[Batch]:
     for at, step in enumerate(steps):
         later = steps[at + 1 :]
         # A query may group the records that came of one, so it must see all of them.
@@ -72,9 +139,13 @@ def _pieces(steps: Sequence["Step[Any]"], batch: Batch, *, check_first: bool) ->
         if len(parts) > 1:
             if check_first:
                 for part in parts:  # The results are too large to keep.
-                    _pieces(later, step(part), check_first=True)
-            return (piece for part in parts for piece in _pieces(later, step(part), check_first=False))
-        batch = step(parts[0])
+                    _pieces(later, step(part), lambda step, given: step(given), check_first=True)
+            return (
+                piece
+                for part in parts
+                for piece in _pieces(later, apply(step, part), apply, check_first=False)
+            )
+        batch = apply(step, parts[0])
     return [batch]
 
 

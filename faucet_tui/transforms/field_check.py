@@ -24,6 +24,8 @@ class FieldCheck(Step[MaskingConfig]):
     Its errors are fatal and carry no record: a RecordError would put the clear value in a dead letter.
     """
 
+    only_checks = True
+
     def __init__(
         self, config: MaskingConfig, masked: Collection[str], elsewhere: Callable[[], Iterable[Schema]]
     ) -> None:

@@ -36,6 +36,9 @@ class Step(ABC, Generic[Config]):
     multiplies = False
     """Whether its output may be many times the size of its input. It then implements `split`."""
 
+    only_checks = False
+    """Whether it guards the next step, and is no transform of the config."""
+
     across_records = False
     """Whether its result for a record may depend on the others in the batch."""
 

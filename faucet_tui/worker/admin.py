@@ -52,8 +52,14 @@ class AdminServer(ThreadingTCPServer):
         return HTTPStatus.NOT_FOUND, "try /metrics, /healthz or /readyz\n"
 
     def _health(self) -> _Answer:
-        waited = self._snapshot().progress.unacknowledged_s or 0
-        if waited <= self._timeout:
+        progress = self._snapshot().progress
+        waited = progress.unacknowledged_s or 0
+        # A probe must not restart a run whose stall timer an operator has extended.
+        extended = any(
+            one.fails_in_s and (one.stalled_s or 0) + one.fails_in_s > self._timeout + 1
+            for one in progress.partitions
+        )
+        if waited <= self._timeout or extended:
             return HTTPStatus.OK, "ok\n"
         return (
             HTTPStatus.SERVICE_UNAVAILABLE,

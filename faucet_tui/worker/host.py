@@ -30,6 +30,7 @@ from faucet_tui.control.messages import (
     RunSnapshot,
     SteerBackfill,
     Stop,
+    Tail,
 )
 from faucet_tui.control.records import RUN_ID_VARIABLE, new_run_id
 from faucet_tui.control.runs import list_runs
@@ -114,6 +115,9 @@ class Work(Protocol):
     def execute(self, command: SteerBackfill | Repair) -> str:
         """Executes a command and says what was done, or raises FaucetError. Called from another thread."""
 
+    def tail(self, query: GetTail) -> Tail:
+        """Samples the records that lately left a stage. Called from another thread."""
+
     def progress(self) -> Progress: ...
 
 
@@ -164,6 +168,8 @@ class _Host:
         own_log = logging.getLogger("faucet_tui")
         own_log.setLevel(own_log.level or logging.INFO)
         self._recorder = Recorder()
+        self._sampling = threading.Lock()
+        self._sample_before_repair = Throttle(0, share=0.01)
         self._usage = UsageMeter(children=kind == "backfill")
         self._stopwatch = Stopwatch()
         started_at, now = self._stopwatch.read()
@@ -249,10 +255,11 @@ class _Host:
 
     def _sample(self, *, last: bool = False) -> Progress:
         """Adds the present to the run's history."""
-        progress, usage = self._progress(), self._usage
-        usage.measure()
-        self._recorder.observe(progress, self._elapsed(), usage.cpu, usage.memory_bytes)
-        self._registration.store_history(self._recorder, last=last)
+        with self._sampling:
+            progress, usage = self._progress(), self._usage
+            usage.measure()
+            self._recorder.observe(progress, self._elapsed(), usage.cpu, usage.memory_bytes)
+            self._registration.store_history(self._recorder, last=last)
         return progress
 
     def _elapsed(self) -> float:
@@ -276,6 +283,7 @@ class _Host:
             progress=progress,
             log=self._run_log.after(log_after),
             repairs=list(self._repairs),
+            config=dict(self._pipeline.effective),
             trend=self._recorder.trend,
             cpu=self._usage.cpu,
             memory_bytes=self._usage.memory_bytes,
@@ -287,10 +295,14 @@ class _Host:
         if isinstance(command, GetTimeline):
             return Reply(timeline=self._recorder.timeline(command, self._stopwatch.read()[0]))
         if isinstance(command, GetTail):
-            raise FaucetError("this run cannot sample its records")
+            return Reply(tail=self._work.tail(command))
         if isinstance(command, Stop):
             self._stop("a stop command")
             return Reply(message="draining")
+        # So that the history has the stall that a repair ends, however short it was.
+        if self._sample_before_repair.due:
+            with self._sample_before_repair.running():
+                self._sample()
         done = scrub(self._work.execute(command))
         if isinstance(command, Repair):
             log.info("by an operator: %s", done)

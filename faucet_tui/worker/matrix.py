@@ -13,10 +13,19 @@ from msgspec.structs import replace as replace_fields
 from faucet_tui.config.clock import Clock
 from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import Pipeline
-from faucet_tui.control.messages import PartitionSnapshot, Progress, Repair, RunState, SteerBackfill
+from faucet_tui.control.messages import (
+    GetTail,
+    PartitionSnapshot,
+    Progress,
+    Repair,
+    RunState,
+    SteerBackfill,
+    Tail,
+)
 from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.core.text import counted
 from faucet_tui.state.config import FileStateConfig
+from faucet_tui.worker.live_config import LiveConfig
 from faucet_tui.worker.recorder import combine_known
 from faucet_tui.worker.row_run import PipelineRun, RowRun
 from faucet_tui.worker.run_log import current_row
@@ -105,11 +114,13 @@ class Matrix:
         stop_on_error: bool = False,
         restart: bool = False,
         allow_changed: bool = False,
+        config: LiveConfig | None = None,
     ) -> None:
         """Takes a `depends_on` with no cycle.
 
         A dependency that is not among `pipelines` is not waited for.
         """
+        self._config = config
         self._name = pipelines[0].name
         self._max_concurrent = max_concurrent
         self._stop_on_error = stop_on_error
@@ -166,8 +177,13 @@ class Matrix:
             raise FaucetError(
                 f"{which} a partition {command.partition}; name one of {', '.join(self._rows)} with --row"
             )
-        done = rows[0].work.repair(command)
+        done = rows[0].work.repair(command, self._config)
         return f"{rows[0].id}: {done}" if self._several else done
+
+    def tail(self, query: GetTail) -> Tail:
+        if (row := self._rows.get(query.row)) is None:
+            raise FaucetError(f"this run has no matrix row {query.row}; it has {', '.join(self._rows)}")
+        return row.work.tail(query.stage) if row.state in ("queued", "running") else Tail(note="it has ended")
 
     def progress(self) -> Progress:
         return merged([row.progress() for row in self._rows.values()])

@@ -11,18 +11,20 @@ from socket import gethostname
 from msgspec.structs import replace
 
 from faucet_tui.config.models.pipeline import Pipeline
-from faucet_tui.control.messages import Progress, Repair, RowProgress, RowState
+from faucet_tui.control.messages import Progress, Repair, RowProgress, RowState, Tail
+from faucet_tui.control.run_settings import idle_stages
 from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.text import counted
 from faucet_tui.data.inspection import inspection_hook
 from faucet_tui.engine.engine import Engine
-from faucet_tui.engine.factory import build_engine, idle_stages
+from faucet_tui.engine.factory import build_connector, build_engine, limits_of
 from faucet_tui.state.config import MemoryStateConfig
 from faucet_tui.state.database import Database
 from faucet_tui.state.fingerprint import changes
 from faucet_tui.state.positions import Positions
 from faucet_tui.worker.host import failed_progress
+from faucet_tui.worker.live_config import LiveConfig
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +80,8 @@ class PipelineRun:
         self._restart = restart
         self._allow_changed = allow_changed
         self._engine: Engine | None = None
+        self.dlq = pipeline.dlq
+        self._adding_dlq = threading.Lock()
         self._stopping = threading.Event()
 
     def check(self) -> None:
@@ -124,10 +128,28 @@ class PipelineRun:
         if self._engine:
             self._engine.stop()
 
-    def repair(self, repair: Repair) -> str:
+    def repair(self, repair: Repair, config: LiveConfig | None = None) -> str:
+        """Carries out a repair. One that adds a dead-letter queue needs the run's `config`."""
         if self._engine is None:
             raise FaucetError("the run has not started yet")
-        return self._engine.repair(repair)
+        with self._adding_dlq:
+            adds = repair.action == "skip" and repair.add_dlq and not self.dlq
+            added = self._add_dlq(self._engine, repair, config) if config and adds else ""
+        return self._engine.repair(repair) + added
+
+    def tail(self, stage: int) -> Tail:
+        if self._engine is None:
+            return Tail(note="this matrix row has not started")
+        return self._engine.tail(stage)
+
+    def _add_dlq(self, engine: Engine, repair: Repair, config: LiveConfig) -> str:
+        if self._pipeline.dry_run:
+            raise FaucetError("a dry run writes nothing, so it cannot add a dead-letter queue")
+        engine.check_skippable(repair.partition)
+        with config.adding_dlq(self._pipeline.row) as (queue, save):
+            engine.add_dead_letter_queue(build_connector(queue.sink), limits_of(queue), save)
+        self.dlq = queue
+        return f"; the queue, {queue.sink.describe()}, is now in the config"
 
     def progress(self) -> Progress:
         return self._engine.progress() if self._engine else Progress()
@@ -243,7 +265,7 @@ class RowRun:
             depends_on=self._depends_on,
             reason=self.reason,
             described=(scrub(pipeline.source.describe()), scrub(pipeline.sink.describe())),
-            dlq=pipeline.dlq.sink.type_name if pipeline.dlq else None,
+            dlq=self.work.dlq.sink.type_name if self.work.dlq else None,
             replacing=replacing,
             seconds=None if self._began_at is None else time.monotonic() - self._began_at,
         )

@@ -143,14 +143,20 @@ class Operator:
         self._seen.releasing(id_)
 
     def _repair(self, id_):
-        action = self._random.choice(["retry", "retry", "skip", "skip", "pause", "resume", "rewind"])
-        place = (
-            [self._random.randint(0, self._seen.assignments[id_].watermark) or None]
-            if action == "rewind"
-            else []
+        action = self._random.choice(
+            ["retry", "retry", "skip", "skip", "pause", "resume", "rewind", "extend"]
         )
+        world, arguments = self._world, []
+        if action == "rewind":
+            arguments = [self._random.randint(0, self._seen.assignments[id_].watermark) or None]
+        elif action == "extend":
+            arguments = [self._random.uniform(0.1, 1) * self._seen.checkpoint.stalled_fail_after]
         try:
-            getattr(Repairs(self._world.flow, id_), action)(*place, self._world.now)
+            repairs = Repairs(world.flow, id_)
+            if action == "skip" and world.dlq is None and self._random.random() < 0.5:
+                repairs.check_skippable()
+                world.add_dlq()
+            getattr(repairs, action)(*arguments, world.now)
         except FaucetError:
             return
-        self._seen.repaired(id_, action)
+        self._seen.repaired(id_, action, *arguments)

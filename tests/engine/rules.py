@@ -127,8 +127,9 @@ def a_stall_is_timed(seen):
     unfinished = [
         one for one in assignments if one.pending or not one.ended or one.releasing_since is not None
     ]
-    due = [one for one in stalled if world.now - one.stall[1] >= seen.checkpoint.stalled_fail_after]
-    fatal = stalled if not world.endless and stalled == unfinished else due
+    due = [one for one in stalled if world.now >= seen.fails_at(one)]
+    extended = any(world.now < one.extended_until for one in stalled)
+    fatal = stalled if not world.endless and stalled == unfinished and not extended else due
     assert not (fatal and flowing(seen)), "it outlives a stall"
     if just_failed(seen) and "stalled" in world.flow.error and seen.stopped_at is None:
         assert any(names(world.flow.error, assignment) for assignment in fatal), (

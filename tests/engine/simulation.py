@@ -87,6 +87,7 @@ class ScriptedTransform:
     world: "World"
 
     multiplies = False
+    counts = ()
 
     def pieces(self, batch, check_first):
         self.world.call.kind, self.world.call.subject = "transform", list(batch.tuples()[0].values)
@@ -281,6 +282,10 @@ class World:
         endpoints = Endpoints(source, self.sink, Store(self), dead_letters)
         transform, saved = ScriptedTransform(self), dict(self.committed)
         self.flow = Flow(settings, endpoints, transform, None, saved, Random(self.seed), self.now)
+
+    def add_dlq(self):
+        self.dlq = {}
+        self.flow.add_dead_letter_queue(DeadLetterSink(self), DeadLetterLimits())
 
     def takes(self, seconds):
         """Said by a script: how long the call that it is in lasts."""

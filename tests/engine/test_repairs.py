@@ -1,6 +1,6 @@
 import pytest
 
-from faucet_tui.core.errors import FaucetError, TransientError
+from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.engine.repairs import Repairs
 from tests.engine.simulation import NEVER, World, nothing
 from tests.engine.test_dead_letters import rejecting
@@ -57,6 +57,72 @@ def test_a_retry_cuts_a_back_off_short():
 def test_a_skip_is_refused_without_a_queue():
     with pytest.raises(FaucetError, match="skipping would lose rows"):
         repair(stalled(on_write=failing(999, GONE)), "skip")
+
+
+def test_a_queue_that_is_added_takes_a_skipped_batch():
+    world = stalled(on_write=failing(1, GONE))
+    world.add_dlq()
+    repair(world, "skip")
+    world.run(3)
+    assert (world.dead_lettered, world.delivered("p")) == ([("p", 0)], list(range(1, 10)))
+    assert world.committed == {"p": 10}
+
+
+def refusing_the_fifth(records):
+    if ("p", 4) in records:
+        raise RecordError("constraint")
+
+
+@pytest.mark.parametrize(
+    "fault", [{"undecodable": {("p", 4)}}, {"transform": rejecting(4)}, {"on_write": refusing_the_fifth}]
+)
+def test_a_queue_that_is_added_takes_only_the_bad_record_of_a_batch(fault):
+    world = stalled(batch_size=3, **fault)
+    assert world.partition("p").blocker.skippable
+    world.add_dlq()
+    assert "writing the rest" in repair(world, "skip")
+    world.run(3)
+    assert (world.dead_lettered, world.delivered("p")) == ([("p", 4)], [0, 1, 2, 3, *range(5, 10)])
+    assert world.committed == {"p": 10}
+
+
+def test_an_extension_adds_to_the_timer_and_outlasts_a_retry_that_fails():
+    world = stalled(on_write=failing(999, GONE))
+    repair(world, "extend", 100)
+    repair(world, "extend", 100)
+    assert round(world.partition("p").fails_in_s) == 317
+    repair(world, "retry")
+    assert (world.run().state, round(world.now)) == ("failed", 320)
+
+
+def test_an_extension_ends_with_its_stall():
+    world = stalled(on_write=failing(1, GONE), undecodable={("p", 4)})
+    repair(world, "extend", 1000)
+    repair(world, "retry")
+    assert (world.run().state, round(world.now)) == ("failed", 123)
+
+
+def test_an_extension_does_not_spare_another_partition():
+    world = World({"p": 1, "q": 1}, endless=True, on_write=failing(999, GONE))
+    world.run(3)
+    repair(world, "extend", 1000)
+    assert "partition q stalled" in world.run().error
+    assert round(world.now) == 120
+
+
+def test_an_extension_keeps_a_bounded_run_open():
+    world = World({"p": 1, "q": 200}, on_write=failing(1, GONE), latency=lambda: 0.01)
+    world.run(0.5)
+    repair(world, "extend", 60)
+    assert (world.run(150).state, world.partition("q").state) == ("running", "done")
+    repair(world, "retry")
+    assert world.run().state == "completed"
+
+
+@pytest.mark.parametrize("seconds", [0, -1, float("nan"), 10**6])
+def test_an_extension_of_an_absurd_length_is_refused(seconds):
+    with pytest.raises(FaucetError, match="up to 1d"):
+        repair(stalled(on_write=failing(999, GONE)), "extend", seconds)
 
 
 def test_a_skip_sends_the_failed_batch_alone_to_the_queue():

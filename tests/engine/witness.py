@@ -43,6 +43,8 @@ class Batch:
     durable: bool = False
     failure: str | None = None
     unreadable: bool = False
+    undecodable: bool = False
+    """It was read, but with a bad record, for which there was no queue."""
     attempts: Attempts = field(default_factory=Attempts)
     retry_of: str | None = None
     """The token of the write that is to be retried."""
@@ -65,6 +67,7 @@ class Assignment:
     gone: bool = False
     stall: tuple | None = None
     """The batch, and since when."""
+    extended_until: float = 0.0
     uncommitted_since: float | None = None
     accepted: list = field(default_factory=list)
 
@@ -119,6 +122,9 @@ class Witness:
             self.world.now - call.began_at >= threshold for call in self.writes_of(assignment)
         )
 
+    def fails_at(self, assignment):
+        return max(assignment.stall[1] + self.checkpoint.stalled_fail_after, assignment.extended_until)
+
     def stopped(self):
         if self.stopped_at is None:
             self.stopped_at = self.world.now
@@ -126,12 +132,17 @@ class Witness:
     def releasing(self, id_):
         self.assignments[id_].releasing_since = self.world.now
 
-    def repaired(self, id_, action):
+    def repaired(self, id_, action, argument=None):
         """The run has accepted an operator's repair."""
         assignment = self.assignments[id_]
         failed = assignment.failed
         if action in ("pause", "resume"):
             assignment.paused = action == "pause"
+        elif action == "extend":
+            assignment.extended_until = self.fails_at(assignment) + argument
+        elif action == "skip" and failed[0].undecodable:
+            failed[0].unreadable = failed[0].undecodable = False
+            self.repaired(id_, action)
         elif action == "rewind" or (failed and failed[0].unreadable):
             self.releasing(id_)
         else:
@@ -177,7 +188,8 @@ class Witness:
 
     def _follow_assignments(self):
         owned = self.world.flow.registry.partitions
-        for id_, assignment in list(self.assignments.items()):
+        earlier = dict(self.assignments)
+        for id_, assignment in earlier.items():
             assignment.gone = owned.get(id_) is not assignment.partition
             if assignment.gone:
                 del self.assignments[id_]
@@ -185,6 +197,8 @@ class Witness:
             start = owned[id_].read_to or 0
             self.assignments[id_] = Assignment(owned[id_], id_, start, start, paused=owned[id_].paused)
             self.all_assignments.append(self.assignments[id_])
+            if id_ in earlier and earlier[id_].partition.written is owned[id_].written:  # It was rewound.
+                self.assignments[id_].extended_until = earlier[id_].extended_until
 
     def _call_returned(self, call, result):
         self._follow_assignments()
@@ -216,7 +230,7 @@ class Witness:
         self.batches[call.number], assignment.read_to = batch, poll.position
         assignment.pending.append(batch)
         if poll.bad and self.world.dlq is None:
-            batch.unreadable, batch.failure = True, "not JSON"
+            batch.unreadable, batch.undecodable, batch.failure = True, True, "not JSON"
         self._settle(batch, [])
 
     def _after_transform(self, call, batches, result):
@@ -293,7 +307,7 @@ class Witness:
         if assignment.gone:
             return
         while assignment.pending and assignment.pending[0].durable:
-            assignment.watermark = assignment.pending.pop(0).end
+            assignment.watermark, assignment.extended_until = assignment.pending.pop(0).end, 0.0
             if assignment.uncommitted_since is None:
                 assignment.uncommitted_since = self.world.now
         oldest = assignment.pending[0] if assignment.pending else None

@@ -5,7 +5,7 @@ import statistics
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from itertools import islice
@@ -23,15 +23,19 @@ from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.control.messages import (
     BackfillSnapshot,
+    GetTail,
     Progress,
     Repair,
     RowProgress,
     RunState,
     Stage,
+    StageProgress,
     StageStats,
     SteerBackfill,
+    Tail,
     UnitState,
 )
+from faucet_tui.control.run_settings import idle_stages
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import counted
@@ -64,11 +68,12 @@ class ProgressTotals:
             source=pipeline.source.type_name,
             sink=pipeline.sink.type_name,
             state="running",
+            stages=idle_stages(pipeline),
             dlq=pipeline.dlq.sink.type_name if pipeline.dlq else None,
         )
         self._abandoned = 0
         self._durations: deque[float] = deque(maxlen=_TIMED_UNITS)
-        self._samples: deque[tuple[float, int, int]] = deque()
+        self._samples: deque[tuple[float, list[int]]] = deque()
 
     @property
     def running(self) -> Collection[str]:
@@ -101,7 +106,8 @@ class ProgressTotals:
         with self._lock:
             units = {unit_id: running.progress for unit_id, running in self._running.items()}
             row = replace(_added(self._ended, list(units.values()), live=True), state=state)
-            read_rate, write_rate = self._rates(row)
+            read_rate, write_rate, *rates = self._rates(row)
+            row.stages = [replace(stage, rate=rate) for stage, rate in zip(row.stages, rates, strict=True)]
             waits = [each.unacknowledged_s for each in units.values() if each.unacknowledged_s is not None]
             return Progress(
                 state=state,
@@ -122,17 +128,18 @@ class ProgressTotals:
                 backfill=replace(backfill, eta_s=self._eta(backfill)),
             )
 
-    def _rates(self, total: RowProgress) -> tuple[float | None, float | None]:
+    def _rates(self, total: RowProgress) -> Sequence[float | None]:
+        """Gives the read rate, the write rate, and that of each stage."""
         # From the totals, since a small window ends before it has a rate of its own.
         now = time.monotonic()
-        self._samples.append((now, total.rows_read, total.rows_written))
+        counts = [total.rows_read, total.rows_written, *(stage.rows_out for stage in total.stages)]
+        self._samples.append((now, counts))
         while len(self._samples) > 2 and now - self._samples[1][0] > _RATE_SECONDS:
             self._samples.popleft()
-        then, read, written = self._samples[0]
+        then, earlier = self._samples[0]
         if now - then < 0.1:
-            return None, None
-        seconds = now - then
-        return max(0, total.rows_read - read) / seconds, max(0, total.rows_written - written) / seconds
+            return [None] * len(counts)
+        return [max(0, count - before) / (now - then) for count, before in zip(counts, earlier, strict=True)]
 
     def _eta(self, backfill: BackfillSnapshot) -> float | None:
         if not self._durations or not self._running or backfill.paused or backfill.halted:
@@ -144,17 +151,35 @@ class ProgressTotals:
 
 def _added(total: RowProgress, units: Sequence[Progress], *, live: bool) -> RowProgress:
     """Adds windows to a total. Only live ones have calls in flight, or are busy."""
-    effort = dict(total.effort)
+    effort, stages = dict(total.effort), total.stages
     for unit in units:
         for row in unit.rows:
             _add_effort(effort, row.effort, share=1 / len(units) if live else 0)
+            stages = list(_added_stages(stages, row.stages, share=1 / len(units) if live else 0))
     return replace(
         total,
         rows_read=total.rows_read + sum(unit.rows_read for unit in units),
         rows_written=total.rows_written + sum(unit.rows_written for unit in units),
         dead_letters=total.dead_letters + sum(unit.dead_letters for unit in units),
         effort=effort,
+        stages=stages,
     )
+
+
+def _added_stages(
+    totals: Sequence[StageProgress], more: Sequence[StageProgress], share: float
+) -> Iterator[StageProgress]:
+    for total, stage in zip(totals, more or totals, strict=True):
+        yield (
+            total
+            if not more
+            else replace(
+                total,
+                rows_in=total.rows_in + stage.rows_in,
+                rows_out=total.rows_out + stage.rows_out,
+                busy=(total.busy or 0) + (stage.busy or 0) * share if share else None,
+            )
+        )
 
 
 def _add_effort(totals: dict[Stage, StageStats], more: dict[Stage, StageStats], share: float) -> None:
@@ -167,6 +192,9 @@ def _add_effort(totals: dict[Stage, StageStats], more: dict[Stage, StageStats], 
             passing_errors=total.passing_errors + effort.passing_errors,
             permanent_errors=total.permanent_errors + effort.permanent_errors,
             busy=total.busy + effort.busy * share,
+            p50_s=max(filter(None, (total.p50_s, effort.p50_s if share else None)), default=None),
+            p99_s=max(filter(None, (total.p99_s, effort.p99_s if share else None)), default=None),
+            last_transient_error=effort.last_transient_error or total.last_transient_error,
         )
 
 
@@ -232,6 +260,9 @@ class Coordinator:
         done = self._schedule.steer(command)
         _log.info("steered: %s", done)
         return done
+
+    def tail(self, query: GetTail) -> Tail:
+        return Tail(note="a backfill's records are in its windows' processes; use the preview to see some")
 
     def progress(self) -> Progress:
         if not self._admitted:
