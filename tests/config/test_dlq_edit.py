@@ -46,8 +46,7 @@ def test_line_endings_indentation_and_a_byte_order_mark_are_kept():
         PLAIN + "  dlq: null  # later\n",
         f"pipeline: {{{SOURCE}, {SINK}}}",
         f"pipeline: &all {{ # note\n  {SOURCE},\n  {SINK}\n  }}",
-        PLAIN
-        + "  transforms:\n  - type: sql\n    config:\n      query: |\n        SELECT *\n        FROM batch\n\n",
+        PLAIN + "  transforms:\n  - type: sql\n    config:\n      query: |\n        FROM batch\n\n",
     ],
 )
 def test_any_style_of_yaml_gains_a_queue(text):
@@ -97,5 +96,5 @@ def test_the_queue_is_no_file_that_the_source_reads():
     ],
 )
 def test_an_edit_that_would_reach_further_than_the_run_is_refused(text, base):
-    with pytest.raises(FaucetError, match="another file or under a shared anchor.*add a dlq yourself"):
+    with pytest.raises(FaucetError, match=r"another file or under a shared anchor.*add a dlq yourself"):
         edited(text, base=base)

@@ -1,6 +1,7 @@
 """`partition` against a live run."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -92,7 +93,7 @@ def test_a_stall_with_no_queue_is_extended_skipped_and_remembered_after_a_crash(
 def test_a_queue_that_a_skip_added_serves_dlq_commands_and_the_next_run(start):
     append(range(5))
     config = configure(FOLLOWED, TABLE)
-    with open("in.jsonl", "a") as file:
+    with Path("in.jsonl").open("a") as file:
         file.write("{oops\n")
     worker = start("run", config)
     partition_where(config, lambda one: one.state == "stalled")
