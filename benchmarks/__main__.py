@@ -10,6 +10,7 @@ from benchmarks import (
     console,
     editor,
     files,
+    history,
     kafka,
     memory,
     partitions,
@@ -36,7 +37,7 @@ GROUPS = {
         "start-up": files.start_up,
     },
     "scale": {"memory": memory.memory, "partitions": partitions.partitions},
-    "process": {"tuning": tuning.tuning, "wire-parser": postgres.wire_parser},
+    "process": {"tuning": tuning.tuning, "history": history.history, "wire-parser": postgres.wire_parser},
     "backfill": {"backfill-windows": backfill.windows, "backfill-concurrency": backfill.concurrency},
     "console": {
         "console-first-frame": console.first_frame,

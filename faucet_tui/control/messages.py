@@ -170,6 +170,8 @@ class BackfillSnapshot(Struct, kw_only=True):
     paused: bool = False
     halted: str | None = None
     """Why it has stopped starting windows by itself."""
+    last_failure: str | None = None
+    """The window that failed last, and why."""
 
     @property
     def counts(self) -> dict[UnitState, int]:

@@ -50,7 +50,8 @@ _CLOCK_JUMP = 1.0
 
 _TICK = 0.2
 _KEPT_REPAIRS = 100
-_STORE_EVERY = 2.0
+_STORE_EVERY = 1.9
+"""With every second sample, so that the two share one look at the partitions."""
 _SAMPLE_EVERY = 0.9
 """The next tick then comes after about a second."""
 _SECOND_INTERRUPT_AFTER = 0.5
@@ -212,7 +213,7 @@ class _Host:
             if sampling.due:
                 with sampling.running():
                     sampled = self._sample()
-            if storing.due or self._windows_changed():
+            if (sampled and storing.due) or self._windows_changed():
                 with storing.running():
                     self._registration.store(self._snapshot(progress=sampled))
         self._terminal.close()

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -28,6 +28,8 @@ _TREND_SECONDS = 60
 _TREND_POINTS = 30
 _LONGEST_SAMPLE = 30.0
 """A longer wait between samples, as when the machine slept, is left as a gap."""
+_RATE_WINDOW = 3.0
+"""About how far back a progress's own rates reach."""
 _LONGEST_MESSAGE = 300
 _NAMED_PARTITIONS = 8
 _FOLDED_WITHIN: dict[str, float] = {"retry": 60, "dead_letters": 60, "error": 60, "operator": 0, "end": 0}
@@ -77,7 +79,7 @@ class Recorder:
     ) -> None:
         """Notes what an operator did. It joins the history with the next sample."""
         with self._lock:
-            self._events.add("operator", now, message, row, partition)
+            self._events.add("operator", now, message, row, partition and scrub(partition))
 
     def timeline(self, query: GetTimeline, started_at: float) -> Timeline:
         with self._lock:
@@ -101,7 +103,7 @@ class Recorder:
     def _sample(self, progress: Progress, now: float) -> Sample:
         seconds = now - self._history.end
         read, written = progress.read_rate, progress.write_rate
-        if read is None or written is None:
+        if read is None or written is None or seconds > _RATE_WINDOW:
             read = max(0, progress.rows_read - self._read) / seconds
             written = max(0, progress.rows_written - self._written) / seconds
         self._read, self._written = progress.rows_read, progress.rows_written
@@ -145,6 +147,13 @@ class Recorder:
         update.counts = [counts.get(key) for key in self._columns]
 
 
+class _Stall(NamedTuple):
+    began: float
+    position: str | None
+    number: int
+    """Of its event."""
+
+
 class _EventDetector:
     """Finds events by comparing each progress with the one before. Counters show what happened in between."""
 
@@ -155,8 +164,7 @@ class _EventDetector:
         self._changed: dict[int, Event] = {}
         self._latest: dict[tuple[str, str | None, str], int] = {}
         """The number of the latest event of each kind, matrix row and wording."""
-        self._stalls: dict[_Key, tuple[float, int]] = {}
-        """When each present stall began, and its event's number."""
+        self._stalls: dict[_Key, _Stall] = {}
 
     def detect(self, progress: Progress, now: float) -> list[Event]:
         """Gives the events that are new or changed since the last call."""
@@ -168,7 +176,7 @@ class _EventDetector:
         if progress.live and progress.error and progress.error != self._before.error:
             self.add("error", now, progress.error)
         if progress.backfill and (failed := _newly_failed(self._before, progress)):
-            self.add("error", now, "a window failed", count=failed)
+            self.add("error", now, progress.backfill.last_failure or "a window failed", count=failed)
         if not progress.live and self._before.live:
             self.add("end", now, f"{progress.state}: {progress.error}" if progress.error else progress.state)
         self._before = replace(progress, partitions=[])
@@ -193,7 +201,7 @@ class _EventDetector:
             like = None
         if kind == "stall" and not like and len(self._stalls) >= MOST_EVENTS // 2:
             # Ongoing stalls are never dropped, so past half of the room they share an event.
-            like = self._event(next(reversed(self._stalls.values()))[1])
+            like = self._event(next(reversed(self._stalls.values())).number)
         if like:
             event = replace(
                 like, at=min(like.at, at), last_at=max(like.last_at, at), count=like.count + count
@@ -222,24 +230,26 @@ class _EventDetector:
         return self._changed.get(number) or self._history.events.get(number)
 
     def _detect_stalls(self, progress: Progress, now: float) -> None:
-        stalled = {(one.row, one.id): one for one in progress.partitions if one.stalled_s is not None}
-        for key, one in stalled.items():
-            # A stall that a retry did not cure is the same stall, though its timer starts again.
-            if key not in self._stalls:
-                began = max(self._history.end, now - (one.stalled_s or 0))
-                self._stalls[key] = began, self.add("stall", began, one.error or "stalled", *key)
-        if len(self._stalls) == len(stalled):
-            return
-        present = {(one.row, one.id): one for one in progress.partitions}
+        """A stall lasts until its watermark moves, through any retry that fails."""
+        watched = {
+            key: one
+            for one in progress.partitions
+            if (key := (one.row, one.id)) in self._stalls or one.stalled_s is not None
+        }
         ended = set()
-        for key in [key for key in self._stalls if key not in stalled]:
-            if key in present and _is_trying_again(present[key]):
-                continue
-            began, number = self._stalls.pop(key)
-            ended.add(number)
-            if key in present:
-                self.add("recovery", now, f"recovered after {format_timer(now - began)}", *key)
-        for number in ended - {number for _, number in self._stalls.values()}:
+        for key, stall in list(self._stalls.items()):
+            one = watched.get(key)
+            if one is None or one.position != stall.position or one.state == "done":
+                ended.add(self._stalls.pop(key).number)
+                if one and one.stalled_s is None:
+                    self.add("recovery", now, f"resumed after {format_timer(now - stall.began)}", *key)
+        for key, one in watched.items():
+            if key not in self._stalls and one.stalled_s is not None:
+                began = max(self._history.end, now - one.stalled_s)
+                self._stalls[key] = _Stall(
+                    began, one.position, self.add("stall", began, one.error or "", *key)
+                )
+        for number in ended - {stall.number for stall in self._stalls.values()}:
             if event := self._event(number):
                 self._changed[number] = replace(event, ongoing=False, last_at=now)
 
@@ -259,11 +269,6 @@ class _EventDetector:
             self.add("dead_letters", now, "records were dead-lettered", row.id, count=rejected)
         if row.state == "failed" != before.state and len(progress.rows) > 1:
             self.add("error", now, f"matrix row {row.id} failed: {row.error}", row.id)
-
-
-def _is_trying_again(partition: PartitionSnapshot) -> bool:
-    """Says whether a partition that stalled has yet to get its oldest batch into the sink."""
-    return partition.state == "retrying"
 
 
 def _retrying(progress: Progress, row: str, stage: str) -> Iterator[str]:

@@ -72,6 +72,7 @@ class ProgressTotals:
             dlq=pipeline.dlq.sink.type_name if pipeline.dlq else None,
         )
         self._abandoned = 0
+        self.last_failure: str | None = None
         self._durations: deque[float] = deque(maxlen=_TIMED_UNITS)
         self._samples: deque[tuple[float, list[int]]] = deque()
 
@@ -125,7 +126,7 @@ class ProgressTotals:
                 rows=[row],
                 unacknowledged_s=max(waits, default=None),
                 abandoned_batches=self._abandoned,
-                backfill=replace(backfill, eta_s=self._eta(backfill)),
+                backfill=replace(backfill, eta_s=self._eta(backfill), last_failure=self.last_failure),
             )
 
     def _rates(self, total: RowProgress) -> Sequence[float | None]:
@@ -192,8 +193,9 @@ def _add_effort(totals: dict[Stage, StageStats], more: dict[Stage, StageStats], 
             passing_errors=total.passing_errors + effort.passing_errors,
             permanent_errors=total.permanent_errors + effort.permanent_errors,
             busy=total.busy + effort.busy * share,
-            p50_s=max(filter(None, (total.p50_s, effort.p50_s if share else None)), default=None),
-            p99_s=max(filter(None, (total.p99_s, effort.p99_s if share else None)), default=None),
+            # Of ended windows only the latest counts, since a small one ends before it reports.
+            p50_s=max(filter(None, (effort.p50_s, total.p50_s if share else None)), default=None),
+            p99_s=max(filter(None, (effort.p99_s, total.p99_s if share else None)), default=None),
             last_transient_error=effort.last_transient_error or total.last_transient_error,
         )
 
@@ -334,6 +336,7 @@ class Coordinator:
         elif report.progress.state == "failed":
             attempt.state, attempt.error = "failed", report.progress.error
             _log.error("%s failed: %s", report.unit_id, attempt.error)
+            self._totals.last_failure = f"window {report.unit_id} failed: {attempt.error}"
         else:
             attempt.state = "queued"
             _log.info("%s was cancelled", report.unit_id)
