@@ -15,6 +15,8 @@ class TabEntry:
     """A key that also works while typing. Every tab has its digit too."""
     preload: bool = False
     """Whether to mount it before the first poll, because it cannot miss one."""
+    short: str = ""
+    """A shorter name for a narrow header."""
 
     @property
     def id(self) -> str:
@@ -52,6 +54,9 @@ class Action:
         )
 
 
+BACK = Action("q", "back", "Back", "Close what is open, or else leave this screen", "back", general=True)
+HELP = Action("question_mark,f1", "help", "Help", "List the keys", "help", general=True)
+
 ACTIONS = (
     Action("ctrl+r", "run", "Run", "Start or restart; on Backfill, launch", "run"),
     Action("ctrl+t", "stop", "Stop", "Drain: finish what is in flight, then commit", "stop"),
@@ -71,7 +76,8 @@ ACTIONS = (
     Action("f9", "next_theme", "Next theme", "Change the colours; the choice is remembered"),
     Action("ctrl+p", "command_palette", "Commands", "Search every action", "commands", general=True),
     Action("ctrl+q", "quit", "Quit", "Exit; a run can continue without the console", "quit", general=True),
-    Action("f1", "help", "Help", "List the keys", "help", general=True),
+    BACK,
+    HELP,
 )
 
 

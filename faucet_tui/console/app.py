@@ -3,22 +3,24 @@
 import pkgutil
 import time
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from textual.app import ComposeResult, SystemCommand
 from textual.binding import BindingType
+from textual.events import Key
 from textual.screen import Screen
 
 from faucet_tui.config.loader import LoadResult
 from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
-from faucet_tui.console.actions import ACTIONS, TABS, bindings
+from faucet_tui.console.actions import ACTIONS, TABS, Action, bindings
 from faucet_tui.console.base_app import ThemedApp
+from faucet_tui.console.commands import Command
 from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.console.config_checks import drift
 from faucet_tui.console.help import Help
 from faucet_tui.console.history.run_list import Banner, RunHistory, banner_text
+from faucet_tui.console.input import takes_text
 from faucet_tui.console.inspection.inspector import Inspector
 from faucet_tui.console.messages import (
     LaunchRequested,
@@ -32,7 +34,15 @@ from faucet_tui.console.notifications import Alert, Alerts, TerminalTitle, termi
 from faucet_tui.console.run_control import CommandSender, ExitController, RunController
 from faucet_tui.console.run_watcher import RunsPolled, RunsUnreadable, RunWatcher
 from faucet_tui.console.startup.new_config import run_wizard
-from faucet_tui.console.status_bars import DRIFTED, RESTARTING, STARTING, Footer, Header, header_items
+from faucet_tui.console.status_bars import (
+    DRIFTED,
+    RESTARTING,
+    STARTING,
+    Footer,
+    Header,
+    header_items,
+    live_partitions,
+)
 from faucet_tui.console.tab import Tab, TabContext
 from faucet_tui.console.themes import Themes
 from faucet_tui.control.messages import ended_badly
@@ -135,14 +145,13 @@ class Console(ThemedApp):
         return self.is_running and all(tab.is_attached for tab in self.tabs.values())
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for each in map(self.keys.applied, ACTIONS):
-            if each.call != "command_palette":
-                yield SystemCommand(
-                    each.title, f"{each.help} ({each.key})", partial(self.run_action, each.call)
-                )
-        for command in self.tabs[self.tab].commands():
+        commands = {each.binding.id: each for each in self.tabs[self.tab].commands()}
+        for each in ACTIONS:
+            if self._applies(each.call):
+                commands.setdefault(each.id, Command(each.binding(), self))
+        for id, command in commands.items():
             binding = command.binding
-            key = self.keys.hint(binding.id or binding.key)
+            key = self.keys.hint(id or binding.key, typing=takes_text(screen.focused))
             yield SystemCommand(binding.description, f"{binding.tooltip} ({key})", command.run)
         yield from self.theme_commands()
 
@@ -154,20 +163,36 @@ class Console(ThemedApp):
             self._drift = (loaded, ids, any(drift(run, loaded.config if loaded else None) for run in live))
         return self._drift[2]
 
-    def _shows_in_footer(self, call: str) -> bool:
-        """Tells whether an action deserves a footer hint now. Its key works either way."""
-        live = {run.kind for run in self.watcher.live}
+    def _applies(self, call: str) -> bool:
+        """Tells whether the palette offers an action now. Its key works either way."""
         valid = bool(self.config.loaded and self.config.loaded.valid)
         return {
-            "run": not self.backfill.watching if self.tab == "Backfill" else "run" not in live,
-            "stop": bool(live),
-            "save": self.tab == "Config" or self.config.buffer.unsaved,
-            "next_problem": self.tab == "Config" and bool(self.config.problems.listed),
-            "preview": self.tab != "Monitor" and valid,
-            "doctor": self.tab == "Config" and valid,
-            "effective": self._drifted,
-            "history": self.tab == "Monitor" and len(self.watcher.runs) > 1 and not self.banner.display,
+            "command_palette": False,
+            "back": False,
+            f"tab({self.tab!r})": False,
+            "run": valid,
+            "stop": bool(self.watcher.live),
+            "save": self.config.buffer.unsaved,
+            "next_problem": bool(self.config.problems.listed),
+            "preview": valid,
+            "doctor": valid,
+            "effective": valid,
+            "history": bool(self.watcher.runs),
         }.get(call, True)
+
+    def _shows_in_footer(self, action: Action) -> bool:
+        editing, running = self.tab == "Config", any(run.kind == "run" for run in self.watcher.live)
+        return action.general or (
+            self._applies(action.call)
+            and {
+                "run": not self.backfill.watching if self.tab == "Backfill" else not running,
+                "next_problem": editing,
+                "preview": editing or self.tab == "Backfill",
+                "doctor": editing,
+                "effective": self._drifted,
+                "history": self.tab == "Monitor" and len(self.watcher.runs) > 1 and not self.banner.display,
+            }.get(action.call, True)
+        )
 
     def on_config_tab_changed(self) -> None:
         if not self._watching:
@@ -251,11 +276,31 @@ class Console(ThemedApp):
             self._alert_tabs = set()
             self.clear_notifications()
         self.header.screen.set_focus(None)
+        key, id = self.last_input, next(each.id for each in TABS if each.name == name)
+        by_digit = isinstance(key, Key) and key.is_printable and key.key in self.keys.bound(id)
         if opened.is_mounted:
-            opened.focus_main()
+            self._focus_tab(opened, by_digit)
         else:
-            self.call_next(opened.focus_main)
+            self.call_next(self._focus_tab, opened, by_digit)
         self._show_state()
+
+    def _focus_tab(self, tab: Tab, by_digit: bool) -> None:
+        tab.focus_main()
+        # The next digit must change tabs again, and not land in the config.
+        if by_digit:
+            self.call_later(self.action_leave_field)
+
+    def action_show_run(self, run_id: str) -> None:
+        """Opens the tab that explains a run's status."""
+        run = next((each for each in self.watcher.runs if each.id == run_id), None)
+        if (
+            run
+            and run.kind == "backfill"
+            and not any(each.state == "stalled" for each in live_partitions(run))
+        ):
+            self.action_tab("Backfill")
+        else:
+            self._monitor_run(run_id)
 
     def action_history(self) -> None:
         if runs := self.watcher.runs:
@@ -327,4 +372,4 @@ class Console(ThemedApp):
         self.banner.show(banner)
         self._terminal_title.show(terminal_title(self.config.path.name, watcher.current, items[0]))
         self.header.show(self.tab, buffer.unsaved, items)
-        self.footer.show([each for each in ACTIONS if each.footer and self._shows_in_footer(each.call)])
+        self.footer.show([each for each in ACTIONS if each.footer and self._shows_in_footer(each)])

@@ -6,53 +6,27 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from textual.app import App, SystemCommand
-from textual.events import Event, Key, MouseDown, MouseUp
+from textual.binding import Binding, BindingType
 from textual.notifications import SeverityLevel
-from textual.widget import Widget
-from textual.widgets import Input
 
+from faucet_tui.console.command_palette import Commands
 from faucet_tui.console.escaping import sanitize
-from faucet_tui.console.keymap import Keymap, load_keys
+from faucet_tui.console.input import InputApp, takes_text
+from faucet_tui.console.keymap import Keymap, key_label, load_keys
 from faucet_tui.console.preferences import watch_preferences
+from faucet_tui.console.tab import Tab
 from faucet_tui.console.themes import DEFAULT, Themes, load_themes, remember_theme
-from faucet_tui.console.widgets.hints import TARGET, follow
 from faucet_tui.core.errors import explain
-
-_SCREEN_OPEN_TIMEOUT_S = 5
 
 _STDIN = 0
 _TERMINAL_POLL_S = 0.25
 
 _WATCH_DELAY_S = 0.3
-
-
-async def run_binding_now(app: App[Any], key: Key) -> bool:
-    """Runs the key's binding at once, if it has one, and tells whether it did.
-
-    Textual would send a whole burst of keys to the focused widget before the first could move the focus.
-    """
-    if key.is_forwarded or not app.app_focus or _handles_raw_keys(app.focused or app.screen):
-        return False
-    screen = app.screen
-    active = screen.active_bindings.get(key.key)
-    if not (active and await app.run_action(active.binding.action, active.node)):
-        return False
-    opened = asyncio.Event()
-    if app.screen is not screen and app.screen.call_later(opened.set):
-        with suppress(TimeoutError):
-            await asyncio.wait_for(opened.wait(), _SCREEN_OPEN_TIMEOUT_S)
-    return True
-
-
-def _handles_raw_keys(widget: Widget) -> bool:
-    """Tells whether the widget queues key events itself, so that a binding must not overtake them."""
-    return isinstance(widget, Input) or any(hasattr(node, "on_key") for node in widget.ancestors_with_self)
 
 
 async def run_while_attached(app: App[Any], before_exit: Callable[[], None] | None = None) -> None:
@@ -92,7 +66,7 @@ def _hangup_watcher() -> _HangupWatcher:
     return watcher
 
 
-class ThemedApp(App[Path]):
+class ThemedApp(InputApp[Path]):
     """Applies the user's theme and keys, and reloads them when their files change.
 
     The app's result is the config or folder to open next, or None to quit.
@@ -100,6 +74,8 @@ class ThemedApp(App[Path]):
 
     CSS_PATH = Path(__file__).with_name("console.tcss")
     TITLE = "faucet-tui"
+    COMMANDS: ClassVar = {Commands}
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "leave_field", show=False)]
 
     def __init__(self, themes: Themes) -> None:
         super().__init__()
@@ -107,7 +83,6 @@ class ThemedApp(App[Path]):
         self.register_theme(themes.theme(themes.chosen))
         self.theme = themes.chosen
         self.keys = load_keys()
-        self._pressed_hint: str | None = None
 
     def on_ready(self) -> None:
         self.set_keymap(self.keys.remapped)
@@ -115,25 +90,28 @@ class ThemedApp(App[Path]):
         # Watching files imports a library, which the first frames need not wait for.
         self.set_timer(_WATCH_DELAY_S, lambda: self.run_worker(self._watch_settings()))
 
-    async def on_event(self, event: Event) -> None:
-        if isinstance(event, Key) and await run_binding_now(self, event):
-            return
-        if isinstance(event, MouseDown | MouseUp) and await self._click_hint(event):
-            return
-        await super().on_event(event)
+    def get_key_display(self, binding: Binding) -> str:
+        return key_label(binding.key)
 
-    async def _click_hint(self, event: MouseDown | MouseUp) -> bool:
-        """Follows the hint under the pointer, and tells whether the event was used for that."""
-        if event.is_forwarded:
-            return False
-        target = self.screen.get_style_at(*event.screen_offset).meta.get(TARGET)
-        if isinstance(event, MouseDown):
-            self._pressed_hint = target
-            return target is not None
-        pressed, self._pressed_hint = self._pressed_hint, None
-        if pressed and pressed == target:
-            await follow(pressed, self.get_widget_at(*event.screen_offset)[0])
-        return pressed is not None
+    def action_leave_field(self) -> None:
+        """Moves the focus from the editor or a field to its tab, where digits, `q` and `?` are keys."""
+        if (field := self.focused) and takes_text(field):
+            tab = next((each for each in field.ancestors if isinstance(each, Tab)), None)
+            if tab:
+                tab.leave_field(field)
+            else:
+                self.screen.set_focus(None)
+
+    async def action_back(self) -> None:
+        """Does what escape would, or leaves the screen if escape has nothing to go back from."""
+        escape = self.screen.active_bindings.get("escape")
+        if escape and escape.enabled and escape.node is not self:
+            self.simulate_key("escape")
+        else:
+            await self.leave()
+
+    async def leave(self) -> None:
+        await self.run_action("quit")
 
     def notify(
         self,

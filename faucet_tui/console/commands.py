@@ -25,7 +25,7 @@ class Command(NamedTuple):
 
 def bindings_of(node: DOMNode) -> Iterator[Command]:
     """Yields the bindings that the console's own classes give the node, one for each key."""
-    ours = (cls for cls in type(node).__mro__ if cls.__module__.startswith("faucet_tui"))
+    ours = (cls for cls in type(node).__mro__ if not cls.__module__.startswith("textual"))
     for binding in Binding.make_bindings(each for cls in ours for each in vars(cls).get("BINDINGS", ())):
         yield Command(binding, node)
 

@@ -9,9 +9,12 @@ from textual.containers import Vertical, VerticalScroll
 from textual.content import Content
 from textual.events import Key
 from textual.screen import ModalScreen
+from textual.style import Style
 from textual.widgets import OptionList, Static
 
 from faucet_tui.console.escaping import sanitize
+from faucet_tui.console.input import InputApp
+from faucet_tui.console.widgets.hints import TARGET
 
 
 class Dialog(Vertical):
@@ -27,9 +30,13 @@ class Dialog(Vertical):
     """
 
     def __init__(self, title: str, keys: str) -> None:
+        """Builds the frame. `keys` is a line of hints, such as `enter choose · esc cancel`."""
         super().__init__()
         self.border_title = Content(sanitize(title))
-        self.border_subtitle = Content(keys)
+        self.show_keys(keys)
+
+    def show_keys(self, keys: str) -> None:
+        self.border_subtitle = Content(" · ").join(map(_hint, keys.split(" · ")))
 
     def on_mount(self) -> None:
         # Notifications would cover the dialog.
@@ -75,9 +82,20 @@ class ChoiceDialog(ModalScreen[str | None]):
         self.dismiss(self.choices[event.option_index][0])
 
     def on_key(self, event: Key) -> None:
-        # A digit only moves the cursor: a question can appear while someone is typing a number.
         if event.key in [str(number + 1) for number in range(len(self.choices))]:
-            self.query_one(OptionList).highlighted = int(event.key) - 1
+            event.stop()
+            options = self.query_one(OptionList)
+            options.highlighted = int(event.key) - 1
+            # A question can appear while someone is typing a number, which must not answer it.
+            if not (isinstance(self.app, InputApp) and self.app.mid_typing):
+                options.action_select()
+
+
+def _hint(text: str) -> Content:
+    """Draws a hint in the theme's variables, so that it follows a change of theme."""
+    key, _, label = text.partition(" ")
+    drawn = Content.assemble((key, "bold $primary"), f" {label}")
+    return drawn.stylize(Style.from_meta({TARGET: key})) if key.isascii() else drawn
 
 
 def _option(number: int, label: str) -> Content:

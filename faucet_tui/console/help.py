@@ -2,26 +2,32 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from itertools import zip_longest
+from typing import ClassVar, NamedTuple
 
-from rich.table import Table
+from rich.style import Style
 from rich.text import Text
-from textual.actions import parse
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
-from textual.dom import DOMNode
+from textual.events import Click
 from textual.screen import ModalScreen
 from textual.widget import Widget
-from textual.widgets import Static
 
-from faucet_tui.console.actions import ACTIONS, Action
+from faucet_tui.console.actions import ACTIONS, HELP, TABS, Action
+from faucet_tui.console.commands import bindings_of, focus_path
 from faucet_tui.console.dialogs import Dialog
 from faucet_tui.console.keymap import key_label
 from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.drawing import stack
+from faucet_tui.console.widgets.hints import TARGET, clickable, follow
 from faucet_tui.console.widgets.status_marks import BATCH_MARKS, FLAGGED, MARKS, WINDOW_MARKS, Mark
+from faucet_tui.console.widgets.text_view import TextView
 
-_KEY_WIDTH = 11
+_BOLD = Style(bold=True)
+_TWO_COLUMNS = 128
+_GUTTER = 4
+_TYPING_NOTE = "In the editor or a field, press esc before a plain key. A click on a key runs it."
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,18 +110,32 @@ def help_for(pane: Widget) -> PaneHelp | None:
     return next((PANE_HELP[name] for name in names if name in PANE_HELP), None)
 
 
+class _Row(NamedTuple):
+    key: Text
+    title: str
+    meaning: str
+    target: str | None = None
+
+
 class Help(ModalScreen[None]):
     DEFAULT_CSS = """
     Help {
         align: center middle; background: $background 55%;
-        Dialog { width: 88; padding: 0 1; }
-        VerticalScroll { height: auto; max-height: 92vh; }
-        Static { margin-bottom: 1; }
+        Dialog { width: 92; padding: 0 1 0 2; }
+        VerticalScroll { height: auto; max-height: 92vh; scrollbar-gutter: stable; }
+        TextView { margin: 1 1 1 0; }
+        &.-short TextView { margin: 0 1 0 0; }
+        &.-wide Dialog { width: 180; }
     }
     """
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (30, "-tall")]  # noqa: RUF012
+    AUTO_FOCUS = "VerticalScroll"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (_TWO_COLUMNS + 8, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q,enter", "dismiss", "Close"),
-        Binding("f1", "dismiss", "Close", id="app.help"),
+        Binding("question_mark,f1", "dismiss", "Close", id="app.help"),
+        Binding("j", "scroll(1)", show=False),
+        Binding("k", "scroll(-1)", show=False),
     ]
 
     def __init__(
@@ -124,53 +144,107 @@ class Help(ModalScreen[None]):
         """Collects the focused pane's keys. `hide_disabled` omits those that the tab has disabled."""
         super().__init__()
         focused = tab.screen.focused
-        pane = focused if focused and tab in focused.ancestors else tab
-        self._pane_help = help_for(pane) or PaneHelp(name, "")
-        ancestors = pane.ancestors_with_self
-        keys = _documented_bindings(ancestors[: ancestors.index(tab) + 1])
+        self._pane = focused if focused and tab in focused.ancestors else tab
+        self._pane_help = help_for(self._pane) or PaneHelp(name, "")
         self._pane_bindings = [
-            each for each in keys if not hide_disabled or tab.check_action(*parse(each.action)[1:])
+            each.binding
+            for node in focus_path(tab)
+            for each in bindings_of(node)
+            if each.binding.tooltip and (each.enabled or not hide_disabled)
         ]
-        self._app_bindings = [each.binding() for each in actions]
+        self._actions = actions
 
     def compose(self) -> ComposeResult:
-        palette = Palette.of(self.app)
         with Dialog(f"Help · {self._pane_help.title}", "↑↓ scroll · esc close"), VerticalScroll():
-            yield Static(Text(self._pane_help.description))
-            if self._pane_bindings:
-                yield Static(_key_table("Keys", self._pane_bindings, palette))
-            if symbols := self._pane_help.symbols:
-                table = _table(palette, _KEY_WIDTH)
-                for mark, meaning in symbols.items():
-                    table.add_row(mark.draw(palette), Text(meaning))
-                yield Static(table)
-            yield Static(_key_table("Everywhere", self._app_bindings, palette))
+            yield TextView()
+
+    def on_mount(self) -> None:
+        self.query_one(TextView).draw(self._draw)
+
+    def on_click(self, event: Click) -> None:
+        """Closes on a click outside the frame, or on a key's row, whose action then runs."""
+        clicked, _ = self.get_widget_at(*event.screen_offset)
+        target = event.style.meta.get(TARGET) if isinstance(clicked, TextView) else None
+        if target or clicked is self:
+            event.stop()
+            self.dismiss()
+        if target and target != HELP.id:
+            self.app.call_later(follow, target, self._pane)
+
+    def action_scroll(self, lines: int) -> None:
+        self.query_one(VerticalScroll).scroll_relative(y=lines, animate=False)
+
+    def _draw(self, palette: Palette, width: int) -> Text:
+        about, actions = self._pane_help, self._actions
+        tab_ids = {each.id for each in TABS}
+        here = {
+            "Keys": _key_rows(self._pane_bindings, palette),
+            "Symbols": [_Row(mark.draw(palette), "", meaning) for mark, meaning in about.symbols.items()],
+        }
+        groups = {
+            "Tabs": [each for each in actions if each.id in tab_ids],
+            "Pipeline": [
+                each for each in actions if each.footer and not each.general and each.id not in tab_ids
+            ],
+            "Everywhere": [
+                each for each in actions if (each.general or not each.footer) and each.id not in tab_ids
+            ],
+        }
+        elsewhere = {
+            name: _key_rows(Binding.make_bindings(each.binding() for each in group), palette)
+            for name, group in groups.items()
+        }
+        two_columns = width >= _TWO_COLUMNS
+        column = (width - _GUTTER) // 2 if two_columns else width
+        intro = [*self._wrap(Text(about.description), column), Text()] if about.description else []
+        outro = self._wrap(Text(_TYPING_NOTE, palette.muted), column)
+        if not two_columns:
+            return stack([*intro, *self._sections(here | elsewhere, palette, column), *outro])
+        left = [*intro, *self._sections(here, palette, column)][:-1]
+        right = [*self._sections(elsewhere, palette, column), *outro]
+        return stack(
+            Text.assemble(one, " " * (column + _GUTTER - one.cell_len), other)
+            for one, other in zip_longest(left, right, fillvalue=Text())
+        )
+
+    def _sections(self, sections: Mapping[str, list[_Row]], palette: Palette, width: int) -> Iterator[Text]:
+        """Draws each section under a ruled heading. Keys, titles and meanings line up across all of them."""
+        keyed = [row for rows in sections.values() for row in rows if row.title]
+        key_width = max((row.key.cell_len for row in keyed), default=0) + 2
+        keyed_indent = min(key_width + max((len(row.title) for row in keyed), default=12) + 2, width * 2 // 3)
+        for heading, rows in sections.items():
+            if not rows:
+                continue
+            yield Text.assemble(
+                (heading, palette.text + _BOLD), " ", ("─" * (width - len(heading) - 1), palette.faint)
+            )
+            indent = (
+                keyed_indent if rows[0].title else max(key_width, *(row.key.cell_len + 2 for row in rows))
+            )
+            for row in rows:
+                label = Text.assemble(row.key, " " * (key_width - row.key.cell_len), row.title)
+                for line in self._wrap(Text(row.meaning, palette.muted), width - indent):
+                    drawn = Text.assemble(label, " " * max(1, indent - label.cell_len), line)
+                    yield clickable(row.target, drawn) if row.target else drawn
+                    label = Text()
+            yield Text()
+
+    def _wrap(self, text: Text, width: int) -> list[Text]:
+        lines = list(text.wrap(self.app.console, max(1, width)))
+        for line in lines:
+            line.rstrip()
+        return lines
 
 
-def _documented_bindings(nodes: Iterable[DOMNode]) -> Iterator[Binding]:
-    """Yields the bindings that have a tooltip, the innermost widget's first."""
-    for node in nodes:
-        ours = (cls for cls in type(node).__mro__ if cls.__module__.startswith("faucet_tui"))
-        for binding in Binding.make_bindings(each for cls in ours for each in vars(cls).get("BINDINGS", ())):
-            if binding.tooltip:
-                yield binding
-
-
-def _key_table(heading: str, bindings: list[Binding], palette: Palette) -> Table:
-    rows: dict[tuple[str, str], dict[str, None]] = {}
+def _key_rows(bindings: Iterable[Binding], palette: Palette) -> list[_Row]:
+    """Makes one row of each action, with all of its keys."""
+    keys: dict[tuple[str, str], dict[str, None]] = {}
+    targets: dict[tuple[str, str], str] = {}
     for binding in bindings:
-        keys = dict.fromkeys(map(key_label, palette.keys.of(binding)))
-        rows.setdefault((binding.description, binding.tooltip), {}).update(keys)
-    table = _table(palette, _KEY_WIDTH, 0)
-    table.add_row(Text(heading, palette.heading))
-    for (title, tooltip), keys in rows.items():
-        table.add_row(Text(" ".join(keys), palette.accent), Text(title), Text(tooltip))
-    return table
-
-
-def _table(palette: Palette, *widths: int) -> Table:
-    table = Table.grid(padding=(0, 1))
-    for width in widths:
-        table.add_column(min_width=width, no_wrap=True)
-    table.add_column(style=palette.muted, overflow="fold")
-    return table
+        action = binding.description, binding.tooltip
+        keys.setdefault(action, {}).update(dict.fromkeys(map(key_label, palette.keys.of(binding))))
+        targets.setdefault(action, binding.id or binding.key)
+    return [
+        _Row(Text(" ".join(labels), palette.accent + _BOLD), *action, targets[action])
+        for action, labels in keys.items()
+    ]

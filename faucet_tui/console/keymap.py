@@ -24,6 +24,9 @@ from faucet_tui.core.text import nearest
 _APP_SCOPE = "app"
 _NAMED_KEYS = {"space", *(key.value for key in TerminalKeys if re.fullmatch(r"[\w+]+", key.value))}
 _TERMINAL_ALIASES = {"ctrl+i": "tab", "ctrl+m": "enter", "ctrl+h": "backspace", "return": "enter"}
+_LABELS = {"escape": "esc", "pageup": "pgup", "pagedown": "pgdn", "comma": ","}
+_YIELDING = {"question_mark", "q", *"123456789"}
+"""The app's plain keys, which give way to a user's own use of them: each has a second way in."""
 _RESERVED = {"tab": "moves the focus", "shift+tab": "moves the focus", "ctrl+c": "copies"}
 
 
@@ -36,11 +39,16 @@ class Keymap:
     def of(self, binding: Binding) -> list[str]:
         return self.remapped.get(binding.id or "", binding.key).split(",")
 
-    def hint(self, id: str, default: str = "") -> str:
-        """Returns the key to show for a binding's id. A key with no id stands for itself."""
-        keys = self.remapped.get(id) or default or (_default_keys(id) if "." in id else id)
-        # A key that types is of no use in the editor, so a hint names the other.
-        return key_label(min(keys.split(","), key=_is_printable))
+    def bound(self, id: str) -> list[str]:
+        return (self.remapped.get(id) or _default_keys(id)).split(",")
+
+    def hint(self, id: str, default: str = "", *, typing: bool = True) -> str:
+        """Returns the key to show for a binding's id. A key with no id stands for itself.
+
+        Of several keys, one that also works in a field is preferred, unless the user is not `typing`.
+        """
+        keys = (self.remapped.get(id) or default or (_default_keys(id) if is_id(id) else id)).split(",")
+        return key_label(min(keys, key=_is_printable) if typing else keys[0])
 
     def applied(self, action: Action) -> Action:
         return replace(action, key=self.hint(action.id, action.key))
@@ -50,8 +58,19 @@ DEFAULT_KEYMAP = Keymap()
 
 
 def key_label(key: str) -> str:
-    """Returns the key as it is written in keys.yaml: `/` rather than `slash`."""
-    return format_key(key) if _is_printable(key) else key
+    """Returns the key as the console, the manual and keys.yaml write it: `/`, `esc`, `ctrl+r`."""
+    return _LABELS.get(key) or (format_key(key) if _is_printable(key) else key)
+
+
+def key_name(label: str) -> str:
+    """Returns Textual's name for a key that is written as `key_label` writes it."""
+    if len(label) == 1 and label != ",":
+        return next(iter(Binding.make_bindings([(label, "")]))).key
+    return next((key for key, each in _LABELS.items() if each == label), label)
+
+
+def is_id(target: str) -> bool:
+    return "." in target[1:]
 
 
 @cache
@@ -111,8 +130,8 @@ def _parse_key(id: str, written: object) -> str:
     if not (isinstance(written, str) and written.strip() and written.isprintable()):
         raise FaucetError(f'{id}: give a key or a list of keys, with punctuation in quotes, such as "#"')
     if len(written) == 1:
-        return "comma" if written == "," else next(iter(Binding.make_bindings([(written, "")]))).key
-    key = written.lower()
+        return key_name(written)
+    key = key_name(written.lower())
     if key in _TERMINAL_ALIASES:
         raise FaucetError(f"{id}: terminals send {key} as {_TERMINAL_ALIASES[key]}; choose another key")
     if key not in _NAMED_KEYS and not re.fullmatch(r"alt\+[a-z0-9]|ctrl\+space", key):
@@ -133,6 +152,8 @@ def _conflict(id: str, key: str, defaults: list[Binding], keys: Keymap) -> str |
         return f"{_RESERVED[key]}; choose another key"
     for scope, other in _bindings():
         overlap = scope in scopes or _APP_SCOPE in (scope, *scopes)
+        if scope == _APP_SCOPE and key in _YIELDING and other.id not in keys.remapped:
+            continue
         # Defaults that overlap do so on purpose.
         if overlap and other.id != id and key in keys.of(other) and not (is_default and key == other.key):
             if other.id:

@@ -1,21 +1,24 @@
 """Draws the header and the footer: one line each, dropping the least useful parts as the screen narrows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Literal
 
 from rich.style import Style
 from rich.text import Text
 from textual.binding import Binding
-from textual.events import Click
 from textual.widget import Widget
+from textual.widgets import TextArea
 
 from faucet_tui.config.loader import LoadResult
-from faucet_tui.console.actions import TABS, Action, TabEntry
+from faucet_tui.console.actions import BACK, TABS, Action, TabEntry
 from faucet_tui.console.escaping import sanitize
+from faucet_tui.console.input import takes_text
 from faucet_tui.console.palette import Palette
+from faucet_tui.console.tab import Tab
 from faucet_tui.console.widgets.drawing import elide
+from faucet_tui.console.widgets.hints import clickable, hint
 from faucet_tui.control.messages import PartitionSnapshot, RunSnapshot
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.text import compact, counted
@@ -23,7 +26,8 @@ from faucet_tui.core.text import compact, counted
 Tone = Literal["bad", "warn", "good", "muted"]
 
 _BOLD = Style(bold=True)
-_SHORTEST_NAME = 14
+_SHORTEST_NAME = 12
+_PROBLEM = "app.next_problem"
 
 
 class Rank(IntEnum):
@@ -51,10 +55,12 @@ class StatusItem:
     text: str
     brief: str = ""
     """A shorter text for a narrow screen."""
+    cause: str | None = None
+    """The hint target that shows the cause, on a click."""
 
 
 STARTING = StatusItem(Rank.RUNNING, "muted", "◌ starting")
-DRIFTED = StatusItem(Rank.DRIFTED, "warn", "≠ config")
+DRIFTED = StatusItem(Rank.DRIFTED, "warn", "≠ config", cause="app.effective")
 RESTARTING = StatusItem(Rank.DRAINING, "muted", "↻ then restarts")
 
 
@@ -68,9 +74,11 @@ def header_items(
     """Lists the statuses of the config and its runs, worst first."""
     found = run_statuses(runs, now)
     if failed_checks:
-        found.append(StatusItem(Rank.INVALID, "bad", f"✗ {counted(failed_checks, 'check')} failed"))
+        found.append(
+            StatusItem(Rank.INVALID, "bad", f"✗ {counted(failed_checks, 'check')} failed", cause=_PROBLEM)
+        )
     found += (
-        [StatusItem(Rank.INVALID, "bad", "✗ cannot read the file", "✗ unreadable")]
+        [StatusItem(Rank.INVALID, "bad", "✗ cannot read the file", "✗ unreadable", "app.config")]
         if unreadable
         else config_statuses(loaded)
     )
@@ -79,18 +87,24 @@ def header_items(
 
 
 def run_statuses(runs: Iterable[RunSnapshot], now: float) -> list[StatusItem]:
-    return [_live_status(run) if run.progress.live else _ended_status(run, now) for run in runs]
+    return [
+        replace(
+            _live_status(run) if run.progress.live else _ended_status(run, now),
+            cause=f"app.show_run({run.id!r})",
+        )
+        for run in runs
+    ]
 
 
 def config_statuses(loaded: LoadResult | None) -> Iterator[StatusItem]:
     if loaded is None:
         return
     if loaded.errors:
-        yield StatusItem(Rank.INVALID, "bad", f"✗ {counted(len(loaded.errors), 'error')}")
+        yield StatusItem(Rank.INVALID, "bad", f"✗ {counted(len(loaded.errors), 'error')}", cause=_PROBLEM)
     if loaded.warnings:
-        yield StatusItem(Rank.WARNED, "warn", f"! {counted(len(loaded.warnings), 'warning')}")
+        yield StatusItem(Rank.WARNED, "warn", f"! {counted(len(loaded.warnings), 'warning')}", cause=_PROBLEM)
     if loaded.valid:
-        yield StatusItem(Rank.VALID, "good", "✓ valid")
+        yield StatusItem(Rank.VALID, "good", "✓ valid", cause="app.config")
 
 
 def live_partitions(run: RunSnapshot) -> list[PartitionSnapshot]:
@@ -172,7 +186,7 @@ def _ended_status(run: RunSnapshot, now: float) -> StatusItem:
 class BarItem:
     text: Text
     key: str | None = None
-    """The key that a click on the item presses."""
+    """The hint target that a click on the item follows: a binding's id, or a key."""
 
 
 BarLayout = tuple[list[BarItem], list[BarItem]]
@@ -187,16 +201,10 @@ class Bar(Widget):
         yield [], []
 
     def render(self) -> Text:
-        return Text(end="").join(item.text for item in self._visible_items())
-
-    def on_click(self, event: Click) -> None:
-        edge = 0
-        for item in self._visible_items():
-            edge += item.text.cell_len
-            if event.x < edge:
-                if item.key:
-                    self.app.simulate_key(item.key)
-                return
+        items = self._visible_items()
+        return Text(end="").join(
+            clickable(each.key, each.text.copy()) if each.key else each.text for each in items
+        )
 
     def _visible_items(self) -> list[BarItem]:
         for left, right in self.layouts(Palette.of(self.app)):
@@ -212,6 +220,13 @@ class Header(Bar):
         self._file_name = sanitize(file_name)
         self._shown: tuple[str, bool, Sequence[StatusItem]] = (TABS[0].name, False, ())
 
+    def on_mount(self) -> None:
+        self.watch(self.screen, "focused", lambda: self.refresh(), init=False)
+
+    @property
+    def statuses(self) -> Sequence[StatusItem]:
+        return self._shown[2]
+
     def show(self, tab: str, unsaved: bool, items: Sequence[StatusItem]) -> None:
         if self._shown != (tab, unsaved, items):
             self._shown = (tab, unsaved, items)
@@ -221,18 +236,27 @@ class Header(Bar):
         current, unsaved, items = self._shown
         width = self.size.width
         # The left side depends only on the width, so that the tabs stay put as statuses come and go.
-        product = [BarItem(Text(" faucet-tui ", palette.accent + _BOLD))] if width >= 76 else []
+        product = (
+            [BarItem(Text(" faucet-tui ", palette.accent + _BOLD), "app.configs")] if width >= 120 else []
+        )
+        typing = takes_text(self.screen.focused)
         tabs = [
-            _tab(each, each.name == current, width >= 110, palette)
+            _tab(each, each.name == current, width >= 100, typing, palette)
             for each in TABS
-            if width >= 60 or each.name == current
+            if width >= 76 or each.name == current
         ]
         room = max(_SHORTEST_NAME if width >= 60 else 8, width - _width([*product, *tabs]) - 38)
-        name = Text.assemble(" ", elide(self._file_name, room), (" * " if unsaved else "   ", palette.warn))
-        left = [*product, BarItem(name), *tabs]
+        name = BarItem(
+            Text.assemble(
+                " ", (elide(self._file_name, room), _BOLD), ("*" if unsaved else " ", palette.warn)
+            ),
+            "app.configs",
+        )
+        left = [*product, name, *tabs]
 
         def draw_item(item: StatusItem, text: str) -> BarItem:
-            return BarItem(Text(f" {text} ", getattr(palette, item.tone) + Style(bold=item.tone == "bad")))
+            style = getattr(palette, item.tone) + Style(bold=item.tone == "bad")
+            return BarItem(Text(f" {text} ", style), item.cause)
 
         for count in range(len(items), 0, -1):
             yield left, [draw_item(item, item.text) for item in items[:count]]
@@ -240,13 +264,15 @@ class Header(Bar):
         yield left[len(product) :], [draw_item(item, item.text) for item in items[:1]]
         worst = [draw_item(item, item.brief or item.text) for item in items[:1]]
         yield left[len(product) :], worst
-        yield [BarItem(name)], worst
+        yield tabs, worst
+        yield [name], worst
         yield [], worst
 
 
 class Footer(Bar):
-    def __init__(self) -> None:
+    def __init__(self, *, back_quits: bool = True) -> None:
         super().__init__()
+        self.back_quits = back_quits
         self._actions: Sequence[Action] = ()
 
     def on_mount(self) -> None:
@@ -258,32 +284,47 @@ class Footer(Bar):
             self.refresh()
 
     def layouts(self, palette: Palette) -> Iterator[BarLayout]:
-        def hint(binding: Binding) -> BarItem:
-            key, label = self.app.get_key_display(binding), binding.description.lower()
-            return BarItem(
-                Text.assemble((f" {key}", palette.accent), (f" {label} ", palette.muted)), binding.key
-            )
+        typing = takes_text(self.screen.focused)
 
+        def item(target: str, label: str) -> BarItem:
+            return BarItem(Text.assemble(" ", hint(target, label, palette, typing=typing), " "), target)
+
+        active = self.screen.active_bindings
         focused: dict[str, Binding] = {}
-        for active in self.screen.active_bindings.values():
-            if active.binding.show and active.node is not self.app:
-                focused.setdefault(active.binding.action, active.binding)
-        actions = [palette.keys.applied(each) for each in self._actions]
-        left = [hint(Binding(each.key, each.call, each.footer)) for each in actions if not each.general]
-        left += map(hint, focused.values())
-        right = [hint(Binding(each.key, each.call, each.footer)) for each in actions if each.general]
+        for each in active.values():
+            if each.binding.show and each.enabled and each.node is not self.app:
+                focused.setdefault(each.binding.action, each.binding)
+        left = [item("enter", "edit")] if isinstance(self.screen.focused, Tab) else []
+        left += [item(each.id, each.footer) for each in self._actions if not each.general]
+        left += [item(each.id or each.key, each.description.lower()) for each in focused.values()]
+        # Of the two keys that leave, the plain one is named wherever it does not type.
+        unused = BACK.id if typing or BACK not in self._actions else "app.quit"
+        goes_back = "escape" in active and active["escape"].node is not self.app
+        right = [
+            item(each.id, "quit" if each is BACK and self.back_quits and not goes_back else each.footer)
+            for each in self._actions
+            if each.general and each.id != unused
+        ]
+        if typing and not goes_back:
+            right.insert(-1, item("escape", "leave field"))
+        elif isinstance(self.screen.focused, TextArea):
+            right.insert(-1, item("escape", "leave editor"))
+        yield left, right
+        right = [each for each in right if each.key != "app.quit"]
         for dropped in range(len(right)):
             yield left, right[dropped:]
         for count in range(len(left), -1, -1):
             yield left[:count], right[-1:]
 
 
-def _tab(tab: TabEntry, current: bool, with_key: bool, palette: Palette) -> BarItem:
-    key = palette.keys.hint(tab.id)
-    text = Text(" ", palette.text + palette.selected + _BOLD if current else palette.muted)
-    if with_key:
-        text.append(f"{key} ", palette.accent if current else palette.faint)
-    return BarItem(text.append(f"{tab.name} "), key)
+def _tab(tab: TabEntry, current: bool, roomy: bool, typing: bool, palette: Palette) -> BarItem:
+    key = palette.keys.hint(tab.id, typing=False)
+    style = palette.text + palette.selected + _BOLD if current else palette.muted
+    # A digit is dimmed while it would type. In reverse video a second colour would be a second background.
+    dimmed = typing and len(key) == 1
+    key_style = Style() if style.reverse else palette.muted if dimmed else palette.accent + _BOLD
+    name = tab.name if roomy else tab.short or tab.name
+    return BarItem(Text.assemble(" ", (key, key_style), f" {name} ", style=style), tab.id)
 
 
 def _width(items: Sequence[BarItem]) -> int:

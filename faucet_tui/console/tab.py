@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Self
 
 from textual.containers import Vertical
+from textual.events import Key
+from textual.widget import Widget
 
 from faucet_tui.config.loader import LoadResult
 from faucet_tui.config.resolve.choices import Choices
@@ -29,6 +31,8 @@ class Tab(Vertical):
 
     DEFAULT_CSS = "Tab { height: 1fr; }"
 
+    _left_field: Widget | None = None
+
     @classmethod
     def create(cls, context: TabContext) -> Self:
         """Builds the tab. Override it to pass on a part of the context."""
@@ -47,3 +51,19 @@ class Tab(Vertical):
     def commands(self) -> Iterator[Command]:
         """Yields the tab's palette entries: its bindings with an id and a tooltip that are enabled now."""
         return commands_of(self)
+
+    def leave_field(self, field: Widget) -> None:
+        """Takes the focus from a field, so that keys no longer type. Enter gives it back."""
+        self._left_field, self.can_focus = field, True
+        self.screen.set_focus(self, scroll_visible=False)
+
+    def on_blur(self) -> None:
+        self.can_focus = self.screen.focused is self or not self.app.app_focus
+
+    def on_key(self, event: Key) -> None:
+        if event.key == "enter" and self._left_field and self.screen.focused is self:
+            event.stop()
+            if self._left_field.is_on_screen:
+                self.screen.set_focus(self._left_field)
+            else:
+                self.focus_main()

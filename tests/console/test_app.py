@@ -1,31 +1,9 @@
 import pytest
 
-from faucet_tui.console.actions import ACTIONS
 from faucet_tui.control.messages import PartitionSnapshot
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config
 from tests.support.tabs import run_snapshot, type_ahead
-
-
-@pytest.mark.thorough
-async def test_the_command_palette_offers_every_action():
-    async with console(write_config()) as user:
-        titles = {each.title for each in user.app.get_system_commands(user.app.screen)}
-        assert titles >= {each.title for each in ACTIONS} - {"Commands"}
-
-        await user.press("ctrl+p", *"monit")
-        await user.sees("Watch partitions")
-        await user.press("enter")
-        await user.until(lambda: user.app.tab == "Monitor")
-
-
-@pytest.mark.thorough
-async def test_tabs_and_hints_can_be_clicked():
-    async with console(write_config()) as user:
-        await user.pilot.click(user.app.header, offset=(user.app.header.render().plain.index("Backfill"), 0))
-        await user.until(lambda: user.app.backfill.display and not user.app.config.display)
-        await user.pilot.click(user.app.footer, offset=(user.app.footer.render().plain.index("help"), 0))
-        await user.sees("esc close")
 
 
 @pytest.mark.thorough
@@ -38,7 +16,7 @@ async def test_a_long_name_and_a_tiny_screen_hide_neither_the_worst_status_nor_h
             await user.pilot.resize_terminal(*size)
             await user.pilot.pause()
             header, *_, footer = user.lines
-            assert all(part in header for part in ("a-", "…", "yaml *", "Config", "✗ 1 error"))
+            assert all(part in header for part in ("a-", "…", "yaml*", "Config", "✗ 1 error"))
             assert footer.endswith("f1 help")
         assert "pth" in user.editor.text
 

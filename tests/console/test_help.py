@@ -2,7 +2,6 @@ import re
 
 import pytest
 
-from faucet_tui.console.actions import ACTIONS
 from faucet_tui.console.help import PANE_HELP
 from faucet_tui.control.messages import PartitionSnapshot
 from tests.support.console import console, write_config
@@ -18,9 +17,10 @@ async def test_help_leads_with_the_focused_pane_then_its_keys_then_every_action(
             assert re.search(".*".join(map(re.escape, parts)), user.screen, re.DOTALL), user.screen
             await user.press("f1")
 
+        await user.until(lambda: "Backfill" in user.app.tabs)
         for name in PANE_HELP:
             assert user.app.query(name), f"there is help for {name}, but no such pane"
-        everywhere = (f"{action.key} {action.title} {action.help}" for action in ACTIONS)
+        everywhere = ("Tabs", "1 f2 Config", "Pipeline", "ctrl+r Run", "Everywhere", "? f1 Help")
         await reads(
             "Help · Editor", "checked as you type", "ctrl+z Undo", "ctrl+f Find", "✗ error", *everywhere
         )

@@ -126,5 +126,5 @@ async def test_the_effective_config_has_defaults_and_no_secret_and_needs_a_valid
         await user.press("enter")
         await user.until(lambda: user.app.tab == "Config")
         await user.pilot.pause()
-        await user.press("3", "enter")
+        await user.press("3")
         await user.until(lambda: user.editor.cursor_location[0] == 2)

@@ -49,7 +49,7 @@ async def test_each_key_sends_its_repair_and_those_that_skip_or_repeat_rows_ask_
         assert await sent(pilot, two_causes, "r") == repairs("retry", "a")
         assert await sent(pilot, two_causes, "R") == repairs("retry", "a", "b")
         assert await sent(pilot, two_causes, "d", "enter") == []
-        assert await sent(pilot, two_causes, "d", "2", "enter") == repairs("skip", "a")
+        assert await sent(pilot, two_causes, "d", "2") == repairs("skip", "a")
         assert await sent(pilot, run(stalled("a"), dlq=None), "d") == []
         await until(pilot, "Add one under pipeline")
         assert await sent(pilot, two_causes, "escape", "w", "enter") == []

@@ -5,6 +5,7 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from rich.cells import cell_len
 from textual._context import active_app
 
 from faucet_tui.config.resolve.choices import NO_CHOICES
@@ -57,6 +58,18 @@ class User:
     def screen(self):
         return "\n".join(self.lines)
 
+    @property
+    def header(self):
+        """The header, then its statuses in full, which a narrow screen shortens."""
+        return " ".join([self.app.header.render().plain, *(each.text for each in self.app.header.statuses)])
+
+    async def click(self, text, line=None):
+        """Click the last place where the screen, or one line of it, shows `text`."""
+        rows = screen_text(self.app).splitlines()
+        y = max(n for n, row in enumerate(rows) if text in row) if line is None else line % len(rows)
+        await self.pilot.click(offset=(cell_len(rows[y][: rows[y].rindex(text)]), y))
+        await settled()
+
     async def until(self, condition, seconds=90):
         deadline = time.monotonic() + seconds
         while not condition():
@@ -69,7 +82,7 @@ class User:
         await self.until(lambda: text in self.screen)
 
     async def sees_in_header(self, text):
-        await self.until(lambda: text in self.app.header.render().plain)
+        await self.until(lambda: text in self.header)
 
     async def answer(self, title, label):
         """Wait for the question, and choose the answer that starts with `label`."""
@@ -78,7 +91,7 @@ class User:
         )
         await self.pilot.pause()
         labels = [each for _, each in self.app.screen.choices]
-        await self.press(str(next(n for n, each in enumerate(labels, 1) if each.startswith(label))), "enter")
+        await self.press(str(next(n for n, each in enumerate(labels, 1) if each.startswith(label))))
 
     async def type_after(self, anchor, *keys):
         row = next(n for n, line in enumerate(self.editor.document.lines) if anchor in line)

@@ -4,17 +4,16 @@ import asyncio
 import re
 import time
 
-from textual.app import App
 from textual.events import Key
 
-from faucet_tui.console.base_app import run_binding_now
+from faucet_tui.console.input import InputApp
 from faucet_tui.control.messages import Progress, RunSnapshot
 
 HOSTILE = "[/x][red]\x1b[2J"
 HOSTILE_SHOWN = r"[/x][red]\x1b[2J"
 
 
-class Frame(App):
+class Frame(InputApp):
     """Leaves the tab the room that the console does, and keeps what it asks of the console."""
 
     CSS = "Screen { padding: 1 0; }"
@@ -29,10 +28,6 @@ class Frame(App):
 
     def on_mount(self):
         self.tab.focus_main()
-
-    async def on_event(self, event):
-        if not (isinstance(event, Key) and await run_binding_now(self, event)):
-            await super().on_event(event)
 
     def on_launch_requested(self, request):
         self.requests.append(request)
@@ -75,7 +70,9 @@ def line_with(screen, pattern):
 def type_ahead(app, *keys):
     """Keys that arrive in one burst, as over a slow link. The pilot would wait between them."""
     for key in keys:
-        app.post_message(Key(key, key if len(key) == 1 else {"slash": "/", "tab": "\t"}.get(key)))
+        app.post_message(
+            Key(key, key if len(key) == 1 else {"slash": "/", "tab": "\t", "space": " "}.get(key))
+        )
 
 
 async def until(pilot, condition, seconds=90):

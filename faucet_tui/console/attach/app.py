@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from rich.style import Style
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
-from faucet_tui.console.actions import Action
+from faucet_tui.console.actions import BACK, HELP, Action
 from faucet_tui.console.base_app import ThemedApp
 from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.help import Help
@@ -41,7 +41,8 @@ _PARSING_SHARE = 0.1
 _ACTIONS = (
     Action("f9", "next_theme", "Next theme", "Change the colours", "theme", general=True),
     Action("ctrl+q", "quit", "Quit", "Exit; the process continues", "quit", general=True),
-    Action("f1", "help", "Help", "List the keys", "help", general=True),
+    BACK,
+    HELP,
 )
 
 
@@ -125,10 +126,7 @@ class AttachApp(ThemedApp):
     .-short #figures { max-height: 1; }
     """
     VERTICAL_BREAKPOINTS = [(0, "-short"), (16, "-tall")]  # noqa: RUF012
-    BINDINGS: ClassVar[list[BindingType]] = [
-        *(each.binding() for each in _ACTIONS),
-        Binding("q", "quit", "Quit"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [each.binding() for each in _ACTIONS]
 
     def __init__(self, endpoint: Endpoint, themes: Themes) -> None:
         super().__init__(themes)

@@ -226,7 +226,9 @@ class Editor(TextArea):
     def action_select_everything(self) -> None:
         self.select_all()
 
-    def action_deselect(self) -> None:
+    async def action_deselect(self) -> None:
+        if self.selection.is_empty:
+            await self.app.run_action("leave_field")
         self.move_cursor(self.cursor_location)
 
     def action_new_line(self) -> None:

@@ -6,7 +6,6 @@ from typing import ClassVar, TypeVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
-from textual.content import Content
 from textual.screen import ModalScreen
 
 from faucet_tui.config.loader import ConfigText
@@ -52,7 +51,7 @@ class InspectionModal(ModalScreen[str | None]):
         hints = list(keys)
         while len(hints) > 1 and len(" · ".join(hints)) > self.app.size.width - 6:
             del hints[0]
-        self.frame.border_subtitle = Content(" · ".join(hints))
+        self.frame.show_keys(" · ".join(hints))
 
     async def wait_for(self, activity: str, job: Callable[[], Awaitable[Result]]) -> Result | None:
         """Runs `job` behind a timer. If it fails, shows the error in full and returns None."""

@@ -7,6 +7,7 @@ from rich.text import Text
 from textual.widget import Widget
 
 from faucet_tui.console.commands import bindings_of
+from faucet_tui.console.keymap import is_id
 from faucet_tui.console.palette import Palette
 
 TARGET = "hint"
@@ -15,12 +16,12 @@ TARGET = "hint"
 _BOLD = Style(bold=True)
 
 
-def hint(target: str, label: str, palette: Palette) -> Text:
+def hint(target: str, label: str, palette: Palette, *, typing: bool = True) -> Text:
     """Draws a key and its label. `target` is a binding's id (`monitor.pause`) or a fixed key (`escape`).
 
     The result can be part of any text: a TextView's, a LineView's row, or a border's title.
     """
-    key = (palette.keys.hint(target), palette.accent + _BOLD)
+    key = (palette.keys.hint(target, typing=typing), palette.accent + _BOLD)
     return clickable(target, Text.assemble(key, (f" {label}" if label else "", palette.muted)))
 
 
@@ -36,12 +37,15 @@ def clickable(target: str, text: Text) -> Text:
 
 
 async def follow(target: str, clicked: Widget) -> None:
-    """Runs the nearest enabled binding with this id, or presses the key if the target is not an id.
+    """Runs the nearest enabled binding with this id, presses the key, or runs a call such as `app.quit()`.
 
     The clicked widget's own bindings come first, so that a pane's hint works while another has the focus.
     """
     app, screen = clicked.app, clicked.screen
-    if "." not in target:
+    if target.endswith(")") and len(target) > 1:
+        await app.run_action(target)
+        return
+    if not is_id(target):
         app.simulate_key(target)
         return
     focused = screen.focused.ancestors_with_self if screen.focused else []
