@@ -16,7 +16,6 @@ from faucet_tui.console.actions import BACK, TABS, Action, TabEntry
 from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.input import takes_text
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.tab import Tab
 from faucet_tui.console.widgets.drawing import elide
 from faucet_tui.console.widgets.hints import clickable, hint
 from faucet_tui.control.messages import PartitionSnapshot, RunSnapshot
@@ -294,7 +293,11 @@ class Footer(Bar):
         for each in active.values():
             if each.binding.show and each.enabled and each.node is not self.app:
                 focused.setdefault(each.binding.action, each.binding)
-        left = [item("enter", "edit")] if isinstance(self.screen.focused, Tab) else []
+        left = (
+            [item("enter", "edit")]
+            if self.screen.focused and self.screen.focused.has_class("-field-left")
+            else []
+        )
         left += [item(each.id, each.footer) for each in self._actions if not each.general]
         left += [item(each.id or each.key, each.description.lower()) for each in focused.values()]
         # Of the two keys that leave, the plain one is named wherever it does not type.

@@ -55,6 +55,7 @@ class Tab(Vertical):
     def leave_field(self, field: Widget) -> None:
         """Takes the focus from a field, so that keys no longer type. Enter gives it back."""
         self._left_field, self.can_focus = field, True
+        self.add_class("-field-left", update=False)
         self.screen.set_focus(self, scroll_visible=False)
 
     def on_blur(self) -> None:

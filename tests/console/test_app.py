@@ -47,7 +47,7 @@ async def test_without_colour_the_current_tab_and_the_cursor_still_stand_out(mon
     monkeypatch.setenv("NO_COLOR", "1")
     async with console(write_config()) as user:
         assert [each.text.strip() for each in user.app.header.render_line(0) if each.style.reverse] == [
-            "Config"
+            "1 Config"
         ]
         assert [each.text for each in user.editor.render_line(0) if each.style.reverse] == ["v"]
 

@@ -229,6 +229,8 @@ class MonitorTab(Tab):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if self._read_only and (action in ("dead_letters", "repair") or parameters == ("log",)):
             return False
+        if action == "back":
+            return bool(self._zoom or self._filtering or self._filter.value)
         return self._snapshot is not None or action == "dead_letters"
 
     def action_filter(self) -> None:

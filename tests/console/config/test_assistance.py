@@ -39,7 +39,7 @@ async def test_suggestions_open_while_typing_stay_on_screen_and_are_accepted():
                 and not popup.region.contains_point(editor.cursor_screen_offset)
             )
         )
-        await user.press("escape", "escape")
+        await user.press("escape")
         assert (popup.display, editor.has_focus) == (False, True)
 
         await user.press("ctrl+@")
