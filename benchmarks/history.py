@@ -1,11 +1,13 @@
 """What it costs a run to keep its history: the same jobs with and without it."""
 
 import sys
+from functools import partial
 
 from benchmarks.checks import holds, in_jsonl
 from benchmarks.contenders import Contender, block, config_file
 from benchmarks.dataset import csv_file
 from benchmarks.files import JSONL_SINK
+from benchmarks.folders import WORK
 from benchmarks.harness import take_turn
 from benchmarks.report import report_load, report_target
 
@@ -32,9 +34,13 @@ main()
 """
 
 
-def _compare(title, config, rows, rounds):
+def _has_lines(count):
+    with (WORK / "out.jsonl").open("rb") as lines:
+        return sum(1 for _ in lines) == count
+
+
+def _compare(title, config, check, rounds):
     """Compares the least CPU time of each, as a busy machine only ever adds to it."""
-    check = holds(in_jsonl("out.jsonl"), rows)
     contenders = [
         Contender(name, [sys.executable, "-c", _PROGRAM, name, "run", config], check)
         for name in ("with", "without")
@@ -51,7 +57,8 @@ def _compare(title, config, rows, rounds):
 
 def history(rows, rounds):
     config = config_file(block("csv", path=csv_file(rows)), JSONL_SINK)
-    _compare(f"CSV → JSONL, {rows:,} rows", config, rows, rounds)
-    source = block("datagen", partitions=1000, count=max(rows, 1000), tick_interval="0s", batch_size=100)
+    _compare(f"CSV → JSONL, {rows:,} rows", config, holds(in_jsonl("out.jsonl"), rows), rounds)
+    rows = max(rows, 1000)
+    source = block("datagen", partitions=1000, count=rows, tick_interval="0s", batch_size=100)
     config = config_file(source, JSONL_SINK)
-    _compare(f"1,000 partitions → JSONL, {rows:,} rows", config, max(rows, 1000), rounds)
+    _compare(f"1,000 partitions → JSONL, {rows:,} rows", config, partial(_has_lines, rows), rounds)

@@ -95,6 +95,15 @@ def test_an_extension_adds_to_the_timer_and_outlasts_a_retry_that_fails():
     assert (world.run().state, round(world.now)) == ("failed", 320)
 
 
+def test_a_revocation_counts_as_a_rebalance_and_a_rewind_does_not():
+    world = World({"p": 10}, endless=True)
+    world.run(1)
+    repair(world, "rewind", None)
+    assert world.run(1).rows[0].rebalances == 0
+    world.flow.assignments.revoke(["p"], drain=True, now=world.now)
+    assert world.run(1).rows[0].rebalances == 1
+
+
 def test_an_extension_ends_with_its_stall():
     world = stalled(on_write=failing(1, GONE), undecodable={("p", 4)})
     repair(world, "extend", 1000)
