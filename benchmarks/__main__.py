@@ -43,6 +43,7 @@ GROUPS = {
         "console-first-frame": console.first_frame,
         "console-idle": console.idle,
         "console-busy": console.busy,
+        "console-fleet": console.fleet,
         "console-watched": console.watched,
         "console-memory": console.memory,
         "editor": editor.editor,

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
@@ -135,6 +135,30 @@ def busy(_rows, rounds):
     with _watching_a_run("1s") as terminal:
         _report_cost("watching", terminal, rounds * 2)
         report_times("key to frame", list(_keys(terminal, rounds)))
+    report_load()
+
+
+def fleet(_rows, rounds):
+    print("\nthe home screen on 200 pipelines, of which 4 are live (targets 10%, 110 MiB and 100 ms)")
+    with _config(partitions=4) as config, ExitStack() as stack:
+        folder = config.parent
+        configs = [config.with_name(f"pipeline-{number:03}.yaml") for number in range(199)]
+        for each in configs:
+            each.write_text(f"name: {each.stem}\n{config.read_text()}")
+        for each in configs[3:13]:
+            command = [*_OURS, "run", each, "--limit", "10"]
+            subprocess.run(command, cwd=folder, env=environment(folder), capture_output=True, check=True)
+        for each in (config, *configs[:3]):
+            stack.enter_context(_run(each))
+        terminal = stack.enter_context(on_terminal([*_OURS, "open", folder], folder))
+        terminal.press("", until="4 running")
+        terminal.wait(8)  # Every config is validated once.
+        _report_cost("watching", terminal, rounds * 2)
+        dice, times = random.Random(0), []
+        for number in range(40):
+            terminal.wait(dice.uniform(0.05, 0.15))
+            times.append(terminal.press(_DOWN, until=f"─ pipeline-{number:03} ─"))
+        report_times("key to frame", times)
     report_load()
 
 

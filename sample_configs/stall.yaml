@@ -1,7 +1,8 @@
 # One partition stalls while the others flow. The table in data/ledger.db has
 #   CONSTRAINT order_1002_is_frozen CHECK (order_id <> 1002)
 # and storefront:2 reaches that order after about five seconds. Its timer then
-# runs for a minute, and the run fails without committing past the refused row.
+# runs for ten minutes. Skip the record on the Monitor, or drop the constraint and
+# retry; otherwise the run fails without committing past the rejected row.
 version: 1
 name: stall
 pipeline:
@@ -22,4 +23,5 @@ pipeline:
 checkpoint:
   interval: 1s
   max_pending_batches: 64
-  stalled_fail_after: 1m
+  drain_timeout: 2s
+  stalled_fail_after: 10m

@@ -1,5 +1,5 @@
 # A healthy stream: six partitions of made-up shop events, upserted into SQLite.
-# It runs until it is stopped, and the next run goes on from its watermarks.
+# It runs until it is stopped, and the next run resumes from its watermarks.
 version: 1
 name: stream
 pipeline:
@@ -9,6 +9,8 @@ pipeline:
       partitions: 6
       tick_interval: 100ms
       events_per_tick: 20
+      variation: 0.7
+      variation_period: 40s
       clock: wall
   sink:
     type: sqlite

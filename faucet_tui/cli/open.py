@@ -2,8 +2,10 @@
 
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +13,9 @@ from faucet_tui.cli.options import with_choices
 from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.startup import freeze_imports
+
+if TYPE_CHECKING:
+    from faucet_tui.console.fleet.status import Fleet
 
 _FIRST_CONFIG = "faucet.yaml"
 
@@ -35,7 +40,7 @@ def command(
 def what_to_open(named: Path | None) -> Path:
     """Resolves the argument to a config, a folder of configs, or the name of a new config."""
     from faucet_tui.config.loader import discover
-    from faucet_tui.console.startup.config_picker import FolderScanner
+    from faucet_tui.console.fleet.folder import FolderScanner
     from faucet_tui.console.startup.name_dialog import NEW_SUFFIXES
 
     if named is None:
@@ -63,28 +68,46 @@ def require_terminal() -> None:
         )
 
 
-def open_console(path: Path, choices: Choices = NO_CHOICES) -> None:
-    """Runs the console, switching between configs and their folder's list, until the user quits."""
+def open_console(
+    path: Path,
+    choices: Choices = NO_CHOICES,
+    *,
+    fleet: "Fleet | None" = None,
+    on_hangup: Callable[[], object] = lambda: None,
+) -> None:
+    """Runs the console, switching between configs and their folder's pipelines, until the user quits."""
     require_terminal()
 
     import asyncio
 
-    from faucet_tui.console.app import Console
-    from faucet_tui.console.base_app import run_while_attached
-    from faucet_tui.console.startup.config_picker import ConfigPicker
+    from faucet_tui.console.base_app import ThemedApp, run_while_attached
+    from faucet_tui.console.fleet.status import Fleet
     from faucet_tui.console.themes import load_themes
 
-    freeze_imports()
     last: Path | None = None
     following: Path | None = path.absolute()
     while following:
-        app = (
-            ConfigPicker(following, load_themes(), selected=last, choices=choices)
-            if following.is_dir()
-            else Console(following, load_themes(), new=not os.path.lexists(following), choices=choices)
-        )
-        before_exit = app.config.recovery.save_final if isinstance(app, Console) else None
-        asyncio.run(run_while_attached(app, before_exit))
+        steps = [on_hangup]
+        if following.is_dir():
+            from faucet_tui.console.pipelines.app import Pipelines
+
+            fleet = fleet or Fleet(following, choices)
+            app: ThemedApp = Pipelines(fleet, load_themes(), selected=last)
+        else:
+            from faucet_tui.console.app import Console
+
+            app = Console(
+                following, load_themes(), new=not os.path.lexists(following), choices=choices, fleet=fleet
+            )
+            steps.insert(0, app.config.recovery.save_final)
+        if last is None:
+            freeze_imports()
+        asyncio.run(run_while_attached(app, partial(_call_each, steps)))
         if app.return_code:
             sys.exit(app.return_code)
         last, following = following, app.return_value
+
+
+def _call_each(steps: list[Callable[[], object]]) -> None:
+    for step in steps:
+        step()

@@ -12,6 +12,13 @@ from zoneinfo import ZoneInfo
 
 from faucet_tui.core.resources import bundled
 
+_NEED_A_SERVER = (
+    "clickhouse_load",
+    "kafka_to_postgres",
+    "postgres_backfill",
+    "rest_to_sqlite",
+    "spate_shape",
+)
 _CITIES = {
     "americas": ("Montréal", "São Paulo", "Washington, D.C.", "Lima"),
     "asia": ("Osaka", "Pune", "Đà Nẵng", "Busan"),
@@ -22,10 +29,11 @@ _SECONDS_PER_ORDER = 20
 
 
 def write_samples(folder: Path) -> None:
-    """Writes the missing samples. An existing file may have been edited, and is left alone."""
+    """Writes the samples that need no server. An existing file may have been edited, and is left alone."""
     (folder / "data").mkdir(parents=True, exist_ok=True)
     for sample in bundled("sample_configs").glob("*.yaml"):
-        _create(folder / sample.name, partial(_copy, sample))
+        if sample.stem not in _NEED_A_SERVER:
+            _create(folder / sample.name, partial(_copy, sample))
     for region in _CITIES:
         _create(folder / "data" / f"customers-{region}.csv", partial(_write_customers, region))
     _create(folder / "data" / "refunds.jsonl", _write_refunds)

@@ -72,7 +72,8 @@ ACTIONS = (
         for number, each in enumerate(TABS, 1)
     ),
     Action("h", "history", "History", "List past and live runs; not while typing", "history"),
-    Action("f12", "configs", "All configs", "List this folder's configs; runs continue"),
+    Action("f12", "configs", "Pipelines", "List this folder's pipelines; runs continue"),
+    Action("P", "switch", "Switch pipeline", "Go to another pipeline of this folder"),
     Action("f9", "next_theme", "Next theme", "Change the colours; the choice is remembered"),
     Action("ctrl+p", "command_palette", "Commands", "Search every action", "commands", general=True),
     Action("ctrl+q", "quit", "Quit", "Exit; a run can continue without the console", "quit", general=True),

@@ -18,6 +18,8 @@ from faucet_tui.console.base_app import ThemedApp
 from faucet_tui.console.commands import Command
 from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.console.config_checks import drift
+from faucet_tui.console.fleet.others import OtherPipelines
+from faucet_tui.console.fleet.status import Fleet
 from faucet_tui.console.help import Help
 from faucet_tui.console.history.run_list import Banner, RunHistory, banner_text
 from faucet_tui.console.input import takes_text
@@ -58,15 +60,21 @@ class Console(ThemedApp):
     BINDINGS: ClassVar[list[BindingType]] = bindings()
 
     def __init__(
-        self, path: Path, themes: Themes, *, new: bool = False, choices: Choices = NO_CHOICES
+        self,
+        path: Path,
+        themes: Themes,
+        *,
+        new: bool = False,
+        choices: Choices = NO_CHOICES,
+        fleet: Fleet | None = None,
     ) -> None:
-        """Builds the tabs. With `new`, the console starts with the new-config wizard."""
+        """Builds the tabs. `new` starts with the wizard. `fleet` is the folder that it was opened from."""
         super().__init__(themes)
         self._new = new
         self._watching = False
         self._last_poll: RunsPolled | None = None
         self.header = Header(f"{path.name} ({choices.profile})" if choices.profile else path.name)
-        self.footer = Footer()
+        self.footer = Footer(back_quits=fleet is None)
         self.config = ConfigTab(path, choices)
         self.tabs: dict[str, Tab] = {"Config": self.config}
         """The tabs that are mounted, by name."""
@@ -75,7 +83,11 @@ class Console(ThemedApp):
         self._tab_context = TabContext(path, choices, self.watcher)
         self.run_controller = RunController(self, self.config, self.watcher, self.action_tab)
         self.banner = Banner()
-        self._exit_controller = ExitController(self, self.config, self.watcher, self.run_controller)
+        self._came_from_folder = fleet is not None
+        self._others = OtherPipelines(fleet or Fleet(path.absolute().parent, choices), path)
+        self._exit_controller = ExitController(
+            self, self.config, self.watcher, self.run_controller, self._others
+        )
         self._command_sender = CommandSender(self, path)
         self._alerts = Alerts()
         self._alert_tabs: set[str] = set()
@@ -130,6 +142,7 @@ class Console(ThemedApp):
             if each.preload:
                 self._mounted(each.name)
         self.run_worker(self.watcher.watch())
+        self.run_worker(self._others.watch(self._show_state))
 
     def on_unmount(self) -> None:
         self._terminal_title.restore()
@@ -336,7 +349,19 @@ class Console(ThemedApp):
         self.run_worker(self.inspector.effective())
 
     def action_configs(self) -> None:
-        self.run_worker(self._exit_controller.leave_to_folder(self.config.path.parent))
+        self.run_worker(self._exit_controller.leave_to(self._others.fleet.folder))
+
+    def action_switch(self) -> None:
+        from faucet_tui.console.pipelines.switcher import Switcher
+
+        self.push_screen(Switcher(self._others.fleet, self.config.path.absolute()), self._switch_to)
+
+    def _switch_to(self, config: Path | None) -> None:
+        if config:
+            self.run_worker(self._exit_controller.leave_to(config))
+
+    async def leave(self) -> None:
+        await self.run_action("configs" if self._came_from_folder else "quit")
 
     def action_next_problem(self) -> None:
         self.action_tab("Config")
@@ -362,6 +387,8 @@ class Console(ThemedApp):
         )
         if self.run_controller.restarting or self._drifted:
             items.insert(1, RESTARTING if self.run_controller.restarting else DRIFTED)
+        if others := self._others.status:
+            items.insert(1, others)
         if self.run_controller.starting:
             items.insert(0, STARTING)
         banner = (

@@ -52,6 +52,12 @@ _PARTITIONS = {
     MARKS["done"]: "Read to its end, and written",
     MARKS["unknown"]: "The process does not report its state",
 }
+_RUNS = {
+    "running": "A run is live",
+    "completed": "It read everything, and all is written",
+    "stopped": "It was stopped, and resumes from there",
+    "failed": "It failed or crashed; open it for the cause",
+}
 _BATCHES = {
     BATCH_MARKS["f"]: "Nothing after it is committed",
     BATCH_MARKS["r"]: "It will be retried",
@@ -92,6 +98,13 @@ PANE_HELP = {
     ),
     "BackfillTab": PaneHelp(
         "Windows", "The range, a cell for each window. Done windows are not run again on a resume.", _WINDOWS
+    ),
+    "PipelinesView": PaneHelp(
+        "Pipelines",
+        "Every pipeline of this folder and its subfolders. LAG is in records. DLQ counts the dead letters of "
+        "the live or last run. LAST RUNS ends with the latest. FRESH is the time since the destination was "
+        "last up to date. A click on a title sorts by it.",
+        {MARKS[state]: meaning for state, meaning in _RUNS.items()},
     ),
     "RangeFrame": PaneHelp(
         "Range",

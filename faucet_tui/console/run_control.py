@@ -1,19 +1,19 @@
 """Starts, restarts, steers and stops runs, and quits the console, asking first where that is needed."""
 
 import asyncio
-import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.text import Text
 from textual.app import App
 
 from faucet_tui.config.loader import Config
 from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.console.config_checks import drift, valid_config
 from faucet_tui.console.dialogs import ChoiceDialog
-from faucet_tui.console.escaping import sanitize
+from faucet_tui.console.fleet.others import OtherPipelines
+from faucet_tui.console.fleet.quitting import describe_all, drain_all, farewell
+from faucet_tui.console.fleet.status import Fleet, LiveRun
 from faucet_tui.console.palette import key_for
 from faucet_tui.console.run_watcher import RunWatcher
 from faucet_tui.control.launch import launch, output_path
@@ -85,6 +85,28 @@ def effect_of_stop(run: RunSnapshot) -> str:
     if discards_output(run):
         return "What it has staged is dropped; the old output stays."
     return "Batches in flight are written and committed."
+
+
+async def confirm_quit(app: App[Any], fleet: Fleet, live: Sequence[LiveRun]) -> None:
+    """Quits, after asking what to do with the folder's live runs if there are any."""
+    if not live:
+        app.exit()
+        return
+    effects = "\n".join(dict.fromkeys(effect_of_stop(run) for _, run in live))
+    leave = (
+        "leave",
+        f"Leave {'it' if len(live) == 1 else 'them'} running\nOpen the console again to attach.",
+    )
+    answer = await ask(
+        app,
+        "Quit?",
+        describe_all(fleet, live),
+        [leave, ("drain", f"Drain all, then quit\n{effects}"), CANCEL],
+    )
+    if answer == "leave":
+        app.exit(message=farewell(live))
+    elif answer == "drain" and await drain_all(app, fleet, live):
+        app.exit()
 
 
 class CommandSender:
@@ -285,12 +307,18 @@ class ExitController:
     """Leaves the console, asking about unsaved edits and live runs. Run its coroutines in a worker."""
 
     def __init__(
-        self, app: App[Any], config_tab: ConfigTab, watcher: RunWatcher, controller: RunController
+        self,
+        app: App[Any],
+        config_tab: ConfigTab,
+        watcher: RunWatcher,
+        controller: RunController,
+        others: OtherPipelines,
     ) -> None:
         self._app = app
         self._config_tab = config_tab
         self._watcher = watcher
         self._controller = controller
+        self._others = others
         self._asking_to_quit = asyncio.Lock()
         self._quit_when_drained = False
 
@@ -305,14 +333,14 @@ class ExitController:
         self._quit_when_drained = False
         return True
 
-    async def leave_to_folder(self, folder: Path) -> None:
-        """Leaves for the folder's list of configs. Runs continue, and are shown there."""
+    async def leave_to(self, following: Path) -> None:
+        """Leaves for a folder's pipelines, or for another config. Runs continue."""
         if self._asking_to_quit.locked():
             return
         async with self._asking_to_quit:
             if await self._confirm_dropping_restart() and await self._confirm_unsaved_edits("leave"):
                 async with self._controller.launch_lock:
-                    self._app.exit(folder)
+                    self._app.exit(following)
 
     async def quit(self) -> None:
         if self._asking_to_quit.locked():
@@ -322,8 +350,9 @@ class ExitController:
                 return
             async with self._controller.launch_lock:
                 runs = self._watcher.live
-            if not runs:
-                self._app.exit()
+            own, fleet = [LiveRun(self._config_tab.path, run) for run in runs], self._others.fleet
+            if fleet.demo or (others := await self._others.live()) or not runs:
+                await confirm_quit(self._app, fleet, [] if fleet.demo else [*own, *others])
                 return
             effects = "\n".join(dict.fromkeys(map(effect_of_stop, runs)))
             leave = ("leave", "Leave it running\nOpen the console again to attach to it.")
@@ -335,8 +364,7 @@ class ExitController:
             )
             self._quit_when_drained = answer == "drain"
             if answer == "leave":
-                command = f"faucet-tui stop {shlex.quote(str(self._config_tab.path))}"
-                self._app.exit(message=Text(sanitize(f"{describe_live(runs)} To drain: {command}")))
+                self._app.exit(message=farewell(own))
             elif answer == "drain" and not self._watcher.live:
                 self._app.exit()
             elif answer == "drain" and not await self._controller.drain(self._watcher.live):

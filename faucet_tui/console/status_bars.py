@@ -257,8 +257,11 @@ class Header(Bar):
             style = getattr(palette, item.tone) + Style(bold=item.tone == "bad")
             return BarItem(Text(f" {text} ", style), item.cause)
 
-        for count in range(len(items), 0, -1):
+        for count in range(len(items), 1, -1):
             yield left, [draw_item(item, item.text) for item in items[:count]]
+        if len(items) > 1 and items[1].tone == "bad":
+            yield left, [draw_item(item, item.brief or item.text) for item in items[:2]]
+        yield left, [draw_item(item, item.text) for item in items[:1]]
         # The product's name is dropped first, to make room for the worst status in full.
         yield left[len(product) :], [draw_item(item, item.text) for item in items[:1]]
         worst = [draw_item(item, item.brief or item.text) for item in items[:1]]

@@ -56,7 +56,7 @@ class RunFiles:
 
     @classmethod
     def of(cls, config: Path, run_id: str) -> "RunFiles":
-        return cls(_folder_of(config), run_id)
+        return cls(folder_of_runs(config), run_id)
 
     def path(self, suffix: str) -> Path:
         return self.folder / f"{self.id}.{suffix}"
@@ -98,11 +98,11 @@ class RunFiles:
 
 def files_of_runs(config: Path) -> list[RunFiles]:
     """Lists the config's runs, oldest first."""
-    folder = _folder_of(config)
+    folder = folder_of_runs(config)
     return [RunFiles(folder, path.stem) for path in sorted(folder.glob("*.json"))]
 
 
-def _folder_of(config: Path) -> Path:
+def folder_of_runs(config: Path) -> Path:
     return state_folder() / "runs" / hashlib.sha256(os.fsencode(config.resolve())).hexdigest()[:16]
 
 

@@ -1,7 +1,7 @@
 """Reads the snapshots of a config's runs, and sends them commands. Every call blocks."""
 
 import socket
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -20,12 +20,19 @@ NO_LOG = 2**62
 MOST_REPLY_BYTES = 256 * MIB
 
 
-def list_runs(config: Path, *, ask: bool = True, brief: bool = False) -> list[RunSnapshot]:
+def list_runs(
+    config: Path, *, ask: bool = True, brief: bool = False, skip: Container[str] = ()
+) -> list[RunSnapshot]:
     """Lists the runs in order, without log lines. Without `ask`, live ones are as they were last stored.
 
-    With `brief`, an ended run has one partition at most, and is not read anew each time.
+    With `brief`, an ended run has one partition at most, and is not read anew each time. The runs
+    whose ids are in `skip` are left out.
     """
-    found = (_snapshot(files, NO_LOG, ask=ask, brief=brief) for files in files_of_runs(config))
+    found = (
+        _snapshot(files, NO_LOG, ask=ask, brief=brief)
+        for files in files_of_runs(config)
+        if files.id not in skip
+    )
     return sort_runs(filter(None, found))
 
 

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -43,6 +44,12 @@ def whole_number(text: str) -> int | None:
     """Parses `1204`, or `1,204` as a position is shown. None for any other text."""
     found = re.fullmatch(r"[0-9]{1,18}|[0-9]{1,3}(,[0-9]{3}){1,5}", text.strip())
     return int(found[0].replace(",", "")) if found else None
+
+
+@lru_cache(maxsize=1 << 16)
+def natural_key(name: str) -> str:
+    """Returns a sort key that puts `p2` before `p10`."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:

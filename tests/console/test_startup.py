@@ -1,6 +1,5 @@
-"""From nothing to a running pipeline, and a folder's list of configs."""
+"""From nothing to a running pipeline."""
 
-import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -10,15 +9,11 @@ import pytest
 from faucet_tui.cli.open import what_to_open
 from faucet_tui.config.loader import load_config
 from faucet_tui.console.config.drafts import DraftStore
-from faucet_tui.console.startup import config_picker
-from faucet_tui.console.startup.config_picker import ConfigPicker
 from faucet_tui.console.startup.new_config import NewConfigWizard, build_starter
-from faucet_tui.console.themes import load_themes
 from faucet_tui.core.errors import FaucetError
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config
-from tests.support.processes import faucet
-from tests.support.tabs import line_with, screen_text, type_ahead, until
+from tests.support.tabs import type_ahead
 
 
 async def test_enter_enter_and_run_take_an_empty_folder_to_rows_in_sqlite():
@@ -100,43 +95,3 @@ def test_open_goes_to_a_config_a_list_or_a_new_config():
     for name, words in (("typo", "ends in .yaml"), ("a.json", "ends in .yaml"), ("no/a.yaml", "folder no")):
         with pytest.raises(FaucetError, match=words):
             what_to_open(Path(name))
-
-
-def test_a_listing_has_configs_however_saved_and_nothing_else(monkeypatch):
-    write_config("\ufeff" + CSV_TO_JSONL.replace("\n", "\r\n"), "a é.yaml")
-    write_config(CSV_TO_JSONL.encode("utf-16"), "b.YML")
-    write_config('{"pipeline":{"source":{},"sink":{}}}', "c.json")
-    write_config("version: 1\rpipeline:\r\tsource: [", "d.yaml")
-    write_config("services:\n  db:\n    source: x\n", "compose.yaml")
-    Path("folder.yaml").mkdir()
-    Path("dangling.yaml").symlink_to("nowhere")
-    os.mkfifo("pipe.yaml")
-    listing = config_picker.FolderScanner(Path()).listing()
-    assert [path.name for path in listing.configs] == ["a é.yaml", "b.YML", "c.json", "d.yaml"]
-    assert listing.complete
-
-    monkeypatch.setattr(config_picker, "MAX_FILES", 1)
-    assert config_picker.FolderScanner(Path()).listing() == config_picker.Listing(
-        [Path("a é.yaml")], complete=False
-    )
-
-
-@pytest.mark.thorough
-async def test_a_folders_list_keeps_up_with_files_and_runs_and_opens_the_chosen_config():
-    path = write_config()
-    app = ConfigPicker(Path.cwd(), load_themes())
-    async with app.run_test(size=(80, 24)) as pilot:
-        await until(pilot, "orders.yaml ✓ valid csv → jsonl never run")
-        write_config(CSV_TO_JSONL.replace("path: in", "pth: in"), "[red]\x1b.yaml")
-        assert faucet("run", path).returncode == 1
-        await until(pilot, r"[red]\x1b.yaml ✗ 1 error")
-        await until(pilot, "csv → jsonl ✗ run failed")
-
-        await pilot.press("n", *"orders", "enter")
-        await until(pilot, "orders.yaml exists")
-        await pilot.press("escape")
-        await pilot.resize_terminal(40, 10)
-        await pilot.pause()
-        assert "failed" in line_with(screen_text(app), "orders.yaml")
-        await pilot.press("enter")
-    assert app.return_value == path

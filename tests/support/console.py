@@ -47,7 +47,10 @@ class User:
         self.pilot = pilot
         self.app = pilot.app
         self.press = pilot.press
-        self.editor = self.app.config.editor
+
+    @property
+    def editor(self):
+        return self.app.config.editor
 
     @property
     def lines(self):

@@ -31,6 +31,12 @@ class DatagenSourceConfig(SourceConfig):
     events_per_tick: Annotated[int, Field(ge=1, le=1_000_000_000), Mark.TUNING] = 10
     """How many events each partition releases at each tick, and at least 20 at a run's first."""
 
+    variation: Annotated[float, Field(ge=0, le=1), Mark.TUNING] = 0
+    """How far the rate swings above and below `events_per_tick`, as a share of it."""
+
+    variation_period: Annotated[Duration, Field(gt=0), Mark.TUNING] = 60
+    """The time from one peak of the rate to the next."""
+
     count: Annotated[int | None, Field(ge=1, le=10**15, examples=[10_000])] = None
     """How many events to make, over all partitions. Unset: never end."""
 

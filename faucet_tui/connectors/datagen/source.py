@@ -1,5 +1,6 @@
 """Made-up events, released on a schedule. A position is the number of a partition's events read."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -134,7 +135,17 @@ class _Partition:
         ticks = int((time.monotonic() - since) / config.tick_interval)
         # A sink takes its columns from the first batch, so that one must show every field.
         due = first + max(CYCLE_EVENTS, config.events_per_tick) + ticks * config.events_per_tick
+        due += int(self._extra_ticks(config, ticks) * config.events_per_tick)
         return due if self.size is None else min(due, self.size)
+
+    def _extra_ticks(self, config: DatagenSourceConfig, ticks: int) -> float:
+        """Sums how far the rate has swung from its mean: by a slow wave, and the partition's ripple."""
+        period = config.variation_period / config.tick_interval
+        waves = ((0.75, period, 0), (0.25, period / 4.3, self.index / 2))
+        return config.variation * sum(
+            share * length / math.tau * (math.cos(phase) - math.cos(phase + math.tau * ticks / length))
+            for share, length, phase in waves
+        )
 
 
 class DatagenSource(Source):

@@ -1,10 +1,8 @@
 """Computes the Monitor's figures from snapshots: rates, lag trends and the bottleneck. Nothing here draws."""
 
-import re
 from collections import Counter, deque
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 from statistics import correlation, linear_regression
 from typing import Any, NamedTuple
@@ -13,7 +11,7 @@ from faucet_tui.console.widgets.status_marks import MARKS, Mark
 from faucet_tui.control.messages import PartitionSnapshot, Progress, RowProgress, RunSnapshot, Stage
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.sizes import describe_size
-from faucet_tui.core.text import compact, counted, printable, shorten
+from faucet_tui.core.text import compact, counted, natural_key, printable, shorten
 
 SLOW_SECONDS = 10
 """A batch that has been pending for this long is worth a look, even though nothing has failed."""
@@ -173,12 +171,6 @@ ORDERS: dict[str, Callable[[PartitionSnapshot], Any]] = {
     "by pending": lambda partition: -(partition.pending or 0),
     "by rate": lambda partition: -(partition.rate or 0),
 }
-
-
-@lru_cache(maxsize=1 << 16)
-def natural_key(name: str) -> str:
-    """Returns a sort key that puts `p2` before `p10`."""
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
 
 
 def matches(

@@ -23,13 +23,12 @@ from faucet_tui.console.monitor.statistics import (
     arrange,
     displays_as_slow,
     matches,
-    natural_key,
 )
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.line_view import CursorLineView
 from faucet_tui.console.widgets.status_marks import Mark
 from faucet_tui.control.messages import PartitionSnapshot, RowProgress
-from faucet_tui.core.text import counted, printable
+from faucet_tui.core.text import counted, natural_key, printable
 
 Entry = RowProgress | PartitionSnapshot
 

@@ -9,6 +9,7 @@ import pytest
 from faucet_tui.cli.samples import write_samples
 from faucet_tui.config.loader import load_config
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
+from faucet_tui.core.resources import bundled
 from faucet_tui.data.json_batch import JsonBatch
 from faucet_tui.data.schema import Date, Integer, Numeric, Schema
 from faucet_tui.data.sink import Write
@@ -209,7 +210,7 @@ def test_keys_that_cannot_work_are_diagnosed(keys, words):
 def test_the_sample_loads_the_table_that_its_comment_makes(clickhouse):
     write_samples(Path())
     config = Path("clickhouse_load.yaml")
-    text = config.read_text()
+    text = (bundled("sample_configs") / config).read_text()
     clickhouse.sql(" ".join(line[1:] for line in text.splitlines() if line.startswith("#   ")))
     for old, new in {
         "http://localhost:8123": clickhouse.url,

@@ -1,0 +1,88 @@
+"""Finds the pipeline configs in a folder and its subfolders. Every call blocks."""
+
+import os
+import re
+from collections import deque
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from faucet_tui.config.syntax.parser import MAX_BYTES
+from faucet_tui.console.config.buffer import file_version
+from faucet_tui.control.records import files_of_runs
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.text import natural_key
+
+MAX_ENTRIES = 20_000
+MAX_FILES = 500
+MAX_DEPTH = 4
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_NOT_SEARCHED = ("node_modules", "site-packages", "__pycache__")
+# Matched as text rather than parsed, so that a config with a syntax error is still listed.
+_KEYS = re.compile(rb"""(?:^|[\r{,])[ \t]*["']?(pipeline|source|sinks?)["']?[ \t]*:""", re.MULTILINE)
+_EXTENDS = re.compile(rb"(?:^|\r)extends:", re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    configs: list[Path]
+    complete: bool
+    """False if the folder holds more files than were scanned."""
+
+
+class FolderScanner:
+    """Lists a folder's configs, and reads a file again only when it has changed."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._is_config: dict[Path, tuple[object, bool]] = {}
+
+    def listing(self) -> Listing:
+        files, complete = self._candidates()
+        # JSON comes last: a folder of data can hold any amount of it.
+        files.sort(key=lambda path: path.suffix.lower() == ".json")
+        known, self._is_config = self._is_config, {}
+        for path in files[:MAX_FILES]:
+            version = file_version(path)
+            unchanged = path in known and known[path][0] == version
+            self._is_config[path] = known[path] if unchanged else (version, _looks_like_config(path))
+        configs = [path for path, (_, is_config) in self._is_config.items() if is_config]
+        return Listing(
+            sorted(configs, key=lambda path: natural_key(str(path).casefold())),
+            complete and len(files) <= MAX_FILES,
+        )
+
+    def _candidates(self) -> tuple[list[Path], bool]:
+        """Searches the nearest folders first, so that a large subfolder of data hides no config."""
+        files: list[Path] = []
+        waiting, room = deque([(self._folder, 0)]), MAX_ENTRIES
+        while waiting and room > 0:
+            folder, depth = waiting.popleft()
+            try:
+                with os.scandir(folder) as found:
+                    entries = sorted(islice(found, room), key=lambda entry: entry.name)
+            except OSError as error:
+                if depth:
+                    continue
+                raise FaucetError(f"cannot list {folder}: {error.strerror}") from None
+            room -= len(entries)
+            for entry in entries:
+                if entry.name.startswith(".") or entry.name in _NOT_SEARCHED:
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    waiting += [(folder / entry.name, depth + 1)] if depth < MAX_DEPTH else []
+                elif entry.name.lower().endswith(_SUFFIXES):
+                    files.append(folder / entry.name)
+        return files, room > 0
+
+
+def _looks_like_config(path: Path) -> bool:
+    try:
+        if not path.is_file() or path.stat().st_size > MAX_BYTES:
+            return False
+        # Without NULs, so that a config saved as UTF-16 is listed, with what is wrong with it.
+        content = path.read_bytes().replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+        return len(set(_KEYS.findall(content))) >= 2 or bool(_EXTENDS.search(content) or files_of_runs(path))
+    except OSError:
+        return True
