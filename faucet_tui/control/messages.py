@@ -75,6 +75,8 @@ class PartitionSnapshot(Struct, kw_only=True, gc=False):
     """One of BATCH_STATE_CODES for each of its oldest pending batches, oldest first."""
     paused: bool = False
     """True even while `state` shows something more urgent."""
+    waiting: bool = False
+    """Its first read, such as a query, has yet to return."""
 
 
 DURATION_BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0)

@@ -114,6 +114,7 @@ def _partition(flow: Flow, partition: Partition, now: float) -> PartitionSnapsho
         row=flow.settings.row,
         batches="".join(_state_code(flow, one) for one in islice(partition.pending, _SHOWN_BATCHES)),
         paused=partition.paused,
+        waiting=not partition.started and partition in flow.reading.polling,
     )
 
 

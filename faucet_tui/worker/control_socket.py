@@ -13,13 +13,13 @@ import msgspec
 from msgspec.structs import replace
 
 from faucet_tui.control.messages import Command, Reply, RunSnapshot
+from faucet_tui.control.recorder import Recorder
 from faucet_tui.control.records import Record, RunFiles, prune
 from faucet_tui.core.errors import explain
 from faucet_tui.core.folders import state_folder
 from faucet_tui.core.locks import FileLock
 from faucet_tui.core.sizes import format_size
 from faucet_tui.worker.json_log import set_log_context
-from faucet_tui.worker.recorder import Recorder
 
 log = logging.getLogger(__name__)
 

@@ -32,12 +32,12 @@ from faucet_tui.control.messages import (
     Stop,
     Tail,
 )
+from faucet_tui.control.recorder import Recorder
 from faucet_tui.control.records import RUN_ID_VARIABLE, new_run_id
 from faucet_tui.control.runs import list_runs
 from faucet_tui.core.errors import FaucetError, RefusedError, explain
 from faucet_tui.core.secrets import scrub
 from faucet_tui.worker.control_socket import RunRegistration
-from faucet_tui.worker.recorder import Recorder
 from faucet_tui.worker.run_log import RunLog, Terminal
 from faucet_tui.worker.usage import UsageMeter
 

@@ -22,11 +22,11 @@ from faucet_tui.control.messages import (
     SteerBackfill,
     Tail,
 )
+from faucet_tui.control.recorder import combine_known
 from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.core.text import counted
 from faucet_tui.state.config import FileStateConfig
 from faucet_tui.worker.live_config import LiveConfig
-from faucet_tui.worker.recorder import combine_known
 from faucet_tui.worker.row_run import PipelineRun, RowRun
 from faucet_tui.worker.run_log import current_row
 

@@ -1,4 +1,5 @@
 import json
+import re
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -38,7 +39,8 @@ async def test_a_run_that_is_killed_goes_stale_and_its_successor_is_picked_up(st
     async with attached(f"ops:hush-hush@{address}") as (pilot, sees):
         assert "hush" not in await sees(f"No metrics from {address}", "Connection refused")
         worker = start("run", "p.json")
-        await sees("storefront:1", "rows/s", "datagen → jsonl")
+        await sees("storefront:1", "datagen → jsonl")
+        await until(pilot, lambda: re.search(r"Rows/s ⣶ written \d", screen_text(pilot.app)))
         first = pilot.app.scrapes.reading.run.id
         worker.kill()
         screen = await sees("stale for", "Connection refused", "storefront:1")

@@ -47,7 +47,7 @@ def test_the_axis_ends_on_a_round_number():
 
 def test_the_legend_reads_the_values_at_the_cursor():
     plot = Plot("Lag", [Series("", [10, 20, 30, 40])], 0, 4, cursor=1.5)
-    assert draw_legend(plot, PLAIN, 40).plain == "Lag 20"
+    assert draw_legend(plot, PLAIN, 40)[0].plain == "Lag 20"
 
 
 def test_a_chart_is_drawn_at_any_size():

@@ -119,4 +119,4 @@ async def test_headings_show_data_literally_and_fit_any_terminal(app):
 async def test_a_single_matrix_row_has_no_heading_and_a_dry_run_says_so(app):
     async with app.run_test() as pilot:
         screen = await show(pilot, [row("row-0")], [partition("row-0", "p")], dry_run=True)
-        assert (names(app), "--dry-run" in screen, "WOULD WRITE" in screen) == ("p", True, True)
+        assert (names(app), "--dry-run" in screen, "would write" in screen) == ("p", True, True)

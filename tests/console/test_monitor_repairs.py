@@ -44,15 +44,19 @@ async def test_each_key_sends_its_repair_and_those_that_skip_or_repeat_rows_ask_
     async with Repairing(MonitorTab()).run_test() as pilot:
         one_cause, two_causes = run(stalled("a"), stalled("b")), run(stalled("a"), stalled("b", "disk full"))
         assert await sent(pilot, one_cause, "r") == repairs("retry", "a", "b")
-        await until(pilot, "r retry all 2 d dead-letter and continue p pause w rewind")
+        await until(pilot, "r retry all 2 d skip y copy p pause w rewind")
         await until(pilot, "✗✓✓▶↻·… ✗ 1 failed ↻ 1 retrying ▶ 1 in flight ✓ 2 written · 1 queued + 64 more")
         assert await sent(pilot, two_causes, "r") == repairs("retry", "a")
         assert await sent(pilot, two_causes, "R") == repairs("retry", "a", "b")
         assert await sent(pilot, two_causes, "d", "enter") == []
         assert await sent(pilot, two_causes, "d", "2") == repairs("skip", "a")
         assert await sent(pilot, run(stalled("a"), dlq=None), "d") == []
-        await until(pilot, "Add one under pipeline")
-        assert await sent(pilot, two_causes, "escape", "w", "enter") == []
+        await until(pilot, "There is no dead-letter queue")
+        assert await sent(pilot, two_causes, "down", "enter") == [
+            Repair("skip", "a", row="row-0", add_dlq=True)
+        ]
+        assert await sent(pilot, two_causes, "e") == repairs("extend", "a", "b")
+        assert await sent(pilot, two_causes, "w", "enter") == []
         await until(pilot, "Go back to a line")
         assert await sent(pilot, two_causes, "4", "enter") == repairs("rewind", "a", to="4")
         assert await sent(pilot, two_causes, "p") == repairs("pause", "a")

@@ -12,7 +12,17 @@ from msgspec.structs import replace
 
 from faucet_tui.backfill.plan.planner import Request, make_plan
 from faucet_tui.console import run_watcher
-from faucet_tui.control.messages import Blocker, LogLine, PartitionSnapshot, RowProgress
+from faucet_tui.console.monitor import tab as monitor_tab
+from faucet_tui.control.messages import (
+    Blocker,
+    GetTimeline,
+    LogLine,
+    PartitionSnapshot,
+    RowProgress,
+    StageProgress,
+    StageStats,
+)
+from faucet_tui.control.recorder import Recorder
 from tests.support.backfill_tab import CONFIG, config, record
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config
@@ -59,10 +69,10 @@ def look_of(style):
     return " ".join([" on ".join(colours), *effects])
 
 
-async def matches(user, name):
+async def matches(user, name, sizes=SIZES):
     """At each size the screen must come to match, however long drawing takes."""
     user.editor.cursor_blink = False
-    for width, height in SIZES:
+    for width, height in sizes:
         await user.pilot.resize_terminal(width, height)
         path = SNAPSHOTS / f"{name}-{width}x{height}.txt"
         if os.environ.get("UPDATE_SNAPSHOTS"):
@@ -113,6 +123,11 @@ def stalled_run():
     row = RowProgress(
         id="row-0", source="kafka", sink="sqlite", state="running", dlq="jsonl", rewind_hint="an offset"
     )
+    row.stages = [
+        StageProgress(kind="source", name="kafka", rate=48_200, busy=0.1),
+        StageProgress(kind="transform", name="filter", rows_in=100, rows_out=96, rate=46_000, busy=0.05),
+        StageProgress(kind="sink", name="sqlite", rate=46_000, busy=0.62),
+    ]
     run = run_snapshot(
         partitions=[flowing, retrying, idle, stalled],
         rows=[row],
@@ -122,7 +137,37 @@ def stalled_run():
         write_rate=46_000,
         last_commit_s=2,
     )
+    run = replace(run, cpu=0.41, memory_bytes=140 * 2**20, trend=[67_000] * 7 + [46_000] * 23)
     return replace(run, source="kafka orders", log=[LogLine(1, NOW - 47, "ERROR", f"orders:3: {REFUSAL}")])
+
+
+def timelines_of(run):
+    """Records twelve healthy minutes that end in the run's stall."""
+    recorder, read, age = Recorder(), 0, round(run.taken_at - run.started_at)
+    for at in range(4, age + 1, 4):
+        stalled_s, wave = at - age + 47, at * 7 % 11
+        *others, last = run.progress.partitions
+        share = max(0, stalled_s) / 47
+        last = replace(
+            last, lag=round(last.lag * share), pending=max(2, round(64 * share)), stalled_s=stalled_s
+        )
+        partitions = [*others, last if share else replace(last, state="running", stalled_s=None)]
+        read += 4 * (48_200 if share else 70_000 + 400 * wave)
+        seconds = (at, at, 0, min(at, age - 47))
+        write = StageStats(durations=[], p50_s=0.004, p99_s=0.02 + wave / 1000)
+        progress = replace(
+            run.progress,
+            partitions=[
+                replace(each, rows_written=23_000 * s) for each, s in zip(partitions, seconds, strict=True)
+            ],
+            rows=[replace(run.progress.rows[0], effort={"write": write})],
+            rows_read=read,
+            rows_written=round(read * 0.96),
+        )
+        recorder.observe(progress, at, 0.4 + wave / 100, run.memory_bytes)
+    return lambda _, __, span, points, keys, partition_points: recorder.timeline(
+        GetTimeline(span, points, keys, partition_points), run.started_at
+    )
 
 
 async def test_the_config_tab_with_an_error_matches_its_snapshot():
@@ -134,8 +179,9 @@ async def test_the_monitor_with_a_stall_matches_its_snapshot(monkeypatch):
     run = stalled_run()
     monkeypatch.setattr(run_watcher, "list_runs", lambda *_, **__: [replace(run, log=[])])
     monkeypatch.setattr(run_watcher, "get_snapshot", lambda _, __, after=0: replace(run, log=run.log[after:]))
+    monkeypatch.setattr(monitor_tab, "get_timeline", timelines_of(run))
     async with console(write_config(CONFIG)) as user:
-        await matches(user, "monitor")
+        await matches(user, "monitor", (*SIZES, (200, 55)))
 
 
 async def test_the_backfill_tab_with_a_failed_window_matches_its_snapshot():

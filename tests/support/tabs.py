@@ -83,3 +83,11 @@ async def until(pilot, condition, seconds=90):
         assert time.monotonic() < deadline, f"no {condition!r} in\n{screen_text(pilot.app)}"
         await asyncio.sleep(0.05)
     await pilot.pause()
+
+
+async def click_on(pilot, pattern):
+    """Wait for text that matches `pattern`, and click on its start."""
+    await until(pilot, lambda: re.search(pattern, screen_text(pilot.app)))
+    lines = screen_text(pilot.app).splitlines()
+    y, found = next((y, found) for y, line in enumerate(lines) if (found := re.search(pattern, line)))
+    await pilot.click(offset=(found.start(), y))

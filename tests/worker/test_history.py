@@ -8,11 +8,11 @@ import pytest
 
 from faucet_tui.control.history import MOST_EVENTS, MOST_PARTITIONS, History
 from faucet_tui.control.messages import GetTimeline, PartitionSnapshot, Progress, RowProgress, StageStats
+from faucet_tui.control.recorder import Recorder
 from faucet_tui.control.records import RunFiles, files_of_runs
 from faucet_tui.control.runs import list_runs
 from faucet_tui.control.timeline import get_tail, get_timeline
 from faucet_tui.core import secrets
-from faucet_tui.worker.recorder import Recorder
 from tests.support.processes import faucet
 from tests.worker.test_run import FILE, WHOLE, append, configure
 
@@ -181,3 +181,10 @@ def test_an_ended_matrix_has_its_history_stages_and_dependencies_and_opens_witho
     assert "has ended" in get_tail(config, run.id, "a", 0).note
     files_of_runs(config)[0].path("history").unlink()
     assert get_timeline(config, run.id, 60, 10).empty
+
+
+def test_time_that_was_skipped_is_a_gap_and_its_rows_are_no_spike():
+    recorder = Recorder()
+    recorder.skip_to(Progress(rows_written=1_000_000), 10)
+    recorder.observe(Progress(rows_written=1_000_070), 20, None, None)
+    assert recorder.timeline(GetTimeline(20, 2), 0).write_rate == [None, 7]

@@ -22,6 +22,8 @@ from faucet_tui.console.status_bars import Bar, BarItem, BarLayout, Footer, Rank
 from faucet_tui.console.themes import Themes
 from faucet_tui.console.widgets.drawing import data_text, elide, flow, labelled_value, stack
 from faucet_tui.console.widgets.text_view import TextView
+from faucet_tui.control.messages import RunSnapshot
+from faucet_tui.control.recorder import Recorder
 from faucet_tui.control.remote.metrics import Scrape, Series, interpret
 from faucet_tui.control.remote.scraper import Endpoint, ScrapeHistory
 from faucet_tui.core.durations import format_duration, format_timer
@@ -133,7 +135,11 @@ class AttachApp(ThemedApp):
         self._endpoint = endpoint
         self.scrapes = ScrapeHistory()
         self.header = AttachedHeader(endpoint.name)
-        self.monitor = MonitorTab(read_only=True)
+        self._recorder = Recorder()
+        self._attached_at = time.time()
+        self.monitor = MonitorTab(
+            timelines=lambda _, query: self._recorder.timeline(query, self._attached_at), read_only=True
+        )
         self._waiting = TextView(id="waiting")
         self._figures = TextView(id="figures")
         self._footer = Footer()
@@ -158,10 +164,19 @@ class AttachApp(ThemedApp):
                 page, at = await self._endpoint.fetch(), time.monotonic()
                 scrape, cost = await asyncio.to_thread(_parse, page)
                 self.scrapes.saw(scrape, at)
+                self._record(scrape.run)
             except FaucetError as error:
                 self.scrapes.lost(explain(error))
             self._show()
             await asyncio.sleep(max(SCRAPE_INTERVAL_S, cost / _PARSING_SHARE))
+
+    def _record(self, run: RunSnapshot) -> None:
+        """Adds a scrape to the history. The first after a break has no rates, so the break is a gap."""
+        now = run.taken_at - self._attached_at
+        if run.progress.write_rate is None:
+            self._recorder.skip_to(run.progress, now)
+        else:
+            self._recorder.observe(run.progress, now, run.cpu, run.memory_bytes)
 
     def _show(self) -> None:
         scrape, cause = self.scrapes.reading, self.scrapes.cause

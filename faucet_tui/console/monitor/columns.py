@@ -11,6 +11,7 @@ from rich.text import Text
 
 from faucet_tui.console.monitor.statistics import is_slow
 from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.charts import Values, resample, sparkline
 from faucet_tui.console.widgets.drawing import elide, filled_cells
 from faucet_tui.console.widgets.status_marks import MARKS, Mark
 from faucet_tui.control.messages import PartitionSnapshot, RowProgress
@@ -19,7 +20,8 @@ from faucet_tui.core.sizes import describe_size
 from faucet_tui.core.text import compact, printable
 
 CURSOR_WIDTH = 2
-_LEFT_ALIGNED = ("PARTITION", "STATE", "PENDING")
+_LEFT_ALIGNED = ("PARTITION", "STATE", "PENDING", "TREND")
+TREND_POINTS = 60
 _MAX_POSITION_WIDTH = 28
 _BOLD = Style(bold=True)
 
@@ -74,7 +76,7 @@ class Columns:
 
 
 @lru_cache(maxsize=8)
-def fit_columns(content: ContentWidths, width: int) -> Columns:
+def fit_columns(content: ContentWidths, width: int, *, trend: bool) -> Columns:
     """Narrows and drops columns to fit `width`. The detail pane shows whatever is dropped.
 
     The name, the state, the pending count and a running stall timer always stay.
@@ -87,6 +89,7 @@ def fit_columns(content: ContentWidths, width: int) -> Columns:
         "POSITION": max(8, content.position),
         "LAG": content.lag,
         "ROWS/S": 6,
+        **({"TREND": 10} if trend else {}),
         "WRITTEN": 7,
         "OLDEST BATCH": len("OLDEST BATCH"),
         "STALLED": max(7, content.stall_timer),
@@ -104,9 +107,10 @@ def fit_columns(content: ContentWidths, width: int) -> Columns:
         ("WRITTEN", 0),
         ("PENDING", figures + 6),
         *idle_timer,
+        *([("POSITION", 0)] if trend else []),
         ("gap", 1),
         ("OLDEST BATCH", 0),
-        ("POSITION", 0),
+        *([("TREND", 6), ("TREND", 0)] if trend else [("POSITION", 0)]),
         ("ROWS/S", 0),
         ("PENDING", max(7, figures)),
         ("LAG", 0),
@@ -120,17 +124,19 @@ def fit_columns(content: ContentWidths, width: int) -> Columns:
         else:
             del widths[title]
     widths["PARTITION"] = max(2, min(name, widths["PARTITION"] + spare()))
+    if "TREND" in widths:
+        widths["TREND"] = min(TREND_POINTS, widths["TREND"] + max(0, spare()))
     if spare() >= len(widths) - 1:
         gap += 1
     bar_width = widths["PENDING"] - figures - 1
     return Columns(widths, gap, bar_width if bar_width >= 5 else 0, content.indent)
 
 
-def partition_mark(partition: PartitionSnapshot, *, live: bool, slow: bool, stale: bool) -> Mark:
+def partition_mark(state: str, *, live: bool, stale: bool) -> Mark:
     """Returns a partition's mark. Once the run has ended, an active state is shown as stopped."""
     if not live:
-        return MARKS[partition.state if partition.state in ("stalled", "done") else "stopped"]
-    mark = MARKS["slow" if slow else partition.state]
+        return MARKS[state if state in ("stalled", "done") else "stopped"]
+    mark = MARKS[state]
     return Mark("?", mark.word, "muted") if stale else mark
 
 
@@ -165,12 +171,14 @@ def draw_partition(
     columns: Columns,
     palette: Palette,
     *,
+    rates: Values,
     active: bool,
     selected: bool,
 ) -> list[Segment]:
     """Draws a partition's line as Segments: Text costs ten times as much, four times a second."""
     rate = partition.rate if active and partition.state != "done" else None
-    oldest = partition.oldest_pending_s
+    oldest, points = partition.oldest_pending_s, columns.widths.get("TREND", 0)
+    trend = _sparkline(tuple(rates), points)
     cells = {
         "PARTITION": (
             " " * columns.indent + elide(partition.id, max(1, columns.widths["PARTITION"] - columns.indent)),
@@ -183,6 +191,7 @@ def draw_partition(
             palette.text if partition.lag or partition.lag_bytes else palette.muted,
         ),
         "ROWS/S": ("–" if rate is None else compact(rate), palette.text if rate else palette.muted),
+        "TREND": (trend, mark.style(palette) if mark.tone in ("warn", "bad") else palette.faint),
         "WRITTEN": ("–" if partition.rows_written is None else compact(partition.rows_written), palette.text),
         "OLDEST BATCH": (
             "" if oldest is None else format_age(oldest),
@@ -193,6 +202,11 @@ def draw_partition(
     return _line(
         "▸" if selected else "", cells, _pending(partition, mark, columns, palette), columns, palette
     )
+
+
+@lru_cache(maxsize=256)
+def _sparkline(rates: Values, width: int) -> str:
+    return sparkline(resample(rates, width), width)
 
 
 def cursor_margin(palette: Palette, *, selected: bool) -> Text:

@@ -1,17 +1,20 @@
 """Draws the selected partition in full: what blocks it, and what to do about that."""
 
+from collections.abc import Sequence
+
+from rich.style import Style
 from rich.text import Text
 
 from faucet_tui.console.monitor.columns import format_age, format_lag
 from faucet_tui.console.monitor.repairs import stalls_with_one_cause
 from faucet_tui.console.monitor.statistics import is_slow
-from faucet_tui.console.monitor.summary import time_of_day
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import data_text, flow, labelled_data, labelled_value, stack
 from faucet_tui.console.widgets.status_marks import BATCH_MARKS, Mark
 from faucet_tui.control.messages import Blocker, PartitionSnapshot, RunSnapshot
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.text import compact, counted, printable
+from faucet_tui.core.times import format_time
 
 _STAGES = {"read": "Reading", "transform": "Transforming", "write": "Writing"}
 _SHOWN_REPAIRS = 3
@@ -20,6 +23,7 @@ _ADVICE = {
     "retrying": "The error may be transient. If the retries run out, the partition stalls.",
     "at limit": "It has reached max_pending_batches, so it is not read until the sink catches up.",
     "paused": "It is not read until it is resumed. What it had read is still written.",
+    "waiting": "The source has yet to return its first rows: its query or request is still running.",
     "unknown": "The process does not report its state.",
     "slow": "Its lag keeps growing, with no error: rows arrive faster than they are written.",
 }
@@ -29,6 +33,8 @@ def draw_detail(
     partition: PartitionSnapshot,
     mark: Mark,
     run: RunSnapshot,
+    stalled_at: float | None,
+    hints: Sequence[Text],
     live: bool,
     read_only: bool,
     palette: Palette,
@@ -36,6 +42,11 @@ def draw_detail(
 ) -> Text:
     """Draws the detail pane. `live` is false once its matrix row has ended, even in a live run."""
     lines, active = [], live and run.responding
+    if stalled_at is not None:
+        age = run.taken_at - stalled_at
+        since = f"Stalled since {format_time(stalled_at, date=age > 12 * 3600 or not active)}"
+        ago = f", {format_duration(max(0, int(age)))} ago" if active else ""
+        lines.append(Text.assemble((since, palette.text + Style(bold=True)), (ago, palette.text)))
     if partition.error:
         lines.append(
             data_text(partition.error, palette.bad if partition.state == "stalled" else palette.warn)
@@ -46,6 +57,8 @@ def draw_detail(
             lines.append(labelled_data("record", partition.blocker.record, palette, width))
     if active and (advice := _advice(partition, mark, run, read_only)):
         lines.append(Text(advice, palette.text))
+    if hints:
+        lines.append(flow(hints, width, "  "))
     if partition.batches or partition.pending == 0:
         lines.append(_draw_batches(partition, palette, width))
     else:
@@ -58,8 +71,8 @@ def draw_detail(
 
 def _failure(blocker: Blocker, live: bool) -> str:
     message = (
-        f"{_STAGES[blocker.stage]} {printable(blocker.span)} failed at {time_of_day(blocker.failed_at)}, "
-        f"after {counted(blocker.attempts, 'attempt')}."
+        f"{_STAGES[blocker.stage]} {printable(blocker.span)} failed at "
+        f"{format_time(blocker.failed_at, date=False)}, after {counted(blocker.attempts, 'attempt')}."
     )
     if live and blocker.retry_in_s is not None:
         message += f" Next retry in {format_age(blocker.retry_in_s)}."
@@ -131,6 +144,8 @@ def _repairs(partition: PartitionSnapshot, run: RunSnapshot, palette: Palette) -
         if each.message.startswith(name)
     ]
     return [
-        Text.assemble((f"repair {time_of_day(at)} ", palette.muted), (printable(message), palette.info))
+        Text.assemble(
+            (f"repair {format_time(at, date=False)} ", palette.muted), (printable(message), palette.info)
+        )
         for at, message in reversed(own[-_SHOWN_REPAIRS:])
     ]

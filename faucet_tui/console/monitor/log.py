@@ -1,6 +1,8 @@
 """Shows a run's latest log lines, and filters them."""
 
 import re
+import sys
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,12 +17,13 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Label
 
 from faucet_tui.console.dialogs import Dialog
-from faucet_tui.console.monitor.summary import time_of_day
 from faucet_tui.console.monitor.table import PartitionTable
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.line_view import LineView
-from faucet_tui.control.messages import LogLine, PartitionSnapshot
-from faucet_tui.core.text import printable, shorten
+from faucet_tui.control.messages import LogLine, PartitionSnapshot, RunSnapshot, ended_badly
+from faucet_tui.core.durations import format_duration
+from faucet_tui.core.text import counted, printable, shorten
+from faucet_tui.core.times import zone_name
 
 _SEVERITY = {"DEBUG": 0, "INFO": 1, "WARNING": 2, "ERROR": 3, "CRITICAL": 3}
 _LEVELS = ("", "info and above", "warnings and errors", "errors")
@@ -144,6 +147,23 @@ class RunLog(LineView):
             self._rows = kept + [row for line in new for row in self._wrap(line)]
             self._update_view()
 
+    def end_with(self, run: RunSnapshot) -> None:
+        """Adds a last line that says how the run ended, if it has. One that crashed could not log that."""
+        progress = run.progress
+        if progress.live:
+            return
+        verb = "would be written" if progress.dry_run else "written"
+        facts = [f"{counted(progress.rows_written, 'row')} {verb}"]
+        if progress.dead_letters:
+            facts.append(counted(progress.dead_letters, "dead letter"))
+        took = format_duration(max(0, run.taken_at - run.started_at))
+        message = f"The {run.kind} {progress.state} after {took}: {', '.join(facts)}"
+        self.add([LogLine(sys.maxsize, run.taken_at, "ERROR" if ended_badly(run) else "INFO", message)])
+
+    @property
+    def wanted_height(self) -> int:
+        return 2 + max(1, len(self._rows), len(self._lines))
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         return action != "unfilter" or bool(self._filter)
 
@@ -186,7 +206,8 @@ class RunLog(LineView):
         margin = Text(" " * _MARGIN)
         if first:
             margin = Text.assemble(
-                (time_of_day(line.at), palette.muted), (f" {level:5} ", level_style or palette.muted)
+                (time.strftime("%H:%M:%S", time.localtime(line.at)), palette.muted),
+                (f" {level:5} ", level_style or palette.muted),
             )
         return Text.assemble(margin, (text, palette.text))
 
@@ -198,10 +219,10 @@ class RunLog(LineView):
             self.refresh_bindings()
 
     def _relabel(self) -> None:
-        title = "Log"
+        title, zone = "Log", f"times in {zone_name(self._lines[-1].at)}" if self._lines else ""
         if self._filter:
             title += f" · {self._filter} · {sum(row.first for row in self._rows):,} of {len(self._lines):,}"
-        if (label := (title, "" if self._following else "end to follow")) != self._label:
+        if (label := (title, zone if self._following else "end to follow")) != self._label:
             self._label = label
             self.label(*label)
 

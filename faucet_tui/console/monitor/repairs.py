@@ -1,10 +1,11 @@
 """Decides which repair keys apply to a partition, and asks for confirmation before each acts."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, Literal
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import ClassVar, Literal
 
 from rich.text import Text
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.screen import ModalScreen
@@ -14,29 +15,13 @@ from textual.widgets import Input, Static
 from faucet_tui.console.dialogs import ChoiceDialog, Dialog
 from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.messages import RepairRequested
-from faucet_tui.console.palette import Palette, key_for
-from faucet_tui.console.widgets.drawing import key_hint
-from faucet_tui.control.messages import PartitionSnapshot, Repair, RowProgress, RunSnapshot
+from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.hints import hint
+from faucet_tui.control.messages import DEFAULT_EXTENSION, PartitionSnapshot, Repair, RowProgress, RunSnapshot
+from faucet_tui.core.durations import format_duration
 from faucet_tui.core.text import counted
 
-RepairKind = Literal["retry", "retry_all", "skip", "pause", "rewind"]
-
-_DEFAULT_KEYS: dict[RepairKind, str] = {
-    "retry": "r",
-    "retry_all": "R",
-    "skip": "d",
-    "pause": "p",
-    "rewind": "w",
-}
-_NO_DLQ = """\
-This run has no dead-letter queue, so skipping the batch would lose its rows. Add one under pipeline:
-
-  dlq:
-    sink:
-      type: jsonl
-      config: {path: dead-letters.jsonl, append: true}
-
-Then restart the run. Or fix the cause, and retry."""
+RepairKind = Literal["retry", "retry_all", "skip", "extend", "pause", "rewind"]
 
 
 class RewindDialog(ModalScreen[str | None]):
@@ -86,11 +71,11 @@ def stalls_with_one_cause(run: RunSnapshot) -> list[PartitionSnapshot]:
     return found if len({each.error for each in found}) == 1 and found[0].error else []
 
 
-def available_repairs(run: RunSnapshot, partition: PartitionSnapshot | None) -> dict[RepairKind, str]:
-    """Returns the label of each repair that applies now."""
+def available_repairs(run: RunSnapshot, partition: PartitionSnapshot | None) -> dict[str, str]:
+    """Returns the label of each action that applies now, by the last part of its binding's id."""
+    keys, copy = {}, {"copy": "copy"} if partition and partition.error else {}
     if _why_unavailable(run):
-        return {}
-    keys: dict[RepairKind, str] = {}
+        return copy
     retried, stalls = _to_retry(run, partition), len(stalled(run))
     if len(retried) > 1:
         keys["retry"] = f"retry all {stalls:,}"
@@ -100,9 +85,12 @@ def available_repairs(run: RunSnapshot, partition: PartitionSnapshot | None) -> 
         keys["retry_all"] = f"retry all {stalls:,} stalled"
     row = _row(run, partition)
     if partition is None or (row and not row.live):
-        return keys
-    if row and row.dlq and _can_skip(partition):
-        keys["skip"] = "dead-letter and continue"
+        return keys | copy
+    if _can_skip(partition):
+        keys["skip"] = "skip"
+    if partition.fails_in_s is not None:
+        keys["extend"] = f"extend {format_duration(DEFAULT_EXTENSION)}"
+    keys |= copy
     if partition.state != "done":
         keys["pause"] = "resume" if partition.paused else "pause"
     if row and row.rewind_hint:
@@ -110,15 +98,22 @@ def available_repairs(run: RunSnapshot, partition: PartitionSnapshot | None) -> 
     return keys
 
 
-def draw_keys(keys: dict[RepairKind, str], app: App[Any], width: int) -> Text:
-    """Draws the repairs' key hints. On a narrow screen the last ones are dropped."""
-    hints = [
-        key_hint(key_for(app, f"monitor.{key}", _DEFAULT_KEYS[key]), label, Palette.of(app))
-        for key, label in keys.items()
-    ]
-    while len(hints) > 1 and sum(each.cell_len + 3 for each in hints) - 3 > width:
-        hints.pop()
-    return Text("   ").join(hints)
+def split_hints(labels: Mapping[str, str], palette: Palette, width: int) -> tuple[Text, list[Text]]:
+    """Draws the repairs' key hints: as many as fit on a line of `width`, and the rest."""
+    drawn = [hint(f"monitor.{key}", label, palette) for key, label in labels.items()]
+    fitting = max(1, sum(end - 2 <= width for end in accumulate(each.cell_len + 2 for each in drawn)))
+    return Text("  ").join(drawn[:fitting]), drawn[fitting:]
+
+
+def copy_record(tab: Widget, run: RunSnapshot, partition: PartitionSnapshot | None) -> None:
+    """Copies the partition's rejected record to the clipboard, or else its error or the run's."""
+    record = partition.blocker.record if partition and partition.blocker else None
+    if not (text := record or (partition and partition.error) or run.progress.error):
+        tab.notify("There is no rejected record or error to copy.")
+        return
+    tab.app.copy_to_clipboard(sanitize(text, keep="\n\t"))
+    cut = ", as far as it is shown" if text.endswith("…") else ""
+    tab.notify(f"Copied the {'record' if record else 'error'}{cut}.")
 
 
 def repair(tab: Widget, key: RepairKind, run: RunSnapshot, partition: PartitionSnapshot | None) -> None:
@@ -128,6 +123,8 @@ def repair(tab: Widget, key: RepairKind, run: RunSnapshot, partition: PartitionS
         tab.notify(reason)
     elif key in ("retry", "retry_all"):
         _retry(tab, run, stalled(run) if key == "retry_all" else _to_retry(run, partition))
+    elif key == "extend":
+        _extend(tab, run)
     elif partition is None:
         tab.notify("Pick a partition first.")
     elif key == "pause":
@@ -156,7 +153,9 @@ def _row(run: RunSnapshot, partition: PartitionSnapshot | None) -> RowProgress |
 
 
 def _can_skip(partition: PartitionSnapshot) -> bool:
-    return partition.state == "stalled" and not (partition.blocker and partition.blocker.stage == "read")
+    if partition.state != "stalled" or (blocker := partition.blocker) is None:
+        return partition.state == "stalled"
+    return blocker.stage != "read" if blocker.skippable is None else blocker.skippable
 
 
 def _to_retry(run: RunSnapshot, partition: PartitionSnapshot | None) -> list[PartitionSnapshot]:
@@ -175,29 +174,44 @@ def _retry(tab: Widget, run: RunSnapshot, partitions: Sequence[PartitionSnapshot
         tab.post_message(RepairRequested(run.id, Repair("retry", each.id, row=each.row), quiet=many))
 
 
+def _extend(tab: Widget, run: RunSnapshot) -> None:
+    """Extends every stall's timer, since the first to run out fails the run."""
+    partitions = stalled(run)
+    many = len(partitions) > 1
+    if not partitions:
+        tab.notify("Nothing is stalled.")
+    elif many:
+        tab.notify(f"Extending all {len(partitions):,} stall timers by {format_duration(DEFAULT_EXTENSION)}.")
+    for each in partitions:
+        tab.post_message(RepairRequested(run.id, Repair("extend", each.id, row=each.row), quiet=many))
+
+
 def _skip(tab: Widget, run: RunSnapshot, partition: PartitionSnapshot, dlq: str | None) -> None:
     def answered(choice: str | None) -> None:
         if choice == "skip":
-            tab.post_message(RepairRequested(run.id, Repair("skip", partition.id, row=partition.row)))
+            command = Repair("skip", partition.id, row=partition.row, add_dlq=dlq is None)
+            tab.post_message(RepairRequested(run.id, command))
 
     if partition.state != "stalled":
         tab.notify("This partition has no failed batch to skip.")
-    elif not _can_skip(partition):
+        return
+    if not _can_skip(partition):
         tab.notify("The batch could not be read, so there are no records to dead-letter. Retry it.")
-    elif dlq is None:
-        tab.app.push_screen(ChoiceDialog("No dead-letter queue", _NO_DLQ, [("close", "Close")]))
-    else:
-        span = f" ({partition.blocker.span})" if partition.blocker else ""
-        body = f"{partition.id} is stalled on a batch{span}. If you skip it, the sink will lack its rows."
-        choices = [
-            ("keep", "Leave it stalled"),
-            (
-                "skip",
-                f"Skip it\nIts records go to the {dlq} dead-letter queue, and the\n"
-                "partition continues. You can replay them from there.",
-            ),
-        ]
-        tab.app.push_screen(ChoiceDialog("Skip the failed batch?", body, choices), answered)
+        return
+    blocker = partition.blocker
+    lost = "its bad records" if blocker and blocker.of_record else "its records"
+    span = f" ({blocker.span})" if blocker else ""
+    body = f"{partition.id} is stalled on a batch{span}. If you skip it, the sink will lack {lost}."
+    if dlq is None:
+        body += "\n\nThere is no dead-letter queue to keep them in, so one is added to this run and to the "
+        body += "config file. Later bad records go there too, and do not stall the run."
+    skip = (
+        f"{'Skip it' if dlq else 'Add a dead-letter queue, and skip it'}\n"
+        f"{lost.capitalize()} go to {f'the {dlq} dead-letter' if dlq else 'the new'} queue, and the\n"
+        "partition continues. You can replay them from there."
+    )
+    choices = [("keep", "Leave it stalled"), ("skip", skip)]
+    tab.app.push_screen(ChoiceDialog("Skip the failed batch?", body, choices), answered)
 
 
 def _rewind(tab: Widget, run: RunSnapshot, partition: PartitionSnapshot, hint: str) -> None:

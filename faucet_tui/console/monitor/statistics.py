@@ -63,11 +63,9 @@ def total_lag(partitions: Sequence[PartitionSnapshot]) -> Lag:
 
 
 class RateHistory:
-    """Samples one run's rates and lag once a second."""
+    """Samples one run's lag once a second, to find its trend and the partitions that are falling behind."""
 
     def __init__(self) -> None:
-        self.read: deque[float] = deque(maxlen=60)
-        self.written: deque[float] = deque(maxlen=60)
         self.lag = Lag(None, None, at_least=False)
         self.lag_slope: float | None = None
         """The change in lag per second, as `lag_slope` computes it."""
@@ -84,9 +82,6 @@ class RateHistory:
         if not progress.live or not snapshot.responding or snapshot.taken_at - self._sampled_at < 1:
             return
         self._sampled_at = snapshot.taken_at
-        for samples, rate in ((self.read, progress.read_rate), (self.written, progress.write_rate)):
-            if rate is not None:
-                samples.append(rate)
         known = len(self._rises)
         self._find_slow(progress)
         if known != len(self._rises):
@@ -149,9 +144,17 @@ def _urgent_state(run: RunSnapshot) -> object:
     return run.id, run.responding, run.repairs[-1:], progress.state, progress.error, blocked
 
 
-def displays_as_slow(partition: PartitionSnapshot, slow: Set[PartitionKey]) -> bool:
-    """Tells whether to show a partition as slow. Any state but running or idle takes precedence."""
-    return partition.state in ("running", "idle") and (partition.row, partition.id) in slow
+def shown_state(partition: PartitionSnapshot, slow: Set[PartitionKey]) -> str:
+    """Returns the state to show: one that is running or idle may be slow, or waiting for its first rows."""
+    if partition.state not in ("running", "idle"):
+        return partition.state
+    return (
+        "slow"
+        if (partition.row, partition.id) in slow
+        else "waiting"
+        if partition.waiting
+        else partition.state
+    )
 
 
 def is_slow(partition: PartitionSnapshot) -> bool:
@@ -177,7 +180,7 @@ def matches(
     entry: PartitionSnapshot | RowProgress, query: str, slow: Set[PartitionKey] = frozenset()
 ) -> bool:
     query = query.strip().casefold()
-    state = "slow" if isinstance(entry, PartitionSnapshot) and displays_as_slow(entry, slow) else entry.state
+    state = shown_state(entry, slow) if isinstance(entry, PartitionSnapshot) else entry.state
     return query in entry.id.casefold() or state.replace("_", " ").startswith(query)
 
 
@@ -231,6 +234,8 @@ def diagnose(run: RunSnapshot, history: RateHistory) -> Mark:
             return MARKS[state]._replace(word=f"Blocked by {counted(count, f'{state} partition')}")
     if progress.error and len(progress.rows) < 2:
         return Mark("!", "Blocked", "warn")
+    if progress.partitions and all(each.waiting for each in progress.partitions):
+        return MARKS["waiting"]._replace(word="Waiting for the source's first rows")
     load, paused = busiest(progress.rows), states["paused"]
     # Waiting for a source that has no new rows is not work.
     if load and load.busy >= BUSY and not (load.stage == "read" and history.lag.amount == 0):

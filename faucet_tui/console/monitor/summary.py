@@ -1,6 +1,6 @@
 """Draws the top of the Monitor: the run's state and totals, and its error."""
 
-import time
+import re
 
 from rich.style import Style
 from rich.text import Text
@@ -9,72 +9,65 @@ from faucet_tui.console.monitor.matrix_rows import draw_state_counts
 from faucet_tui.console.monitor.statistics import Lag, RateHistory, diagnose, lag_forecast
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.charts import sparkline
-from faucet_tui.console.widgets.drawing import data_text, elide, flow, key_hint, stack
+from faucet_tui.console.widgets.drawing import data_text, elide, flow, stack
+from faucet_tui.console.widgets.hints import hint
 from faucet_tui.console.widgets.status_marks import MARKS, WINDOW_MARKS, Mark
 from faucet_tui.control.messages import RunSnapshot
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.sizes import describe_size
 from faucet_tui.core.text import compact, counted
+from faucet_tui.core.times import format_time
 
 _BOLD = Style(bold=True)
-_TILES_FROM_WIDTH = 72
-
-
-def time_of_day(moment: float) -> str:
-    return time.strftime("%H:%M:%S", time.localtime(moment))
 
 
 def run_mark(snapshot: RunSnapshot) -> Mark:
-    return MARKS[snapshot.progress.state if snapshot.responding else "unresponsive"]
+    progress = snapshot.progress
+    if not snapshot.responding:
+        return MARKS["unresponsive"]
+    if progress.state == "running" and progress.backfill and progress.backfill.halted:
+        return Mark("✗", "halted", "bad")
+    if progress.state == "running" and progress.backfill and progress.backfill.paused:
+        return MARKS["paused"]
+    return MARKS[progress.state]
 
 
 def draw_empty(read_only: bool, palette: Palette, width: int) -> Text:
     if read_only:
         return Text("◌ Waiting for the first figures", palette.muted)
-    return stack(
-        [
-            Text("Nothing has run yet", palette.text + _BOLD),
-            Text(),
-            key_hint(palette.keys.hint("app.run"), "runs this pipeline", palette),
-            flow(
-                [
-                    key_hint(palette.keys.hint("app.config"), "edits it", palette),
-                    key_hint(palette.keys.hint("app.backfill"), "plans a backfill", palette),
-                ],
-                width,
-            ),
-        ]
-    )
+    others = [hint("app.config", "edits it", palette), hint("app.backfill", "plans a backfill", palette)]
+    title = Text("Nothing has run yet", palette.text + _BOLD)
+    return stack([title, Text(), hint("app.run", "runs this pipeline", palette), flow(others, width)])
 
 
-def draw_summary(
-    snapshot: RunSnapshot, history: RateHistory, read_only: bool, palette: Palette, width: int
-) -> Text:
-    lines = [
-        _headline(snapshot, "" if read_only else palette.keys.hint("monitor.letters", "x"), palette, width),
-        _totals(snapshot, history, read_only, palette, width),
-    ]
-    if can_diagnose(snapshot):
-        mark, lag = diagnose(snapshot, history), lag_forecast(history.lag, history.lag_slope)
-        lines.append(Text.assemble(mark.draw(palette), (lag and f" · {lag}", palette.muted)))
-        lines[-1].truncate(width, overflow="ellipsis")
-    return stack(lines)
+def no_partitions_text(snapshot: RunSnapshot, read_only: bool, palette: Palette) -> str:
+    progress = snapshot.progress
+    if read_only:
+        return "The process exports no partitions."
+    if snapshot.kind != "backfill":
+        return (
+            "Waiting for the source's first partition." if progress.live else "This run read no partitions."
+        )
+    said = "No window is being read."
+    if progress.live and (backfill := progress.backfill):
+        if opening := backfill.counts["running"]:
+            said = f"Waiting for the source of {counted(opening, 'window')}."
+        elif backfill.paused or backfill.halted:
+            said = "No window starts until the backfill is resumed."
+    return f"{said} Press {palette.keys.hint('app.backfill')} to see them all."
 
 
-def can_diagnose(snapshot: RunSnapshot) -> bool:
-    return snapshot.progress.state == "running" and snapshot.responding and snapshot.kind == "run"
-
-
-def _headline(snapshot: RunSnapshot, dead_letters_key: str, palette: Palette, width: int) -> Text:
+def draw_headline(snapshot: RunSnapshot, read_only: bool, palette: Palette, width: int) -> Text:
+    """Draws the run's state and what needs attention, and on the right its delivery, CPU and memory."""
     progress, mark = snapshot.progress, run_mark(snapshot)
-    elapsed = format_duration(max(0, snapshot.taken_at - snapshot.started_at))
+    elapsed = max(0, snapshot.taken_at - snapshot.started_at)
     if not (snapshot.start_known and snapshot.responding):
         when = ""
     elif progress.live:
-        when = format_duration(int(max(0, snapshot.taken_at - snapshot.started_at)))
+        when = f"{'· started ' if mark.word != progress.state else ''}{format_duration(int(elapsed))}"
+        when += " ago" if mark.word != progress.state else ""
     else:
-        day = time.strftime("%b %d", time.localtime(snapshot.taken_at))
-        when = f"{day} {time_of_day(snapshot.taken_at)}, after {elapsed}"
+        when = f"{format_time(snapshot.taken_at)}, after {format_duration(elapsed)}"
     kind = " backfill" if snapshot.kind == "backfill" else ""
     state = f"{mark.symbol}{kind} {mark.word}"
     items = [Text.assemble((state, mark.style(palette) + _BOLD), (when and f" {when}", palette.muted))]
@@ -84,59 +77,74 @@ def _headline(snapshot: RunSnapshot, dead_letters_key: str, palette: Palette, wi
         items.append(Text(f"{counted(progress.abandoned_batches, 'batch')} abandoned", palette.bad))
     if progress.dead_letters:
         items.append(Text(f"! {counted(progress.dead_letters, 'dead letter')}", palette.warn))
-        if dead_letters_key:
-            items[-1].append(" ").append_text(key_hint(dead_letters_key, "shows them", palette))
+        if not read_only:
+            items[-1].append(" ").append_text(hint("monitor.letters", "shows them", palette))
     if snapshot.repairs:
         items.append(Text(counted(len(snapshot.repairs), "repair"), palette.info))
     if progress.trial:
         items.append(Text(progress.trial, palette.info))
     room = width - sum(item.cell_len + 3 for item in items) - len(" → ")
+    usage = _usage(snapshot)
     if len(progress.rows) > 1:
         items.append(draw_state_counts(progress, palette, room + len(" → "), width))
-    elif room >= 24:
+    elif (room := room - len(" · ".join(usage)) - 3) >= 24:
         sink = elide(snapshot.sink, max(room // 2, room - len(snapshot.source)))
         source = elide(snapshot.source, room - len(sink))
         items.append(Text.assemble((source, palette.muted), (" → ", palette.accent), (sink, palette.muted)))
-    return flow(items, width)
+    headline = flow(items, width)
+    room = width - headline.split()[-1].cell_len
+    while len(" · ".join(usage)) + 3 > room and usage:
+        del usage[0]
+    return headline.append(" · ".join(usage).rjust(room), palette.muted) if usage else headline
 
 
-def _totals(
-    snapshot: RunSnapshot, history: RateHistory, read_only: bool, palette: Palette, width: int
+def _usage(snapshot: RunSnapshot) -> list[str]:
+    progress, facts = snapshot.progress, []
+    if snapshot.config and not progress.dry_run:
+        delivery = snapshot.config.get("delivery", "at_least_once").replace("_", " ")
+        facts.append("atomic replace" if progress.replacing else delivery)
+    if progress.live and snapshot.responding:
+        if snapshot.cpu is not None:
+            facts.append(f"{snapshot.cpu:.0%} CPU")
+        if snapshot.memory_bytes is not None:
+            facts.append(describe_size(snapshot.memory_bytes))
+    return facts
+
+
+def draw_totals(
+    snapshot: RunSnapshot, history: RateHistory, read_only: bool, framed: bool, palette: Palette, width: int
 ) -> Text:
+    """Draws the totals and what limits throughput: in a column if `framed`, or else side by side."""
     progress = snapshot.progress
     active = progress.live and snapshot.responding
-    tile = min(44, (width - 34) // 2)
-    tiles = {}
-    for label, rows, rate, samples, style in (
-        ("read", progress.rows_read, progress.read_rate, history.read, palette.info),
-        (
-            "would write" if progress.dry_run else "written",
-            progress.rows_written,
-            progress.write_rate,
-            history.written,
-            palette.good,
-        ),
+    figures = {}
+    for label, rows, rate in (
+        ("read", progress.rows_read, progress.read_rate),
+        ("would write" if progress.dry_run else "written", progress.rows_written, progress.write_rate),
     ):
-        exact = not active or tile >= 36
-        value = Text.assemble((f"{rows:,}" if exact else compact(rows), palette.text + _BOLD))
+        total = f"{rows:,}" if framed or not active or width >= 100 else compact(rows)
+        figures[label] = Text.assemble((total, palette.text + _BOLD))
         if active and rate is not None:
-            value.append(f" {compact(rate) + '/s':>7}", palette.muted)
-            if width >= _TILES_FROM_WIDTH:
-                value.append(" " + sparkline(list(samples), tile - value.cell_len - 3), style)
-        tiles[label] = value
+            figures[label].append(
+                f" {compact(rate)}/s".rjust(22 - len(total) if framed else 0), palette.muted
+            )
+    if framed and active:
+        figures[label].append(f"  {sparkline(snapshot.trend, max(0, width - 26 - len(label)))}", palette.good)
     if progress.backfill is not None:
-        tiles["windows"] = _windows(progress.backfill.states, palette)
+        figures["windows"] = _windows(progress.backfill.states, palette)
     else:
-        tiles["lag"] = _lag(history.lag, (history.lag_slope or 0) if active else 0, palette)
-        tiles["output" if progress.replacing else "last commit"] = _commit(snapshot, read_only, palette)
-    if width < _TILES_FROM_WIDTH:
-        return flow([Text.assemble((f"{k} ", palette.muted), v) for k, v in tiles.items()], width, "  ")
-    labels, values = Text(), Text()
-    for (label, value), room in zip(tiles.items(), (tile, tile, 20, 0), strict=False):
-        room = max(room, value.cell_len + 1) if room else 0
-        labels.append(label.upper().ljust(room), palette.muted)
-        values.append_text(value).append(" " * (room - value.cell_len))
-    return stack([labels, values])
+        figures["lag"] = _lag(history.lag, (history.lag_slope or 0) if active else 0, palette)
+        figures["output" if progress.replacing else "last commit"] = _commit(snapshot, read_only, palette)
+    read, written, *others = (
+        Text.assemble((f"{name} ".ljust(len(label) + 1 if framed else 0), palette.muted), value)
+        for name, value in figures.items()
+    )
+    lines = [read, written, flow(others, width)] if framed else [flow([read, written, *others], width, "  ")]
+    if progress.state == "running" and snapshot.responding and snapshot.kind == "run":
+        mark, lag = diagnose(snapshot, history), lag_forecast(history.lag, history.lag_slope)
+        lines.append(Text.assemble(mark.draw(palette), (lag and f" · {lag}", palette.muted)))
+        lines[-1].truncate(width, overflow="ellipsis")
+    return stack(lines)
 
 
 def _windows(states: str, palette: Palette) -> Text:
@@ -197,10 +205,14 @@ def draw_problem(snapshot: RunSnapshot, with_advice: bool, palette: Palette, wid
     stale = (
         ""
         if snapshot.responding
-        else f"These figures are stale: they are from {time_of_day(snapshot.taken_at)}."
+        else f"These figures are stale: they are from {format_time(snapshot.taken_at, date=False)}."
     )
     if advice := _advice(snapshot, palette) if with_advice else stale:
         lines.append(Text(advice, palette.muted))
+        for target in ("app.run", "app.backfill"):
+            key = hint(target, "", palette)
+            for span in key.spans:
+                lines[-1].highlight_regex(rf"(?<=[Pp]ress ){re.escape(key.plain)}(?= )", span.style)
     return stack(lines)
 
 
@@ -209,7 +221,7 @@ def _advice(snapshot: RunSnapshot, palette: Palette) -> str:
     if not snapshot.responding:
         return (
             f"Process {snapshot.pid} is alive but not responding: it may be suspended or short of memory. "
-            f"These figures are from {time_of_day(snapshot.taken_at)}."
+            f"These figures are from {format_time(snapshot.taken_at, date=False)}."
         )
     if progress.live:
         return ""

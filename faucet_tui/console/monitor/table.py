@@ -1,7 +1,7 @@
 """Shows a run's partitions, grouped by matrix row, with a cursor that stays on the selected one."""
 
 from collections import defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from rich.segment import Segment
@@ -10,6 +10,7 @@ from textual.message import Message
 from textual.strip import Strip
 
 from faucet_tui.console.monitor.columns import (
+    Columns,
     ContentWidths,
     draw_partition,
     draw_titles,
@@ -21,10 +22,11 @@ from faucet_tui.console.monitor.statistics import (
     ORDERS,
     PartitionKey,
     arrange,
-    displays_as_slow,
     matches,
+    shown_state,
 )
 from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.charts import Values
 from faucet_tui.console.widgets.line_view import CursorLineView
 from faucet_tui.console.widgets.status_marks import Mark
 from faucet_tui.control.messages import PartitionSnapshot, RowProgress
@@ -42,7 +44,9 @@ _ORDER_OF_COLUMN = {
     "PENDING": "by pending",
     "LAG": "by lag",
     "ROWS/S": "by rate",
+    "TREND": "by rate",
 }
+_NEARBY = 8
 
 
 class _Group(NamedTuple):
@@ -98,8 +102,13 @@ class PartitionTable(CursorLineView):
     class Moved(Message):
         """The cursor may be on another partition."""
 
+    class Scrolled(Message):
+        """Other partitions may be in view."""
+
     def __init__(self) -> None:
         super().__init__()
+        self.trends: Mapping[PartitionKey, Values] = {}
+        self._has_trends = False
         self.rows: list[Entry] = []
         self._partitions: Sequence[PartitionSnapshot] = ()
         self._live = self._stale = False
@@ -126,14 +135,41 @@ class PartitionTable(CursorLineView):
         return self._live and (row is None or row.live)
 
     def mark(self, partition: PartitionSnapshot) -> Mark:
-        slow = displays_as_slow(partition, self._slow)
-        return partition_mark(partition, live=self.is_live(partition), slow=slow, stale=self._stale)
+        state = shown_state(partition, self._slow)
+        return partition_mark(state, live=self.is_live(partition), stale=self._stale)
+
+    @property
+    def nearby(self) -> list[PartitionKey]:
+        """Lists the partitions on or near the screen, and the selected one. Slight scrolling changes none."""
+        first = max(0, self.scroll_offset.y - _NEARBY // 2) // _NEARBY * _NEARBY
+        entries = (*self.rows[first : first + self.page + 2 * _NEARBY], self.at_cursor)
+        return sorted({(each.row, each.id) for each in entries if isinstance(each, PartitionSnapshot)})
+
+    def show_trends(self, trends: Mapping[PartitionKey, Values]) -> None:
+        """Shows each partition's write rates as a sparkline."""
+        self.trends = trends
+        self._has_trends = self._has_trends or any(any(rates) for rates in trends.values())
+        self.refresh()
+
+    def pick_matrix_row(self, id: str) -> None:
+        self.pick(
+            next((at for at, each in enumerate(self.rows) if identity(each) == (id, None)), self._cursor)
+        )
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        self.post_message(self.Scrolled())
+
+    @property
+    def _columns(self) -> Columns:
+        return fit_columns(self._content_widths, self.row_width, trend=self._has_trends)
 
     def hold_cursor(self) -> None:
         self.pick(self._cursor)
 
     def reset_view(self) -> None:
         self._content_widths, self._picked = ContentWidths(), None
+        self.trends, self._has_trends = {}, False
 
     def show(
         self,
@@ -168,7 +204,7 @@ class PartitionTable(CursorLineView):
         if (offset := event.get_content_offset(self)) is None:
             return
         if (row := self.row_at(offset.y)) is None:
-            title = fit_columns(self._content_widths, self.row_width).title_at(offset.x)
+            title = self._columns.title_at(offset.x)
             self._order = _ORDER_OF_COLUMN.get(title or "", self._order)
             self._rearrange()
         elif row < len(self.rows):
@@ -177,11 +213,14 @@ class PartitionTable(CursorLineView):
     def render_line(self, y: int) -> Strip:
         row = self.row_at(y)
         entry = self.rows[row] if row is not None and row < len(self.rows) else None
-        palette, columns = Palette.of(self.app), fit_columns(self._content_widths, self.row_width)
+        palette, columns = Palette.of(self.app), self._columns
         selected = entry is not None and row == self._cursor
         if isinstance(entry, PartitionSnapshot):
             active = self.is_live(entry) and not self._stale
-            line = draw_partition(entry, self.mark(entry), columns, palette, active=active, selected=selected)
+            rates = self.trends.get((entry.row, entry.id), ())
+            line = draw_partition(
+                entry, self.mark(entry), columns, palette, rates=rates, active=active, selected=selected
+            )
         elif entry is not None:
             heading = draw_row_heading(
                 entry, columns, palette, self.row_width, run_live=self._live, selected=selected

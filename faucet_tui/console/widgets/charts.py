@@ -238,21 +238,18 @@ def value_shown(plot: Plot, values: Values) -> float | None:
     return values[min(len(values) - 1, int(share * len(values)))]
 
 
-def draw_legend(plot: Plot, palette: Palette, width: int) -> Text:
-    """Draws the title, and each series' pattern, name and value. The values go first if it is too long."""
-    for with_values in (True, False):
-        legend = Text.assemble((plot.title, palette.text + _BOLD))
-        for series in plot.series:
-            if series.name:
-                legend.append(f" {_SWATCHES[series.pattern]}", getattr(palette, series.tone))
-                legend.append(f" {series.name}", palette.muted)
-            if with_values and (value := value_shown(plot, series.values)) is not None:
-                legend.append(f" {plot.format(value)}", palette.text)
-        if with_values and plot.limit:
-            legend.append(f" of {plot.format(plot.limit)}", palette.muted)
-        if legend.cell_len <= width:
-            break
-    return legend
+def draw_legend(plot: Plot, palette: Palette, width: int) -> tuple[Text, Text]:
+    """Draws the title, and each series' pattern, name and value: after the title, or apart if long."""
+    title, legend = Text.assemble((plot.title, palette.text + _BOLD)), Text()
+    for series in plot.series:
+        if series.name:
+            legend.append(f" {_SWATCHES[series.pattern]}", getattr(palette, series.tone))
+            legend.append(f" {series.name}", palette.muted)
+        if (value := value_shown(plot, series.values)) is not None:
+            legend.append(f" {plot.format(value)}", palette.text)
+    if plot.limit:
+        legend.append(f" of {plot.format(plot.limit)}", palette.muted)
+    return (title + legend, Text()) if title.cell_len + legend.cell_len <= width else (title, legend[1:])
 
 
 class Chart(Widget):
@@ -271,7 +268,7 @@ class Chart(Widget):
     plot: Plot | None = None
     _canvas: Canvas | None = None
     _strips: Sequence[Strip] = ()
-    _legend = Text()
+    _legend = (Text(), Text())
 
     def show(self, plot: Plot) -> None:
         if plot != self.plot:
@@ -306,5 +303,5 @@ class Chart(Widget):
         palette = Palette.of(self.app)
         self._canvas, self._strips = Canvas(self.plot, *self.size, palette), ()
         if (legend := draw_legend(self.plot, palette, self.size.width - 4)) != self._legend:
-            self._legend = self.border_title = legend
+            self._legend, self.border_title, self.border_subtitle = legend, legend[0], legend[1] or None
         self.refresh()

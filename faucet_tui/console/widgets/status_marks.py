@@ -34,6 +34,7 @@ MARKS = {
     "crashed": Mark("✗", "crashed", "bad"),
     "unresponsive": Mark("?", "not responding", "warn"),
     "idle": Mark("○", "idle", "muted"),
+    "waiting": Mark("◌", "waiting", "info"),
     "slow": Mark("◔", "slow", "warn"),
     "unknown": Mark("?", "unknown", "muted"),
     "at_limit": Mark("▲", "at limit", "warn"),

@@ -58,6 +58,7 @@ class Recorder:
         self._events = _EventDetector(self._history)
         self._columns: dict[_Key, int] = {}
         self._written = self._read = 0
+        self._unknown_until = 0.0
         self._unsaved: list[bytes] = []
         self._room = 0
         """How many more bytes may be appended to the file before it is rewritten."""
@@ -73,6 +74,10 @@ class Recorder:
             self._room -= len(line := msgspec.json.encode(update) + b"\n")
             self._unsaved = [*self._unsaved, line] if self._room > 0 else []
             self.trend = self._history.recent_write_rates(_TREND_SECONDS, _TREND_POINTS)
+
+    def skip_to(self, progress: Progress, now: float) -> None:
+        """Leaves the time since the last sample as a gap, and counts rows from this progress on."""
+        self._unknown_until, self._read, self._written = now, progress.rows_read, progress.rows_written
 
     def note_action(
         self, message: str, now: float, partition: str | None = None, row: str | None = None
@@ -101,7 +106,7 @@ class Recorder:
             self._room = room
 
     def _sample(self, progress: Progress, now: float) -> Sample:
-        seconds = now - self._history.end
+        seconds = max(0.001, now - max(self._history.end, self._unknown_until))
         read, written = progress.read_rate, progress.write_rate
         if read is None or written is None or seconds > _RATE_WINDOW:
             read = max(0, progress.rows_read - self._read) / seconds
@@ -111,7 +116,7 @@ class Recorder:
         writes = [stats for row in progress.rows if (stats := row.effort.get("write"))]
         fullest = max(partitions, key=lambda one: (one.pending or 0) / (one.max_pending or 1), default=None)
         return Sample(
-            start=max(self._history.end, now - _LONGEST_SAMPLE),
+            start=max(self._history.end, self._unknown_until, now - _LONGEST_SAMPLE),
             end=now,
             read_rate=rounded(read),
             read_rate_max=rounded(read),
