@@ -3,6 +3,7 @@
 import pkgutil
 import time
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
@@ -20,10 +21,8 @@ from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.console.config_checks import drift
 from faucet_tui.console.fleet.others import OtherPipelines
 from faucet_tui.console.fleet.status import Fleet
-from faucet_tui.console.help import Help
 from faucet_tui.console.history.run_list import Banner, RunHistory, banner_text
 from faucet_tui.console.input import takes_text
-from faucet_tui.console.inspection.inspector import Inspector
 from faucet_tui.console.messages import (
     LaunchRequested,
     MonitorRequested,
@@ -35,7 +34,6 @@ from faucet_tui.console.messages import (
 from faucet_tui.console.notifications import Alert, Alerts, TerminalTitle, terminal_title
 from faucet_tui.console.run_control import CommandSender, ExitController, RunController
 from faucet_tui.console.run_watcher import RunsPolled, RunsUnreadable, RunWatcher
-from faucet_tui.console.startup.new_config import run_wizard
 from faucet_tui.console.status_bars import (
     DRIFTED,
     RESTARTING,
@@ -52,6 +50,7 @@ from faucet_tui.core.text import shorten
 
 if TYPE_CHECKING:
     from faucet_tui.console.backfill.tab import BackfillTab
+    from faucet_tui.console.inspection.inspector import Inspector
     from faucet_tui.console.monitor.tab import MonitorTab
 
 
@@ -94,7 +93,6 @@ class Console(ThemedApp):
         """The tabs that show the last alert's cause in full. Opening one dismisses the alert."""
         self._terminal_title = TerminalTitle(self._write_to_terminal)
         self._drift: tuple[LoadResult | None, list[str], bool] = (None, [], False)
-        self.inspector = Inspector(self, self.config, self.watcher, self.action_tab)
 
     def compose(self) -> ComposeResult:
         yield self.header
@@ -105,7 +103,15 @@ class Console(ThemedApp):
     def on_mount(self) -> None:
         self.action_tab(self.tab)
         if self._new:
+            from faucet_tui.console.startup.new_config import run_wizard
+
             self.run_worker(run_wizard(self.config))
+
+    @cached_property
+    def inspector(self) -> "Inspector":
+        from faucet_tui.console.inspection.inspector import Inspector
+
+        return Inspector(self, self.config, self.watcher, self.action_tab)
 
     @property
     def monitor(self) -> "MonitorTab":
@@ -368,6 +374,8 @@ class Console(ThemedApp):
         self.config.show_problem()
 
     def action_help(self) -> None:
+        from faucet_tui.console.help import Help
+
         self.push_screen(Help(self.tab, self.tabs[self.tab]))
 
     def action_help_quit(self) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from faucet_tui.backfill.plan.planner import sink_names
 from faucet_tui.config.loader import Config
 from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.control.messages import RunSnapshot
@@ -25,6 +24,7 @@ def drift(run: RunSnapshot, config: Config | None) -> list[str]:
 
 def _backfill_drift(recorded: dict[str, str], config: Config) -> list[str]:
     """Compares a backfill with the closest matrix row and sink, since its record names neither."""
+    from faucet_tui.backfill.plan.planner import sink_names
 
     def differences(row: str, into: str | None = None) -> list[str]:
         return changes(recorded, config.row(row, into).effective)

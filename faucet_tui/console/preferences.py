@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from watchfiles import Change, awatch
 
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.folders import config_folder
@@ -48,6 +47,8 @@ def read_entries(path: Path) -> dict[object, object] | None:
 
 async def watch_preferences() -> AsyncIterator[None]:
     """Yields when a theme or the keys may have changed."""
+    from watchfiles import Change, awatch
+
     names = themes_folder().parts
 
     def is_relevant(_: Change, path: str) -> bool:

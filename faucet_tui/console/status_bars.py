@@ -220,7 +220,7 @@ class Header(Bar):
         self._shown: tuple[str, bool, Sequence[StatusItem]] = (TABS[0].name, False, ())
 
     def on_mount(self) -> None:
-        self.watch(self.screen, "focused", lambda: self.refresh(), init=False)
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
 
     @property
     def statuses(self) -> Sequence[StatusItem]:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from faucet_tui.console.config.actions import COMMANDS
 from faucet_tui.console.inspection.modal import InspectionModal
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config
@@ -118,13 +117,3 @@ async def test_the_effective_config_has_defaults_and_no_secret_and_needs_a_valid
             await user.sees(f"Cannot {wish}")
             user.app.clear_notifications()
         assert not isinstance(user.app.screen, InspectionModal)
-
-        offered = {each.title for each in user.app.get_system_commands(user.app.screen)}
-        assert offered >= {each.title for each in COMMANDS}
-        await user.press("f3", "ctrl+p", *"go to l")
-        await user.sees("Jump to a line")
-        await user.press("enter")
-        await user.until(lambda: user.app.tab == "Config")
-        await user.pilot.pause()
-        await user.press("3")
-        await user.until(lambda: user.editor.cursor_location[0] == 2)

@@ -1,15 +1,35 @@
 """Reads a model's annotations to tell what may be written at each place."""
 
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, wraps
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import BeforeValidator, PlainValidator, WrapValidator
 from pydantic.fields import FieldInfo
 
 from faucet_tui.config.syntax.tree import Map, Node, Scalar, child
 from faucet_tui.core.blocks import Block
+
+_Found = TypeVar("_Found")
+
+_MAX_CACHED = 4096
+
+
+def _cached_by_identity(function: Callable[[Any], _Found]) -> Callable[[Any], _Found]:
+    """Caches a function of an annotation, which may be unhashable, or equal to a union in another order."""
+    results: dict[int, tuple[Any, _Found]] = {}
+
+    @wraps(function)
+    def cached(annotation: Any) -> _Found:
+        if (found := results.get(id(annotation))) is None:
+            if len(results) >= _MAX_CACHED:
+                results.clear()
+            # Holding the annotation keeps its id from being reused.
+            found = results[id(annotation)] = annotation, function(annotation)
+        return found[1]
+
+    return cached
 
 
 @cache
@@ -27,17 +47,15 @@ def _annotations(model: type[Block]) -> Mapping[str, Any]:
     return {key: annotation_of(field) for key, field in fields(model).items()}
 
 
-def _unwrapped(annotation: Any) -> Iterator[tuple[bool, Any]]:
-    """Yields each member of a union (with True), and each item of `Annotated` metadata (with False)."""
+@_cached_by_identity
+def _unwrapped(annotation: Any) -> tuple[tuple[bool, Any], ...]:
+    """Lists each member of a union (with True), and each item of `Annotated` metadata (with False)."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        yield from _unwrapped(arguments[0])
-        yield from ((False, note) for note in arguments[1:])
-    elif origin in (Union, UnionType):
-        for argument in arguments:
-            yield from _unwrapped(argument)
-    elif annotation is not NoneType:
-        yield True, annotation
+        return (*_unwrapped(arguments[0]), *((False, note) for note in arguments[1:]))
+    if origin in (Union, UnionType):
+        return tuple(each for argument in arguments for each in _unwrapped(argument))
+    return () if annotation is NoneType else ((True, annotation),)
 
 
 def alternatives(annotation: Any) -> list[Any]:
@@ -61,7 +79,8 @@ def is_reshaped(annotation: Any) -> bool:
     )
 
 
-def blocks(annotation: Any) -> list[type[Block]]:
+@_cached_by_identity
+def blocks(annotation: Any) -> Sequence[type[Block]]:
     return [each for each in alternatives(annotation) if isinstance(each, type) and issubclass(each, Block)]
 
 
@@ -83,6 +102,11 @@ def below(annotation: Any, node: Node | None, key: str | int) -> Any:
     """Finds the annotation of `node[key]`."""
     if isinstance(node, Map) and (model := block_for(annotation, node)):
         return _annotations(model).get(str(key), Any)
+    return _item_annotation(annotation)
+
+
+@_cached_by_identity
+def _item_annotation(annotation: Any) -> Any:
     for each in alternatives(annotation):
         if get_origin(each) is not Literal and (
             arguments := [part for part in get_args(each) if part is not ...]

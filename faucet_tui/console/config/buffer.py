@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from textual.app import App, SuspendNotSupported
-from watchfiles import awatch
 
 from faucet_tui.config.syntax.parser import read_text
 from faucet_tui.console.config.editor import Editor, TextFormat
@@ -60,6 +59,8 @@ def is_read_only(path: Path) -> bool:
 
 async def watch_file(path: Path) -> AsyncIterator[None]:
     """Yields whenever the file may have changed, and every few seconds in case no event is sent."""
+    from watchfiles import awatch
+
     while True:
         # Folders are watched because most editors save by renaming, which ends a watch on the file.
         folders = {path.parent, Path(await asyncio.to_thread(os.path.realpath, path)).parent}
