@@ -94,7 +94,8 @@ class User:
         )
         await self.pilot.pause()
         labels = [each for _, each in self.app.screen.choices]
-        await self.press(str(next(n for n, each in enumerate(labels, 1) if each.startswith(label))))
+        # A digit that follows typing at once would only move the cursor.
+        await self.press("home", str(next(n for n, each in enumerate(labels, 1) if each.startswith(label))))
 
     async def type_after(self, anchor, *keys):
         row = next(n for n, line in enumerate(self.editor.document.lines) if anchor in line)
