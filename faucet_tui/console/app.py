@@ -16,13 +16,11 @@ from faucet_tui.config.loader import LoadResult
 from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
 from faucet_tui.console.actions import ACTIONS, TABS, Action, bindings
 from faucet_tui.console.base_app import ThemedApp
-from faucet_tui.console.commands import Command
 from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.console.config_checks import drift
 from faucet_tui.console.fleet.others import OtherPipelines
 from faucet_tui.console.fleet.status import Fleet
 from faucet_tui.console.history.run_list import Banner, RunHistory, banner_text
-from faucet_tui.console.input import takes_text
 from faucet_tui.console.messages import (
     LaunchRequested,
     MonitorRequested,
@@ -164,15 +162,8 @@ class Console(ThemedApp):
         return self.is_running and all(tab.is_attached for tab in self.tabs.values())
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        commands = {each.binding.id: each for each in self.tabs[self.tab].commands()}
-        for each in ACTIONS:
-            if self._applies(each.call):
-                commands.setdefault(each.id, Command(each.binding(), self))
-        for id, command in commands.items():
-            binding = command.binding
-            key = self.keys.hint(id or binding.key, typing=takes_text(screen.focused))
-            yield SystemCommand(binding.description, f"{binding.tooltip} ({key})", command.run)
-        yield from self.theme_commands()
+        applying = (each for each in ACTIONS if self._applies(each.call))
+        return self.palette_entries(self.tabs[self.tab].commands(), applying)
 
     @property
     def _drifted(self) -> bool:
@@ -186,8 +177,6 @@ class Console(ThemedApp):
         """Tells whether the palette offers an action now. Its key works either way."""
         valid = bool(self.config.loaded and self.config.loaded.valid)
         return {
-            "command_palette": False,
-            "back": False,
             f"tab({self.tab!r})": False,
             "run": valid,
             "stop": bool(self.watcher.live),

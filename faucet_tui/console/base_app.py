@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,7 +14,9 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.notifications import SeverityLevel
 
+from faucet_tui.console.actions import Action
 from faucet_tui.console.command_palette import Commands
+from faucet_tui.console.commands import Command
 from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.input import InputApp, takes_text
 from faucet_tui.console.keymap import Keymap, key_label, load_keys
@@ -127,7 +129,16 @@ class ThemedApp(InputApp[Path]):
         message = sanitize(message, keep="\n")
         super().notify(message, title=sanitize(title), severity=severity, timeout=timeout, markup=False)
 
-    def theme_commands(self) -> Iterator[SystemCommand]:
+    def palette_entries(self, own: Iterable[Command], actions: Iterable[Action]) -> Iterator[SystemCommand]:
+        """Lists the focused part's commands, then those of the app's actions that apply, then the themes."""
+        commands = {each.binding.id or each.binding.key: each for each in own}
+        for action in actions:
+            if action.call not in ("command_palette", "back"):
+                commands.setdefault(action.id, Command(action.binding(), self))
+        typing = takes_text(self.screen_stack[0].focused)
+        for id, command in commands.items():
+            binding, key = command.binding, self.keys.hint(id, typing=typing)
+            yield SystemCommand(binding.description, f"{binding.tooltip} ({key})", command.run)
         for name in self._themes.names:
             yield SystemCommand(f"Theme: {name}", "Use these colours", partial(self._use_theme, name), False)
 

@@ -9,12 +9,11 @@ from textual.containers import Vertical, VerticalScroll
 from textual.content import Content
 from textual.events import Key
 from textual.screen import ModalScreen
-from textual.style import Style
 from textual.widgets import OptionList, Static
 
 from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.input import InputApp
-from faucet_tui.console.widgets.hints import TARGET
+from faucet_tui.console.widgets.hints import hint_line
 
 
 class Dialog(Vertical):
@@ -36,7 +35,7 @@ class Dialog(Vertical):
         self.show_keys(keys)
 
     def show_keys(self, keys: str) -> None:
-        self.border_subtitle = Content(" · ").join(map(_hint, keys.split(" · ")))
+        self.border_subtitle = hint_line(keys)
 
     def on_mount(self) -> None:
         # Notifications would cover the dialog.
@@ -89,13 +88,6 @@ class ChoiceDialog(ModalScreen[str | None]):
             # A question can appear while someone is typing a number, which must not answer it.
             if not (isinstance(self.app, InputApp) and self.app.mid_typing):
                 options.action_select()
-
-
-def _hint(text: str) -> Content:
-    """Draws a hint in the theme's variables, so that it follows a change of theme."""
-    key, _, label = text.partition(" ")
-    drawn = Content.assemble((key, "bold $primary"), f" {label}")
-    return drawn.stylize(Style.from_meta({TARGET: key})) if key.isascii() else drawn
 
 
 def _option(number: int, label: str) -> Content:

@@ -5,7 +5,7 @@ import os
 import pkgutil
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
 
@@ -16,7 +16,7 @@ from textual.keys import format_key
 from textual.screen import Screen
 
 import faucet_tui.console
-from faucet_tui.console.actions import ACTIONS, Action, bindings
+from faucet_tui.console.actions import ACTIONS, bindings
 from faucet_tui.console.preferences import keys_file, read_entries
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.text import nearest
@@ -24,9 +24,8 @@ from faucet_tui.core.text import nearest
 _APP_SCOPE = "app"
 _NAMED_KEYS = {"space", *(key.value for key in TerminalKeys if re.fullmatch(r"[\w+]+", key.value))}
 _TERMINAL_ALIASES = {"ctrl+i": "tab", "ctrl+m": "enter", "ctrl+h": "backspace", "return": "enter"}
-_LABELS = {"escape": "esc", "pageup": "pgup", "pagedown": "pgdn", "comma": ","}
-_YIELDING = {"question_mark", "q", *"123456789"}
-"""The app's plain keys, which give way to a user's own use of them: each has a second way in."""
+_UNBOUND = "unbound"
+_LABELS = {"escape": "esc", "pageup": "pgup", "pagedown": "pgdn", "comma": ",", _UNBOUND: "(no key)"}
 _RESERVED = {"tab": "moves the focus", "shift+tab": "moves the focus", "ctrl+c": "copies"}
 
 
@@ -49,9 +48,6 @@ class Keymap:
         """
         keys = (self.remapped.get(id) or default or (_default_keys(id) if is_id(id) else id)).split(",")
         return key_label(min(keys, key=_is_printable) if typing else keys[0])
-
-    def applied(self, action: Action) -> Action:
-        return replace(action, key=self.hint(action.id, action.key))
 
 
 DEFAULT_KEYMAP = Keymap()
@@ -118,12 +114,41 @@ def _parse_keymap(entries: dict[object, object] | None) -> dict[str, str]:
             )
         written = value if isinstance(value, list) and value else [value]
         remapped[id] = ",".join(_parse_key(id, each) for each in written)
-    keys = Keymap(remapped)
+    keys = Keymap(_displaced(remapped, known) | remapped)
     for id, chosen in remapped.items():
         for key in chosen.split(","):
             if conflict := _conflict(id, key, known[id], keys):
                 raise FaucetError(f"{id}: {key_label(key)} {conflict}")
-    return remapped
+    return dict(keys.remapped)
+
+
+def _displaced(remapped: dict[str, str], known: dict[str, list[Binding]]) -> dict[str, str]:
+    """Takes each character that the user has chosen from the actions that have it only by default.
+
+    So a keys.yaml stays valid when a later version gives one of its characters to a new action.
+    """
+    lost: dict[str, set[str]] = {}
+    for id, chosen in remapped.items():
+        taken = set(filter(_is_printable, chosen.split(","))) - {each.key for each in known[id]}
+        for _, other in _overlapping(id):
+            if other.id and other.key in taken:
+                lost.setdefault(other.id, set()).add(other.key)
+    return {
+        id: ",".join(each.key for each in known[id] if each.key not in keys) or _UNBOUND
+        for id, keys in lost.items()
+    }
+
+
+def _scopes(id: str) -> set[str]:
+    return {scope for scope, binding in _bindings() if binding.id == id}
+
+
+def _overlapping(id: str) -> Iterator[tuple[str, Binding]]:
+    """Yields the other bindings that can be active together with this one, each with its scope."""
+    scopes = _scopes(id)
+    for scope, other in _bindings():
+        if other.id != id and (scope in scopes or _APP_SCOPE in (scope, *scopes)):
+            yield scope, other
 
 
 def _parse_key(id: str, written: object) -> str:
@@ -143,19 +168,15 @@ def _parse_key(id: str, written: object) -> str:
 
 
 def _conflict(id: str, key: str, defaults: list[Binding], keys: Keymap) -> str | None:
-    scopes = {scope for scope, binding in _bindings() if binding.id == id}
-    while_typing = scopes & {_APP_SCOPE, "config"} or defaults[0].priority
+    while_typing = _scopes(id) & {_APP_SCOPE, "config"} or defaults[0].priority
     if while_typing and _is_printable(key) and not any(_is_printable(each.key) for each in defaults):
         return "would be typed into the text; choose a key with ctrl or alt, or a function key"
     is_default = key in (each.key for each in defaults)
     if key in _RESERVED and not is_default:
         return f"{_RESERVED[key]}; choose another key"
-    for scope, other in _bindings():
-        overlap = scope in scopes or _APP_SCOPE in (scope, *scopes)
-        if scope == _APP_SCOPE and key in _YIELDING and other.id not in keys.remapped:
-            continue
+    for scope, other in _overlapping(id):
         # Defaults that overlap do so on purpose.
-        if overlap and other.id != id and key in keys.of(other) and not (is_default and key == other.key):
+        if key in keys.of(other) and not (is_default and key == other.key):
             if other.id:
                 return f"is also the key of {other.id}; give one of them another"
             return f"has a fixed use in {scope} ({other.description or other.action}); choose another key"

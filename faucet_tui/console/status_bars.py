@@ -26,6 +26,8 @@ Tone = Literal["bad", "warn", "good", "muted"]
 
 _BOLD = Style(bold=True)
 _SHORTEST_NAME = 12
+_FEWEST_HINTS = 2
+"""How many of a screen's own hints the footer keeps before it drops the way back."""
 _PROBLEM = "app.next_problem"
 
 
@@ -294,7 +296,9 @@ class Footer(Bar):
         active = self.screen.active_bindings
         focused: dict[str, Binding] = {}
         for each in active.values():
-            if each.binding.show and each.enabled and each.node is not self.app:
+            # Where the back key works, its hint stands for escape too.
+            repeats_back = each.binding.key == "escape" and not typing and BACK in self._actions
+            if each.binding.show and each.enabled and each.node is not self.app and not repeats_back:
                 focused.setdefault(each.binding.action, each.binding)
         left = (
             [item("enter", "edit")]
@@ -317,8 +321,10 @@ class Footer(Bar):
             right.insert(-1, item("escape", "leave editor"))
         yield left, right
         right = [each for each in right if each.key != "app.quit"]
-        for dropped in range(len(right)):
-            yield left, right[dropped:]
+        yield left, right
+        yield left, right[-2:]
+        for count in range(len(left) - 1, _FEWEST_HINTS - 1, -1):
+            yield left[:count], right[-2:]
         for count in range(len(left), -1, -1):
             yield left[:count], right[-1:]
 

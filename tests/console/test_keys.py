@@ -57,7 +57,7 @@ async def test_remapped_keys_work_are_shown_everywhere_and_outlive_a_bad_save():
         ("app.run: ctrl+t", "ctrl+t is also the key of app.stop"),
         ("app.run: f10\napp.stop: f10", "f10 is also the key of app.stop"),
         ("app.run: ctrl+f", "ctrl+f is also the key of"),
-        ("monitor.sort: l", "l is also the key of monitor.log"),
+        ("monitor.sort: z\nmonitor.log: z", "z is also the key of monitor.log"),
         ("monitor.sort: j", "j has a fixed use in monitor (Row below)"),
         ("app.run: ctrl+k", "ctrl+k has a fixed use"),
         ("app.run: x", "x would be typed"),
@@ -83,6 +83,16 @@ def test_swaps_the_defaults_the_manuals_example_and_an_empty_file_are_accepted()
     for text in ("app.preview: f6\napp.doctor: f5", "monitor.sort: ','", defaults, example, "# none\n"):
         write_keys(text)
         assert not load_keys().problems
+
+
+def test_a_chosen_character_is_taken_from_an_action_that_has_it_by_default():
+    write_keys("monitor.sort: t\nmonitor.filter: '?'")
+    keys = load_keys()
+    assert [keys.hint(id, typing=False) for id in ("monitor.sort", "monitor.tail", "app.help")] == [
+        "t",
+        "(no key)",
+        "f1",
+    ]
 
 
 def test_the_manual_lists_every_action_with_its_keys():

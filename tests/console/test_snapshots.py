@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+import re
 import string
 import time
 from pathlib import Path
@@ -23,6 +24,7 @@ from faucet_tui.control.messages import (
     StageStats,
 )
 from faucet_tui.control.recorder import Recorder
+from faucet_tui.core.resources import bundled
 from tests.support.backfill_tab import CONFIG, config, record
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config
@@ -82,6 +84,28 @@ async def matches(user, name, sizes=SIZES):
         while cells(user.app) != expected and time.monotonic() < deadline:
             await asyncio.sleep(0.1)
         assert cells(user.app) == expected
+    await repaints_in_another_theme(user.app)
+
+
+async def repaints_in_another_theme(app):
+    dark = set(re.findall("#[0-9a-f]{6}", (bundled("themes") / "dark.yaml").read_text()))
+
+    def stale():
+        strips = app.screen._compositor.render_strips()
+        return [
+            each.text
+            for strip in strips
+            for each in strip
+            if each.text.strip() and dark & set(look_of(each.style).split())
+        ]
+
+    assert stale()
+    await app._apply_theme("light")
+    deadline = time.monotonic() + 10
+    while stale() and time.monotonic() < deadline:
+        await asyncio.sleep(0.05)
+    assert stale() == []
+    await app._apply_theme("dark")
 
 
 def stalled_run():

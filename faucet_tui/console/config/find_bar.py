@@ -12,6 +12,7 @@ from textual.widgets import Input, Static
 from textual.widgets.text_area import Selection
 
 from faucet_tui.console.config.editor import Editor
+from faucet_tui.console.widgets.hints import hint_line
 
 _LINE_COLUMN = re.compile(r" *([0-9]{1,9})(?::([0-9]{0,9}))? *")
 
@@ -144,4 +145,4 @@ class FindBar(Horizontal):
             editor.scroll_cursor_visible(center=True)
 
     def _show_result(self, result: str, keys: str, colour: str = "$foreground") -> None:
-        self._result.update(Content.assemble((result, f"bold {colour}"), "  ", (keys, "$foreground-muted")))
+        self._result.update(Content.assemble((result, f"bold {colour}"), "  ", hint_line(keys)))

@@ -7,6 +7,7 @@ from faucet_tui.config.assist.help import Help
 from faucet_tui.console.config.actions import COMMANDS
 from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.hints import hint_line
 from faucet_tui.core.text import shorten
 
 _MUTED = "$foreground-muted"
@@ -26,9 +27,7 @@ class HelpPane(Static):
     def show(self, entry: Help | None) -> None:
         if entry is None:
             lines = [Content.styled("Put the cursor on a key or a token to see what it means.\n", _MUTED)]
-            lines += [
-                Content.assemble((f"{key:<12}", "$primary"), (what, _MUTED)) for key, what in _keys(self)
-            ]
+            lines += _keys(self)
         else:
             body = Content("\n" + sanitize(entry.body, keep="\n")) if entry.body else Content()
             lines = [_title(entry), _attributes(entry), _value(entry), body]
@@ -40,7 +39,7 @@ class HelpLines(Static):
 
     def show(self, entry: Help | None) -> None:
         if entry is None:
-            first = [Content.assemble((key, "$primary"), " ", (what, _MUTED)) for key, what in _keys(self)]
+            first = _keys(self)
             second = []
         else:
             first = [_title(entry), _attributes(entry)]
@@ -49,9 +48,13 @@ class HelpLines(Static):
         self.update(Content("\n").join(lines), layout=False)
 
 
-def _keys(pane: Static) -> list[tuple[str, str]]:
+def _keys(pane: Static) -> list[Content]:
     keys = Palette.of(pane.app).keys
-    return [(keys.hint(each.id, each.key), _HINTS[each.action]) for each in COMMANDS if each.action in _HINTS]
+    return [
+        hint_line(f"{keys.hint(each.id, each.key)} {_HINTS[each.action]}")
+        for each in COMMANDS
+        if each.action in _HINTS
+    ]
 
 
 def _title(entry: Help) -> Content:

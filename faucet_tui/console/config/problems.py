@@ -9,9 +9,9 @@ from rich.text import Text
 from textual.widgets import OptionList
 
 from faucet_tui.config.syntax.diagnostics import Diagnostic
-from faucet_tui.console.config.actions import FIX_KEY
 from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.hints import hint
 from faucet_tui.core.blocks import Severity
 
 _MAX_LISTED = 100
@@ -92,6 +92,4 @@ class Problems(OptionList):
         if diagnostic.fix is None or not self.in_this_file(diagnostic):
             return Text()
         label = sanitize(diagnostic.fix.label)
-        return Text.assemble(
-            "  ", (palette.keys.hint("config.fix", FIX_KEY), palette.accent), " ", (label, palette.muted)
-        )
+        return Text.assemble("  ", hint("config.fix", label, palette))

@@ -72,12 +72,16 @@ class FleetHeader(Bar):
     def layouts(self, palette: Palette) -> Iterator[BarLayout]:
         pipelines = self._fleet.pipelines
         counts = [
-            (sum(each.failing for each in pipelines), "✗ {} failing", palette.bad + _BOLD),
-            (sum(each.invalid for each in pipelines), "✗ {} invalid", palette.bad),
-            (sum(bool(each.live) for each in pipelines), "● {} running", palette.good),
-            (round(sum(each.rate or 0 for each in pipelines)), "{} rows/s", palette.muted),
+            (sum(each.failing for each in pipelines), "✗ {} failing", palette.bad + _BOLD, "failing"),
+            (sum(each.invalid for each in pipelines), "✗ {} invalid", palette.bad, "invalid"),
+            (sum(bool(each.live) for each in pipelines), "● {} running", palette.good, "live"),
+            (round(sum(each.rate or 0 for each in pipelines)), "{} rows/s", palette.muted, "rate"),
         ]
-        right = [BarItem(Text(f" {text.format(compact(n))} ", style)) for n, text, style in counts if n]
+        right = [
+            BarItem(Text(f" {text.format(compact(count))} ", style), f"app.select_next({having!r})")
+            for count, text, style, having in counts
+            if count
+        ]
         product = BarItem(Text(" faucet-tui ", palette.accent + _BOLD))
         folder = BarItem(Text(f" {elide(self._folder, max(12, self.size.width - 56))} "))
         yield [product, folder], right
@@ -209,27 +213,25 @@ class Pipelines(ThemedApp):
         self.run_worker(self._poll())
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for each in map(self.keys.applied, filter(self._applies, ACTIONS)):
-            if each.call not in ("command_palette", "back"):
-                yield SystemCommand(
-                    each.title, f"{each.help} ({each.key})", partial(self.run_action, each.call)
-                )
-        for command in commands_of(self.view):
-            binding = command.binding
-            yield SystemCommand(
-                binding.description, f"{binding.tooltip} ({self.keys.hint(binding.id or '')})", command.run
-            )
+        yield from self.palette_entries(commands_of(self.view), filter(self._applies, ACTIONS))
         for pipeline in self.view.table.rows:
             yield SystemCommand(
                 f"Open {pipeline.name}", pipeline.health.text, partial(self.exit, pipeline.path)
             )
-        yield from self.theme_commands()
 
     def on_pipeline_table_chosen(self, message: PipelineTable.Chosen) -> None:
         self.exit(message.path)
 
     def on_pipeline_table_moved(self) -> None:
         self._footer.show([each for each in ACTIONS if each.footer and self._applies(each)])
+
+    def action_select_next(self, having: str) -> None:
+        """Moves the cursor to the next pipeline that one of the header's counts is about."""
+        table = self.view.table
+        found = [at for at, each in enumerate(table.rows) if getattr(each, having)]
+        if found and table.selected:
+            now = table.rows.index(table.selected)
+            table.pick(next((at for at in found if at > now), found[0]))
 
     def action_help(self) -> None:
         from faucet_tui.console.help import Help

@@ -11,6 +11,7 @@ from textual.widgets import Input
 
 from faucet_tui.console.fleet.status import Fleet
 from faucet_tui.console.pipelines.table import PipelineTable
+from faucet_tui.console.widgets.hints import hint_line
 
 
 class Switcher(ModalScreen[Path | None]):
@@ -41,7 +42,8 @@ class Switcher(ModalScreen[Path | None]):
         yield self._table
 
     def on_mount(self) -> None:
-        self._table.label("Other pipelines", "enter open · esc cancel")
+        self._table.label("Other pipelines")
+        self._table.border_subtitle = hint_line("enter open · esc cancel")
         self._show()
         self.run_worker(self._poll())
 

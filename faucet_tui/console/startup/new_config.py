@@ -24,7 +24,8 @@ from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.palette import Palette, key_for
 from faucet_tui.console.status_bars import Bar, BarItem, BarLayout
-from faucet_tui.console.widgets.drawing import data_text, elide
+from faucet_tui.console.widgets.drawing import data_text, elide, key_hint
+from faucet_tui.console.widgets.hints import hint
 from faucet_tui.console.widgets.line_view import LineView
 from faucet_tui.console.widgets.text_view import TextView
 from faucet_tui.console.widgets.yaml import WrappedLineView, highlighted
@@ -192,12 +193,16 @@ class WizardFooter(Bar):
     next_step = ""
 
     def layouts(self, palette: Palette) -> Iterator[BarLayout]:
-        def hint(keys: str, label: str, key: str | None = None) -> BarItem:
-            return BarItem(Text.assemble((f" {keys}", palette.accent), (f" {label} ", palette.muted)), key)
+        def item(target: str, label: str, *, is_key: bool = True) -> BarItem:
+            text = hint(target, label, palette) if is_key else key_hint(target, label, palette)
+            return BarItem(Text.assemble(" ", text, " "))
 
-        left = [hint("enter", self.next_step, "enter"), hint("↑↓", "choose"), hint("a-z", "filter")]
-        leave = palette.keys.hint("app.quit")
-        right = [hint("esc", "back", "escape"), hint(leave.replace("ctrl+", "^"), "quit", leave)]
+        left = [
+            item("enter", self.next_step),
+            item("↑↓", "choose", is_key=False),
+            item("a-z", "filter", is_key=False),
+        ]
+        right = [item("escape", "back"), item("app.quit", "quit")]
         yield left, right
         yield left, right[:1]
         yield left[:1], right[:1]
@@ -269,8 +274,9 @@ class NewConfigWizard(ModalScreen[StarterConfig | None]):
     def on_connector_list_clicked(self, message: ConnectorList.Clicked) -> None:
         self._activate(message.choices)
 
-    def on_click(self) -> None:
+    def on_click(self, event: Click) -> None:
         if self._example_option.is_mouse_over:
+            event.stop()
             self.action_toggle_example()
 
     def action_confirm(self) -> None:
@@ -364,8 +370,7 @@ class NewConfigWizard(ModalScreen[StarterConfig | None]):
         return Text.assemble(
             ("[x] " if self._with_example else "[ ] ", palette.good),
             (f"Also write example rows to {sanitize(str(self._starter.example))}  ", palette.text),
-            ("^e", palette.accent),
-            (" change", palette.muted),
+            hint("ctrl+e", "change", palette),
         )
 
 

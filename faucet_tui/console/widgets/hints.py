@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from rich.style import Style
 from rich.text import Text
+from textual.content import Content
+from textual.style import Style as ContentStyle
 from textual.widget import Widget
 
 from faucet_tui.console.commands import bindings_of
@@ -14,6 +16,7 @@ TARGET = "hint"
 """The key in a style's meta that holds what a click does."""
 
 _BOLD = Style(bold=True)
+_ARROWS = {"↑": "up", "↓": "down"}
 
 
 def hint(target: str, label: str, palette: Palette, *, typing: bool = True) -> Text:
@@ -28,6 +31,18 @@ def hint(target: str, label: str, palette: Palette, *, typing: bool = True) -> T
 def hints(labels: Mapping[str, str], palette: Palette, gap: str = "  ") -> Text:
     """Draws a hint for each target, on one line."""
     return Text(gap).join(hint(target, label, palette) for target, label in labels.items())
+
+
+def hint_line(keys: str) -> Content:
+    """Draws hints for fixed keys, such as `enter choose · esc cancel`, in colours that follow the theme."""
+
+    def draw(text: str) -> Content:
+        key, _, label = text.partition(" ")
+        drawn = Content.assemble((key, "bold $primary"), (f" {label}", "$foreground-muted"))
+        pressed = _ARROWS.get(key, key)
+        return drawn.stylize(ContentStyle.from_meta({TARGET: pressed})) if pressed.isascii() else drawn
+
+    return Content.styled(" · ", "$foreground-muted").join(map(draw, keys.split(" · ")))
 
 
 def clickable(target: str, text: Text) -> Text:
