@@ -90,12 +90,6 @@ def _route(pipeline: PipelineStatus, width: int, palette: Palette) -> Text:
     return Text(sanitize(pipeline.validation.route), palette.muted)
 
 
-def _destination(pipeline: PipelineStatus, width: int, palette: Palette) -> Text:
-    if pipeline.validation is None:
-        return Text()
-    return Text(sanitize(pipeline.validation.detail), palette.bad if pipeline.invalid else palette.faint)
-
-
 class Column(NamedTuple):
     title: str
     draw: Callable[[PipelineStatus, int, Palette], Text]
@@ -113,7 +107,6 @@ COLUMNS = (
     Column("LAST RUNS", _last_runs, lambda each: -(each.runs[0].taken_at if each.runs else 0)),
     Column("FRESH", _fresh, lambda each: each.fresh_at or 0, right=True),
     Column("STAGES", _route),
-    Column("DETAIL", _destination),
 )
 _SORTABLE = [column for column in COLUMNS if column.order]
 _GROWTH = (
@@ -131,7 +124,6 @@ _GROWTH = (
     ("ROWS/S", 10),
     ("STAGES", 10),
     ("ROWS/S", 10),
-    ("DETAIL", 24),
 )
 
 
@@ -243,9 +235,7 @@ class PipelineTable(CursorLineView):
             if (cost := more + _GAP * (title not in widths)) > room:
                 break
             widths[title], room = widths.get(title, 0) + more, room - cost
-        widths["DETAIL" if "DETAIL" in widths else "STAGES" if "STAGES" in widths else "STATE"] += max(
-            0, room
-        )
+        widths["STAGES" if "STAGES" in widths else "STATE"] += max(0, room)
         self._widths = widths
 
     def _line(self, draw: Callable[[Column, int], Text]) -> Text:
