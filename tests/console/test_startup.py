@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import duckdb
 import pytest
 
 from faucet_tui.cli.open import what_to_open
@@ -13,10 +14,11 @@ from faucet_tui.console.startup.new_config import NewConfigWizard, build_starter
 from faucet_tui.core.errors import FaucetError
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config
+from tests.support.processes import faucet
 from tests.support.tabs import type_ahead
 
 
-async def test_enter_enter_and_run_take_an_empty_folder_to_rows_in_sqlite():
+async def test_enter_enter_and_run_take_an_empty_folder_to_rows_that_a_second_run_does_not_repeat():
     path = Path("new.yaml").absolute()
     async with console(path, new=True) as user:
         await user.sees("[x] Also write example rows")
@@ -27,6 +29,8 @@ async def test_enter_enter_and_run_take_an_empty_folder_to_rows_in_sqlite():
         assert user.editor.document[row][:column].strip() == "path:"
         await user.press("ctrl+r")
         await user.sees_in_header("✓ run completed")
+        await user.press("ctrl+r")
+        await user.until(lambda: [run.progress.state for run in user.app.watcher.runs] == ["completed"] * 2)
         await user.press("f12")
         await user.until(lambda: user.app.return_value == path.parent)
     sink = load_config(path).require().sample_pipeline().sink
@@ -95,3 +99,31 @@ def test_open_goes_to_a_config_a_list_or_a_new_config():
     for name, words in (("typo", "ends in .yaml"), ("a.json", "ends in .yaml"), ("no/a.yaml", "folder no")):
         with pytest.raises(FaucetError, match=words):
             what_to_open(Path(name))
+
+
+def test_a_starter_is_short_and_never_overwrites_a_database_that_exists():
+    text = build_starter(Path("new.yaml"), "csv", "sqlite").text
+    assert (len(text.splitlines()), "write_mode: overwrite" in text) == (13, True)
+    Path("out").mkdir()
+    Path("out/orders.db").touch()
+    for sink in ("sqlite", "postgres"):
+        assert "write_mode: upsert" in build_starter(Path("new.yaml"), "csv", sink).text
+    assert "# Each run adds" in build_starter(Path("new.yaml"), "csv", "kafka").text
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("kind", ["sqlite", "duckdb"])
+async def test_the_wizard_lists_a_databases_tables_and_reads_the_chosen_one(kind):
+    with closing(
+        sqlite3.connect("shop.db") if kind == "sqlite" else duckdb.connect("shop.duckdb")
+    ) as database:
+        database.execute("CREATE TABLE customers AS SELECT 1 AS id")
+        database.execute('CREATE TABLE "Line ""items"" ${x}" AS SELECT 2 AS id')
+    path = Path("new.yaml").absolute()
+    async with console(path, size=(140, 40), new=True) as user:
+        await user.press(*kind)
+        await user.sees("customers table")
+        await user.press("enter", *"line", "enter", *"jsonl", "enter")
+        await user.sees("Wrote new.yaml")
+    assert faucet("run", path).returncode == 0
+    assert Path("out/line_items_x.jsonl").read_text() == '{"id":2}\n'

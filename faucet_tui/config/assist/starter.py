@@ -1,7 +1,7 @@
-"""Writes a short, commented config to start from, using the models' examples.
+"""Writes a short config to start from, using the models' examples.
 
-A key that is required, or without which the rest is not valid, is written. Any other key that has an
-example is shown as a comment.
+A key that is required, or without which the rest is not valid, is written. With comments, any other key
+that has an example is shown as one.
 """
 
 import os
@@ -9,13 +9,16 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from textwrap import wrap
-from typing import Any
+from typing import Any, NamedTuple
 
 from faucet_tui.config.assist import field_info, paths
 from faucet_tui.config.assist.places import Place, type_models
 from faucet_tui.config.loader import load_config
 from faucet_tui.config.models import introspect
+from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.connectors.registry import Role
+from faucet_tui.connectors.sql.config import SqlConfig, SqlSinkConfig
+from faucet_tui.connectors.sql.dialects.config import EmbeddedConfig
 from faucet_tui.core.blocks import Mark
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import nearest
@@ -27,19 +30,37 @@ _INDENT = " " * 6
 _WIDTH = 68
 
 
+class Query(NamedTuple):
+    text: str
+    subject: str
+    """What its data is called, which the sink's examples are renamed after."""
+
+
 def choices(role: Role) -> list[tuple[str, str]]:
     """Lists each type, with a line on what it does."""
     return [(name, field_info.summary(model)) for name, model in type_models(role).items()]
 
 
-def starter(source_type: str, sink_type: str, name: str, folder: Path) -> str:
+def starter(
+    source_type: str,
+    sink_type: str,
+    name: str,
+    folder: Path,
+    *,
+    commented: bool = True,
+    query: Query | None = None,
+) -> str:
     """Writes a starter config, whose source reads a suitable file of `folder` if any. Raises FaucetError."""
-    source, sink = _Section("source", source_type), _Section("sink", sink_type)
-    sink.rename(source.use_file_in(folder))
+    source, sink = _Section("source", source_type, commented), _Section("sink", sink_type, commented)
+    subject = source.use_file_in(folder)
+    if query:
+        source.examples["query"] = query.text.replace("${", "$${")
+    sink.rename(_identifier(query.subject) if query else subject)
 
     def text() -> str:
-        head = ["version: 1", f"name: {field_info.spell(name.replace('${', '$${'))}", "", "pipeline:"]
-        return "\n".join([*head, *source.lines(), "", *sink.lines(), ""])
+        gap = [""] * commented
+        head = ["version: 1", f"name: {field_info.spell(name.replace('${', '$${'))}", *gap, "pipeline:"]
+        return "\n".join([*head, *source.lines(), *gap, *sink.lines(), ""])
 
     def errors() -> int:
         return len(load_config(Path("faucet.yaml"), text()).errors)
@@ -52,7 +73,13 @@ def starter(source_type: str, sink_type: str, name: str, folder: Path) -> str:
                 if (now := errors()) >= left:
                     section.written.remove(key)
                 left = min(left, now)
+    if config := load_config(Path("faucet.yaml"), text()).config:
+        sink.make_repeatable(config.sample_pipeline())
     return text()
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"\W+", "_", name).strip("_").lower() or _SUBJECT
 
 
 def check_type(role: Role, name: str) -> None:
@@ -64,8 +91,10 @@ def check_type(role: Role, name: str) -> None:
 
 
 class _Section:
-    def __init__(self, role: Role, type_name: str) -> None:
+    def __init__(self, role: Role, type_name: str, commented: bool) -> None:
         check_type(role, type_name)
+        self._commented = commented
+        self._caution = ""
         self._role, self._type = role, type_name
         self._model = type_models(role)[type_name]
         self._place = place = Place(self._model)
@@ -91,26 +120,47 @@ class _Section:
         if (file := _file_like(Path(example), folder)) is None:
             return value
         if Path(example).stem == _SUBJECT:
-            self._subject = re.sub(r"\W+", "_", file.stem).strip("_").lower() or _SUBJECT
+            self._subject = _identifier(file.stem)
         relative = os.path.relpath(file)
         return scheme + paths.escaped(relative if relative.startswith("../") else f"./{relative}", scheme)
 
     def rename(self, subject: str) -> None:
         self.examples = _renamed(self.examples, subject)
 
+    def make_repeatable(self, pipeline: Pipeline) -> None:
+        """Sets a sink's keys so that a second run adds no row twice, or else says that it would."""
+        sink = pipeline.sink
+        if pipeline.source.continues or sink.replaces or sink.idempotent or self._type == "stdout":
+            return
+        if not isinstance(sink, SqlSinkConfig):
+            self._caution = "Each run adds all of the source's rows again."
+        elif isinstance(sink, EmbeddedConfig) and sink.file and not sink.file.exists():
+            # It needs no key. But in a database that exists, it could replace someone's table.
+            self.examples["write_mode"] = "overwrite"
+            self.written.add("write_mode")
+        else:
+            self.written |= {"write_mode", "key"}
+
     def lines(self) -> Iterator[str]:
-        yield from _comment(field_info.summary(self._model), "  ")
+        yield from _comment(field_info.summary(self._model), "  ") if self._commented else ()
         yield f"  {self._role}:"
         yield f"    type: {self._type}"
+        yield from _comment(self._caution, "    ")
         if self._model.extra and not self._model.extra.installed:
             yield f"    # It needs an extra; {self._model.extra.advice}"
-        if self.examples:
+        keys = [key for key in self.examples if self._commented or key in self.written]
+        if keys:
             yield "    config:"
-        for key in sorted(self.examples, key=lambda key: key not in self.written):
+        # What says where the data is comes first.
+        for key in sorted(keys, key=lambda key: (key not in self.written, key != self._first_key)):
             example = self.examples[key]
             entry = f"{key}:" if example is None else f"{key}: {field_info.spell(example)}"
-            yield from _comment(self._place.below(key).meaning, _INDENT)
+            yield from _comment(self._place.below(key).meaning, _INDENT) if self._commented else ()
             yield f"{_INDENT}{'' if key in self.written else '# '}{entry}"
+
+    @property
+    def _first_key(self) -> str | None:
+        return self._model.connection_key if issubclass(self._model, SqlConfig) else None
 
 
 def _example(place: Place) -> Any:

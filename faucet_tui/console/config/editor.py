@@ -11,7 +11,7 @@ from rich.style import Style
 from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.cache import LRUCache
-from textual.events import Key
+from textual.events import Key, Paste
 from textual.geometry import Offset, Region
 from textual.strip import Strip
 from textual.widgets import TextArea
@@ -210,6 +210,13 @@ class Editor(TextArea):
         used = self.key_filter is not None and await self.key_filter(event)
         if used or await self._run_binding(event):
             event.stop().prevent_default()
+
+    def on_paste(self, event: Paste) -> None:
+        """Drops the automatic indentation before a block of lines, or an indented one, which has its own."""
+        entered, self._just_entered = self._just_entered, None
+        has_its_own = event.text.startswith(" ") or "\n" in event.text.replace("\r", "\n").rstrip("\n")
+        if entered and has_its_own and self.selection == Selection.cursor(entered):
+            self.selection = Selection((entered[0], 0), entered)
 
     async def _run_binding(self, event: Key) -> bool:
         """Runs the key's binding now. Textual would run it after the rest of a burst of typed characters."""

@@ -17,9 +17,10 @@ from textual.events import Click, Key
 from textual.message import Message
 from textual.screen import ModalScreen
 
-from faucet_tui.config.assist.starter import choices, starter
+from faucet_tui.config.assist.starter import Query, choices, starter
 from faucet_tui.config.loader import load_config
 from faucet_tui.connectors.csv.config import CsvSourceConfig
+from faucet_tui.connectors.sql.dialects.config import EmbeddedConfig
 from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.palette import Palette, key_for
@@ -29,6 +30,7 @@ from faucet_tui.console.widgets.hints import hint
 from faucet_tui.console.widgets.line_view import LineView
 from faucet_tui.console.widgets.text_view import TextView
 from faucet_tui.console.widgets.yaml import WrappedLineView, highlighted
+from faucet_tui.control.inspection import preview
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.data.configs import SourceConfig
 
@@ -43,13 +45,15 @@ id,placed_at,item,quantity,amount
 
 _FIRST_VALUE = re.compile(r"^ +config:\n(?: *#.*\n)* +\w+: ?", re.MULTILINE)
 
+_MAX_TABLES = 1000
 _MAX_FILTER_CHARS = 24
 _POLL_S = 0.2
 # These are not bindings, which would run only after the characters typed ahead of them.
 _KEYS = {
     "enter": "confirm",
     "escape": "back",
-    **dict.fromkeys(("tab", "shift+tab", "left", "right"), "other_list"),
+    **dict.fromkeys(("tab", "right"), "other_list(1)"),
+    **dict.fromkeys(("shift+tab", "left"), "other_list(-1)"),
     "up": "move(-1)",
     "down": "move(1)",
     "pageup": "page(-1)",
@@ -59,7 +63,7 @@ _KEYS = {
 
 
 class ConnectorList(LineView, can_focus=False):
-    """Lists connector types. The wizard passes it keys, so that type-ahead reaches the right list."""
+    """Lists connector types or tables. The wizard passes it keys, so type-ahead reaches the right list."""
 
     DEFAULT_CSS = """
     ConnectorList.-active {
@@ -73,15 +77,21 @@ class ConnectorList(LineView, can_focus=False):
 
     def __init__(self, title: str, choices: Sequence[tuple[str, str]], preselected: str) -> None:
         super().__init__()
-        self._title, self._choices = title, dict(choices)
-        self._name_width = max(map(len, self._choices))
+        self._title = title
+        self.set_choices(choices, preselected)
+
+    def set_choices(self, choices: Sequence[tuple[str, str]], preselected: str) -> None:
+        self._choices = dict(choices)
+        self._name_width = max(map(len, self._choices), default=0)
         self.typed = ""
         self.matches = list(self._choices)
         self.chosen = preselected
+        if self.is_mounted:
+            self._show()
 
     @property
     def description(self) -> str:
-        return self._choices[self.chosen]
+        return self._choices.get(self.chosen, "")
 
     def on_resize(self) -> None:
         self._show()
@@ -158,8 +168,8 @@ class StarterConfig:
                 raise FaucetError(f"cannot write {self.example}: {error.strerror}") from None
 
 
-def build_starter(path: Path, source: str, sink: str) -> StarterConfig:
-    text = starter(source, sink, path.stem, path.parent)
+def build_starter(path: Path, source: str, sink: str, query: Query | None = None) -> StarterConfig:
+    text = starter(source, sink, path.stem, path.parent, commented=False, query=query)
     loaded = load_config(path, text)
     if loaded.config is None:
         return StarterConfig(path, text, (loaded.errors[0].line - 1, loaded.errors[0].column - 1), None)
@@ -168,6 +178,22 @@ def build_starter(path: Path, source: str, sink: str) -> StarterConfig:
     return StarterConfig(
         path, text, (len(above), len(start)), _missing_csv(loaded.config.sample_pipeline().source)
     )
+
+
+async def list_tables(path: Path, source: str) -> list[tuple[str, str, str]]:
+    """Lists the tables of the database file that a source of this type would read: name, SQL and kind."""
+
+    def catalog_config() -> str | None:
+        config = load_config(path, starter(source, "stdout", path.stem, path.parent)).config
+        found = config and config.sample_pipeline().source
+        if not (isinstance(found, EmbeddedConfig) and found.file and found.file.exists()):
+            return None
+        return starter(source, "stdout", path.stem, path.parent, query=Query(found.tables_query, ""))
+
+    if (text := await asyncio.to_thread(catalog_config)) is None:
+        return []
+    rows = (await preview(path, text, limit=_MAX_TABLES)).rows
+    return [(name or "", quoted or "", kind or "") for name, quoted, kind in rows]
 
 
 def _missing_csv(source: SourceConfig) -> Path | None:
@@ -237,6 +263,11 @@ class NewConfigWizard(ModalScreen[StarterConfig | None]):
         self._written: StarterConfig | None = None
         self._sources = ConnectorList("1 Source", choices("source"), "csv")
         self._sinks = ConnectorList("2 Sink", choices("sink"), "sqlite")
+        self._tables = ConnectorList("Table", (), "")
+        self._tables.display = False
+        self._quoted_tables: dict[str, str] = {}
+        self._tables_of = ""
+        """The source type whose tables are listed, or are being."""
         self._active = self._sources
         self._starter: StarterConfig | None = None
         self._with_example = True
@@ -249,7 +280,7 @@ class NewConfigWizard(ModalScreen[StarterConfig | None]):
 
     def compose(self) -> ComposeResult:
         yield WizardHeader(self._path.name)
-        lists = Container(self._sources, self._sinks, id="lists")
+        lists = Container(self._sources, self._tables, self._sinks, id="lists")
         yield Container(lists, self._description, self._page, id="body")
         yield self._example_option
         yield self._footer
@@ -282,8 +313,8 @@ class NewConfigWizard(ModalScreen[StarterConfig | None]):
     def action_confirm(self) -> None:
         if not self._active.matches:
             return
-        if self._active is self._sources:
-            self._activate(self._sinks)
+        if self._active is not self._sinks:
+            self.action_other_list()
         elif self._sources.matches:
             self._writing = True
             self._write()
@@ -293,13 +324,14 @@ class NewConfigWizard(ModalScreen[StarterConfig | None]):
     def action_back(self) -> None:
         if self._active.typed:
             self._set_filter("")
-        elif self._active is self._sinks:
-            self._activate(self._sources)
+        elif self._active is not self._sources:
+            self.action_other_list(-1)
         elif self.is_active:
             self.dismiss(None)
 
-    def action_other_list(self) -> None:
-        self._activate(self._sinks if self._active is self._sources else self._sources)
+    def action_other_list(self, by: int = 1) -> None:
+        lists = [each for each in (self._sources, self._tables, self._sinks) if each.display]
+        self._activate(lists[(lists.index(self._active) + by) % len(lists)])
 
     def action_move(self, by: int) -> None:
         self._active.move(by)
@@ -318,19 +350,40 @@ class NewConfigWizard(ModalScreen[StarterConfig | None]):
 
     def _activate(self, active: ConnectorList) -> None:
         self._active = active
-        for each in (self._sources, self._sinks):
+        for each in (self._sources, self._tables, self._sinks):
             each.set_class(each is active, "-active").refresh()
-        self._footer.next_step = "next: the sink" if active is self._sources else "write the config"
+        self._footer.next_step = "write the config" if active is self._sinks else "next"
         self._footer.refresh()
         self._changed()
 
     def _changed(self) -> None:
         self._error = ""
         self._description.draw(lambda palette, _: data_text(self._active.description, palette.muted))
+        if self._tables_of != self._sources.chosen:
+            self._tables_of, self._tables.display = self._sources.chosen, False
+            self._list_tables(self._sources.chosen)
         self._show_starter()
 
     async def _build(self) -> StarterConfig:
-        return await asyncio.to_thread(build_starter, self._path, self._sources.chosen, self._sinks.chosen)
+        table = self._tables.chosen
+        query = Query(f"SELECT * FROM {self._quoted_tables[table]}", table) if self._tables.display else None
+        return await asyncio.to_thread(
+            build_starter, self._path, self._sources.chosen, self._sinks.chosen, query
+        )
+
+    @work(exclusive=True, group="tables")
+    async def _list_tables(self, source: str) -> None:
+        try:
+            tables = await list_tables(self._path, source)
+        except FaucetError as error:
+            self._error = f"cannot list the tables: {explain(error)}"
+            self._example_option.draw(self._draw_example_option)
+            return
+        if tables and not self._writing:
+            self._quoted_tables = {name: quoted for name, quoted, _ in tables}
+            self._tables.set_choices([(name, kind) for name, _, kind in tables], tables[0][0])
+            self._tables.display = True
+            self._show_starter()
 
     @work(exclusive=True, group="propose")
     async def _show_starter(self) -> None:

@@ -136,3 +136,13 @@ async def test_a_fault_in_a_connector_is_listed_and_costs_no_edit(monkeypatch):
         await user.type_after("orders", "2")
         await user.sees("could not be checked: ZeroDivisionError")
         assert "orders2" in user.editor.text
+
+
+async def test_a_block_that_is_pasted_after_enter_keeps_its_own_indentation():
+    block = "  transforms:\n    - type: flatten\n"
+    async with console(write_config(CSV_TO_JSONL.rstrip())) as user:
+        user.editor.move_cursor(user.editor.document.end)
+        await user.press("enter")
+        user.app.post_message(Paste(block))
+        await user.until(lambda: "flatten" in user.editor.text)
+        assert user.editor.text == CSV_TO_JSONL + block

@@ -18,6 +18,9 @@ MEMORY = ":memory:"
 class EmbeddedConfig(SqlConfig):
     """A database that has no server."""
 
+    tables_query: ClassVar[str]
+    """Lists each table and view: its name, that name quoted, and which of the two it is."""
+
     @property
     @abstractmethod
     def file(self) -> Path | None:
@@ -61,6 +64,10 @@ class _Sqlite(EmbeddedConfig):
     type_name = "sqlite"
     dialect = "faucet_tui.connectors.sql.dialects.sqlite:Sqlite"
     connection_key = "database_url"
+    tables_query = (
+        """SELECT name, printf('"%w"', name) AS quoted, type FROM sqlite_master """
+        "WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY name"
+    )
     unsupported: ClassVar[Mapping[str, Severity]] = {"max_connections": "warning"}
 
 
@@ -122,6 +129,12 @@ class _Duckdb(EmbeddedConfig):
     type_name = "duckdb"
     dialect = "faucet_tui.connectors.sql.dialects.duckdb:Duckdb"
     connection_key = "database"
+    tables_query = (
+        "SELECT if(table_schema = 'main', '', table_schema || '.') || table_name AS name, "
+        """printf('"%s"."%s"', replace(table_schema, '"', '""'), replace(table_name, '"', '""')) """
+        "AS quoted, if(table_type = 'VIEW', 'view', 'table') AS type "
+        "FROM information_schema.tables ORDER BY name"
+    )
     extra = Extra("duckdb", "duckdb")
 
 
