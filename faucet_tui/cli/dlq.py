@@ -4,7 +4,7 @@ import logging
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,15 +12,25 @@ import typer
 
 from faucet_tui.cli.options import ConfigArgument, with_choices
 from faucet_tui.config.resolve.choices import Choices
-from faucet_tui.control.dead_letters import DEFAULT_LIMIT, DeadLetter, DeadLetterListing, ReplayResult
+from faucet_tui.control.dead_letters import (
+    DEFAULT_LIMIT,
+    ChangeResult,
+    DeadLetter,
+    DeadLetterListing,
+    ReplayResult,
+)
+from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import counted, printable, shorten
 from faucet_tui.data.values import ENCODER, cell_text
 from faucet_tui.worker.json_log import print_message
 
 if TYPE_CHECKING:
     from faucet_tui.config.loader import Config
+    from faucet_tui.worker.dead_letters.listing import DeadLetterFilter
 
-command = typer.Typer(help="List and replay dead letters.", no_args_is_help=True, rich_markup_mode=None)
+command = typer.Typer(
+    help="List, edit, replay and discard dead letters.", no_args_is_help=True, rich_markup_mode=None
+)
 
 IntoOption = Annotated[
     str | None, typer.Option(metavar="SINK", help="The dead letters of backfills into this sink.")
@@ -37,6 +47,12 @@ ReasonsOption = Annotated[
         help="Only those with this reason, such as decode or partial. Repeatable.",
     ),
 ]
+CausesOption = Annotated[
+    list[str] | None,
+    typer.Option("--cause", metavar="ID", help="Only this cause, from `list --by-cause`. Repeatable."),
+]
+# The console passes a listing's `last_ids`, each as ROW=ID.
+ThroughOption = Annotated[list[str] | None, typer.Option("--through", hidden=True)]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _PAYLOAD_WIDTH = 200
@@ -52,18 +68,26 @@ def list_dead_letters(
     into: IntoOption = None,
     ids: IdsOption = None,
     reasons: ReasonsOption = None,
+    causes: CausesOption = None,
+    by_cause: Annotated[
+        bool, typer.Option("--by-cause", help="Count the dead letters of each cause.")
+    ] = False,
     limit: Annotated[
         int, typer.Option(metavar="N", min=0, help="Show the last N dead letters; 0 shows all.")
     ] = DEFAULT_LIMIT,
     as_json: JsonOption = False,
     choices: Choices,
 ) -> None:
-    """Show the dead letters, and which of them are replayed."""
-    from faucet_tui.worker.dead_letters.listing import DeadLetterFilter, listing
+    """Show the dead letters, and which of them are replayed or discarded."""
+    from faucet_tui.worker.dead_letters.listing import listing
 
     rows = _rows(config, row, into, choices)
-    found = listing(rows, DeadLetterFilter(ids or (), reasons or ()), min(limit, sys.maxsize))
-    _print(found, _listing_lines(found, several_rows=len(rows) > 1, filtered=bool(ids or reasons)), as_json)
+    found = listing(rows, _filter(ids, reasons, causes), min(limit, sys.maxsize), by_cause=by_cause)
+    _print(
+        found,
+        _listing_lines(found, several_rows=len(rows) > 1, filtered=bool(ids or reasons or causes)),
+        as_json,
+    )
 
 
 @command.command()
@@ -75,18 +99,19 @@ def replay(
     into: IntoOption = None,
     ids: IdsOption = None,
     reasons: ReasonsOption = None,
+    causes: CausesOption = None,
+    through: ThroughOption = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Decode and transform the dead letters, and write nothing.")
     ] = False,
     as_json: JsonOption = False,
     choices: Choices,
 ) -> None:
-    """Add the dead letters that are not yet replayed to the sink. Exits with 1 if any remain."""
-    from faucet_tui.worker.dead_letters.listing import DeadLetterFilter
+    """Send the dead letters that are not replayed or discarded to the sink. Exits with 1 if any remain."""
     from faucet_tui.worker.dead_letters.replay import Replayer
 
     rows = _rows(config, row, into, choices)
-    replayer = Replayer(rows, DeadLetterFilter(ids or (), reasons or ()), dry_run=dry_run)
+    replayer = Replayer(rows, _filter(ids, reasons, causes, through), dry_run=dry_run)
     _log_warnings()
     for number in (signal.SIGINT, signal.SIGTERM):
         # On a thread, since the signal may find this one in the middle of the engine's turn.
@@ -95,6 +120,80 @@ def replay(
     rows_on_stdout = any(each.sample_pipeline().sink.describe() == "stdout" for each in rows)
     _print(outcome, _replay_lines(outcome), as_json, to_stderr=rows_on_stdout)
     raise typer.Exit(1 if outcome.remaining or outcome.error else 0)
+
+
+@command.command()
+@with_choices
+def discard(
+    config: ConfigArgument = None,
+    *,
+    row: RowOption = None,
+    into: IntoOption = None,
+    ids: IdsOption = None,
+    reasons: ReasonsOption = None,
+    causes: CausesOption = None,
+    through: ThroughOption = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Restore discarded dead letters.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first on a terminal.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count them, and change nothing.")] = False,
+    as_json: JsonOption = False,
+    choices: Choices,
+) -> None:
+    """Mark dead letters as discarded, so that no replay sends them. They stay in the queue."""
+    from faucet_tui.worker.dead_letters import changes
+
+    def confirm(count: int) -> None:
+        if not typer.confirm(f"Discard {counted(count, 'dead letter')}?", err=True):
+            raise typer.Exit(1)
+
+    result = changes.discard(
+        _rows(config, row, into, choices),
+        _filter(ids, reasons, causes, through),
+        undo=undo,
+        dry_run=dry_run,
+        confirm=confirm if sys.stdin and sys.stdin.isatty() and not (yes or undo) else None,
+    )
+    verb, did = ("restore", "restored") if undo else ("discard", "discarded")
+    line = f"{f'would {verb}' if dry_run else did} {counted(result.changed, 'dead letter')}"
+    others = "not discarded" if undo else "already replayed or discarded"
+    _print(result, [f"{line}; {result.unchanged:,} {others}" if result.unchanged else line], as_json)
+
+
+@command.command()
+@with_choices
+def edit(
+    config: ConfigArgument = None,
+    *,
+    dead_letter_id: Annotated[str, typer.Option("--id", metavar="ID", help="The dead letter to edit.")],
+    row: RowOption = None,
+    into: IntoOption = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Go back to the original payload.")] = False,
+    as_json: JsonOption = False,
+    choices: Choices,
+) -> None:
+    """Replace the payload that a replay sends with the JSON on standard input. The original is kept."""
+    from faucet_tui.worker.dead_letters import changes
+
+    rows = _rows(config, row, into, choices)
+    try:
+        text = None if undo else sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise FaucetError(f"standard input is not UTF-8 at byte {error.start:,}; convert it") from None
+    result = changes.edit(rows, dead_letter_id, text)
+    did = "is unchanged" if result.unchanged else "has its original payload" if undo else "is edited"
+    _print(result, [f"{dead_letter_id} {did}"], as_json)
+
+
+def _filter(
+    ids: list[str] | None,
+    reasons: list[str] | None,
+    causes: list[str] | None,
+    through: list[str] | None = None,
+) -> "DeadLetterFilter":
+    from faucet_tui.worker.dead_letters.listing import DeadLetterFilter
+
+    last_ids = dict(each.rpartition("=")[::2] for each in through or ())
+    return DeadLetterFilter(ids or (), reasons or (), causes or (), last_ids)
 
 
 def _rows(config: ConfigArgument, row: str | None, into: str | None, choices: Choices) -> "list[Config]":
@@ -117,7 +216,11 @@ def _log_warnings() -> None:
 
 
 def _print(
-    found: DeadLetterListing | ReplayResult, lines: Iterator[str], as_json: bool, *, to_stderr: bool = False
+    found: DeadLetterListing | ReplayResult | ChangeResult,
+    lines: Iterable[str],
+    as_json: bool,
+    *,
+    to_stderr: bool = False,
 ) -> None:
     for note in found.notes:
         print_message(note, "warning")
@@ -128,27 +231,33 @@ def _print(
 
 
 def _listing_lines(found: DeadLetterListing, *, several_rows: bool, filtered: bool) -> Iterator[str]:
-    for dead_letter in found.letters:
+    for cause in found.causes:
+        yield f"{cause.id}  {cause.unresolved:>7,} of {cause.total:<7,} {cause.reason:9}  {cause.error}"
+    shown = [] if found.causes else found.letters
+    for dead_letter in shown:
         where = [dead_letter.row] * several_rows + [dead_letter.partition or ""]
         yield "  ".join(
-            [dead_letter.id, _when(dead_letter), f"{dead_letter.state:8}", dead_letter.reason, *where]
+            [dead_letter.id, _when(dead_letter), f"{dead_letter.state:9}", dead_letter.reason, *where]
         ).rstrip()
         yield f"  error    {dead_letter.error}"
         if dead_letter.replay_error:
             yield f"  replay   {dead_letter.replay_error}"
         yield f"  payload  {shorten(cell_text(dead_letter.payload), _PAYLOAD_WIDTH)}"
+        if dead_letter.edited:
+            yield f"  original {shorten(cell_text(dead_letter.original_payload), _PAYLOAD_WIDTH)}"
         yield ""
     if not found.total:
         yield (
-            "no dead letter matches; drop --id and --reason to list them all"
+            "no dead letter matches; drop --id, --reason and --cause to list them all"
             if filtered
             else "no dead letters"
         )
         return
+    discarded = f"{found.discarded:,} discarded, " if found.discarded else ""
     hidden = f"; these are the last {len(found.letters):,}, and --limit 0 shows all"
     yield (
-        f"{counted(found.total, 'dead dead_letter')}: {found.replayed:,} replayed, "
-        f"{found.total - found.replayed:,} to replay{hidden if len(found.letters) < found.total else ''}"
+        f"{counted(found.total, 'dead letter')}: {found.replayed:,} replayed, {discarded}"
+        f"{found.unresolved:,} to replay{hidden if 0 < len(shown) < found.total else ''}"
     )
 
 
@@ -169,4 +278,5 @@ def _replay_lines(outcome: ReplayResult) -> Iterator[str]:
     count = counted(outcome.replayed, "dead letter")
     sent = f"would send {count} to the sink" if outcome.dry_run else f"replayed {count}"
     earlier = f", {outcome.already_replayed:,} replayed earlier" if outcome.already_replayed else ""
-    yield f"{sent}; {outcome.remaining:,} left{earlier}"
+    discarded = f", {outcome.discarded:,} discarded" if outcome.discarded else ""
+    yield f"{sent}; {outcome.remaining:,} left{earlier}{discarded}"

@@ -27,6 +27,8 @@ TABS = (
     TabEntry("Config", "config.tab:ConfigTab", "Edit the config", "f2"),
     TabEntry("Monitor", "monitor.tab:MonitorTab", "Watch partitions, stalls and the log", "f3", preload=True),
     TabEntry("Backfill", "backfill.tab:BackfillTab", "Plan and follow a backfill", "f4", preload=True),
+    TabEntry("Runs", "history.tab:RunsTab", "Compare past and live runs"),
+    TabEntry("Dead letters", "dead_letters.tab:DeadLettersTab", "Fix, replay or discard them", short="DLQ"),
 )
 
 
@@ -71,7 +73,7 @@ ACTIONS = (
         Action(f"{number},{each.key}".strip(","), f"tab({each.name!r})", each.name, each.help)
         for number, each in enumerate(TABS, 1)
     ),
-    Action("h", "history", "History", "List past and live runs; not while typing", "history"),
+    Action("h", "history", "History", "Go to Runs; not while typing", "history"),
     Action("f12", "configs", "Pipelines", "List this folder's pipelines; runs continue"),
     Action("P", "switch", "Switch pipeline", "Go to another pipeline of this folder"),
     Action("f9", "next_theme", "Next theme", "Change the colours; the choice is remembered"),

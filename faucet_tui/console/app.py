@@ -20,7 +20,7 @@ from faucet_tui.console.config.tab import ConfigTab
 from faucet_tui.console.config_checks import drift
 from faucet_tui.console.fleet.others import OtherPipelines
 from faucet_tui.console.fleet.status import Fleet
-from faucet_tui.console.history.run_list import Banner, RunHistory, banner_text
+from faucet_tui.console.history.banner import Banner, banner_text
 from faucet_tui.console.messages import (
     LaunchRequested,
     MonitorRequested,
@@ -185,7 +185,7 @@ class Console(ThemedApp):
             "preview": valid,
             "doctor": valid,
             "effective": valid,
-            "history": bool(self.watcher.runs),
+            "history": self.tab == "Monitor",
         }.get(call, True)
 
     def _shows_in_footer(self, action: Action) -> bool:
@@ -311,11 +311,7 @@ class Console(ThemedApp):
             self._monitor_run(run_id)
 
     def action_history(self) -> None:
-        if runs := self.watcher.runs:
-            shown = self.watcher.monitored
-            self.push_screen(RunHistory(runs, shown.id if shown else None), self._monitor_run)
-        else:
-            self.notify("This config has not run yet.")
+        self.action_tab("Runs")
 
     def _monitor_run(self, run_id: str | None) -> None:
         if run_id is not None:

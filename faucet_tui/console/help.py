@@ -21,7 +21,15 @@ from faucet_tui.console.keymap import key_label
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import stack
 from faucet_tui.console.widgets.hints import TARGET, clickable, follow
-from faucet_tui.console.widgets.status_marks import BATCH_MARKS, FLAGGED, MARKS, WINDOW_MARKS, Mark
+from faucet_tui.console.widgets.status_marks import (
+    BATCH_MARKS,
+    DEAD_LETTER_MARKS,
+    EDITED,
+    FLAGGED,
+    MARKS,
+    WINDOW_MARKS,
+    Mark,
+)
 from faucet_tui.console.widgets.text_view import TextView
 
 _BOLD = Style(bold=True)
@@ -113,6 +121,26 @@ PANE_HELP = {
     ),
     "#window-detail": PaneHelp(
         "Selected window", "Its bounds, its query, and how its last attempt ended.", _WINDOWS
+    ),
+    "RunsTab": PaneHelp(
+        "Runs",
+        "Every kept run, live ones first. The charts run from oldest to newest; a click on a bar selects it.",
+        {
+            Mark("▲", "high", "warn"): "At least twice the median of the completed runs, and unusual",
+            Mark("▼", "low", "warn"): "At most half of it, and unusual",
+        },
+    ),
+    "DeadLettersTab": PaneHelp(
+        "Dead letters",
+        "Rejected records, grouped by cause. Small letters act on the selected one, and capitals on all of "
+        "the selected cause that match the filter. The queue itself is never changed.",
+        {
+            DEAD_LETTER_MARKS["waiting"]: "Not in the sink; a replay sends it",
+            DEAD_LETTER_MARKS["failed"]: "Its last replay was rejected too",
+            DEAD_LETTER_MARKS["replayed"]: "In the sink, and never sent again",
+            DEAD_LETTER_MARKS["discarded"]: "No replay sends it, unless it is restored",
+            EDITED: "A replay sends the edit; the original is kept",
+        },
     ),
 }
 """Keyed by a widget's id or class name. A widget with no entry uses its nearest ancestor's."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from textual.message import Message
 
-from faucet_tui.console.history.current_runs import current_runs, to_monitor
+from faucet_tui.console.current_runs import current_runs, to_monitor
 from faucet_tui.control.messages import RunSnapshot
 from faucet_tui.control.runs import NO_LOG, get_snapshot, list_runs, sort_runs
 from faucet_tui.core.errors import FaucetError, explain

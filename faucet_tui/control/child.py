@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -38,6 +38,7 @@ async def ask(
     *,
     text: str = "",
     ended_by: signal.Signals,
+    float_hook: Callable[[str], object] | None = None,
 ) -> _Answer:
     """Runs the command with `text` on standard input, and decodes its JSON. Raises FaucetError without any.
 
@@ -64,5 +65,5 @@ async def ask(
             await child.communicate()
     with suppress(msgspec.DecodeError):
         # The last line, since a stdout sink or a connector may have printed before it.
-        return msgspec.json.decode(out.rstrip().rpartition(b"\n")[2], type=answer)
+        return msgspec.json.Decoder(answer, float_hook=float_hook).decode(out.rstrip().rpartition(b"\n")[2])
     raise FaucetError(error_message(err) or f"{command} ended with status {child.returncode} and no answer")

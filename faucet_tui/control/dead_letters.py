@@ -1,7 +1,9 @@
-"""Lists and replays dead letters through a child process, so that the console loads no driver."""
+"""Lists and changes dead letters through a child process, so that the console loads no driver."""
 
+import json
 import signal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -9,17 +11,22 @@ import msgspec
 
 from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.control.child import ask
+from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.numbers import exact_number
+from faucet_tui.data.values import DECODER, UNREADABLE, why_unreadable
 
 _Answer = TypeVar("_Answer")
 
 DEFAULT_LIMIT = 50
+
+State = Literal["waiting", "failed", "replayed", "discarded"]
 
 
 class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):
     """Describes one dead letter. Its text is the user's own: make it printable before showing it."""
 
     id: str
-    state: Literal["waiting", "failed", "replayed"] = "waiting"
+    state: State = "waiting"
     row: str
     reason: str
     error: str
@@ -33,6 +40,33 @@ class DeadLetter(msgspec.Struct, frozen=True, kw_only=True):
     replay_ts_ms: int | None = None
     replay_error: str | None = None
     """Why its latest replay failed."""
+    cause: str = ""
+    """The id of its Cause. Only a listing fills it in."""
+    edited: bool = False
+    """Whether `payload` is an edit, and `original_payload` what the queue holds."""
+    original_payload: Any = None
+    discard_ts_ms: int | None = None
+
+    @property
+    def unresolved(self) -> bool:
+        return self.state in ("waiting", "failed")
+
+
+class Cause(msgspec.Struct, kw_only=True):
+    """Counts the dead letters that have one reason, and one error apart from the values that it quotes."""
+
+    id: str
+    reason: str
+    error: str
+    first_ts_ms: int
+    last_ts_ms: int
+    total: int = 0
+    replayed: int = 0
+    discarded: int = 0
+
+    @property
+    def unresolved(self) -> int:
+        return self.total - self.replayed - self.discarded
 
 
 class DeadLetterListing(msgspec.Struct):
@@ -41,6 +75,15 @@ class DeadLetterListing(msgspec.Struct):
     letters: list[DeadLetter] = []
     """The latest ones, oldest first."""
     notes: list[str] = []
+    discarded: int = 0
+    causes: list[Cause] = []
+    """Those with the most unresolved dead letters first. Only with `--by-cause`."""
+    last_ids: dict[str, str] = {}
+    """The last selected dead letter of each matrix row."""
+
+    @property
+    def unresolved(self) -> int:
+        return self.total - self.replayed - self.discarded
 
 
 class ReplayFailure(msgspec.Struct, frozen=True):
@@ -61,25 +104,98 @@ class ReplayResult(msgspec.Struct):
     error: str | None = None
     """What ended it early."""
     notes: list[str] = []
+    discarded: int = 0
+    """Those that were left out because they are discarded."""
+
+
+class ChangeResult(msgspec.Struct):
+    """Counts the selected dead letters that were discarded, restored or edited, and the rest."""
+
+    dry_run: bool = False
+    changed: int = 0
+    unchanged: int = 0
+    notes: list[str] = []
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Names the dead letters to act on. The default is all of them."""
+
+    ids: Sequence[str] = ()
+    cause: str | None = None
+    row: str | None = None
+    through: Mapping[str, str] | None = None
+    """A listing's `last_ids`, which leaves out what a live run has added since the user was asked."""
+
+    def flags(self) -> list[str]:
+        return [
+            *(f"--id={each}" for each in self.ids),
+            *([f"--cause={self.cause}"] if self.cause else []),
+            *([f"--row={self.row}"] if self.row else []),
+            *(f"--through={row}={last}" for row, last in (self.through or {}).items()),
+        ]
+
+
+def parse_payload(text: str) -> dict[str, Any]:
+    """Parses an edited payload. Raises FaucetError, with the place of the error, unless it is an object."""
+    try:
+        # The standard parser gives a line and a column, and sees repeated names.
+        json.loads(text, object_pairs_hook=_refuse_repeats, parse_int=str, parse_float=str)
+        record = DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise FaucetError(
+            f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}"
+        ) from None
+    except UNREADABLE as error:
+        raise FaucetError(f"not valid JSON: {why_unreadable(error)}") from None
+    if not isinstance(record, dict):
+        raise FaucetError('a record is a JSON object, such as {"id": 1}')
+    return record
+
+
+def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
+    seen = set()
+    for name, _ in pairs:
+        if name in seen:
+            raise FaucetError(f"the field {name!r} appears twice; remove one")
+        seen.add(name)
 
 
 async def list_dead_letters(
-    config: Path, choices: Choices, row: str | None = None, *, limit: int = DEFAULT_LIMIT
+    config: Path, choices: Choices, *, limit: int = DEFAULT_LIMIT
 ) -> DeadLetterListing:
-    """Lists the latest dead letters. Raises FaucetError if they cannot be read."""
-    return await _ask(DeadLetterListing, "dlq list", [f"--limit={limit}"], config, choices, row)
+    """Lists the causes, and the latest dead letters of each. Raises FaucetError if they cannot be read."""
+    return await _ask(DeadLetterListing, "list", [f"--limit={limit}", "--by-cause"], config, choices)
 
 
-async def replay(
-    config: Path, choices: Choices, row: str | None = None, *, ids: Sequence[str] = (), dry_run: bool = False
-) -> ReplayResult:
+async def replay(config: Path, choices: Choices, selection: Selection) -> ReplayResult:
     """Replays dead letters, or raises FaucetError if that is refused. Cancelling it drains the replay."""
-    flags = [*(f"--id={each}" for each in ids), *(["--dry-run"] if dry_run else [])]
-    return await _ask(ReplayResult, "dlq replay", flags, config, choices, row)
+    return await _ask(ReplayResult, "replay", selection.flags(), config, choices)
+
+
+async def discard(
+    config: Path, choices: Choices, selection: Selection, *, undo: bool = False
+) -> ChangeResult:
+    flags = [*selection.flags(), "--yes", *(["--undo"] if undo else [])]
+    return await _ask(ChangeResult, "discard", flags, config, choices)
+
+
+async def edit(config: Path, choices: Choices, dead_letter: DeadLetter, text: str | None) -> ChangeResult:
+    """Stores `text` as the payload to replay, or with None goes back to the original."""
+    flags = [f"--id={dead_letter.id}", f"--row={dead_letter.row}", *(["--undo"] if text is None else [])]
+    return await _ask(ChangeResult, "edit", flags, config, choices, text or "")
 
 
 async def _ask(
-    answer: type[_Answer], command: str, flags: list[str], config: Path, choices: Choices, row: str | None
+    answer: type[_Answer], command: str, flags: list[str], config: Path, choices: Choices, text: str = ""
 ) -> _Answer:
-    flags = [*flags, "--json", *([f"--row={row}"] if row else [])]
-    return await ask(answer, command, flags, config, choices, ended_by=signal.SIGTERM)
+    return await ask(
+        answer,
+        f"dlq {command}",
+        [*flags, "--json"],
+        config,
+        choices,
+        text=text,
+        ended_by=signal.SIGTERM,
+        float_hook=exact_number,
+    )

@@ -52,6 +52,17 @@ def types_in(record: Record) -> dict[str, str]:
     return {pointer: name for pointer, holder, key in _places(record) if (name := _type_of(holder[key]))}
 
 
+def types_after_edit(before: Record, after: Record, value_types: Mapping[str, str]) -> dict[str, str]:
+    """Gives an edited payload's `payload_types`. A moved value keeps its type, and a removed one loses it."""
+    old, new = ({at: holder[key] for at, holder, key in _places(each)} for each in (before, after))
+    moved = {
+        old[at]: name for at, name in value_types.items() if at not in new and isinstance(old.get(at), str)
+    }
+    added = {at: value for at, value in new.items() if at not in old and isinstance(value, str)}
+    kept = {at: name for at, name in value_types.items() if at in new}
+    return kept | {at: moved[value] for at, value in added.items() if value in moved}
+
+
 def _restored(payload: Record, value_types: Mapping[str, str]) -> Record:
     """A value that someone has since made null, or anything else but text, is left so."""
     record = deepcopy(payload)

@@ -1,10 +1,16 @@
-"""Stores the outcome of replaying each of a pipeline's dead letters."""
+"""Stores what became of each of a pipeline's dead letters: its latest replay, its edit and its discard.
+
+All three are rows of `faucet_replays`. An edit or a discard has a prefix before the dead letter's id, and an
+edit has its JSON in `error`. A table of their own would lock out a role that may not create tables.
+"""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from faucet_tui.state.database import Database
+
+_EDIT, _DISCARD = "edit/", "discard/"
 
 
 class Replay(NamedTuple):
@@ -15,30 +21,64 @@ class Replay(NamedTuple):
     """None if the sink has the dead letter's records."""
 
 
+class Outcomes(NamedTuple):
+    """Holds all that is stored of a pipeline's dead letters, by their ids."""
+
+    replays: dict[str, Replay]
+    edits: dict[str, str]
+    """The JSON of the payload that replaces the original."""
+    discards: dict[str, int]
+    """When it was discarded, in Unix milliseconds."""
+
+
 class Replays:
-    """Reads and writes one pipeline's replay outcomes."""
+    """Reads and writes one pipeline's outcomes."""
 
     def __init__(self, database: Database, pipeline: str) -> None:
         self._database = database
         self._pipeline = pipeline
 
     def claim(self) -> bool:
-        """Takes the exclusive right to replay this pipeline's dead letters, until the database closes."""
+        """Takes the exclusive right to replay, edit or discard dead letters, until the database closes."""
         return self._database.try_lock(f"replay {self._pipeline}")
 
-    def load(self) -> dict[str, Replay]:
-        """Loads each dead letter's latest outcome, by its id."""
-        rows = self._database.execute(
+    def load(self) -> Outcomes:
+        found = Outcomes({}, {}, {})
+        for key, at_ms, text in self._database.execute(
             "SELECT letter, at_ms, error FROM faucet_replays WHERE pipeline = ?", (self._pipeline,)
-        )
-        return {letter: Replay(at_ms, error) for letter, at_ms, error in rows}
+        ):
+            if key.startswith(_EDIT):
+                found.edits[key.removeprefix(_EDIT)] = text
+            elif key.startswith(_DISCARD):
+                found.discards[key.removeprefix(_DISCARD)] = at_ms
+            else:
+                found.replays[key] = Replay(at_ms, text)
+        return found
 
     def save(self, errors: Mapping[str, str | None]) -> None:
+        self._write(errors)
+
+    def discard(self, ids: Iterable[str]) -> None:
+        self._write({_DISCARD + each: None for each in ids})
+
+    def restore(self, ids: Iterable[str]) -> None:
+        self._write({}, deleted=[_DISCARD + each for each in ids])
+
+    def edit(self, dead_letter_id: str, payload: str | None) -> None:
+        """Stores an edit, or drops it with None. A failed replay was of another payload, so it goes too."""
+        key = _EDIT + dead_letter_id
+        self._write({} if payload is None else {key: payload}, deleted=[dead_letter_id, key])
+
+    def _write(self, texts: Mapping[str, str | None], deleted: Iterable[str] = ()) -> None:
         at_ms = time.time_ns() // 1_000_000
         with self._database.transaction():
+            if keys := [(self._pipeline, key) for key in deleted]:
+                self._database.execute_many(
+                    "DELETE FROM faucet_replays WHERE pipeline = ? AND letter = ?", keys
+                )
             self._database.execute_many(
                 """INSERT INTO faucet_replays (pipeline, letter, at_ms, error) VALUES (?, ?, ?, ?)
                 ON CONFLICT (pipeline, letter)
                 DO UPDATE SET at_ms = excluded.at_ms, error = excluded.error""",
-                [(self._pipeline, letter, at_ms, error) for letter, error in errors.items()],
+                [(self._pipeline, key, at_ms, text) for key, text in texts.items()],
             )

@@ -81,9 +81,15 @@ async def test_a_renamed_table_is_explained_and_retried_and_a_skipped_batch_is_r
         await user.sees("[/x][red]")
         await user.press("R")
         await user.answer("Replay 1 dead letter?", "Replay")
-        await user.sees("1 of 3 dead letters · 1 replayed")
+        await user.sees("3 dead letters · 1 replayed")
+        await user.sees("✓ Replayed 1 dead letter.")
         assert ids() == [1, 2, 3, 4, 6]
         await user.press("escape", "R")
         await user.answer("Replay 2 dead letters?", "Cancel")
-        await user.sees("─ 3 dead letters · 1 replayed")
+        await user.press("D")
+        await user.sees("Discard 2 dead letters?")
+        append("in1.csv", "8,too,many\n")
+        await user.until(lambda: len(Path("dead.jsonl").read_text().splitlines()) == 4)
+        await user.answer("Discard 2 dead letters?", "Discard")
+        await user.sees("4 dead letters · 1 replayed · 2 discarded")
         assert [(run.pid, run.progress.state) for run in list_runs(path)] == [(started.pid, "running")]

@@ -93,7 +93,7 @@ def test_one_bad_record_in_a_hundred_is_dead_lettered_then_replayed_once():
 
     edit_dead_letters('"cents":-1', '"cents":1')
     before = DEAD.read_bytes()
-    assert asyncio.run(control.replay(CONFIG, Choices(), ids=[failed.id])).replayed == 1
+    assert asyncio.run(control.replay(CONFIG, Choices(), control.Selection([failed.id]))).replayed == 1
     assert (replay().already_replayed, loaded_ids(), DEAD.read_bytes()) == (1, list(range(100)), before)
     edit_dead_letters('"cents":1', '"cents":2')
     assert (replay().replayed, loaded_ids()) == (0, list(range(100)))

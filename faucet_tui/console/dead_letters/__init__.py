@@ -1,1 +1,1 @@
-"""The dead-letter browser."""
+"""The Dead letters tab."""

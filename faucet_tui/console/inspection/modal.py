@@ -1,4 +1,4 @@
-"""Provides the modal screen that the preview, doctor, effective config and dead letters open in."""
+"""Provides the modal screen that the preview, doctor and effective config open in."""
 
 import time
 from collections.abc import Awaitable, Callable

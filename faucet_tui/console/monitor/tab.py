@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 from textual.widgets import Input
 
-from faucet_tui.console.dead_letters.browser import browse_dead_letters
+from faucet_tui.console.messages import TabRequested
 from faucet_tui.console.monitor.columns import TREND_POINTS
 from faucet_tui.console.monitor.detail import draw_detail
 from faucet_tui.console.monitor.feed import Feed
@@ -378,7 +378,7 @@ class MonitorTab(Tab):
             copy_record(self, self._snapshot, self._table.selected)
 
     def action_dead_letters(self) -> None:
-        browse_dead_letters(self.app)
+        self.post_message(TabRequested("Dead letters"))
 
     def action_sort(self) -> None:
         self._table.next_order()

@@ -67,3 +67,12 @@ FILLS = {"d": "━", "p": "═", "f": "×", "r": "╍", "q": "┄"}
 
 FLAGGED = Mark("!", "flagged", "warn")
 """Marks a window that is done, with no rows or far fewer than its neighbours."""
+
+DEAD_LETTER_MARKS = {
+    "waiting": Mark("·", "waiting", "warn"),
+    "failed": Mark("✗", "failed", "bad"),
+    "replayed": Mark("✓", "replayed", "good"),
+    "discarded": Mark("⊘", "discarded", "muted"),
+}
+
+EDITED = Mark("✎", "edited", "info")

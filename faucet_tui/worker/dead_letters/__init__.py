@@ -1,1 +1,1 @@
-"""Reads dead letters back for `dlq list`, and sends them again for `dlq replay`."""
+"""Reads dead letters back, and replays, edits or discards them, for `faucet-tui dlq`."""

@@ -1,14 +1,15 @@
-"""Reads a matrix row's dead letters, each with an id and the outcome of its replay."""
+"""Reads a matrix row's dead letters, each with an id and what became of it, and groups them by cause."""
 
 import fcntl
 import hashlib
 import io
 import os
+import re
 import tempfile
 from codecs import BOM_UTF8
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,20 +23,33 @@ from faucet_tui.connectors.files.config import codec
 from faucet_tui.connectors.jsonl.config import JsonlSinkConfig
 from faucet_tui.connectors.sql.dialects.config import SqliteSinkConfig
 from faucet_tui.connectors.sql.dialects.sqlite import Sqlite
-from faucet_tui.control.dead_letters import DeadLetter, DeadLetterListing
-from faucet_tui.core.errors import FaucetError
+from faucet_tui.control.dead_letters import Cause, DeadLetter, DeadLetterListing, State
+from faucet_tui.core.errors import FaucetError, RefusedError
 from faucet_tui.core.secrets import scrub
 from faucet_tui.core.sizes import MIB
-from faucet_tui.core.text import counted
+from faucet_tui.core.text import counted, shorten
 from faucet_tui.data.configs import SinkConfig
-from faucet_tui.data.dead_letters import FORMAT, SCHEMA_FIELD, Form
+from faucet_tui.data.dead_letters import FORMAT, SCHEMA_FIELD, Form, types_after_edit
 from faucet_tui.data.values import DECODER, UNREADABLE, json_text, why_unreadable
-from faucet_tui.state.replays import Replay, Replays
+from faucet_tui.state.config import MemoryStateConfig
+from faucet_tui.state.replays import Outcomes, Replays
 
 Stored = tuple[str, Any]
 """An envelope's location, for messages, and its content."""
 
 _ID_LENGTH = 16
+_CAUSE_ID_LENGTH = 8
+_MOST_CAUSES = 200
+_LONGEST_CAUSE = 300
+
+_VALUES = re.compile(
+    r"""(?P<name>\b(?:column|constraint|field|index|relation|table)\ (?:"[^"]*"|'[^']*'))
+    | (?<!\w)(?P<quote>["'`])(?P<quoted>(?:\\.|(?!(?P=quote))[^\\])*)(?:(?P=quote)|$)
+    | (?<==\().*?(?=\)) | (?<=row\ contains\ \().*(?=\))
+    | (?<![\w-])-?\d(?:[\w.,:+-]*\w)? | \b[0-9a-f]{8}-[0-9a-f-]{27}\b""",
+    re.VERBOSE,
+)
+"""Matches the parts of an error that differ from record to record, and the names that do not."""
 
 
 def read_envelopes(sink: SinkConfig, notes: list[str]) -> Iterator[Stored]:
@@ -162,15 +176,53 @@ class _Envelope(msgspec.Struct):
 
 @dataclass(frozen=True, slots=True)
 class DeadLetterFilter:
-    """Selects dead letters by id and by reason. With neither, it selects all."""
+    """Selects dead letters by id, reason and cause. With none of them, it selects all."""
 
-    ids: Sequence[str] = ()
-    reasons: Sequence[str] = ()
+    ids: Collection[str] = ()
+    reasons: Collection[str] = ()
+    causes: Collection[str] = ()
+    through: Mapping[str, str] | None = None
+    """The last dead letter to consider in each matrix row. A matrix row that is not named has none."""
 
-    def matches(self, dead_letter: DeadLetter) -> bool:
-        return (not self.ids or dead_letter.id in self.ids) and (
-            not self.reasons or dead_letter.reason in self.reasons
+    def select(self, row: Config, notes: list[str]) -> Iterator[DeadLetter]:
+        last, ids = (self.through or {}).get(row.row_id), set(self.ids)
+        if self.through and not last:
+            return
+        for each in dead_letters_of(row, notes):
+            if (
+                (not ids or each.id in ids)
+                and (not self.reasons or each.reason in self.reasons)
+                and (not self.causes or _cause_of(each)[0] in self.causes)
+            ):
+                yield each
+            if each.id == last:
+                return
+        if last:
+            raise FaucetError(f"the queue no longer has dead letter {last}; list the dead letters again")
+
+    def require_ids(self, found: Container[str]) -> None:
+        if unknown := [each for each in self.ids if each not in found]:
+            raise self.unknown_id(unknown[0])
+
+    @staticmethod
+    def unknown_id(dead_letter_id: str) -> FaucetError:
+        return FaucetError(
+            f"no selected dead letter has the id {dead_letter_id}; `faucet-tui dlq list` shows them"
         )
+
+
+def _cause_of(dead_letter: DeadLetter) -> tuple[str, str]:
+    """Returns the id of its cause, and its error with `…` for each value."""
+    payload = dead_letter.original_payload if dead_letter.edited else dead_letter.payload
+
+    def general(found: re.Match[str]) -> str:
+        if found["name"] or (isinstance(payload, dict) and found["quoted"] in payload):
+            return found[0]
+        return "…".join([found["quote"] or ""] * 2)
+
+    message = " ".join(scrub(dead_letter.error)[: 10 * _LONGEST_CAUSE].split())
+    error = shorten(_VALUES.sub(general, message), _LONGEST_CAUSE)
+    return _digest(json_text([dead_letter.reason, error]))[:_CAUSE_ID_LENGTH], error
 
 
 def rows_with_dlq(loaded: Config, row: str | None, into: str | None = None) -> list[Config]:
@@ -187,7 +239,7 @@ def dead_letters_of(row: Config, notes: list[str]) -> Iterator[DeadLetter]:
     """Yields a matrix row's dead letters in the order written. Raises FaucetError at an invalid one."""
     dlq = row.selected.dlq
     assert dlq
-    stored, replays = read_envelopes(dlq.sink, notes), _replays(row)
+    stored, outcomes = read_envelopes(dlq.sink, notes), _outcomes(row)
     name, row_ids = scrub(row.name), [each.id for each in row.rows]
     duplicates: Counter[str] = Counter()
     foreign: Counter[str] = Counter()
@@ -201,7 +253,7 @@ def dead_letters_of(row: Config, notes: list[str]) -> Iterator[DeadLetter]:
             other_sinks[envelope.into] += 1
         elif row_id == row.row_id:
             dead_letter_id = _id_of(envelope, duplicates)
-            yield _dead_letter(dead_letter_id, row_id, envelope, replays.get(dead_letter_id))
+            yield _dead_letter(dead_letter_id, row_id, envelope, outcomes)
     notes += [
         f"left out {counted(count, 'dead letter')} of {whose}, which this config does not name"
         for whose, count in foreign.items()
@@ -213,24 +265,66 @@ def dead_letters_of(row: Config, notes: list[str]) -> Iterator[DeadLetter]:
     ]
 
 
-def listing(rows: Sequence[Config], wanted: DeadLetterFilter, limit: int) -> DeadLetterListing:
-    found, latest = DeadLetterListing(), list[DeadLetter]()
+def listing(
+    rows: Sequence[Config], wanted: DeadLetterFilter, limit: int, *, by_cause: bool = False
+) -> DeadLetterListing:
+    """Lists the last `limit` dead letters. With `by_cause`, the causes share the limit, so none is hidden."""
+    found, causes = DeadLetterListing(), dict[str, Cause]()
+    kept: dict[tuple[str, str, bool], deque[DeadLetter]] = {}
     for row in rows:
-        kept: deque[DeadLetter] = deque(maxlen=limit or None)
-        for dead_letter in filter(wanted.matches, dead_letters_of(row, found.notes)):
-            found.total += 1
-            found.replayed += dead_letter.state == "replayed"
-            kept.append(dead_letter)
-        latest += kept
-    latest.sort(key=lambda dead_letter: dead_letter.ts_ms)
-    found.letters = [_without_secrets(dead_letter) for dead_letter in latest[-limit:]]
+        for each in wanted.select(row, found.notes):
+            found.last_ids[each.row] = each.id
+            cause = _count_cause(causes, each) if by_cause else None
+            for counts in (found, cause) if cause else (found,):
+                counts.total += 1
+                counts.replayed += each.state == "replayed"
+                counts.discarded += each.state == "discarded"
+            group = (each.row, cause.id if cause else "", by_cause and each.unresolved)
+            kept.setdefault(group, deque(maxlen=limit or None)).append(each)
+    ranked = sorted(causes.values(), key=lambda cause: (-cause.unresolved, -cause.total))
+    found.causes = ranked[: _MOST_CAUSES if limit else None]
+    if rare := len(ranked) - len(found.causes):
+        found.notes.append(f"left out the rarest {counted(rare, 'cause')}; `dlq list --limit 0` shows all")
+    groups: dict[str, list[DeadLetter]] = {each.id: [] for each in found.causes} if by_cause else {"": []}
+    for (_, cause_id, _), dead_letters in kept.items():
+        groups.get(cause_id, []).extend(dead_letters)
+    latest: list[DeadLetter] = []
+    # The smallest first, so that what they do not use of the limit goes to the others.
+    for done, members in enumerate(sorted(groups.values(), key=len)):
+        share = max(1, (limit - len(latest)) // (len(groups) - done)) if limit else 0
+        latest += sorted(members, key=lambda each: (by_cause and each.unresolved, each.ts_ms))[-share:]
+    found.letters = [_for_display(each) for each in sorted(latest, key=lambda each: each.ts_ms)]
     found.notes = list(dict.fromkeys(map(scrub, found.notes)))
     return found
 
 
-def _replays(row: Config) -> dict[str, Replay]:
+def _count_cause(causes: dict[str, Cause], dead_letter: DeadLetter) -> Cause:
+    (cause_id, error), at = _cause_of(dead_letter), dead_letter.ts_ms
+    cause = causes.setdefault(
+        cause_id, Cause(id=cause_id, reason=dead_letter.reason, error=error, first_ts_ms=at, last_ts_ms=at)
+    )
+    cause.first_ts_ms, cause.last_ts_ms = min(cause.first_ts_ms, at), max(cause.last_ts_ms, at)
+    return cause
+
+
+def claim(row: Config, resources: ExitStack) -> Replays:
+    """Opens a matrix row's outcomes for writing. Do it before reading them, so that they stay true."""
+    if isinstance(row.state, MemoryStateConfig):
+        raise RefusedError(
+            "the state is in memory, so nothing would remember which dead letters were replayed, edited or "
+            "discarded; use state of type file"
+        )
+    replays = Replays(resources.enter_context(row.state.open()), row.sample_pipeline().key)
+    if not replays.claim():
+        raise RefusedError(
+            f"another process is replaying or changing the dead letters of {row.name}; wait for it to end"
+        )
+    return replays
+
+
+def _outcomes(row: Config) -> Outcomes:
     if not row.state.exists():
-        return {}
+        return Outcomes({}, {}, {})
     with row.state.open() as database:
         return Replays(database, row.sample_pipeline().key).load()
 
@@ -263,10 +357,12 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:_ID_LENGTH]
 
 
-def _dead_letter(dead_letter_id: str, row: str, envelope: _Envelope, replay: Replay | None) -> DeadLetter:
-    return DeadLetter(
+def _dead_letter(dead_letter_id: str, row: str, envelope: _Envelope, outcomes: Outcomes) -> DeadLetter:
+    replay, discarded_at = outcomes.replays.get(dead_letter_id), outcomes.discards.get(dead_letter_id)
+    state: State = "discarded" if discarded_at else "failed" if replay else "waiting"
+    found = DeadLetter(
         id=dead_letter_id,
-        state="waiting" if replay is None else "replayed" if replay.error is None else "failed",
+        state="replayed" if replay and replay.error is None else state,
         row=row,
         reason=envelope.reason,
         error=envelope.error.message,
@@ -279,16 +375,43 @@ def _dead_letter(dead_letter_id: str, row: str, envelope: _Envelope, replay: Rep
         payload_schema=envelope.payload_schema,
         replay_ts_ms=replay.at_ms if replay else None,
         replay_error=replay.error if replay else None,
+        discard_ts_ms=discarded_at,
+    )
+    return with_edit(found, outcomes.edits[dead_letter_id]) if dead_letter_id in outcomes.edits else found
+
+
+def with_edit(dead_letter: DeadLetter, edit: str) -> DeadLetter:
+    """Replaces the payload with the one in `edit`, which is JSON, and keeps the original."""
+    original = dead_letter.original_payload if dead_letter.edited else dead_letter.payload
+    payload, types = _unmasked(DECODER.decode(edit), original), dead_letter.payload_types
+    if types and isinstance(payload, dict) and isinstance(dead_letter.payload, dict):
+        types = types_after_edit(dead_letter.payload, payload, types)
+    return replace(dead_letter, payload=payload, payload_types=types, edited=True, original_payload=original)
+
+
+def _for_display(dead_letter: DeadLetter) -> DeadLetter:
+    return replace(
+        dead_letter,
+        cause=_cause_of(dead_letter)[0],
+        error=scrub(dead_letter.error),
+        payload=masked(dead_letter.payload),
+        original_payload=masked(dead_letter.original_payload),
     )
 
 
-def _without_secrets(dead_letter: DeadLetter) -> DeadLetter:
-    return replace(dead_letter, error=scrub(dead_letter.error), payload=_scrubbed(dead_letter.payload))
-
-
-def _scrubbed(value: Any) -> Any:
+def masked(value: Any) -> Any:
+    """Masks the config's secrets in a payload."""
     if isinstance(value, dict):
-        return {name: _scrubbed(item) for name, item in value.items()}
+        return {name: masked(item) for name, item in value.items()}
     if isinstance(value, list):
-        return list(map(_scrubbed, value))
+        return list(map(masked, value))
     return scrub(value) if isinstance(value, str) else value
+
+
+def _unmasked(edited: Any, original: Any) -> Any:
+    """Puts back each value that was masked when it was edited, and was left as it was."""
+    if isinstance(edited, dict) and isinstance(original, dict):
+        return {name: _unmasked(item, original.get(name)) for name, item in edited.items()}
+    if isinstance(edited, list) and isinstance(original, list):
+        return [*map(_unmasked, edited, original), *edited[len(original) :]]
+    return original if isinstance(original, str) and edited == scrub(original) else edited

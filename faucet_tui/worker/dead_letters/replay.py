@@ -33,10 +33,9 @@ from faucet_tui.engine.dead_letters import DeadLetterWriter
 from faucet_tui.engine.engine import Engine
 from faucet_tui.engine.factory import build_connector, build_transform, settings_of
 from faucet_tui.engine.settings import DeadLetterLimits
-from faucet_tui.state.config import MemoryStateConfig
 from faucet_tui.state.replays import Replays
 from faucet_tui.transforms.chain import chain
-from faucet_tui.worker.dead_letters.listing import DeadLetterFilter, dead_letters_of
+from faucet_tui.worker.dead_letters.listing import DeadLetterFilter, claim, dead_letters_of
 
 _MANUAL_FIX = "write the payload as a JSON object, and set payload_form to read"
 
@@ -240,10 +239,7 @@ class Replayer:
         result = self._result
         with ExitStack() as resources:
             sources = [found for row in self._rows if (found := self._prepare(row, resources))]
-            if unknown := [each for each in self._wanted.ids if each not in self._found]:
-                raise FaucetError(
-                    f"no selected dead letter has the id {unknown[0]}; `faucet-tui dlq list` shows them"
-                )
+            self._wanted.require_ids(self._found)
             for pipeline, source in sources:
                 if result.dry_run:
                     self._dry_run(source)
@@ -261,13 +257,14 @@ class Replayer:
             self._engine.stop()
 
     def _prepare(self, row: Config, resources: ExitStack) -> tuple[Pipeline, DeadLetterSource] | None:
-        # The claim comes first, so that what is read of earlier replays stays true.
-        replays = None if self._result.dry_run else _claim(row, resources)
+        replays = None if self._result.dry_run else claim(row, resources)
         due = set()
-        for dead_letter in filter(self._wanted.matches, dead_letters_of(row, self._result.notes)):
+        for dead_letter in self._wanted.select(row, self._result.notes):
             self._found.add(dead_letter.id)
             if dead_letter.state == "replayed":
                 self._result.already_replayed += 1
+            elif dead_letter.state == "discarded":
+                self._result.discarded += 1
             else:
                 due.add(dead_letter.id)
         if not due:
@@ -301,20 +298,8 @@ class Replayer:
         return self._engine.run().error
 
 
-def _claim(row: Config, resources: ExitStack) -> Replays:
-    replays = Replays(resources.enter_context(row.state.open()), row.sample_pipeline().key)
-    if not replays.claim():
-        raise RefusedError(f"another process is replaying the dead letters of {row.name}; wait for it to end")
-    return replays
-
-
 def _destination(row: Config, notes: list[str]) -> Pipeline:
     """Gives the matrix row's pipeline with its sink rendered for now, or refuses the replay."""
-    if isinstance(row.state, MemoryStateConfig):
-        raise RefusedError(
-            "the state is in memory, so nothing would remember which dead letters were replayed; "
-            "use state of type file"
-        )
     if token := min((each for each in row.sink_tokens if each.startswith("backfill.")), default=None):
         raise RefusedError(
             f"the sink has ${{{token}}}, and a dead letter does not say which window it came from; "
