@@ -12,6 +12,7 @@ from benchmarks import (
     files,
     kafka,
     memory,
+    mysql,
     partitions,
     postgres,
     transforms,
@@ -26,6 +27,7 @@ GROUPS = {
         "csv-to-jsonl": files.csv_to_jsonl,
         "postgres-to-jsonl": postgres.postgres_to_jsonl,
         "postgres-to-postgres": postgres.postgres_to_postgres,
+        "mysql-to-parquet": mysql.mysql_to_parquet,
         "kafka-to-parquet": kafka.kafka_to_parquet,
     },
     "reports": {

@@ -10,12 +10,12 @@ from faucet_tui.data.configs import ConnectorConfig
 
 Role = Literal["source", "sink"]
 
-_BOTH = ("csv", "duckdb", "jsonl", "kafka", "parquet", "postgres", "s3", "sqlite")
+_BOTH = ("csv", "duckdb", "jsonl", "kafka", "mysql", "parquet", "postgres", "s3", "sqlite")
 _BUILT_IN: dict[Role, tuple[str, ...]] = {
     "source": (*_BOTH, "datagen", "rest"),
     "sink": (*_BOTH, "clickhouse", "http", "stdout"),
 }
-_PACKAGES = {"rest": "http", **dict.fromkeys(("duckdb", "postgres", "sqlite"), "sql.dialects")}
+_PACKAGES = {"rest": "http", **dict.fromkeys(("duckdb", "mysql", "postgres", "sqlite"), "sql.dialects")}
 """For each type whose package has another name."""
 
 

@@ -23,6 +23,10 @@ CONNECTOR_KEYS = {
         key_path key_schema linger max_in_flight message_timeout on_key_error partition_path
         queue_full_backoff queue_full_max_retries topic transactional_id_prefix value_format value_schema
     """,
+    ("sink", "mysql"): """
+        batch_size binary_encoding column_mapping connection_url create_table delete_marker key
+        max_connections table_name write_mode write_timeout_secs
+    """,
     ("sink", "parquet"): """
         batch_size compression destination max_bytes_per_file max_rows_per_file row_group_size schema
     """,
@@ -43,6 +47,10 @@ CONNECTOR_KEYS = {
     ("source", "kafka"): """
         auth auto_offset_reset batch_size brokers extra_client_config group_id idle_timeout key_format
         max_messages on_decode_error poll_timeout session_timeout topics value_format
+    """,
+    ("source", "mysql"): """
+        batch_size connection_url json_big_numbers max_connections net_write_timeout_secs query
+        read_timeout_secs replication shard state_key
     """,
     ("source", "parquet"): "batch_size columns concurrency source",
     ("source", "postgres"): "batch_size connection_url max_connections params query shard",

@@ -202,9 +202,9 @@ def connect(url, **options):
     return pymysql.connect(**{**_login(url), "autocommit": True, **options})
 
 
-def sql(url, statement, values=None):
+def sql(url, statement, values=None, **options):
     """Run a statement on a connection of its own. Gives its rows, if it has any."""
-    with connect(url) as connection, connection.cursor() as cursor:
+    with connect(url, **options) as connection, connection.cursor() as cursor:
         cursor.execute(statement, values)
         return list(cursor.fetchall())
 

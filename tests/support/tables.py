@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support import postgres
+from tests.support import mysql, postgres
 from tests.support.backfills import sql
 
 
@@ -29,7 +29,16 @@ def in_postgres(**keys):
     return {"connection_url": url, "table_name": "t", **keys}, lambda query: postgres.sql(url, query)
 
 
-TABLES = {"sqlite": in_sqlite, "duckdb": in_duckdb, "postgres": in_postgres}
+def in_mysql(**keys):
+    url = mysql.shared_server().new_database()
+
+    def ask(query):
+        return mysql.sql(url, query, sql_mode="ANSI_QUOTES,PIPES_AS_CONCAT,STRICT_ALL_TABLES")
+
+    return {"connection_url": url, "table_name": "t", **keys}, ask
+
+
+TABLES = {"sqlite": in_sqlite, "duckdb": in_duckdb, "postgres": in_postgres, "mysql": in_mysql}
 each_table = pytest.mark.parametrize(
     "kind", [pytest.param(kind, marks=pytest.mark.xdist_group(kind)) for kind in TABLES]
 )

@@ -162,11 +162,14 @@ class Dialect(Statements, Generic[Config]):
     def merge(self, table: Table, load: Load, key: Sequence[str], version: str | None) -> None:
         """Upserts and deletes, with the result of taking each key's records one by one."""
         for step in merge_steps(load, key, versioned=version is not None):
-            with self.rejecting(table, step):
-                staged = self.stage(table, step)
-                merge = Merge(table, step, staged, key, version if version in step.schema else None)
-                for statement in [self.delete_sql(merge)] if step.deleted else self.upsert_sql(merge):
-                    self.execute(statement)
+            self.merge_step(table, step, key, version if version in step.schema else None)
+
+    def merge_step(self, table: Table, step: Load, key: Sequence[str], version: str | None) -> None:
+        """Applies a load that only upserts or only deletes. Of one key's records, the latest counts."""
+        with self.rejecting(table, step):
+            merge = Merge(table, step, self.stage(table, step), key, version)
+            for statement in [self.delete_sql(merge)] if step.deleted else self.upsert_sql(merge):
+                self.execute(statement)
 
     def rehearse(self, table: Table, load: Load) -> None:
         """Rejects the values that only the database can judge, and writes nothing. `table` may not exist."""

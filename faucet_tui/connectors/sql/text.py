@@ -29,6 +29,11 @@ def quote(name: str, mark: str = '"') -> str:
     return mark + name.replace(mark, 2 * mark) + mark
 
 
+def unquoted(name: str) -> str:
+    """Gives the name that an identifier spells, with or without its quotes."""
+    return name[1:-1].replace(2 * name[0], name[0]) if name[0] in '"`' else name
+
+
 def bare_statement(query: str, split: Callable[[str], Iterable[re.Match[str]]] = _TOKEN.finditer) -> str:
     """Gives the query without the semicolons and comments after it, so that it can be a subquery."""
     tokens = [token for token in split(query) if not token["blank"]]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
+from faucet_tui.connectors.sql.text import unquoted
 from faucet_tui.core.errors import FaucetError
 
 _NAME = r'(?:"(?:[^"]|"")+"|`(?:[^`]|``)+`|[\w$]+)'
@@ -38,8 +39,4 @@ def cascade_error(place: str, table: str, trigger: str) -> FaucetError:
 
 def _writes(sql: str) -> list[tuple[str, bool]]:
     found = _WRITE.findall(sql)
-    return [(_unquoted(name).lower(), bool(insert)) for insert, name in found if name]
-
-
-def _unquoted(name: str) -> str:
-    return name[1:-1].replace(2 * name[0], name[0]) if name[0] in '"`' else name
+    return [(unquoted(name).lower(), bool(insert)) for insert, name in found if name]

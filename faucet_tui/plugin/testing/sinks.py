@@ -93,6 +93,19 @@ class SinkContract(Contract):
     holds_only_text = False
     """Whether a null comes back as empty text, as from a CSV file."""
 
+    awkward_names: Sequence[str] = (
+        'a"; DROP TABLE t; --',
+        "select",
+        "é 漢",
+        "a,b",
+        "a.b",
+        "two\nlines",
+        " padded ",
+        "%s ?",
+        "[x]",
+    )
+    """Field names that must arrive as they are. Leave out any that the destination cannot have."""
+
     def read(self) -> list[Record]:
         """Gives the records that another program would find there now, in order, without the sink's code."""
         raise NotImplementedError(f"{type(self).__name__} must define read()")
@@ -178,18 +191,7 @@ class SinkContract(Contract):
 
     @every_form
     def test_awkward_names_are_only_names(self, form: Form) -> None:
-        names = [
-            'a"; DROP TABLE t; --',
-            "select",
-            "é 漢",
-            "a,b",
-            "a.b",
-            "two\nlines",
-            " padded ",
-            "%s ?",
-            "[x]",
-        ]
-        records = [{name: f"value {index}" for index, name in enumerate(names)}]
+        records = [{name: f"value {index}" for index, name in enumerate(self.awkward_names)}]
         self._run(form(records))
         self._assert_holds(records)
 

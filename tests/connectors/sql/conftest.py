@@ -2,9 +2,10 @@ from functools import partial
 
 import pytest
 
+from tests.support.mysql import mysql, mysql_url
 from tests.support.postgres import postgres, postgres_url, sql
 
-__all__ = ["postgres", "postgres_url"]
+__all__ = ["mysql", "mysql_url", "postgres", "postgres_url"]
 
 
 @pytest.fixture

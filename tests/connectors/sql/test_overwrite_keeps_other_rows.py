@@ -106,6 +106,7 @@ def add_trigger(kind, ask, name, event, action):
         )
     body = {
         "sqlite": f"BEGIN {action}; END",
+        "mysql": f"FOR EACH ROW {action}",
         "duckdb": f"FOR EACH STATEMENT {action}",
         "postgres": f"EXECUTE FUNCTION {name}()",
     }

@@ -1,15 +1,18 @@
 """The keys of each database's source and sink. No driver is loaded here."""
 
+import re
+import string
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
-from urllib.parse import unquote
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from urllib.parse import unquote, unquote_to_bytes
 
 from pydantic import AfterValidator, Field
 
 from faucet_tui.connectors.sql.config import SqlConfig, SqlSinkConfig, SqlSourceConfig
-from faucet_tui.core.blocks import Extra, Mark, Problem, Severity, Text
+from faucet_tui.core.blocks import Extra, Mark, Problem, Seconds, Severity, Text
+from faucet_tui.core.database_url import HOST, split_url
 from faucet_tui.state.postgres_url import POSTGRES_EXTRA, PostgresUrl, describe
 
 MEMORY = ":memory:"
@@ -258,3 +261,145 @@ class PostgresSinkConfig(_Postgres, SqlSinkConfig):
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         yield from self.name_problems(postgres_length_fault)
+
+
+# MySQL and MariaDB
+
+_MYSQL_FORM = "write mysql://USER:PASSWORD@HOST:3306/DATABASE"
+_MYSQL_OPTIONS = ("ssl-mode", "ssl-ca", "ssl-cert", "ssl-key", "socket", "charset")
+_TLS_MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity")
+_MYSQL_NAME_LENGTH = 64
+_YEAR_SECONDS = 31_536_000
+
+
+class MysqlAddress(NamedTuple):
+    user: str
+    password: bytes
+    host: str
+    port: int
+    database: str
+    options: Mapping[str, str]
+    """By the names in `_MYSQL_OPTIONS`. It always has `ssl-mode`, as one of `_TLS_MODES`."""
+
+    def __repr__(self) -> str:
+        """Has no credentials. Ledgers store it, so its wording must never change."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        server = self.options.get("socket") or f"{host}:{self.port}"
+        return f"{server}/{self.database}" if self.database else server
+
+
+def mysql_address(url: str) -> MysqlAddress:
+    """Parses a MySQL URL. Raises ValueError, which quotes none of it: any part might be of the password."""
+    parts = split_url(url, r"ssl[-_]?\w+|socket|charset")
+    if parts.scheme not in ("mysql", "mariadb") or "\0" in url:
+        raise ValueError(f"is not a MySQL URL; {_MYSQL_FORM}")
+    if not (server := HOST.fullmatch(parts.hosts)) or "," in parts.hosts or int(server[2] or 0) > 65_535:
+        raise ValueError(f"has no host and port that can be read; {_MYSQL_FORM}")
+    pairs = (pair.partition("=") for pair in parts.parameters.split("&") if pair)
+    options = {re.sub("^ssl[-_]?", "ssl-", name): unquote(value) for name, _, value in pairs}
+    if not options.keys() <= set(_MYSQL_OPTIONS) or not all(options.values()):
+        raise ValueError(f"has an option that is unknown or empty; it takes {', '.join(_MYSQL_OPTIONS)}")
+    options["ssl-mode"] = _tls_mode(options)
+    host = unquote(server[1]).strip("[]") or "localhost"
+    login = unquote(parts.user), unquote_to_bytes(parts.password)
+    return MysqlAddress(*login, host, int(server[2] or 3306), unquote(parts.database), options)
+
+
+def _tls_mode(options: Mapping[str, str]) -> str:
+    """Gives the mode that the options ask for. A certificate that is named is always used."""
+    mode = options.get("ssl-mode", "preferred").lower().replace("-", "_")
+    if mode not in _TLS_MODES:
+        raise ValueError(f"has an unknown ssl-mode; use one of {', '.join(_TLS_MODES)}")
+    least = "verify_ca" if "ssl-ca" in options else "required" if "ssl-cert" in options else mode
+    return mode if mode == "disabled" else max(mode, least, key=_TLS_MODES.index)
+
+
+def _mysql_url(url: str) -> str:
+    mysql_address(url)
+    return url
+
+
+def mysql_name_fault(name: str) -> str | None:
+    """Says why MySQL cannot have a name. It would turn an emoji into `?`, with only a warning."""
+    if len(name) > _MYSQL_NAME_LENGTH:
+        return f"has {len(name):,} characters, and MySQL allows {_MYSQL_NAME_LENGTH}"
+    if max(name) > "\uffff":
+        return f"holds {max(name)!r}, which MySQL allows in no name"
+    return "ends in a space" if name[-1] in string.whitespace else None
+
+
+Timeout = Annotated[Seconds, Field(ge=0, le=_YEAR_SECONDS), Mark.TUNING]
+
+
+class _Mysql(SqlConfig):
+    type_name = "mysql"
+    dialect = "faucet_tui.connectors.sql.dialects.mysql:Mysql"
+    extra = Extra("mysql", "pymysql")
+
+    connection_url: Annotated[
+        Text, AfterValidator(_mysql_url), Field(examples=["mysql://app@localhost:3306/shop"])
+    ]
+    """`mysql://user:password@host:3306/database`, with options such as `?ssl-mode=verify_identity`."""
+
+    @property
+    def address(self) -> MysqlAddress:
+        return mysql_address(self.connection_url)
+
+    @property
+    def database_name(self) -> str:
+        return f"mysql {self.address!r}"
+
+
+class MysqlSourceConfig(_Mysql, SqlSourceConfig):
+    """Reads the rows of a query from MySQL or MariaDB, in a read-only transaction."""
+
+    unsupported: ClassVar[Mapping[str, Severity]] = {
+        "json_big_numbers": "error",
+        "replication": "error",
+        "state_key": "warning",
+    }
+
+    max_connections: Annotated[int, Field(ge=1), Mark.TUNING] = 10
+    """How many shards are read at once."""
+
+    read_timeout_secs: Timeout = 0
+    """How long to wait for the next rows. 0: for as long as the server takes new connections."""
+
+    net_write_timeout_secs: Timeout = 0
+    """How long the server waits for a run that is paused or stalled to read on. 0: a year, its most."""
+
+    @property
+    def connections(self) -> int:
+        return self.max_connections
+
+    def describe(self) -> str:
+        return self.database_name
+
+
+class MysqlSinkConfig(_Mysql, SqlSinkConfig):
+    """Writes a table of a MySQL or MariaDB database."""
+
+    unsupported: ClassVar[Mapping[str, Severity]] = {"binary_encoding": "error"}
+
+    max_connections: Annotated[int, Field(ge=1), Mark.TUNING] = 5
+    """The most connections to open. Two are used at most."""
+
+    write_timeout_secs: Timeout = 0
+    """How long to wait for a statement. 0: for as long as the server takes new connections."""
+
+    @property
+    def connections(self) -> int:
+        return self.max_connections
+
+    @property
+    def replaces(self) -> str | None:
+        return f"table {self.table_name} of {self.database_name}" if self.write_mode == "overwrite" else None
+
+    def describe(self) -> str:
+        return f"{self.database_name} {self.table_name}"
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        yield from self.name_problems(mysql_name_fault)
+        if not self.address.database:
+            yield Problem(("connection_url",), f"names no database to hold the table; {_MYSQL_FORM}")
