@@ -43,7 +43,9 @@ def own_folders(tmp_path, monkeypatch):
 @pytest.fixture
 def caplog(caplog):
     """Without what earlier tests left behind: their threads, and tasks that asyncio mourns when collected."""
-    earlier = set(threading.enumerate()) - {threading.current_thread()}
+    # The engine's pools keep their threads from one run to the next.
+    others = {thread for thread in threading.enumerate() if not thread.name.startswith(("call-", "encode-"))}
+    earlier = others - {threading.current_thread()}
 
     def is_this_tests(record):
         return record.name != "asyncio" and threading.current_thread() not in earlier

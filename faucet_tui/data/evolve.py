@@ -63,7 +63,8 @@ class Widen(NamedTuple):
 def mismatches(have: Schema, want: Schema, fold: Callable[[str], str] = str) -> list[AddColumn | Widen]:
     """Lists what the destination `have` lacks to hold every record of `want`, as far as types tell.
 
-    An inferred type says too little: the 20.0 of a float column still fits an integer. Those widen by value.
+    An inferred type says too little: the 20.0 of a float column still fits an integer. So does the text of a
+    file, which has no length. Those widen by value.
     """
     existing = {fold(column.name): column for column in have}
     changes: list[AddColumn | Widen] = []
@@ -72,11 +73,15 @@ def mismatches(have: Schema, want: Schema, fold: Callable[[str], str] = str) -> 
             changes.append(AddColumn(column))
         elif old.type == types.Null() != column.type:
             changes.append(Widen(old, column))
-        elif not column.inferred and not holds(old.type, column.type):
+        elif _is_stated(column) and not holds(old.type, column.type):
             wide = common_type(old.type, column.type)
             if wide and wide != old.type:
                 changes.append(Widen(old, column if wide == column.type else Column(column.name, wide)))
     return changes
+
+
+def _is_stated(column: Column) -> bool:
+    return not column.inferred and (column.type != types.String() or column.native is not None)
 
 
 def evolve(

@@ -52,6 +52,9 @@ class Sink(ABC, Generic[Payload]):
     buffered = False
     """Whether a write is durable only after the next `flush`."""
 
+    retries_start_over = False
+    """Whether a failed write loses the `progress` that it made, as a transaction does."""
+
     @abstractmethod
     def open(self, opening: Opening) -> None: ...
 
@@ -90,9 +93,9 @@ class Sink(ABC, Generic[Payload]):
         """A replacing run has succeeded: swap the staged output in, even if it has no rows."""
 
     def progress(self, lane: int) -> int:
-        """For a write that is delivered piece by piece: changes with each piece that a retry would leave out.
+        """Changes with each piece of a long write, which then is not taken for hung.
 
-        No I/O; comes from another thread.
+        Unless `retries_start_over`, a retry must leave that piece out. No I/O; comes from another thread.
         """
         return 0
 

@@ -201,10 +201,10 @@ class WriteStage:
             self._fail(delivery, self._retry.after(delivery.failure, _timeout_error(age), now), now)
 
     def _note_progress(self, delivery: _Delivery, now: float) -> None:
-        """Resets the time-out and the retries of a write that has made progress."""
+        """Resets the time-out of a write that has made progress, and its retries if that progress lasts."""
         if not delivery.interrupted and (progress := self._sink.progress(delivery.lane)) != delivery.progress:
             delivery.progress, delivery.started_at = progress, now
-            if delivery.failure:
+            if delivery.failure and not self._sink.retries_start_over:
                 delivery.failure = None
                 self._set_retrying(delivery, None)
 

@@ -19,3 +19,16 @@ def test_progress_renews_the_retries_of_a_write_rule_4(monkeypatch):
 
     world.on_write = throttle
     assert (world.run().state, len(world.writes)) == ("completed", 5)
+
+
+def test_progress_that_a_failure_undoes_renews_no_retries(monkeypatch):
+    world = World({"p": 1}, retry={"max_attempts": 2})
+    monkeypatch.setattr(ScriptedSink, "progress", lambda sink, lane: len(world.writes))
+    monkeypatch.setattr(ScriptedSink, "retries_start_over", True)
+
+    def deadlock(records):
+        if len(world.writes) < 50:
+            raise TransientError("deadlock detected")
+
+    world.on_write = deadlock
+    assert "deadlock detected" in world.run().error

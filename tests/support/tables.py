@@ -39,6 +39,28 @@ def in_mysql(**keys):
 
 
 TABLES = {"sqlite": in_sqlite, "duckdb": in_duckdb, "postgres": in_postgres, "mysql": in_mysql}
-each_table = pytest.mark.parametrize(
-    "kind", [pytest.param(kind, marks=pytest.mark.xdist_group(kind)) for kind in TABLES]
-)
+
+
+def tables_in(*kinds):
+    """Runs a test for each of these databases."""
+    return pytest.mark.parametrize(
+        "kind", [pytest.param(kind, marks=pytest.mark.xdist_group(kind)) for kind in kinds]
+    )
+
+
+each_table = tables_in(*TABLES)
+typed_tables = tables_in(*(kind for kind in TABLES if kind != "sqlite"))
+"""For the databases whose columns have strict types."""
+
+_TYPES = {
+    "sqlite": "SELECT name, type FROM pragma_table_xinfo('t')",
+    "duckdb": "SELECT name, type FROM pragma_table_info('t')",
+    "postgres": "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute "
+    "WHERE attrelid = 't'::regclass AND attnum > 0 ORDER BY attnum",
+    "mysql": "SHOW COLUMNS FROM t",
+}
+
+
+def column_types(kind, ask):
+    """Gives the type of each column of `t`, as the database spells it."""
+    return dict(row[:2] for row in ask(_TYPES[kind]))

@@ -8,7 +8,7 @@ from tempfile import gettempdir
 from typing import Any, ClassVar, Generic, TypeVar
 
 from faucet_tui.connectors.sql.config import ScopeWindow, SqlConfig, SqlSinkConfig, SqlSourceConfig
-from faucet_tui.connectors.sql.load import Load, merge_steps
+from faucet_tui.connectors.sql.load import Load, by_presence, merge_steps
 from faucet_tui.connectors.sql.statements import Merge, Statements
 from faucet_tui.connectors.sql.table import Table, TableColumn
 from faucet_tui.connectors.sql.text import bare_statement
@@ -42,6 +42,8 @@ class Dialect(Statements, Generic[Config]):
         self.writable = writable
         self.subject = config.place if isinstance(config, SqlSinkConfig) else config.database_name
         """What it reads or writes, for messages."""
+        self.progress = 0
+        """Grows as a write goes on. Another thread reads it."""
 
     # The connection
 
@@ -123,6 +125,26 @@ class Dialect(Statements, Generic[Config]):
         for statement in self.create_sql(table, key):
             self.execute(statement)
 
+    def alter(self, planned: Table) -> None:
+        """Adds and alters columns, so that the table is as planned."""
+        table = planned.stored
+        for column in planned.changes:
+            for statement in (self.alter_sql if table.get(column.name) else self.add_sql)(table, column):
+                self.execute(statement)
+
+    def obstacle(self, table: Table, column: TableColumn) -> str | None:
+        """Says why the table's column cannot be altered to `column`, in words that go on from "as"."""
+        return None
+
+    def has_row(self, table: Table, condition: str) -> bool:
+        return bool(self.execute(f"SELECT 1 FROM {table.name} WHERE {condition} LIMIT 1"))
+
+    def hold_columns(self, config: SqlSinkConfig) -> None:
+        """Keeps other writers from altering the table until this transaction ends."""
+
+    def lock_to_alter(self, table: Table, config: SqlSinkConfig) -> None:
+        """Waits for every transaction that holds the columns, or that an ALTER would have to wait for."""
+
     def take_turn(self, config: SqlSinkConfig, purpose: str) -> None:
         """Waits for other connections that do the same to the table, until their transactions end."""
 
@@ -155,14 +177,24 @@ class Dialect(Statements, Generic[Config]):
     def append_defaults(self, table: Table, rows: int) -> None:
         """Inserts rows for records that have no fields."""
 
+    def hides_default(self, table: Table, column: TableColumn) -> bool:
+        """Says whether a column gets its default only from an INSERT that leaves it out."""
+        return False
+
     def append(self, table: Table, load: Load) -> None:
-        with self.rejecting(table, load):
-            self.execute(f"{self.insert_sql(table, load, self.stage(table, load))} {self.in_arrival_order()}")
+        for part in self._insertable(table, load):
+            with self.rejecting(table, part):
+                if part.names:
+                    insert = self.insert_sql(table, part, self.stage(table, part))
+                    self.execute(f"{insert} {self.in_arrival_order()}")
+                else:
+                    self.append_defaults(table, part.rows)
 
     def merge(self, table: Table, load: Load, key: Sequence[str], version: str | None) -> None:
         """Upserts and deletes, with the result of taking each key's records one by one."""
         for step in merge_steps(load, key, versioned=version is not None):
-            self.merge_step(table, step, key, version if version in step.schema else None)
+            for part in self._insertable(table, step):
+                self.merge_step(table, part, key, version if version in part.schema else None)
 
     def merge_step(self, table: Table, step: Load, key: Sequence[str], version: str | None) -> None:
         """Applies a load that only upserts or only deletes. Of one key's records, the latest counts."""
@@ -170,6 +202,13 @@ class Dialect(Statements, Generic[Config]):
             merge = Merge(table, step, self.stage(table, step), key, version)
             for statement in [self.delete_sql(merge)] if step.deleted else self.upsert_sql(merge):
                 self.execute(statement)
+
+    def _insertable(self, table: Table, load: Load) -> Iterator[Load]:
+        """Splits a load into parts that one INSERT each can write, and counts each as progress."""
+        hidden = [name for name in load.absent if self.hides_default(table, table[name])]
+        for part in by_presence(load, hidden):
+            yield part
+            self.progress += 1
 
     def rehearse(self, table: Table, load: Load) -> None:
         """Rejects the values that only the database can judge, and writes nothing. `table` may not exist."""

@@ -1,18 +1,21 @@
 """Fits loads to a sink's table, and works out how the table must be created or changed to take them."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from faucet_tui.connectors.sql.config import SqlSinkConfig
 from faucet_tui.connectors.sql.dialect import Dialect
-from faucet_tui.connectors.sql.load import Load, first_null
+from faucet_tui.connectors.sql.load import Load, first_null, spread
 from faucet_tui.connectors.sql.table import Table, TableColumn
 from faucet_tui.core.errors import FaucetError, RecordError, RefusedError
 from faucet_tui.core.text import nearest, shorten, suggest
 from faucet_tui.data import schema as types
-from faucet_tui.data.coerce import Values
+from faucet_tui.data.coerce import Values, as_list
 from faucet_tui.data.evolve import AddColumn, Policy, Widen, evolve, mismatches, wider_types
 from faucet_tui.data.schema import Column, Schema, common_type, holds
 from faucet_tui.data.sink import Opening
@@ -21,6 +24,9 @@ from faucet_tui.data.values import CoercionError
 log = logging.getLogger(__name__)
 
 _MOST_LISTED = 20
+
+Unwritten = Callable[[], Iterable[Load]]
+"""Gives the loads that come first and are not in the table yet. A widened column must keep them too."""
 
 
 class OutgrownError(Exception):
@@ -74,14 +80,20 @@ class Fitter:
     def policy(self, table: Table) -> Policy:
         return self._policies[table.ours]
 
-    def plan(self, dialect: Dialect[Any], table: Table, loads: Sequence[Load]) -> Table:
+    def plan(
+        self, dialect: Dialect[Any], table: Table, loads: Sequence[Load], unwritten: Unwritten = tuple
+    ) -> Table:
         """Gives the table as it must be to take these loads. Raises for a record that it never could."""
+
+        def before(place: int) -> Iterable[Load]:
+            return chain(unwritten(), loads[:place])
+
         if not table.columns:
             table = self._new_table(dialect, table, loads)
-        for load in loads:
+        for place, load in enumerate(loads):
             while True:
                 try:
-                    self.fit(dialect, table, load)
+                    self.fit(dialect, table, load, partial(before, place))
                     break
                 except OutgrownError as outgrown:
                     table = table.with_columns(outgrown.columns)
@@ -93,7 +105,7 @@ class Fitter:
             return table.with_columns(self._evolved(dialect, table, load))
         return self._new_table(dialect, table, [load])
 
-    def fit(self, dialect: Dialect[Any], table: Table, load: Load) -> Load:
+    def fit(self, dialect: Dialect[Any], table: Table, load: Load, unwritten: Unwritten = tuple) -> Load:
         """Gives the load with its values as the table's columns keep them. Raises OutgrownError."""
         if changed := self._evolved(dialect, table, load):
             raise OutgrownError(changed)
@@ -102,7 +114,10 @@ class Fitter:
         fitted = Load(
             load.rows,
             Schema(tuple(columns)),
-            {table[field.name].name: self._values(dialect, table, load, field) for field in fields},
+            {
+                table[field.name].name: self._values(dialect, table, load, field, unwritten)
+                for field in fields
+            },
             {
                 table[field.name].name: load.absent[field.name]
                 for field in fields
@@ -113,7 +128,7 @@ class Fitter:
         )
         if self._config.idempotent:  # An empty cell may only now have become null.
             fitted.require_key_values([table[name].name for name in self._config.key], table)
-        if relaxed := list(self._relaxed(table, fitted)):
+        if relaxed := _possible(dialect, table, self._relaxed(table, fitted)):
             raise OutgrownError(relaxed)
         for name in self._lost(table, load):
             self._warn(name, "%s has the column %r, but the source has no such field")
@@ -161,7 +176,7 @@ class Fitter:
 
     def _evolved(self, dialect: Dialect[Any], table: Table, load: Load) -> list[TableColumn]:
         changes = evolve(table.schema, load.schema, self.policy(table), table.fold)
-        return self._columns_for(dialect, table, changes)
+        return _possible(dialect, table, self._columns_for(dialect, table, changes))
 
     def _columns_for(
         self, dialect: Dialect[Any], table: Table, changes: Sequence[AddColumn | Widen]
@@ -221,31 +236,53 @@ class Fitter:
             else load.rejection(row, message)
         )
 
-    def _values(self, dialect: Dialect[Any], table: Table, load: Load, field: Column) -> Values:
-        column, policy = table[field.name], self.policy(table)
+    def _values(
+        self, dialect: Dialect[Any], table: Table, load: Load, field: Column, unwritten: Unwritten
+    ) -> Values:
+        column = table[field.name]
+
+        def widen() -> None:
+            if self._may_widen(table, field):
+                wider = self._wider(dialect, table, load, field, unwritten)
+                if wider and _possible(dialect, table, [wider]):
+                    raise OutgrownError([wider]) from None
+
+        values, rows = load.present(field.name)
         try:
-            return dialect.fit(load.values, field, column)
+            fitted = dialect.fit(values, field, column)
         except CoercionError as error:
-            wider = self._wider(dialect, load, field, column)
-            if wider and policy.widen:
-                raise OutgrownError([wider]) from None
+            widen()
             message = (
                 f"the {f'{column.sql_type} column'.lstrip()} {column.name!r} of {table.place} {error}"
-                f"{self._report(dialect, table, load, wider)}"
+                f"{self._report(dialect, table, load, unwritten, field.name)}"
             )
-            raise (FaucetError(message) if policy.strict else load.rejection(error.row, message)) from None
+            strict = self.policy(table).strict
+            raise (FaucetError(message) if strict else load.rejection(rows[error.row], message)) from None
+        if isinstance(column.type, types.Float) and field.inferred and _has_long_integer(load, field):
+            widen()
+        return spread(fitted, rows, load.rows)
+
+    def _may_widen(self, table: Table, field: Column) -> bool:
+        """Any policy lets a column widen if it is not there yet, or if its size was only our guess."""
+        stored, type_ = table.stored.get(field.name), field.declared_type
+        guessed = table.ours and isinstance(type_, types.Numeric) and type_.precision is None
+        return self.policy(table).widen or guessed or stored is None or stored.type == types.Null()
 
     def _wider(
-        self, dialect: Dialect[Any], load: Load, field: Column, old: TableColumn
+        self, dialect: Dialect[Any], table: Table, load: Load, field: Column, unwritten: Unwritten
     ) -> TableColumn | None:
-        """Finds a wider column that keeps the field's values."""
-        try:
+        """Finds a wider column that keeps the field's values, and all that came before them."""
+        old = table[field.name]
+        with suppress(RecordError):
             for type_ in wider_types(old.type, field, load.values[field.name], dialect.max_precision):
                 new = self._retyped(dialect, old, Column(field.name, type_))
-                if new.type != old.type and _fits(dialect, load, field, new):
+                if new.type == old.type or not _fits(dialect, load, new):
+                    continue
+                if holds(new.type, old.type) or (
+                    _keeps_stored_values(dialect, table.stored, new)
+                    and all(_fits(dialect, earlier, new) for earlier in unwritten())
+                ):
                     return new
-        except RecordError:
-            pass
         return None
 
     def _relaxed(self, table: Table, fitted: Load) -> Iterator[TableColumn]:
@@ -275,27 +312,36 @@ class Fitter:
         ]
 
     def _report(
-        self, dialect: Dialect[Any], table: Table, load: Load, wider: TableColumn | None = None
+        self, dialect: Dialect[Any], table: Table, load: Load, unwritten: Unwritten = tuple, named: str = ""
     ) -> str:
-        """Lists every way in which the load and the table differ, with the SQL that would end it."""
-        changes = mismatches(table.schema, load.schema, table.fold)
-        planned = table.with_columns([*self._columns_for(dialect, table, changes), *filter(None, [wider])])
-        differences, statements = [], []
-        for column in planned.changes_from(table)[:_MOST_LISTED]:
-            if old := table.get(column.name):
-                differences.append(f"{column.name!r} needs {column.sql_type}, not {old.sql_type}")
-                statements += dialect.alter_sql(table, column)[:1]
-            else:
-                differences.append(f"{column.name!r} is new")
-                statements += dialect.add_sql(table, column)[:1]
-        differences += [f"{name!r} is not in the source" for name in self._lost(table, load)[:_MOST_LISTED]]
-        if not statements:
-            return ""
-        listed = f". Source and table differ: {'; '.join(differences)}" if len(differences) > 1 else ""
-        return (
-            f"{listed}. To change the table, set pipeline.schema.on_drift to evolve, "
-            f"or run: {'; '.join(statements)};"
+        """Lists every way in which the load and the table differ, with the SQL that would end it.
+
+        The message has already said that the column of the field `named` cannot keep a value.
+        """
+        planned = table.with_columns(
+            self._columns_for(dialect, table, mismatches(table.schema, load.schema, table.fold))
         )
+        unfit = []
+        for field in load.schema:
+            column = planned.get(field.name)
+            if column and not column.generated and (refusal := _refusal(dialect, load, field, column)):
+                if wider := self._wider(dialect, planned, load, field, unwritten):
+                    planned = planned.with_columns([wider])
+                elif field.name != named:
+                    unfit.append(f"{column.name!r} {refusal}")
+        changed = [column for column in planned.columns if column != table.get(column.name)]
+        differences = [
+            f"{column.name!r} needs {column.sql_type}, not {old.sql_type}"
+            if (old := table.get(column.name))
+            else f"{column.name!r} is new"
+            for column in changed
+        ]
+        differences += unfit
+        if differences:
+            differences += [f"{name!r} is not in the source" for name in self._lost(table, load)]
+        listed = len(differences) > 1 or unfit
+        report = f". Source and table differ: {_listed(differences, '; ')}" if listed else ""
+        return report + _advice(dialect, table, changed[:_MOST_LISTED])
 
     def _warn(self, name: str, message: str) -> None:
         if name not in self._warned:
@@ -310,12 +356,59 @@ def _holding_both(first: Column, second: Column) -> Column:
     return Column(first.name, common_type(first.type, second.type) or mixed, inferred=first.inferred)
 
 
-def _fits(dialect: Dialect[Any], load: Load, field: Column, column: TableColumn) -> bool:
+def _refusal(dialect: Dialect[Any], load: Load, field: Column, column: TableColumn) -> RecordError | None:
     try:
-        dialect.fit(load.values, field, column)
-    except CoercionError:
-        return False
-    return True
+        dialect.fit(load.present(field.name)[0], field, column)
+    except RecordError as error:
+        return error
+    return None
+
+
+def _fits(dialect: Dialect[Any], load: Load, column: TableColumn) -> bool:
+    fields = (field for field in load.schema if dialect.fold(field.name) == dialect.fold(column.name))
+    return not any(_refusal(dialect, load, field, column) for field in fields)
+
+
+def _has_long_integer(load: Load, field: Column) -> bool:
+    """Looks for an integer such as 2**60, which a float column takes but gives back with other digits."""
+    return isinstance(field.type, types.Integer | types.Numeric) and any(
+        type(value) is int and abs(value) > 2**53 for value in as_list(load.values[field.name])
+    )
+
+
+def _keeps_stored_values(dialect: Dialect[Any], table: Table, new: TableColumn) -> bool:
+    old = table.get(new.name)
+    if old is None or holds(new.type, old.type):
+        return True
+    name = dialect.quote(old.name)
+    restored = dialect.converted(dialect.converted(name, old, new), new, old)
+    return not dialect.has_row(table, f"{name} IS NOT NULL AND ({restored} = {name}) IS NOT TRUE")
+
+
+def _obstacle(dialect: Dialect[Any], table: Table, column: TableColumn) -> str | None:
+    return dialect.obstacle(table.stored, column) if table.stored.get(column.name) else None
+
+
+def _possible(dialect: Dialect[Any], table: Table, changed: Iterable[TableColumn]) -> list[TableColumn]:
+    """Leaves out the changes that the database would refuse. The values may fit without them."""
+    return [column for column in changed if not _obstacle(dialect, table, column)]
+
+
+def _advice(dialect: Dialect[Any], table: Table, changed: Sequence[TableColumn]) -> str:
+    """Says how to give the table these columns."""
+    if not changed:
+        return ""
+    statements = "; ".join(
+        (dialect.alter_sql if table.get(column.name) else dialect.add_sql)(table, column)[0]
+        for column in changed
+    )
+    obstacles = "".join(
+        f". A run cannot alter {column.name!r}, as {obstacle}"
+        for column in changed
+        if (obstacle := _obstacle(dialect, table, column))
+    )
+    how = "resolve that and run" if obstacles else "set pipeline.schema.on_drift to evolve, or run"
+    return f"{obstacles}. To change the table, {how}: {statements};"
 
 
 def _first_orphan(load: Load, unknown: list[str]) -> int | None:
@@ -330,6 +423,6 @@ def _first_orphan(load: Load, unknown: list[str]) -> int | None:
     return None
 
 
-def _listed(names: list[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+def _listed(items: list[str], separator: str = ", ") -> str:
+    more = len(items) - _MOST_LISTED
+    return separator.join(items[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")

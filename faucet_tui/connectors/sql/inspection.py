@@ -135,7 +135,7 @@ def _check_changes(table: Table, planned: Table, loads: Sequence[Load], exam: Ch
     for added, fate in ((True, "a run will add it"), (False, "a run leaves it out")):
         if names := [name for name in unknown if bool(planned.get(name)) == added]:
             exam.warn(f"{table.place} has no column {', '.join(map(repr, names))}; {fate}")
-    for column in planned.changes_from(table):
+    for column in planned.changes:
         if (old := table.get(column.name)) and old.sql_type != column.sql_type:
             exam.warn(
                 f"a run will change the column {column.name!r} from {old.sql_type} to {column.sql_type}"

@@ -1,5 +1,6 @@
 """Turns batches into loads: columns of values, with what the write mode does to each record."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -47,6 +48,12 @@ class Load:
     def first_with(self, name: str) -> int:
         """Finds the first record that has a field."""
         return self.absent[name].index(0) if name in self.absent else 0
+
+    def present(self, name: str) -> tuple[Mapping[str, Values], Sequence[int]]:
+        """Gives `values`, and the rows that its column `name` stands for: not all, if few have that field."""
+        if isinstance(self.values, _RecordColumns) and name in self.values.rows:
+            return self.values.present, self.values.rows[name]
+        return self.values, range(self.rows)
 
     def rejection(self, row: int, message: str) -> RecordError:
         """Builds the error for one record, which it quotes as it came."""
@@ -97,28 +104,55 @@ def _copied(values: Values) -> Values:
     return pa.concat_arrays(getattr(values, "chunks", [values]))
 
 
+def spread(values: Values, rows: Sequence[int], count: int) -> Values:
+    """Gives a column of `count` values, which has these in those rows and null in the others."""
+    if len(rows) == count:
+        return values
+    column: list[Any] = [None] * count
+    for row, value in zip(rows, values if isinstance(values, Sequence) else range(len(rows)), strict=True):
+        column[row] = value
+    if isinstance(values, Sequence):
+        return column
+    import pyarrow as pa
+
+    return values.take(pa.array(column, pa.int32()))
+
+
 class _RecordColumns(Mapping[str, list[Any]]):
-    """The columns of some records, each built when it is asked for."""
+    """The columns of some records. It keeps only the fields that they have, which may be few of many."""
 
     def __init__(self, records: Sequence[Record]) -> None:
-        self._records = records
-        self._names = dict.fromkeys(chain.from_iterable(records))
+        self._count = len(records)
+        names = dict.fromkeys(chain.from_iterable(records))
+        rows: dict[str, list[int]] = defaultdict(list)
+        if sum(map(len, records)) < len(records) * len(names):
+            for row, record in enumerate(records):
+                for name in record:
+                    rows[name].append(row)
+        self.rows = {name: found for name, found in rows.items() if len(found) < len(records)}
+        """For each field that only some records have, which those are."""
+        self.present = {
+            name: [records[row][name] for row in self.rows[name]]
+            if name in self.rows
+            else [record[name] for record in records]
+            for name in names
+        }
 
     def __getitem__(self, name: str) -> list[Any]:
-        return [record.get(name) for record in self._records]
+        column: list[Any] = spread(self.present[name], self.rows.get(name, range(self._count)), self._count)
+        return column
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
+        return iter(self.present)
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self.present)
 
-    def absent(self) -> dict[str, bytes]:
-        records = self._records
-        if sum(map(len, records)) == len(records) * len(self):
-            return {}
-        masks = {name: bytes([name not in record for record in records]) for name in self}
-        return {name: mask for name, mask in masks.items() if 1 in mask}
+    def absent(self, name: str) -> bytes:
+        mask = bytearray(b"\1") * self._count
+        for row in self.rows[name]:
+            mask[row] = 0
+        return bytes(mask)
 
 
 class Planner:
@@ -143,7 +177,7 @@ class Planner:
             loads = list(self._of_records(batch.exact_records(), batch.declared))
         else:
             loads = list(self._of_columns(batch, columns))
-        if self._may_take_records and not any(self._table.get(name) for one in loads for name in one.names):
+        if self._takes_records(name for load in loads for name in load.names):
             return [self._whole_records(batch, _FAUCET_COLUMN)]
         for load in loads:
             self._require_key(load)
@@ -159,10 +193,15 @@ class Planner:
         """Builds a load that has the columns of a source, and no rows."""
         if self._config.json_column:
             schema = Schema((Column(self._config.json_column, String()),))
+        elif self._takes_records(schema.names):
+            schema = Schema((Column(_FAUCET_COLUMN, String()),))
         written = [column for column in schema if self._is_written(column.name)]
         load = Load(0, schema.with_columns(written), {column.name: [] for column in written})
         self._require_distinct(load.names)
         return load
+
+    def _takes_records(self, fields: Iterable[str]) -> bool:
+        return self._may_take_records and not any(map(self._table.get, fields))
 
     def _whole_records(self, batch: Batch, column: str) -> Load:
         lines = str(batch.json_lines(), "utf-8").split("\n")[:-1]
@@ -180,7 +219,7 @@ class Planner:
             yield self._load(batch.rows, declared, columns)
 
     def _of_records(self, records: Sequence[Record], declared: Schema) -> Iterator[Load]:
-        columns = _RecordColumns(records)
+        columns = dict.fromkeys(chain.from_iterable(records))
         if len(set(map(self._fold, columns))) < len(columns):
             records = self._spelled_alike(records)
         size = max(1, _MOST_CELLS // max(1, len(columns)))
@@ -190,10 +229,12 @@ class Planner:
                 marks = [record.get(marker) for record in part]
                 deleted = self._deletions(column_of(declared, marker, marks), marks)
                 part = [self._key_of(one) if gone else one for one, gone in zip(part, deleted, strict=True)]
-            values = columns if size >= len(records) and not deleted else _RecordColumns(part)
-            load = self._load(len(part), declared, values)
-            absent = {name: mask for name, mask in values.absent().items() if name in load.schema}
-            yield replace(load, absent=absent, deleted=deleted if 1 in deleted else load.deleted)
+            values = _RecordColumns(part)
+            load = self._load(len(part), declared, values.present)
+            absent = {name: values.absent(name) for name in values.rows if name in load.schema}
+            yield replace(
+                load, values=values, absent=absent, deleted=deleted if 1 in deleted else load.deleted
+            )
 
     def _load(self, rows: int, declared: Schema, values: Mapping[str, Values]) -> Load:
         names = filter(self._is_written, values)
@@ -292,6 +333,19 @@ def merge_steps(load: Load, key: Sequence[str], *, versioned: bool) -> list[Load
         steps[step].append(row)
         latest_of_key[identity] = step, row
     return [_taken(load, rows, absent, giver) for rows in steps]
+
+
+def by_presence(load: Load, names: Sequence[str]) -> list[Load]:
+    """Splits a load so that in each part every record has, or every record lacks, each of these fields.
+
+    The parts with fewer fields come first, which keeps each key's records in order in one of `merge_steps`.
+    """
+    if not names:
+        return [load]
+    groups: dict[tuple[int, ...], list[int]] = {}
+    for row, lacking in enumerate(zip(*(load.absent[name] for name in names), strict=True)):
+        groups.setdefault(lacking, []).append(row)
+    return [load.take(groups[lacking]) for lacking in sorted(groups, key=sum, reverse=True)]
 
 
 def _taken(

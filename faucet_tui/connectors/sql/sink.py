@@ -3,8 +3,10 @@
 import logging
 import pickle
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +15,12 @@ from faucet_tui.connectors.sql.dialect import Dialect, dialect_of
 from faucet_tui.connectors.sql.fitting import Fitter, OutgrownError, require_creatable, require_usable
 from faucet_tui.connectors.sql.load import Load, Planner
 from faucet_tui.connectors.sql.statements import ARRIVAL
-from faucet_tui.connectors.sql.table import Table, TableColumn
+from faucet_tui.connectors.sql.table import Table
 from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.data import schema as types
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.coerce import as_list
-from faucet_tui.data.schema import Schema, holds
+from faucet_tui.data.schema import Column, Schema
 from faucet_tui.data.sink import Opening, Sink, Write
 from faucet_tui.data.values import cell_text
 
@@ -35,6 +37,8 @@ class SqlSink(Sink[Batch]):
     A table is created or altered in a transaction of its own, since not every database can roll that back.
     """
 
+    retries_start_over = True
+
     def __init__(self, config: SqlSinkConfig) -> None:
         self._config = config
         self.ordered = config.idempotent
@@ -43,8 +47,10 @@ class SqlSink(Sink[Batch]):
         self._spool: _Spool | None = None
         self._to_create = False
         """True only from a start with no table until there is one: a table that goes missing stays so."""
-        self._planned: list[TableColumn] = []
-        """The columns that an overwrite is to create or alter when it is published."""
+        self._declared: Load | None = None
+        self._planned: Table | None = None
+        """The table as an overwrite is to make it when it is published."""
+        self._altering = False
 
     def open(self, opening: Opening) -> None:
         self.close()
@@ -70,14 +76,13 @@ class SqlSink(Sink[Batch]):
     def declare(self, schema: Schema) -> None:
         dialect, load = self._dialects[0], self._planner.empty_load(schema)
         with dialect.transaction():
-            dialect.take_turn(self._config, "create")
-            table = self._table(dialect)
-            planned = self._fitter.plan_empty(dialect, table.with_columns(self._planned), load)
             if self._spool:
-                self._planned = planned.changes_from(table)
-            else:
-                self._alter(dialect, table, planned)
-        self._to_create = self._to_create and self._spool is not None
+                self._planned = self._fitter.plan_empty(dialect, self._table(dialect), load)
+                self._declared = load
+                return
+            dialect.take_turn(self._config, "create")
+            self._alter(dialect, self._fitter.plan_empty(dialect, self._table(dialect), load))
+        self._to_create = False
 
     def prepare(self, batch: Batch) -> Batch:
         """Keeps the batch in its own form until it is written, to save memory."""
@@ -87,13 +92,13 @@ class SqlSink(Sink[Batch]):
 
     @property
     def needs_columns(self) -> bool:
-        return self._to_create and not self._planned
+        return self._to_create and self._planned is None
 
     def write(self, write: Write[Batch]) -> None:
         dialect = self._dialects[write.lane]
         loads = [load for batch in write.parcels for load in self._planner.loads(batch)]
         if self._spool:
-            planned = self._rehearse(dialect, loads)
+            planned = self._rehearse(dialect, self._spool, loads)
             self._spool.add(loads)
             self._planned = planned
             return
@@ -102,8 +107,7 @@ class SqlSink(Sink[Batch]):
                 return
             with dialect.transaction():
                 dialect.take_turn(self._config, "create")
-                table = self._table(dialect)
-                self._alter(dialect, table, self._fitter.plan(dialect, table, loads))
+                self._alter(dialect, self._fitter.plan(dialect, self._table(dialect), loads))
             self._to_create = False
         raise self._kept_changing()
 
@@ -112,21 +116,28 @@ class SqlSink(Sink[Batch]):
             return
         config, dialect = self._config, self._dialects[0]
         with dialect.transaction():
-            for purpose in (*(["create"] if self._planned else []), f"overwrite {config.window or ''}"):
-                dialect.take_turn(config, purpose)
-            table = self._table(dialect)
-            if not table.columns and not self._planned:
-                log.warning("%s was not created, as there was no row to take its columns from", table.place)
+            dialect.take_turn(config, f"overwrite {config.window or ''}")
+            planned = self._plan_of_overwrite(dialect, self._spool)
+            if planned.changes:
+                dialect.take_turn(config, "create")
+                planned = self._plan_of_overwrite(dialect, self._spool)
+                self._alter(dialect, planned)
+            if not planned.columns:
+                log.warning("%s was not created, as there was no row to take its columns from", planned.place)
                 return
-            self._alter(dialect, table, self._with_planned(table))
+            dialect.hold_columns(config)
             table = dialect.describe_table(config)
             dialect.check_table(table, config)
             dialect.clear(table, config.window)
             try:
-                for loads in self._spool:
+                for loads in self._spool.writes():
                     self._load(dialect, table, loads)
             except OutgrownError:
                 raise self._kept_changing() from None
+
+    def progress(self, lane: int) -> int:
+        # An ALTER that has its lock takes as long as the table is large, and every lane waits for it.
+        return -time.monotonic_ns() if self._altering else self._dialects[lane].progress
 
     def interrupt(self, lane: int) -> None:
         self._dialects[lane].interrupt()
@@ -152,6 +163,7 @@ class SqlSink(Sink[Batch]):
         """Writes the loads, unless the table must first be created or altered."""
         try:
             with dialect.transaction():
+                dialect.hold_columns(self._config)
                 table = self._table(dialect)
                 if not table.columns:
                     return all(load.only_deletes for load in loads)
@@ -163,13 +175,11 @@ class SqlSink(Sink[Batch]):
 
     def _load(self, dialect: Dialect[Any], table: Table, loads: Sequence[Load]) -> None:
         config = self._config
-        greatest: dict[str, int] = {}
         for load in loads:
             fitted = self._fitter.fit(dialect, table, load)
-            for name in fitted.names:
-                if table[name].numbered and not fitted.only_deletes:
-                    written = map(int, filter(None, as_list(fitted.values[name])))
-                    greatest[name] = max([greatest.get(name, 0), *written])
+            numbered = [name for name in fitted.names if table[name].numbered and not fitted.only_deletes]
+            # A sequence does not roll back, so it moves last, unless some of these records draw from it.
+            _advance_sequences(dialect, table, fitted, [name for name in numbered if name in fitted.absent])
             if config.idempotent:
                 version = table.get(config.version_column) if config.version_column else None
                 key = [table[name].name for name in config.key]
@@ -179,49 +189,61 @@ class SqlSink(Sink[Batch]):
             else:
                 with dialect.rejecting(table, fitted):
                     dialect.append_defaults(table, fitted.rows)
-        for name, value in greatest.items():
-            dialect.advance_sequence(table, table[name], value)
+            _advance_sequences(dialect, table, fitted, numbered)
+            dialect.progress += 1
 
-    def _alter(self, dialect: Dialect[Any], table: Table, planned: Table) -> None:
+    def _alter(self, dialect: Dialect[Any], planned: Table) -> None:
         """Makes the table as it is planned."""
+        table = planned.stored
         if not table.columns:
             dialect.create(planned, self._config, [planned[name].name for name in self._fitter.primary_key])
             return
-        for column in planned.changes_from(table):
-            if (old := table.get(column.name)) is None:
-                log.info("adding the column %r to %s", column.name, table.place)
-                statements = dialect.add_sql(table, column)
-            else:
-                column = _keeping_values(dialect, table, old, column)
-                log.info("changing the column %r of %s to %s", column.name, table.place, column.sql_type)
-                statements = dialect.alter_sql(table, column)
-            for statement in statements:
-                dialect.execute(statement)
+        if not planned.changes:
+            return
+        dialect.lock_to_alter(table, self._config)
+        self._altering = True
+        try:
+            for column in planned.changes:
+                if (old := table.get(column.name)) is None:
+                    log.info("adding the column %r to %s", column.name, table.place)
+                    continue
+                if old.type == types.Null() and dialect.has_row(
+                    table, f"{dialect.quote(old.name)} IS NOT NULL"
+                ):
+                    # Another program has put text into it.
+                    text = dialect.new_column(Column(old.name, types.String()), in_key=False)
+                    planned = planned.with_columns([replace(old, type=text.type, detail=text.detail)])
+                else:
+                    log.info("changing the column %r of %s to %s", column.name, table.place, column.sql_type)
+            dialect.alter(planned)
+        finally:
+            self._altering = False
 
-    def _with_planned(self, table: Table) -> Table:
-        """Gives the table as an overwrite is going to make it. What another run has made meanwhile stands."""
+    def _plan_of_overwrite(self, dialect: Dialect[Any], spool: "_Spool") -> Table:
+        """Gives the table as it must be for the spooled rows. Plans anew if another run has changed it."""
+        planned = self._table(dialect)
+        if self._planned and self._planned.stored.columns == planned.columns:
+            return self._planned
+        if self._declared:
+            planned = self._fitter.plan_empty(dialect, planned, self._declared)
+        try:
+            for count, loads in enumerate(spool.writes()):
+                planned = self._fitter.plan(dialect, planned, loads, partial(spool.loads, count))
+                dialect.progress += 1
+        except RecordError as error:  # The record belongs to no batch that could still be rejected.
+            raise FaucetError(f"{planned.place} was created or altered during the run, and {error}") from None
+        return planned
 
-        def still_needed(column: TableColumn) -> bool:
-            old = table.get(column.name)
-            if old is None or old.type == types.Null():
-                return old is None or column.type != types.Null()
-            return not holds(old.type, column.type) or column.nullable > old.nullable
-
-        policy = self._fitter.policy(table)
-        may_change = table.ours or policy.widen or policy.unknown_fields == "add" or policy.relax_missing
-        return table.with_columns(filter(still_needed, self._planned)) if may_change else table
-
-    def _rehearse(self, dialect: Dialect[Any], loads: Sequence[Load]) -> list[TableColumn]:
-        """Fails now, rather than at the end of an overwrite. Gives the columns to create or alter then."""
+    def _rehearse(self, dialect: Dialect[Any], spool: "_Spool", loads: Sequence[Load]) -> Table:
+        """Fails now, rather than at the end of an overwrite. Gives the table as it must then be."""
         with dialect.transaction():
-            table = self._table(dialect)
-            planned = self._with_planned(table)
+            planned = self._plan_of_overwrite(dialect, spool)
             try:
                 self._try_rows(dialect, planned, loads)
             except OutgrownError:
-                planned = self._fitter.plan(dialect, planned, loads)
+                planned = self._fitter.plan(dialect, planned, loads, spool.loads)
                 self._try_rows(dialect, planned, loads)
-        return planned.changes_from(table)
+        return planned
 
     def _try_rows(self, dialect: Dialect[Any], table: Table, loads: Sequence[Load]) -> None:
         if not table.columns:
@@ -232,28 +254,16 @@ class SqlSink(Sink[Batch]):
                 _require_inside(dialect, table, fitted, self._config.window)
             if self._sifting and fitted.names:
                 dialect.rehearse(table, fitted)
+            dialect.progress += 1
 
     def _kept_changing(self) -> FaucetError:
         return FaucetError(f"{self._config.place} was altered while it was being written; try again")
 
 
-def _keeping_values(dialect: Dialect[Any], table: Table, old: TableColumn, new: TableColumn) -> TableColumn:
-    """Gives the column that `old` may become without a change to any value that it holds."""
-    name = dialect.quote(old.name)
-
-    def any_row(condition: str) -> bool:
-        return bool(dialect.execute(f"SELECT 1 FROM {table.name} WHERE {condition} LIMIT 1"))
-
-    if old.type == types.Null():
-        # Another program may have put text into it.
-        return replace(old, type=types.String()) if any_row(f"{name} IS NOT NULL") else new
-    restored = dialect.converted(dialect.converted(name, old, new), new, old)
-    if not holds(new.type, old.type) and any_row(f"{name} IS NOT NULL AND ({restored} = {name}) IS NOT TRUE"):
-        raise RecordError(
-            f"the {old.sql_type} column {old.name!r} of {table.place} cannot keep a value, and as "
-            f"{new.sql_type} it would round those that it has; cast the field, or give the column a type"
-        )
-    return new
+def _advance_sequences(dialect: Dialect[Any], table: Table, load: Load, names: Sequence[str]) -> None:
+    for name in names:
+        if written := [int(value) for value in as_list(load.values[name]) if value is not None]:
+            dialect.advance_sequence(table, table[name], max(written))
 
 
 def _require_inside(dialect: Dialect[Any], table: Table, load: Load, window: ScopeWindow) -> None:
@@ -285,26 +295,28 @@ class _Spool:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._writes = 0
-        self._end = 0
+        self._ends = [0]
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
 
     def add(self, loads: Sequence[Load]) -> None:
         """Appends one write. What a failed call wrote lies past the end, and the next writes over it."""
         rest = memoryview(pickle.dumps([load.compact() for load in loads]))
         try:
-            self._file.seek(self._end)
+            self._file.seek(self._ends[-1])
             while rest:
                 rest = rest[self._file.write(rest) :]
         except OSError as error:
             raise FaucetError(f"cannot stage the new rows in {self._folder}: {error.strerror}") from error
-        self._end = self._file.tell()
-        self._writes += 1
+        self._ends.append(self._file.tell())
 
-    def __iter__(self) -> Iterator[list[Load]]:
-        self._file.seek(0)
-        for _ in range(self._writes):
+    def writes(self, count: int | None = None) -> Iterator[list[Load]]:
+        """Gives the loads of each write, or of the first `count`."""
+        for start in self._ends[:-1][:count]:
+            self._file.seek(start)
             yield pickle.load(self._file)
+
+    def loads(self, count: int | None = None) -> Iterator[Load]:
+        return (load for loads in self.writes(count) for load in loads)
 
     def close(self) -> None:
         self._file.close()

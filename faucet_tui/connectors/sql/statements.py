@@ -265,9 +265,11 @@ class Statements(ABC):
         version = f"{side}.{self.quote(merge.version)}"
         if not isinstance(merge.table[merge.version].type, types.String):
             return [version]
+        number, time = self.as_number(version), self.as_time(version)
         return [
-            f"coalesce({self.as_number(version)}, -{10**28})",
-            f"coalesce({self.as_time(version)}, {self.time_literal(datetime(1000, 1, 1))})",
+            f"CASE WHEN {number} IS NOT NULL THEN 1 WHEN {time} IS NOT NULL THEN 2 ELSE 3 END",
+            f"coalesce({number}, 0)",
+            f"coalesce({time}, {self.time_literal(datetime(1000, 1, 1))})",
             self.as_bytes(version),
         ]
 
@@ -278,13 +280,17 @@ class Statements(ABC):
         return f"CASE WHEN {self._lacks(load, name)} THEN {otherwise} ELSE {value} END"
 
     def _lacks(self, load: Load, name: str) -> str:
-        return f"substr(excluded.{self.quote(ABSENT)}, {list(load.absent).index(name) + 1}, 1) = '1'"
+        """Builds the condition that a record lacks one of the load's `absent` fields."""
+        return f"substr({self.absent_flags(load)}, {list(load.absent).index(name) + 1}, 1) = '1'"
+
+    def absent_flags(self, load: Load) -> str:
+        return f"excluded.{self.quote(ABSENT)}"
 
 
 def absent_column(load: Load) -> list[str]:
     """Gives the values of ABSENT for a load that has absent fields."""
-    digits = bytes.maketrans(b"\0\1", b"01")
-    return [bytes(row).translate(digits).decode() for row in zip(*load.absent.values(), strict=True)]
+    flags = b"".join(map(bytes, load.absent.values())).translate(bytes.maketrans(b"\0\1", b"01")).decode()
+    return [flags[row :: load.rows] for row in range(load.rows)]
 
 
 def _in_utc(time: datetime) -> datetime:

@@ -1,7 +1,7 @@
 """Describes a sink's table: as the catalog has it, or as it is going to be."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -52,6 +52,18 @@ class Table:
     ours: bool = True
     detail: Any = None
     """Whatever else its dialect needs to know."""
+    base: "Table | None" = field(default=None, repr=False)
+    """What `with_columns` started from."""
+
+    @property
+    def stored(self) -> "Table":
+        """The table as the catalog has it, without the changes that are planned."""
+        return self.base or self
+
+    @property
+    def changes(self) -> list[TableColumn]:
+        """The columns that are yet to be added or altered."""
+        return [column for column in self.columns if column != self.stored.get(column.name)]
 
     @cached_property
     def schema(self) -> Schema:
@@ -71,7 +83,4 @@ class Table:
     def with_columns(self, changed: Iterable[TableColumn]) -> "Table":
         """Gives the table with these columns in the place of those of their names, or else at the end."""
         columns = self._by_folded_name | {self.fold(column.name): column for column in changed}
-        return replace(self, columns=tuple(columns.values()))
-
-    def changes_from(self, old: "Table") -> list[TableColumn]:
-        return [column for column in self.columns if column != old.get(column.name)]
+        return replace(self, columns=tuple(columns.values()), base=self.stored)

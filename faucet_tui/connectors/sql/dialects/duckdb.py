@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any, TypeAlias
 
 import duckdb
@@ -17,7 +18,7 @@ from faucet_tui.connectors.sql.dialects.embedded import Embedded
 from faucet_tui.connectors.sql.load import Load
 from faucet_tui.connectors.sql.statements import ABSENT, ARRIVAL, ISO_TIME, NUMBER, absent_column
 from faucet_tui.connectors.sql.table import OURS, UNTYPED, Table, TableColumn
-from faucet_tui.connectors.sql.text import bare_statement
+from faucet_tui.connectors.sql.text import bare_statement, quote
 from faucet_tui.connectors.sql.triggers import refuse_cascade
 from faucet_tui.core.duckdb_errors import message_of
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
@@ -217,11 +218,10 @@ class Duckdb(Embedded):
         ((catalog,),) = self.execute("SELECT current_database()")
         path = [*[catalog, "main"][: 2 - len(above)], *above, name]
         table = Table(".".join(map(self.quote, path)), config.place, self.fold, detail=path)
-        listed = self.execute(
-            "SELECT [database_name, schema_name, table_name], table_oid, comment FROM duckdb_tables()"
-        )
-        found = [each[1:] for each in listed if list(map(self.fold, each[0])) == list(map(self.fold, path))]
+        found = self.execute(f"SELECT table_oid, comment FROM duckdb_tables() WHERE {self._is_table(table)}")
         if not found:
+            if self.execute(f"FROM duckdb_views() WHERE {self._is_table(table, 'view_name')}"):
+                raise FaucetError(f"{table.place} is a view, which takes no rows; name a table")
             return table
         ((oid, comment),) = found
         described = self.execute(
@@ -272,16 +272,91 @@ class Duckdb(Embedded):
         self.execute(f"CREATE SCHEMA IF NOT EXISTS {'.'.join(map(self.quote, table.detail[:2]))}")
         super().create(table, config, key)
 
+    def obstacle(self, table: Table, column: TableColumn) -> str | None:
+        if column.nullable > table[column.name].nullable and column.name in self._primary_key(table):
+            return "it identifies the row"
+        if not self._is_indexed(table, [column]) or (table.ours and not self._has_extras(table)):
+            return None
+        return "DuckDB alters no column in a constraint, and no table that has an index"
+
+    def alter(self, planned: Table) -> None:
+        """Builds the table again where its key or an index rules out an ALTER."""
+        table, own = planned.stored, self._is_table(planned)
+        if not self._is_indexed(table, [column for column in planned.changes if table.get(column.name)]):
+            super().alter(planned)
+            return
+        indexes = self.execute(f"SELECT sql FROM duckdb_indexes() WHERE {own}")
+        remarks = self.execute(f"SELECT column_name, comment FROM duckdb_columns() WHERE {own}")
+        key = self._primary_key(table)
+        values = ", ".join(
+            f"{self.converted(self.quote(old.name), old, planned[old.name])} AS {self.quote(old.name)}"
+            if old.sql_type != planned[old.name].sql_type
+            else self.quote(old.name)
+            for old in table.columns
+        )
+        self.execute(f"CREATE TEMP TABLE faucet_tui_kept AS SELECT {values} FROM {table.name}")
+        self.execute(f"DROP TABLE {table.name}")
+        for statement in self.create_sql(planned, key):
+            self.execute(statement)
+        for name, remark in remarks:
+            if remark not in (None, UNTYPED):
+                literal = quote(remark, "'")
+                self.execute(f"COMMENT ON COLUMN {table.name}.{self.quote(name)} IS {literal}")
+        self.execute(f"INSERT INTO {table.name} BY NAME FROM temp.faucet_tui_kept")
+        for (statement,) in [("DROP TABLE temp.faucet_tui_kept",), *indexes]:
+            self.execute(statement)
+
+    def column_sql(self, column: TableColumn) -> str:
+        default = "" if column.default is None else f" DEFAULT {column.default}"
+        return f"{super().column_sql(column)}{default}{'' if column.nullable else ' NOT NULL'}"
+
+    def _is_table(self, table: Table, name: str = "table_name") -> str:
+        """Builds the condition that a row of the catalog is about this table."""
+        to_lower = f"'{ascii_uppercase}', '{ascii_lowercase}'"
+        return " AND ".join(
+            f"translate({part}, {to_lower}) = {self.text_literal(self.fold(own))}"
+            for part, own in zip(("database_name", "schema_name", name), table.detail, strict=True)
+        )
+
+    def _primary_key(self, table: Table) -> list[str]:
+        found = self.execute(
+            f"SELECT unnest(constraint_column_names) FROM duckdb_constraints() WHERE {self._is_table(table)} "
+            "AND constraint_type = 'PRIMARY KEY'"
+        )
+        return [name for (name,) in found]
+
+    def _is_indexed(self, table: Table, columns: Sequence[TableColumn]) -> bool:
+        """Says whether an index or a constraint keeps these columns from being altered."""
+        own = self._is_table(table)
+        constraints = self.execute(
+            f"SELECT constraint_column_names FROM duckdb_constraints() WHERE {own} "
+            "AND constraint_type <> 'NOT NULL'"
+        )
+        return any(column.name in names for column in columns for (names,) in constraints) or bool(
+            columns and self.execute(f"FROM duckdb_indexes() WHERE {own}")
+        )
+
+    def _has_extras(self, table: Table) -> bool:
+        """Says whether a table has anything that `alter` could not build again."""
+        own = self._is_table(table)
+        return any(column.generated for column in table.columns) or any(
+            self.execute(f"FROM {rows}")
+            for rows in (
+                f"duckdb_constraints() WHERE {own} AND constraint_type NOT IN ('PRIMARY KEY', 'NOT NULL')",
+                f"duckdb_constraints() WHERE {self._is_table(table, 'referenced_table')}",
+                f"duckdb_triggers() WHERE {own}",
+                f"duckdb_tables() WHERE {own} AND sql LIKE '% COLLATE %'",
+            )
+        )
+
     def check_table(self, table: Table, config: SqlSinkConfig) -> None:
         """Refuses triggers that cascade. Foreign keys cannot, as DuckDB has no ON DELETE actions."""
         if config.write_mode != "overwrite":
             return
-        found = self.execute(
-            "SELECT [database_name, schema_name, table_name], 'trigger ' || trigger_name, "
-            "event_manipulation = 'DELETE', event_manipulation = 'INSERT', sql FROM duckdb_triggers()"
+        own = self.execute(
+            "SELECT 'trigger ' || trigger_name, event_manipulation = 'DELETE', "
+            f"event_manipulation = 'INSERT', sql FROM duckdb_triggers() WHERE {self._is_table(table)}"
         )
-        path = list(map(self.fold, table.detail))
-        own = [each[1:] for each in found if list(map(self.fold, each[0])) == path]
         refuse_cascade(
             table.place, own, [name for (name,) in self.execute("SELECT table_name FROM duckdb_tables()")]
         )

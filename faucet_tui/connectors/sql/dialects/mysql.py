@@ -450,6 +450,15 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
             kind = kind.replace("datetime", "timestamp")
         return [f"ALTER TABLE {table.name} MODIFY COLUMN {self.quote(old.name)} {kind}{rest}"]
 
+    def obstacle(self, table: Table, column: TableColumn) -> str | None:
+        key = re.search(r"\n  PRIMARY KEY (.*)", table.detail.definition)
+        in_key = key and self.quote(column.name) in re.findall(_QUOTED, key[1])
+        return "it identifies the row" if in_key and column.nullable else None
+
+    def lock_to_alter(self, table: Table, config: SqlSinkConfig) -> None:
+        """Limits the ALTER's own wait instead, as LOCK TABLES would need a privilege."""
+        self.execute("SET lock_wait_timeout = least(@@lock_wait_timeout, 30)")
+
     def check_table(self, table: Table, config: SqlSinkConfig) -> None:
         engine = table.detail.engine
         if self._catalog("transactions", "engines", "engine", engine) != [("YES",)]:

@@ -16,13 +16,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import compress, groupby, islice, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 from faucet_tui.connectors.sql.config import SqlSinkConfig
 from faucet_tui.connectors.sql.dialects.embedded import Embedded
 from faucet_tui.connectors.sql.load import Load
 from faucet_tui.connectors.sql.ordering import instant, is_above, version_order
-from faucet_tui.connectors.sql.statements import ARRIVAL, Bound, Merge
+from faucet_tui.connectors.sql.statements import ARRIVAL, Bound, Merge, absent_column
 from faucet_tui.connectors.sql.table import OURS, Table, TableColumn
 from faucet_tui.connectors.sql.text import character_fault
 from faucet_tui.connectors.sql.triggers import cascade_error
@@ -38,6 +38,8 @@ LOCK_PATIENCE = 3.0
 """Seconds to wait for a lock before the engine is told, and shows that it is retrying."""
 
 _MOST_PER_FETCH = 256
+_MOST_STATEMENTS = 100
+"""For one load. Records with more sets of fields share a statement, unless they lack most of its columns."""
 _STAGED = "temp.faucet_tui_rows"
 
 _NUMERIC = types.Variant((types.Integer(), types.Float()))
@@ -59,6 +61,13 @@ _NEW_TYPES: Mapping[type, str] = {
     types.Time: "TIME",
     types.Timestamp: "TIMESTAMP",
 }
+
+
+class _Definition(NamedTuple):
+    """The `detail` of a table that exists."""
+
+    is_view: bool
+    has_checks: bool
 
 
 def _affinity(declared: str) -> tuple[DataType, DataType]:
@@ -221,7 +230,9 @@ class Sqlite(Embedded):
         texts = self.execute(
             "SELECT sql FROM sqlite_master WHERE name = ? COLLATE NOCASE AND tbl_name = name", [name]
         )
-        ours = any(f"/* {OURS} */" in text for (text,) in texts)
+        text = "".join(text for (text,) in texts)
+        ours = f"/* {OURS} */" in text
+        definition = _Definition(text.startswith("CREATE VIEW"), bool(re.search(r"\bCHECK\b", text, re.I)))
         # SQLite numbers the rows itself in a primary key of one INTEGER column.
         numbered = [declared.upper() for _, declared, _, _, primary, _ in found if primary] == ["INTEGER"]
         columns = []
@@ -232,7 +243,7 @@ class Sqlite(Embedded):
             columns.append(
                 TableColumn(column, type_, not not_null, native, default, bool(hidden), detail=primary)
             )
-        return replace(table, columns=tuple(columns), ours=ours)
+        return replace(table, columns=tuple(columns), ours=ours, detail=definition)
 
     def _type_of(self, table: Table, declared: str, *, ours: bool) -> DataType:
         # ANY keeps every value in a STRICT table, and is numeric in any other.
@@ -261,6 +272,10 @@ class Sqlite(Embedded):
         )
 
     def check_table(self, table: Table, config: SqlSinkConfig) -> None:
+        if table.detail.is_view and config.write_mode == "upsert":
+            raise FaucetError(f"{table.place} is a view, which takes no upsert; name the table behind it")
+        if table.detail.is_view and config.write_mode == "append":
+            self.execute(f"EXPLAIN INSERT INTO {table.name} DEFAULT VALUES")
         if config.write_mode == "overwrite":
             refilled = self._written_by(f"INSERT INTO {table.name} DEFAULT VALUES", sqlite3.SQLITE_INSERT)
             for other, trigger in self._written_by(
@@ -343,33 +358,41 @@ class Sqlite(Embedded):
         self.merge(table, load, (), None)
 
     def merge(self, table: Table, load: Load, key: Sequence[str], version: str | None) -> None:
-        columns = [load.values[name] for name in load.names]
+        flagged = replace(load, absent=_flagged(load, version))
+        shaped = {name: mask for name, mask in load.absent.items() if name not in flagged.absent}
+        flags = [absent_column(flagged)] if flagged.absent else []
+        columns = [*(load.values[name] for name in load.names), *flags]
         rows = zip(*columns, strict=True) if columns else iter([()] * load.rows)
         statements: dict[tuple[int, ...], tuple[str, list[bool]]] = {}
         start = 0
-        for shape, count in _runs(load):
+        for shape, count in _runs(replace(load, absent=shaped)):
             if shape not in statements:
-                lacking = set(compress(load.absent, shape[1:]))
-                present = [name not in lacking for name in load.names]
-                part = replace(load, schema=load.schema.with_columns(compress(load.schema, present)))
+                deletes, lacking = bool(shape[0]), set(compress(shaped, shape[1:]))
+                present = [
+                    name not in lacking and (not deletes or name in (*key, version)) for name in load.names
+                ]
+                part = replace(flagged, schema=load.schema.with_columns(compress(load.schema, present)))
                 merge = Merge(table, part, "", key, version if version in part.schema else None)
-                statements[shape] = self._statement(merge, deletes=bool(shape[0])), present
+                statements[shape] = (
+                    self._statement(merge, deletes=deletes),
+                    present + [not deletes] * len(flags),
+                )
             statement, present = statements[shape]
             run = list(islice(rows, count))
             if not all(present):
                 run = [tuple(compress(row, present)) for row in run]
             self._write(table, load, statement, run, start)
             start += count
+            self.progress += 1
 
     def _statement(self, merge: Merge, *, deletes: bool) -> str:
-        """Builds a statement that takes one record's values, in the order of the load's columns."""
-        table, names = merge.table, merge.load.names
-        slots = {name: f"?{number}" for number, name in enumerate(names, start=1)}
-        if not names:
+        """Builds a statement that takes one record's values, then its ABSENT if the load has that."""
+        table, load = merge.table, merge.load
+        slots = {name: f"?{number}" for number, name in enumerate(load.names, start=1)}
+        if not slots:
             return f"INSERT INTO {table.name} DEFAULT VALUES"
-        if not merge.key:
-            return f"{self.insert_into(table, names)} VALUES ({', '.join(slots.values())})"
         same_key = " AND ".join(f"held.{self.quote(name)} = {slots[name]}" for name in merge.key)
+        held = f"FROM {table.name} AS held WHERE {same_key}"
         not_older = "true"
         if merge.version:
             new, old = slots[merge.version], f"held.{self.quote(merge.version)}"
@@ -378,19 +401,29 @@ class Sqlite(Embedded):
                 f"ELSE faucet_not_older({new}, {old}) END"
             )
         if deletes:
-            return f"DELETE FROM {table.name} AS held WHERE {same_key} AND {not_older}"
-        # NOT NULL is checked before the conflict is seen, so a field that is left out borrows the old value.
+            return f"DELETE {held} AND {not_older}"
+        checked = table.detail.has_checks or any(column.generated for column in table.columns)
         for column in table.columns:
-            if column.required and column.name not in slots:
-                slots[column.name] = (
-                    f"(SELECT {self.quote(column.name)} FROM {table.name} AS held WHERE {same_key})"
-                )
-        changes = ", ".join(f"{name} = excluded.{name}" for name in map(self.quote, merge.changed))
-        return (
-            f"INSERT INTO {table.name} AS held ({self.quote_all(slots)}) "
-            f"VALUES ({', '.join(slots.values())}) ON CONFLICT ({self.quote_all(merge.key)}) "
-            f"DO {f'UPDATE SET {changes} WHERE {not_older}' if changes else 'NOTHING'}"
+            name, otherwise = column.name, f"({column.default or 'NULL'})"
+            # Constraints are checked before the conflict is seen, so a missing field borrows the old value.
+            if borrows := merge.key and (column.required or checked) and not column.generated:
+                old = f"(SELECT {self.quote(name)} {held})"
+                otherwise = f"CASE WHEN EXISTS (SELECT 1 {held}) THEN {old} ELSE {otherwise} END"
+            if name in load.absent:
+                slots[name] = f"CASE WHEN {self._lacks(load, name)} THEN {otherwise} ELSE {slots[name]} END"
+            elif borrows:
+                slots.setdefault(name, otherwise)
+        insert = (
+            f"INSERT INTO {table.name} AS held ({self.quote_all(slots)}) VALUES ({', '.join(slots.values())})"
         )
+        if not merge.key:
+            return insert
+        changes = ", ".join(self.assignments(merge))
+        action = f"UPDATE SET {changes} WHERE {not_older}" if changes else "NOTHING"
+        return f"{insert} ON CONFLICT ({self.quote_all(merge.key)}) DO {action}"
+
+    def absent_flags(self, load: Load) -> str:
+        return f"?{len(load.names) + 1}"
 
     def _write(
         self, table: Table, load: Load, statement: str, rows: list[tuple[Any, ...]], start: int
@@ -406,6 +439,16 @@ class Sqlite(Embedded):
                 name = next(name for name in load.names if load.values[name][row] == error.object)
                 cause = f"field {name!r}: {cause}"
             raise load.rejection(row, f"{table.place} refused a record: {cause}") from error
+
+
+def _flagged(load: Load, version: str | None) -> dict[str, Sequence[int]]:
+    """Picks the absent fields that one statement is to tell apart by ABSENT, as compiling many costs more."""
+    lacking = sum(mask.count(1) for mask in load.absent.values())
+    if 4 * lacking > 3 * load.rows * len(load.names):
+        return {}
+    if len(set(zip(*load.absent.values(), strict=True))) <= _MOST_STATEMENTS:
+        return {}
+    return {name: mask for name, mask in load.absent.items() if name != version}
 
 
 def _runs(load: Load) -> Iterator[tuple[tuple[int, ...], int]]:

@@ -1,4 +1,4 @@
-"""Asks Postgres's catalog what a role may do, and what a delete would reach."""
+"""Asks Postgres's catalog what a role may do, what a delete would reach, and what prevents an ALTER."""
 
 from collections.abc import Sequence
 
@@ -35,6 +35,30 @@ SELECT 'rule ' || rulename, ev_type = '4', ev_type = '3', pg_get_ruledef(oid)
 FROM pg_rewrite WHERE ev_class = %(table)s::regclass AND ev_enabled IN ('O', 'A')
 """
 _TABLES = "SELECT relname::text FROM pg_class WHERE relkind IN ('r', 'p', 'f', 'v')"
+_DEPENDENTS = """
+SELECT coalesce(pg_describe_object('pg_class'::regclass, ev_class, 0), pg_describe_object(classid, objid, 0))
+FROM pg_depend JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
+    LEFT JOIN pg_rewrite ON classid = 'pg_rewrite'::regclass AND pg_rewrite.oid = objid AND ev_type = '1'
+WHERE refclassid = 'pg_class'::regclass AND refobjid = %s::regclass AND attname = %s AND deptype = 'n'
+    AND classid = ANY('{pg_rewrite,pg_trigger,pg_policy,pg_attrdef,pg_proc,pg_publication_rel}'::regclass[])
+ORDER BY 1
+"""
+_NEVER_NULL = """
+SELECT FROM pg_attribute WHERE attrelid = %s::regclass AND attname = %s AND (attidentity <> '' OR EXISTS (
+    SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY(conkey)))
+"""
+
+
+def obstacle(connection: Connection, table: Table, column: str, *, retyped: bool) -> str | None:
+    """Says what keeps a column from being given another type, or else from being made nullable."""
+    if not retyped:
+        return (
+            "it identifies the row"
+            if connection.execute(_NEVER_NULL, [table.name, column]).rowcount
+            else None
+        )
+    found = connection.execute(_DEPENDENTS, [table.name, column]).fetchone()
+    return f"the {found[0]} depends on it" if found else None
 
 
 def delete_statement(connection: Connection, table: Table, *, partly: bool) -> str:

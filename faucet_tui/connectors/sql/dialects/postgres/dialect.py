@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 from psycopg import errors, sql
@@ -62,7 +62,8 @@ SELECT attname::text, atttypid, atttypmod, attnotnull,
     attidentity = 'a', col_description(attrelid, attnum) = '{UNTYPED}',
     obj_description(attrelid, 'pg_class') = '{OURS}',
     CASE relkind WHEN 'v' THEN EXISTS (SELECT FROM pg_trigger WHERE tgrelid = attrelid AND tgtype & 68 = 68)
-        ELSE NOT row_security_active(attrelid) END
+        ELSE NOT row_security_active(attrelid) END,
+    relkind::text, relchecks > 0
 FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid
     LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
 WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
@@ -70,8 +71,17 @@ WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY at
 _SEQUENCE = """
 SELECT seqrelid::regclass::text, has_sequence_privilege(seqrelid, 'UPDATE')
     AND has_sequence_privilege(seqrelid, 'SELECT, USAGE')
-FROM pg_sequence WHERE seqrelid = {} AND seqincrement > 0 AND {} BETWEEN seqstart AND seqmax
+FROM pg_sequence WHERE seqrelid = {} AND seqincrement > 0 AND {} BETWEEN seqmin AND seqmax
 """
+
+
+class _Relation(NamedTuple):
+    """The `detail` of a table that exists."""
+
+    takes_copy: bool
+    kind: str
+    """As `pg_class.relkind`: `r` for a plain table, `v` for a view."""
+    has_checks: bool
 
 
 class Postgres(Dialect[_Config]):
@@ -249,13 +259,13 @@ class Postgres(Dialect[_Config]):
             return table
         columns = []
         for row, kind in zip(rows, self._kinds_of([row[1:3] for row in rows]), strict=True):
-            name, _, _, not_null, default, generated, fixed, untyped, ours, takes_copy = row
+            name, _, _, not_null, default, generated, fixed, untyped, ours, *relation = row
             type_ = types.Null() if untyped and kind.declared == "text" else to_type(kind)
             nullable, native = not (not_null or kind.not_null), Native("postgres", kind.declared)
             columns.append(
                 TableColumn(name, type_, nullable, native, default or kind.default, generated, fixed, kind)
             )
-        return replace(table, columns=tuple(columns), ours=bool(ours), detail=takes_copy)
+        return replace(table, columns=tuple(columns), ours=bool(ours), detail=_Relation(*relation))
 
     def new_column(self, field: Column, *, in_key: bool) -> TableColumn:
         """Takes another Postgres's type if this one has it too, as it may not have an enum."""
@@ -292,6 +302,8 @@ class Postgres(Dialect[_Config]):
             )
         if config.write_mode == "overwrite":
             catalog.delete_statement(self.connection, table, partly=bool(config.window))
+        if table.detail.kind not in "rp" and config.write_mode != "delete":
+            self.execute(f"EXPLAIN INSERT INTO {table.name} DEFAULT VALUES")
         if config.write_mode == "upsert":
             key, defaults = self.quote_all(config.key), ", ".join(["DEFAULT"] * len(config.key))
             try:
@@ -300,6 +312,11 @@ class Postgres(Dialect[_Config]):
                     f"ON CONFLICT ({key}) DO NOTHING"
                 )
             except errors.InvalidColumnReference:
+                if table.detail.kind == "v":
+                    raise FaucetError(
+                        f"{table.place} is a view through which upsert finds no primary key or unique index "
+                        f"on exactly ({', '.join(config.key)}); name the table behind it"
+                    ) from None
                 raise self.missing_index(table, config.key, "CREATE UNIQUE INDEX") from None
 
     def check_permission(self, table: Table, config: SqlSinkConfig) -> str:
@@ -310,11 +327,33 @@ class Postgres(Dialect[_Config]):
             catalog.require_creating(self.connection, next(iter(config.table_path[:-1]), None))
             return "the role may create the table"
 
+    def obstacle(self, table: Table, column: TableColumn) -> str | None:
+        old = table[column.name]
+        if table.detail.kind == "v":
+            return "it belongs to a view"
+        if (
+            old.detail.not_null
+            if old.sql_type == column.sql_type
+            else old.sql_type != old.detail.unconstrained
+        ):
+            return f"it would lose its domain, {old.sql_type}"
+        return catalog.obstacle(self.connection, table, old.name, retyped=old.sql_type != column.sql_type)
+
+    def hold_columns(self, config: SqlSinkConfig) -> None:
+        # LOCK TABLE would need more privileges than a write does.
+        self._lock_name(f"columns {config.table_path}", shared=True)
+
+    def lock_to_alter(self, table: Table, config: SqlSinkConfig) -> None:
+        self._lock_name(f"columns {config.table_path}")
+        if table.detail.kind in "rp":
+            self.execute(f"LOCK TABLE {table.name}")
+
     def take_turn(self, config: SqlSinkConfig, purpose: str) -> None:
         self._lock_name(f"{purpose} {config.table_name}")
 
-    def _lock_name(self, subject: str) -> None:
-        self.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"faucet-tui {subject}"])
+    def _lock_name(self, subject: str, *, shared: bool = False) -> None:
+        lock = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+        self.execute(f"SELECT {lock}(hashtextextended(%s, 0))", [f"faucet-tui {subject}"])
 
     # Writing
 
@@ -349,10 +388,14 @@ class Postgres(Dialect[_Config]):
         self._copy(staged, columns)
         return staged
 
+    def hides_default(self, table: Table, column: TableColumn) -> bool:
+        # A view does not show its table's defaults, and an identity needs no privilege on its sequence.
+        return column.numbered or (table.detail.kind == "v" and not table.detail.takes_copy)
+
     def append(self, table: Table, load: Load) -> None:
         # COPY cannot leave a cell to its default, pass row-level security, or write a view that has no
         # INSTEAD OF INSERT trigger.
-        if not table.detail or any(table[name].default for name in load.absent):
+        if not table.detail.takes_copy or any(table[name].default for name in load.absent):
             super().append(table, load)
             return
         with self.rejecting(table, load):
@@ -378,11 +421,11 @@ class Postgres(Dialect[_Config]):
         """Uses ON CONFLICT, so that another writer may add the same key at the same moment."""
         table, load, key = merge.table, merge.load, self.quote_all(merge.key)
         insert = self.insert_sql(table, load, self.latest(merge))
-        if not load.absent and all(column.name in load.schema for column in table.columns if column.required):
+        if not load.absent and _inserts_freely(table, load):
             changes = ", ".join(self.assignments(merge))
             action = f"UPDATE SET {changes} WHERE {self.not_older(merge)}" if changes else "NOTHING"
             return [f"{insert} ON CONFLICT ({key}) DO {action}"]
-        # ON CONFLICT cannot tell a missing field from a null one, and NOT NULL is checked before it.
+        # ON CONFLICT cannot tell a missing field from a null one, and constraints are checked before it.
         held = f"SELECT FROM {table.name} AS held WHERE {self.same_key(merge)}"
         added = f"{insert} WHERE NOT EXISTS ({held}) ON CONFLICT ({key}) DO NOTHING RETURNING {key}"
         rest = f"DELETE FROM {merge.staged} AS excluded USING added AS held WHERE {self.same_key(merge)}"
@@ -393,8 +436,13 @@ class Postgres(Dialect[_Config]):
         for name, allowed in self.execute(_SEQUENCE.format(found[1], greatest)) if found else ():
             if allowed:
                 self._lock_name(f"sequence {name}")
-                behind = "coalesce(pg_sequence_last_value(%s::regclass) < %s, true)"
-                self.execute(f"SELECT setval(%s::regclass, %s) WHERE {behind}", [name, greatest] * 2)
+                # One that was restarted has no last value, yet may lie ahead.
+                self.execute(
+                    "SELECT setval(own, greatest(written, nextval(own) - 1)) "
+                    "FROM (VALUES (%s::regclass, %s::bigint)) AS given (own, written) "
+                    "WHERE coalesce(pg_sequence_last_value(own) < written, true)",
+                    [name, greatest],
+                )
             elif name not in self._unmovable:
                 self._unmovable.add(name)
                 log.warning(
@@ -407,6 +455,27 @@ class Postgres(Dialect[_Config]):
         inside = self.inside(table[window.column], window) if window else "true"
         delete = catalog.delete_statement(self.connection, table, partly=bool(window))
         self.execute(f"SET CONSTRAINTS ALL DEFERRED; {delete} WHERE {inside}")
+
+
+def _inserts_freely(table: Table, load: Load) -> bool:
+    """Says whether a row that only updates can be proposed as new, with defaults for what the load lacks.
+
+    A constraint might refuse those defaults, and a sequence would lose a number for each row.
+    """
+    lacking = [column for column in table.columns if column.name not in load.schema]
+    if all(column.generated for column in lacking):
+        return True
+    return (
+        table.detail.kind == "r"
+        and not table.detail.has_checks
+        and not any(
+            column.required
+            or column.numbered
+            or column.generated
+            or column.sql_type != column.detail.unconstrained
+            for column in lacking
+        )
+    )
 
 
 _TOKEN = re.compile(
