@@ -1,4 +1,4 @@
-"""A table as JSON lines, built a column at a time by kernels that leave the interpreter free.
+"""Encodes a table as JSON lines, built a column at a time by kernels that leave the interpreter free.
 
 The bytes are those that `values.json_lines` gives for the same records, except that a JSON column keeps
 its own spelling.
@@ -27,7 +27,7 @@ _MICROSECONDS_A_DAY = timedelta(days=1) // timedelta(microseconds=1)
 
 
 class Cells(NamedTuple):
-    """A column's JSON, less the text that goes before and after each value that is not null."""
+    """Holds a column's JSON, less the text that goes before and after each value that is not null."""
 
     texts: Array
     before: str = ""
@@ -39,7 +39,7 @@ def encode_table(table: pa.Table) -> bytes | memoryview:
 
 
 def encode_columns(columns: Mapping[str, Array | list[Any]], rows: int) -> bytes | memoryview:
-    """A column is an Arrow array, or a list of Record values."""
+    """Encodes columns, each of which is an Arrow array or a list of Record values."""
     if not rows or not columns:
         return b"{}\n" * rows
     return joined({name: cells_of(name, column) for name, column in columns.items()})
@@ -51,7 +51,7 @@ def cells_of(name: str, column: Array | list[Any]) -> Cells:
 
 
 def joined(columns: Mapping[str, Cells]) -> memoryview:
-    """A line for each row. There must be a row, and a column."""
+    """Joins cells into a line for each row. There must be a row, and a column."""
     pieces: list[Any] = []
     between = "{"
     for name, cells in columns.items():
@@ -87,7 +87,10 @@ def _of_values(name: str, values: list[Any]) -> Cells:
 
 
 def _escaped(texts: Array) -> Array:
-    """A search of the whole column is far cheaper than a replacement, so only those needed are made."""
+    """Escapes text for JSON.
+
+    A search of the whole column is far cheaper than a replacement, so only those needed are made.
+    """
     content = characters(texts).to_pybytes()
     if not content.isascii():
         try:
@@ -101,7 +104,7 @@ def _escaped(texts: Array) -> Array:
 
 
 def _embedded(texts: Array) -> Array:
-    """JSON text on one line. It is checked, since a broken value would spoil the record around it."""
+    """Puts JSON text on one line. It is checked, since a broken value would corrupt the record around it."""
     for text in texts.drop_null().to_pylist():
         _SYNTAX.decode(text)
     content = characters(texts).to_pybytes()
@@ -112,7 +115,7 @@ def _embedded(texts: Array) -> Array:
 
 
 def _timestamps(array: Array) -> Array:
-    """ISO text in UTC, or zoneless, with 0, 6 or 9 digits after the seconds."""
+    """Spells timestamps as ISO text in UTC, or zoneless, with 0, 6 or 9 digits after the seconds."""
     if array.type.unit == "ns":
         texts = array.view(pa.timestamp("ns")).cast(pa.string())
         texts = pc.if_else(pc.ends_with(texts, "000"), pc.utf8_slice_codeunits(texts, 0, -3), texts)
@@ -125,7 +128,7 @@ def _timestamps(array: Array) -> Array:
 
 
 def _require_writable_days(counts: Array, per_day: int) -> None:
-    """Arrow writes a placeholder for a date that is out of its range."""
+    """Refuses a date that is out of Arrow's range, for which it would write a placeholder."""
     for count in pc.min_max(counts).as_py().values():
         if count is not None and count // per_day not in _DAYS:
             raise OverflowError

@@ -1,4 +1,4 @@
-"""Arrow columns as Record values, exactly or not at all (rule 9)."""
+"""Converts Arrow columns to Record values, exactly or not at all (rule 9)."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ _CYCLE_YEARS, _CYCLE_DAYS = 400, 146_097
 
 @contextmanager
 def converting(name: str, column: Array | list[Any] | None = None) -> Iterator[None]:
-    """Name the field in whatever goes wrong with its values, and quote the one of `column` at fault."""
+    """Names the field in whatever goes wrong with its values, and quotes the one of `column` at fault."""
     try:
         yield
     except (pa.ArrowException, *UNREADABLE) as error:
@@ -41,7 +41,7 @@ def why_refused(error: Exception) -> str:
 
 
 def values_of(array: Array) -> list[Any]:
-    """Call it within `converting`."""
+    """Gives an array's values. Call it within `converting`."""
     array = plain(array)
     kind = array.type
     if isinstance(kind, pa.BaseExtensionType):
@@ -84,7 +84,7 @@ def _objects(array: Array) -> list[Any]:
 
 
 def _maps(array: Array) -> list[Any]:
-    """Objects where the keys are text, else lists of `{key, value}`."""
+    """Gives objects where the keys are text, else lists of `{key, value}`."""
     entry = pa.struct([("key", array.type.key_type), ("value", array.type.item_type)])
     maps = values_of(array.cast(pa.list_(entry)))
     if array.type.key_type not in (pa.string(), pa.large_string()):
@@ -102,7 +102,7 @@ def _sizes(lists: Array) -> list[Any]:
 
 
 def _require_within_a_day(times: Array) -> None:
-    """Arrow would give 24:00 as 00:00."""
+    """Refuses a time outside its day, since Arrow would give 24:00 as 00:00."""
     try:
         times.validate(full=True)
     except pa.ArrowInvalid:
@@ -110,7 +110,7 @@ def _require_within_a_day(times: Array) -> None:
 
 
 def _times(array: Array) -> list[Any]:
-    """Zoned timestamps are given in UTC. Python has no nanoseconds, so a value with any is ISO text."""
+    """Gives times, in UTC if zoned. Python has no nanoseconds, so a value with any is ISO text."""
     kind = array.type
     zoned = getattr(kind, "tz", None) is not None
     micros = pa.timestamp("us") if pa.types.is_timestamp(kind) else pa.time64("us")
@@ -134,7 +134,7 @@ def _duration(count: int, unit: str) -> str:
 
 
 def salvaged_values(array: Array) -> list[Any]:
-    """As `values_of`, with a stand-in for each value that it refuses."""
+    """Does as `values_of`, with a stand-in for each value that it refuses."""
     array = plain(array)
     if (values := _exact(array)) is not None:
         return values
@@ -154,7 +154,7 @@ def first_refused_row(array: Array) -> int:
 
 
 def first_refused(array: Array) -> str | None:
-    """The first value that `values_of` refuses, as an error quotes it."""
+    """Gives the first value that `values_of` refuses, as an error quotes it."""
     array = plain(array)
     array = array.slice(first_refused_row(array), 1)
     if not len(array) or _exact(array) is not None:
@@ -205,7 +205,7 @@ def _stand_in(one: Array) -> Any:
 
 
 def _day(days: int) -> str:
-    """As ISO 8601 writes a year beyond four digits: with its sign."""
+    """Spells a day as ISO 8601 writes a year beyond four digits: with its sign."""
     cycles, rest = divmod(days, _CYCLE_DAYS)
     day = date(1970, 1, 1) + timedelta(rest)
     return f"{day.year + cycles * _CYCLE_YEARS:+05}-{day:%m-%d}"

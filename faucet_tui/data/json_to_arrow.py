@@ -1,4 +1,4 @@
-"""Arrow's fast JSON parser, used only where it is exact.
+"""Parses JSON with Arrow's fast parser, only where that is exact.
 
 Left to infer types, it makes timestamps of text and floats of big integers. So it is told the types.
 """
@@ -25,7 +25,7 @@ _BLOCK = 256 * KIB
 
 
 def parse_like(lines: bytes, schema: pa.Schema) -> pa.Table | None:
-    """The table of `lines`, or None if they have a field or a type that `schema` lacks."""
+    """Parses `lines`, or gives None if they have a field or a type that `schema` lacks."""
     kinds = list(leaves(pa.struct(list(schema))))
     if not schema.names or any(pa.types.is_decimal(kind) or is_json(kind) for kind in kinds):
         return None
@@ -75,7 +75,7 @@ def _may_have_rounded(floats: pa.Table, lines: bytes) -> bool:
 
 
 def _extremes(array: Array) -> Iterator[float]:
-    """The least and the greatest of each kind of float within `array`."""
+    """Yields the least and the greatest of each kind of float within `array`."""
     if pa.types.is_floating(array.type):
         ends: Any = pc.min_max(array).as_py()
         yield from filter(None, ends.values())
@@ -87,7 +87,7 @@ def _extremes(array: Array) -> Iterator[float]:
 
 
 def _with_exact(table: pa.Table, names: list[str], lines: bytes) -> pa.Table | None:
-    """`table` with the columns `names` read again, digit for digit."""
+    """Reads the columns `names` of `table` again, digit for digit."""
     renamed = {f"field{index}": name for index, name in enumerate(names)}
     try:
         fields = msgspec.defstruct("Fields", [(key, Any, None) for key in renamed], rename=renamed, gc=False)

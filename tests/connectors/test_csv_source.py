@@ -31,7 +31,7 @@ def read(content, **keys):
     return records_of(all_polls(content, **keys))
 
 
-def sifted(some_polls):
+def good_and_bad(some_polls):
     good = [record for poll in some_polls if poll.batch for record in poll.batch.records()]
     return good, [bad for poll in some_polls for bad in poll.bad]
 
@@ -40,35 +40,35 @@ def window_of(size):
     return mock.patch.multiple(reader, BATCH_BYTES=size, _SMALLEST_WINDOW=size)
 
 
-def test_cells_arrive_unchanged_d1():
+def test_cells_arrive_unchanged():
     content = 'a,b,c,d,e,f\n007," a ",NA,5" disk,"two\r\nlines",\n'
     assert read(content) == [
         {"a": "007", "b": " a ", "c": "NA", "d": '5" disk', "e": "two\r\nlines", "f": ""}
     ]
 
 
-def test_a_ragged_row_is_named_by_its_true_line_d2():
-    good, [bad] = sifted(all_polls('a,b,c\n1,"x\n\ny",3\n\n1,2,3,4\n5,6,7\n'))
+def test_a_ragged_row_is_named_by_its_true_line():
+    good, [bad] = good_and_bad(all_polls('a,b,c\n1,"x\n\ny",3\n\n1,2,3,4\n5,6,7\n'))
     assert [record["a"] for record in good] == ["1", "5"]
     assert (bad.place, bad.text) == ("in.csv, line 6", "1,2,3,4")
     assert "4 cells, but line 1 has 3" in bad.reason
 
 
-def test_a_repeated_column_name_is_refused_d2():
+def test_a_repeated_column_name_is_refused():
     with pytest.raises(FaucetError, match=r"in\.csv, line 2: the header has 2 columns named 'a'"):
         read("\na, a\n1,2\n")
 
 
 @pytest.mark.parametrize("later", ["3,z", '3,"z"'])
-def test_an_unterminated_quote_swallows_no_row_d2(later):
-    good, [bad] = sifted(all_polls(f'a,b\n1,x\n2,"y\n{later}\n4,w\n'))
+def test_an_unterminated_quote_swallows_no_row(later):
+    good, [bad] = good_and_bad(all_polls(f'a,b\n1,x\n2,"y\n{later}\n4,w\n'))
     assert [record["a"] for record in good] == ["1", "3", "4"]
     assert (bad.place, bad.text) == ("in.csv, line 3", '2,"y')
     assert "quote" in bad.reason
 
 
 def test_text_after_a_closing_quote_is_not_merged_into_the_cell():
-    good, [bad] = sifted(all_polls('a,b\n1,"Big" Al\n'))
+    good, [bad] = good_and_bad(all_polls('a,b\n1,"Big" Al\n'))
     assert (good, bad.place) == ([], "in.csv, line 2")
 
 
@@ -76,7 +76,7 @@ def test_line_numbers_hold_after_a_resume():
     first, *_ = all_polls('a,b\r\n1,"x\r\ny"\r\n2,z\r\n3\r\n', batch_size=1)
     with opened_source("csv", path="in.csv") as (source, _):
         assert source.label(first.position) == "line 3"
-        good, [bad] = sifted(polls(source, "in.csv", first.position))
+        good, [bad] = good_and_bad(polls(source, "in.csv", first.position))
     assert (good, bad.place) == ([{"a": "2", "b": "z"}], "in.csv, line 5")
 
 
@@ -111,7 +111,7 @@ def test_encoding_is_decoded_and_resumed(encoding):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_a_row_in_another_encoding_names_the_key_and_the_line(encoding):
-    good, [bad] = sifted(all_polls(b"id,name\n1,\x81\n2,b\n", encoding=encoding))
+    good, [bad] = good_and_bad(all_polls(b"id,name\n1,\x81\n2,b\n", encoding=encoding))
     assert (good, bad.place) == (CLEAN[1:], "in.csv, line 2")
     assert "`encoding`" in bad.reason
 
@@ -177,7 +177,7 @@ def test_an_open_quote_in_a_large_file_is_refused_at_the_limit():
 
 
 def test_a_flexible_row_past_the_column_limit_is_a_bad_record():
-    good, [bad] = sifted(all_polls("a,b\n" + '"x",' * COLUMN_LIMIT + "\n1,2\n", flexible=True))
+    good, [bad] = good_and_bad(all_polls("a,b\n" + '"x",' * COLUMN_LIMIT + "\n1,2\n", flexible=True))
     assert good == [{"a": "1", "b": "2"}]
     assert (bad.place, "more than 16,384 cells" in bad.reason) == ("in.csv, line 2", True)
 
@@ -188,13 +188,13 @@ def test_long_column_names_make_batches_shorter():
 
 
 def test_bad_records_come_a_bounded_number_at_a_time(monkeypatch):
-    monkeypatch.setattr("faucet_tui.connectors.csv.source.MOST_SIFTED", 4)
+    monkeypatch.setattr("faucet_tui.connectors.csv.source.MOST_PARSED_SINGLY", 4)
     assert [len(poll.bad) for poll in all_polls("a,b\n" + "x\n" * 10)] == [4, 4, 2]
 
 
 def test_a_block_that_ends_inside_a_quoted_cell_is_cut_before_that_record():
     text = b'1,"a\nb"\n2,"c\nd\n'
-    assert Grammar(",", '"').sound_length(text, len(text), None) == 8
+    assert Grammar(",", '"').valid_length(text, len(text), None) == 8
 
 
 @pytest.mark.parametrize(
@@ -218,7 +218,7 @@ def test_a_block_is_parsed_late_only_if_every_line_is_a_good_row(odd, monkeypatc
     assert any(isinstance(poll.batch, RegularBatch) for poll in found) == (odd == b'2,"x"\n')
     assert all(poll.batch.rows == len(poll.batch.records()) for poll in found if poll.batch)
     monkeypatch.setattr("faucet_tui.connectors.csv.source._WORTH_ARROW", 10**6)
-    assert sifted(found) == sifted(all_polls(content))
+    assert good_and_bad(found) == good_and_bad(all_polls(content))
 
 
 @pytest.mark.parametrize("rows", ["1,a\n", '1,"a\nb"\n', "1,a\n\n,\n2,b\n"])

@@ -82,7 +82,7 @@ def test_a_truncated_archive_is_an_error(name, codec, missing):
 @ARCHIVES
 def test_plain_text_under_an_archives_name_points_at_compression(name, codec):
     put(name, lines(1, 2))
-    with pytest.raises(FaucetError, match=f"not a sound {codec} file.*`compression`"):
+    with pytest.raises(FaucetError, match=f"not a valid {codec} file.*`compression`"):
         read_all(build("source", "jsonl", path=name))
     assert ids(read_all(build("source", "jsonl", path=name, compression="none"))) == [1, 2]
 

@@ -122,7 +122,7 @@ def test_memory_is_bounded_whatever_the_row_group_size():
     ],
     ids=repr,
 )
-def test_a_type_that_widens_between_batches_stays_exact_d3(items, reverse):
+def test_a_type_that_widens_between_batches_stays_exact(items, reverse):
     items = items[::-1] if reverse else items
     write_all("parquet", *map(values, items), replacing=True, destination=FILE, row_group_size=1)
     assert (written(), len(files())) == (items, 1)
@@ -153,7 +153,7 @@ def test_a_change_that_cannot_be_exact_fails_only_its_own_write(old, new):
     assert (written(), len(files())) == ([old, old], 1)
 
 
-def test_a_late_field_fails_or_is_reported_by_policy_d5(caplog):
+def test_a_late_field_fails_or_is_reported_by_policy(caplog):
     batches = values(1), JsonBatch.from_records([{"late": 1}]), JsonBatch.from_records([{"late": 2, "v": 3}])
     with pytest.raises(RecordError, match=r"field 'late'.*on_unknown_field"):
         write_all("parquet", *batches, destination=FOLDER)

@@ -95,12 +95,12 @@ def test_a_column_that_inflates_beyond_reason_is_announced_before_it_is_read(mon
 
 
 @pytest.mark.parametrize(
-    ("columns", "words"), [({"id": ["1"]}, "int64 and is now text"), ({"x": [1]}, "'id'")]
+    ("columns", "message"), [({"id": ["1"]}, "int64 and is now text"), ({"x": [1]}, "'id'")]
 )
-def test_files_that_disagree_are_named(columns, words):
+def test_files_that_disagree_are_named(columns, message):
     save("a.parquet", id=[1])
     save("b.parquet", **columns)
-    with pytest.raises(FaucetError, match=words) as caught:
+    with pytest.raises(FaucetError, match=message) as caught:
         read_all(build("source", "parquet", source=ALL))
     assert "b.parquet" in str(caught.value)
 
@@ -114,7 +114,7 @@ def test_a_damaged_file_is_named(damage):
 
 
 @pytest.mark.parametrize(
-    ("keys", "words"),
+    ("keys", "message"),
     [
         ({"source": ONE, "columns": ["amuont"]}, "did you mean 'amount'"),
         ({"source": {"type": "local_path", "path": "."}}, "use type glob"),
@@ -122,9 +122,9 @@ def test_a_damaged_file_is_named(damage):
         ({"source": {"type": "glob", "pattern": "*.pq"}}, "no file matches"),
     ],
 )
-def test_a_slip_in_the_config_is_explained(keys, words):
+def test_a_typo_in_the_config_is_explained(keys, message):
     save(NAME, amount=[1])
-    with pytest.raises(FaucetError, match=words):
+    with pytest.raises(FaucetError, match=message):
         read_all(build("source", "parquet", **keys))
 
 

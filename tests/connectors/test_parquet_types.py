@@ -146,6 +146,16 @@ def test_postgres_columns_are_read_back_with_their_types_and_values(every_type):
 
 
 @in_postgres
+def test_a_postgres_table_comes_back_with_the_same_types_and_values(every_type):
+    assert run(query(every_type)) is None
+    sink = {"type": "postgres", "config": {"connection_url": every_type, "table_name": "back", "column_mapping": "auto_map"}}
+    assert run({"type": "parquet", "config": {"source": OUT}}, sink=sink) is None
+    kinds = "SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0"
+    assert sql(every_type, kinds, ["back"]) == sql(every_type, kinds, ["t"])
+    assert sql(every_type, "SELECT back::text FROM back") == sql(every_type, "SELECT t::text FROM t")
+
+
+@in_postgres
 def test_infinity_is_named_or_alone_becomes_a_dead_letter(postgres_url):
     text = "SELECT n, CASE n WHEN 300 THEN 'infinity' ELSE now() END AS at FROM generate_series(1, 400) n"
     source = query(postgres_url, text, batch_size=250)
@@ -241,7 +251,9 @@ def test_a_later_run_reports_each_column_that_is_wider_new_or_lost(caplog):
         write(sink, batch)
         sink.flush()
     assert ask("FROM read_parquet(OUT, union_by_name = true)") == [(1, "x", None), (0.5, None, 1)]
-    assert all(words in caplog.text for words in ("no 'lost'", "'v' is double from", "'new' is int64 from"))
+    assert all(
+        message in caplog.text for message in ("no 'lost'", "'v' is double from", "'new' is int64 from")
+    )
 
 
 def test_evolve_adds_a_late_field_to_the_file():

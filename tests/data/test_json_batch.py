@@ -85,31 +85,31 @@ def test_a_number_too_large_to_read_is_named(number):
 
 @pytest.mark.parametrize("usual", ["1", "0.5"])
 @pytest.mark.parametrize("odd", ["123456789012345678.123456", "9007199254740993", "18446744073709551616"])
-def test_a_long_number_after_short_ones_keeps_its_digits_d3(usual, odd):
+def test_a_long_number_after_short_ones_keeps_its_digits(usual, odd):
     table = batch_of(*[f'{{"n":{usual}}}'] * 1000, f'{{"n": {odd}}}').table()
     assert table["n"].to_pylist()[-2:] == [Decimal(usual), Decimal(odd)]
 
 
-def test_text_that_looks_like_a_time_stays_text_d4():
+def test_text_that_looks_like_a_time_stays_text():
     record = {"at": "2026-03-08 02:30:00", "in": {"list": ["2026-03-08"]}}
     assert JsonBatch.from_records([record] * 200).table().to_pylist() == [record] * 200
 
 
-def test_a_field_that_appears_late_is_kept_d5():
+def test_a_field_that_appears_late_is_kept():
     table = batch_of(*['{"a":1}'] * 200, '{"a":2,"b":"x"}').table()
     assert table.to_pylist()[-2:] == [{"a": 1, "b": None}, {"a": 2, "b": "x"}]
 
 
 @pytest.mark.parametrize(
-    ("records", "words"),
+    ("records", "message"),
     [
         ([{str(key): 1} for key in range(2001)], "2,001 different keys"),
         ([{"a": json.loads("[" * 40 + "]" * 40)}], "nested more than 32"),
         ([{"a": {"b": 1}}] * 200 + [{"a": {"b": "1"}}], r"field 'a\.b': it mixes numbers and text"),
     ],
 )
-def test_what_no_table_holds_is_refused(records, words):
-    with pytest.raises(RecordError, match=words):
+def test_what_no_table_holds_is_refused(records, message):
+    with pytest.raises(RecordError, match=message):
         JsonBatch.from_records(records).table()
 
 

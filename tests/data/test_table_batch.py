@@ -81,7 +81,7 @@ def test_a_column_marked_as_json_gives_its_value():
 
 
 @pytest.mark.parametrize(
-    ("array", "words"),
+    ("array", "message"),
     [
         (pa.array([float("nan")]), "NaN"),
         (pa.array([[float("-inf")]]), "-Infinity"),
@@ -92,8 +92,8 @@ def test_a_column_marked_as_json_gives_its_value():
         (pa.array([[("a", 1), ("a", 2)]], pa.map_(pa.string(), pa.int8())), "same key twice"),
     ],
 )
-def test_what_json_cannot_hold_is_named(array, words):
-    with pytest.raises(RecordError, match=f"field 'v'.*{words}"):
+def test_what_json_cannot_hold_is_named(array, message):
+    with pytest.raises(RecordError, match=f"field 'v'.*{message}"):
         column(array).json_lines()
 
 
@@ -103,7 +103,7 @@ def test_two_columns_of_one_name_are_refused():
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Asia/Tokyo"])
-def test_a_zoneless_timestamp_ignores_the_local_zone_d4(zone):
+def test_a_zoneless_timestamp_ignores_the_local_zone(zone):
     moment = datetime(2026, 3, 8, 2, 30, 0, 123456)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TZ", zone)

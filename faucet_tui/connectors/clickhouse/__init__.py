@@ -1,1 +1,1 @@
-"""The ClickHouse sink."""
+"""Inserts records into ClickHouse."""

@@ -22,8 +22,8 @@ from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.core.text import printable, shorten
 
 _CONSTRAINT = 469
-# ClickHouse has hundreds of ways to be busy, so it is the lasting errors that are listed.
-_LASTING = {
+# ClickHouse has hundreds of ways to be busy, so it is the permanent errors that are listed.
+_PERMANENT = {
     *(6, 26, 27, 38, 41, 72, 117, 376, 467, 675, 676),  # a value that cannot be read
     *(43, 53, 69, 70, 131, 153, 190, 321, 349, 395, 407, _CONSTRAINT, 691),  # a value that does not fit
     *(8, 10, 16, 20, 44, 46, 47, 50, 60, 81),  # no such column, function, type, table or database
@@ -32,17 +32,17 @@ _LASTING = {
 }
 _NO_TABLE = (60, 81)
 _TOO_WIDE = "Too many partitions for single INSERT"
-"""It has the code of "too many parts", which does pass."""
+"""It has the code of "too many parts", which is transient."""
 
-_PASSING_STATUS = re.compile(r"HTTP status (408|5[0-9][0-9])")
+_TRANSIENT_STATUS = re.compile(r"HTTP status (408|5[0-9][0-9])")
 _CODE = re.compile(r"Code: ([0-9]{1,9})\. DB::Exception: ")
 _TRAILER = re.compile(r"\s*\((version|for url) .*", re.DOTALL)
 
 T = TypeVar("T")
 
 
-def require_silence(reply: object) -> None:
-    """An insert that was stored is answered with no text, which the driver gives as a summary or ""."""
+def require_empty_reply(reply: object) -> None:
+    """Fails unless an insert's reply is empty, which the driver gives as a summary or ""."""
     if reply != "" and isinstance(reply, str | int | list):
         code = _CODE.search(str(reply))
         raise OperationalError(f"an insert was answered with: {reply}", code=int(code[1]) if code else None)
@@ -54,11 +54,11 @@ def failure(url: str, error: Error) -> FaucetError:
         if isinstance(cause, ssl.SSLCertVerificationError):
             return FaucetError(f"{place}: {cause}; to trust a private authority, set SSL_CERT_FILE")
         return TransientError(f"{place}: {cause.strerror or cause}")
-    return _kind(error)(f"{place}: {_words(error)}")
+    return _kind(error)(f"{place}: {_describe(error)}")
 
 
 def _network_cause(error: BaseException) -> OSError | None:
-    """A failure to connect comes wrapped several times over, and the innermost says it best."""
+    """Finds the network error that the driver has wrapped, perhaps several times over."""
     while not isinstance(error, OSError) and (inner := error.__cause__ or error.__context__):
         error = inner
     return error if isinstance(error, OSError) else None
@@ -69,16 +69,16 @@ def _kind(error: Error) -> type[FaucetError]:
     if error.code is None:
         return (
             TransientError
-            if isinstance(error, OperationalError) or _PASSING_STATUS.search(text)
+            if isinstance(error, OperationalError) or _TRANSIENT_STATUS.search(text)
             else FaucetError
         )
     # When a view refuses, the table has the rows already, and a search for the record would repeat them.
     if error.code == _CONSTRAINT and "while pushing to view" not in text:
         return RecordError
-    return FaucetError if error.code in _LASTING or _TOO_WIDE in text else TransientError
+    return FaucetError if error.code in _PERMANENT or _TOO_WIDE in text else TransientError
 
 
-def _words(error: Error) -> str:
+def _describe(error: Error) -> str:
     said = _TRAILER.sub("", _CODE.split(str(error), maxsplit=1)[-1])
     code = "" if error.code is None else f" (code {error.code})"
     advice = "; create it, as this sink never does" if error.code in _NO_TABLE else ""
@@ -92,7 +92,7 @@ _ENGINE = "SELECT engine_full FROM system.tables WHERE database = {database:Stri
 
 
 class Servers:
-    """Safe to share between threads. Failures are FaucetErrors."""
+    """Sends requests to the replicas, from any thread. Failures are FaucetErrors."""
 
     def __init__(self, config: ClickhouseSinkConfig) -> None:
         self._config = config
@@ -101,24 +101,24 @@ class Servers:
         secrets.register(config.password or "")
 
     def definition(self) -> Definition:
-        return self._in_turn(self._read_definition)
+        return self._with_failover(self._read_definition)
 
     def insert(self, body: bytes, settings: Mapping[str, Any]) -> None:
-        """`body` is a statement and its data.
+        """Sends an insert, whose `body` is the statement and its data.
 
         The driver's own inserts are repeated unannounced after a lost reply, and ignore what a 200 says.
         """
         method = None if self._config.compression == "none" else self._config.compression
         packed = bytes(get_compressor(method).compress_block(body))
         headers: dict[str, str] = {"Content-Encoding": method} if method else {}
-        self._in_turn(
-            lambda client: require_silence(
+        self._with_failover(
+            lambda client: require_empty_reply(
                 client.command("", data=packed, settings=dict(settings), transport_settings=headers)
             )
         )
 
     def alter(self, statement: str) -> None:
-        self._in_turn(lambda client: client.command(statement))
+        self._with_failover(lambda client: client.command(statement))
 
     def close(self) -> None:
         while self._clients:
@@ -135,19 +135,19 @@ class Servers:
             rows("SELECT timezone()")[0][0],
         )
 
-    def _in_turn(self, request: Callable[[Client], T]) -> T:
+    def _with_failover(self, request: Callable[[Client], T]) -> T:
         urls, first = self._config.urls, self._first
-        troubles = []
+        failures = []
         for at in [*range(first, len(urls)), *range(first)]:
             try:
                 return request(self._client(urls[at]))
             except Error as error:
-                trouble = failure(urls[at], error)
-                if not isinstance(trouble, TransientError):
-                    raise trouble from error
-                troubles.append(str(trouble))
+                problem = failure(urls[at], error)
+                if not isinstance(problem, TransientError):
+                    raise problem from error
+                failures.append(str(problem))
                 self._first = (at + 1) % len(urls)
-        raise TransientError("; ".join(troubles))
+        raise TransientError("; ".join(failures))
 
     def _client(self, url: str) -> Client:
         if url not in self._clients:

@@ -120,7 +120,7 @@ class ClickhouseSinkConfig(SinkConfig):
 
     @property
     def target(self) -> tuple[str, str]:
-        """The database and the table."""
+        """Gives the database and the table."""
         database, _, table = self.table.partition(".")
         return (database, table) if database and table else (self.database, self.table)
 

@@ -1,4 +1,4 @@
-"""Checks of a ClickHouse table, which insert nothing."""
+"""Checks a ClickHouse table without inserting into it."""
 
 from contextlib import closing
 
@@ -12,27 +12,27 @@ from faucet_tui.data.inspection import CheckReport, PlannedRun
 _NO_TABLE = ("(code 60)", "(code 81)")
 
 
-def check_sink(config: ClickhouseSinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
-    with exam.checking("table", "url" if config.url else "host"), closing(Servers(config)) as servers:
+def check_sink(config: ClickhouseSinkConfig, report: CheckReport, planned: PlannedRun) -> None:
+    with report.checking("table", "url" if config.url else "host"), closing(Servers(config)) as servers:
         try:
             definition = servers.definition()
         except TransientError as error:
             raise FaucetError(f"{error}; check the address, and that the server is up") from None
         except FaucetError as error:
             if any(code in str(error) for code in _NO_TABLE):
-                exam.blame("table")
+                report.blame("table")
                 raise
-            exam.blame("user")
+            report.blame("user")
             raise FaucetError(f"{error}; check `user` and `password`, and what the user is granted") from None
-        exam.blame("columns" if config.columns else "table")
+        report.blame("columns" if config.columns else "table")
         Table(config, definition, Policy())
-        exam.ok(f"{config.describe()} exists")
-    with exam.checking("fields", "table"):
+        report.ok(f"{config.describe()} exists")
+    with report.checking("fields", "table"):
         batches = planned.first_rows()
         table = Table(config, definition, Policy.for_sink(planned.opening().drift, config, ours=False))
         if additions := [statement for batch in batches for statement in table.additions(batch.schema)]:
-            exam.ok(f"a run will alter it: {'; '.join(dict.fromkeys(additions))}")
+            report.ok(f"a run will alter it: {'; '.join(dict.fromkeys(additions))}")
         elif batches:
             for batch in batches:
                 table.encode(batch)
-            exam.ok("the first rows fit its columns")
+            report.ok("the first rows fit its columns")

@@ -26,7 +26,7 @@ _WINDOW = re.compile(r"non_replicated_deduplication_window = [1-9]")
 
 
 class Payload(NamedTuple):
-    """The batch is kept, to be encoded again if the table is altered."""
+    """Holds a batch's encoded blocks, and the batch, to be encoded again if the table is altered."""
 
     batch: Batch
     table: Table | None = None
@@ -66,7 +66,7 @@ class ClickhouseSink(Sink[Payload]):
 
     def prepare(self, batch: Batch) -> Payload:
         table = self._table
-        # A refusal is left to `write`, which can first ask whether the table has been mended.
+        # A refusal is left to `write`, which can first ask whether the table has been fixed.
         with suppress(RecordError):
             return Payload(batch, table, table.encode(batch))
         return Payload(batch)
@@ -87,13 +87,13 @@ class ClickhouseSink(Sink[Payload]):
 
     def _deliver(self, write: Write[Payload], outcome: SimpleQueue[Exception | None]) -> None:
         try:
-            self._insert_as_the_table_is(write)
+            self._insert_with_current_columns(write)
         except Exception as error:
             outcome.put(error)
         else:
             outcome.put(None)
 
-    def _insert_as_the_table_is(self, write: Write[Payload]) -> None:
+    def _insert_with_current_columns(self, write: Write[Payload]) -> None:
         table = self._table
         try:
             self._insert(write, table)

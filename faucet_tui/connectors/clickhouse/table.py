@@ -122,7 +122,10 @@ class Table:
 
     @property
     def adds_columns(self) -> bool:
-        """Only a MergeTree is altered. Other engines refuse, or pass their rows to a table that is not."""
+        """Says whether the sink may add columns to this table.
+
+        Only a MergeTree is altered. Other engines refuse, or pass their rows to a table that is not.
+        """
         stores_rows = "MergeTree" in self.definition.engine.partition("(")[0]
         return self._policy.unknown_fields == "add" and stores_rows and not self._config.columns
 
@@ -174,9 +177,9 @@ class Table:
         write_leb128(len(columns), blocks)
         write_leb128(sum(len(rows.values) for rows in groups), blocks)
         for column in columns:
-            for words in (column.name.encode(), column.kind.insert_name.encode()):
-                write_leb128(len(words), blocks)
-                blocks += words
+            for text in (column.name.encode(), column.kind.insert_name.encode()):
+                write_leb128(len(text), blocks)
+                blocks += text
             converted = column.convert(
                 list(chain.from_iterable(_values(rows, column.name) for rows in groups))
             )

@@ -132,7 +132,7 @@ def _unwritable(values: Sequence[Any]) -> Sequence[Any]:
 
 
 def _strings(values: Sequence[Any]) -> list[bytes]:
-    """A String holds any bytes, so those are not spelled as text."""
+    """Encodes values for a String, which holds any bytes, so those are not spelled as text."""
     try:
         if set(map(type, values)) == {str}:
             return list(map(str.encode, values))

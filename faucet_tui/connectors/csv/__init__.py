@@ -1,1 +1,1 @@
-"""Delimited text files."""
+"""Reads and writes delimited text files."""

@@ -42,7 +42,7 @@ class CsvSourceConfig(FileSourceConfig):
     """Accept rows with more or fewer cells than the header."""
 
     skip_rows: Annotated[int, Field(ge=0)] = 0
-    """Lines to pass over before the header, such as a title."""
+    """Lines to skip before the header, such as a title."""
 
     keep_empty_rows: bool = False
     """Read a row of only delimiters, `,,`, as a record of empty cells rather than as a blank line."""

@@ -1,4 +1,4 @@
-"""Records as delimited text, built a column at a time."""
+"""Encodes records as delimited text, built a column at a time."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -35,7 +35,7 @@ class Dialect(NamedTuple):
         return self.rows({name: pa.array([name], pa.string()) for name in names}, names, 1)
 
     def rows(self, cells: Cells, columns: Sequence[str], count: int) -> bytes:
-        """`count` lines. A column that `cells` lacks is empty."""
+        """Encodes `count` lines. A column that `cells` lacks is empty."""
         texts = [
             self._guarded(cells[name].fill_null("")) if name in cells else pa.repeat("", count)
             for name in columns
@@ -47,7 +47,7 @@ class Dialect(NamedTuple):
         return _joined(lines, self.newline) + self.newline.encode()
 
     def unguarded(self, cell: str) -> str:
-        """The name that a `spreadsheet_safe` header cell stands for."""
+        """Gives the name that a `spreadsheet_safe` header cell stands for."""
         return cell[1:] if cell.startswith("'") and re.match(_FORMULA, cell[1:]) else cell
 
     def _guarded(self, texts: Array) -> Array:
@@ -69,7 +69,7 @@ class Dialect(NamedTuple):
 
 
 def cells_of(batch: Batch) -> Cells:
-    """A column for every field that any record has, in the order that they first appear."""
+    """Gives a column for every field that any record has, in the order that they first appear."""
     if isinstance(batch, TableBatch):
         table = batch.table()
         _require_room(table.num_columns, COLUMN_LIMIT)
@@ -83,7 +83,7 @@ def cells_of(batch: Batch) -> Cells:
 
 
 def runs_of_cells(batch: Batch) -> Iterator[tuple[Cells, int]]:
-    """The cells of each run of records that have the same fields, and how many records it has."""
+    """Yields the cells of each run of records that have the same fields, and how many records it has."""
     if isinstance(batch, TableBatch):
         yield cells_of(batch), batch.rows
         return

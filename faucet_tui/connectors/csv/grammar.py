@@ -1,8 +1,8 @@
-"""Where CSV records and cells end.
+"""Finds where CSV records and cells end.
 
 A quote opens a cell only as its first character, so `5" disk` is plain text. The quote that closes a
 cell must end it. Arrow's parser is laxer: it would drop quotes or swallow rows, so it gets only text
-that is sound by these rules.
+that is valid by these rules.
 """
 
 import re
@@ -23,7 +23,7 @@ _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n|\Z)")
 
 
 def many(pattern: str) -> str:
-    """`pattern` any number of times, with no going back.
+    """Repeats `pattern` any number of times, with no backtracking.
 
     A repeat keeps some memory for each turn until its atomic group ends, so the turns go in runs. A
     possessive group would keep none, but before Python 3.11.5 it can mismatch.
@@ -51,9 +51,9 @@ class Grammar:
         self._one_line_cell, self._delimiter = rf"(?:{quoted}|[^{q}{d}\r\n][^{d}\r\n]*)", d
 
     def is_regular(self, text: bytes, end: int, width: int) -> bool:
-        """Whether each line before `end` is a sound record of `width` cells in UTF-8, its first not blank.
+        """Says whether each line before `end` is a valid UTF-8 record of `width` cells, its first not blank.
 
-        False for text with no quote, which needs no such pass to be known sound.
+        False for text with no quote, which needs no such pass to be known valid.
         """
         if width > _WIDEST_REGULAR or text.find(self._quote, 0, end) < 0:
             return False
@@ -65,12 +65,12 @@ class Grammar:
             return False
         return _matches(block, pc.MatchSubstringOptions(rf"\A(?:{row})*\z"))
 
-    def sound_length(self, text: bytes, end: int, most: int | None) -> int:
-        """The length of the sound records, at `most` so many, that start `text` and end by `end`."""
+    def valid_length(self, text: bytes, end: int, most: int | None) -> int:
+        """Measures the valid records, at `most` so many, that start `text` and end by `end`."""
         if most is None:
-            if self._is_sound(text, end):
+            if self._is_valid(text, end):
                 return end
-            if (earlier := self._before_open_quote(text, end)) and self._is_sound(text, earlier):
+            if (earlier := self._before_open_quote(text, end)) and self._is_valid(text, earlier):
                 return earlier
         found = re.compile(rb"(?>(?:%b){0,%b})" % (self._record, b"%d" % most if most else b"")).match(
             text, 0, end
@@ -78,16 +78,16 @@ class Grammar:
         return found.end() if found else 0
 
     def record_end(self, text: bytes, start: int, end: int) -> int | None:
-        """Where the record at `start` ends, or None if its quotes are not sound."""
+        """Finds where the record at `start` ends, or gives None if its quotes are not valid."""
         found = self._one.match(text, start, end)
         return found.end() if found else None
 
     def is_unclosed(self, text: bytes, start: int, end: int) -> bool:
-        """Whether the record at `start` is still inside a quoted cell at `end`."""
+        """Says whether the record at `start` is still inside a quoted cell at `end`."""
         return self._unclosed.match(text, start, end) is not None
 
     def cells(self, record: str) -> list[str]:
-        """Of a sound record, without its line end. It stops at the first cell past COLUMN_LIMIT."""
+        """Splits a valid record, without its line end. It stops at the first cell past COLUMN_LIMIT."""
         if self.quote not in record:
             return record.split(self.delimiter, COLUMN_LIMIT)
         # With a delimiter before each cell, no match is empty and none is skipped.
@@ -98,11 +98,11 @@ class Grammar:
             found = [each.groups("") for each in islice(self._cells.finditer(record), COLUMN_LIMIT + 1)]
         return [plain or quoted.replace(self.quote * 2, self.quote) for quoted, plain in found]
 
-    def _is_sound(self, text: bytes, end: int) -> bool:
+    def _is_valid(self, text: bytes, end: int) -> bool:
         return text.find(self._quote, 0, end) < 0 or _matches(_as_one_value(text, end), self._sound)
 
     def _before_open_quote(self, text: bytes, end: int) -> int:
-        """A guess at the last line end outside quotes: the last with an even number of them before it."""
+        """Guesses the last line end outside quotes: the last with an even number of them before it."""
         quotes = text.count(self._quote, 0, end)
         while quotes % 2:
             start = text.rfind(b"\n", 0, text.rfind(self._quote, 0, end)) + 1

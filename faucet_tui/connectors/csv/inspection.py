@@ -1,4 +1,4 @@
-"""The checks of any text file, and of the header that rows would be appended under."""
+"""Checks a CSV file as any text file, and the header that rows would be appended under."""
 
 from pathlib import Path
 
@@ -15,12 +15,12 @@ from faucet_tui.data.inspection import CheckReport, PlannedRun
 __all__ = ["check_sink", "check_source"]
 
 
-def check_sink(config: CsvSinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
-    inspection.check_sink(config, exam, planned)
+def check_sink(config: CsvSinkConfig, report: CheckReport, planned: PlannedRun) -> None:
+    inspection.check_sink(config, report, planned)
     path = Path(config.path)
     if not path.is_file() or is_stream(path) or not config.write_headers or planned.opening().replacing:
         return
-    with exam.checking("columns", "path"):
+    with report.checking("columns", "path"):
         sink = CsvSink(config)
         try:
             with (
@@ -29,9 +29,9 @@ def check_sink(config: CsvSinkConfig, exam: CheckReport, planned: PlannedRun) ->
             ):
                 sink.adopt(content)
         except DamagedError as error:
-            raise FaucetError(f"cannot append to {path}: {error}; mend it, or choose another file") from None
+            raise FaucetError(f"cannot append to {path}: {error}; fix it, or choose another file") from None
         if batches := planned.first_rows():
             for batch in batches:
                 sink.chunks([sink.prepare(batch)])
                 sink.written()
-            exam.ok("the first rows can go under its header")
+            report.ok("the first rows can go under its header")

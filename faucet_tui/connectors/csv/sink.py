@@ -32,7 +32,7 @@ class FirstRow(NamedTuple):
 
 
 class RowFinder:
-    """Rows as CSV readers see them: a quote opens a quoted cell only at the start of a cell."""
+    """Finds rows as CSV readers do: a quote opens a quoted cell only at the start of a cell."""
 
     def __init__(self, delimiter: str, *, has_header: bool) -> None:
         self._has_header = has_header
@@ -47,7 +47,7 @@ class RowFinder:
         self._rows = re.compile(rb"(?:(?>%b)\n)*" % cells)
 
     def first_row(self, content: BinaryIO) -> FirstRow | None:
-        """None if there is no row, or its quote is still open."""
+        """Gives the first row, or None if there is no row or its quote is still open."""
         head = b""
         while block := content.read(max(io.DEFAULT_BUFFER_SIZE, len(head))):
             head += block
@@ -89,7 +89,10 @@ class RowFinder:
         return end.size - len(rest)
 
     def _after_last_row(self, end: Unchecked) -> bytes:
-        """Only reading from the start tells a row's end from a line break inside quotes."""
+        """Finds the end of the last whole row.
+
+        Only reading from the start tells a row's end from a line break inside quotes.
+        """
         end.file.seek(end.start)
         rest = end.file.read(len(BOM_UTF8)).removeprefix(b"" if end.start else BOM_UTF8)
         while True:
@@ -138,17 +141,19 @@ class CsvSink(FileSink[Encoded]):
         cells = cells_of(batch)
         return self._encode(cells, batch.rows, self._layout or Layout(tuple(cells), self._dialect))
 
-    def chunks(self, parcels: Sequence[Encoded]) -> Sequence[Bytes]:
-        fields = dict.fromkeys(name for parcel in parcels for name in parcel.cells)
+    def chunks(self, payloads: Sequence[Encoded]) -> Sequence[Bytes]:
+        fields = dict.fromkeys(name for payload in payloads for name in payload.cells)
         layout = self._attempted = self._layout or Layout(tuple(fields), self._dialect)
         if not layout.columns:
             raise RecordError(f"the first records for {self._path} have no fields to make its columns of")
         chunks = []
         if self._layout is None and self._config.write_headers:
             chunks.append(pack(layout.dialect.header(layout.columns), self._codec))
-        for parcel in parcels:
-            self._check_fields(parcel.cells, layout.columns)
-            fitting = parcel if parcel.layout == layout else self._encode(parcel.cells, parcel.rows, layout)
+        for payload in payloads:
+            self._check_fields(payload.cells, layout.columns)
+            fitting = (
+                payload if payload.layout == layout else self._encode(payload.cells, payload.rows, layout)
+            )
             chunks.append(fitting.content)
         return chunks
 

@@ -15,7 +15,7 @@ import pyarrow.csv
 from faucet_tui.connectors.csv.config import CsvSourceConfig
 from faucet_tui.connectors.csv.grammar import COLUMN_LIMIT, Grammar, grammar_for, line_end, many
 from faucet_tui.connectors.files.decoder import (
-    MOST_SIFTED,
+    MOST_PARSED_SINGLY,
     Decoder,
     Piece,
     whole_lines,
@@ -89,7 +89,7 @@ class HeaderReader:
         self._start = 0
 
     def read(self, start: int) -> Header | None:
-        """None if more text is needed, or the file ends with no header."""
+        """Reads the header, or gives None if more text is needed or the file ends without one."""
         self._start, self._end = start, max(start, self._end)
         declared = self._skip_to_header()
         if self._start == self._end:
@@ -142,7 +142,7 @@ class HeaderReader:
         return blanks.end() if blanks else start
 
     def _delimiters_at(self, start: int) -> list[str]:
-        """The usual delimiters that the row at `start` has outside quoted cells."""
+        """Lists the usual delimiters that the row at `start` has outside quoted cells."""
         quote = re.escape(self._config.quote)
         enclosed = f"{quote}[^{quote}]*+{quote}"
         quoted = rf"(?<![^,;\t|\r\n\xbf]){enclosed}{many(enclosed)}"
@@ -161,7 +161,10 @@ class HeaderReader:
         return cells
 
     def _refuse_title(self, grammar: Grammar, cells: list[str], stop: int, *, guessed: bool) -> None:
-        """One lone cell above a row of several is a title, which a spreadsheet may pad with empty cells."""
+        """Refuses a title in the header's place.
+
+        One lone cell above a row of several is a title, which a spreadsheet may pad with empty cells.
+        """
         if any(cells[1:]) or (len(cells) > 1 and not self._config.has_headers):
             return
         below = self._first_wide_row(grammar, stop, any_delimiter=guessed and len(cells) == 1)
@@ -171,7 +174,7 @@ class HeaderReader:
             )
             raise self._error(
                 f"{shorten(cells[0], 40)!r} looks like a title above the table; set `skip_rows: "
-                f"{count_lines(self._text, below)}` to pass over it or, if the file {otherwise}"
+                f"{count_lines(self._text, below)}` to skip it or, if the file {otherwise}"
             )
 
     def _first_wide_row(self, grammar: Grammar, start: int, *, any_delimiter: bool) -> int | None:
@@ -210,7 +213,7 @@ def parse(text: pa.Buffer, grammar: Grammar, names: list[str], *, check_utf8: bo
 
 
 class RegularBatch(TableBatch):
-    """Text that is known to parse. A file has one reader, so this leaves the work to the encoders."""
+    """Holds text that is known to parse. A file has one reader, so this leaves the work to the encoders."""
 
     def __init__(self, text: pa.Buffer, rows: int, grammar: Grammar, names: list[str]) -> None:
         self._content: pa.Buffer | pa.Table = text
@@ -270,10 +273,10 @@ class CsvDecoder(Decoder):
             rows = count_lines(text, end)
             batch = RegularBatch(pa.py_buffer(text).slice(0, end), rows, grammar, names)
             return Piece(end, batch.with_schema(self._schema))
-        size = grammar.sound_length(text, end, most) if for_arrow else 0
+        size = grammar.valid_length(text, end, most) if for_arrow else 0
         if size >= _WORTH_ARROW and (table := self._parse(text, size)) is not None:
             return Piece(size, TableBatch(table).with_schema(self._schema))
-        return self._sift(text, end, line, final, min(most or MOST_SIFTED, MOST_SIFTED))
+        return self._parse_singly(text, end, line, final, min(most or MOST_PARSED_SINGLY, MOST_PARSED_SINGLY))
 
     def _most_rows(self, text: bytes, end: int) -> int | None:
         names = self._header.names
@@ -284,7 +287,7 @@ class CsvDecoder(Decoder):
         return min(fitting, self._batch_size or fitting)
 
     def _parse(self, text: bytes, size: int) -> pa.Table | None:
-        """None if any record is at fault, or needs a closer look."""
+        """Parses with Arrow, or gives None if any record is invalid or needs a closer look."""
         _, _, grammar, names, spare = self._header
         try:
             table = parse(pa.py_buffer(text).slice(0, size), grammar, names)
@@ -297,8 +300,8 @@ class CsvDecoder(Decoder):
             return None
         return table.select(range(named))
 
-    def _sift(self, text: bytes, end: int, line: int, final: bool, most: int) -> Piece | None:
-        """Sort the good records from the bad. A bad quote costs only the line that its record starts on."""
+    def _parse_singly(self, text: bytes, end: int, line: int, final: bool, most: int) -> Piece | None:
+        """Parses records one by one, and lists the bad. A bad quote costs only its record's first line."""
         grammar = self._header.grammar
         rows: list[list[str]] = []
         bad: list[BadRecord] = []
@@ -307,8 +310,8 @@ class CsvDecoder(Decoder):
             outcome: list[str] | str | None = None
             if text[start] in b"\r\n":
                 stop = line_end(text, start, end)
-            elif (sound := grammar.record_end(text, start, end)) is not None:
-                stop, outcome = sound, self._row(text[start:sound].rstrip(b"\r\n"))
+            elif (valid_end := grammar.record_end(text, start, end)) is not None:
+                stop, outcome = valid_end, self._row(text[start:valid_end].rstrip(b"\r\n"))
             else:
                 unclosed = grammar.is_unclosed(text, start, end)
                 if unclosed and not final:
@@ -325,7 +328,7 @@ class CsvDecoder(Decoder):
         return Piece(start, self._batch(rows) if rows else None, bad) if start else None
 
     def _row(self, record: bytes) -> list[str] | str | None:
-        """The cells, or what is wrong with them, or None for a line of blanks."""
+        """Gives the cells, or what is wrong with them, or None for a line of blanks."""
         try:
             cells = self._header.grammar.cells(record.decode())
         except UnicodeDecodeError:
@@ -344,7 +347,7 @@ class CsvDecoder(Decoder):
         if not self._config.flexible:
             return (
                 f"{counted(len(cells), 'cell')}, but line {self._header.line:,} has {len(names):,}; "
-                "mend the row, or set `flexible: true` (or `skip_rows`, if that line is a title)"
+                "fix the row, or set `flexible: true` (or `skip_rows`, if that line is a title)"
             )
         taken = {unnamed(index) for index in range(len(names), len(cells))}.intersection(names)
         return (
@@ -365,7 +368,7 @@ class CsvDecoder(Decoder):
 
 
 def _has_empty_row(table: pa.Table) -> bool:
-    """The first column usually settles it."""
+    """Says whether any row has only empty cells. The first column usually settles it."""
     empty = True
     for column in table.columns:
         empty = pc.and_(empty, pc.equal(pc.binary_length(column), 0))

@@ -1,1 +1,1 @@
-"""Generated shop events, for demos and load."""
+"""Generates shop events, for demos and load."""

@@ -1,4 +1,4 @@
-"""Made-up events, released on a schedule. A position is the number of a partition's events read."""
+"""Generates events on a schedule. A position is the number of a partition's events read."""
 
 import time
 from collections.abc import Callable
@@ -71,7 +71,7 @@ class Storefront:
         self._partitions = partitions
 
     def events(self, partition: int, start: int, stop: int, placed_at: Callable[[int], int]) -> bytes:
-        """The partition's events numbered `start` up to `stop`, as JSON lines."""
+        """Gives the partition's events numbered `start` up to `stop`, as JSON lines."""
         lines = []
         for number in range(start, stop):
             cycle, step = divmod(number, len(_CYCLE))
@@ -127,7 +127,7 @@ class _Partition:
     """When, and from which position, this run first read it. Ticks count from there."""
 
     def released(self, config: DatagenSourceConfig) -> int | None:
-        """How many of its events exist by now. None if there is no limit."""
+        """Counts the events that exist by now. None if there is no limit."""
         if not config.tick_interval or self.began is None:
             return self.size
         since, first = self.began

@@ -1,1 +1,1 @@
-"""What the file connectors share."""
+"""Holds what the file connectors share."""

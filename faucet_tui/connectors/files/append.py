@@ -1,4 +1,4 @@
-"""A file that is written in place, perhaps by several runs at once, any of which may crash (rule 10)."""
+"""Appends to a file in place, perhaps from several runs at once, any of which may crash (rule 10)."""
 
 import fcntl
 import hashlib
@@ -32,12 +32,12 @@ from faucet_tui.core.text import counted
 log = logging.getLogger(__name__)
 
 LONGEST_TORN_RECORD = 64 * MIB
-_PATIENCE = 10.0
+_LONGEST_WAIT = 10.0
 _LONGEST_NAME = 240
 
 
 class Unchecked(NamedTuple):
-    """The end of an uncompressed file, which this run did not write."""
+    """Describes the end of an uncompressed file, which this run did not write."""
 
     file: BinaryIO
     start: int
@@ -49,10 +49,10 @@ class Unchecked(NamedTuple):
 
 class Format(Protocol):
     def whole_length(self, end: Unchecked) -> int:
-        """The file's length without its torn last record. Raises DamagedError if that is unclear."""
+        """Measures the file without its torn last record. Raises DamagedError if that is unclear."""
 
     def adopt(self, content: BinaryIO) -> None:
-        """Learn from the file's beginning how to go on with it. Raises DamagedError if it cannot."""
+        """Learns from the file's beginning how to continue it. Raises DamagedError if it cannot."""
 
 
 class AppendedOutput(Output):
@@ -120,7 +120,7 @@ class AppendedOutput(Output):
 
     def _lock(self) -> None:
         self._interrupted.clear()
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _LONGEST_WAIT
         while True:
             try:
                 return fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -154,7 +154,7 @@ class AppendedOutput(Output):
                 self._format.adopt(content)
         except DamagedError as error:
             raise FaucetError(
-                f"cannot append to {self._target}: {error}. Mend the file or move it away, then run again"
+                f"cannot append to {self._target}: {error}. Fix the file or move it away, then run again"
             ) from None
         self._unmark()
         if last < end and last_byte(self._file, last, self._codec) not in (b"\n", b""):

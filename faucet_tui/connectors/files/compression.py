@@ -1,4 +1,4 @@
-"""Compressed output is a row of gzip members or zstd frames, one a batch, so it can grow and be cut."""
+"""Compresses output as one gzip member or zstd frame a batch, so that it can grow and be truncated."""
 
 import gzip
 import io
@@ -16,7 +16,7 @@ _ZSTD_SKIPPABLE = 0x184D2A5
 
 
 class DamagedError(Exception):
-    """The bytes are neither whole members nor the beginning of one."""
+    """Signals that the bytes are neither whole members nor the beginning of one."""
 
 
 def pack(content: Bytes, codec: Codec | None) -> Bytes:
@@ -30,7 +30,7 @@ def pack(content: Bytes, codec: Codec | None) -> Bytes:
 
 
 def unpacked(file: BinaryIO, start: int, codec: Codec | None) -> BinaryIO:
-    """The content of the members from `start` on. Closing it leaves `file` open."""
+    """Opens the content of the members from `start` on. Closing it leaves `file` open."""
     own = open(file.fileno(), "rb", closefd=False)  # noqa: SIM115
     own.seek(start)
     if codec is None:
@@ -41,7 +41,10 @@ def unpacked(file: BinaryIO, start: int, codec: Codec | None) -> BinaryIO:
 
 
 def whole_members(file: BinaryIO, start: int, size: int, codec: Codec) -> tuple[int, int]:
-    """Where the last whole member from `start` on begins and ends. Both are `start` if there is none."""
+    """Finds where the last whole member from `start` on begins and ends.
+
+    Both are `start` if there is none.
+    """
     last = end = start
     while end < size:
         file.seek(end)
@@ -62,7 +65,7 @@ def whole_members(file: BinaryIO, start: int, size: int, codec: Codec) -> tuple[
 
 
 def last_byte(file: BinaryIO, start: int, codec: Codec | None) -> bytes:
-    """Of the content from `start` on. Empty if there is none but a byte order mark."""
+    """Reads the last byte of the content from `start` on. Empty if there is only a byte order mark."""
     last = b""
     with unpacked(file, start, codec) as content:
         while block := content.read(MIB):
@@ -71,7 +74,7 @@ def last_byte(file: BinaryIO, start: int, codec: Codec | None) -> bytes:
 
 
 def _gzip_end(file: BinaryIO, start: int, size: int) -> int:
-    """Past `size` if the member is unfinished. Only inflating one shows where it ends."""
+    """Finds a member's end by inflating it. That is past `size` if the member is unfinished."""
     file.seek(start)
     inflater = zlib.decompressobj(wbits=31)
     while not inflater.eof:
@@ -85,7 +88,10 @@ def _gzip_end(file: BinaryIO, start: int, size: int) -> int:
 
 
 def _zstd_end(file: BinaryIO, start: int, size: int) -> int:
-    """Past `size` if the frame is unfinished. Steps over its blocks by their headers (RFC 8878, 3.1.1)."""
+    """Finds a frame's end by its blocks' headers (RFC 8878, 3.1.1).
+
+    That is past `size` if it is unfinished.
+    """
     file.seek(start + 4)
     flags = int.from_bytes(file.read(1))
     single_segment = flags >> 5 & 1

@@ -1,4 +1,4 @@
-"""Keys that the text-file connectors share."""
+"""Defines the keys that the text-file connectors share."""
 
 import codecs
 import os
@@ -18,7 +18,7 @@ _BY_SUFFIX: Mapping[str, Literal["gzip", "zstd"]] = {".gz": "gzip", ".zst": "zst
 
 
 def codec(path: str, compression: Compression) -> Literal["gzip", "zstd"] | None:
-    """How the file at `path` is compressed, if it is."""
+    """Says how the file at `path` is compressed, if it is."""
     if compression == "auto":
         return _BY_SUFFIX.get(Path(path).suffix.lower())
     return None if compression == "none" else compression
@@ -81,5 +81,5 @@ class FileSinkConfig(SinkConfig):
 
     def problems_continuing(self) -> Iterator[Problem]:
         if "append" in self.model_fields_set and not self.append:
-            message = "the source goes on from its last run, so this file is appended to, not replaced"
+            message = "the source resumes from its last run, so this file is appended to, not replaced"
             yield Problem(("append",), message, "warning")

@@ -1,4 +1,4 @@
-"""A file's content as UTF-8 text, whatever its compression and encoding.
+"""Reads a file's content as UTF-8 text, whatever its compression and encoding.
 
 Nothing here owns a descriptor: each call is lent one, so that any number of files can be part read.
 """
@@ -19,19 +19,19 @@ ZSTD_WINDOW_LIMIT = 128 * MIB
 _CHUNK = 256 * KIB
 
 # Bytes that the encoding lacks become invalid UTF-8, so that the decoder reports them with their line.
-_SPOIL = "faucet_tui.spoil"
+_MARK_INVALID = "faucet_tui.mark_invalid"
 
 
-def _spoil(error: UnicodeError) -> tuple[str, int]:
+def _mark_invalid(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeDecodeError)
     return "".join(chr(0xDC00 + byte) for byte in error.object[error.start : error.end]), error.end
 
 
-codecs.register_error(_SPOIL, _spoil)
+codecs.register_error(_MARK_INVALID, _mark_invalid)
 
 
 def archive_error(place: str, codec: str | None, error: OSError, remedy: str) -> FaucetError:
-    """What a decompressor's failure means. `remedy` says how to get a sound copy."""
+    """Explains a decompressor's failure. `remedy` says how to get a valid copy."""
     if "too much memory" in str(error):
         return FaucetError(
             f"{place} needs a zstd window of more than {format_size(ZSTD_WINDOW_LIMIT)}, "
@@ -40,7 +40,7 @@ def archive_error(place: str, codec: str | None, error: OSError, remedy: str) ->
     if _is_truncation(error):
         return FaucetError(f"{place} is a truncated {codec} file; {remedy}, or wait until it is written")
     return FaucetError(
-        f"{place} is not a sound {codec} file ({error}); {remedy}, or set `compression` to what it is"
+        f"{place} is not a valid {codec} file ({error}); {remedy}, or set `compression` to what it is"
     )
 
 
@@ -54,21 +54,24 @@ class Window(NamedTuple):
 
 
 class Content:
-    """A file that is plain UTF-8 already."""
+    """Reads a file that is plain UTF-8 already."""
 
     def window(self, descriptor: int, offset: int, size: int, *, growing: bool) -> Window:
-        """Up to `size` bytes from `offset`, which never goes back. A `growing` file may stop anywhere."""
+        """Reads up to `size` bytes from `offset`, which never goes back.
+
+        A `growing` file may stop anywhere.
+        """
         # Asking for no more than there is spares a large allocation for each small file.
         left = os.fstat(descriptor).st_size - offset
         return Window(os.pread(descriptor, max(0, min(size, left)), offset), left <= size)
 
     def bytes_read(self, offset: int) -> int:
-        """How much of the file itself lies before `offset` of its text."""
+        """Gives how much of the file itself lies before `offset` of its text."""
         return offset
 
 
-class _Lent(io.RawIOBase):
-    """Whichever descriptor is on loan, as a stream."""
+class _DescriptorStream(io.RawIOBase):
+    """Reads whichever descriptor it was last given, as a stream."""
 
     descriptor = -1
     offset = 0
@@ -86,14 +89,14 @@ class _Lent(io.RawIOBase):
 
 
 class ConvertedContent(Content):
-    """A file that is compressed or in another encoding, and so can be read only from its start."""
+    """Reads a file that is compressed or in another encoding, and so can be read only from its start."""
 
     def __init__(self, path: str, codec: Literal["gzip", "zstd"] | None, encoding: str) -> None:
         self._path = path
         self._codec = codec
         self._encoding = encoding
-        self._decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)(_SPOIL)
-        self._file = _Lent()
+        self._decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)(_MARK_INVALID)
+        self._file = _DescriptorStream()
         self._archive: pa.NativeFile | None = None
         self._member_start = 0  # In the file: where an archive last ended whole.
         self._unpacked = 0  # Bytes taken from the archive since there.
@@ -132,7 +135,7 @@ class ConvertedContent(Content):
         return chunk
 
     def _reopen(self) -> pa.NativeFile:
-        """A decompressor cannot go on after meeting the end, so a new one catches up with it."""
+        """Starts a new decompressor and catches up, since one cannot resume after meeting the end."""
         assert self._codec is not None
         self._file.offset = self._member_start
         self._archive = pa.CompressedInputStream(pa.PythonFile(self._file, mode="r"), self._codec)

@@ -1,4 +1,4 @@
-"""What a text format tells the file reader: where records end, and what they hold."""
+"""Defines what a text format tells the file reader: where records end, and what they hold."""
 
 from abc import ABC, abstractmethod
 from codecs import BOM_UTF8
@@ -11,12 +11,12 @@ from faucet_tui.data.schema import UNKNOWN, Schema
 from faucet_tui.data.source import BadRecord
 
 RECORD_LIMIT = 16 * MIB
-MOST_SIFTED = 20_000
+MOST_PARSED_SINGLY = 20_000
 """The most records that one piece looks at singly: a bad one takes far more memory than its text."""
 
 
 class Piece(NamedTuple):
-    """The whole records at the front of some text."""
+    """Holds the whole records at the front of some text."""
 
     size: int
     """Their length in bytes, never 0."""
@@ -35,19 +35,19 @@ class Decoder(ABC):
         self._batch_size = batch_size
 
     def begin(self, text: bytes, *, final: bool) -> int | None:
-        """Read what comes before the first record, and return its length."""
+        """Reads what comes before the first record, and returns its length."""
         if not final and BOM_UTF8.startswith(text):
             return None
         return len(BOM_UTF8) if text.startswith(BOM_UTF8) else 0
 
     @property
     def schema(self) -> Schema:
-        """The columns of the file's records, as far as `begin` has found them."""
+        """Gives the columns of the file's records, as far as `begin` has found them."""
         return UNKNOWN
 
     @abstractmethod
     def cut(self, text: bytes, line: int, *, final: bool) -> Piece | None:
-        """Decode records from the front of `text`, which starts on `line`."""
+        """Decodes records from the front of `text`, which starts on `line`."""
 
     def place(self, line: int) -> str:
         return f"{self._path}, line {line:,}"
@@ -60,7 +60,7 @@ def wrong_encoding(encoding: str) -> str:
 
 
 def whole_lines(text: bytes, *, final: bool) -> int:
-    """The length of the lines that are complete. One that ends the text in CR may yet get its LF."""
+    """Measures the lines that are complete. One that ends the text in CR may yet get its LF."""
     if final:
         return len(text)
     after_feed = text.rfind(b"\n") + 1

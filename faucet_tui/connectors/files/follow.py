@@ -38,16 +38,16 @@ class Follower(Reader):
         if named and self._exhausted and self._exhausted.untouched(named):
             return NoData.IDLE
         self._exhausted = None
-        poll = self._go_on(self._cursor, named) if self._cursor else None
+        poll = self._resume(self._cursor, named) if self._cursor else None
         if poll is None and self._cursor is None:
-            poll = self._take_up()
+            poll = self._open_current()
         return poll or NoData.IDLE
 
     def close(self) -> None:
         self._tracker.release(self._path)
 
-    def _take_up(self) -> Poll | None:
-        """Start on the file that has the name now, unless another partition is still reading it."""
+    def _open_current(self) -> Poll | None:
+        """Starts on the file that has the name now, unless another partition is still reading it."""
         if not self._claims.complete or (descriptor := open_if_there(self._path)) is None:
             return None
         try:
@@ -68,7 +68,7 @@ class Follower(Reader):
         # Saved ahead of any row, so that a restart knows the file even if its first batch never lands.
         return Poll(None, position.stored())
 
-    def _go_on(self, cursor: Cursor, named: os.stat_result | None) -> Poll | None:
+    def _resume(self, cursor: Cursor, named: os.stat_result | None) -> Poll | None:
         descriptor = self._tracker.find(self._path, cursor.position)
         copied = descriptor is None
         if descriptor is None and named is not None:
@@ -88,7 +88,7 @@ class Follower(Reader):
 
     def _read(self, cursor: Cursor, descriptor: int, named: os.stat_result | None) -> Poll | None:
         status = os.fstat(descriptor)
-        # A writer goes on with a renamed file until it reopens the name, which the first byte there shows.
+        # A writer keeps using a renamed file until it reopens the name, which the first byte there shows.
         succeeded = named is not None and named.st_ino != status.st_ino and named.st_size > 0
         finished = succeeded or status.st_nlink == 0
         before = cursor.position
@@ -107,7 +107,7 @@ class Follower(Reader):
                 self._claims.drop(status.st_ino, self._path)
             if succeeded:
                 log.info("%s was rotated or replaced after %s; going on", self._path, cursor.position.label())
-                self._report_passed_over(status)
+                self._report_skipped(status)
             self._leave()
         else:
             if named is not None and named.st_ino == status.st_ino:
@@ -131,8 +131,11 @@ class Follower(Reader):
             *(self._path, what, position.label(), lost),
         )
 
-    def _report_passed_over(self, finished: os.stat_result) -> None:
-        """Two rotations between polls leave a file that never had the name while it was looked at."""
+    def _report_skipped(self, finished: os.stat_result) -> None:
+        """Warns of a rotated file that was never read.
+
+        Two rotations between polls leave a file that never had the name while it was looked at.
+        """
         for path, status in self._tracker.rotations(self._path):
             unseen = self._claims.on(status.st_ino) is None and not self._matches(path)
             if unseen and status.st_size and status.st_mtime_ns >= finished.st_mtime_ns:

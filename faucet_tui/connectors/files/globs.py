@@ -1,4 +1,4 @@
-"""Which files a `path` stands for."""
+"""Finds which files a `path` stands for."""
 
 import glob
 import os
@@ -13,7 +13,10 @@ from faucet_tui.core.text import nearest
 
 
 def as_saved(path: str) -> str:
-    """An accent is one character or two, which look alike, and Linux tells file names apart by that."""
+    """Gives the path in the Unicode form that its file was saved under.
+
+    An accent is one character or two, which look alike, and Linux tells file names apart by that.
+    """
     if path.isascii():
         return path
     spellings = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
@@ -21,12 +24,12 @@ def as_saved(path: str) -> str:
 
 
 def is_glob(path: str) -> bool:
-    """A file that has this very name, brackets and all, is not a pattern."""
+    """Says whether a path is a pattern. It is not if a file has this very name, brackets and all."""
     return glob.escape(path) != path and not os.path.lexists(path)
 
 
 def matches(pattern: str) -> dict[str, os.stat_result]:
-    """The files that match, in order of name. Folders are passed over."""
+    """Lists the files that match, in order of name. Folders are skipped."""
     found = {}
     for path in sorted(glob.iglob(pattern, recursive=True)):  # noqa: PTH207 (keeps the path as written)
         status = status_of(path)
@@ -36,7 +39,7 @@ def matches(pattern: str) -> dict[str, os.stat_result]:
 
 
 def closed_folders(pattern: str) -> list[str]:
-    """The folders on the pattern's way that may not be read. A glob passes over them without a word."""
+    """Lists the unreadable folders on the pattern's way, which a glob skips silently."""
     closed = set()
     for step in (Path(pattern), *Path(pattern).parents):
         folders = step if step.name == "**" else step.parent
@@ -48,7 +51,7 @@ def closed_folders(pattern: str) -> list[str]:
 
 
 def would_match(pattern: str, file: str) -> bool:
-    """Whether `file`, spelled canonically, is among those of `pattern` once it exists."""
+    """Says whether `file`, spelled canonically, is among those of `pattern` once it exists."""
     return _fits(Path(os.path.realpath(as_saved(pattern))).parts, Path(file).parts)
 
 
@@ -70,7 +73,7 @@ def status_of(path: str) -> os.stat_result | None:
 
 
 def one_file(path: str, *, may_be_absent: bool) -> dict[str, os.stat_result]:
-    """As `matches`, for a path that is no pattern."""
+    """Does as `matches`, for a path that is no pattern."""
     return {} if may_be_absent and not os.path.lexists(path) else {path: require_file(path)}
 
 

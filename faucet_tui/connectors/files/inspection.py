@@ -1,4 +1,4 @@
-"""Checks of files and folders that touch neither."""
+"""Checks files and folders without changing them."""
 
 import os
 from contextlib import closing
@@ -15,41 +15,41 @@ from faucet_tui.data.inspection import CheckReport, Keys, PlannedRun
 _MOST_OPENED = 50
 
 
-def check_source(config: FileSourceConfig, exam: CheckReport) -> Keys:
-    with exam.checking("files", "path"):
+def check_source(config: FileSourceConfig, report: CheckReport) -> Keys:
+    with report.checking("files", "path"):
         if not globs.is_glob(config.path):
             globs.require_file(config.path)
         paths = list(globs.matches(config.path)) if globs.is_glob(config.path) else [config.path]
         for folder in globs.closed_folders(config.path) if globs.is_glob(config.path) else ():
-            exam.warn(f"{folder} cannot be read, so no file in it will be; check its permissions")
+            report.warn(f"{folder} cannot be read, so no file in it will be; check its permissions")
         if not paths and config.follow:
-            exam.warn(f"no file matches {config.path} yet; a run will wait for one")
+            report.warn(f"no file matches {config.path} yet; a run will wait for one")
         elif not paths:
             raise FaucetError(f"no file matches {config.path}{globs.looked_in(config.path)}; check `path`")
         for path in paths:
             if not os.access(path, os.R_OK):
                 raise FaucetError(f"{path} cannot be read; check its permissions")
         if paths:
-            exam.ok(f"{config.path}: {counted(len(paths), 'readable file')}")
+            report.ok(f"{config.path}: {counted(len(paths), 'readable file')}")
     # A file that is being followed may stop anywhere, even within its header.
     if not config.follow:
         with closing(load(config.implementation)(config.model_copy(update={"batch_size": 1}))) as source:
             for path in paths[:_MOST_OPENED]:
-                with exam.checking("header", "path"), closing(source.reader(path, None)) as reader:
+                with report.checking("header", "path"), closing(source.reader(path, None)) as reader:
                     reader.poll()
     return ("path",)
 
 
-def check_sink(config: FileSinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
-    with exam.checking("file", "path"):
+def check_sink(config: FileSinkConfig, report: CheckReport, planned: PlannedRun) -> None:
+    with report.checking("file", "path"):
         path = Path(config.path)
         require_writable(path, in_folder=not (path.exists() and config.append))
         if not path.exists():
-            exam.ok(f"{path} will be created")
+            report.ok(f"{path} will be created")
         elif is_stream(path):
-            exam.ok(f"{path} can be written")
+            report.ok(f"{path} can be written")
         else:
-            exam.ok(f"{path} will be {'replaced' if planned.opening().replacing else 'appended to'}")
+            report.ok(f"{path} will be {'replaced' if planned.opening().replacing else 'appended to'}")
 
 
 def require_writable(path: Path, *, in_folder: bool = True) -> None:

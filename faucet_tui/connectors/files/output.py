@@ -1,4 +1,4 @@
-"""Where a text sink's bytes go: a staged file, or a device or pipe."""
+"""Writes a text sink's bytes to a staged file, a device or a pipe."""
 
 import fcntl
 import os
@@ -20,23 +20,23 @@ _SYNC_EVERY = 16 * MIB
 
 
 class Output(ABC):
-    """Any method may raise OSError."""
+    """Takes a sink's bytes. Any method may raise OSError."""
 
     def turn(self) -> AbstractContextManager[None]:
-        """Held around each write. Meanwhile no other run writes."""
+        """Locks the output for one write. Meanwhile no other run writes."""
         return nullcontext()
 
     @abstractmethod
     def write(self, chunks: Sequence[Bytes]) -> None: ...
 
     def flush(self) -> None:  # noqa: B027
-        """Make what was written durable."""
+        """Makes what was written durable."""
 
     def publish(self) -> None:  # noqa: B027
-        """Swap staged output in."""
+        """Swaps staged output in."""
 
     def interrupt(self) -> None:  # noqa: B027
-        """Stop waiting for a turn."""
+        """Stops waiting for the lock."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -51,7 +51,7 @@ class StagedOutput(Output):
 
     def write(self, chunks: Sequence[Bytes]) -> None:
         append_whole(self._file, chunks)
-        self._keep_the_disk_busy(sum(map(len, chunks)))
+        self._start_writeback(sum(map(len, chunks)))
 
     def publish(self) -> None:
         if not os.fstat(self._file.fileno()).st_size:
@@ -62,8 +62,8 @@ class StagedOutput(Output):
         self._file.close()
         self._staging.discard()
 
-    def _keep_the_disk_busy(self, written: int) -> None:
-        """So that the sync at the end has little left to do."""
+    def _start_writeback(self, written: int) -> None:
+        """Starts writing back early, so that the sync at the end has little left to do."""
         if sys.platform != "linux":
             return
         before, self._size = self._size, self._size + written
@@ -79,7 +79,7 @@ class StagedOutput(Output):
 
 
 class StreamOutput(Output):
-    """What has gone down a pipe cannot be synced, swapped or taken back."""
+    """Writes to a device or a pipe, where nothing can be synced, swapped or taken back."""
 
     def __init__(self, file: BinaryIO, name: str) -> None:
         self._file = file
@@ -111,7 +111,7 @@ class StreamOutput(Output):
 
 
 def append_whole(file: BinaryIO, chunks: Sequence[Bytes]) -> None:
-    """Add all of the chunks to a file opened for appending, or none."""
+    """Adds all of the chunks to a file opened for appending, or none."""
     size = os.fstat(file.fileno()).st_size
     try:
         _send(file, chunks)

@@ -32,7 +32,7 @@ class Windows:
     """
 
     def __init__(self, decoder: Decoder, limit: int, advice: str) -> None:
-        """`advice` is for a record that is longer than `limit`."""
+        """Takes the `advice` to give for a record that is longer than `limit`."""
         self._decoder = decoder
         self._limit = limit
         self._advice = advice
@@ -89,7 +89,7 @@ class Cursor:
         return self._decoder.schema
 
     def advance(self, descriptor: int, *, growing: bool) -> Poll | None:
-        """The next records, or None if no whole one is left."""
+        """Reads the next records, or gives None if no whole one is left."""
         status = os.fstat(descriptor)
         before = self.position
         piece = self._next_piece(descriptor, growing)
@@ -149,13 +149,13 @@ class FileReader(Reader):
         position = self._cursor.position
         descriptor = self._tracker.find(self._path, position)
         if descriptor is None:
-            raise self._spoilt(position)
+            raise self._changed_error(position)
         try:
             self._tracker.keep(self._path, descriptor)
             poll = self._cursor.advance(descriptor, growing=False)
             # Cut short ahead of the cursor, it would seem to end there, perhaps inside a record.
             if os.fstat(descriptor).st_size < position.size or not position.holds_in(descriptor):
-                raise self._spoilt(position)
+                raise self._changed_error(position)
         finally:
             os.close(descriptor)
         if poll is None or self._cursor.at_end:
@@ -166,7 +166,7 @@ class FileReader(Reader):
         self._cursor = None
         self._tracker.release(self._path)
 
-    def _spoilt(self, position: FilePosition) -> FaucetError:
+    def _changed_error(self, position: FilePosition) -> FaucetError:
         return FaucetError(
             f"{self._path} was truncated, rewritten or removed while it was being read, "
             f"after {position.label()}; run again once it is complete"

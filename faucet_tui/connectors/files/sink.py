@@ -1,4 +1,4 @@
-"""What the text-file sinks share: a run either replaces its file or continues it (rule 10)."""
+"""Holds what the text-file sinks share: a run either replaces its file or continues it (rule 10)."""
 
 import logging
 from abc import abstractmethod
@@ -26,23 +26,23 @@ class FileSink(Sink[Payload]):
         self._opened: Output | None = None
 
     @abstractmethod
-    def chunks(self, parcels: Sequence[Payload]) -> Sequence[Bytes]:
-        """What to add to the file. No other run writes between this call and `written`."""
+    def chunks(self, payloads: Sequence[Payload]) -> Sequence[Bytes]:
+        """Gives what to add to the file. No other run writes between this call and `written`."""
 
     def written(self) -> None:
-        """The last `chunks` are in the file."""
+        """Notes that the last `chunks` are in the file."""
 
     @abstractmethod
     def whole_length(self, end: Unchecked) -> int: ...
 
     def adopt(self, content: BinaryIO) -> None:
-        """Learn from the file's beginning how to go on with it."""
+        """Learns from the file's beginning how to continue it."""
 
     def open(self, opening: Opening) -> None:
         self.close()
         with self._explained():
             self._opened = self._output_for(opening)
-            # Taking a turn mends the file, even if this run has nothing to add.
+            # Taking the lock repairs the file, even if this run has nothing to add.
             with self._output.turn():
                 pass
 

@@ -1,4 +1,4 @@
-"""A source of text files: each file is a partition, and a subclass brings the format."""
+"""Reads text files, each as one partition. A subclass brings the format."""
 
 import logging
 import os
@@ -98,7 +98,7 @@ class FileSource(Source):
         return Lag(bytes=left + max(0, file.size - read_elsewhere))
 
     def seek(self, partition: str, target: str, watermark: Position | None) -> Position | None:
-        """The last place between batches that lies before the line, in the file that the watermark is in."""
+        """Finds the last batch boundary before the line, in the file that the watermark is in."""
         at = None if watermark is None else FilePosition.load(watermark)
         line, most = (
             1 if target == "start" else whole_number(target.removeprefix("line")),
@@ -141,7 +141,7 @@ class FileSource(Source):
         self._tracker.close()
 
     def _matches(self, path: str) -> bool:
-        """Whether a file beside a partition's is, or will be, a partition too."""
+        """Says whether a file beside a partition's is, or will be, a partition too."""
         return self._is_glob and Path(path).match(Path(self._path).name)
 
     def _cursor_at(self, path: str, position: FilePosition) -> Cursor:

@@ -1,4 +1,4 @@
-"""Output that takes a file's place in one step, or not at all (rule 10)."""
+"""Stages output that takes a file's place in one step, or not at all (rule 10)."""
 
 import fcntl
 import os
@@ -13,7 +13,7 @@ _PREFIX, _SUFFIX = ".faucet-", ".staged"
 
 
 def is_stream(path: Path) -> bool:
-    """Whether `path` is a device, a pipe or one of the process's own descriptors."""
+    """Says whether `path` is a device, a pipe or one of the process's own descriptors."""
     # /dev/stdout may lead to a regular file, which the shell holds open.
     if path.absolute().parent in (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd")):
         return path.exists() and not path.is_dir()
@@ -21,10 +21,10 @@ def is_stream(path: Path) -> bool:
 
 
 def make_room(target: Path) -> Path:
-    """Create the folder for an output file. Returns where the file really is, past any symlink."""
+    """Creates the folder for an output file. Returns where the file really is, past any symlink."""
     real = Path(os.path.realpath(target))
     if real.is_symlink():
-        raise FaucetError(f"{target} is a symlink that leads back to itself; mend or remove it")
+        raise FaucetError(f"{target} is a symlink that leads back to itself; fix or remove it")
     if real.is_dir():
         raise FaucetError(f"{target} is a folder; give the path of a file")
     try:
@@ -41,7 +41,7 @@ def write_error(target: Path | str, error: OSError) -> FaucetError:
 
 
 class Staging:
-    """A private file, `path`, beside the target. Write to it, close it, then publish or discard it.
+    """Owns a private file, `path`, beside the target. Write to it, close it, then publish or discard it.
 
     A device or a pipe cannot be replaced, so there `path` is the target itself.
     """
@@ -77,7 +77,7 @@ class Staging:
 
 
 def _claim(target: Path) -> tuple[Path, int]:
-    """A new file, locked for as long as this process lives: that is what tells it from a leftover."""
+    """Creates a file that is locked for as long as this process lives, which tells it from a leftover."""
     # Private until it takes the old file's permissions, which may be narrower than the default.
     mode = 0o600 if target.exists() else 0o666
     while True:

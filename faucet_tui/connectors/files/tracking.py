@@ -22,8 +22,8 @@ KEPT_OPEN = 64
 _SETTLED_NS = 50_000_000
 
 
-# A partition that is never opened, such as a paused one, must not hold up the others for good.
-_PATIENCE = 2.0
+# A partition that is never opened, such as a paused one, must not hold up the others for ever.
+_LONGEST_WAIT = 2.0
 
 
 class FilePosition(NamedTuple):
@@ -60,11 +60,11 @@ class FilePosition(NamedTuple):
         return f"line {self.line + self.mid_line:,}"
 
     def untouched(self, status: os.stat_result) -> bool:
-        """Whether `status` is of this file, exactly as it was."""
+        """Says whether `status` is of this file, exactly as it was."""
         return self[:3] == self.start(status)[:3]
 
     def holds_in(self, descriptor: int) -> bool:
-        """Whether the open file still has what was read, whatever has been added since."""
+        """Says whether the open file still has what was read, whatever has been added since."""
         return os.fstat(descriptor).st_size >= self.read and checksum(descriptor, self.read) == self.checksum
 
 
@@ -100,7 +100,7 @@ class Tracker:
             self.release(partition)
 
     def find(self, partition: str, position: FilePosition) -> int | None:
-        """A new descriptor of the file that `position` is in."""
+        """Opens a new descriptor of the file that `position` is in."""
         for descriptor in self._candidates(partition, position.inode):
             if descriptor is not None:
                 if os.fstat(descriptor).st_ino == position.inode and position.holds_in(descriptor):
@@ -109,7 +109,7 @@ class Tracker:
         return None
 
     def find_copy(self, partition: str, position: FilePosition) -> int | None:
-        """A descriptor of the copy that was put aside before the file was emptied."""
+        """Opens the copy that was made before the file was emptied."""
         clock_set_back = time.time_ns() < position.modified
         for path, status in self.rotations(partition):
             recent = clock_set_back or status.st_mtime_ns >= position.modified
@@ -120,7 +120,7 @@ class Tracker:
         return None
 
     def rotations(self, partition: str) -> list[tuple[str, os.stat_result]]:
-        """The files named like `app.log.1` or `app.log-20260601` beside `app.log`, oldest first."""
+        """Lists the files named like `app.log.1` or `app.log-20260601` beside `app.log`, oldest first."""
         path = Path(partition)
         prefixes = tuple(path.name + joint for joint in ".-_")
         paths = [
@@ -139,7 +139,7 @@ class Tracker:
             yield open_if_there(str(folder / name))
 
     def _names(self, folder: Path) -> dict[int, str]:
-        """The folder's files by inode. Remembered, so that renaming them all costs one listing."""
+        """Lists the folder's files by inode. It is cached, so that renaming them all costs one listing."""
         try:
             changed = folder.stat().st_mtime_ns
             if folder in self._listings and self._listings[folder][0] == changed:
@@ -174,7 +174,10 @@ class Claim(NamedTuple):
 
 
 class Claims:
-    """Changed by one poll at a time. `on` and `commit` may come from other threads."""
+    """Tracks which partition reads which file.
+
+    One poll at a time changes it; any thread may `on` or `commit`.
+    """
 
     def __init__(self) -> None:
         self._by_inode: dict[int, Claim] = {}
@@ -184,15 +187,18 @@ class Claims:
         self._last_heard = 0.0
 
     def expect(self, partitions: Iterable[str]) -> None:
-        """Any of these may turn out to have a saved position in the file that another now names."""
+        """Notes partitions that may turn out to have a saved position in the file that another now names."""
         self._unheard.update(partitions)
 
     @property
     def complete(self) -> bool:
-        return not self._unheard or time.monotonic() - self._last_heard > _PATIENCE
+        return not self._unheard or time.monotonic() - self._last_heard > _LONGEST_WAIT
 
     def hear(self, partition: str, saved: FilePosition | None) -> None:
-        """A partition is opened at `saved`. What it had read that is not yet safe will be read again."""
+        """Notes that a partition is opened at `saved`.
+
+        What it read that is not yet safe will be read again.
+        """
         if partition in self._unheard:
             self._unheard.remove(partition)
             self._last_heard = time.monotonic()
@@ -221,7 +227,10 @@ class Claims:
         return self._by_inode.get(inode)
 
     def is_settled(self, claim: Claim) -> bool:
-        """Whether another partition may count the claim as read. Sooner, a restart could lose its rows."""
+        """Says whether another partition may count the claim as read.
+
+        Any sooner, a restart could lose its rows.
+        """
         committed = self._committed.get(claim.partition)
         if not claim.finished or committed is None:
             return False

@@ -28,7 +28,7 @@ def checked_url(text: str) -> str:
 
 
 def address_of(url: str) -> str:
-    """A URL without its scheme, and without the login and the query, where credentials may be."""
+    """Strips a URL of its scheme, and of the login and the query, where credentials may be."""
     parts = urlsplit(url)
     return parts.netloc.rpartition("@")[2] + parts.path.rstrip("/")
 
@@ -48,7 +48,7 @@ def header_value(text: str) -> str:
 
 
 def hide_secrets(values: dict[str, str]) -> dict[str, str]:
-    """People put credentials among plain headers and parameters too."""
+    """Registers as secrets the credentials that people put among plain headers and parameters."""
     for name, value in values.items():
         if _SECRET_NAME.search(name) or secrets.is_secret(name, value):
             secrets.register(value)

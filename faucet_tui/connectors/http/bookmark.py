@@ -1,4 +1,4 @@
-"""Which records of an incremental read are new, and where the next read starts."""
+"""Decides which records of an incremental read are new, and where the next read starts."""
 
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -18,7 +18,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Bookmark:
-    """Pages come in any order, so `saved` moves only once all of them have been read."""
+    """Tracks the greatest value read. Pages come in any order, so `saved` moves only after the last."""
 
     def __init__(self, config: RestSourceConfig, saved: Value | None) -> None:
         self.saved = self._reached = saved
@@ -30,7 +30,7 @@ class Bookmark:
 
     @property
     def bound(self) -> str | None:
-        """What the request carries, if anything."""
+        """Gives what the request carries, if anything."""
         value = self._start if self.saved is None else self.saved
         if self.bind is None or value is None:
             return None

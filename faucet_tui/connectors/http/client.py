@@ -13,7 +13,7 @@ import httpx
 
 from faucet_tui.connectors.http import auth_config as kinds
 from faucet_tui.connectors.http.auth_config import Caller, address_of, checked_url, header_value
-from faucet_tui.connectors.http.transport import Reply, Wire
+from faucet_tui.connectors.http.transport import Reply, Transport
 from faucet_tui.core import secrets
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.jsonpath import JsonPath
@@ -24,8 +24,8 @@ _MOST_REDIRECTS = 10
 
 
 class Credentials:
-    def __init__(self, auth: kinds.Auth, wire: Wire) -> None:
-        self._wire = wire
+    def __init__(self, auth: kinds.Auth, transport: Transport) -> None:
+        self._transport = transport
         self._issuer = auth.config if isinstance(auth, kinds.Oauth2 | kinds.TokenEndpoint) else None
         self._headers = _fixed_headers(auth)
         self._renew_at = -math.inf
@@ -38,13 +38,16 @@ class Credentials:
         """Fetches a token if one is due."""
         with self._lock:
             if self._issuer and (now := time.monotonic()) >= self._renew_at:
-                token, lifetime = _fetch(self._issuer, self._wire)
+                token, lifetime = _fetch(self._issuer, self._transport)
                 self._headers = {"Authorization": f"Bearer {token}"}
                 self._renew_at = now + lifetime * self._issuer.expiry_ratio
             return self._headers
 
     def discard(self, refused: dict[str, str]) -> bool:
-        """Whether others can be had. Threads that were refused together cause one renewal."""
+        """Drops refused credentials, and says whether others can be had.
+
+        Threads that were refused together cause one renewal.
+        """
         with self._lock:
             if refused is self._headers:
                 self._renew_at = -math.inf
@@ -70,13 +73,13 @@ def _basic(username: str, password: str) -> dict[str, str]:
     return {"Authorization": f"Basic {encoded}"}
 
 
-def _fetch(issuer: kinds.ClientCredentials | kinds.TokenRequest, wire: Wire) -> tuple[str, float]:
-    """A token, and the seconds that it lasts."""
+def _fetch(issuer: kinds.ClientCredentials | kinds.TokenRequest, transport: Transport) -> tuple[str, float]:
+    """Fetches a token, and gives it with the seconds that it lasts."""
     expiry_path: str | None
     if isinstance(issuer, kinds.ClientCredentials):
-        reply, token_path, expiry_path = _grant(issuer, wire), "$.access_token", "$.expires_in"
+        reply, token_path, expiry_path = _grant(issuer, transport), "$.access_token", "$.expires_in"
     else:
-        reply, token_path, expiry_path = _ask(issuer, wire), issuer.token_path, issuer.expiry_path
+        reply, token_path, expiry_path = _ask(issuer, transport), issuer.token_path, issuer.expiry_path
     reply.require_success("no token was issued, so check the address and the credentials in `auth`")
     # Such a reply is never quoted: it may hold a token where none was looked for.
     try:
@@ -93,26 +96,29 @@ def _fetch(issuer: kinds.ClientCredentials | kinds.TokenRequest, wire: Wire) -> 
         raise FaucetError(f"the token from {reply.origin} {error}") from None
 
 
-def _grant(issuer: kinds.ClientCredentials, wire: Wire) -> Reply:
-    """An issuer need not take the client's secret in the form, but must take it as Basic (RFC 6749)."""
+def _grant(issuer: kinds.ClientCredentials, transport: Transport) -> Reply:
+    """Requests a token with the client's credentials.
+
+    An issuer need not take the client's secret in the form, but must take it as Basic (RFC 6749).
+    """
     secrets.register(issuer.client_secret)
     form = {"grant_type": "client_credentials"} | (
         {"scope": " ".join(issuer.scopes)} if issuer.scopes else {}
     )
     client = {"client_id": issuer.client_id, "client_secret": issuer.client_secret}
-    reply = wire.exchange(httpx.Request("POST", issuer.token_url, data=form | client))
+    reply = transport.exchange(httpx.Request("POST", issuer.token_url, data=form | client))
     if reply.status == 401 and "basic" in reply.response.headers.get("www-authenticate", "").lower():
         proof = _basic(*map(quote_plus, client.values()))
-        return wire.exchange(httpx.Request("POST", issuer.token_url, data=form, headers=proof))
+        return transport.exchange(httpx.Request("POST", issuer.token_url, data=form, headers=proof))
     return reply
 
 
-def _ask(issuer: kinds.TokenRequest, wire: Wire) -> Reply:
+def _ask(issuer: kinds.TokenRequest, transport: Transport) -> Reply:
     content = None if issuer.body is None else json_text(issuer.body)
     request = httpx.Request(issuer.method, issuer.url, headers=issuer.headers, content=content)
     if content:
         request.headers.setdefault("Content-Type", "application/json")
-    return wire.exchange(request)
+    return transport.exchange(request)
 
 
 def _first(path: str, value: Any) -> Any:
@@ -141,21 +147,21 @@ class Client:
     def __init__(self, config: Caller, home: str) -> None:
         self._home = parse_url(home)
         self._headers = config.headers
-        self.wire = Wire(config.timeout)
-        self.credentials = Credentials(config.auth, self.wire)
+        self.transport = Transport(config.timeout)
+        self.credentials = Credentials(config.auth, self.transport)
 
     def send(self, call: Call) -> Reply:
-        """The reply, whatever its status. A fetched token that is refused is renewed, once."""
+        """Sends a request, and gives the reply whatever its status. A refused token is renewed, once."""
         if _origin(call.url) != _origin(self._home):
             return self._send_elsewhere(call)
         proof = self.credentials.headers()
-        reply = self._send_home(call, proof)
+        reply = self._send_to_origin(call, proof)
         if reply.status == 401 and self.credentials.discard(proof):
-            return self._send_home(call, self.credentials.headers())
+            return self._send_to_origin(call, self.credentials.headers())
         return reply
 
     def follow(self, call: Call) -> Reply:
-        """As `send`, through redirects."""
+        """Does as `send`, and follows redirects."""
         for _ in range(_MOST_REDIRECTS + 1):
             reply = self.send(call)
             if not reply.response.has_redirect_location:
@@ -165,7 +171,7 @@ class Client:
                 call = replace(call, method="GET", body=None)
         raise FaucetError(f"{reply.origin} redirects more than {_MOST_REDIRECTS} times; check the address")
 
-    def _send_home(self, call: Call, proof: Mapping[str, str]) -> Reply:
+    def _send_to_origin(self, call: Call, proof: Mapping[str, str]) -> Reply:
         headers = httpx.Headers({"Content-Type": "application/json"} if call.body else {})
         for more in (self._headers, call.headers, proof):
             headers.update(more)
@@ -174,10 +180,10 @@ class Client:
             if url.params.get(name) != value:
                 url = url.copy_set_param(name, value)
         request = httpx.Request(call.method, url, headers=headers, content=call.body)
-        return self.wire.exchange(request, needs_body=call.needs_body)
+        return self.transport.exchange(request, needs_body=call.needs_body)
 
     def _send_elsewhere(self, call: Call) -> Reply:
-        """With nothing from the config: any header, and the body, may hold a credential."""
+        """Sends to another origin without the headers or the body, since either may hold a credential."""
         url = call.url.copy_with(userinfo=b"")
         elsewhere = f"{url.scheme}://{url.netloc.decode()}"
         advice = f"if {elsewhere} is to be trusted, make it the `base_url`"
@@ -186,7 +192,7 @@ class Client:
         for name in self.credentials.params:
             if name in url.params:
                 url = url.copy_remove_param(name)
-        reply = self.wire.exchange(httpx.Request(call.method, url))
+        reply = self.transport.exchange(httpx.Request(call.method, url))
         if reply.status in (401, 403):
             reply.require_success(f"credentials never follow a link or a redirect elsewhere; {advice}")
         return reply
@@ -200,7 +206,7 @@ def parse_url(text: str) -> httpx.URL:
 
 
 def link_from(reply: Reply, link: str) -> httpx.URL:
-    """`link`, which may be relative, as a whole URL."""
+    """Resolves `link`, which may be relative, to a whole URL."""
     try:
         url = reply.response.url.join(link)
         checked_url(str(url))

@@ -121,7 +121,7 @@ def _hide_each(parameters: dict[str, list[str]]) -> dict[str, list[str]]:
 
 class ReplicationMethod(Block):
     type: Literal["FullTable", "Incremental"] = "FullTable"
-    """`FullTable`: each run reads everything. `Incremental`: it goes on from the last run's bookmark."""
+    """`FullTable`: each run reads everything. `Incremental`: it resumes from the last run's bookmark."""
 
 
 class Bind(Block):

@@ -6,53 +6,53 @@ from faucet_tui.connectors.http.bookmark import Bookmark
 from faucet_tui.connectors.http.client import Call, Client, parse_url
 from faucet_tui.connectors.http.config import HttpSinkConfig, RestSourceConfig
 from faucet_tui.connectors.http.source import NoRecordsError, Pages
-from faucet_tui.connectors.http.transport import BusyError, StatusError
+from faucet_tui.connectors.http.transport import StatusError, TransientStatusError
 from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.data.inspection import CheckReport, Keys, PlannedRun
 
 
-def check_source(config: RestSourceConfig, exam: CheckReport) -> Keys:
+def check_source(config: RestSourceConfig, report: CheckReport) -> Keys:
     client = Client(config, config.base_url)
-    with closing(client.wire):
-        with exam.checking("credentials", "auth"):
+    with closing(client.transport):
+        with report.checking("credentials", "auth"):
             client.credentials.headers()
-        with exam.checking("first page", "base_url"):
+        with report.checking("first page", "base_url"):
             try:
                 Pages(config, client, next(iter(config.partitions), {}), Bookmark(config, None)).fetch()
             except StatusError as error:
-                exam.blame("auth" if error.status in (401, 403) else "path")
+                report.blame("auth" if error.status in (401, 403) else "path")
                 raise
             except NoRecordsError:
-                exam.blame("records_path")
+                report.blame("records_path")
                 raise
-            except BusyError as error:
+            except TransientStatusError as error:
                 raise FaucetError(f"{error}; a run would wait and try again") from None
             except TransientError as error:
                 raise FaucetError(f"{error}; check the address, and that the server is up") from None
-            exam.ok(f"{config.describe()} answers")
+            report.ok(f"{config.describe()} answers")
     return ("records_path",) if config.records_path else ("base_url",)
 
 
 def preview_config(config: RestSourceConfig, limit: int) -> RestSourceConfig:
-    """Someone is watching, so a failure is told at once."""
+    """Turns retries off for a preview, so that a failure is reported at once."""
     return config.model_copy(update={"max_retries": 0})
 
 
-def check_sink(config: HttpSinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
+def check_sink(config: HttpSinkConfig, report: CheckReport, planned: PlannedRun) -> None:
     client = Client(config, config.url)
-    with closing(client.wire):
-        with exam.checking("credentials", "auth"):
+    with closing(client.transport):
+        with report.checking("credentials", "auth"):
             client.credentials.headers()
-        with exam.checking("endpoint", "url", advice="check the address, and that the server is up"):
+        with report.checking("endpoint", "url", advice="check the address, and that the server is up"):
             reply = client.send(Call("OPTIONS", parse_url(config.url)))
             # Many endpoints refuse OPTIONS and yet take records, so no status is a failure.
             if reply.status in (401, 403):
-                exam.blame("auth")
-                exam.warn(f"{reply.summary}; check `auth`")
+                report.blame("auth")
+                report.warn(f"{reply.summary}; check `auth`")
             elif reply.response.is_success or reply.status in (405, 501):
-                exam.ok(f"{config.describe()} answers; no record was sent")
+                report.ok(f"{config.describe()} answers; no record was sent")
             else:
-                exam.warn(f"{reply.summary}; check that it takes a {config.method}")
-    with exam.checking("fields"):
+                report.warn(f"{reply.summary}; check that it takes a {config.method}")
+    with report.checking("fields"):
         for batch in planned.first_rows():
             batch.json_lines()

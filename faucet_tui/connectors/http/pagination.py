@@ -43,8 +43,8 @@ def next_link(header: str) -> str | None:
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
-    """What sets one page's request apart from the others."""
+class PageRequest:
+    """Holds what sets one page's request apart from the others."""
 
     params: Mapping[str, str] = field(default_factory=dict)
     body: Mapping[str, Any] = field(default_factory=dict)
@@ -52,7 +52,9 @@ class Turn:
     """Takes the place of the path and the whole query."""
 
 
-def call_for(config: RestSourceConfig, partition: Mapping[str, Any], bookmark: Bookmark, turn: Turn) -> Call:
+def call_for(
+    config: RestSourceConfig, partition: Mapping[str, Any], bookmark: Bookmark, turn: PageRequest
+) -> Call:
     bound: dict[str, dict[str, str]] = {"query": {}, "header": {}, "body": {}, "path": {}}
     if bookmark.bind and (value := bookmark.bound) is not None:
         bound[bookmark.bind.into][bookmark.bind.name] = value
@@ -72,7 +74,7 @@ def call_for(config: RestSourceConfig, partition: Mapping[str, Any], bookmark: B
 
 
 def _filled(value: Any, names: Mapping[str, Any], escape: Callable[[str], str] = str) -> Any:
-    """`value` with each `{name}` in its text replaced, in one pass."""
+    """Replaces each `{name}` in the text of `value`, in one pass."""
     if isinstance(value, dict):
         return {key: _filled(item, names) for key, item in value.items()}
     if isinstance(value, list):
@@ -96,29 +98,32 @@ class Pager:
         self._longest = 0
         self._was_short = False
         self._followed: set[bytes] = set()
-        self.turn: Turn | None = self._counted_turn()
+        self.turn: PageRequest | None = self._counted_turn()
         """None after the last page."""
         self.doubt: str | None = None
         """Why there may be records past the last page."""
 
     def advance(self, reply: Reply, body: Any, records: list[Any]) -> bool:
-        """Go past this page. False if it is only the page before it again."""
+        """Moves past this page. False if it only repeats the page before it."""
         digest = sha256(json_text(records).encode()).digest()
         repeated = bool(records) and digest == self._last_page
         if isinstance(self._style, styles.PageNumber | styles.Offset):
             self._advance_counting(body, records, repeated)
         else:
-            self._advance_led(reply, body, records)
+            self._advance_by_token(reply, body, records)
             repeated = repeated and self.doubt is not None
         self._last_page = digest
         return not repeated
 
     def ends_with(self, status: int) -> bool:
-        """Whether that is how the API says that the short page before was its last."""
+        """Says whether that is how the API says that the short page before was its last."""
         return self._was_short and self.total is None and status in (400, 404, 416)
 
     def _advance_counting(self, body: Any, records: list[Any], repeated: bool) -> None:
-        """Some APIs answer with their last page, or their first, whatever is asked for."""
+        """Moves to the next page number or offset.
+
+        Some APIs answer with their last page, or their first, whatever is asked for.
+        """
         if isinstance(self._style, styles.Offset) and self._style.total_path:
             total = cell_text(next(iter(JsonPath(self._style.total_path).find(body)), None))
             self.total = int(total) if total.isdecimal() and len(total) < 19 else None
@@ -141,34 +146,36 @@ class Pager:
         if ended and self.total is not None and self._records < self.total:
             self.doubt = f"the pages end after {self._records:,} of {self.total:,} records"
 
-    def _counted_turn(self) -> Turn:
+    def _counted_turn(self) -> PageRequest:
         match self._style:
             case styles.PageNumber() as style:
                 params = {style.param_name: str(style.start_page + self.pages)}
                 if style.page_size and style.page_size_param:
                     params[style.page_size_param] = str(style.page_size)
-                return Turn(params)
+                return PageRequest(params)
             case styles.Offset() as style:
-                return Turn({style.offset_param: str(self._records), style.limit_param: str(style.limit)})
-        return Turn()
+                return PageRequest(
+                    {style.offset_param: str(self._records), style.limit_param: str(style.limit)}
+                )
+        return PageRequest()
 
-    def _advance_led(self, reply: Reply, body: Any, records: list[Any]) -> None:
+    def _advance_by_token(self, reply: Reply, body: Any, records: list[Any]) -> None:
         lead, turn = None, None
         match self._style:
             case styles.Cursor() as cursor if (
                 lead := _lead(cursor.next_token_path, reply, body)
             ) is not None:
-                turn = Turn({cursor.param_name: cell_text(lead)})
+                turn = PageRequest({cursor.param_name: cell_text(lead)})
             case styles.CursorInBody() as inner if (
                 lead := _lead(inner.next_token_path, reply, body)
             ) is not None:
-                turn = Turn(body={inner.body_cursor_field: lead})
+                turn = PageRequest(body={inner.body_cursor_field: lead})
             case styles.NextLinkInBody() as link if (
                 lead := _lead(link.next_link_path, reply, body)
             ) is not None:
-                turn = Turn(link=link_from(reply, cell_text(lead)))
+                turn = PageRequest(link=link_from(reply, cell_text(lead)))
             case styles.LinkHeader() if lead := next_link(reply.response.headers.get("link", "")):
-                turn = Turn(link=link_from(reply, lead))
+                turn = PageRequest(link=link_from(reply, lead))
         digest = sha256(cell_text(turn and (str(turn.link) if turn.link else lead)).encode()).digest()
         self.pages += 1
         self.turn = None if digest in self._followed else turn
@@ -179,7 +186,7 @@ class Pager:
 
 
 def _lead(path: str, reply: Reply, body: Any) -> Any:
-    """The token or the link at `path`, or None at the end."""
+    """Finds the token or the link at `path`, or gives None at the end."""
     found = next(iter(JsonPath(path).find(body)), None)
     if isinstance(found, dict | list):
         raise FaucetError(

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from faucet_tui.connectors.http.client import Call, Client, parse_url
 from faucet_tui.connectors.http.config import HttpSinkConfig
-from faucet_tui.connectors.http.transport import BusyError, backoff
+from faucet_tui.connectors.http.transport import TransientStatusError, backoff
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import RecordError, TransientError
 from faucet_tui.data.batch import Batch
@@ -16,14 +16,17 @@ from faucet_tui.data.sink import Opening, Sink, Write
 Lines = list[bytes]
 """Records as JSON."""
 
-_BLAMES_THE_RECORD = (400, 409, 413, 422)
+_RECORD_ERROR_STATUSES = (400, 409, 413, 422)
 _FIRST_BACKOFF = 0.1
 _LONGEST_SILENT_WAIT = 2.0
 """A longer wait fails the write first, so that the run can say why it waits."""
 
 
 class HttpSink(Sink[Lines]):
-    """A request cannot be taken back, so what a failed write did deliver is left out when it comes again."""
+    """Sends records as HTTP requests.
+
+    A request cannot be taken back, so what a failed write did deliver is left out when it comes again.
+    """
 
     def __init__(self, config: HttpSinkConfig) -> None:
         self._config = config
@@ -32,7 +35,7 @@ class HttpSink(Sink[Lines]):
         self._acceptances = itertools.count(1)
         self._progress = 0
         self._delivered: Counter[bytes] = Counter()
-        """By content, since the engine may split a failed write into new parcels."""
+        """By content, since the engine may split a failed write into new payloads."""
 
     def open(self, opening: Opening) -> None:
         self._url = parse_url(self._config.url)
@@ -43,7 +46,7 @@ class HttpSink(Sink[Lines]):
 
     def write(self, write: Write[Lines]) -> None:
         assert self._client
-        self._client.wire.resume()
+        self._client.transport.resume()
         accepted: Lines = []
         unsent: Lines = []
         for line in itertools.chain.from_iterable(write.parcels):
@@ -59,15 +62,18 @@ class HttpSink(Sink[Lines]):
 
     def interrupt(self, lane: int) -> None:
         if self._client:
-            self._client.wire.interrupt()
+            self._client.transport.interrupt()
 
     def close(self) -> None:
         if self._client:
-            self._client.wire.interrupt()
-            self._client.wire.close()
+            self._client.transport.interrupt()
+            self._client.transport.close()
 
     def _was_delivered(self, line: bytes) -> bool:
-        """Each earlier delivery excuses one record, so that equal records all arrive."""
+        """Says whether a record was delivered.
+
+        Each delivery excuses one, so that equal records all arrive.
+        """
         if not self._delivered or (digest := sha256(line).digest()) not in self._delivered:
             return False
         self._delivered[digest] -= 1
@@ -105,10 +111,10 @@ class HttpSink(Sink[Lines]):
         assert self._client
         body = b"[%b]" % b",".join(records) if self._config.batch_mode.type == "Array" else records[0]
         for failures in itertools.count(1):
-            self._client.wire.pause(self._not_before - time.monotonic())
+            self._client.transport.pause(self._not_before - time.monotonic())
             try:
                 reply = self._client.send(Call(self._config.method, self._url, body, needs_body=False))
-                if reply.status in _BLAMES_THE_RECORD and not reply.may_pass:
+                if reply.status in _RECORD_ERROR_STATUSES and not reply.is_transient:
                     raise RecordError(reply.summary, records[0].decode() if len(records) == 1 else None)
                 reply.require_success()
                 return
@@ -116,10 +122,10 @@ class HttpSink(Sink[Lines]):
                 self._wait_to_retry(self._client, error, failures)
 
     def _wait_to_retry(self, client: Client, error: TransientError, failures: int) -> None:
-        if asked := error.retry_after if isinstance(error, BusyError) else None:
+        if asked := error.retry_after if isinstance(error, TransientStatusError) else None:
             self._not_before = max(self._not_before, time.monotonic() + asked)
             if asked > _LONGEST_SILENT_WAIT:
                 raise TransientError(f"{error}; it asks for a wait of {format_duration(asked)}") from None
         if failures > self._config.max_retries:
             raise error
-        client.wire.pause(min(backoff(_FIRST_BACKOFF, failures), _LONGEST_SILENT_WAIT))
+        client.transport.pause(min(backoff(_FIRST_BACKOFF, failures), _LONGEST_SILENT_WAIT))

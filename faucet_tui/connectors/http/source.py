@@ -10,7 +10,7 @@ from faucet_tui.connectors.http.bookmark import Bookmark
 from faucet_tui.connectors.http.client import Client
 from faucet_tui.connectors.http.config import RestSourceConfig
 from faucet_tui.connectors.http.pagination import Pager, call_for
-from faucet_tui.connectors.http.transport import BusyError, Reply, backoff
+from faucet_tui.connectors.http.transport import Reply, TransientStatusError, backoff
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.core.jsonpath import JsonPath, PathMismatch
@@ -29,7 +29,7 @@ _LONGEST_WAIT = 3600
 
 
 class NoRecordsError(FaucetError):
-    """A reply has no list at `records_path`, not even an empty one."""
+    """Signals that a reply has no list at `records_path`, not even an empty one."""
 
 
 class Page(NamedTuple):
@@ -57,7 +57,7 @@ class Pages:
         return self._pager.pages
 
     def fetch(self) -> Page:
-        """The next page. After an error, the same one is asked for again."""
+        """Fetches the next page. After an error, the same one is asked for again."""
         config, pager = self._config, self._pager
         assert pager.turn
         reply = self._client.follow(call_for(config, self._partition, self._bookmark, pager.turn))
@@ -118,7 +118,10 @@ def _error_in(body: Any) -> Any:
 
 
 def _require_empty_list(reply: Reply, body: Any, path: JsonPath, usual_error: Any) -> None:
-    """Otherwise a slip in the path, or an error sent as 200, would pass for the end of the data."""
+    """Fails unless a page with no records has an empty list at `records_path`.
+
+    Otherwise a typo in the path, or an error sent as 200, would pass for the end of the data.
+    """
     if_empty = "set `allow_missing_records_path` if that is how an empty page looks"
     if end := PathMismatch(path.text, [None]) if path.find(body) else path.mismatch(body):
         what = "nothing" if not end.found else "null" if end.found[0] is None else "a single value"
@@ -132,8 +135,8 @@ def _require_empty_list(reply: Reply, body: Any, path: JsonPath, usual_error: An
         )
 
 
-class Walk(Reader):
-    """It outlives `close`, to go on after a failure.
+class PageReader(Reader):
+    """Reads one partition's pages. It outlives `close`, to resume after a failure.
 
     A position holds no cursor or offset: by the next run the one may have expired and the other shifted,
     so that run starts again at the first page.
@@ -147,7 +150,7 @@ class Walk(Reader):
         position: Position | None,
     ) -> None:
         self._config = config
-        self._wire = client.wire
+        self._transport = client.transport
         self.position = position
         saved = (
             position.get("bookmark") if position and position.get("key") == config.bookmark_field else None
@@ -169,7 +172,7 @@ class Walk(Reader):
         if not self._polls:
             if self._pages.ended:
                 return NoData.END
-            self._wire.pause(self._not_before - time.monotonic())
+            self._transport.pause(self._not_before - time.monotonic())
             try:
                 page = self._pages.fetch()
             except TransientError as error:
@@ -183,8 +186,8 @@ class Walk(Reader):
         return poll
 
     def _plan_retry(self, error: TransientError) -> None:
-        asked = error.retry_after if isinstance(error, BusyError) else None
-        if isinstance(error, BusyError) and error.status in (403, 429):
+        asked = error.retry_after if isinstance(error, TransientStatusError) else None
+        if isinstance(error, TransientStatusError) and error.status in (403, 429):
             self._throttles += 1
             tries, most, advice = self._throttles, _MOST_THROTTLES, "raise `request_delay`"
         else:
@@ -223,7 +226,7 @@ class RestSource(Source):
         self.readers = config.partition_concurrency or 1
         self._partitions = _partitions(config)
         self._client: Client | None = None
-        self._walks: dict[str, Walk] = {}
+        self._walks: dict[str, PageReader] = {}
 
     def open(self, feed: Feed) -> None:
         self._client = Client(self._config, self._config.base_url)
@@ -232,7 +235,9 @@ class RestSource(Source):
     def reader(self, partition: str, position: Position | None) -> Reader:
         assert self._client
         if partition not in self._walks or self._walks[partition].position != position:
-            self._walks[partition] = Walk(self._config, self._client, self._partitions[partition], position)
+            self._walks[partition] = PageReader(
+                self._config, self._client, self._partitions[partition], position
+            )
         return self._walks[partition]
 
     def label(self, position: Position) -> str:
@@ -243,16 +248,16 @@ class RestSource(Source):
 
     def interrupt(self) -> None:
         if self._client:
-            self._client.wire.interrupt()
+            self._client.transport.interrupt()
 
     def close(self) -> None:
         if self._client:
-            self._client.wire.interrupt()
-            self._client.wire.close()
+            self._client.transport.interrupt()
+            self._client.transport.close()
 
 
 def _partitions(config: RestSourceConfig) -> dict[str, dict[str, Any]]:
-    """Named by their values, so that reordering the list keeps each one's bookmark."""
+    """Names the partitions by their values, so that reordering the list keeps each one's bookmark."""
     named: dict[str, dict[str, Any]] = {}
     for number, values in enumerate(config.partitions or [{}], start=1):
         name = scrub(",".join(f"{key}={cell_text(values[key])}" for key in sorted(values))) or "api"

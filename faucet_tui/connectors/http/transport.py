@@ -33,8 +33,8 @@ _LONGEST_BACKOFF = 60
 MOST_REPLY_BYTES = 64 * MIB
 
 
-class BusyError(TransientError):
-    """A status that may pass."""
+class TransientStatusError(TransientError):
+    """Signals a transient status."""
 
     def __init__(self, message: str, status: int, retry_after: float | None) -> None:
         super().__init__(message)
@@ -43,7 +43,7 @@ class BusyError(TransientError):
 
 
 class StatusError(FaucetError):
-    """A status that will not pass."""
+    """Signals a permanent status."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
@@ -75,13 +75,15 @@ class Reply:
         return f"{answer}: {self.excerpt}" if self.excerpt else answer
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         if self.status in (403, 413):  # Limits on the rate are sent as these too.
             return "retry-after" in self.response.headers
         return self.status in (408, 425, 429) or (self.status >= 500 and self.status not in (501, 505))
 
-    def busy(self) -> BusyError:
-        return BusyError(self.summary, self.status, _seconds(self.response.headers.get("retry-after", "")))
+    def busy(self) -> TransientStatusError:
+        return TransientStatusError(
+            self.summary, self.status, _seconds(self.response.headers.get("retry-after", ""))
+        )
 
     @property
     def is_empty(self) -> bool:
@@ -91,7 +93,7 @@ class Reply:
         return self.body.removeprefix(codecs.BOM_UTF8).strip()
 
     def json(self) -> Any:
-        """None for an empty body."""
+        """Decodes the body, or gives None if it is empty."""
         if not (text := self._text()):
             return None
         try:
@@ -105,7 +107,7 @@ class Reply:
     def require_success(self, advice: str = "") -> None:
         if self.response.is_success:
             return
-        if self.may_pass:
+        if self.is_transient:
             raise self.busy()
         raise StatusError(f"{self.summary}; {advice or self._advice}", self.status)
 
@@ -138,8 +140,8 @@ def _seconds(retry_after: str) -> float | None:
     return max(0, (when.replace(tzinfo=when.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
 
 
-class Wire:
-    """Any number of threads may use it. It follows no redirect and sends no cookie."""
+class Transport:
+    """Sends requests, from any number of threads. It follows no redirect and sends no cookie."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
@@ -151,7 +153,10 @@ class Wire:
         self._interrupted = threading.Event()
 
     def exchange(self, request: httpx.Request, *, needs_body: bool = True) -> Reply:
-        """A body that cannot be had counts as empty, unless it is needed and the status is a success."""
+        """Sends one request and reads its reply.
+
+        A body that cannot be had counts as empty, unless it is needed and the status is a success.
+        """
         self.pause(0)
         request.headers["Accept-Encoding"] = "gzip"
         request.headers.setdefault("Accept", "application/json, */*;q=0.5")
@@ -183,7 +188,7 @@ class Wire:
             raise TransientError("the request was interrupted")
 
     def interrupt(self) -> None:
-        """Every pause and exchange fails, until `resume`."""
+        """Makes every pause and exchange fail, until `resume`."""
         self._interrupted.set()
         with self._lock:
             for one in self._sockets:
@@ -241,7 +246,10 @@ def _require_room(response: httpx.Response, size: int) -> None:
 
 
 def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """httpx would inflate a chunk whole, to a thousand times its size, before it could be measured."""
+    """Decompresses a body in bounded pieces.
+
+    httpx would inflate a chunk whole, to a thousand times its size, before it could be measured.
+    """
     member = None
     for chunk in chunks:
         while chunk:

@@ -1,1 +1,1 @@
-"""Files of one JSON object a line."""
+"""Reads and writes files of one JSON object a line."""

@@ -1,4 +1,4 @@
-"""JSON lines need only the checks of any text file."""
+"""Checks JSON lines files as any text file."""
 
 from faucet_tui.connectors.files.inspection import check_sink, check_source
 

@@ -27,8 +27,8 @@ class JsonlSink(FileSink[Bytes]):
     def prepare(self, batch: Batch) -> Bytes:
         return pack(indented(batch) if self._pretty else batch.json_lines(), self._codec)
 
-    def chunks(self, parcels: Sequence[Bytes]) -> Sequence[Bytes]:
-        return parcels
+    def chunks(self, payloads: Sequence[Bytes]) -> Sequence[Bytes]:
+        return payloads
 
     def whole_length(self, end: Unchecked) -> int:
         last = _from_last_record(end)
@@ -41,13 +41,13 @@ class JsonlSink(FileSink[Bytes]):
 
 
 def indented(batch: Batch) -> bytes:
-    """The batch as JSON objects that each take several lines. Numbers keep their digits."""
+    """Encodes the batch as JSON objects that each take several lines. Numbers keep their digits."""
     lines = bytes(batch.json_lines()).split(b"\n")[:-1]
     return b"".join([msgspec.json.format(line, indent=2) + b"\n" for line in lines])
 
 
 def _from_last_record(end: Unchecked) -> bytes:
-    """The file from the last line that starts with a brace, which only a record's first line does."""
+    """Reads from the last line that starts with a brace, which only a record's first line does."""
     length = 64 * KIB
     while True:
         start = end.file.seek(max(end.start, end.size - length))

@@ -3,7 +3,13 @@
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 
-from faucet_tui.connectors.files.decoder import MOST_SIFTED, Decoder, Piece, whole_lines, wrong_encoding
+from faucet_tui.connectors.files.decoder import (
+    MOST_PARSED_SINGLY,
+    Decoder,
+    Piece,
+    whole_lines,
+    wrong_encoding,
+)
 from faucet_tui.connectors.files.source import FileSource
 from faucet_tui.connectors.jsonl.config import JsonlSourceConfig
 from faucet_tui.core.errors import FaucetError
@@ -22,7 +28,7 @@ class JsonlSource(FileSource):
 
 class JsonlDecoder(Decoder):
     def __init__(self, path: str, batch_size: int | None, encoding: str | None = None) -> None:
-        """`encoding` is None where the source has no such key."""
+        """Takes None for `encoding` where the source has no such key."""
         super().__init__(path, batch_size)
         self._advice = wrong_encoding(encoding) if encoding else "its encoding is not UTF-8; save it as UTF-8"
 
@@ -33,7 +39,7 @@ class JsonlDecoder(Decoder):
 
     def cut(self, text: bytes, line: int, *, final: bool) -> Piece | None:
         size = whole_lines(text, final=final)
-        most = self._batch_size or (None if _looks_like_json(text) else MOST_SIFTED)
+        most = self._batch_size or (None if _looks_like_json(text) else MOST_PARSED_SINGLY)
         if most and (full := re.match(rb"(?>(?:[^\r\n]*+\r?\n?){%d})" % most, text)):
             size = min(size, full.end())
         if not size:

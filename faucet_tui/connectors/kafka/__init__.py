@@ -1,1 +1,1 @@
-"""Apache Kafka, as a source and as a sink."""
+"""Reads from and writes to Apache Kafka."""

@@ -94,7 +94,7 @@ def _default(value: Any, schema: Any, named: Named, scalar: Callable[[Any, Any],
 
 
 class ResolutionError(Exception):
-    """A value has no place in the reader's schema."""
+    """Signals that a value has no place in the reader's schema."""
 
 
 class Reading(NamedTuple):
@@ -353,7 +353,10 @@ class Writing:
             raise RecordError("it is nested too deeply") from None
 
     def _converter(self, schema: Any, *, strict: bool) -> _Convert:
-        """`strict` takes only a value of the type's own kind, and not text for a number or the reverse."""
+        """Builds the conversion for one type.
+
+        `strict` takes only a value of the type's own kind, and not text for a number or the reverse.
+        """
         if isinstance(schema, list):
             return self._union(schema, strict)
         schema = _resolved(schema, self._named)
@@ -418,7 +421,7 @@ class Writing:
             if "null" in union and (value is None or (value == "" and not strict)):
                 return None
             inner = [misfit for misfit in misfits if misfit.place or len(branches) == 1]
-            raise inner[-1] if inner else _misfit(value, " or ".join(map(_words, branches)) or "null")
+            raise inner[-1] if inner else _misfit(value, " or ".join(map(_describe, branches)) or "null")
 
         return convert
 
@@ -447,7 +450,7 @@ def _checked(schema: Any, convert: _Convert) -> _Convert:
         try:
             return convert(value)
         except (ValueError, ArithmeticError, RecordError) as error:
-            raise _misfit(value, _words(schema), str(error)) from None
+            raise _misfit(value, _describe(schema), str(error)) from None
 
     return checked
 
@@ -463,7 +466,7 @@ def _misfit(value: Any, wanted: str, reason: str = "") -> _MisfitError:
     return _MisfitError(f"{shown} does not fit the Avro type {wanted}{why}; change the schema or the value")
 
 
-def _words(schema: Any) -> str:
+def _describe(schema: Any) -> str:
     name: str = schema.get("logicalType", schema["type"])
     if name == "decimal":
         return f"decimal({schema.get('precision')}, {schema.get('scale', 0)})"

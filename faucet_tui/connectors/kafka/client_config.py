@@ -1,4 +1,4 @@
-"""How the source and the sink reach a cluster."""
+"""Configures how the source and the sink reach a cluster."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -183,11 +183,11 @@ class KafkaConnection(Block):
     """More librdkafka properties. Those that could lose messages are refused."""
 
     def own_settings(self) -> Settings:
-        """The properties that follow from a source's or a sink's other keys."""
+        """Gives the properties that follow from a source's or a sink's other keys."""
         return {}
 
     def client_settings(self) -> Settings:
-        """Everything that a client is made with."""
+        """Gives all the properties that a client is made with."""
         return {
             "client.id": "faucet-tui",
             "enable.metrics.push": "false",

@@ -32,7 +32,7 @@ Client = TypeVar("Client")
 REQUEST_TIMEOUT = 5
 _CONNECT_ATTEMPT = 1.0
 _EARLIEST, _LATEST = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
-_LASTING = {
+_PERMANENT = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.INVALID_SESSION_TIMEOUT,
@@ -43,13 +43,13 @@ _LASTING = {
     KafkaError._BAD_MSG,
     KafkaError._NOT_IMPLEMENTED,
 }
-"""After the last three the client would go on past messages that it could not unpack."""
+"""After the last three the client would skip messages that it could not unpack."""
 
 HINT = "an offset, a time such as -15m or 2026-06-01T12:00Z, or start"
 
 
 class Place(NamedTuple):
-    """A partition of a topic."""
+    """Identifies a partition of a topic."""
 
     topic: str
     number: int
@@ -69,9 +69,9 @@ class Place(NamedTuple):
         return TopicPartition(self.topic, self.number)
 
 
-def sorted_error(doing: str, error: KafkaError) -> FaucetError:
-    lasting = error.fatal() or error.code() in _LASTING
-    return (FaucetError if lasting else TransientError)(f"cannot {doing}: {error.str()}")
+def classified_error(doing: str, error: KafkaError) -> FaucetError:
+    permanent = error.fatal() or error.code() in _PERMANENT
+    return (FaucetError if permanent else TransientError)(f"cannot {doing}: {error.str()}")
 
 
 @contextmanager
@@ -79,7 +79,7 @@ def trying_to(doing: str) -> Iterator[None]:
     try:
         yield
     except KafkaException as error:
-        raise sorted_error(doing, error.args[0]) from None
+        raise classified_error(doing, error.args[0]) from None
 
 
 class Cluster:
@@ -105,7 +105,10 @@ class Cluster:
             raise FaucetError(f"Kafka's client refuses auth or extra_client_config: {reason}") from None
 
     def partitions(self) -> list[Place]:
-        """Those of every topic. Raises TransientError until a broker answers or `startup_timeout` is up."""
+        """Lists the partitions of every topic.
+
+        Raises TransientError until a broker answers or `startup_timeout` is up.
+        """
         places = []
         for name in self._config.topics:
             try:
@@ -113,7 +116,7 @@ class Cluster:
             except KafkaException as error:
                 raise self._unreachable(error.args[0]) from None
             if topic.error:
-                raise sorted_error(f"read the topic {name} at {self._config.brokers}", topic.error)
+                raise classified_error(f"read the topic {name} at {self._config.brokers}", topic.error)
             places += [Place(name, number) for number in sorted(topic.partitions)]
         return places
 
@@ -127,20 +130,23 @@ class Cluster:
         return self._offsets(places, _EARLIEST, IsolationLevel.READ_UNCOMMITTED)
 
     def ends(self, places: Collection[Place]) -> dict[Place, int]:
-        """The offsets that the next messages will get."""
+        """Gives the offsets that the next messages will get."""
         return self._offsets(places, _LATEST, IsolationLevel.READ_UNCOMMITTED)
 
     def stable_ends(self, places: Collection[Place]) -> dict[Place, int]:
-        """As `ends`, but before any transaction that is still open."""
+        """Gives the end offsets before any transaction that is still open."""
         return self._offsets(places, _LATEST, IsolationLevel.READ_COMMITTED)
 
     def first_at(self, places: Collection[Place], epoch_ms: int) -> dict[Place, int]:
-        """The first offsets stamped then or later, for the partitions that have one."""
+        """Gives the first offsets stamped then or later, for the partitions that have one."""
         found = self._offsets(places, OffsetSpec.for_timestamp(epoch_ms), IsolationLevel.READ_UNCOMMITTED)
         return {place: offset for place, offset in found.items() if offset >= 0}
 
     def committed(self, group: str, places: Collection[Place]) -> dict[Place, int]:
-        """`group` is the config's. The consumer asks: the admin client crashes if a coordinator moves."""
+        """Gives the committed offsets of the config's group.
+
+        The consumer asks, since the admin client crashes if a coordinator moves.
+        """
         if not places:
             return {}
         with self._asking(f"read the offsets of the group {group}"):
@@ -153,7 +159,7 @@ class Cluster:
             return len(answer[group].result().members)
 
     def move(self, group: str, offsets: Mapping[Place, int]) -> None:
-        """The broker allows this only while the group has no members."""
+        """Sets the group's offsets, which the broker allows only while the group has no members."""
         asked = ConsumerGroupTopicPartitions(group, [place.at(offset) for place, offset in offsets.items()])
         with self._asking(f"reset the offsets of the group {group}"):
             answer = self._admin.alter_consumer_group_offsets([asked], request_timeout=REQUEST_TIMEOUT)
@@ -192,7 +198,7 @@ class Cluster:
             yield
         except KafkaException as failure:
             self._admin.poll(0)
-            error = sorted_error(f"{doing} at {self._config.brokers}", failure.args[0])
+            error = classified_error(f"{doing} at {self._config.brokers}", failure.args[0])
             if self._cause and isinstance(error, TransientError):
                 # The request's own error speaks of leaders and queues, which hides that a broker is away.
                 error = TransientError(
@@ -222,7 +228,7 @@ class Cluster:
 
 
 def checked(partitions: list[TopicPartition]) -> list[TopicPartition]:
-    """A request can succeed as a whole and fail for one partition."""
+    """Raises the error of any one partition, since a request can succeed as a whole and fail for one."""
     for partition in partitions:
         if partition.error:
             raise KafkaException(partition.error)
@@ -267,7 +273,10 @@ class Span(NamedTuple):
     """It starts at the earliest message that is left, and earlier ones were deleted."""
 
     def resume_at(self, position: int | None) -> int:
-        """A position outside the span was saved for other times, unless deletion has moved the start."""
+        """Gives the offset at which to resume.
+
+        A position outside the span was saved for other times, unless deletion has moved the start.
+        """
         if position is None or position > self.stop or (position < self.start and not self.clipped):
             return self.start
         return position

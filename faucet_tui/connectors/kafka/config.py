@@ -247,7 +247,7 @@ class KafkaSourceConfig(KafkaConnection, SourceConfig):
     """What a message that cannot be decoded does: stall its partition, or get logged and left out."""
 
     on_missing_offsets: Annotated[Literal["fail", "skip"], Mark.TUNING] = "fail"
-    """What to do when unread messages were deleted: end the run, or go on from the earliest that is left."""
+    """What to do when unread messages were deleted: end the run, or resume from the earliest that is left."""
 
     @property
     def by_time(self) -> bool:

@@ -1,4 +1,4 @@
-"""A run as a member of a consumer group: what it owns, what it commits, and when it has read enough."""
+"""Keeps a run's place in a consumer group: what it owns, what it commits, and when it has read enough."""
 
 import logging
 import queue
@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, TopicPartition
 
 from faucet_tui.connectors.kafka.cluster import Cluster, Place, checked, trying_to
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
-from faucet_tui.connectors.kafka.fetcher import Fetching, Inbox
+from faucet_tui.connectors.kafka.fetcher import Fetcher, Inbox
 from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.data.source import Feed
 
@@ -21,23 +21,26 @@ _COMMIT_WAIT = 30.0
 
 
 class Membership:
-    """All but `commit` runs on the consumer's thread, so no commit can cross a rebalance (rule 7)."""
+    """Handles the group's rebalances and commits.
+
+    All but `commit` runs on the consumer's thread, so no commit can cross a rebalance (rule 7).
+    """
 
     def __init__(
         self,
         config: KafkaSourceConfig,
         cluster: Cluster,
-        fetching: Fetching,
+        fetcher: Fetcher,
         feed: Feed,
         closing: threading.Event,
         from_end: Collection[Place],
     ) -> None:
-        """Where the group has no offset, `from_end` start at their end, and all others at their earliest."""
+        """Where the group has no offset, starts `from_end` at their end, and others at their earliest."""
         self._from_end = from_end
         self._config = config
         self._group = config.group_id or ""
         self._cluster = cluster
-        self._fetching = fetching
+        self._fetcher = fetcher
         self._feed = feed
         self._closing = closing
         self._requests: queue.SimpleQueue[tuple[Mapping[str, int], Future[None]]] = queue.SimpleQueue()
@@ -46,14 +49,14 @@ class Membership:
         self.joined = False
 
     def join(self) -> None:
-        self._fetching.consumer.subscribe(
+        self._fetcher.consumer.subscribe(
             self._config.topics, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost
         )
 
     def commit(self, positions: Mapping[str, int]) -> None:
         done: Future[None] = Future()
         self._requests.put((positions, done))
-        self._fetching.errand.set()
+        self._fetcher.errand.set()
         try:
             done.result(_COMMIT_WAIT)
         except TimeoutError:
@@ -71,21 +74,21 @@ class Membership:
                     done.set_exception(error)
 
     def finish_if_due(self) -> None:
-        fetching, limit = self._fetching, self._config.idle_timeout
+        fetcher, limit = self._fetcher, self._config.idle_timeout
         idle = (
             limit is not None
             and self.joined
-            and time.monotonic() - fetching.active_at >= limit
-            and all(inbox.caught_up for inbox in fetching.inboxes.values())
+            and time.monotonic() - fetcher.active_at >= limit
+            and all(inbox.caught_up for inbox in fetcher.inboxes.values())
         )
-        if not self._finishing and (idle or fetching.allowance == 0):
+        if not self._finishing and (idle or fetcher.allowance == 0):
             self._finishing = True
             self._announce([])
 
     def _commit(self, positions: Mapping[str, int]) -> None:
         offsets = {
             place: offset
-            for place, inbox in self._fetching.inboxes.items()
+            for place, inbox in self._fetcher.inboxes.items()
             if (offset := positions.get(str(place))) is not None
             and offset != self._committed.get(place)
             and inbox.gave(offset)
@@ -93,12 +96,12 @@ class Membership:
         if offsets:
             with trying_to(f"commit to the group {self._group}"):
                 asked = [place.at(offset) for place, offset in offsets.items()]
-                checked(self._fetching.consumer.commit(offsets=asked, asynchronous=False))
+                checked(self._fetcher.consumer.commit(offsets=asked, asynchronous=False))
             self._committed |= offsets
 
     def _announce(self, new: list[Place]) -> None:
         if self._finishing:
-            for inbox in self._fetching.inboxes.values():
+            for inbox in self._fetcher.inboxes.values():
                 inbox.sealed = True
         self._feed.assign([str(place) for place in new], last=self._finishing)
 
@@ -107,9 +110,9 @@ class Membership:
         starts = self._await_starts(places)
         if starts is None:
             return
-        inboxes = [Inbox(place, starts[place], self._fetching.changed) for place in places]
-        self._fetching.add(inboxes)
-        self._fetching.assign(inboxes)
+        inboxes = [Inbox(place, starts[place], self._fetcher.changed) for place in places]
+        self._fetcher.add(inboxes)
+        self._fetcher.assign(inboxes)
         if self._config.auto_offset_reset == "latest":
             # Else a crash before the first commit would move "latest" past what has come meanwhile.
             self._commit_or_warn({str(place): start for place, start in starts.items()})
@@ -126,7 +129,7 @@ class Membership:
                 starts = self._cluster.stable_ends(new.intersection(self._from_end))
                 starts |= self._cluster.earliest(new.difference(self._from_end))
             except TransientError as error:
-                self._fetching.notice = time.monotonic(), error
+                self._fetcher.notice = time.monotonic(), error
                 self.serve_commits()
                 self._closing.wait(0.2)
             else:
@@ -139,7 +142,7 @@ class Membership:
         if places and not self._closing.is_set():
             self._commit_or_warn(self._drain(places))
             log.info("handed %s back to the group", _listed(places))
-        self._let_go(places)
+        self._release(places)
 
     def _lost(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         places = sorted(map(Place.of, partitions))
@@ -147,10 +150,10 @@ class Membership:
             log.warning("the group took %s away; what was not committed is read again", _listed(places))
             self._feed.revoke([str(place) for place in places], drain=False)
         self.joined = False
-        self._let_go(places)
+        self._release(places)
 
     def _drain(self, places: list[Place]) -> dict[str, int]:
-        """The partitions that stay go on committing meanwhile."""
+        """Drains revoked partitions, while those that stay keep committing."""
         watermarks: dict[str, int] = {}
         ids = [str(place) for place in places]
         draining = threading.Thread(target=lambda: watermarks.update(self._feed.revoke(ids)), daemon=True)
@@ -162,9 +165,9 @@ class Membership:
         self.serve_commits()
         return watermarks
 
-    def _let_go(self, places: list[Place]) -> None:
-        self._fetching.release(places)
-        self._fetching.active_at = time.monotonic()
+    def _release(self, places: list[Place]) -> None:
+        self._fetcher.release(places)
+        self._fetcher.active_at = time.monotonic()
         for place in places:
             self._committed.pop(place, None)
         if not self._closing.is_set():

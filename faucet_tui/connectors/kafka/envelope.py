@@ -1,4 +1,4 @@
-"""Messages as records: in faucet-stream's envelope, or their values alone."""
+"""Turns messages into records: in faucet-stream's envelope, or their values alone."""
 
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
@@ -37,7 +37,7 @@ class _Envelope(msgspec.Struct, gc=False):
 
 
 class _Undecoded(msgspec.Struct):
-    """The envelope of a message that is at fault, with its key and value as escaped text."""
+    """Holds the envelope of a message that is at fault, with its key and value as escaped text."""
 
     key: str | None
     value: str | None
@@ -49,7 +49,10 @@ class _Undecoded(msgspec.Struct):
 
 
 class _Envelopes(JsonBatch):
-    """Its lines are written only if they are asked for. A table needs only the values parsed."""
+    """Holds enveloped messages.
+
+    Their lines are written on demand, as a table needs only the values parsed.
+    """
 
     def __init__(
         self,
@@ -60,7 +63,7 @@ class _Envelopes(JsonBatch):
         *,
         objects: bool,
     ) -> None:
-        """`values` has a line of JSON for each message; `objects` says that all are known to be objects."""
+        """Takes a line of JSON for each message. `objects` says that all are known to be objects."""
         super().__init__(b"", len(run))
         self._place, self._offsets, self._keys = place, run.offsets, keys
         self._values, self._objects = values, objects
@@ -149,7 +152,7 @@ class Unpacker:
         return Schema(tuple(_column(*field) for field in record.fields), open=len(names) > 1)
 
     def unpack_text(self, text: str) -> JsonBatch:
-        """The record of a BadRecord's text. Raises RecordError if it still cannot be decoded."""
+        """Decodes a BadRecord's text. Raises RecordError if it still cannot be decoded."""
         if self._unwrap:
             payload = unescaped(text)
             return JsonBatch(self._object(payload) + b"\n", 1).with_schema(self.schema_of([], [payload]))

@@ -15,7 +15,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
-from faucet_tui.connectors.kafka.cluster import Cluster, Place, sorted_error
+from faucet_tui.connectors.kafka.cluster import Cluster, Place, classified_error
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
 from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.data.batch import BATCH_BYTES
@@ -30,7 +30,7 @@ _ALL_INBOXES = 12 * 2**20
 _ONE_INBOX = 4 * 2**20
 _ONE_CALL = 2**20
 _GATHER = 0.05
-_PATIENCE = 0.2
+_LONGEST_WAIT = 0.2
 """How long a full inbox may hold up the others. Pausing it throws away what was fetched ahead."""
 _CUT_AT = re.compile(r"log truncation detected .* broker end offset is (\d+)")
 """The client says only in these words that a new leader lacks messages which the old one had."""
@@ -49,7 +49,7 @@ Headers = list[tuple[str, bytes | None]] | Unreadable | None
 
 @dataclass(frozen=True, slots=True)
 class Received:
-    """Never empty. Without envelopes, it has no keys, timestamps or headers."""
+    """Holds one or more fetched messages. Without envelopes, it has no keys, timestamps or headers."""
 
     offsets: Sequence[int]
     values: list[bytes | None]
@@ -91,7 +91,7 @@ class Received:
 
     @property
     def end(self) -> int:
-        """The offset after the last."""
+        """Gives the offset after the last message."""
         return self.offsets[-1] + 1
 
     def slice(self, start: int, stop: int) -> "Received":
@@ -108,7 +108,10 @@ def offset_of(message: Message) -> int:
 
 
 def _headers_of(messages: list[Message]) -> list[Any]:
-    """Each is asked once: after a failure the client keeps a broken list, which would crash the process."""
+    """Reads each message's headers.
+
+    Each is asked once: after a failure the client keeps a broken list, which would crash the process.
+    """
     found: list[Any] = []
     unasked = map(Message.headers, messages)
     while len(found) < len(messages):
@@ -125,7 +128,7 @@ def _memory_of(headers: list[Headers]) -> int:
 
 
 class Inbox:
-    """`changed` guards it, and is shared by all the inboxes of a consumer."""
+    """Buffers one partition's messages. `changed` guards it, and is shared by all a consumer's buffers."""
 
     def __init__(
         self, place: Place, start: int, changed: threading.Condition, stop: int | None = None
@@ -151,7 +154,7 @@ class Inbox:
         self._changed = changed
 
     @property
-    def has_news(self) -> bool:
+    def has_update(self) -> bool:
         return bool(self._runs) or self.given != self.next
 
     @property
@@ -159,7 +162,7 @@ class Inbox:
         return sum(map(len, self._runs))
 
     def gave(self, offset: int) -> bool:
-        """False for a watermark from an earlier time that the partition was ours (rule 7)."""
+        """Says whether a watermark is from this assignment of the partition, not an earlier one (rule 7)."""
         return self.start <= offset <= (self.start if self.given is None else self.given)
 
     def put(self, run: Received) -> int:
@@ -179,7 +182,10 @@ class Inbox:
             return count
 
     def reach_end(self, offset: int) -> None:
-        """The end can lie past the last message: after a transaction's marker, or after compaction."""
+        """Marks the partition as read to its end.
+
+        The end can lie past the last message: after a transaction's marker, or after compaction.
+        """
         with self._changed:
             if not (self.sealed or self.misplaced):
                 self.caught_up = True
@@ -191,7 +197,7 @@ class Inbox:
             self._advance(offset)
 
     def peek(self, most: int | None) -> tuple[Received | None, int]:
-        """The next batch, and the position after it. They stay here until `drop`, as decoding may fail."""
+        """Gives the next batch and the position after it. They stay until `drop`, as decoding may fail."""
         runs: list[Received] = []
         count = nbytes = 0
         with self._changed:
@@ -233,8 +239,8 @@ class Inbox:
         self._changed.notify_all()
 
 
-class Fetching:
-    """Only the consumer's thread calls it."""
+class Fetcher:
+    """Fetches messages into the partitions' buffers. Only the consumer's thread calls it."""
 
     def __init__(self, config: KafkaSourceConfig, cluster: Cluster, wake: Callable[[str], None]) -> None:
         self._config = config
@@ -317,7 +323,7 @@ class Fetching:
 
     def _await_room(self, inbox: Inbox) -> bool:
         with self.changed:
-            left = inbox.touched_at + _PATIENCE - time.monotonic()
+            left = inbox.touched_at + _LONGEST_WAIT - time.monotonic()
             return self.changed.wait_for(lambda: inbox.nbytes < self._share, left)
 
     def _pause(self, place: Place) -> None:
@@ -326,7 +332,7 @@ class Fetching:
             self._paused.add(place)
 
     def _position(self, inbox: Inbox) -> None:
-        """Have the consumer go on from `inbox.next`."""
+        """Makes the consumer resume from `inbox.next`."""
         place, offset = inbox.place, inbox.next
         if place not in self._assigned:
             self.consumer.incremental_assign([place.at(offset)])
@@ -346,7 +352,7 @@ class Fetching:
             inbox.misplaced = inbox.next != offset
 
     def _recover(self, inbox: Inbox) -> None:
-        """The broker has said that it does not have `inbox.next`."""
+        """Handles the broker's report that it does not have `inbox.next`."""
         place, wanted = inbox.place, inbox.next
         earliest, end = self._cluster.earliest([place])[place], self._cluster.ends([place])[place]
         cut = self._out_of_range[place]
@@ -370,7 +376,7 @@ class Fetching:
     def _lose(self, inbox: Inbox, loss: str, offset: int) -> None:
         if self._config.on_missing_offsets == "fail":
             raise FaucetError(
-                f"{inbox.place}: {loss}; to go on from {offset}, set on_missing_offsets: skip, "
+                f"{inbox.place}: {loss}; to resume from {offset}, set on_missing_offsets: skip, "
                 "or use --restart to read every partition from its earliest"
             )
         log.warning("%s: %s; going on from %d", inbox.place, loss, offset)
@@ -427,7 +433,9 @@ class Fetching:
             if code == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 # The client says so once, and then waits in silence with no partitions.
                 self._cluster.require_topics()
-            failure = sorted_error(f"read {inbox.place if inbox else ', '.join(self._config.topics)}", error)
+            failure = classified_error(
+                f"read {inbox.place if inbox else ', '.join(self._config.topics)}", error
+            )
             if not isinstance(failure, TransientError):
                 raise failure
             log.warning("%s", failure)

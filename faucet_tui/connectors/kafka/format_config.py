@@ -1,4 +1,4 @@
-"""How a message's key or value is spelled in bytes."""
+"""Configures how a message's key or value is encoded."""
 
 from collections.abc import Iterator
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""A message's key or value, to and from JSON."""
+"""Converts a message's key or value to and from JSON."""
 
 import base64
 import codecs
@@ -80,7 +80,10 @@ def decoder(format: Format) -> Decoder:
 
 
 def encoder(format: Format, schema: str | None = None, key: str = "the schema") -> Encoder:
-    """As `decoder`. `schema` is the text that `confluent_avro` registers, and `key` its name in errors."""
+    """Builds an encoder.
+
+    `schema` is the text that `confluent_avro` registers, and `key` its name in errors.
+    """
     if isinstance(format, AvroFormat | ConfluentAvroFormat):
         from faucet_tui.connectors.kafka import avro
 

@@ -1,4 +1,4 @@
-"""Checks of a Kafka cluster that join no group, move no offset, and create no topic or schema."""
+"""Checks a Kafka cluster without joining a group, moving an offset, or creating a topic or schema."""
 
 import threading
 import time
@@ -10,11 +10,11 @@ from confluent_kafka import KafkaError
 from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # type: ignore[attr-defined]
 
 from faucet_tui.connectors.kafka.client_config import KafkaConnection
-from faucet_tui.connectors.kafka.cluster import REQUEST_TIMEOUT, Cluster, Place, sorted_error, trying_to
+from faucet_tui.connectors.kafka.cluster import REQUEST_TIMEOUT, Cluster, Place, classified_error, trying_to
 from faucet_tui.connectors.kafka.config import FixedTopic, KafkaSinkConfig, KafkaSourceConfig
 from faucet_tui.connectors.kafka.format_config import ConfluentAvroFormat
 from faucet_tui.connectors.kafka.schema_registry import Registry
-from faucet_tui.connectors.kafka.sink import Composer, Sender
+from faucet_tui.connectors.kafka.sink import MessageBuilder, Sender
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.core.text import counted
 from faucet_tui.data.inspection import CheckReport, Keys, PlannedRun
@@ -28,13 +28,13 @@ _FAR_FUTURE = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 def preview_config(config: KafkaSourceConfig, limit: int) -> KafkaSourceConfig:
-    """A read between times joins no group. This one covers every message that is there now."""
+    """Makes the preview a read between times, which joins no group, over every message that is there now."""
     config = _creating_nothing(config)
     return config if config.by_time else config.model_copy(update={"end_time": _FAR_FUTURE})
 
 
 def group_positions(config: KafkaSourceConfig) -> dict[str, Position]:
-    """Where a new member would start, if not at the earliest message."""
+    """Gives where a new member would start, if not at the earliest message."""
     with closing(Cluster(config)) as cluster:
         places = cluster.partitions()
         offsets = cluster.committed(config.group_id or "", places)
@@ -45,43 +45,43 @@ def group_positions(config: KafkaSourceConfig) -> dict[str, Position]:
     return {str(place): offset for place, offset in offsets.items()}
 
 
-def check_source(config: KafkaSourceConfig, exam: CheckReport) -> Keys:
+def check_source(config: KafkaSourceConfig, report: CheckReport) -> Keys:
     places: list[Place] = []
     config = _creating_nothing(config).model_copy(update={"startup_timeout": 0})
     for at, topic in enumerate(config.topics):
-        with exam.checking("topic", "brokers"):
+        with report.checking("topic", "brokers"):
             with closing(Cluster(config.model_copy(update={"topics": [topic]}))) as cluster:
-                found = _partitions(cluster, exam, at)
-            exam.ok(f"{topic} has {counted(len(found), 'partition')}")
+                found = _partitions(cluster, report, at)
+            report.ok(f"{topic} has {counted(len(found), 'partition')}")
             places += found
     if not config.by_time:
-        with exam.checking("offsets", "group_id"), closing(Cluster(config)) as cluster:
-            _check_offsets(config, cluster, places, exam)
-    _check_registries(config, exam)
+        with report.checking("offsets", "group_id"), closing(Cluster(config)) as cluster:
+            _check_offsets(config, cluster, places, report)
+    _check_registries(config, report)
     return ("value_format",)
 
 
-def check_sink(config: KafkaSinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
+def check_sink(config: KafkaSinkConfig, report: CheckReport, planned: PlannedRun) -> None:
     config = _creating_nothing(config)
-    with exam.checking("connection", "brokers"):
+    with report.checking("connection", "brokers"):
         with closing(Sender(config, threading.Event(), may_create=False)) as sender:
             try:
                 sender.check(None)
             except TransientError as error:
                 raise FaucetError(f"{error}; {_UNREACHED}") from None
             except FaucetError:
-                exam.blame("auth")
+                report.blame("auth")
                 raise
-        exam.ok(f"{config.brokers} answers")
+        report.ok(f"{config.brokers} answers")
     if isinstance(config.topic, FixedTopic):
-        with exam.checking("topic", "topic", "name"), trying_to(f"look at the topic {config.topic.name}"):
-            _check_topic(config, config.topic.name, exam, planned)
-    _check_registries(config, exam)
-    with exam.checking("messages", "key_path" if config.key_path else "value_format"):
-        with closing(Composer(config, int(config.client_settings()["message.max.bytes"]))) as composer:
+        with report.checking("topic", "topic", "name"), trying_to(f"look at the topic {config.topic.name}"):
+            _check_topic(config, config.topic.name, report, planned)
+    _check_registries(config, report)
+    with report.checking("messages", "key_path" if config.key_path else "value_format"):
+        with closing(MessageBuilder(config, int(config.client_settings()["message.max.bytes"]))) as composer:
             composed = sum(len(composer.compose(batch).messages) for batch in planned.first_rows())
         if composed:
-            exam.ok(f"the first rows make {counted(composed, 'message')}")
+            report.ok(f"the first rows make {counted(composed, 'message')}")
 
 
 def _creating_nothing(config: Config) -> Config:
@@ -89,7 +89,7 @@ def _creating_nothing(config: Config) -> Config:
     return config.model_copy(update={"extra_client_config": settings})
 
 
-def _partitions(cluster: Cluster, exam: CheckReport, topic_at: int) -> list[Place]:
+def _partitions(cluster: Cluster, report: CheckReport, topic_at: int) -> list[Place]:
     deadline = time.monotonic() + _CONNECT_WITHIN
     while True:
         try:
@@ -99,19 +99,19 @@ def _partitions(cluster: Cluster, exam: CheckReport, topic_at: int) -> list[Plac
                 raise FaucetError(f"{error}; {_UNREACHED}") from None
             time.sleep(0.1)
         except FaucetError as error:
-            exam.blame(*(("auth",) if "check auth" in str(error) else ("topics", topic_at)))
+            report.blame(*(("auth",) if "check auth" in str(error) else ("topics", topic_at)))
             raise
         else:
-            exam.blame("topics", topic_at)
+            report.blame("topics", topic_at)
             return places
 
 
 def _check_offsets(
-    config: KafkaSourceConfig, cluster: Cluster, places: list[Place], exam: CheckReport
+    config: KafkaSourceConfig, cluster: Cluster, places: list[Place], report: CheckReport
 ) -> None:
     committed = cluster.committed(config.group_id or "", places)
     if not committed:
-        exam.ok(f"the group {config.group_id} has none, so it starts at the {config.auto_offset_reset}")
+        report.ok(f"the group {config.group_id} has none, so it starts at the {config.auto_offset_reset}")
         return
     earliest, ends = cluster.earliest(committed), cluster.ends(committed)
     lost = [
@@ -121,39 +121,39 @@ def _check_offsets(
     ]
     if not lost:
         behind = sum(ends[place] - offset for place, offset in committed.items())
-        exam.ok(f"the group {config.group_id} can go on, {counted(behind, 'message')} behind")
+        report.ok(f"the group {config.group_id} can go on, {counted(behind, 'message')} behind")
         return
     words = f"the group's offsets are gone in {counted(len(lost), 'partition')}: {lost[0]}"
     if config.on_missing_offsets == "skip":
-        exam.warn(f"{words}; a run goes on from the earliest that is left")
+        report.warn(f"{words}; a run resumes from the earliest that is left")
     else:
-        exam.fail(f"{words}; set on_missing_offsets: skip, or run with --restart")
+        report.fail(f"{words}; set on_missing_offsets: skip, or run with --restart")
 
 
-def _check_topic(config: KafkaSinkConfig, name: str, exam: CheckReport, planned: PlannedRun) -> None:
+def _check_topic(config: KafkaSinkConfig, name: str, report: CheckReport, planned: PlannedRun) -> None:
     admin = AdminClient({**config.client_settings(), "log_level": 0})
     # Asking for every topic, as a producer waits for one that it names to appear.
     metadata = admin.list_topics(timeout=REQUEST_TIMEOUT)
     topic = metadata.topics.get(name)
     if topic and topic.error and topic.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-        raise sorted_error(f"look at the topic {name}", topic.error)
+        raise classified_error(f"look at the topic {name}", topic.error)
     if topic:
-        exam.ok(f"{name} has {counted(len(topic.partitions), 'partition')}")
+        report.ok(f"{name} has {counted(len(topic.partitions), 'partition')}")
         return
     broker = ConfigResource(ResourceType.BROKER, str(min(metadata.brokers)))
     with suppress(Exception):  # Not every user may read a broker's settings.
         settings = admin.describe_configs([broker], request_timeout=REQUEST_TIMEOUT)[broker].result()
         if settings["auto.create.topics.enable"].value == "true" and planned.opening().may_create:
-            exam.warn(f"there is no topic {name}; the broker will create it, with its default settings")
+            report.warn(f"there is no topic {name}; the broker will create it, with its default settings")
             return
-    exam.fail(f"{config.brokers} has no topic {name}; check its name, or create it")
+    report.fail(f"{config.brokers} has no topic {name}; check its name, or create it")
 
 
-def _check_registries(config: KafkaSourceConfig | KafkaSinkConfig, exam: CheckReport) -> None:
+def _check_registries(config: KafkaSourceConfig | KafkaSinkConfig, report: CheckReport) -> None:
     for key, format in (("value_format", config.value_format), ("key_format", config.key_format)):
         if isinstance(format, ConfluentAvroFormat):
             with (
-                exam.checking("schema registry", key, "schema_registry", "url"),
+                report.checking("schema registry", key, "schema_registry", "url"),
                 closing(Registry(format.schema_registry)) as registry,
             ):
                 try:
@@ -161,4 +161,4 @@ def _check_registries(config: KafkaSourceConfig | KafkaSinkConfig, exam: CheckRe
                         registry.schemas(1)
                 except TransientError as error:
                     raise FaucetError(f"{error}; check its url, and that it is up") from None
-                exam.ok(f"{format.schema_registry.url} answers")
+                report.ok(f"{format.schema_registry.url} answers")

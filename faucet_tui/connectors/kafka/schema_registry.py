@@ -1,4 +1,4 @@
-"""A client for the little of Confluent's schema registry API that Avro needs."""
+"""Calls the part of Confluent's schema registry API that Avro needs."""
 
 import time
 from typing import TypeVar
@@ -61,7 +61,10 @@ class Registry:
             raise FaucetError(f"{self._name} cannot be used: {error}") from None
 
     def schemas(self, schema_id: int) -> list[str]:
-        """The schema's text, after those that it refers to. RecordError if the id names no Avro schema."""
+        """Gives the schema's text, after those that it refers to.
+
+        RecordError if the id names no Avro schema.
+        """
         try:
             found = self._ask(_Schema, f"schemas/ids/{schema_id}")
         except _NotRegisteredError:
@@ -71,7 +74,7 @@ class Registry:
         return self._with_references(found, set())
 
     def register(self, subject: str, schema: str) -> int:
-        """The schema's id. It is looked up first, which needs no right to write."""
+        """Registers a schema and gives its id. It is looked up first, which needs no right to write."""
         path, body = f"subjects/{quote(subject, safe='')}", msgspec.json.encode({"schema": schema})
         try:
             return self._ask(_Registered, path, body).id
@@ -110,7 +113,10 @@ class Registry:
             raise FaucetError(f"{self._name} does not answer as a registry does; check its url") from None
 
     def _content(self, response: httpx.Response) -> bytes:
-        """The client's timeout is for each read, so it would let a reply trickle in for ever."""
+        """Reads a reply within one deadline.
+
+        The client's timeout is for each read, so it would let a reply trickle in for ever.
+        """
         content, deadline = bytearray(), time.monotonic() + self._timeout
         for chunk in response.iter_raw():
             content += chunk

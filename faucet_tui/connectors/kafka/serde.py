@@ -8,11 +8,11 @@ from faucet_tui.data.schema import DataType
 
 
 class Decoder(ABC):
-    """Several threads may use one."""
+    """Decodes payloads. Several threads may use one."""
 
     @abstractmethod
     def to_json(self, payload: bytes) -> bytes:
-        """The value as JSON text on one line.
+        """Gives the value as JSON text on one line.
 
         Raises RecordError if the payload is at fault, and TransientError if a registry is away.
         """
@@ -22,19 +22,19 @@ class Decoder(ABC):
         return []
 
     def close(self) -> None:  # noqa: B027
-        """Release any connection."""
+        """Releases any connection."""
 
 
 class Encoder(ABC):
-    """Several threads may use one."""
+    """Encodes values. Several threads may use one."""
 
     @abstractmethod
     def encode(self, value: Any) -> bytes:
-        """Any Record value, exactly, or RecordError (rule 9). No I/O."""
+        """Encodes any Record value exactly, or raises RecordError (rule 9). No I/O."""
 
     def prefix(self, subject: str) -> bytes:
-        """What goes before each encoded value. It may have to ask a registry, once for each subject."""
+        """Gives what goes before each encoded value. It may have to ask a registry, once for each subject."""
         return b""
 
     def close(self) -> None:  # noqa: B027
-        """Release any connection."""
+        """Releases any connection."""

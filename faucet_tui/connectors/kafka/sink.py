@@ -39,7 +39,7 @@ _CONNECT_WITHIN = 3.0
 _LOGIN = (KafkaError._AUTHENTICATION, KafkaError.SASL_AUTHENTICATION_FAILED)
 _NO_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC)
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
-_PASSING = (
+_TRANSIENT = (
     KafkaError._MSG_TIMED_OUT,
     KafkaError._TIMED_OUT,
     KafkaError._TIMED_OUT_QUEUE,
@@ -62,7 +62,7 @@ _PASSING = (
 )
 _ADVICE = {
     **dict.fromkeys(_LOGIN, "check auth"),
-    **dict.fromkeys(_NO_TOPIC, "create the topic, or mend its name"),
+    **dict.fromkeys(_NO_TOPIC, "create the topic, or fix its name"),
     **dict.fromkeys(
         _TOO_LARGE, "raise the topic's max.message.bytes, or lower batch.size in extra_client_config"
     ),
@@ -75,17 +75,17 @@ _ADVICE = {
 
 
 class Messages(NamedTuple):
-    """A batch's messages, without any Avro prefix."""
+    """Holds a batch's messages, without any Avro prefix."""
 
     messages: list[Message]
     skipped: int = 0
 
 
 class _NotFoundError(RecordError):
-    """What `on_key_error` decides on."""
+    """Signals that a key or partition path found nothing, which `on_key_error` decides on."""
 
 
-class Composer:
+class MessageBuilder:
     """Reads any schema file when it is made."""
 
     def __init__(self, config: KafkaSinkConfig, max_bytes: int) -> None:
@@ -113,7 +113,7 @@ class Composer:
         return Messages(messages, batch.rows - len(messages))
 
     def prefixes(self, topic: str) -> tuple[bytes, bytes]:
-        """What goes before the topic's values, and before its keys. This may ask a registry."""
+        """Gives what goes before the topic's values, and before its keys. This may ask a registry."""
         return self._values.prefix(f"{topic}-value"), self._keys.prefix(
             f"{topic}-key"
         ) if self._key_path else b""
@@ -135,7 +135,7 @@ class Composer:
     def _found(self, key: str, path: JsonPath | None, record: Record) -> Any:
         value = _only(key, path, record) if path else None
         if path and value is None and self._config.on_key_error != "round_robin":
-            raise _NotFoundError(f"{key} {path.text} finds nothing in a record; mend it, or set on_key_error")
+            raise _NotFoundError(f"{key} {path.text} finds nothing in a record; fix it, or set on_key_error")
         return value
 
     def _key(self, record: Record) -> bytes | None:
@@ -201,12 +201,12 @@ def _shown(record: Record) -> str:
 
 
 class _Reports:
-    """What the client has called back with. It holds no client, so that one can be freed at once."""
+    """Collects the client's callbacks. It holds no client, so that one can be freed at once."""
 
     def __init__(self) -> None:
         self.delivered = 0
         self.failed: list[tuple[KafkaError, Message]] = []
-        self.trouble: KafkaError | None = None
+        self.last_error: KafkaError | None = None
 
     def on_delivery(self, error: KafkaError | None, sent: Any) -> None:
         if error is None:
@@ -216,11 +216,11 @@ class _Reports:
 
     def on_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:  # That one follows the errors that say why.
-            self.trouble = error
+            self.last_error = error
 
 
 class Sender:
-    """Close it when `send` fails, so that nothing of a failed write is sent behind its retry."""
+    """Owns a producer. Close it when `send` fails, so that nothing of a failed write follows its retry."""
 
     def __init__(self, config: KafkaSinkConfig, interrupted: threading.Event, *, may_create: bool) -> None:
         self._config = config
@@ -242,19 +242,19 @@ class Sender:
             raise FaucetError(f"Kafka's client refuses auth or extra_client_config: {reason}") from None
 
     def check(self, topic: str | None) -> None:
-        """Require a broker that lets us in, and the topic."""
+        """Fails unless a broker accepts the login and has the topic."""
         deadline = time.monotonic() + min(_CONNECT_WITHIN, self._config.message_timeout)
         while error := self._look_up(topic):
             # A topic that the broker creates on demand is unknown at first.
             if time.monotonic() >= deadline or self._cause(error).code() in _LOGIN:
                 raise self._error(error, topic)
             self._interrupted.wait(_STEP)
-            self._heed_interrupt(topic)
+            self._raise_if_interrupted(topic)
 
     def send(self, messages: Sequence[Message]) -> None:
-        """Return only when the broker has confirmed every one (rule 1)."""
+        """Sends messages, and returns only when the broker has confirmed every one (rule 1)."""
         reports, sent = self._reports, 0
-        reports.delivered, reports.trouble = 0, None
+        reports.delivered, reports.last_error = 0, None
         for message in messages:
             try:
                 self._produce(message, sent)
@@ -279,7 +279,7 @@ class Sender:
             return error
         finally:
             self._producer.poll(0)
-        self._reports.trouble = None
+        self._reports.last_error = None
         return found.topics[topic].error if topic else None
 
     def _produce(self, message: Message, sent: int) -> None:
@@ -296,29 +296,29 @@ class Sender:
                     ) from None
             if waits < self._config.queue_full_max_retries:
                 self._producer.poll(self._config.queue_full_backoff)
-                self._heed(message[0])
+                self._raise_failure(message[0])
             else:
                 self._await(sent, message[0])
             waits += 1
 
     def _await(self, count: int, topic: str) -> None:
         while self._reports.delivered < count:
-            self._heed(topic)
+            self._raise_failure(topic)
             self._producer.flush(_STEP)
 
-    def _heed(self, topic: str) -> None:
+    def _raise_failure(self, topic: str) -> None:
         if self._reports.failed:
             raise self._failure()
-        self._heed_interrupt(topic)
+        self._raise_if_interrupted(topic)
 
-    def _heed_interrupt(self, topic: str | None) -> None:
+    def _raise_if_interrupted(self, topic: str | None) -> None:
         if self._interrupted.is_set():
-            raise TransientError(f"{self._place(topic)}: interrupted while waiting{self._last_trouble()}")
+            raise TransientError(f"{self._place(topic)}: interrupted while waiting{self._last_error()}")
 
     def _failure(self) -> FaucetError:
-        """A lasting error comes first, since it often makes the messages behind it fail too."""
+        """Picks the error to report: a permanent one first, since it often makes later messages fail too."""
         failed = self._reports.failed
-        error = next((error for error, _ in failed if error.code() not in _PASSING), failed[0][0])
+        error = next((error for error, _ in failed if error.code() not in _TRANSIENT), failed[0][0])
         alike = [message for other, message in failed if other.code() == error.code()]
         topic, value, _, partition = max(alike, key=lambda message: len(message[1]))
         if error.code() == KafkaError._UNKNOWN_PARTITION and partition != ANY_PARTITION:
@@ -332,61 +332,67 @@ class Sender:
         return self._error(error, topic)
 
     def _cause(self, error: KafkaError) -> KafkaError:
-        """A refused login or certificate shows only as a timeout, and in the client's last complaint."""
-        trouble = self._reports.trouble
-        if error.code() in _PASSING and trouble is not None:
-            untrusted = trouble.code() == KafkaError._SSL and "certificate" in trouble.str()
-            if untrusted or trouble.code() in _LOGIN:
-                return trouble
+        """Finds the cause behind a timeout.
+
+        A refused login or certificate shows only in the client's last error.
+        """
+        last_error = self._reports.last_error
+        if error.code() in _TRANSIENT and last_error is not None:
+            untrusted = last_error.code() == KafkaError._SSL and "certificate" in last_error.str()
+            if untrusted or last_error.code() in _LOGIN:
+                return last_error
         return error
 
     def _error(self, error: KafkaError, topic: str | None) -> FaucetError:
         error = self._cause(error)
         said = f"{self._place(topic)}: {error.str().removeprefix('Local: ')}"
-        if error.code() in _PASSING:
-            return TransientError(said + self._last_trouble())
+        if error.code() in _TRANSIENT:
+            return TransientError(said + self._last_error())
         return FaucetError(f"{said}; {_ADVICE[error.code()]}" if error.code() in _ADVICE else said)
 
     def _place(self, topic: str | None) -> str:
         return f"cannot write to {f'topic {topic}' if topic else 'Kafka'} at {self._config.brokers}"
 
-    def _last_trouble(self) -> str:
-        trouble = self._reports.trouble
-        return "" if trouble is None else f"; the last error was: {trouble.str()}"
+    def _last_error(self) -> str:
+        last_error = self._reports.last_error
+        return "" if last_error is None else f"; the last error was: {last_error.str()}"
 
 
 class KafkaSink(Sink[Messages]):
-    """Kafka cannot take back part of a write, so a retry may repeat messages. It never loses one."""
+    """Produces each record as a message.
+
+    Kafka cannot take back part of a write, so a retry may repeat messages. It never loses one.
+    """
 
     def __init__(self, config: KafkaSinkConfig) -> None:
         self._config = config
         self._interrupted = threading.Event()
         self._sender: Sender | None = None
-        self._composer: Composer | None = None
+        self._builder: MessageBuilder | None = None
 
     def open(self, opening: Opening) -> None:
         self._may_create = opening.may_create
         topic = self._config.topic.name if isinstance(self._config.topic, FixedTopic) else None
         max_bytes = int(self._config.client_settings()["message.max.bytes"])
-        self._composer = self._composer or Composer(self._config, max_bytes)
+        self._builder = self._builder or MessageBuilder(self._config, max_bytes)
         # The producer outlives a failed check, so that a slow connection is there for the next try.
         self._connected().check(topic)
         if topic:
-            self._composer.prefixes(topic)
+            self._builder.prefixes(topic)
 
     def prepare(self, batch: Batch) -> Messages:
-        assert self._composer
-        return self._composer.compose(batch)
+        assert self._builder
+        return self._builder.compose(batch)
 
     def write(self, write: Write[Messages]) -> None:
         self._interrupted.clear()
-        if messages := self._with_prefixes([each for parcel in write.parcels for each in parcel.messages]):
+        if messages := self._with_prefixes([each for payload in write.parcels for each in payload.messages]):
             try:
                 self._connected().send(messages)
             except BaseException:
                 self._drop_sender()
                 raise
-        if skipped := sum(parcel.skipped for parcel in write.parcels):
+        if skipped := sum(payload.skipped for payload in write.parcels):
             log.warning(
                 "left out %s with no key or partition, as on_key_error says", counted(skipped, "record")
             )
@@ -396,12 +402,12 @@ class KafkaSink(Sink[Messages]):
 
     def close(self) -> None:
         self._drop_sender()
-        if self._composer:
-            self._composer.close()
+        if self._builder:
+            self._builder.close()
 
     def _with_prefixes(self, messages: list[Message]) -> list[Message]:
-        assert self._composer
-        prefixes = {topic: self._composer.prefixes(topic) for topic in {message[0] for message in messages}}
+        assert self._builder
+        prefixes = {topic: self._builder.prefixes(topic) for topic in {message[0] for message in messages}}
         if not any(map(any, prefixes.values())):
             return messages
         return [

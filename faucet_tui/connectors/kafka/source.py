@@ -11,7 +11,7 @@ from faucet_tui.connectors.kafka.cluster import Cluster, Place, Span, spans, try
 from faucet_tui.connectors.kafka.config import KafkaSourceConfig
 from faucet_tui.connectors.kafka.consumer_group import Membership
 from faucet_tui.connectors.kafka.envelope import Unpacker
-from faucet_tui.connectors.kafka.fetcher import Fetching, Inbox
+from faucet_tui.connectors.kafka.fetcher import Fetcher, Inbox
 from faucet_tui.core.durations import format_timer
 from faucet_tui.core.errors import FaucetError, RefusedError, TransientError, explain
 from faucet_tui.core.text import counted
@@ -20,7 +20,7 @@ from faucet_tui.data.source import Feed, Lag, NoData, Poll, Position, Reader, So
 
 log = logging.getLogger(__name__)
 
-_NOTICE_LASTS = 5.0
+_NOTICE_SECONDS = 5.0
 _USUAL_JOIN = 4.0
 _FETCH_WAIT = 5.0
 
@@ -33,7 +33,7 @@ class KafkaSource(Source):
         self._config = config
         self.keeps_positions = not config.by_time
         self._closing = threading.Event()
-        self._fetching: Fetching | None = None
+        self._fetcher: Fetcher | None = None
         self._membership: Membership | None = None
         self._unpacker: Unpacker | None = None
         self._places: list[Place] = []
@@ -66,19 +66,19 @@ class KafkaSource(Source):
         config = self._config
         self._unpacker = self._unpacker or Unpacker(config)
         # Made first, so that its consumer connects while the partitions are asked for.
-        fetching = Fetching(config, self._cluster, feed.wake)
+        fetcher = Fetcher(config, self._cluster, feed.wake)
         self._places = places = self._cluster.partitions()
         if config.by_time:
             self._spans = spans(config, self._cluster, places)
         else:
             saved = self._cluster.committed(config.group_id or "", places)
             self.resumed = bool(saved)
-        self._fetching = fetching
+        self._fetcher = fetcher
         if config.by_time:
-            fetching.add(
-                [Inbox(at, span.start, fetching.changed, span.stop) for at, span in self._spans.items()]
+            fetcher.add(
+                [Inbox(at, span.start, fetcher.changed, span.stop) for at, span in self._spans.items()]
             )
-            for inbox in fetching.inboxes.values():
+            for inbox in fetcher.inboxes.values():
                 inbox.given = inbox.start
             self._thread.start()
             feed.assign([str(place) for place in places], last=True)
@@ -87,7 +87,7 @@ class KafkaSource(Source):
             followed = {place.topic for place in saved}
             latest = config.auto_offset_reset == "latest"
             from_end = {place for place in places if latest and place.topic not in followed}
-            self._membership = Membership(config, self._cluster, fetching, feed, self._closing, from_end)
+            self._membership = Membership(config, self._cluster, fetcher, feed, self._closing, from_end)
 
     def reader(self, partition: str, position: Position | None) -> Reader:
         inbox = self._inbox(partition)
@@ -123,13 +123,13 @@ class KafkaSource(Source):
     def refresh(self) -> None:
         if self._failure:
             raise self._failure
-        if self._fetching is None:
+        if self._fetcher is None:
             return
         if self._membership and self._thread.ident is None:
             # Only now is the sink open. A run that cannot write must not take partitions from those that can.
             self._joined_at = time.monotonic()
             self._thread.start()
-        inboxes = self._fetching.inboxes
+        inboxes = self._fetcher.inboxes
         # This is also how a broker is found to be away, so it is asked even with no end to learn.
         try:
             ends = self._cluster.stable_ends(inboxes or self._places[:1])
@@ -140,7 +140,7 @@ class KafkaSource(Source):
         for place, inbox in inboxes.items():
             if inbox.stop is None:
                 inbox.end = ends[place]
-        self._raise_notice(self._fetching)
+        self._raise_notice(self._fetcher)
 
     def commit(self, positions: Mapping[str, Position]) -> None:
         if self._membership:
@@ -148,10 +148,10 @@ class KafkaSource(Source):
 
     def interrupt(self) -> None:
         self._closing.set()
-        if self._fetching:
-            self._fetching.errand.set()
-            with self._fetching.changed:
-                self._fetching.changed.notify_all()
+        if self._fetcher:
+            self._fetcher.errand.set()
+            with self._fetcher.changed:
+                self._fetcher.changed.notify_all()
 
     def close(self) -> None:
         self.interrupt()
@@ -161,16 +161,16 @@ class KafkaSource(Source):
             self._unpacker.close()
         if "_cluster" in vars(self):
             self._cluster.close()
-        self._fetching = self._membership = None
+        self._fetcher = self._membership = None
 
     def _inbox(self, partition: str) -> Inbox | None:
         topic, _, number = partition.rpartition(":")
-        return self._fetching.inboxes.get(Place(topic, int(number))) if self._fetching else None
+        return self._fetcher.inboxes.get(Place(topic, int(number))) if self._fetcher else None
 
-    def _raise_notice(self, fetching: Fetching) -> None:
+    def _raise_notice(self, fetcher: Fetcher) -> None:
         now = time.monotonic()
-        if fetching.notice and now - fetching.notice[0] < _NOTICE_LASTS:
-            raise TransientError(str(fetching.notice[1]))
+        if fetcher.notice and now - fetcher.notice[0] < _NOTICE_SECONDS:
+            raise TransientError(str(fetcher.notice[1]))
         if self._membership and self._membership.joined:
             self._joined_at = now
         elif self._membership and now - self._joined_at > _USUAL_JOIN:
@@ -180,33 +180,33 @@ class KafkaSource(Source):
             )
 
     def _await_fetch(self, inbox: Inbox) -> None:
-        """The messages of a span are known to exist, so wait for them unless others are ready.
+        """Waits for a span's messages, which are known to exist, unless others are ready.
 
         An outage counts as a failed read, or a run that is meant to end could wait for ever (rule 4).
         """
-        if fetching := self._fetching:
-            with fetching.changed:
-                fetching.changed.wait_for(
+        if fetcher := self._fetcher:
+            with fetcher.changed:
+                fetcher.changed.wait_for(
                     lambda: (
                         inbox.sealed
                         or self._outage
                         or self._closing.is_set()
-                        or any(each.has_news for each in fetching.inboxes.values())
+                        or any(each.has_update for each in fetcher.inboxes.values())
                     ),
                     _FETCH_WAIT,
                 )
-        if (outage := self._outage) and not (inbox.sealed or inbox.has_news):
+        if (outage := self._outage) and not (inbox.sealed or inbox.has_update):
             raise TransientError(outage)
 
     def _consume(self) -> None:
-        fetching, membership = self._fetching, self._membership
-        assert fetching is not None
+        fetcher, membership = self._fetcher, self._membership
+        assert fetcher is not None
         try:
             with trying_to(f"read {', '.join(self._config.topics)}"):
                 if membership:
                     membership.join()
                 while not self._closing.is_set():
-                    fetching.step()
+                    fetcher.step()
                     if membership:
                         membership.finish_if_due()
                         membership.serve_commits()

@@ -1,1 +1,1 @@
-"""Parquet files."""
+"""Reads and writes Parquet files."""

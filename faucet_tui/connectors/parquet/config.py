@@ -173,7 +173,7 @@ class ParquetSinkConfig(SinkConfig):
     def problems_continuing(self) -> Iterator[Problem]:
         if self.replaces:
             message = (
-                "the source goes on from its last run and a Parquet file cannot be appended to, so parts "
+                "the source resumes from its last run and a Parquet file cannot be appended to, so parts "
                 f"named {self.path.stem}-*.parquet are written beside this path; name a folder instead"
             )
             yield Problem(("destination", "path"), message, "warning")

@@ -1,4 +1,4 @@
-"""A Parquet file's rows, a little at a time, however large its row groups are."""
+"""Reads a Parquet file's rows, a little at a time, however large its row groups are."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -39,7 +39,7 @@ class ParquetRows:
     def batches(
         self, columns: list[str] | None = None, *, skip: int = 0, most_rows: int | None = None
     ) -> Iterator[pa.RecordBatch]:
-        """The rows after the first `skip`, about BATCH_BYTES at a time, or `most_rows` if that is less."""
+        """Yields the rows after the first `skip`, in batches of about BATCH_BYTES and at most `most_rows`."""
         nanos = pq.ParquetFile(self._file, metadata=self._metadata, **self._options)
         fine = self._int96_with_nanos(nanos, columns)
         for group in range(self._metadata.num_row_groups):
@@ -67,7 +67,7 @@ class ParquetRows:
         }
 
     def most_inflated(self, columns: list[str] | None) -> tuple[int, int]:
-        """The stored and the decompressed size of the column chunk that grows by the most."""
+        """Gives the stored and the decompressed size of the column chunk that grows by the most."""
         sizes = [
             (chunk.total_compressed_size, chunk.total_uncompressed_size)
             for group in range(self._metadata.num_row_groups)
@@ -116,7 +116,10 @@ class ParquetRows:
         }
 
     def _rows_that_fit(self, group: int, columns: list[str] | None) -> int:
-        """The footer misses values that repeat, and the first rows miss what follows: take the worst."""
+        """Estimates how many of a row group's rows make a batch.
+
+        The footer misses values that repeat, and the first rows miss what follows: take the worst.
+        """
         rows, chunks = self._metadata.row_group(group).num_rows, self._chunks(group, columns)
         stored = sum(self._unpacked_size(index, chunk) for index, chunk in chunks.items()) / rows
         _require_room(stored, group)
@@ -128,13 +131,16 @@ class ParquetRows:
         return max(1, min(safe, int(BATCH_BYTES / max(1, measured, stored))))
 
     def _unpacked_size(self, index: int, chunk: Any) -> int:
-        """A run of equal or null values is stored in a few bytes, but each takes its width in memory."""
+        """Estimates a column chunk's size in memory.
+
+        A run of equal or null values is stored in a few bytes, but each takes its width in memory.
+        """
         widths = {"BOOLEAN": 1, "INT64": 8, "DOUBLE": 8, "INT96": 8}
         width = self._metadata.schema.column(index).length or widths.get(chunk.physical_type, 4)
         return int(max(chunk.total_uncompressed_size, chunk.num_values * width))
 
     def _repeated_size(self, group: int, chunks: list[Any]) -> int:
-        """What the group would take if each value were the longest in its column's dictionary."""
+        """Estimates what the group would take if each value were the longest in its column's dictionary."""
         size = 0
         for chunk in chunks:
             if chunk.physical_type == "BYTE_ARRAY" and any("DICTIONARY" in each for each in chunk.encodings):
@@ -149,7 +155,10 @@ class ParquetRows:
         return size
 
     def _longest_in_dictionary(self, group: int, path: str) -> int:
-        """One row, left encoded, comes with the whole dictionary."""
+        """Measures a column's longest dictionary value.
+
+        One row, left encoded, comes with the whole dictionary.
+        """
         encoded = pq.ParquetFile(self._file, metadata=self._metadata, read_dictionary=[path], **self._options)
         first = _first(encoded.iter_batches(1, [group], [path], use_threads=False))
         return max(map(_longest, first.columns), default=0)

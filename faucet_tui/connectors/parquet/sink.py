@@ -62,7 +62,7 @@ class StagedFile:
         return self.rows == self._config.max_rows_per_file or bool(limit and self._file.tell() >= limit)
 
     def room_for(self, table: pa.Table) -> int:
-        """How many of the table's rows to add before asking whether the file is full."""
+        """Says how many of the table's rows to add before asking whether the file is full."""
         rows = table.num_rows
         if self._config.max_bytes_per_file:
             room = max(0, self._group_bytes() - self.held_bytes)
@@ -82,7 +82,7 @@ class StagedFile:
             self.write_held(keep=self._held_rows % self._config.row_group_size)
 
     def write_held(self, keep: int = 0) -> None:
-        """Write all but the last `keep` of the rows that are in memory."""
+        """Writes all but the last `keep` of the rows that are in memory."""
         if not self._held:
             return
         table = pa.concat_tables(self._held)
@@ -93,7 +93,7 @@ class StagedFile:
         self.held_bytes = sum(rest.nbytes for rest in self._held)
 
     def copy_as(self, schema: pa.Schema) -> "StagedFile":
-        """A new file with the same rows in other types. This one takes no more rows."""
+        """Copies the rows to a new file with other types. This one takes no more rows."""
         self._end()
         copy = StagedFile(self._destination, schema, self._config)
         try:
@@ -127,7 +127,10 @@ class StagedFile:
         self._file.close()
 
     def _group_bytes(self) -> int:
-        """A file's size is known only for the groups written, so a small limit needs small groups."""
+        """Gives the size at which a row group ends.
+
+        A file's size is known only for the groups written, so a small limit needs small groups.
+        """
         limit = self._config.max_bytes_per_file
         return min(GROUP_BYTES, max(1, limit // 4)) if limit else GROUP_BYTES
 
@@ -244,7 +247,7 @@ class ParquetSink(Sink[Payload]):
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """A file that fails takes earlier writes with it, so no later flush may vouch for them (rule 1)."""
+        """Fails every later call once a file has failed, since it takes earlier writes with it (rule 1)."""
         if self._broken:
             raise FaucetError(self._broken)
         try:
@@ -253,6 +256,6 @@ class ParquetSink(Sink[Payload]):
             raise
         except Exception as error:
             cause = write_error(self._config.shown, error) if isinstance(error, OSError) else error
-            self._broken = f"{explain(cause)}; mend that and run again, and no row will be missing"
+            self._broken = f"{explain(cause)}; fix that and run again, and no row will be missing"
             self.close()
             raise FaucetError(self._broken) from error

@@ -158,7 +158,10 @@ class _FileReader(Reader):
 
 
 def _warn_if_inflated(path: str, stored: int, inflated: int) -> None:
-    """Arrow decompresses a page whole, and the footer does not say how large the pages are."""
+    """Warns of a column that grows hugely when it is decompressed.
+
+    Arrow decompresses a page whole, and the footer does not say how large the pages are.
+    """
     if inflated > max(LARGEST_ROW, stored * _ODD_RATIO):
         message = "%s has a column that grows from %s to %s; if that is one page, it needs as much memory"
         log.warning(message, path, format_size(stored), format_size(inflated))
@@ -169,7 +172,7 @@ def _position(tag: str, row: int) -> Position:
 
 
 def _rows_done(position: Position | None, end: Position) -> int:
-    """A position in a file that has since changed counts for nothing."""
+    """Counts the rows before a position, or 0 if the file has changed since."""
     return int(position["row"]) if position and position["file"] == end["file"] else 0
 
 

@@ -42,11 +42,11 @@ class Storage(ABC):
 
     @abstractmethod
     def open(self, name: str) -> tuple[pa.NativeFile, str]:
-        """The file, and a tag that changes whenever its content does."""
+        """Opens the file, and gives it with a tag that changes whenever its content does."""
 
     @abstractmethod
     def require_unchanged(self, name: str, file: pa.NativeFile, tag: str) -> None:
-        """A file that is overwritten may look damaged, or give rows of both its contents."""
+        """Fails if the file was overwritten, since it may then look damaged or give rows of both contents."""
 
     def shown(self, name: str) -> str:
         return name
@@ -126,7 +126,7 @@ def _tag(file: pa.NativeFile) -> str:
 
 class Destination(Protocol):
     def open(self, opening: Opening) -> None:
-        """Fail now, before any row is read, if nothing could be written."""
+        """Fails now, before any row is read, if nothing could be written."""
 
     def stage(self) -> Staging:
         """Gives a private place for the next file."""
@@ -209,7 +209,7 @@ def _part_schemas(
 
 
 class _Upload(Staging):
-    """A file on disk that is published by uploading it. After a TransientError that can be tried again."""
+    """Stages a file on disk and publishes it by uploading, which can be retried after a TransientError."""
 
     def __init__(self, bucket: Bucket, key: str) -> None:
         folder = state_folder() / "uploads"
@@ -225,5 +225,5 @@ class _Upload(Staging):
 
 
 def _part_name() -> str:
-    """Parts sort in the order of their making, and no two runs choose one name."""
+    """Makes a unique name for a part. Names sort in the order that they were made."""
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}-{secrets.token_hex(4)}.parquet"

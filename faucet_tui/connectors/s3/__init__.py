@@ -1,1 +1,1 @@
-"""Objects in S3, or in a store that speaks its protocol."""
+"""Reads and writes objects in S3, or in a store that speaks its protocol."""

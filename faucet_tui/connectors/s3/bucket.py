@@ -28,7 +28,7 @@ _ARCHIVED = "[code 136]"
 """InvalidObjectState, for which Arrow has no name."""
 
 # Arrow's names for the errors that it knows, and S3's own for the rest.
-_PASSING = {
+_TRANSIENT = {
     "INTERNAL_FAILURE",
     "NETWORK_CONNECTION",
     "REQUEST_TIMEOUT",
@@ -57,7 +57,7 @@ _ADVICE = {
 }
 
 CONNECT_TIMEOUT = 5
-SILENCE_TIMEOUT = 30
+READ_TIMEOUT = 30
 
 _making = threading.Lock()
 
@@ -67,7 +67,7 @@ _IN_FLIGHT = 20 * MIB
 
 
 class DeniedError(FaucetError):
-    """The credentials do not allow this request, though they may allow others."""
+    """Signals that the credentials do not allow this request, though they may allow others."""
 
 
 @contextmanager
@@ -93,7 +93,7 @@ def _failure(cannot: str, report: re.Match[str]) -> FaucetError:
         cause += f" ({said})"
     advice = "check `region`" if status in (301, 307) else _ADVICE.get(code)
     message = "; ".join(filter(None, (f"{cannot}: {cause}", advice)))
-    if code in _PASSING or status < 0 or status in (408, 429) or (status >= 500 and status != 501):
+    if code in _TRANSIENT or status < 0 or status in (408, 429) or (status >= 500 and status != 501):
         return TransientError(message)
     return (DeniedError if code == "ACCESS_DENIED" or status == 403 else FaucetError)(message)
 
@@ -106,7 +106,10 @@ class Clients(NamedTuple):
 
 
 def clients_for(address: Address) -> Clients:
-    """Making a client stops every thread until all S3 requests in flight end, so each is made only once."""
+    """Gives the cached clients for an address.
+
+    Making a client stops every thread until all S3 requests in flight end, so each is made only once.
+    """
     for name in ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
         secrets.register(os.environ.get(name, ""))
     endpoint = address.endpoint_url or _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
@@ -123,7 +126,7 @@ def _made(endpoint: str | None, region: str | None) -> Clients:
         endpoint_override=endpoint,
         region=region,
         connect_timeout=CONNECT_TIMEOUT,
-        request_timeout=SILENCE_TIMEOUT,
+        request_timeout=READ_TIMEOUT,
         background_writes=True,
         retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),  # The engine retries, and shows it.
     )
@@ -192,7 +195,7 @@ class Bucket:
                 raise FaucetError(f"there is no bucket {self.url()}; check `bucket`, or create it")
 
     def sizes(self, prefix: str) -> dict[str, int]:
-        """The size of each object whose key begins with `prefix`, in key order."""
+        """Gives the size of each object whose key begins with `prefix`, in key order."""
         with explained("list", self.url(prefix)):
             found = dict(sorted(self._under(prefix)))
         if not found:
@@ -231,12 +234,15 @@ class Bucket:
             raise FaucetError(f"{self.url(key)} was removed during the run; run again") from None
 
     def require_unchanged(self, key: str, tag: str) -> None:
-        """Each range is a request of its own, so an overwritten object could give rows of both contents."""
+        """Fails if the object was overwritten.
+
+        Each range is a request of its own, so an overwritten object could give rows of both contents.
+        """
         if self.open(key).tag != tag:
             raise FaucetError(f"{self.url(key)} changed while it was being read; run again to read it anew")
 
     def upload(self, key: str, content: pa.NativeFile) -> None:
-        """Store all of `content`, which is in memory or mapped, or nothing.
+        """Stores all of `content`, which is in memory or mapped, or nothing.
 
         Arrow's streams cannot be aborted: closing one, or dropping it, stores what it has. It refuses only
         after a part has failed in the background. So nothing else may fail once the stream is open.
@@ -254,7 +260,10 @@ class Bucket:
             self._store.delete_file(self._path(key))
 
     def _under(self, prefix: str) -> Iterator[tuple[str, int]]:
-        """Arrow lists only folders, so a prefix that ends within a name is looked for in its folder."""
+        """Lists the objects under a prefix.
+
+        Arrow lists only folders, so a prefix that ends within a name is looked for in its folder.
+        """
         folder, _, begun = prefix.rpartition("/")
         selector = fs.FileSelector(self._path(folder), allow_not_found=True, recursive=not begun)
         for info in self._store.get_file_info(selector):
@@ -273,7 +282,7 @@ class Bucket:
 
 
 def objects_of(bucket: Bucket, config: S3SourceConfig) -> dict[str, int]:
-    """Their sizes, in key order."""
+    """Lists the source's objects with their sizes, in key order."""
     wanted = is_table_part if config.file_format == "parquet" else bool
     found = objects_under(bucket, config.prefix or "", wanted, may_be_absent=config.may_be_absent)
     return dict(islice(found.items(), config.max_objects))
@@ -289,6 +298,6 @@ def objects_under(
 
 
 def is_table_part(key: str) -> bool:
-    """False for what Spark and Hadoop leave beside a table's files, such as `_SUCCESS` and `.a.crc`."""
+    """Tells a table's files from what Spark and Hadoop leave beside them, such as `_SUCCESS` and `.a.crc`."""
     name = key.rpartition("/")[2]
     return not name.startswith(("_", ".")) or name.lower().endswith(".parquet")

@@ -1,4 +1,4 @@
-"""Checks of a bucket that write nothing. Opening the source lists its objects, which says the rest."""
+"""Checks a bucket without writing to it. Opening the source lists its objects, which checks the rest."""
 
 from faucet_tui.connectors.parquet.columns import payload_of
 from faucet_tui.connectors.s3.bucket import Bucket, DeniedError
@@ -7,33 +7,33 @@ from faucet_tui.core.errors import TransientError
 from faucet_tui.data.inspection import CheckReport, Keys, PlannedRun
 
 
-def check_source(config: S3SourceConfig, exam: CheckReport) -> Keys:
-    check_bucket(config.address, exam)
+def check_source(config: S3SourceConfig, report: CheckReport) -> Keys:
+    check_bucket(config.address, report)
     return ("prefix",)
 
 
-def check_sink(config: S3SinkConfig, exam: CheckReport, planned: PlannedRun) -> None:
-    check_bucket(config.address, exam, writing=True)
+def check_sink(config: S3SinkConfig, report: CheckReport, planned: PlannedRun) -> None:
+    check_bucket(config.address, report, writing=True)
     if config.format == "parquet":
-        check_columns(exam, planned)
+        check_columns(report, planned)
 
 
-def check_bucket(address: Address, exam: CheckReport, *keys: str, writing: bool = False) -> None:
+def check_bucket(address: Address, report: CheckReport, *keys: str, writing: bool = False) -> None:
     bucket = Bucket(address)
-    with exam.checking("bucket", *keys, "bucket"):
+    with report.checking("bucket", *keys, "bucket"):
         try:
             bucket.require()
         except DeniedError as error:
-            exam.warn(f"{error}. A run can still work, if the credentials are only for some keys")
+            report.warn(f"{error}. A run can still work, if the credentials are only for some keys")
         except TransientError:
-            exam.blame(*keys, "endpoint_url" if address.endpoint_url else "bucket")
+            report.blame(*keys, "endpoint_url" if address.endpoint_url else "bucket")
             raise
         else:
             untried = "; only a run shows whether it can be written" if writing else ""
-            exam.ok(f"{bucket.url()} exists{untried}")
+            report.ok(f"{bucket.url()} exists{untried}")
 
 
-def check_columns(exam: CheckReport, planned: PlannedRun) -> None:
-    with exam.checking("columns"):
+def check_columns(report: CheckReport, planned: PlannedRun) -> None:
+    with report.checking("columns"):
         if tables := [payload_of(batch).table for batch in planned.first_rows()]:
-            exam.ok(f"the first rows make the columns {', '.join(tables[0].column_names)}")
+            report.ok(f"the first rows make the columns {', '.join(tables[0].column_names)}")

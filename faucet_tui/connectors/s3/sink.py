@@ -60,16 +60,16 @@ class S3Sink(Sink[Any]):
                 self._bucket.upload(key, pa.BufferReader(content))
                 stored.append(key)
         except Exception:
-            self._take_back(stored)
+            self._delete_stored(stored)
             raise
 
     def _stem(self, token: str) -> str:
         run, dash, number = token.rpartition("-")
         return f"{self._config.prefix}{self._began}-{run}{dash}{number:0>9}"
 
-    def _json_lines(self, parcels: Sequence[Bytes]) -> Iterator[Bytes]:
+    def _json_lines(self, payloads: Sequence[Bytes]) -> Iterator[Bytes]:
         packing = codec(f"name{self._config.extension}", self._config.compression)
-        text = b"".join(parcels)
+        text = b"".join(payloads)
         if most := self._config.max_records_per_file:
             lines = text.splitlines(keepends=True)
             for start in range(0, len(lines), most):
@@ -85,7 +85,7 @@ class S3Sink(Sink[Any]):
             pq.write_table(table.slice(start, most), file, compression=_PAGE_CODECS[self._config.compression])
             yield memoryview(file.getvalue())
 
-    def _take_back(self, keys: Sequence[str]) -> None:
+    def _delete_stored(self, keys: Sequence[str]) -> None:
         try:
             for key in keys:
                 self._bucket.delete(key)

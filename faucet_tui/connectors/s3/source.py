@@ -38,7 +38,7 @@ _POSITION_VERSION = 1
 
 
 class _Ranges(io.RawIOBase):
-    """The stored bytes. None is given out before the object is known to be still the same."""
+    """Reads an object in ranges, and gives no byte before it is known to be still the same."""
 
     def __init__(self, bucket: Bucket, key: str) -> None:
         self._bucket = bucket
@@ -77,7 +77,7 @@ class Content:
         self._given = 0
 
     def read(self, size: int) -> bytes:
-        """Fewer than `size` bytes only at the end."""
+        """Reads `size` bytes, or fewer only at the end."""
         chunks = []
         while size > 0 and (chunk := self._read_some(min(size, RANGE_BYTES))):
             chunks.append(chunk)
@@ -86,14 +86,14 @@ class Content:
         return b"".join(chunks)
 
     def skip(self, size: int) -> None:
-        """Call before any read. A compressed object can be read only from its start."""
+        """Skips `size` bytes, before any read. A compressed object can be read only from its start."""
         if self._codec is None:
             self._stored.offset = self._given = size
         for done in range(self._given, size, RANGE_BYTES):
             self.read(min(RANGE_BYTES, size - done))
 
     def stored_before(self, offset: int) -> int:
-        """How much of the object itself lies before `offset` of its content. An estimate if compressed."""
+        """Gives how much of the object lies before `offset` of its content. An estimate if compressed."""
         return self._stored.offset * offset // max(self._given, 1)
 
     def _read_some(self, size: int) -> bytes:
@@ -156,9 +156,7 @@ def _items(content: Content) -> list[msgspec.Raw]:
     except msgspec.ValidationError:
         raise FaucetError(f"{content.url} is not a JSON array; set `file_format` to what it is") from None
     except UNREADABLE as error:
-        raise FaucetError(
-            f"{content.url}: {why_unreadable(error)}; mend it, or check `file_format`"
-        ) from None
+        raise FaucetError(f"{content.url}: {why_unreadable(error)}; fix it, or check `file_format`") from None
 
 
 def _raw_text(content: Content, start: Place, batch_size: int | None) -> Iterator[Step]:

@@ -1,1 +1,1 @@
-"""The process's own output."""
+"""Prints records on the process's own output."""

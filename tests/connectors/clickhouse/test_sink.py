@@ -92,7 +92,7 @@ def test_the_next_replica_takes_over_and_is_kept(server):
         ((413, None), FaucetError),
     ],
 )
-def test_errors_are_sorted_by_code(server, fault, kind):
+def test_errors_are_classified_by_code(server, fault, kind):
     server.faults.append(fault)
     with pytest.raises(FaucetError, match=str(fault[1] or fault[0])) as caught:
         write_all("clickhouse", batch({"id": 1}), **server.keys())
@@ -106,7 +106,7 @@ def test_a_server_that_is_gone_may_come_back(server):
             write(sink, batch({"id": 1}))
 
 
-def test_a_wrong_password_is_permanent_and_not_shown_c5(server):
+def test_a_wrong_password_is_permanent_and_not_shown(server):
     with pytest.raises(FaucetError, match="Authentication failed") as caught:
         write_all("clickhouse", **server.keys(password=PASSWORD + "!"))
     assert type(caught.value) is FaucetError
@@ -142,7 +142,7 @@ def test_a_hung_insert_can_be_interrupted(server):
     assert ids(server) == [2]
 
 
-def test_a_refused_batch_goes_through_once_its_column_is_added_d5(server):
+def test_a_refused_batch_goes_through_once_its_column_is_added(server):
     with opened_sink("clickhouse", **server.keys()) as sink:
         delivery = Write([sink.prepare(batch({"id": 1, "note": "a"}))])
         with pytest.raises(RecordError, match="has no column 'note'"):
@@ -161,7 +161,7 @@ def test_a_column_that_was_narrowed_meanwhile_does_not_wrap(clickhouse):
 
 
 @pytest.mark.parametrize(("keys", "warnings"), [({"on_unknown_field": "warn"}, 1), ({"columns": ["id"]}, 0)])
-def test_fields_are_left_out_only_when_asked_d5(server, caplog, keys, warnings):
+def test_fields_are_left_out_only_when_asked(server, caplog, keys, warnings):
     with opened_sink("clickhouse", **server.keys(**keys)) as sink:
         write(sink, batch({"id": 1, "note": "a"}), batch({"id": 2, "note": "b"}))
         with pytest.raises(RecordError, match="has no field that table"):
@@ -182,7 +182,7 @@ def test_a_missing_field_takes_a_declared_default_and_no_other(clickhouse):
     assert clickhouse.rows("SELECT * FROM t ORDER BY id") == expected
 
 
-def test_names_with_backticks_are_only_names_d10(clickhouse):
+def test_names_with_backticks_are_only_names(clickhouse):
     clickhouse.sql(r"CREATE TABLE `a\`; DROP TABLE t; --` (`\`b\`` UInt8, `c\\` UInt8) ENGINE = Memory")
     write_all("clickhouse", batch({"`b`": 1, "c\\": 2}), **clickhouse.keys("a`; DROP TABLE t; --"))
     assert clickhouse.rows(r"SELECT * FROM `a\`; DROP TABLE t; --`") == [[1, 2]]

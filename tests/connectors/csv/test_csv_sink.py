@@ -70,13 +70,13 @@ def test_a_torn_row_is_found_in_a_file_of_many_blocks():
     assert run([{"a": 3, "b": 4}]) == whole + "3,4\n"
 
 
-def test_a_late_field_fails_its_batch_d5():
+def test_a_late_field_fails_its_batch():
     with pytest.raises(RecordError, match=r"field 'c' has no column in out\.csv.*on_unknown_field"):
         run([{"a": 1}, {"a": 2, "b": 3}], [{"a": 4, "c": 5}])
     assert OUT.read_text() == "a,b\n1,\n2,3\n"
 
 
-def test_a_late_field_is_left_out_with_one_warning_d5(caplog):
+def test_a_late_field_is_left_out_with_one_warning(caplog):
     late = [{"a": 2, "c": 3}]
     assert run([{"a": 1}], late, late, on_unknown_field="warn") == "a\n1\n2\n2\n"
     assert caplog.messages == ["field 'c' has no column in out.csv, and is left out"]

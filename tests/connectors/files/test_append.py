@@ -75,7 +75,7 @@ def files_limited_to(size):
 
 
 @every_kind
-def test_output_cut_at_any_byte_is_mended_on_restart_d6(kind, keys):
+def test_output_cut_at_any_byte_is_repaired_on_restart(kind, keys):
     path = Path(keys["path"])
     write_all(kind, batch(1), **keys)
     durable = path.stat().st_size
@@ -90,7 +90,7 @@ def test_output_cut_at_any_byte_is_mended_on_restart_d6(kind, keys):
 
 
 @every_kind
-def test_a_write_killed_at_any_byte_leaves_no_wrong_value_d6(kind, keys, monkeypatch):
+def test_a_write_killed_at_any_byte_leaves_no_wrong_value(kind, keys, monkeypatch):
     path = Path(keys["path"])
     write_all(kind, batch(1), **keys)
     whole = path.read_bytes()
@@ -128,7 +128,7 @@ with opened_sink("csv", path="out.csv") as sink:
 
 
 @every_kind
-def test_a_whole_record_that_lacks_only_its_newline_is_kept_d6(kind, keys):
+def test_a_whole_record_that_lacks_only_its_newline_is_kept(kind, keys):
     write_all(kind, batch(1, 2), **keys)
     with pa.input_stream(keys["path"]) as file:
         content = file.read()
@@ -167,7 +167,7 @@ def test_lines_that_are_not_torn_are_never_cut(content):
 
 
 @pytest.mark.parametrize(
-    ("kind", "name", "content", "words"),
+    ("kind", "name", "content", "message"),
     [
         ("jsonl", "out.gz", b'{"a":1}\n', "not gzip"),
         ("jsonl", "out.zst", gzip.compress(b"{}\n"), "not zstd"),
@@ -182,9 +182,9 @@ def test_lines_that_are_not_torn_are_never_cut(content):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_file_that_cannot_be_continued_is_refused_untouched(kind, name, content, words):
+def test_a_file_that_cannot_be_continued_is_refused_untouched(kind, name, content, message):
     Path(name).write_bytes(content)
-    with pytest.raises(FaucetError, match=f"cannot append to {name}: .*{words}"):
+    with pytest.raises(FaucetError, match=f"cannot append to {name}: .*{message}"):
         write_all(kind, batch(1), path=name)
     assert Path(name).read_bytes() == content
 
@@ -224,7 +224,7 @@ def test_runs_appending_at_once_keep_their_records_whole(kind, keys):
 
 
 @every_kind
-def test_a_run_mends_what_another_tore_meanwhile(kind, keys):
+def test_a_run_repairs_what_another_tore_meanwhile(kind, keys):
     with opened_sink(kind, **keys) as sink:
         write(sink, batch(1))
         write_all(kind, batch(2), batch(3), **keys)

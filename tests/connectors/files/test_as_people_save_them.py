@@ -55,7 +55,7 @@ def test_an_empty_file_or_a_header_alone_has_no_records(kind, text):
     assert read(kind, text) == []
 
 
-def test_a_title_names_the_key_that_passes_over_it():
+def test_a_title_names_the_key_that_skips_it():
     with pytest.raises(FaucetError, match="skip_rows: 2"):
         read("csv", "Orders,\n,\n" + CLEAN["csv"])
     assert read("csv", "Orders,\n,\n" + CLEAN["csv"], skip_rows=2) == [RECORD]
@@ -75,10 +75,10 @@ def test_another_encoding_names_the_key_that_reads_it(kind, encoding):
     assert read(kind, CLEAN[kind].encode(encoding), encoding=encoding) == [RECORD]
     try:
         with opened_source(kind, path="in.tsv") as (source, _):
-            words = polls(source, "in.tsv")[-1].bad[0].reason
+            message = polls(source, "in.tsv")[-1].bad[0].reason
     except FaucetError as error:
-        words = str(error)
-    assert "set `encoding`" in words
+        message = str(error)
+    assert "set `encoding`" in message
 
 
 def test_a_record_of_empty_cells_survives_our_own_files():

@@ -28,7 +28,7 @@ def names():
     return sorted(path.name for path in Path().iterdir())
 
 
-def test_a_killed_rerun_leaves_the_old_rows_and_the_next_clears_up_b12(pytestconfig):
+def test_a_killed_rerun_leaves_the_old_rows_and_the_next_clears_up(pytestconfig):
     old = "".join(f'{{"id":{index}}}\n' for index in range(100))
     Path("out.jsonl").write_text(old)
     environment = {**os.environ, "PYTHONPATH": str(pytestconfig.rootpath)}
@@ -79,12 +79,13 @@ def test_folders_are_created_and_any_name_will_do(replacing, name):
 
 @pytest.mark.parametrize("replacing", [True, False])
 @pytest.mark.parametrize(
-    ("path", "words"), [("folder", "is a folder"), ("file/out", "folders is a file"), ("x" * 300, "too long")]
+    ("path", "message"),
+    [("folder", "is a folder"), ("file/out", "folders is a file"), ("x" * 300, "too long")],
 )
-def test_an_impossible_path_is_a_clear_error(replacing, path, words):
+def test_an_impossible_path_is_a_clear_error(replacing, path, message):
     Path("folder").mkdir()
     Path("file").touch()
-    with pytest.raises(FaucetError, match=words):
+    with pytest.raises(FaucetError, match=message):
         write_all("jsonl", ONE, path=path, replacing=replacing)
 
 

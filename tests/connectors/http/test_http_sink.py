@@ -139,7 +139,7 @@ def test_a_refusal_with_retry_after_is_not_the_records_fault(api, status):
         {"Content-Encoding": "gzip"},
     ],
 )
-def test_the_status_decides_though_the_rest_of_the_reply_is_spoilt(api, headers):
+def test_the_status_decides_though_the_rest_of_the_reply_is_damaged(api, headers):
     api.script(Answer(b"ok", 503, headers), Answer(b"ok", 200, headers))
     write_all("http", batch(1), url=api.url)
     assert sent(api) == [1, 1]

@@ -36,7 +36,7 @@ def loaded():
 @pytest.mark.thorough
 def test_an_api_that_throttles_and_fails_loads_into_sqlite_with_every_record(api):
     orders = [{"id": number, "updated_at": f"2026-03-{28 - number % 28:02}"} for number in range(750)]
-    troubles = {
+    faults = {
         2: Answer(status=429, headers={"Retry-After": "0"}),
         4: Answer(status=503),
         5: HANG_UP,
@@ -49,14 +49,14 @@ def test_an_api_that_throttles_and_fails_loads_into_sqlite_with_every_record(api
             [one for one in orders if one["updated_at"] >= since],
             start + int(request.query["per_page"]),
         )
-        return troubles.get(
+        return faults.get(
             len(api.requests), {"data": new[start:stop], "next": stop if stop < len(new) else None}
         )
 
     api.answer = answer
     run = faucet("run", sample(api))
     assert run.returncode == 0, run.stderr
-    assert (loaded(), len(api.requests)) == (orders, 8 + len(troubles))
+    assert (loaded(), len(api.requests)) == (orders, 8 + len(faults))
     orders.append({"id": 750, "updated_at": "2026-03-28"})
     assert faucet("run", "rest.yaml").returncode == 0
     assert (loaded(), api.requests[-1].query["updated_since"]) == (orders, "2026-03-28")
@@ -98,7 +98,7 @@ def test_a_preview_fetches_no_more_than_it_shows(api):
         (HANG_UP, "base_url"),
     ],
 )
-def test_the_doctor_points_at_the_key_to_mend(api, answer, key):
+def test_the_doctor_points_at_the_key_to_fix(api, answer, key):
     api.script(answer)
     assert api.url.removeprefix("http://") in failure(
         examined(source(api, records_path="$.data[*]")), f"source.{key}"

@@ -271,7 +271,7 @@ def test_a_refusal_elsewhere_says_why_and_a_body_is_never_sent_there(api, other_
 
 
 @pytest.mark.parametrize(("link", "words"), [("/", "redirects more than"), ("ftp:x", "no http or https")])
-def test_a_hopeless_lead_is_refused(api, link, words):
+def test_an_unusable_next_link_is_refused(api, link, words):
     api.script(Answer(status=302, headers={"Location": link}) if link == "/" else next_at(link, []))
     assert words in refusal(api, **LINKED)
 

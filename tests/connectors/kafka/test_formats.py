@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
+from tests.support.connectors import write_all
 
 from faucet_tui.connectors.kafka import formats, schema_registry
 from faucet_tui.connectors.kafka.cluster import Place
@@ -449,7 +450,7 @@ def test_a_registrys_reply_and_its_references_have_limits(registry, monkeypatch)
         assert reading.to_json(framed(1, b"\x02")) == b"1"
 
 
-def test_a_silent_or_stopped_registry_is_a_passing_error(registry):
+def test_a_silent_or_stopped_registry_is_a_transient_error(registry):
     registry.answering.clear()
     with closing(decoder(registry.format(request_timeout=0.05))) as reading:
         with pytest.raises(TransientError, match="request_timeout"):

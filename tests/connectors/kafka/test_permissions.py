@@ -52,7 +52,7 @@ def test_a_read_between_times_needs_no_right_to_the_group(kafka):
 
 
 @pytest.mark.parametrize("allowed", ["READ", "ALTER_CONFIGS"], ids=["seen", "hidden"])
-def test_a_topic_that_may_not_be_written_is_a_lasting_error(kafka, allowed):
+def test_a_topic_that_may_not_be_written_is_a_permanent_error(kafka, allowed):
     topic = kafka.topic()
     kafka.allow_only(allowed, "TOPIC", topic)
     keys = {**login(kafka), "topic": {"type": "fixed", "name": topic}}

@@ -21,8 +21,8 @@ def test_a_partition_is_rewound_to_a_time_or_an_offset_but_never_forward(request
     config = configure({"type": "kafka", "config": {**keys, "unwrap": True}}, FILE)
     start("run", config)
 
-    def repair(*words):
-        return send(config, list_runs(config)[0].id, Repair(words[0], f"{topic}:0", *words[1:]))
+    def repair(*message):
+        return send(config, list_runs(config)[0].id, Repair(message[0], f"{topic}:0", *message[1:]))
 
     def committed(offset):
         wait_until(lambda: kafka.committed(group) == {f"{topic}:0": offset})

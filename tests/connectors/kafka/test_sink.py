@@ -156,7 +156,7 @@ def test_a_setting_that_the_client_lacks_is_named(cluster):
 
 
 @pytest.mark.thorough
-def test_an_unreachable_broker_is_a_passing_error_that_names_it_and_the_topic(cluster):
+def test_an_unreachable_broker_is_a_transient_error_that_names_it_and_the_topic(cluster):
     keys = to(cluster, message_timeout="2s")
     place = f"topic orders at {cluster.brokers}"
     with opened_sink("kafka", **keys) as sink:
@@ -196,7 +196,7 @@ def test_a_run_sends_a_file_with_each_key_in_order(kafka, start):
 @pytest.mark.parametrize(
     "topic", [{"type": "fixed", "name": "absent"}, {"type": "from_path", "path": "$.to"}]
 )
-def test_an_unknown_topic_is_a_lasting_error(kafka, topic):
+def test_an_unknown_topic_is_a_permanent_error(kafka, topic):
     with pytest.raises(FaucetError, match=r"topic absent.*create the topic") as error:
         write_all("kafka", batch({"to": "absent"}), **to(kafka, topic=topic, message_timeout=REFUSED_WITHIN))
     assert error.type is FaucetError
@@ -214,7 +214,7 @@ def test_a_message_too_large_for_the_topic_fails_its_write_and_no_later_one(kafk
 
 @pytest.mark.thorough
 @ON_BROKER
-def test_a_wrong_password_is_a_lasting_error_and_the_right_one_works(kafka):
+def test_a_wrong_password_is_a_permanent_error_and_the_right_one_works(kafka):
     topic = kafka.topic()
 
     def keys(password, timeout=30):
@@ -234,7 +234,7 @@ def test_a_wrong_password_is_a_lasting_error_and_the_right_one_works(kafka):
 
 @pytest.mark.thorough
 @ON_BROKER
-def test_an_untrusted_certificate_is_a_lasting_error(kafka):
+def test_an_untrusted_certificate_is_a_permanent_error(kafka):
     keys = to(kafka, brokers=kafka.addresses["SSL"], auth={"type": "ssl"}, message_timeout=REFUSED_WITHIN)
     with pytest.raises(FaucetError, match="check the certificates") as error:
         write_all("kafka", **keys)

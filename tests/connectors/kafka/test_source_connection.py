@@ -29,7 +29,7 @@ def read(kafka, topic, **keys):
 
 
 @pytest.mark.thorough
-def test_with_no_broker_it_is_connecting_and_then_names_broker_and_topic_s13():
+def test_with_no_broker_it_is_connecting_and_then_names_broker_and_topic():
     nobody = f"127.0.0.1:{free_port()}"
     with running({"brokers": nobody, "topics": ["orders"], "group_id": "g", "startup_timeout": 5}) as run:
         connecting = wait_until(lambda: run.engine.progress().error)

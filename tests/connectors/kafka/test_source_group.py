@@ -42,7 +42,7 @@ def test_two_members_share_the_partitions_and_hand_over_without_repeats(kafka):
     assert kafka.committed(topic) == {f"{topic}:{number}": 300 for number in range(4)}
 
 
-def test_a_write_that_outlasts_the_drain_of_its_partition_is_not_committed_s2(kafka):
+def test_a_write_that_outlasts_the_drain_of_its_partition_is_not_committed(kafka):
     topic, release = kafka.topic(2), threading.Event()
     held = []
 
@@ -67,7 +67,7 @@ def test_a_write_that_outlasts_the_drain_of_its_partition_is_not_committed_s2(ka
 
 
 @pytest.mark.thorough
-def test_every_partition_advances_at_a_ceiling_of_one_while_a_member_joins_s3(kafka):
+def test_every_partition_advances_at_a_ceiling_of_one_while_a_member_joins(kafka):
     topic = kafka.topic(4)
     kafka.produce(topic, numbered(20_000), 4)
     keys = source_keys(kafka, topic, batch_size=5)
@@ -88,7 +88,7 @@ def test_every_partition_advances_at_a_ceiling_of_one_while_a_member_joins_s3(ka
 
 
 @pytest.mark.thorough
-def test_a_blocked_sink_costs_neither_membership_nor_messages_and_lag_goes_on_growing_s4(kafka):
+def test_a_blocked_sink_costs_neither_membership_nor_messages_and_lag_keeps_growing(kafka):
     topic, release = kafka.topic(2), threading.Event()
     kafka.produce(topic, numbered(3000, pad="x" * 10_000), 2)
     keys = source_keys(kafka, topic, session_timeout=5, extra_client_config={"max.poll.interval.ms": 5000})
@@ -115,7 +115,7 @@ def test_a_stalled_partition_is_not_committed_and_holds_up_no_other(kafka):
     assert kafka.committed(topic).get(f"{topic}:0", 0) == 0
 
 
-def test_max_messages_ends_a_run_and_the_next_goes_on_until_it_is_idle(kafka):
+def test_max_messages_ends_a_run_and_the_next_resumes_until_it_is_idle(kafka):
     topic = kafka.topic(3)
     kafka.produce(topic, numbered(100), 3)
     outcome, first = finished(source_keys(kafka, topic, max_messages=40), interval="1h")

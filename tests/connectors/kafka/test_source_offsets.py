@@ -46,7 +46,7 @@ def between(kafka, topic, start, end):
     return offsets(read_all(build("source", "kafka", brokers=kafka.brokers, topics=[topic], **times)))
 
 
-def test_a_transaction_marker_is_no_lag_and_an_aborted_message_is_not_read_s5(kafka):
+def test_a_transaction_marker_is_no_lag_and_an_aborted_message_is_not_read(kafka):
     topic = kafka.topic()
     quick = {"retry.backoff.ms": 10, "retry.backoff.max.ms": 10}
     producer = kafka.producer(**{"transactional.id": topic, "enable.idempotence": True, **quick})
@@ -68,7 +68,7 @@ def test_a_transaction_marker_is_no_lag_and_an_aborted_message_is_not_read_s5(ka
     assert offsets(run.records) == [0, 1, 2]
 
 
-def test_a_bounded_read_of_a_compacted_topic_finishes_s6(kafka):
+def test_a_bounded_read_of_a_compacted_topic_finishes(kafka):
     compacted = {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0", "segment.ms": "1800000"}
     topic, producer = kafka.topic(config=compacted), kafka.producer()
     # Only closed segments are compacted, and a message of a later hour closes the one before.
@@ -82,7 +82,7 @@ def test_a_bounded_read_of_a_compacted_topic_finishes_s6(kafka):
     assert [(each.position, each.lag) for each in outcome.partitions] == [("offset 11", 0)]
 
 
-def test_offsets_that_are_gone_stop_the_run_until_it_is_told_to_skip_them_s7(kafka, caplog):
+def test_offsets_that_are_gone_stop_the_run_until_it_is_told_to_skip_them(kafka, caplog):
     topic = kafka.topic()
     kafka.produce(topic, [{}] * 510)
     commit(kafka, topic, 100)

@@ -126,10 +126,10 @@ def test_a_download_cut_at_a_line_end_is_retried(bucket, promised, form):
 
 
 @pytest.mark.parametrize(
-    ("key", "stored", "form", "words"),
+    ("key", "stored", "form", "message"),
     [
         ("a.gz", gzip.compress(TWO)[:-5], "json_lines", "a.gz is a truncated gzip"),
-        ("a.gz", TWO, "json_lines", "not a sound gzip"),
+        ("a.gz", TWO, "json_lines", "not a valid gzip"),
         ("a", TWO.decode().encode("utf-16"), "json_lines", "UTF-16"),
         ("a", b"x" * 3_000_000, "json_lines", "line 1: this record is longer"),
         ("a", TWO, "json_array", "is not a JSON array"),
@@ -139,11 +139,11 @@ def test_a_download_cut_at_a_line_end_is_retried(bucket, promised, form):
     ],
     ids=range(8),
 )
-def test_an_object_that_cannot_be_read_is_named(bucket, monkeypatch, key, stored, form, words):
+def test_an_object_that_cannot_be_read_is_named(bucket, monkeypatch, key, stored, form, message):
     monkeypatch.setattr(formats, "ARRAY_LIMIT", 1000)
     monkeypatch.setattr(formats, "RECORD_LIMIT", 2**21)
     bucket.put(key, stored)
-    with pytest.raises(FaucetError, match=f"s3://{bucket.name}/(?=a).*{words}") as caught:
+    with pytest.raises(FaucetError, match=f"s3://{bucket.name}/(?=a).*{message}") as caught:
         read(bucket, file_format=form)
     assert not isinstance(caught.value, TransientError)
 
@@ -189,18 +189,19 @@ def test_no_objects_is_an_empty_window_only_in_a_backfill_of_a_bucket_that_exist
 @pytest.mark.parametrize("form", ["json_lines", "parquet"])
 @pytest.mark.parametrize("when", [bool, is_download, lambda request: request.method == "HEAD"])
 @pytest.mark.parametrize(
-    ("status", "code", "passing"), [(503, "SlowDown", True), (502, "Odd", True), (403, "AccessDenied", False)]
+    ("status", "code", "transient"),
+    [(503, "SlowDown", True), (502, "Odd", True), (403, "AccessDenied", False)],
 )
-def test_failures_are_sorted(bucket, form, when, status, code, passing):
+def test_failures_are_classified(bucket, form, when, status, code, transient):
     bucket.put("a.gz", gzip.compress(TWO * 50, 0))
     bucket.fail(when, status, code)
     with pytest.raises(FaucetError, match=rf"cannot \w+ s3://{bucket.name}/a") as caught:
         read(bucket, prefix="a", file_format=form)
-    assert isinstance(caught.value, TransientError) == passing
+    assert isinstance(caught.value, TransientError) == transient
 
 
 def test_a_server_that_is_down_or_silent_is_retried(bucket, monkeypatch):
-    monkeypatch.setattr(clients, "SILENCE_TIMEOUT", 1)
+    monkeypatch.setattr(clients, "READ_TIMEOUT", 1)
     with socket.socket() as unheard, silent_server() as silent:
         unheard.bind(("127.0.0.1", 0))
         for address in (f"127.0.0.1:{unheard.getsockname()[1]}", silent):
@@ -226,7 +227,7 @@ def test_a_misspelled_place_is_refused(keys):
 
 
 @pytest.mark.parametrize(
-    ("status", "code", "passing", "words"),
+    ("status", "code", "transient", "message"),
     [
         (400, "IncompleteBody", True, r"IncompleteBody \(Not now\)"),
         (400, "KMS.ThrottlingException", True, "Throttling"),
@@ -239,11 +240,11 @@ def test_a_misspelled_place_is_refused(keys):
         (403, "InvalidObjectState", False, "restore"),
     ],
 )
-def test_each_error_of_the_api_is_sorted_and_explained(bucket, status, code, passing, words):
+def test_each_error_of_the_api_is_classified_and_explained(bucket, status, code, transient, message):
     bucket.fail(status=status, code=code)
-    with pytest.raises(FaucetError, match=f"cannot list s3://{bucket.name}/: .*{words}") as caught:
+    with pytest.raises(FaucetError, match=f"cannot list s3://{bucket.name}/: .*{message}") as caught:
         read(bucket)
-    assert isinstance(caught.value, TransientError) == passing
+    assert isinstance(caught.value, TransientError) == transient
 
 
 def test_a_listing_that_is_cut_short_is_retried(bucket):

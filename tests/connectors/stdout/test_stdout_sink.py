@@ -77,7 +77,7 @@ def test_a_full_non_blocking_pipe_is_waited_for():
 
 
 @pytest.mark.parametrize("form", ["json_lines", "pretty_json", "csv", "tsv"])
-def test_a_terminal_is_sent_no_escape_sequence_c6(form):
+def test_a_terminal_is_sent_no_escape_sequence(form):
     screen, terminal = pty.openpty()
     with stdout_to(terminal):
         write_all("stdout", JsonBatch.from_records([{"a": "\x1b[2J\x9b2J[red]"}]), format=form)
