@@ -12,7 +12,17 @@ from typing import Any
 import pyarrow as pa
 
 from faucet_tui.data import schema as types
-from faucet_tui.data.arrow_types import Array, Type, characters, is_json, is_list, is_text, leaves, plain
+from faucet_tui.data.arrow_types import (
+    Array,
+    Type,
+    characters,
+    is_json,
+    is_list,
+    is_text,
+    leaves,
+    list_items,
+    plain,
+)
 from faucet_tui.data.from_arrow import UNIT_DIGITS, first_refused_row, salvaged_values, values_of, why_refused
 from faucet_tui.data.schema import Column, DataType, JsonText, Schema, holds
 from faucet_tui.data.values import UNREADABLE, CoercionError, cell_text
@@ -114,7 +124,7 @@ def python_values(array: Array) -> list[Any]:
         if is_json(array.type):
             return [None if text is None else JsonText(text) for text in array.storage.to_pylist()]
         if is_list(array.type) and any(map(is_json, leaves(array.type))):
-            items = iter(python_values(array.flatten()))
+            items = iter(python_values(list_items(array)))
             sizes = array.value_lengths().to_pylist()
             return [None if size is None else list(islice(items, size)) for size in sizes]
         return values_of(array)

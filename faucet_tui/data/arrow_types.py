@@ -43,6 +43,16 @@ def plain(array: Array) -> Array:
     return array.cast(pa.string()) if is_text(array.type) and array.type != pa.string() else array
 
 
+def list_items(lists: Array) -> Array:
+    """Gives the items of all the lists, in order."""
+    try:
+        return lists.flatten()
+    except pa.ArrowNotImplementedError:  # Arrow cannot build an empty array that has JSON or UUIDs in it.
+        if any(lists.to_pylist()):
+            raise
+        return lists.values[:0]
+
+
 def characters(texts: Array) -> Any:
     """Gives the buffer of all of a string array's characters, not copied."""
     _, offsets, content = texts.buffers()

@@ -196,7 +196,9 @@ def converter(have: DataType, want: DataType) -> _Convert:
     if isinstance(have, types.Binary) and isinstance(want, types.Binary):
         return partial(_from_base64, want)
     convert = _nested_converter(have, want) or partial(_SCALARS[type(want)], want)
-    takes_text = isinstance(want, types.String) or (isinstance(want, types.Variant) and not want.numbers)
+    takes_text = isinstance(want, types.String | types.Null) or (
+        isinstance(want, types.Variant) and not want.numbers
+    )
     # An empty cell is how a CSV file spells null.
     empty = None if takes_text or (have == want == types.Opaque()) else ""
 

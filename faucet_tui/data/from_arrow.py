@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from faucet_tui.core.errors import RecordError
 from faucet_tui.core.text import shorten
-from faucet_tui.data.arrow_types import Array, is_json, is_list, plain
+from faucet_tui.data.arrow_types import Array, is_json, is_list, list_items, plain
 from faucet_tui.data.values import DECODER, UNREADABLE, cell_text, escaped, field_error, why_unreadable
 
 UNIT_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
@@ -51,7 +51,7 @@ def values_of(array: Array) -> list[Any]:
     if pa.types.is_map(kind):
         return _maps(array)
     if is_list(kind):
-        items = iter(values_of(array.flatten()))
+        items = iter(values_of(list_items(array)))
         return [None if size is None else list(islice(items, size)) for size in _sizes(array)]
     if pa.types.is_time(kind):
         _require_within_a_day(array)
@@ -191,7 +191,7 @@ def _stand_in(one: Array) -> Any:
         keys, items = map(salvaged_values, one[0].values.flatten())
         return [{"key": key, "value": item} for key, item in zip(keys, items, strict=True)]
     if is_list(kind):
-        return salvaged_values(one.flatten())
+        return salvaged_values(list_items(one))
     if kind == pa.string():
         return escaped(one.view(pa.binary())[0].as_py())
     if pa.types.is_date(kind):

@@ -119,6 +119,8 @@ def test_memory_is_bounded_whatever_the_row_group_size():
         [[], [None], [1], [0.5]],
         [None, {}],
         [[{}], None, []],
+        [[{"a": 1, "b": None}, {"a": 2, "b": None}], [{"a": 0.5, "b": None}]],
+        [[{"a": {}}], [None], []],
     ],
     ids=repr,
 )

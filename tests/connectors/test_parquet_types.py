@@ -148,9 +148,12 @@ def test_postgres_columns_are_read_back_with_their_types_and_values(every_type):
 @in_postgres
 def test_a_postgres_table_comes_back_with_the_same_types_and_values(every_type):
     assert run(query(every_type)) is None
-    sink = {"type": "postgres", "config": {"connection_url": every_type, "table_name": "back", "column_mapping": "auto_map"}}
+    sink = {
+        "type": "postgres",
+        "config": {"connection_url": every_type, "table_name": "back", "column_mapping": "auto_map"},
+    }
     assert run({"type": "parquet", "config": {"source": OUT}}, sink=sink) is None
-    kinds = "SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0"
+    kinds = "SELECT attnum, atttypid, atttypmod FROM pg_attribute WHERE attrelid = %s::regclass ORDER BY 1"
     assert sql(every_type, kinds, ["back"]) == sql(every_type, kinds, ["t"])
     assert sql(every_type, "SELECT back::text FROM back") == sql(every_type, "SELECT t::text FROM t")
 

@@ -132,3 +132,13 @@ def test_iso_text_may_be_in_the_basic_form_or_have_a_comma(text, want, value):
 def test_a_small_integer_and_a_float_share_a_double():
     assert t.common_type(t.Integer(32), t.Float(32)) == t.Float()
     assert t.common_type(t.Integer(16), t.Numeric(3, 2)) == t.Numeric(7, 2)
+
+
+@pytest.mark.parametrize("item", [t.Json(), t.Uuid()], ids=repr)
+def test_lists_of_json_or_uuids_may_all_be_empty(item):
+    assert as_list(typed_array([[], None], t.Variant(), t.List(item))) == [[], None]
+
+
+def test_empty_text_is_a_value_that_a_column_of_only_nulls_cannot_keep():
+    with pytest.raises(CoercionError, match="holds only null"):
+        coerce([""], t.Variant(), t.Null())

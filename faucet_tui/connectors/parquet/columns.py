@@ -20,7 +20,7 @@ from faucet_tui.core.errors import FaucetError, RecordError
 from faucet_tui.core.text import shorten
 from faucet_tui.data import schema as types
 from faucet_tui.data.arrow_schema import MAX_PRECISION, from_arrow_type, to_arrow_type
-from faucet_tui.data.arrow_types import Array, Type, is_json, is_list, is_text, leaves, plain
+from faucet_tui.data.arrow_types import Array, Type, is_json, is_list, is_text, leaves, list_items, plain
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.coerce import Values, as_list, typed_array
 from faucet_tui.data.evolve import Policy, list_mismatches, wider_types
@@ -316,11 +316,14 @@ def _fit_nested(name: str, array: Array, have: DataType, want: DataType, kind: T
         return pa.StructArray.from_arrays(fitted, fields=list(kind), mask=array.is_null())
     if isinstance(want, types.List) and is_list(array.type):
         item = have.item if isinstance(have, types.List) else _ANY
-        items = _fit(f"{name}[]", array.flatten(), item, want.item, kind.value_type)
+        items = _fit(f"{name}[]", list_items(array), item, want.item, kind.value_type)
         offsets: Array = pa.array(
             [0, *accumulate(array.value_lengths().fill_null(0).to_pylist())], pa.int32()
         )
-        return pa.ListArray.from_arrays(offsets, items, mask=array.is_null()).cast(kind)
+        if not pa.types.is_list(kind):
+            return pa.ListArray.from_arrays(offsets, items, mask=array.is_null()).cast(kind)
+        # Arrow's cast of a list would cut short any column of nulls within its items.
+        return pa.ListArray.from_arrays(offsets, items, type=kind, mask=array.is_null())
     return None
 
 
@@ -373,7 +376,7 @@ class _Widening(NamedTuple):
         if pa.types.is_struct(old) and pa.types.is_struct(new):
             return self._struct(name, old, array)
         if is_list(old) and is_list(new):
-            item = self.type_for(f"{name}[]", old.value_type, array.flatten())
+            item = self.type_for(f"{name}[]", old.value_type, list_items(array))
             return old if item == old.value_type else pa.list_(item)
         if not self.allowed:
             return old

@@ -13,7 +13,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
-from tests.support.connectors import write_all
 
 from faucet_tui.connectors.kafka import formats, schema_registry
 from faucet_tui.connectors.kafka.cluster import Place
