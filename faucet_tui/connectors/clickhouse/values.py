@@ -99,6 +99,9 @@ def _never_null(convert: Convert, values: Sequence[Any]) -> Sequence[Any]:
 
 
 def _coerced(want: DataType, values: Sequence[Any]) -> Sequence[Any]:
+    # UInt8 was long ClickHouse's only boolean, so its numbers take true and false as 1 and 0.
+    if isinstance(want, types.NUMBERS) and bool in set(map(type, values)):
+        values = [int(value) if type(value) is bool else value for value in values]
     return as_list(coerce(values, types.Variant(), want))
 
 

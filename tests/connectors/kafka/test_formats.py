@@ -168,6 +168,7 @@ def test_typed_values_are_written_as_their_text_would_be():
     [
         ("int", 2**31),
         ("long", 1.5),
+        ("long", True),
         ("long", "007"),
         ("long", ""),
         ("long", None),
