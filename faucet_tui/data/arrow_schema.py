@@ -23,7 +23,14 @@ from faucet_tui.data.arrow_types import (
     list_items,
     plain,
 )
-from faucet_tui.data.from_arrow import UNIT_DIGITS, first_refused_row, salvaged_values, values_of, why_refused
+from faucet_tui.data.from_arrow import (
+    UNIT_DIGITS,
+    first_refused_row,
+    salvaged_values,
+    values_of,
+    why_refused,
+    with_far_times,
+)
 from faucet_tui.data.schema import Column, DataType, JsonText, Schema, holds
 from faucet_tui.data.values import UNREADABLE, CoercionError, cell_text
 
@@ -118,18 +125,28 @@ def infer_arrow_type(array: Array) -> DataType:
 
 
 def python_values(array: Array) -> list[Any]:
-    """Gives an array's values with JSON as JsonText, so that JSON's null stays apart from SQL's."""
+    """Gives an array's values with JSON as JsonText, so that JSON's null stays apart from SQL's.
+
+    A date outside the years 1 to 9999 is text.
+    """
     array = plain(array)
     try:
+        if _is_dated(array.type):
+            return with_far_times(array)
         if is_json(array.type):
             return [None if text is None else JsonText(text) for text in array.storage.to_pylist()]
-        if is_list(array.type) and any(map(is_json, leaves(array.type))):
-            items = iter(python_values(list_items(array)))
-            sizes = array.value_lengths().to_pylist()
-            return [None if size is None else list(islice(items, size)) for size in sizes]
+        if is_list(array.type) and any(is_json(kind) or _is_dated(kind) for kind in leaves(array.type)):
+            with suppress(CoercionError):  # Its row would be that of an item.
+                items = iter(python_values(list_items(array)))
+                sizes = array.value_lengths().to_pylist()
+                return [None if size is None else list(islice(items, size)) for size in sizes]
         return values_of(array)
     except (pa.ArrowException, *UNREADABLE) as error:
         raise _unreadable(array, error) from None
+
+
+def _is_dated(kind: Type) -> bool:
+    return bool(pa.types.is_date(kind) or pa.types.is_timestamp(kind))
 
 
 def _unreadable(array: Array, error: Exception) -> CoercionError:

@@ -200,10 +200,14 @@ def converter(have: DataType, want: DataType) -> _Convert:
         isinstance(want, types.Variant) and not want.numbers
     )
     # An empty cell is how a CSV file spells null.
-    empty = None if takes_text or (have == want == types.Opaque()) else ""
+    may_be_empty = isinstance(want, types.Opaque | types.Binary) and not isinstance(have, types.String)
+    empty = None if takes_text or may_be_empty else ""
+    blurred = have == types.List(types.Json(), multidimensional=True) and isinstance(want, types.List)
 
     def converted(value: Any) -> Any:
         if type(value) is JsonText:
+            if blurred and value.startswith("["):
+                raise ValueError("cannot tell the dimensions of an array of JSON from the lists in it")
             value = _decoded(value)
         return None if value is None or value == empty else convert(value)
 

@@ -1,7 +1,7 @@
 """Converts Arrow columns to Record values, exactly or not at all (rule 9)."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, date, timedelta
 from decimal import Decimal
 from itertools import islice
@@ -202,6 +202,19 @@ def _stand_in(one: Array) -> Any:
     if pa.types.is_time(kind):
         return _clock(one[0].value, kind.unit)
     return one.to_string(skip_new_lines=True)
+
+
+def with_far_times(array: Array) -> list[Any]:
+    """Gives dates or timestamps, with those that Python lacks as SQL spells them: `infinity`, or `... BC`."""
+    with suppress(OverflowError):
+        return values_of(array)
+    if len(array) > 1:
+        return with_far_times(array[: len(array) // 2]) + with_far_times(array[len(array) // 2 :])
+    count = array[0].value
+    if abs(count) == 2 ** (array.type.bit_width - 1) - 1:
+        return ["infinity" if count > 0 else "-infinity"]
+    year, rest = _stand_in(array)[1:].split("-", 1)
+    return [f"{year}-{rest}" if count > 0 else f"{int(year) + 1:04}-{rest} BC"]
 
 
 def _day(days: int) -> str:

@@ -350,7 +350,7 @@ def _holds_number(want: DataType, have: DataType) -> bool:
         case Integer(), Integer():
             return have.range.start in want.range and have.range.stop - 1 in want.range
         case Integer(), Numeric():
-            return want.signed and scale == 0 and _within(whole, want.digits - 1)
+            return want.signed and _within(scale, 0) and _within(whole, want.digits - 1)
         case Float(), Float():
             return want.bits >= have.bits
         case Float(), _:

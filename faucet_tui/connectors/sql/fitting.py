@@ -24,6 +24,8 @@ from faucet_tui.data.values import CoercionError
 log = logging.getLogger(__name__)
 
 _MOST_LISTED = 20
+_MAY_BE_TEXT = (types.String, types.Variant)
+_MAY_BE_EMPTY = (types.Opaque, types.Binary)
 
 Unwritten = Callable[[], Iterable[Load]]
 """Gives the loads that come first and are not in the table yet. A widened column must keep them too."""
@@ -249,7 +251,7 @@ class Fitter:
 
         values, rows = load.present(field.name)
         try:
-            fitted = dialect.fit(values, field, column)
+            fitted = dialect.fit(values, _as_read(load, field, column), column)
         except CoercionError as error:
             widen()
             message = (
@@ -356,9 +358,20 @@ def _holding_both(first: Column, second: Column) -> Column:
     return Column(first.name, common_type(first.type, second.type) or mixed, inferred=first.inferred)
 
 
+def _as_read(load: Load, field: Column, column: TableColumn) -> Column:
+    """Gives a field of a database's text the type that its values have for this column."""
+    if field.inferred and not load.schema.open and column.type == types.Json():
+        # SQLite's columns have no types, yet its text is not a string within JSON: it may spell JSON.
+        return Column(field.name, types.String()) if isinstance(field.type, _MAY_BE_TEXT) else field
+    if field.native and isinstance(field.type, types.String) and isinstance(column.type, _MAY_BE_EMPTY):
+        # Unlike a file, a database has a null of its own, so empty text is a value.
+        return replace(field, type=types.Opaque())
+    return field
+
+
 def _refusal(dialect: Dialect[Any], load: Load, field: Column, column: TableColumn) -> RecordError | None:
     try:
-        dialect.fit(load.present(field.name)[0], field, column)
+        dialect.fit(load.present(field.name)[0], _as_read(load, field, column), column)
     except RecordError as error:
         return error
     return None

@@ -1,10 +1,29 @@
 """Tables that an application made: sequences, generated columns, views, domains and checks."""
 
+import json
+
 import pytest
 
-from tests.support.pipelines import DLQ, dead_letters, error_of, from_csv, from_postgres, from_records, load
+from tests.support.pipelines import (
+    DLQ,
+    dead_letters,
+    error_of,
+    from_csv,
+    from_postgres,
+    from_query,
+    from_records,
+    load,
+)
 from tests.support.postgres import shared_server
-from tests.support.tables import TABLES, each_table, in_postgres, tables_in
+from tests.support.tables import (
+    TABLES,
+    each_table,
+    in_duckdb,
+    in_postgres,
+    in_sqlite,
+    tables_in,
+    typed_tables,
+)
 
 postgres_only = pytest.mark.xdist_group("postgres")
 each_mode = pytest.mark.parametrize("mode", ["append", "upsert", "overwrite"])
@@ -150,3 +169,36 @@ def test_a_checked_table_with_its_own_ids_is_upserted_by_another_key(kind):
     ask(NUMBERED[kind].replace("v int", "v int UNIQUE, n int CHECK (n > 0)"))
     load(from_records([{"v": 7, "n": 1}, {"v": 7, "n": 2}], batch_size=1), kind, keys)
     assert ask("SELECT * FROM t") == [(1, 7, 2)]
+
+
+@typed_tables
+def test_sqlites_text_that_spells_json_is_that_json_in_a_json_column(kind):
+    keys, ask = TABLES[kind]()
+    ask("CREATE TABLE t (id int, doc json)")
+    source_keys, in_source = in_sqlite()
+    in_source("""CREATE TABLE source AS SELECT 1 AS id, '{"a": 1}' AS doc UNION SELECT 2, 5""")
+    load(from_query("sqlite", source_keys, "SELECT * FROM source"), kind, keys)
+    docs = [doc for (doc,) in ask("SELECT doc FROM t ORDER BY id")]
+    assert (docs if kind == "postgres" else list(map(json.loads, docs))) == [{"a": 1}, 5]
+
+
+def test_a_users_duckdb_json_column_takes_a_string_that_spells_an_object_as_one():
+    keys, ask = in_duckdb()
+    ask("CREATE TABLE t (doc json)")
+    load(from_records([{"doc": doc} for doc in ('{"a": 1}', "{a", "5")]), "duckdb", keys)
+    assert ask("SELECT json_type(doc) FROM t") == [("OBJECT",), ("VARCHAR",), ("VARCHAR",)]
+
+
+@postgres_only
+def test_a_postgres_decimal_is_a_number_in_a_postgres_json_column():
+    keys, ask = in_postgres()
+    ask("CREATE TABLE t (doc jsonb)")
+    load(from_postgres("SELECT 1.50 AS doc"), "postgres", keys)
+    assert ask("SELECT doc::text FROM t") == [("1.50",)]
+
+
+def test_a_float_in_a_sqlite_text_column_has_a_sign_in_its_exponent():
+    keys, ask = in_sqlite()
+    ask("CREATE TABLE t (v text)")
+    load(from_records([{"v": 1e20}, {"v": 1e-7}]), "sqlite", keys)
+    assert ask("SELECT v FROM t") == [("1e+20",), ("1e-07",)]

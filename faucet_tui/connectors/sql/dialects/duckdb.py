@@ -24,7 +24,7 @@ from faucet_tui.core.duckdb_errors import message_of
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data import schema as types
 from faucet_tui.data.arrow_schema import build_array
-from faucet_tui.data.arrow_types import Array, plain
+from faucet_tui.data.arrow_types import Array, Type, plain
 from faucet_tui.data.batch import BATCH_BYTES, Batch
 from faucet_tui.data.coerce import Values, as_list, coerce
 from faucet_tui.data.evolve import bounded
@@ -47,6 +47,8 @@ _TOKEN = re.compile(
     r"""|[eE]'(?:\\.|''|[^'\\])*'|'[^']*'|"[^"]*"|\w+|.""",
     re.DOTALL,
 )
+_LONG_NUMBER = r"(^|[\s:,\[])-?([0-9.]{17}|[0-9.]+[eE][+-]?[0-9]{3})"
+_STRING_OR_SPACE = r'("(?:[^"\\]|\\.)*")|\s+'
 _NEXTVAL = re.compile(r"nextval\(('(?:[^']|'')*')\)")
 
 _SIZES = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64, "hugeint": 128}
@@ -370,7 +372,9 @@ class Duckdb(Embedded):
             for row, value in enumerate(as_list(given)):
                 if value is not None and type(value) is not str:
                     raise CoercionError(row, value, "would store it as text; use a JSON column")
-        if column.detail and type_ == field.declared_type == types.Json():
+        if column.detail and type_ == types.Json() and field.inferred:
+            given = list(map(_unwrapped, as_list(given)))
+        elif column.detail and type_ == field.declared_type == types.Json():
             # DuckDB compares JSON as text, so the user's table keeps the compact spelling that it has.
             given = list(map(_compacted, as_list(given)))
         coerced = coerce(given, field.declared_type, type_)
@@ -487,7 +491,8 @@ def _to_type(kind: Kind) -> DataType:
 def _travels(kind: Kind) -> bool:
     """Says whether Arrow carries a type's values exactly."""
     if kind.id in _NESTED:
-        return all(name and (part.id == "enum" or _travels(part)) for name, part in _parts(kind))
+        parts = _parts(kind)
+        return all(name and (part.id == "enum" or _is_json(part) or _travels(part)) for name, part in parts)
     return (kind.id == "decimal" or kind.id in _TYPES) and kind.id not in _AS_TEXT and not _is_json(kind)
 
 
@@ -498,6 +503,14 @@ def _as_json(kind: Kind) -> bool:
 def _selected(column: str, kind: Kind) -> str:
     if _travels(kind):
         return column
+    if _is_json(kind):
+        # to_json reads a fraction as a double. A document with a long number only loses its white space.
+        text = f"CAST({column} AS VARCHAR)"
+        return (
+            f"CASE WHEN regexp_matches({text}, '{_LONG_NUMBER}') "
+            f"THEN regexp_replace({text}, '{_STRING_OR_SPACE}', '\\1', 'g') "
+            f"ELSE CAST(to_json({column}) AS VARCHAR) END"
+        )
     return f"CAST(to_json({column}) AS VARCHAR)" if _as_json(kind) else f"CAST({column} AS VARCHAR)"
 
 
@@ -513,8 +526,22 @@ def _received(name: str, column: Array, kind: Kind) -> Array:
             with suppress(pa.ArrowInvalid):
                 return column.cast(number)
     elif not _as_json(kind):
-        return column
+        return column.cast(_with_json(column.type, kind)) if "JSON" in str(kind) else column
     return pa.ExtensionArray.from_storage(pa.json_(), plain(column))
+
+
+def _with_json(arrow: Type, kind: Kind) -> Type:
+    """Marks the JSON within a nested type, which DuckDB sends as plain text."""
+    if kind.id not in _NESTED:
+        return pa.json_() if _is_json(kind) else arrow
+    parts = [part for _, part in _parts(kind)]
+    if kind.id == "map":
+        return pa.map_(arrow.key_type, _with_json(arrow.item_type, parts[1]))
+    if kind.id == "struct":
+        return pa.struct(
+            [(one.name, _with_json(one.type, part)) for one, part in zip(arrow, parts, strict=True)]
+        )
+    return pa.list_(_with_json(arrow.value_type, parts[0]))
 
 
 def _by_size(fetches: Iterator[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
@@ -542,6 +569,15 @@ def _by_size(fetches: Iterator[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]
 def _compacted(value: Any) -> Any:
     with suppress(*UNREADABLE):
         return JsonText(json_text(DECODER.decode(str(value)))) if type(value) is JsonText else value
+    return value
+
+
+def _unwrapped(value: Any) -> Any:
+    """In a user's JSON column, a string that spells an object or a list is stored as that."""
+    if type(value) is str and value.lstrip().startswith(("{", "[")):
+        with suppress(*UNREADABLE):
+            DECODER.decode(value)
+            return JsonText(value)
     return value
 
 

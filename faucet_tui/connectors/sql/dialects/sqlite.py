@@ -6,6 +6,7 @@ that of its affinity.
 """
 
 import marshal
+import math
 import re
 import sqlite3
 import time
@@ -333,8 +334,7 @@ class Sqlite(Embedded):
         fitted = coerce(given, field.declared_type, type_)
         if fitted is given or type_ != types.String():
             return fitted
-        # A TEXT column keeps bytes as they are, and has 1 and 0 for booleans like any other.
-        return [old if isinstance(old, bytes | bool) else new for old, new in zip(given, fitted, strict=True)]
+        return list(map(_in_text_column, given, fitted))
 
     def rejecting(self, table: Table, load: Load) -> AbstractContextManager[None]:
         return nullcontext()  # `_write` knows the very record.
@@ -439,6 +439,13 @@ class Sqlite(Embedded):
                 name = next(name for name in load.names if load.values[name][row] == error.object)
                 cause = f"field {name!r}: {cause}"
             raise load.rejection(row, f"{table.place} refused a record: {cause}") from error
+
+
+def _in_text_column(value: Any, text: str | None) -> Any:
+    """A TEXT column keeps bytes as they are, has 1 and 0 for booleans, and a sign in every exponent."""
+    if isinstance(value, float) and math.isfinite(value):
+        return repr(value)
+    return value if isinstance(value, bytes | bool) else text
 
 
 def _flagged(load: Load, version: str | None) -> dict[str, Sequence[int]]:

@@ -33,7 +33,8 @@ def texts_for(values: Mapping[str, Values], field: Column, column: TableColumn) 
         texts = _array_texts(as_list(given), have, column.type, kind)
     elif kind.base == "bytea" and not isinstance(have, types.Binary):
         # Text is read as Postgres's own spelling of bytes, such as `\x00ff`.
-        texts = [None if value in (None, "") else _text(value) for value in as_list(given)]
+        nulls = (None, "") if isinstance(have, types.String) else (None,)
+        texts = [None if value in nulls else _text(value) for value in as_list(given)]
     else:
         if kind.base == "money":
             _require_cents(as_list(given), have)
@@ -62,7 +63,7 @@ def _passes(origin: Kind, have: DataType, column: TableColumn) -> bool:
         return kind.modifier in (origin.modifier, -1) or holds(want, have)
     if isinstance(have, types.Integer | types.Numeric) and isinstance(want, types.Integer | types.Numeric):
         return holds(want, have) and (isinstance(have, types.Integer) or isinstance(want, types.Numeric))
-    return want == types.String()
+    return want == types.String() or (isinstance(have, types.Numeric) and want == types.Json())
 
 
 def _texts(coerced: Values) -> Texts:
