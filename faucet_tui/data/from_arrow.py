@@ -1,7 +1,7 @@
-"""Arrow columns as Record values, exactly or not at all (rule 9)."""
+"""Converts Arrow columns to Record values, exactly or not at all (rule 9)."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, date, timedelta
 from decimal import Decimal
 from itertools import islice
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from faucet_tui.core.errors import RecordError
 from faucet_tui.core.text import shorten
-from faucet_tui.data.arrow_types import Array, is_json, is_list, plain
+from faucet_tui.data.arrow_types import Array, is_json, is_list, list_items, plain
 from faucet_tui.data.values import DECODER, UNREADABLE, cell_text, escaped, field_error, why_unreadable
 
 UNIT_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
@@ -24,7 +24,7 @@ _CYCLE_YEARS, _CYCLE_DAYS = 400, 146_097
 
 @contextmanager
 def converting(name: str, column: Array | list[Any] | None = None) -> Iterator[None]:
-    """Name the field in whatever goes wrong with its values, and quote the one of `column` at fault."""
+    """Names the field in whatever goes wrong with its values, and quotes the one of `column` at fault."""
     try:
         yield
     except (pa.ArrowException, *UNREADABLE) as error:
@@ -41,7 +41,7 @@ def why_refused(error: Exception) -> str:
 
 
 def values_of(array: Array) -> list[Any]:
-    """Call it within `converting`."""
+    """Gives an array's values. Call it within `converting`."""
     array = plain(array)
     kind = array.type
     if isinstance(kind, pa.BaseExtensionType):
@@ -51,7 +51,7 @@ def values_of(array: Array) -> list[Any]:
     if pa.types.is_map(kind):
         return _maps(array)
     if is_list(kind):
-        items = iter(values_of(array.flatten()))
+        items = iter(values_of(list_items(array)))
         return [None if size is None else list(islice(items, size)) for size in _sizes(array)]
     if pa.types.is_time(kind):
         _require_within_a_day(array)
@@ -84,7 +84,7 @@ def _objects(array: Array) -> list[Any]:
 
 
 def _maps(array: Array) -> list[Any]:
-    """Objects where the keys are text, else lists of `{key, value}`."""
+    """Gives objects where the keys are text, else lists of `{key, value}`."""
     entry = pa.struct([("key", array.type.key_type), ("value", array.type.item_type)])
     maps = values_of(array.cast(pa.list_(entry)))
     if array.type.key_type not in (pa.string(), pa.large_string()):
@@ -102,7 +102,7 @@ def _sizes(lists: Array) -> list[Any]:
 
 
 def _require_within_a_day(times: Array) -> None:
-    """Arrow would give 24:00 as 00:00."""
+    """Refuses a time outside its day, since Arrow would give 24:00 as 00:00."""
     try:
         times.validate(full=True)
     except pa.ArrowInvalid:
@@ -110,7 +110,7 @@ def _require_within_a_day(times: Array) -> None:
 
 
 def _times(array: Array) -> list[Any]:
-    """Zoned timestamps are given in UTC. Python has no nanoseconds, so a value with any is ISO text."""
+    """Gives times, in UTC if zoned. Python has no nanoseconds, so a value with any is ISO text."""
     kind = array.type
     zoned = getattr(kind, "tz", None) is not None
     micros = pa.timestamp("us") if pa.types.is_timestamp(kind) else pa.time64("us")
@@ -134,7 +134,7 @@ def _duration(count: int, unit: str) -> str:
 
 
 def salvaged_values(array: Array) -> list[Any]:
-    """As `values_of`, with a stand-in for each value that it refuses."""
+    """Does as `values_of`, with a stand-in for each value that it refuses."""
     array = plain(array)
     if (values := _exact(array)) is not None:
         return values
@@ -154,7 +154,7 @@ def first_refused_row(array: Array) -> int:
 
 
 def first_refused(array: Array) -> str | None:
-    """The first value that `values_of` refuses, as an error quotes it."""
+    """Gives the first value that `values_of` refuses, as an error quotes it."""
     array = plain(array)
     array = array.slice(first_refused_row(array), 1)
     if not len(array) or _exact(array) is not None:
@@ -191,7 +191,7 @@ def _stand_in(one: Array) -> Any:
         keys, items = map(salvaged_values, one[0].values.flatten())
         return [{"key": key, "value": item} for key, item in zip(keys, items, strict=True)]
     if is_list(kind):
-        return salvaged_values(one.flatten())
+        return salvaged_values(list_items(one))
     if kind == pa.string():
         return escaped(one.view(pa.binary())[0].as_py())
     if pa.types.is_date(kind):
@@ -204,8 +204,21 @@ def _stand_in(one: Array) -> Any:
     return one.to_string(skip_new_lines=True)
 
 
+def with_far_times(array: Array) -> list[Any]:
+    """Gives dates or timestamps, with those that Python lacks as SQL spells them: `infinity`, or `... BC`."""
+    with suppress(OverflowError):
+        return values_of(array)
+    if len(array) > 1:
+        return with_far_times(array[: len(array) // 2]) + with_far_times(array[len(array) // 2 :])
+    count = array[0].value
+    if abs(count) == 2 ** (array.type.bit_width - 1) - 1:
+        return ["infinity" if count > 0 else "-infinity"]
+    year, rest = _stand_in(array)[1:].split("-", 1)
+    return [f"{year}-{rest}" if count > 0 else f"{int(year) + 1:04}-{rest} BC"]
+
+
 def _day(days: int) -> str:
-    """As ISO 8601 writes a year beyond four digits: with its sign."""
+    """Spells a day as ISO 8601 writes a year beyond four digits: with its sign."""
     cycles, rest = divmod(days, _CYCLE_DAYS)
     day = date(1970, 1, 1) + timedelta(rest)
     return f"{day.year + cycles * _CYCLE_YEARS:+05}-{day:%m-%d}"

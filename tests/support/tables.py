@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support import postgres
+from tests.support import mysql, postgres
 from tests.support.backfills import sql
 
 
@@ -29,7 +29,38 @@ def in_postgres(**keys):
     return {"connection_url": url, "table_name": "t", **keys}, lambda query: postgres.sql(url, query)
 
 
-TABLES = {"sqlite": in_sqlite, "duckdb": in_duckdb, "postgres": in_postgres}
-each_table = pytest.mark.parametrize(
-    "kind", [pytest.param(kind, marks=pytest.mark.xdist_group(kind)) for kind in TABLES]
-)
+def in_mysql(**keys):
+    url = mysql.shared_server().new_database()
+
+    def ask(query):
+        return mysql.sql(url, query, sql_mode="ANSI_QUOTES,PIPES_AS_CONCAT,STRICT_ALL_TABLES")
+
+    return {"connection_url": url, "table_name": "t", **keys}, ask
+
+
+TABLES = {"sqlite": in_sqlite, "duckdb": in_duckdb, "postgres": in_postgres, "mysql": in_mysql}
+
+
+def tables_in(*kinds):
+    """Runs a test for each of these databases."""
+    return pytest.mark.parametrize(
+        "kind", [pytest.param(kind, marks=pytest.mark.xdist_group(kind)) for kind in kinds]
+    )
+
+
+each_table = tables_in(*TABLES)
+typed_tables = tables_in(*(kind for kind in TABLES if kind != "sqlite"))
+"""For the databases whose columns have strict types."""
+
+_TYPES = {
+    "sqlite": "SELECT name, type FROM pragma_table_xinfo('t')",
+    "duckdb": "SELECT name, type FROM pragma_table_info('t')",
+    "postgres": "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute "
+    "WHERE attrelid = 't'::regclass AND attnum > 0 ORDER BY attnum",
+    "mysql": "SHOW COLUMNS FROM t",
+}
+
+
+def column_types(kind, ask):
+    """Gives the type of each column of `t`, as the database spells it."""
+    return dict(row[:2] for row in ask(_TYPES[kind]))

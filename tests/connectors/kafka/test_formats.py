@@ -168,6 +168,7 @@ def test_typed_values_are_written_as_their_text_would_be():
     [
         ("int", 2**31),
         ("long", 1.5),
+        ("long", True),
         ("long", "007"),
         ("long", ""),
         ("long", None),
@@ -449,7 +450,7 @@ def test_a_registrys_reply_and_its_references_have_limits(registry, monkeypatch)
         assert reading.to_json(framed(1, b"\x02")) == b"1"
 
 
-def test_a_silent_or_stopped_registry_is_a_passing_error(registry):
+def test_a_silent_or_stopped_registry_is_a_transient_error(registry):
     registry.answering.clear()
     with closing(decoder(registry.format(request_timeout=0.05))) as reading:
         with pytest.raises(TransientError, match="request_timeout"):

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any, TypeAlias
 
 import duckdb
@@ -17,13 +18,13 @@ from faucet_tui.connectors.sql.dialects.embedded import Embedded
 from faucet_tui.connectors.sql.load import Load
 from faucet_tui.connectors.sql.statements import ABSENT, ARRIVAL, ISO_TIME, NUMBER, absent_column
 from faucet_tui.connectors.sql.table import OURS, UNTYPED, Table, TableColumn
-from faucet_tui.connectors.sql.text import bare_statement
+from faucet_tui.connectors.sql.text import bare_statement, quote
 from faucet_tui.connectors.sql.triggers import refuse_cascade
 from faucet_tui.core.duckdb_errors import message_of
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data import schema as types
 from faucet_tui.data.arrow_schema import build_array
-from faucet_tui.data.arrow_types import Array, plain
+from faucet_tui.data.arrow_types import Array, Type, plain
 from faucet_tui.data.batch import BATCH_BYTES, Batch
 from faucet_tui.data.coerce import Values, as_list, coerce
 from faucet_tui.data.evolve import bounded
@@ -46,6 +47,8 @@ _TOKEN = re.compile(
     r"""|[eE]'(?:\\.|''|[^'\\])*'|'[^']*'|"[^"]*"|\w+|.""",
     re.DOTALL,
 )
+_LONG_NUMBER = r"(^|[\s:,\[])-?([0-9.]{17}|[0-9.]+[eE][+-]?[0-9]{3})"
+_STRING_OR_SPACE = r'("(?:[^"\\]|\\.)*")|\s+'
 _NEXTVAL = re.compile(r"nextval\(('(?:[^']|'')*')\)")
 
 _SIZES = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64, "hugeint": 128}
@@ -217,11 +220,10 @@ class Duckdb(Embedded):
         ((catalog,),) = self.execute("SELECT current_database()")
         path = [*[catalog, "main"][: 2 - len(above)], *above, name]
         table = Table(".".join(map(self.quote, path)), config.place, self.fold, detail=path)
-        listed = self.execute(
-            "SELECT [database_name, schema_name, table_name], table_oid, comment FROM duckdb_tables()"
-        )
-        found = [each[1:] for each in listed if list(map(self.fold, each[0])) == list(map(self.fold, path))]
+        found = self.execute(f"SELECT table_oid, comment FROM duckdb_tables() WHERE {self._is_table(table)}")
         if not found:
+            if self.execute(f"FROM duckdb_views() WHERE {self._is_table(table, 'view_name')}"):
+                raise FaucetError(f"{table.place} is a view, which takes no rows; name a table")
             return table
         ((oid, comment),) = found
         described = self.execute(
@@ -272,16 +274,91 @@ class Duckdb(Embedded):
         self.execute(f"CREATE SCHEMA IF NOT EXISTS {'.'.join(map(self.quote, table.detail[:2]))}")
         super().create(table, config, key)
 
+    def obstacle(self, table: Table, column: TableColumn) -> str | None:
+        if column.nullable > table[column.name].nullable and column.name in self._primary_key(table):
+            return "it identifies the row"
+        if not self._is_indexed(table, [column]) or (table.ours and not self._has_extras(table)):
+            return None
+        return "DuckDB alters no column in a constraint, and no table that has an index"
+
+    def alter(self, planned: Table) -> None:
+        """Builds the table again where its key or an index rules out an ALTER."""
+        table, own = planned.stored, self._is_table(planned)
+        if not self._is_indexed(table, [column for column in planned.changes if table.get(column.name)]):
+            super().alter(planned)
+            return
+        indexes = self.execute(f"SELECT sql FROM duckdb_indexes() WHERE {own}")
+        remarks = self.execute(f"SELECT column_name, comment FROM duckdb_columns() WHERE {own}")
+        key = self._primary_key(table)
+        values = ", ".join(
+            f"{self.converted(self.quote(old.name), old, planned[old.name])} AS {self.quote(old.name)}"
+            if old.sql_type != planned[old.name].sql_type
+            else self.quote(old.name)
+            for old in table.columns
+        )
+        self.execute(f"CREATE TEMP TABLE faucet_tui_kept AS SELECT {values} FROM {table.name}")
+        self.execute(f"DROP TABLE {table.name}")
+        for statement in self.create_sql(planned, key):
+            self.execute(statement)
+        for name, remark in remarks:
+            if remark not in (None, UNTYPED):
+                literal = quote(remark, "'")
+                self.execute(f"COMMENT ON COLUMN {table.name}.{self.quote(name)} IS {literal}")
+        self.execute(f"INSERT INTO {table.name} BY NAME FROM temp.faucet_tui_kept")
+        for (statement,) in [("DROP TABLE temp.faucet_tui_kept",), *indexes]:
+            self.execute(statement)
+
+    def column_sql(self, column: TableColumn) -> str:
+        default = "" if column.default is None else f" DEFAULT {column.default}"
+        return f"{super().column_sql(column)}{default}{'' if column.nullable else ' NOT NULL'}"
+
+    def _is_table(self, table: Table, name: str = "table_name") -> str:
+        """Builds the condition that a row of the catalog is about this table."""
+        to_lower = f"'{ascii_uppercase}', '{ascii_lowercase}'"
+        return " AND ".join(
+            f"translate({part}, {to_lower}) = {self.text_literal(self.fold(own))}"
+            for part, own in zip(("database_name", "schema_name", name), table.detail, strict=True)
+        )
+
+    def _primary_key(self, table: Table) -> list[str]:
+        found = self.execute(
+            f"SELECT unnest(constraint_column_names) FROM duckdb_constraints() WHERE {self._is_table(table)} "
+            "AND constraint_type = 'PRIMARY KEY'"
+        )
+        return [name for (name,) in found]
+
+    def _is_indexed(self, table: Table, columns: Sequence[TableColumn]) -> bool:
+        """Says whether an index or a constraint keeps these columns from being altered."""
+        own = self._is_table(table)
+        constraints = self.execute(
+            f"SELECT constraint_column_names FROM duckdb_constraints() WHERE {own} "
+            "AND constraint_type <> 'NOT NULL'"
+        )
+        return any(column.name in names for column in columns for (names,) in constraints) or bool(
+            columns and self.execute(f"FROM duckdb_indexes() WHERE {own}")
+        )
+
+    def _has_extras(self, table: Table) -> bool:
+        """Says whether a table has anything that `alter` could not build again."""
+        own = self._is_table(table)
+        return any(column.generated for column in table.columns) or any(
+            self.execute(f"FROM {rows}")
+            for rows in (
+                f"duckdb_constraints() WHERE {own} AND constraint_type NOT IN ('PRIMARY KEY', 'NOT NULL')",
+                f"duckdb_constraints() WHERE {self._is_table(table, 'referenced_table')}",
+                f"duckdb_triggers() WHERE {own}",
+                f"duckdb_tables() WHERE {own} AND sql LIKE '% COLLATE %'",
+            )
+        )
+
     def check_table(self, table: Table, config: SqlSinkConfig) -> None:
         """Refuses triggers that cascade. Foreign keys cannot, as DuckDB has no ON DELETE actions."""
         if config.write_mode != "overwrite":
             return
-        found = self.execute(
-            "SELECT [database_name, schema_name, table_name], 'trigger ' || trigger_name, "
-            "event_manipulation = 'DELETE', event_manipulation = 'INSERT', sql FROM duckdb_triggers()"
+        own = self.execute(
+            "SELECT 'trigger ' || trigger_name, event_manipulation = 'DELETE', "
+            f"event_manipulation = 'INSERT', sql FROM duckdb_triggers() WHERE {self._is_table(table)}"
         )
-        path = list(map(self.fold, table.detail))
-        own = [each[1:] for each in found if list(map(self.fold, each[0])) == path]
         refuse_cascade(
             table.place, own, [name for (name,) in self.execute("SELECT table_name FROM duckdb_tables()")]
         )
@@ -295,7 +372,9 @@ class Duckdb(Embedded):
             for row, value in enumerate(as_list(given)):
                 if value is not None and type(value) is not str:
                     raise CoercionError(row, value, "would store it as text; use a JSON column")
-        if column.detail and type_ == field.declared_type == types.Json():
+        if column.detail and type_ == types.Json() and field.inferred:
+            given = list(map(_unwrapped, as_list(given)))
+        elif column.detail and type_ == field.declared_type == types.Json():
             # DuckDB compares JSON as text, so the user's table keeps the compact spelling that it has.
             given = list(map(_compacted, as_list(given)))
         coerced = coerce(given, field.declared_type, type_)
@@ -412,7 +491,8 @@ def _to_type(kind: Kind) -> DataType:
 def _travels(kind: Kind) -> bool:
     """Says whether Arrow carries a type's values exactly."""
     if kind.id in _NESTED:
-        return all(name and (part.id == "enum" or _travels(part)) for name, part in _parts(kind))
+        parts = _parts(kind)
+        return all(name and (part.id == "enum" or _is_json(part) or _travels(part)) for name, part in parts)
     return (kind.id == "decimal" or kind.id in _TYPES) and kind.id not in _AS_TEXT and not _is_json(kind)
 
 
@@ -423,6 +503,14 @@ def _as_json(kind: Kind) -> bool:
 def _selected(column: str, kind: Kind) -> str:
     if _travels(kind):
         return column
+    if _is_json(kind):
+        # to_json reads a fraction as a double. A document with a long number only loses its white space.
+        text = f"CAST({column} AS VARCHAR)"
+        return (
+            f"CASE WHEN regexp_matches({text}, '{_LONG_NUMBER}') "
+            f"THEN regexp_replace({text}, '{_STRING_OR_SPACE}', '\\1', 'g') "
+            f"ELSE CAST(to_json({column}) AS VARCHAR) END"
+        )
     return f"CAST(to_json({column}) AS VARCHAR)" if _as_json(kind) else f"CAST({column} AS VARCHAR)"
 
 
@@ -438,8 +526,22 @@ def _received(name: str, column: Array, kind: Kind) -> Array:
             with suppress(pa.ArrowInvalid):
                 return column.cast(number)
     elif not _as_json(kind):
-        return column
+        return column.cast(_with_json(column.type, kind)) if "JSON" in str(kind) else column
     return pa.ExtensionArray.from_storage(pa.json_(), plain(column))
+
+
+def _with_json(arrow: Type, kind: Kind) -> Type:
+    """Marks the JSON within a nested type, which DuckDB sends as plain text."""
+    if kind.id not in _NESTED:
+        return pa.json_() if _is_json(kind) else arrow
+    parts = [part for _, part in _parts(kind)]
+    if kind.id == "map":
+        return pa.map_(arrow.key_type, _with_json(arrow.item_type, parts[1]))
+    if kind.id == "struct":
+        return pa.struct(
+            [(one.name, _with_json(one.type, part)) for one, part in zip(arrow, parts, strict=True)]
+        )
+    return pa.list_(_with_json(arrow.value_type, parts[0]))
 
 
 def _by_size(fetches: Iterator[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
@@ -467,6 +569,15 @@ def _by_size(fetches: Iterator[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]
 def _compacted(value: Any) -> Any:
     with suppress(*UNREADABLE):
         return JsonText(json_text(DECODER.decode(str(value)))) if type(value) is JsonText else value
+    return value
+
+
+def _unwrapped(value: Any) -> Any:
+    """In a user's JSON column, a string that spells an object or a list is stored as that."""
+    if type(value) is str and value.lstrip().startswith(("{", "[")):
+        with suppress(*UNREADABLE):
+            DECODER.decode(value)
+            return JsonText(value)
     return value
 
 
