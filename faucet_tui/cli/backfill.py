@@ -88,6 +88,10 @@ def command(
     fill_gaps: Annotated[
         bool, typer.Option("--fill-gaps", help="Run only what no backfill has done. The range is optional.")
     ] = False,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="START/END", help="With --fill-gaps: only the gaps in this period. Repeatable."),
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the windows, and write nothing.")] = False,
     resume: Annotated[
         bool,
@@ -124,6 +128,7 @@ def command(
         to_bookmark=to_bookmark,
         bookmark_field=bookmark_field,
         allow_changed=allow_changed,
+        only=",".join(only) if only else None,
     )
     mode = _mode(request, resume=resume, restart=restart)
 
@@ -152,6 +157,8 @@ def command(
 def _mode(request: Request, *, resume: bool, restart: bool) -> "Mode":
     if restart and (resume or request.fill_gaps):
         raise typer.BadParameter(f"pass only one of {'--resume' if resume else '--fill-gaps'} and --restart")
+    if request.only is not None and not request.fill_gaps:
+        raise typer.BadParameter("--only limits --fill-gaps; pass that too")
     bounds = (request.start, request.end)
     latest = (resume or restart) and bounds == (None, None)
     if None in bounds and not (latest or request.fill_gaps or request.by_bookmark):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +11,7 @@ from faucet_tui.cli.options import ConfigArgument, with_choices
 from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.text import printable
+from faucet_tui.core.times import format_time
 
 
 @with_choices
@@ -58,7 +60,7 @@ def _overview(found: dict[str, Any]) -> Iterator[str]:
     yield from _backfills(found["backfills"])
     if found["coverage"]:
         yield ""
-        yield f"coverage of {found['destination']}"
+        yield f"coverage of {found['destination']}, in {found['timezone']}"
         yield from _aligned([(each["state"], each["range"]) for each in found["coverage"]])
     if any(each["state"] not in ("done", "running") for each in found["coverage"]):
         yield "`faucet-tui backfill --fill-gaps` runs what is not done"
@@ -69,10 +71,12 @@ def _overview(found: dict[str, Any]) -> Iterator[str]:
 def _backfills(backfills: Sequence[dict[str, Any]]) -> Iterator[str]:
     rows = [("ID", "LAUNCHED", "RANGE", "LENGTH", "WINDOWS", "ROWS", "DESTINATION")]
     for each in backfills:
-        counts = {**each["counts"], "flagged": each["flagged"]}
-        units = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
-        span = each["range"] + (" (gaps)" if each["fill_gaps"] else "")
-        launched = each["launched_at"][:16].replace("T", " ")
+        counts = {"done": 0, "done by later backfills": each["done_by_others"]} | each["counts"]
+        counts |= {"done": counts["done"] - each["done_by_others"], "flagged": each["flagged"]}
+        units = ", ".join(f"{count:,} {_word(state, each)}" for state, count in counts.items() if count)
+        span = each["range"] + (f" {each['timezone']}" if each["start"] else "")
+        span += " (gaps)" if each["fill_gaps"] else ""
+        launched = format_time(datetime.fromisoformat(each["launched_at"]), seconds=False)
         rows.append(
             (
                 each["id"],
@@ -95,10 +99,18 @@ def _units(found: dict[str, Any]) -> Iterator[str]:
         count = "-" if unit["rows"] is None else f"{unit['rows']:,}"
         took = "-" if unit["seconds"] is None else format_duration(unit["seconds"])
         remark = unit["error"] or (f"flagged: {unit['flag']}" if unit["flag"] else "")
-        rows.append((unit["unit"], unit["start"], unit["state"], str(unit["attempts"]), count, took, remark))
+        remark = "by a later backfill" if unit["done_by_others"] else remark
+        state = _word(unit["state"], found)
+        rows.append((unit["unit"], unit["start"], state, str(unit["attempts"]), count, took, remark))
     yield from _aligned(rows)
-    if found["counts"]["done"] and not found["rows"]:
+    succeeded = found["counts"]["done"] + found["counts"]["partial"] - found["done_by_others"]
+    if succeeded == found["planned"] and not found["rows"]:
         yield "NO ROWS in any window; check the source's path or query"
+
+
+def _word(state: str, backfill: dict[str, Any]) -> str:
+    """Calls a window queued only while its backfill is live to run it."""
+    return "missing" if state == "queued" and not backfill["live"] else state
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -2,6 +2,8 @@
 
 import json
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,6 +24,7 @@ from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.sizes import format_size
 from faucet_tui.core.text import counted, printable
+from faucet_tui.core.times import format_time
 from faucet_tui.worker.json_log import iso_time
 from faucet_tui.worker.run_log import as_text
 
@@ -46,11 +49,13 @@ def command(
     """Show this config's runs, live ones first."""
     path = config_of_runs(config)
     if run_id is not None:
-        _print_one(get_snapshot(path, _whole_id(path, run_id)), as_json)
+        run = get_snapshot(path, _whole_id(path, run_id))
+        _print_one(run, _done_since(path, [run]).get(run.id, 0), as_json)
         return
     runs = list_runs(path)
+    since = _done_since(path, runs)
     if as_json:
-        print(json.dumps({"runs": [_as_json(run) for run in runs]}, indent=2))
+        print(json.dumps({"runs": [_as_json(run, since.get(run.id, 0)) for run in runs]}, indent=2))
     elif not runs:
         print(printable(f"{path} has not run yet."))
     else:
@@ -58,7 +63,7 @@ def command(
         for place, run in enumerate(runs):
             detailed = run.progress.live or place == 0 or run is last_begun
             if detailed or place < _SHOWN_RUNS:
-                print("\n".join(map(printable, _lines(run, detailed=detailed))))
+                print("\n".join(map(printable, _lines(run, since.get(run.id, 0), detailed=detailed))))
 
 
 def _whole_id(config: Path, ending: str) -> str:
@@ -69,29 +74,46 @@ def _whole_id(config: Path, ending: str) -> str:
     return found[0]
 
 
-def _print_one(run: RunSnapshot, as_json: bool) -> None:
+def _print_one(run: RunSnapshot, done_since: int, as_json: bool) -> None:
     if as_json:
         repairs = [{"time": iso_time(each.at), "message": each.message} for each in run.repairs]
         log = [
             {"time": iso_time(line.at), "level": line.level.lower(), "message": line.message}
             for line in run.log
         ]
-        print(json.dumps({"runs": [_as_json(run) | {"repairs": repairs, "log": log}]}, indent=2))
+        print(json.dumps({"runs": [_as_json(run, done_since) | {"repairs": repairs, "log": log}]}, indent=2))
         return
-    lines = _lines(run, detailed=True)
+    lines = _lines(run, done_since, detailed=True)
     for heading, entries in (
-        ("Repairs", [f"{_local(each.at)} {each.message}" for each in run.repairs]),
+        ("Repairs", [f"{format_time(each.at)} {each.message}" for each in run.repairs]),
         ("Log", list(map(as_text, run.log))),
     ):
         lines += ["", heading, *(f"  {entry}" for entry in entries or ["none"])]
     print(printable("\n".join(lines), keep="\n"))
 
 
-def _local(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+def _done_since(config: Path, runs: Sequence[RunSnapshot]) -> dict[str, int]:
+    """Counts, by run id, the windows that an ended backfill left unfinished and that are done by now."""
+    left = {
+        run.id: backfill
+        for run in runs
+        if (backfill := run.progress.backfill) and not run.progress.live and backfill.states.strip("d")
+    }
+    if not left:
+        return {}
+    from faucet_tui.backfill.plan.saved import reading_ledger, totals_of
+    from faucet_tui.config.loader import require_config
+
+    found = {}
+    # Runs are still worth listing when the config is broken or the state store is down.
+    with suppress(FaucetError), reading_ledger(require_config(config)) as ledger:
+        for run_id, backfill in left.items():
+            if ledger and (record := ledger.find(backfill.ledger_id)):
+                found[run_id] = max(0, totals_of(ledger, record)[0]["done"] - backfill.counts["done"])
+    return found
 
 
-def _as_json(run: RunSnapshot) -> dict[str, Any]:
+def _as_json(run: RunSnapshot, done_since: int) -> dict[str, Any]:
     progress = run.progress
     return {
         "id": run.id,
@@ -106,12 +128,13 @@ def _as_json(run: RunSnapshot) -> dict[str, Any]:
         "partitions": [
             {name: getattr(one, name) for name in _PARTITION_FIELDS} for one in progress.partitions
         ],
-    } | (_backfill_json(progress.backfill) if run.kind == "backfill" else {})
+    } | (_backfill_json(progress.backfill, done_since) if run.kind == "backfill" else {})
 
 
-def _backfill_json(backfill: BackfillSnapshot | None) -> dict[str, Any]:
+def _backfill_json(backfill: BackfillSnapshot | None, done_since: int) -> dict[str, Any]:
     return {
         "units": backfill and backfill.counts,
+        "units_done_since": backfill and done_since,
         "backfill_id": backfill and backfill.ledger_id,
         "concurrency": backfill and backfill.concurrency,
         "paused": backfill and backfill.paused,
@@ -126,22 +149,27 @@ def _error(run: RunSnapshot) -> str | None:
     return f"process {run.pid} does not answer; these figures are {age} old"
 
 
-def _lines(run: RunSnapshot, *, detailed: bool) -> list[str]:
+def _lines(run: RunSnapshot, done_since: int, *, detailed: bool) -> list[str]:
     progress = run.progress
-    started = _local(run.started_at)
+    started = format_time(run.started_at)
     facts = [started, format_duration(run.taken_at - run.started_at), counted(progress.rows_written, "row")]
     if progress.dead_letters:
         facts.append(counted(progress.dead_letters, "dead letter"))
     if progress.trial:
         facts.append(progress.trial)
     if progress.backfill:
-        facts += [f"{count:,} {state}" for state, count in progress.backfill.counts.items() if count]
+        facts += _window_counts(progress.backfill, done_since, live=progress.live)
     if progress.live:
         facts.append(f"pid {run.pid}")
     if run.repairs:
         facts.append(counted(len(run.repairs), "repair"))
     facts.append(f"id {run.id.rpartition('-')[2]}")
-    lines = [f"{progress.state:<9} {run.kind} {run.pipeline} · {' · '.join(facts)}"]
+    lines = [f"{_state(progress):<9} {run.kind} {run.pipeline} · {' · '.join(facts)}"]
+    if (
+        progress.backfill
+        and done_since == len(progress.backfill.states) - progress.backfill.counts["done"] > 0
+    ):
+        return [*lines, "  nothing to resume: later backfills have done the rest"]
     if progress.backfill and progress.live:
         lines += [f"  {line}" for line in _steering(progress.backfill).splitlines()]
     lines += [f"  {line}" for line in (_error(run) or "").splitlines()]
@@ -150,6 +178,28 @@ def _lines(run: RunSnapshot, *, detailed: bool) -> list[str]:
     elif detailed and progress.state != "completed":
         lines += _partition_lines(progress.partitions)
     return lines
+
+
+def _state(progress: Progress) -> str:
+    backfill = progress.backfill if progress.state == "running" else None
+    return (
+        "halted"
+        if backfill and backfill.halted
+        else "paused"
+        if backfill and backfill.paused
+        else progress.state
+    )
+
+
+def _window_counts(backfill: BackfillSnapshot, done_since: int, *, live: bool) -> list[str]:
+    counts: dict[str, int] = {
+        "missing" if state == "queued" and not live else state: count
+        for state, count in backfill.counts.items()
+    }
+    if done_since:
+        left = len(backfill.states) - counts["done"] - done_since
+        counts = {"done": counts["done"], "done since": done_since, "still to do": left}
+    return [f"{count:,} {state}" for state, count in counts.items() if count]
 
 
 def _row_lines(progress: Progress) -> list[str]:
@@ -193,4 +243,8 @@ def _partition_facts(partition: PartitionSnapshot) -> list[str]:
     if partition.stalled_s is not None and partition.fails_in_s is not None:
         limit = format_timer(round(partition.stalled_s + partition.fails_in_s))
         facts.append(f"stalled {format_timer(partition.stalled_s)} of {limit}")
+    if partition.state == "running" and not (
+        partition.pending or partition.rows_written or partition.position
+    ):
+        facts.append("waiting for its first rows")
     return [*facts, partition.error] if partition.error else facts

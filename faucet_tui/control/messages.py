@@ -158,6 +158,14 @@ class RowProgress(Struct, kw_only=True):
         return self.state in _LIVE
 
 
+class RunningWindow(Struct):
+    unit: str
+    seconds: float
+    """How long this attempt has run."""
+    rows_read: int
+    rows_written: int
+
+
 class BackfillSnapshot(Struct, kw_only=True):
     ledger_id: str
     """Where the ledger keeps this backfill's plan and each window's details."""
@@ -174,6 +182,7 @@ class BackfillSnapshot(Struct, kw_only=True):
     """Why it has stopped starting windows by itself."""
     last_failure: str | None = None
     """The window that failed last, and why."""
+    running: list[RunningWindow] = []
 
     @property
     def counts(self) -> dict[UnitState, int]:

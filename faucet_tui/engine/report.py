@@ -141,9 +141,9 @@ def _partition_state(flow: Flow, partition: Partition, now: float) -> PartitionS
         return "paused"
     if partition.tracker.pending >= flow.settings.checkpoint.max_pending_batches:
         return "at_limit"
-    busy = (
-        partition.unwritten or partition.written.rate(now) or (partition.started and not partition.idle_polls)
-    )
+    # A first poll can take long, as when a query sorts, and does not mean that there is nothing to read.
+    reading = (partition.started or partition in flow.reading.polling) and not partition.idle_polls
+    busy = partition.unwritten or partition.written.rate(now) or reading
     return "running" if busy else "idle"
 
 

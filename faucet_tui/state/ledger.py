@@ -14,6 +14,12 @@ from faucet_tui.state.fingerprint import Fingerprint, without_secrets
 
 Outcome = Literal["queued", "running", "done", "failed", "partial"]
 
+UnitOutcome = tuple[float, float, Outcome, int, float]
+"""A window's start and end in Unix time, its state, its rows and its seconds."""
+
+_COVERED = "covered"
+"""The stored state of a window that was left to another backfill. It adds nothing to coverage itself."""
+
 _PLAN_COLUMNS = (
     "id, pipeline, destination, range_start, range_end, window_size, timezone, "
     "concurrency, planned, descriptor, launched_at, fingerprint, request_json, gaps_json"
@@ -167,6 +173,35 @@ class Ledger:
     def unit(self, ledger_id: str, unit_id: str) -> UnitRecord | None:
         return self._units("backfill = ? AND unit = ?", ledger_id, unit_id).get(unit_id)
 
+    def outcomes(self, record: BackfillRecord) -> Iterator[UnitOutcome]:
+        """Yields the outcome of each window that was started and has not been superseded."""
+        for start, end, state, rows, seconds in self._database.execute(
+            """SELECT start_unix, end_unix, state, rows_written, seconds FROM faucet_units
+            WHERE backfill = ? AND successor_unit IS NULL""",
+            (record.id,),
+        ):
+            yield start, end, _effective_state(state, live=record.live), rows or 0, seconds or 0.0
+
+    def units_over(self, ledger_id: str, start: float, end: float) -> dict[str, UnitRecord]:
+        """Lists the windows that were started and overlap a period, given in Unix time."""
+        return self._units("backfill = ? AND start_unix < ? AND end_unix > ?", ledger_id, end, start)
+
+    def unfinished(self, ledger_id: str) -> dict[str, UnitRecord]:
+        """Lists the windows that were started and are not done."""
+        return self._units("backfill = ? AND state <> 'done' AND attempts > 0", ledger_id)
+
+    def covered(self, ledger_id: str) -> set[str]:
+        """Lists the windows that a resume has skipped because other backfills had done them."""
+        query = "SELECT unit FROM faucet_units WHERE backfill = ? AND state = ?"
+        return {unit for (unit,) in self._database.execute(query, (ledger_id, _COVERED))}
+
+    def mark_covered(self, ledger_id: str, unit_id: str, start: datetime, end: datetime) -> None:
+        self._database.execute(
+            """INSERT INTO faucet_units (backfill, unit, start_unix, end_unix, state, attempts)
+            VALUES (?, ?, ?, ?, ?, 0) ON CONFLICT (backfill, unit) DO UPDATE SET state = excluded.state""",
+            (ledger_id, unit_id, start.timestamp(), end.timestamp(), _COVERED),
+        )
+
     def claim(self, ledger_id: str) -> bool:
         """Makes this process the backfill's owner, unless it has one, until the database closes."""
         return self._database.try_lock(_lock_name(ledger_id))
@@ -259,7 +294,7 @@ class Ledger:
             records.append(BackfillRecord(*fields))
         return records
 
-    def _units(self, condition: str, ledger_id: str, *values: str) -> dict[str, UnitRecord]:
+    def _units(self, condition: str, ledger_id: str, *values: str | float) -> dict[str, UnitRecord]:
         rows = self._database.execute(
             f"SELECT unit, state, attempts, rows_written, seconds, error FROM faucet_units WHERE {condition}",
             (ledger_id, *values),
@@ -273,8 +308,8 @@ class Ledger:
         return self._database.is_locked(_lock_name(ledger_id))
 
 
-def _effective_state(state: Outcome, *, live: bool) -> Outcome:
-    return "queued" if state == "running" and not live else state
+def _effective_state(state: Outcome | Literal["covered"], *, live: bool) -> Outcome:
+    return "queued" if state == "covered" or (state == "running" and not live) else state
 
 
 def _moment(unix: float) -> datetime:

@@ -12,7 +12,7 @@ from faucet_tui.backfill.plan.bookmarks import BOOKMARK_UNIT, check_bookmarks
 from faucet_tui.backfill.plan.coverage import gaps
 from faucet_tui.backfill.plan.gaps import GapFiller
 from faucet_tui.backfill.plan.request import NothingToDoError, Order, Request, parse_option
-from faucet_tui.backfill.plan.times import format_moment, format_period, parse_moment
+from faucet_tui.backfill.plan.times import format_moment, format_period, parse_moment, parse_period
 from faucet_tui.backfill.plan.units import Period, Units, pipeline_of, split_range, unit_of
 from faucet_tui.config.clock import Clock, UnitSpan
 from faucet_tui.config.loader import Config
@@ -146,13 +146,14 @@ def make_plan(
         unit = UnitSpan(BOOKMARK_UNIT, launch, launch, check_bookmarks(config, request))
         checks.check_ends(pipeline_of(config, unit))
         return assemble(config, request, [unit])
-    start, end = _range(request, zone, now, covered)
+    only = _only(request, zone, now)
+    start, end = _range(request, zone, now, [*covered, *(UnitSpanRecord(*each, "queued") for each in only)])
     windows = split_range(start, end, window, zone)
     frozen = replace(request, start=format_moment(start, zone), end=format_moment(end, zone))
     plan = replace(assemble(config, frozen, windows), asked=request)
     checks.check_source(config, plan.pipeline)
     if request.fill_gaps:
-        return _fill_gaps(config, plan, windows, covered)
+        return _fill_gaps(config, plan, windows, covered, only)
     checks.check_units(config, plan.pipeline, windows, window)
     return replace(plan, notes=list(checks.notes(windows, window, zone)))
 
@@ -184,6 +185,11 @@ def assemble(config: Config, request: Request, units: Sequence[UnitSpan]) -> Pla
     )
 
 
+def _only(request: Request, zone: ZoneInfo, now: datetime) -> list[Period]:
+    texts = () if request.only is None else request.only.split(",")
+    return [parse_option("only", lambda text: parse_period(text, zone, now), each) for each in texts]
+
+
 def _range(request: Request, zone: ZoneInfo, now: datetime, covered: Sequence[UnitSpanRecord]) -> Period:
     def read(name: str, text: str | None, known: datetime | None) -> datetime:
         if text is not None or not request.fill_gaps:
@@ -202,10 +208,17 @@ def _range(request: Request, zone: ZoneInfo, now: datetime, covered: Sequence[Un
     return start, end
 
 
-def _fill_gaps(config: Config, whole: Plan, windows: Units, covered: Sequence[UnitSpanRecord]) -> Plan:
+def _fill_gaps(
+    config: Config, whole: Plan, windows: Units, covered: Sequence[UnitSpanRecord], only: Sequence[Period]
+) -> Plan:
     period = (windows.periods[0][0], windows.periods[-1][1])
     within = format_period(*period, whole.zone)
-    if not (missing := gaps([period], covered)):
+    if outside := next((each for each in only if each[0] < period[0] or each[1] > period[1]), None):
+        raise FaucetError(
+            f"only: {format_period(*outside, whole.zone)} is not within {within}; widen --from and --to"
+        )
+    within += f", in the {counted(len(only), 'chosen period')}" if only else ""
+    if not (missing := gaps(only or [period], covered)):
         raise NothingToDoError(f"nothing to do: there is no gap from {within}")
     if whole.window:
         checks.check_units(config, whole.pipeline, windows, whole.window)

@@ -33,6 +33,8 @@ class Request:
     allow_changed: bool = False
     row: str | None = None
     into: str | None = None
+    only: str | None = None
+    """The periods to which `fill_gaps` is limited, as `START/END`, with commas between them."""
 
     @property
     def by_bookmark(self) -> bool:
@@ -59,6 +61,7 @@ class Request:
         }
         switches = {"--fill-gaps": self.fill_gaps, "--allow-changed": self.allow_changed}
         words = [word for flag, value in values.items() if value is not None for word in (flag, str(value))]
+        words += [word for period in self.only.split(",") for word in ("--only", period)] if self.only else []
         return words + [flag for flag, is_on in switches.items() if is_on]
 
 

@@ -9,7 +9,7 @@ from datetime import datetime
 from faucet_tui.backfill.plan import checks
 from faucet_tui.backfill.plan.anomalies import find_anomalies
 from faucet_tui.backfill.plan.bookmarks import BOOKMARK_UNIT, check_bookmarks, read_bookmarks
-from faucet_tui.backfill.plan.coverage import coverage, gaps, overlaps
+from faucet_tui.backfill.plan.coverage import coverage, overlaps
 from faucet_tui.backfill.plan.outputs import check_earlier_outputs
 from faucet_tui.backfill.plan.planner import (
     Plan,
@@ -29,7 +29,7 @@ from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import counted
 from faucet_tui.core.windows import parse_window, parse_zone
 from faucet_tui.state.fingerprint import changes
-from faucet_tui.state.ledger import BackfillRecord, Ledger, UnitRecord
+from faucet_tui.state.ledger import BackfillRecord, Ledger, Outcome, UnitRecord
 
 
 @contextmanager
@@ -87,6 +87,46 @@ def anomalies_of(units: Sequence[UnitSpan], records: Mapping[str, UnitRecord]) -
     rows = [found.rows if (found := records.get(name)) and found.state == "done" else None for name in names]
     lengths = [length.total_seconds() for length in units.lengths()] if isinstance(units, Units) else [0.0]
     return {names[at]: why for at, why in find_anomalies(rows, lengths).items()}
+
+
+def done_by_others(ledger: Ledger, record: BackfillRecord) -> dict[str, UnitSpan]:
+    """Finds, by id, the windows that a backfill has not done but later ones have. A resume skips them.
+
+    Earlier backfills do not count: to launch over what they did is to ask for it to be done again.
+    """
+    others = (each for each in ledger.into(record.destination) if each.id != record.id)
+    skipped = ledger.covered(record.id)
+    if record.by_bookmark or not (skipped or any(each.launched_at > record.launched_at for each in others)):
+        return {}
+    if ledger.totals(record)[0]["done"] == record.planned:
+        return {}
+    units, own = units_of(record), ledger.units(record.id)
+    periods = units.periods if isinstance(units, Units) else ()
+
+    def whole(since: float) -> set[int]:
+        spans = coverage(ledger.spans(record.pipeline, record.destination, since=since))
+        done = [(start, end) for start, end, state in spans if state == "done"]
+        return {at for at, shared in overlaps(periods, done) if shared == periods[at]}
+
+    # A resume makes this backfill the latest, so what it skipped must be remembered to be skipped again.
+    later, ever = whole(record.launched_at), whole(0) if skipped else set()
+    return {
+        name: units[at]
+        for at, name in enumerate(ids_of(units))
+        if (at in later or (at in ever and name in skipped))
+        and not (name in own and own[name].state == "done")
+    }
+
+
+def totals_of(ledger: Ledger, record: BackfillRecord) -> tuple[dict[Outcome, int], int, int]:
+    """Counts a backfill's windows in each state, its rows, and how many of the done ones others did."""
+    counts, rows = ledger.totals(record)
+    covered = done_by_others(ledger, record)
+    own = ledger.unfinished(record.id) if covered else {}
+    for name in covered:
+        counts[own[name].state if name in own else "queued"] -= 1
+    counts["done"] += len(covered)
+    return counts, rows, len(covered)
 
 
 def plan_of(config: Config, record: BackfillRecord) -> Plan:
@@ -205,10 +245,8 @@ def _unfinished(ledger: Ledger, history: list[BackfillRecord]) -> Iterator[Backf
     """Yields the unfinished backfills, except those that later ones completed or sent elsewhere."""
     seen = set()
     for record in history:
-        if record.descriptor not in seen and ledger.totals(record)[0]["done"] < record.planned:
-            later = ledger.spans(record.pipeline, record.destination, since=record.launched_at)
-            if record.by_bookmark or gaps(record.periods, later):
-                yield record
+        if record.descriptor not in seen and totals_of(ledger, record)[0]["done"] < record.planned:
+            yield record
         if not record.gaps:
             seen.add(record.descriptor)
 

@@ -44,6 +44,16 @@ def parse_moment(text: str, zone: ZoneInfo, now: datetime | None = None) -> date
     return moment.astimezone(UTC) if moment.tzinfo else first_instant(moment, zone)
 
 
+def parse_period(text: str, zone: ZoneInfo, now: datetime | None = None) -> tuple[datetime, datetime]:
+    """Parses `START/END`, whose end is not included. Raises ValueError."""
+    if text.count("/") != 1:
+        raise ValueError(f"{shorten(text, 60)!r} is not a period; write one such as 2026-03-05/2026-03-08")
+    start, end = (parse_moment(bound, zone, now) for bound in text.split("/"))
+    if start >= end:
+        raise ValueError(f"{text} is empty; its end is not included, so make it later than its start")
+    return start, end
+
+
 def _relative(text: str, zone: ZoneInfo, now: datetime) -> datetime:
     """Counts days, weeks and months back from today's midnight, and shorter units back from now."""
     now = now.replace(microsecond=0)

@@ -94,6 +94,28 @@ def split_range(start: datetime, end: datetime, window: Window | None, zone: Zon
     return Units(list(itertools.pairwise([*boundaries, end])), zone, clipped=boundary > end)
 
 
+def grid_around(anchor: datetime, extent: Period, window: Window, zone: ZoneInfo) -> list[float]:
+    """Lists, in Unix time, the boundaries that split `extent` in step with a window starting at `anchor`.
+
+    The grid stops short of the extent at MAX_UNITS windows after the anchor, or that many before it.
+    """
+    start, end = (moment.timestamp() for moment in extent)
+    origin, steps = anchor.timestamp(), _Steps(anchor.astimezone(UTC), window, zone)
+
+    def walk(direction: int, bound: float) -> Iterator[float]:
+        last = origin
+        for count in range(direction, direction * (MAX_UNITS + 1), direction):
+            if last == bound:
+                return
+            at = (
+                steps.after(count).timestamp() if window.calendar else origin + count * window.nominal_seconds
+            )
+            if at != last:
+                yield (last := at if start < at < end else bound)
+
+    return [*reversed(list(walk(-1, start))), origin, *walk(1, end)]
+
+
 class _Steps:
     """Computes the window boundaries after `start`. Each is counted from the start, so none drifts."""
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Literal
 
 from faucet_tui.backfill.plan.bookmarks import are_disjoint
-from faucet_tui.backfill.plan.coverage import gaps, overlaps
+from faucet_tui.backfill.plan.coverage import coverage, gaps, overlaps
 from faucet_tui.backfill.plan.planner import Plan
 from faucet_tui.backfill.plan.request import Request
-from faucet_tui.backfill.plan.saved import range_of, record_of
+from faucet_tui.backfill.plan.saved import done_by_others, range_of, record_of, totals_of
 from faucet_tui.backfill.plan.times import format_period
 from faucet_tui.core.errors import RefusedError
 from faucet_tui.state.fingerprint import changes
@@ -37,6 +37,8 @@ def admit(ledger: Ledger, plan: Plan, mode: Mode) -> None:
             # The original bounds, such as -7d, must still find it after a resume that gave dates.
             bounds = {name: known.request[name] for name in ("start", "end") if name in known.request}
             record = replace(record, request={**record.request, **bounds})
+            for unit in done_by_others(ledger, known).values():
+                ledger.mark_covered(record.id, unit.id, unit.start, unit.end)
         ledger.launch(record, restart=mode == "restart")
 
 
@@ -55,9 +57,11 @@ def check(ledger: Ledger, plan: Plan, mode: Mode) -> None:
         _check_gaps_remain(ledger, plan)
     elif mode == "resume" or (mode == "new" and known):
         _check_unchanged(plan, known or _same_range(ledger, plan))
+    if mode == "resume" and known and not (plan.pipeline.replacing or plan.pipeline.sink.idempotent):
+        _check_nothing_is_half_done(ledger, plan, known)
     if mode == "new" and known and not plan.gaps:
         raise RefusedError(
-            f"this range was launched before, with {ledger.totals(known)[0]['done']:,} of "
+            f"this range was launched before, with {totals_of(ledger, known)[0]['done']:,} of "
             f"{len(plan.units):,} done; "
             "pass --resume to run what is left, or --restart to run every window again",
             ["--resume", "--restart"],
@@ -79,6 +83,16 @@ def _overlapping(ledger: Ledger, plan: Plan) -> Iterator[tuple[BackfillRecord, s
 def _check_gaps_remain(ledger: Ledger, plan: Plan) -> None:
     if gaps(plan.gaps, ledger.spans(plan.pipeline.key, plan.destination)) != list(plan.gaps):
         raise RefusedError("another backfill has just filled some of these gaps; run --fill-gaps again")
+
+
+def _check_nothing_is_half_done(ledger: Ledger, plan: Plan, known: BackfillRecord) -> None:
+    later = coverage(ledger.spans(known.pipeline, known.destination, since=known.launched_at))
+    done = [(start, end) for start, end, state in later if state == "done"]
+    if part := next((each for at, each in overlaps(plan.periods, done) if each != plan.periods[at]), None):
+        raise RefusedError(
+            f"a later backfill has done {format_period(*part, plan.zone)}, which is part of a window, and "
+            "the sink appends, so a resume would repeat those rows; --fill-gaps runs only the rest"
+        )
 
 
 def _check_unchanged(plan: Plan, earlier: BackfillRecord | None) -> None:

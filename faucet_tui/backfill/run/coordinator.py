@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from faucet_tui.backfill.plan.checks import rendered_digest, replaces_whole
 from faucet_tui.backfill.plan.outputs import span_of
 from faucet_tui.backfill.plan.planner import Plan
+from faucet_tui.backfill.plan.saved import done_by_others
 from faucet_tui.backfill.run.admission import Mode, admit
 from faucet_tui.backfill.run.executor import ConfigSnapshot, Executor, Report, Task
 from faucet_tui.backfill.run.schedule import Schedule
@@ -27,6 +28,7 @@ from faucet_tui.control.messages import (
     Progress,
     Repair,
     RowProgress,
+    RunningWindow,
     RunState,
     Stage,
     StageProgress,
@@ -110,6 +112,10 @@ class ProgressTotals:
             read_rate, write_rate, *rates = self._rates(row)
             row.stages = [replace(stage, rate=rate) for stage, rate in zip(row.stages, rates, strict=True)]
             waits = [each.unacknowledged_s for each in units.values() if each.unacknowledged_s is not None]
+            running = [
+                RunningWindow(unit_id, self.seconds(unit_id), each.rows_read, each.rows_written)
+                for unit_id, each in units.items()
+            ]
             return Progress(
                 state=state,
                 error=next((f"{name}: {each.error}" for name, each in units.items() if each.error), None),
@@ -126,7 +132,9 @@ class ProgressTotals:
                 rows=[row],
                 unacknowledged_s=max(waits, default=None),
                 abandoned_batches=self._abandoned,
-                backfill=replace(backfill, eta_s=self._eta(backfill), last_failure=self.last_failure),
+                backfill=replace(
+                    backfill, eta_s=self._eta(backfill), last_failure=self.last_failure, running=running
+                ),
             )
 
     def _rates(self, total: RowProgress) -> Sequence[float | None]:
@@ -276,7 +284,9 @@ class Coordinator:
 
     def _fill_queue(self, ledger: Ledger) -> None:
         known = ledger.units(self._ledger_id)
-        done = {unit_id: record for unit_id, record in known.items() if record.state == "done"}
+        done = {unit_id for unit_id, record in known.items() if record.state == "done"}
+        if self._mode == "resume" and (record := ledger.find(self._ledger_id)):
+            done.update(done_by_others(ledger, record))
         self._schedule.fill(done)
         if self._mode != "restart" and not replaces_whole(self._plan.pipeline):
             for written in ledger.written(self._plan.pipeline.key, self._plan.destination):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from faucet_tui.backfill.plan.planner import Plan
-from faucet_tui.backfill.plan.saved import anomalies_of, reading_ledger
+from faucet_tui.backfill.plan.saved import anomalies_of, done_by_others, reading_ledger
 from faucet_tui.backfill.plan.units import bounds_of
 from faucet_tui.backfill.run.admission import Mode, check
 from faucet_tui.backfill.run.coordinator import Coordinator
@@ -116,7 +116,10 @@ def of_launch(plan: Plan, coordinator: Coordinator) -> Summary:
     with suppress(FaucetError), reading_ledger(plan.pipeline) as ledger:
         records = ledger.units(plan.ledger_id) if ledger else {}
     rows = coordinator.progress().rows_written + sum(record.rows or 0 for record in records.values())
-    all_empty = not rows and any(line.outcome in ("done", "partial") for line in lines)
+    # A window that failed, never ran or was done by another backfill may well have rows.
+    succeeded = {line.unit.id for line in lines if line.outcome in ("done", "partial")}
+    earlier = {name for name, record in records.items() if record.state == "done"}
+    all_empty = not rows and bool(succeeded) and len(succeeded | earlier) == len(plan.units)
     flags = anomalies_of(plan.units, records)
     return Summary(plan, lines, coordinator.skipped, dry_run=False, flags=flags, all_empty=all_empty)
 
@@ -127,6 +130,8 @@ def of_dry_run(plan: Plan, mode: Mode) -> Summary:
     with reading_ledger(plan.pipeline) as ledger:
         if ledger and mode != "restart":
             done = {name for name, unit in ledger.units(plan.ledger_id).items() if unit.state == "done"}
+        if ledger and mode == "resume" and (record := ledger.find(plan.ledger_id)):
+            done.update(done_by_others(ledger, record))
         try:
             if ledger:
                 check(ledger, plan, mode)

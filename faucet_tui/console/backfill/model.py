@@ -24,7 +24,9 @@ from faucet_tui.state.ledger import BackfillRecord, Ledger, Outcome
 Fields = Mapping[str, str]
 """The form's values, keyed by the names of Request's fields. A switch is on unless it is empty."""
 
-BLANK: Fields = {name: "" for name in asdict(Request()) if name != "allow_changed"} | {"order": "oldest"}
+BLANK: Fields = {name: "" for name in asdict(Request()) if name not in ("allow_changed", "only")} | {
+    "order": "oldest"
+}
 
 
 def default_fields(config: Config) -> Fields:
