@@ -23,8 +23,10 @@ from faucet_tui.console.widgets.drawing import stack
 from faucet_tui.console.widgets.hints import TARGET, clickable, follow
 from faucet_tui.console.widgets.status_marks import (
     BATCH_MARKS,
+    COVERAGE_MARKS,
     DEAD_LETTER_MARKS,
     EDITED,
+    EMPTY,
     FLAGGED,
     MARKS,
     WINDOW_MARKS,
@@ -76,9 +78,13 @@ _BATCHES = {
 _WINDOWS = {
     WINDOW_MARKS["d"]: "Its rows are written",
     WINDOW_MARKS["r"]: "Being read and written",
-    WINDOW_MARKS["q"]: "Not started yet",
+    WINDOW_MARKS["q"]: "A live backfill has yet to start it",
     WINDOW_MARKS["f"]: "Select it for the cause",
     WINDOW_MARKS["p"]: "It ran before the window had ended",
+    COVERAGE_MARKS["h"]: "Backfills with other windows have done part of it",
+    COVERAGE_MARKS["m"]: "Not done, and no live backfill has it queued",
+    COVERAGE_MARKS["n"]: "In the form's range, which is not launched yet",
+    EMPTY: "Done, with no rows",
     FLAGGED: "Done, with far fewer rows than its neighbours",
 }
 
@@ -105,7 +111,9 @@ PANE_HELP = {
         "Log", "The run's latest lines. It follows them until you scroll up; end follows again."
     ),
     "BackfillTab": PaneHelp(
-        "Windows", "The range, a cell for each window. Done windows are not run again on a resume.", _WINDOWS
+        "Coverage",
+        "What all backfills have done. Select windows, by key or by dragging, to run them.",
+        _WINDOWS,
     ),
     "PipelinesView": PaneHelp(
         "Pipelines",
@@ -120,7 +128,7 @@ PANE_HELP = {
         "The plan is redrawn as you type, and nothing runs until you launch it.",
     ),
     "#window-detail": PaneHelp(
-        "Selected window", "Its bounds, its query, and how its last attempt ended.", _WINDOWS
+        "Selected window", "Its bounds, its query, and what each backfill did there.", _WINDOWS
     ),
     "RunsTab": PaneHelp(
         "Runs",

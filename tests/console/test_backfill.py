@@ -1,3 +1,4 @@
+import re
 import shlex
 import sqlite3
 from contextlib import closing
@@ -7,11 +8,21 @@ import pytest
 
 from faucet_tui.backfill.plan.planner import Request, make_plan
 from faucet_tui.console.app import Console
-from faucet_tui.console.backfill.heatmap import WindowGrid, lay_out
+from faucet_tui.console.backfill.coverage import read_map
+from faucet_tui.console.backfill.layout import lay_out
 from faucet_tui.console.backfill.tab import BackfillTab
 from faucet_tui.console.themes import load_themes
 from faucet_tui.control.messages import BackfillSnapshot
-from tests.support.backfill_tab import APPENDING, CONFIG, TEN_DAYS, config, fill, interrupted, record
+from tests.support.backfill_tab import (
+    APPENDING,
+    CONFIG,
+    TEN_DAYS,
+    click_on,
+    config,
+    fill,
+    interrupted,
+    record,
+)
 from tests.support.tabs import (
     HOSTILE,
     HOSTILE_SHOWN,
@@ -87,7 +98,7 @@ async def test_a_config_without_a_token_says_which_to_add(app):
 async def test_counts_and_percent_are_the_same_live_and_reopened(app):
     loaded = config()
     plan = make_plan(loaded.config, TEN_DAYS)
-    counts = "✓ 4 done ✗ 1 failed ▶ 2 running · 3 queued"
+    counts = "✓ 4 done ✗ 1 failed n ▶ 2 running · 3 queued"
     async with app.run_test(size=(120, 30)) as pilot:
         with loaded.config.state.open() as database:
             record(database, plan, ["done"] * 4 + ["failed", "running", "running"])
@@ -96,10 +107,11 @@ async def test_counts_and_percent_are_the_same_live_and_reopened(app):
             assert "40%" in screen_text(app)
             live = BackfillSnapshot(ledger_id=plan.ledger_id, states="ddddfrrqqq", concurrency=2, eta_s=100)
             app.tab.show(run_snapshot("backfill", backfill=live, rows_written=450))
-            await until(pilot, f"{counts} 450 rows in this run about 1m40s left")
+            await until(pilot, "40% · about 1m40s left")
+            assert f"{counts} 400 rows" in words(screen_text(app))
         app.tab.show(run_snapshot("backfill", backfill=live, state="crashed"))
-        await until(pilot, "✓ 4 done ✗ 1 failed · 5 queued 400 rows about 30s left once resumed")
-        assert "40%" in screen_text(app)
+        await until(pilot, "✓ 4 done ✗ 1 failed n ○ 5 missing m 400 rows")
+        assert "40% · about 30s to run" in screen_text(app)
         assert "▶" not in screen_text(app)
 
 
@@ -111,7 +123,8 @@ async def test_a_failed_window_shows_its_query_and_error_literally_without_secre
         await until(pilot, HOSTILE_SHOWN)
         screen = words(screen_text(app))
         assert "2026-03-05 ✗ failed" in screen
-        assert "tenant = '***' AND day >= '2026-03-05T00:00:00-05:00'" in screen
+        assert "tenant = '***' AND day >=" in screen
+        assert "'2026-03-05T00:00:00-05:00'" in screen
 
 
 @pytest.mark.thorough
@@ -122,12 +135,12 @@ async def test_keys_and_mouse_move_over_the_calendar(app):
         app.tab.focus_main()
         for key, title in (
             ("left", "2026-03-04 ✓ done"),
-            ("down", "2026-03-10 · queued"),
+            ("down", "2026-03-10 ○ missing"),
             ("n", "2026-03-05 ✗ failed"),
         ):
             await pilot.press(key)
             await until(pilot, title)
-        await pilot.click(WindowGrid, offset=(11, 3))
+        await click_on(pilot, "Mar 02  ", right=9)
         await until(pilot, "2026-03-02 ✓ done")
 
 
@@ -146,10 +159,10 @@ async def test_the_cursor_follows_the_work_down_a_long_strip_until_a_window_fail
         await until(pilot, "2,880 windows")
         show("d" * 2800 + "r")
         await until(pilot, "2026-03-02T22:40-05:00 ▶ running")
-        await until(pilot, "✓▶·")
+        await until(pilot, lambda: re.search("✓ *▶ *·", screen_text(app)))
         show("df" + "d" * 2800 + "r")
         await until(pilot, "2026-03-01T00:01-05:00 ✗ failed")
-        await until(pilot, "✓✗✓")
+        await until(pilot, lambda: re.search("✓ *✗ *✓", screen_text(app)))
 
 
 @pytest.mark.thorough
@@ -168,6 +181,8 @@ async def test_a_step_that_can_duplicate_rows_or_discard_progress_asks_first(
 ):
     async with app.run_test(size=(150, 24)) as pilot:
         app.tab.set_config(interrupted(config(text)))
+        await until(pilot, "e edit")
+        await pilot.press("e")
         await until(pilot, "4 already done")
         assert shlex.join([*TEN_DAYS.flags(), "--resume"]) in screen_text(app)
         await pilot.click(button)
@@ -188,10 +203,10 @@ async def test_a_live_backfill_leaves_typing_alone_and_can_be_shown_and_cancelle
         ledger_id = make_plan(interrupted(loaded).config, TEN_DAYS).ledger_id
         live = BackfillSnapshot(ledger_id=ledger_id, states="ddddrrqqqq", concurrency=2)
         app.tab.show(run_snapshot("backfill", backfill=live))
-        await until(pilot, "^g 1 live")
+        await until(pilot, "ctrl+g 1 live")
         assert values(app)[0] == "2025-01-01"
         await pilot.press("ctrl+g")
-        await until(pilot, "2 running")
+        await until(pilot, "2 at once")
         await pilot.click("#cancel")
         await until(pilot, "Cancel this backfill?")
         await pilot.press("down", "enter")
@@ -204,7 +219,9 @@ async def test_a_live_backfill_leaves_typing_alone_and_can_be_shown_and_cancelle
     [("2026-03-07", "2026-03-10", [24, 23, 24]), ("2026-10-31", "2026-11-03", [24, 25, 24])],
 )
 def test_hours_get_a_row_for_each_day_however_long(start, end, lengths):
-    layout = lay_out(make_plan(config().require(), Request(start, end, "1h")), 76)
+    layout = lay_out(
+        read_map(None, [], make_plan(config().require(), Request(start, end, "1h")), None).grid, 76, 9
+    )
     assert [sum(cell is not None for cell in row) for row in layout.rows] == lengths
 
 
@@ -212,7 +229,7 @@ def test_hours_get_a_row_for_each_day_however_long(start, end, lengths):
 def test_every_window_has_one_place_that_fits(window):
     plan = make_plan(config().require(), Request("2026-10-28T05:00", "2026-11-04", window))
     for width in (1, 20, 36, 76, 136):
-        layout = lay_out(plan, width)
+        layout = lay_out(read_map(None, [], plan, None).grid, width, width // 4 + 1)
         assert [cell for row in layout.rows for cell in row if cell is not None] == [*range(len(plan.units))]
         assert all(layout.nearest(*layout.place(index)) == index for index in range(len(plan.units)))
         assert width == 1 or layout.margin + max(map(len, layout.rows)) * layout.cell <= width

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -5,22 +6,14 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from faucet_tui.backfill.plan.planner import Request, make_plan
-from faucet_tui.console.backfill.heatmap import lay_out
 from faucet_tui.console.backfill.tab import BackfillTab
-from faucet_tui.state.ledger import UnitSpanRecord
-from tests.support.backfill_tab import CONFIG, TEN_DAYS, config, fill, interrupted, record
+from tests.support.backfill_tab import CONFIG, TEN_DAYS, click_on, config, fill, interrupted, record
 from tests.support.tabs import Frame, screen_text, until, words
 
 
 @pytest.fixture
 def app():
     return Frame(BackfillTab())
-
-
-async def click_on(pilot, text):
-    lines = screen_text(pilot.app).splitlines()
-    y = next(y for y, line in enumerate(lines) if text in line)
-    await pilot.click(offset=(lines[y].index(text), y))
 
 
 async def test_past_backfills_show_the_gap_and_filling_plans_exactly_it(app):
@@ -30,13 +23,13 @@ async def test_past_backfills_show_the_gap_and_filling_plans_exactly_it(app):
             record(database, make_plan(loaded.config, Request(start, end, window)), ["done"] * 4)
     async with app.run_test() as pilot:
         app.tab.set_config(loaded)
-        await until(pilot, "1 gap: 2026-03-05 missing")
+        await until(pilot, "✓ 12 done ○ 2 missing")
         await click_on(pilot, "2 past")
         await until(pilot, "2026-03-06 → 2026-03-08 12h · America/New_York ✓ 4 done launched just now")
         await pilot.press("down", "enter")
-        await until(pilot, "2026-03-01 ✓ done")
+        await until(pilot, "✓ 6 done ○ 1 missing")
         await pilot.press("ctrl+f")
-        await until(pilot, "2026-03-05 · queued")
+        await until(pilot, "✓ 6 done ◌ 1 planned")
         assert "1 window ·" in screen_text(app)
         app.tab.launch()
         await until(pilot, lambda: app.requests)
@@ -74,7 +67,7 @@ async def test_a_changed_query_is_shown_and_asks_but_a_comment_does_not(app):
     async with app.run_test() as pilot:
         app.tab.set_config(config(f"# Mended.\n{CONFIG}".replace("concurrency: 2", "concurrency: 5")))
         await until(pilot, "2026-03-05 ✗ failed")
-        await pilot.press("r")
+        app.tab.launch()
         await until(pilot, lambda: app.requests)
         assert app.requests.pop().flags[-1] == "--resume"
         app.tab.set_config(config(CONFIG.replace("SELECT *", "SELECT id")))
@@ -100,22 +93,13 @@ async def test_windows_with_few_rows_are_flagged_and_shading_needs_no_colour(app
         record(database, make_plan(loaded.config, TEN_DAYS), ["done"] * 10, rows=rows)
     async with app.run_test() as pilot:
         app.tab.set_config(loaded)
-        await until(pilot, "! 2 flagged")
+        await until(pilot, "∅ 1 empty w ! 1 flagged w")
         await pilot.press("w")
         await until(pilot, "! Flagged: no rows")
-        await click_on(pilot, "2 flagged")
+        await click_on(pilot, "1 flagged")
         await until(pilot, "! Flagged: 12 rows")
         await pilot.press("s")
         await until(pilot, "rows 0 ▁▂▄▆█ 5")
-        assert "Mar 02 █ ! ▆ ▆ [!] ▆ █" in words(screen_text(app))
+        assert re.search("█ 4.1k ∅ ▆ 3.9k ▆ 4.0k .! 12 . ▆ 4.0k █ 5.0k", words(screen_text(app)))
         await pilot.press("s")
         await until(pilot, "duration 0 ▁▂▄▆█ 10s")
-
-
-def test_two_gaps_in_one_day_each_have_a_place():
-    def at(hour):
-        return datetime(2026, 3, 1, hour, tzinfo=ZoneInfo("UTC"))
-
-    request = Request("2026-03-01", "2026-03-02", "1d", timezone="UTC", fill_gaps=True)
-    plan = make_plan(config().require(), request, covered=[UnitSpanRecord(at(6), at(12), "done")])
-    assert [cell for row in lay_out(plan, 76).rows for cell in row if cell is not None] == [0, 1]

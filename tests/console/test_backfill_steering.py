@@ -7,7 +7,7 @@ from faucet_tui.backfill.plan.planner import Request, make_plan
 from faucet_tui.console.backfill.tab import BackfillTab
 from faucet_tui.console.status_bars import run_statuses
 from faucet_tui.control.launch import launch
-from faucet_tui.control.messages import BackfillSnapshot, PartitionSnapshot, SteerBackfill
+from faucet_tui.control.messages import BackfillSnapshot, PartitionSnapshot, RunningWindow, SteerBackfill
 from tests.support.backfill_tab import TEN_DAYS, config, record
 from tests.support.backfills import sql
 from tests.support.console import console
@@ -15,7 +15,10 @@ from tests.support.tabs import Frame, run_snapshot, screen_text, until
 
 
 def live(plan, states, partitions=(), **more):
-    backfill = BackfillSnapshot(ledger_id=plan.ledger_id, states=states, concurrency=2, **more)
+    running = [RunningWindow(plan.units[at].id, 1, 0, 0) for at, code in enumerate(states) if code == "r"]
+    backfill = BackfillSnapshot(
+        ledger_id=plan.ledger_id, states=states, concurrency=2, running=running, **more
+    )
     return replace(
         run_snapshot("backfill", backfill=backfill, partitions=list(partitions)), id=plan.ledger_id
     )
@@ -47,7 +50,7 @@ async def test_each_of_two_live_backfills_is_watched_opened_and_steered(monkeypa
             assert [request.command for request in app.requests if request.command.concurrency is None] == [
                 SteerBackfill("pause"),
                 SteerBackfill("retry", unit=march.units[1].id),
-                SteerBackfill("retry"),
+                SteerBackfill("retry", unit=march.units[1].id),
             ]
             assert [request.command.concurrency for request in app.requests[1:3]] == [3, 4]
             await pilot.press("right", "enter")
@@ -83,7 +86,7 @@ async def test_keys_and_the_palette_steer_a_real_backfill():
             await user.press("p")
             await user.sees_in_header("‖")
             commands = {each.title: each for each in user.app.get_system_commands(user.app.screen)}
-            commands["Raise concurrency"].callback()
+            await commands["Raise concurrency"].callback()
             await user.sees("2 at once")
         finally:
             await user.app.run_controller.drain(user.app.watcher.live)

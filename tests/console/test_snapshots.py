@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from faucet_tui.backfill.plan.planner import Request, make_plan
 from faucet_tui.console import run_watcher
 from faucet_tui.console.monitor import tab as monitor_tab
 from faucet_tui.control.messages import (
@@ -25,7 +24,7 @@ from faucet_tui.control.messages import (
 )
 from faucet_tui.control.recorder import Recorder
 from faucet_tui.core.resources import bundled
-from tests.support.backfill_tab import CONFIG, config, record
+from tests.support.backfill_tab import CONFIG
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, write_config
 from tests.support.tabs import run_snapshot
@@ -206,15 +205,3 @@ async def test_the_monitor_with_a_stall_matches_its_snapshot(monkeypatch):
     monkeypatch.setattr(monitor_tab, "get_timeline", timelines_of(run))
     async with console(write_config(CONFIG)) as user:
         await matches(user, "monitor", (*SIZES, (200, 55)))
-
-
-async def test_the_backfill_tab_with_a_failed_window_matches_its_snapshot():
-    loaded = config()
-    with loaded.config.state.open() as database:
-        march = make_plan(loaded.config, Request("2024-03-01", "2024-04-01", "1d", 2, "America/New_York"))
-        record(database, march, ["done"] * 11 + ["failed"] + ["done"] * 6)
-    async with console(Path("orders.yaml").absolute()) as user:
-        await user.press("f4")
-        await user.sees("1 failed")
-        await user.press("f4")
-        await matches(user, "backfill")

@@ -8,6 +8,7 @@ from faucet_tui.backfill.plan.planner import Request, make_plan
 from faucet_tui.backfill.plan.saved import record_of
 from faucet_tui.config.loader import load_config
 from faucet_tui.state.ledger import Ledger
+from tests.support.tabs import screen_text
 
 CONFIG = """\
 version: 1
@@ -60,3 +61,13 @@ def interrupted(loaded, **options):
 def fill(app, **fields):
     for name, value in fields.items():
         app.query_one(f"#{name}", Input).value = value
+
+
+def position_of(app, text, right=0):
+    lines = screen_text(app).splitlines()
+    y = next(y for y, line in enumerate(lines) if text in line)
+    return lines[y].index(text) + right, y
+
+
+async def click_on(pilot, text, right=0):
+    await pilot.click(offset=position_of(pilot.app, text, right))

@@ -43,6 +43,12 @@ def coverage(spans: Iterable[UnitSpanRecord]) -> list[CoverageInterval]:
     return intervals
 
 
+def done_periods(spans: Iterable[UnitSpanRecord]) -> list[Period]:
+    """Merges the windows that are done into ordered periods."""
+    intervals = coverage(span for span in spans if span.state == "done")
+    return [(start, end) for start, end, state in intervals if state == "done"]
+
+
 def gaps(periods: Iterable[Period], spans: Iterable[UnitSpanRecord]) -> list[Period]:
     """Lists the parts of `periods` that no done window covers."""
     wanted = [UnitSpanRecord(start, end, "failed") for start, end in periods]

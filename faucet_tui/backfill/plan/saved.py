@@ -9,7 +9,7 @@ from datetime import datetime
 from faucet_tui.backfill.plan import checks
 from faucet_tui.backfill.plan.anomalies import find_anomalies
 from faucet_tui.backfill.plan.bookmarks import BOOKMARK_UNIT, check_bookmarks, read_bookmarks
-from faucet_tui.backfill.plan.coverage import coverage, overlaps
+from faucet_tui.backfill.plan.coverage import done_periods, overlaps
 from faucet_tui.backfill.plan.outputs import check_earlier_outputs
 from faucet_tui.backfill.plan.planner import (
     Plan,
@@ -104,8 +104,7 @@ def done_by_others(ledger: Ledger, record: BackfillRecord) -> dict[str, UnitSpan
     periods = units.periods if isinstance(units, Units) else ()
 
     def whole(since: float) -> set[int]:
-        spans = coverage(ledger.spans(record.pipeline, record.destination, since=since))
-        done = [(start, end) for start, end, state in spans if state == "done"]
+        done = done_periods(ledger.spans(record.pipeline, record.destination, since=since))
         return {at for at, shared in overlaps(periods, done) if shared == periods[at]}
 
     # A resume makes this backfill the latest, so what it skipped must be remembered to be skipped again.
@@ -184,8 +183,7 @@ def _warn_of_repeats(plan: Plan, ledger: Ledger | None, history: list[BackfillRe
     known = any(record.id == plan.ledger_id for record in history)
     if ledger is None or known or plan.bookmarks or plan.pipeline.replacing or plan.pipeline.sink.idempotent:
         return plan
-    intervals = coverage(ledger.spans(plan.pipeline.key, plan.destination))
-    done = [(start, end) for start, end, state in intervals if state == "done"]
+    done = done_periods(ledger.spans(plan.pipeline.key, plan.destination))
     if repeated := [period for _, period in overlaps([(plan.periods[0][0], plan.periods[-1][1])], done)]:
         more = f" and {counted(len(repeated) - 1, 'later period')}" if repeated[1:] else ""
         plan.warnings.append(

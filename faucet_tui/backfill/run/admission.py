@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Literal
 
 from faucet_tui.backfill.plan.bookmarks import are_disjoint
-from faucet_tui.backfill.plan.coverage import coverage, gaps, overlaps
+from faucet_tui.backfill.plan.coverage import done_periods, gaps, overlaps
 from faucet_tui.backfill.plan.planner import Plan
 from faucet_tui.backfill.plan.request import Request
 from faucet_tui.backfill.plan.saved import done_by_others, range_of, record_of, totals_of
@@ -86,8 +86,7 @@ def _check_gaps_remain(ledger: Ledger, plan: Plan) -> None:
 
 
 def _check_nothing_is_half_done(ledger: Ledger, plan: Plan, known: BackfillRecord) -> None:
-    later = coverage(ledger.spans(known.pipeline, known.destination, since=known.launched_at))
-    done = [(start, end) for start, end, state in later if state == "done"]
+    done = done_periods(ledger.spans(known.pipeline, known.destination, since=known.launched_at))
     if part := next((each for at, each in overlaps(plan.periods, done) if each != plan.periods[at]), None):
         raise RefusedError(
             f"a later backfill has done {format_period(*part, plan.zone)}, which is part of a window, and "

@@ -1,74 +1,46 @@
-"""Defines the Backfill tab's actions, from which its keys, buttons, help and palette entries are built."""
+"""Defines the Backfill tab's bindings, from which its help and palette entries are built."""
 
-from rich.style import Style
-from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from faucet_tui.console.config.actions import Command
-from faucet_tui.console.palette import Palette
-from faucet_tui.console.widgets.drawing import key_hint
-
 _ACTIONS = (
-    ("ctrl+l", "past", "Past backfills", "List them, with what they cover and the gaps"),
+    ("space", "select", "Select window", "Select the window at the cursor, or unselect it"),
+    ("a", "select_gaps", "Select all gaps", "Select every window that is not done"),
+    ("f", "select_failed", "Select all failed", "Select every window that failed"),
+    ("x", "run_selected", "Run selected", "Run the selected windows that are not done"),
+    ("escape", "clear", "Clear selection", "Select nothing, or fold the form away"),
+    ("ctrl+l", "past", "Past backfills", "List them, to show or resume one"),
     ("ctrl+f", "fill_gaps", "Fill gaps", "Plan only what is missing or failed"),
     ("ctrl+n", "more", "More options", "Order, Dask scheduler and bookmark bounds"),
     ("ctrl+g", "watch", "Show running", "Show the live backfill, or the next one"),
     ("ctrl+o", "restart", "Restart backfill", "Run every window of this range again"),
     ("ctrl+t", "cancel", "Cancel backfill", "Stop it; it can be resumed"),
-    ("e", "edit", "Edit the range", "Go to the form"),
+    ("e", "edit", "Edit the range", "Open the form"),
     ("p", "pause", "Pause or resume", "Start no more windows, or resume"),
-    ("+", "faster", "Raise concurrency", "Run one more window at once"),
-    ("-", "slower", "Lower concurrency", "Run one window fewer at once"),
-    ("r", "retry", "Retry window", "Run the selected failed window again"),
+    ("plus,equals_sign", "faster", "Raise concurrency", "Run one more window at once"),
+    ("minus", "slower", "Lower concurrency", "Run one window fewer at once"),
+    ("r", "retry", "Run window", "Run the window at the cursor, unless it is done"),
     ("R", "retry_all", "Retry all failed", "Run every failed window again"),
     ("n", "next_failed", "Next failed", "Go to the next window that failed"),
+    ("m", "next_missing", "Next missing", "Go to the next window that no backfill has done"),
     ("w", "next_flagged", "Next flagged", "Go to the next window with too few rows"),
-    ("s", "shade", "Shade the grid", "By rows, by duration, or not at all"),
+    ("s", "shade", "Shade the map", "By rows, by duration, or not at all"),
     ("enter", "open", "Open window", "Show it alone, with its partitions if it runs"),
 )
-_KEYS = {action: key for key, action, *_ in _ACTIONS}
 # The ids are those of keys.yaml. Cancel uses the app's stop key.
-_IDS = {action: f"backfill.{action}" for action in _KEYS} | {
-    "cancel": "app.stop",
-    "next_flagged": "backfill.next_odd",
-}
-_KEY_NAMES = {"+": "plus,equals_sign", "-": "minus"}
-
-COMMANDS = tuple(Command(title, text, action, key, _IDS[action]) for key, action, title, text in _ACTIONS)
-
-LINK = "backfill_action"
-"""The key in a style's meta that names the action to run on a click."""
+_IDS = {"cancel": "app.stop", "next_flagged": "backfill.next_odd"}
 
 
 def bindings() -> list[BindingType]:
     # An input field has its own binding for ctrl+f, which this one must override.
     return [
         Binding(
-            _KEY_NAMES.get(key, key),
+            key,
             action,
             title,
             show=False,
             tooltip=text,
-            id=_IDS[action],
+            id=_IDS.get(action, f"backfill.{action}"),
             priority=key == "ctrl+f",
         )
         for key, action, title, text in _ACTIONS
     ]
-
-
-def key_of(action: str, palette: Palette) -> str:
-    return palette.keys.hint(_IDS[action], _KEYS[action])
-
-
-def link(action: str, label: str, palette: Palette) -> Text:
-    """Draws a clickable hint: the action's key and a label."""
-    return clickable(action, key_hint(key_of(action, palette).replace("ctrl+", "^"), label, palette))
-
-
-def clickable(action: str, text: Text) -> Text:
-    text.stylize(Style(meta={LINK: action}))
-    return text
-
-
-def links(labels: dict[str, str], palette: Palette) -> Text:
-    return Text("  ").join(link(action, label, palette) for action, label in labels.items())

@@ -18,15 +18,20 @@ def repeats_rows(plan: Plan) -> bool:
 
 
 async def flags_to_start(
-    app: App[Any], plan: Plan, status: BackfillStatus, *, restart: bool
+    app: App[Any], plan: Plan, status: BackfillStatus, *, restart: bool, done_before: int
 ) -> list[str] | None:
-    """Returns the flags that a launch needs besides its range, or None if the user declines."""
+    """Returns the flags that a launch needs besides its range, or None if the user declines.
+
+    `done_before` counts the map's windows in the range that any backfill has done.
+    """
     if plan.request.fill_gaps:
         effect = "A window that failed or was interrupted runs again from its beginning."
         confirmed = not repeats_rows(plan) or await _confirm(app, plan, "Fill the gaps?", effect, "Fill them")
         return [] if confirmed else None
     if not status.launched:
-        return [] if not status.changes or await _confirm_new_backfill(app, status) else None
+        if status.changes:
+            return [] if await _confirm_new_backfill(app, status) else None
+        return await _flags_over_done_windows(app, plan, done_before) if done_before else []
     if restart or status.done == len(plan.units):
         effect = (
             f"The ledger forgets what is done ({status.done:,} of {len(plan.units):,}), and all run again."
@@ -41,6 +46,15 @@ async def flags_to_start(
         if not await _confirm(app, plan, "Resume, and repeat some rows?", effect, "Resume"):
             return None
     return ["--resume"]
+
+
+async def confirm_selection(app: App[Any], plan: Plan, command: str, left_out: str) -> bool:
+    """Asks before running selected windows, if their plan has a warning such as that rows may repeat."""
+    if not plan.warnings:
+        return True
+    body = "\n\n".join([*filter(None, [left_out]), *(f"! {each}" for each in plan.warnings), f"$ {command}"])
+    question, choices = f"Run {counted(len(plan.units), 'window')}?", [("no", "Cancel"), ("yes", "Run")]
+    return await app.push_screen_wait(ChoiceDialog(question, body, choices)) == "yes"
 
 
 async def confirm_cancel(app: App[Any], plan: Plan | None) -> bool:
@@ -60,6 +74,17 @@ async def _flags_despite_changes(app: App[Any], plan: Plan, status: BackfillStat
     body = "\n".join([*status.changes, "", f"Some windows will run again. {_effect_on_rows(plan)}"])
     answer = await app.push_screen_wait(ChoiceDialog(_CHANGED, body, choices))
     return {"resume": ["--resume", "--allow-changed"], "restart": ["--restart"]}.get(answer or "")
+
+
+async def _flags_over_done_windows(app: App[Any], plan: Plan, done: int) -> list[str] | None:
+    choices = [
+        ("no", "Cancel"),
+        ("gaps", "Run only the gaps\nWhat is done stays as it is."),
+        ("all", "Run every window\nWhat is done runs again."),
+    ]
+    body = f"Earlier backfills have done all or part of {counted(done, 'window')}. {_effect_on_rows(plan)}"
+    answer = await app.push_screen_wait(ChoiceDialog("Some of this range is done", body, choices))
+    return {"gaps": ["--fill-gaps"], "all": []}.get(answer or "")
 
 
 async def _confirm_new_backfill(app: App[Any], status: BackfillStatus) -> bool:

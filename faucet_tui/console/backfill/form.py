@@ -18,8 +18,7 @@ from textual.widgets import Input, Label
 
 from faucet_tui.backfill.plan.planner import sink_names
 from faucet_tui.config.loader import Config, LoadResult
-from faucet_tui.console.backfill.actions import links
-from faucet_tui.console.backfill.labels import draw_plan
+from faucet_tui.console.backfill.labels import draw_folded, draw_plan
 from faucet_tui.console.backfill.model import (
     BLANK,
     Fields,
@@ -31,6 +30,7 @@ from faucet_tui.console.backfill.model import (
 )
 from faucet_tui.console.backfill.status import BackfillStatus
 from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.hints import hints
 from faucet_tui.console.widgets.text_view import TextView
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import printable
@@ -126,7 +126,8 @@ class RangeForm(VerticalGroup):
             **{name: Picker(name, {}) for name in _TARGET},
         }
         self._field_widgets: dict[str, Input | Picker] = {**self._inputs, **self._pickers}
-        self._fill_gaps = ""
+        self._unseen = {"fill_gaps": "", "only": ""}
+        """The fields that have no widget."""
         self._prefilled = dict(BLANK)
         self.set_defaults({"window": "", "concurrency": "1", "timezone": "UTC"})
 
@@ -138,9 +139,7 @@ class RangeForm(VerticalGroup):
 
     @property
     def fields(self) -> Fields:
-        return {name: widget.value.strip() for name, widget in self._field_widgets.items()} | {
-            "fill_gaps": self._fill_gaps
-        }
+        return {name: widget.value.strip() for name, widget in self._field_widgets.items()} | self._unseen
 
     @property
     def edited(self) -> bool:
@@ -182,8 +181,8 @@ class RangeForm(VerticalGroup):
     def write(self, fields: Fields) -> None:
         """Sets fields as typing would, but posts no Changed."""
         for name, value in fields.items():
-            if name == "fill_gaps":
-                self._fill_gaps = value
+            if name in self._unseen:
+                self._unseen[name] = value
             elif (widget := self._field_widgets[name]).value.strip() != value:
                 with widget.prevent(Input.Changed):
                     widget.value = value
@@ -194,10 +193,10 @@ class RangeForm(VerticalGroup):
 
     def toggle_more(self) -> None:
         self.toggle_class("-expanded")
-        self._field_widgets["order" if self.expanded else "start"].focus()
+        self.screen.set_focus(self._field_widgets["order" if self.expanded else "start"])
 
     def focus_first(self) -> None:
-        self._inputs["start"].focus()
+        self.screen.set_focus(self._inputs["start"])
 
     def on_resize(self) -> None:
         self.set_class(self.size.width < 68, "-narrow")
@@ -205,6 +204,8 @@ class RangeForm(VerticalGroup):
 
     def on_input_changed(self, event: Input.Changed) -> None:
         event.stop()
+        if event.input.id in ("start", "end"):
+            self._unseen["only"] = ""
         self.post_message(self.Changed())
 
 
@@ -268,12 +269,14 @@ class PlanUpdater:
         """Builds one plan at a time: a large one takes seconds, and a thread cannot be cancelled."""
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(self._poll_interval if self.view.status.live else None):
+                async with asyncio.timeout(
+                    self._poll_interval if self.view.coverage and self.view.coverage.live else None
+                ):
                     await self._stale.wait()
             await asyncio.sleep(_DEBOUNCE_S)
             self._stale.clear()
             # While the tab is hidden, typing in the editor does not rebuild the plan.
-            if self._loaded is not None and (self.view.plan is None or self._visible()):
+            if self._loaded is not None and (self.view.config is None or self._visible()):
                 await self._update(self._loaded)
 
     async def _update(self, loaded: LoadResult) -> None:
@@ -286,7 +289,9 @@ class PlanUpdater:
             slow = asyncio.get_running_loop().call_later(_SLOW_PLAN_S, self._mark_slow)
             try:
                 chosen = None if self._form.edited else self._chosen
-                view = await asyncio.to_thread(build_view, loaded, self._form.fields, chosen)
+                view = await asyncio.to_thread(
+                    build_view, loaded, self._form.fields, chosen, self.view.coverage
+                )
             finally:
                 slow.cancel()
         else:
@@ -322,6 +327,8 @@ class RangeFrame(VerticalGroup):
         border-title-color: $text-muted;
         border-subtitle-color: $text-muted;
         &:focus-within { border: round $primary; border-title-color: $text-primary; }
+        &.-folded { border: none; padding: 0 2; }
+        &.-folded RangeForm { display: none; }
     }
     """
 
@@ -331,19 +338,31 @@ class RangeFrame(VerticalGroup):
         self._border_labels = (Text(), Text())
         super().__init__(form, self._plan)
 
+    @property
+    def folded(self) -> bool:
+        return self.has_class("-folded")
+
+    def fold(self, folded: bool = True) -> None:
+        self.set_class(folded, "-folded")
+
     def show(self, view: PlanView, status: BackfillStatus, *, slow: bool, others_live: int) -> None:
-        self._plan.draw(partial(draw_plan, view, status))
         form = self._form
         gaps = bool(form.fields["fill_gaps"])
-        title = ("Gaps only" if gaps else "Range") + (" · planning…" if slow else "")
-        actions = {}
+        labels = {"backfill.edit": "edit"} if self.folded else {}
         if others_live:
-            actions["watch"] = f"{others_live:,} {'other ' if status.live else ''}live"
+            labels["backfill.watch"] = f"{others_live:,} {'other ' if status.live else ''}live"
         if view.past_count:
-            actions["past"] = f"{view.past_count:,} past"
-            actions["fill_gaps"] = "whole range" if gaps and not status.launched else "fill gaps"
+            labels["backfill.past"] = f"{view.past_count:,} past"
+        if self.folded:
+            self._plan.draw(partial(draw_folded, view, status, labels))
+            return
+        self._plan.draw(partial(draw_plan, view, status))
+        if view.past_count:
+            labels["backfill.fill_gaps"] = "whole range" if gaps and not status.launched else "fill gaps"
         more = f"more ({form.more_set} set)" if form.more_set else "more"
-        actions["more"] = "less" if form.expanded else more
-        border_labels = Text(title), links(actions, Palette.of(self.app))
+        labels["backfill.more"] = "less" if form.expanded else more
+        labels |= {"backfill.clear": "fold"} if view.coverage else {}
+        title = ("Gaps only" if gaps else "Range") + (" · planning…" if slow else "")
+        border_labels = Text(title), hints(labels, Palette.of(self.app))
         if border_labels != self._border_labels:
             self.border_title, self.border_subtitle = self._border_labels = border_labels

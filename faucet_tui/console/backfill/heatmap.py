@@ -1,254 +1,157 @@
-"""Draws a cell for each window, on a calendar, in rows of days or along a strip, with a cursor."""
+"""Draws the coverage map as tiles, with a cursor and a selection that keys and the mouse change."""
 
-import bisect
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import date, timedelta
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import groupby
-from typing import ClassVar, Literal
+from typing import ClassVar
 
+from rich.cells import set_cell_size
+from rich.color import Color, blend_rgb
+from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.geometry import Region
 from textual.message import Message
+from textual.strip import Strip
 
-from faucet_tui.backfill.plan.planner import Plan
-from faucet_tui.console.backfill.actions import link
-from faucet_tui.console.backfill.status import HEIGHTS, NO_STATUS, BackfillStatus, Measure
+from faucet_tui.console.backfill.coverage import GAPS, HEIGHTS, CoverageMap, Grid, Measure
+from faucet_tui.console.backfill.layout import GridLayout, lay_out
+from faucet_tui.console.backfill.running import Running
 from faucet_tui.console.palette import Palette
+from faucet_tui.console.widgets.hints import hints
 from faucet_tui.console.widgets.line_view import CURSOR_KEYS, LineView
-from faucet_tui.console.widgets.status_marks import FLAGGED, WINDOW_MARKS, Mark
-from faucet_tui.core.text import counted
-from faucet_tui.core.windows import Window
+from faucet_tui.console.widgets.status_marks import COVERAGE_MARKS, EMPTY, FLAGGED, Mark
+from faucet_tui.core.durations import format_duration
+from faucet_tui.core.text import compact, counted
 
-Shape = Literal["calendar", "hours", "strip"]
-
-_MAX_CALENDAR_DAYS = 400
-_MAX_HOURLY_WINDOWS = 2400
-_MAX_SPACED_WINDOWS = 600
-
-_MARKS = (
-    WINDOW_MARKS | {FLAGGED.symbol: FLAGGED} | {height: Mark(height, "done", "good") for height in HEIGHTS}
-)
 _NEXT_MEASURE: dict[Measure | None, Measure | None] = {None: "rows", "rows": "duration", "duration": None}
+_HEAT = {" ": 0.14, **{height: 0.1 + 0.06 * step for step, height in enumerate(HEIGHTS)}}
+_TINTS = {"muted": 0.07, "bad": 0.28}
+_CAPTIONS = {"s": "%H:%M:%S", "m": "%H:%M", "h": "%H:%M", "mo": "%b %Y"}
 
 
-@dataclass(frozen=True, slots=True)
-class GridLayout:
-    rows: Sequence[Sequence[int | None]]
-    """Each cell's window, as an index into the plan. Indexes rise along a row and from row to row."""
-    label: Callable[[int], str]
-    """Returns the label of a row."""
-    margin: int
-    """The width of the labels."""
-    cell: int
-    heading: str = ""
-    captions: Sequence[str] = ()
-    """The text before each window's symbol, if there is room for it."""
-
-    def place(self, index: int) -> tuple[int, int]:
-        """Returns a window's row and column."""
-        row = bisect.bisect_right(self.rows, index, key=_first) - 1
-        return row, self.rows[row].index(index)
-
-    def nearest(self, row: int, column: int) -> int:
-        cells = self.rows[max(0, min(row, len(self.rows) - 1))]
-        return min((abs(at - column), index) for at, index in enumerate(cells) if index is not None)[1]
+def mark_of(coverage: CoverageMap, states: str, index: int) -> Mark:
+    if states[index] == "d" and index in coverage.flagged:
+        return FLAGGED if coverage.rows[index] else EMPTY
+    return COVERAGE_MARKS[states[index]]
 
 
-def shape_of(plan: Plan) -> Shape:
-    window, count = plan.window, len(plan.units)
-    if window == Window(1, "d") and count <= _MAX_CALENDAR_DAYS:
-        return "calendar"
-    if (
-        window
-        and window.unit == "h"
-        and window.count in (1, 2, 3, 4, 6, 8, 12)
-        and count <= _MAX_HOURLY_WINDOWS
-    ):
-        return "hours"
-    return "strip"
+@lru_cache(maxsize=256)
+def _tile_style(palette: Palette, base: Color | None, mark: Mark, heat: str, *, selected: bool) -> Style:
+    """Returns a tile's colours. Its background is its state's colour, and deepens with its heat."""
+    style = mark.style(palette)
+    tint = palette.accent.color if selected else style.color
+    if palette.selected.reverse or base is None or tint is None:
+        return style + Style(reverse=selected)
+    if selected:
+        return Style(color=base, bgcolor=tint)
+    share = _HEAT[heat] if mark.tone == "good" else _TINTS.get(mark.tone, 0.2)
+    blended = blend_rgb(base.get_truecolor(foreground=False), tint.get_truecolor(), share)
+    return style + Style(bgcolor=Color.from_triplet(blended))
 
 
-def min_width(plan: Plan) -> int:
-    """Returns the narrowest width that shows the plan's grid well."""
-    if shape_of(plan) == "calendar":
-        return 8 + 7 * 3
-    if shape_of(plan) == "hours" and plan.window:
-        return 12 + (24 // plan.window.count + 1) * 3
-    return 30 if len(plan.units) <= 10 else 72
+class HeatMap(LineView):
+    ALLOW_SELECT = False
 
-
-def lay_out(plan: Plan, width: int) -> GridLayout:
-    shape = shape_of(plan)
-    if shape == "calendar":
-        layout = _calendar(plan, width)
-    elif shape == "hours" and plan.window:
-        layout = _hours(plan, plan.window.count, width)
-    else:
-        return _strip(plan, width)
-    # Two windows on one day would share a cell, so such a plan falls back to a strip.
-    placed = sum(cell is not None for row in layout.rows for cell in row) == len(plan.units)
-    fits = layout.margin + len(layout.rows[0]) * layout.cell <= width
-    return layout if placed and fits else _strip(plan, width)
-
-
-def _first(cells: Sequence[int | None]) -> int:
-    return next(index for index in cells if index is not None)
-
-
-def _calendar(plan: Plan, width: int) -> GridLayout:
-    weeks: dict[date, list[int | None]] = {}
-    for index, span in enumerate(plan.units):
-        day = span.start.date()
-        weeks.setdefault(day - timedelta(days=day.weekday()), [None] * 7)[day.weekday()] = index
-    labels = [f"{monday:%b %d}" for monday in weeks]
-    cell = max(3, min(8, (width - 8) // 7))
-    captions = [f"{span.start.day:2} " for span in plan.units] if cell >= 6 else []
-    heading = "".join(day.ljust(cell) for day in (" Mo", " Tu", " We", " Th", " Fr", " Sa", " Su"))
-    return GridLayout(list(weeks.values()), labels.__getitem__, 8, cell, heading, captions)
-
-
-def _hours(plan: Plan, hours: int, width: int) -> GridLayout:
-    """Lays out a row a day. Daylight saving leaves a gap, or adds a `+` column for a repeated hour."""
-    days: dict[date, dict[tuple[int, int], int]] = {}
-    seen: Counter[tuple[date, int]] = Counter()
-    for index, span in enumerate(plan.units):
-        day, hour = span.start.date(), span.start.hour // hours * hours
-        days.setdefault(day, {})[hour, seen[day, hour]] = index
-        seen[day, hour] += 1
-    slots = sorted({(hour, 0) for hour in range(0, 24, hours)}.union(*days.values()))
-    cell = 3 if 12 + 3 * len(slots) <= width else 2
-    heading = [" "] * (len(slots) * cell + 1)
-    for column, (hour, repeat) in enumerate(slots):
-        if repeat or cell == 3 or hour % (3 * hours) == 0:
-            name = "+" if repeat else f"{hour:02}"
-            heading[column * cell + 1 : column * cell + 1 + len(name)] = name
-    labels = [f"{day:%a %b %d}" for day in days]
-    rows = [[day.get(slot) for slot in slots] for day in days.values()]
-    return GridLayout(rows, labels.__getitem__, 12, cell, "".join(heading))
-
-
-def _strip(plan: Plan, width: int) -> GridLayout:
-    count = len(plan.units)
-    label_width = 10 if plan.window is None or plan.window.calendar else 16
-    margin = label_width + 2 if width >= label_width + 14 else 0
-    cell = 3 if count <= 60 else 2 if count <= _MAX_SPACED_WINDOWS else 1
-    fitting = max(1, (width - margin - 1) // cell)
-    # A round number to a row makes the labels fall on round times.
-    columns = fitting // 12 * 12 or fitting
-    rows = [range(first, min(count, first + columns)) for first in range(0, count, columns)]
-
-    def label(row: int) -> str:
-        return plan.units[rows[row][0]].start.isoformat(" ")[:label_width] if margin else ""
-
-    return GridLayout(rows, label, margin, cell)
-
-
-def draw_cells(
-    layout: GridLayout, row: int, mark_of: Callable[[int], Mark], cursor: int, palette: Palette
-) -> Text:
-    def appearance(index: int | None) -> int | Mark | None:
-        return index if index is None or index == cursor or layout.captions else mark_of(index)
-
-    line = Text.assemble((layout.label(row).ljust(layout.margin), palette.muted))
-    # Cells that look alike are drawn as one run: a dense strip has thousands on screen.
-    for _, alike in groupby(layout.rows[row], key=appearance):
-        index, *others = alike
-        if index is None:
-            line.append(" " * layout.cell * (1 + len(others)))
-            continue
-        mark = mark_of(index)
-        style = mark.style(palette)
-        if index != cursor and not layout.captions:
-            line.append(mark.symbol.rjust(min(2, layout.cell)).ljust(layout.cell) * (1 + len(others)), style)
-            continue
-        if layout.cell < 3:
-            line.append(" " * (layout.cell - 1)).append(mark.symbol, style + Style(reverse=True))
-            continue
-        before, after = "[]" if index == cursor else "  "
-        caption = layout.captions[index] if layout.captions else ""
-        cell = Text.assemble(
-            (before, palette.accent), (caption, palette.text), (mark.symbol, style), (after, palette.accent)
-        )
-        if index == cursor:
-            cell.stylize(palette.selected + Style(bold=True))
-        line.append_text(cell).append(" " * (layout.cell - len(cell)))
-    return line
-
-
-class WindowGrid(LineView):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "step(-1)", "Previous window", show=False),
         Binding("right,l", "step(1)", "Next window", show=False),
         *CURSOR_KEYS,
+        Binding("shift+left", "extend(-1, 0)", "Select to the left", show=False, id="backfill.select_left"),
+        Binding("shift+right", "extend(1, 0)", "Select to the right", show=False, id="backfill.select_right"),
+        Binding("shift+up", "extend(0, -1)", "Select upwards", show=False, id="backfill.select_up"),
+        Binding("shift+down", "extend(0, 1)", "Select downwards", show=False, id="backfill.select_down"),
     ]
 
     class Moved(Message):
         """The cursor moved to another window."""
 
+    class Selected(Message):
+        """The selection changed."""
+
     def __init__(self) -> None:
         super().__init__()
         self.cursor = 0
-        self._plan: Plan | None = None
-        self._status = NO_STATUS
+        self.selected: frozenset[int] = frozenset()
+        self.states = ""
+        self._coverage: CoverageMap | None = None
+        self._in_progress: Mapping[int, Running] = {}
         self._measure: Measure | None = None
-        self._grid_layout: GridLayout | None = None
-        self._border_labels: tuple[Text, Text | None] | None = None
-        # Lines to a row: 2 only when the whole calendar shows, so scrolling need not know of it.
-        self._lines_per_row = 1
+        self._tiles: GridLayout | None = None
+        self._border_labels: tuple[Text, Text] | None = None
+        self._sweep: tuple[int, frozenset[int]] | None = None
+        """Where a drag or a run of shifted arrows began, and what was selected before it."""
+        self._dragging = self._pressed_cursor = False
         # Until a window is picked the cursor goes to the first failure, or else follows the work.
         self._picked = False
 
-    def show(self, plan: Plan, status: BackfillStatus) -> None:
-        before, self._plan = self._plan, plan
-        previous, self._status, states = self._status, status, status.states
-        if before is plan and states == previous.states and status.shadings is previous.shadings:
+    def show(self, coverage: CoverageMap, states: str, running: Mapping[int, Running]) -> None:
+        before, self._coverage = self._coverage, coverage
+        moved_on, self._in_progress = self._in_progress.keys() | running.keys(), running
+        if before is coverage and states == self.states:
+            self._refresh_windows(*moved_on)
             return
-        if previous.ledger_id != status.ledger_id:
-            self.cursor, self._picked = 0, False
+        self.states = states
+        regridded = before is None or before.grid.key != coverage.grid.key
+        if before is not None and regridded:
+            self._carry_over(before.grid, coverage.grid)
         if not self._picked:
-            self.cursor = next((at for code in "frq" if (at := states.find(code)) >= 0), 0)
-        if before is not plan:
+            self.cursor = next((at for code in "frqnhpm" if (at := states.find(code)) >= 0), 0)
+        if regridded:
             self._lay_out()
-        elif self._grid_layout is not None and not self._picked:
-            self.reveal(self._grid_layout.place(self.cursor)[0])
+        elif not self._picked:
+            self._reveal_cursor()
         self._update_border()
         self.refresh()
+
+    def follow(self) -> None:
+        """Lets the cursor follow the work again."""
+        self._picked = False
+
+    def pick(self, index: int) -> None:
+        self._sweep = None
+        self._move_cursor(index)
+
+    def select(self, indexes: frozenset[int]) -> None:
+        if indexes != self.selected:
+            self.selected = indexes
+            self._update_border()
+            self.refresh()
+            self.post_message(self.Selected())
+
+    def toggle(self) -> None:
+        self.pick(self.cursor)
+        self.select(self.selected ^ {self.cursor})
+
+    def having(self, codes: str) -> frozenset[int]:
+        return frozenset(found.start() for found in re.finditer(f"[{codes}]", self.states))
+
+    def go_to_next(self, indexes: frozenset[int]) -> bool:
+        """Moves the cursor to the next of these windows, and tells whether there is one."""
+        if indexes:
+            self.pick(min((index for index in indexes if index > self.cursor), default=min(indexes)))
+        return bool(indexes)
 
     def next_shading(self) -> None:
         self._measure = _NEXT_MEASURE[self._measure]
         self._update_border()
         self.refresh()
 
-    def next_failed(self) -> bool:
-        """Moves the cursor to the next failed window, and tells whether there is one."""
-        later = self._states.find("f", self.cursor + 1)
-        if (found := later if later >= 0 else self._states.find("f")) >= 0:
-            self.pick(found)
-        return found >= 0
-
-    def next_flagged(self) -> bool:
-        """Moves the cursor to the next flagged window, and tells whether there is one."""
-        if flagged := self._status.flagged:
-            self.pick(min((index for index in flagged if index > self.cursor), default=min(flagged)))
-        return bool(flagged)
-
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self._update_border())
 
     def on_resize(self) -> None:
         self._lay_out()
+        self._update_border()
 
     def action_step(self, windows: int) -> None:
         self.pick(self.cursor + windows)
 
     def action_move(self, rows: int) -> None:
-        if self._grid_layout is not None:
-            row, column = self._grid_layout.place(self.cursor)
-            self.pick(self._grid_layout.nearest(row + rows, column))
+        self.pick(self._rows_away(rows))
 
     def action_page(self, pages: int) -> None:
         self.action_move(pages * self.page)
@@ -257,58 +160,205 @@ class WindowGrid(LineView):
         self.pick(0)
 
     def action_last(self) -> None:
-        self.pick(len(self._states) - 1)
+        self.pick(len(self.states) - 1)
 
-    def on_click(self, event: events.Click) -> None:
-        offset, layout = event.get_content_offset(self), self._grid_layout
-        if offset is None or layout is None:
+    def action_extend(self, windows: int, rows: int) -> None:
+        self._sweep_to(self._rows_away(rows) + windows)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        if event.button != 1 or event.get_content_offset(self) is None or self._tiles is None:
             return
-        if (row := self.row_at(offset.y)) is not None and row < len(layout.rows) * self._lines_per_row:
-            self.pick(layout.nearest(row // self._lines_per_row, (offset.x - layout.margin) // layout.cell))
+        index = self._window_at(event)
+        if event.shift:
+            self._sweep_to(index)
+            return
+        self._pressed_cursor = event.ctrl or (index == self.cursor and self._picked)
+        self.pick(index)
+        self._dragging = True
+        self.capture_mouse()
 
-    def draw_heading(self, palette: Palette) -> Text:
-        layout = self._grid_layout
-        return Text() if layout is None else Text(" " * layout.margin + layout.heading, palette.muted)
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self._dragging and (index := self._window_at(event)) != self.cursor:
+            self._sweep_to(index)
 
-    def draw_row(self, row: int, palette: Palette) -> Text:
-        row, spacer = divmod(row, self._lines_per_row)
-        if self._grid_layout is None or spacer or row >= len(self._grid_layout.rows):
-            return Text()
-        return draw_cells(self._grid_layout, row, self._mark_of, self.cursor, palette)
+    def on_mouse_up(self, event: events.MouseUp) -> None:
+        if self._dragging:
+            self.on_mouse_move(events.MouseMove.from_event(self, event))
+            self._dragging = False
+            self.release_mouse()
+            if self._sweep is None and self._pressed_cursor:
+                self.toggle()
 
-    def pick(self, index: int) -> None:
-        if self._grid_layout is not None:
-            self.cursor, self._picked = max(0, min(index, len(self._states) - 1)), True
-            self.reveal(self._grid_layout.place(self.cursor)[0])
-            self.refresh()
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._palette = Palette.of(self.app)
+        return super().render_lines(crop)
+
+    def render_line(self, y: int) -> Strip:
+        tiles, palette, line = self._tiles, self._palette, self.row_at(y)
+        if tiles is None:
+            return self.finish((), palette)
+        if line is None:
+            return self.finish([Segment(" " * tiles.margin + tiles.heading, palette.muted)], palette)
+        row, part = divmod(line, tiles.height)
+        if row >= len(tiles.rows) or (part == tiles.height - 1 and part > 1):
+            return self.finish((), palette)
+        label = set_cell_size("" if part else tiles.label(row), max(0, tiles.margin - 1)).ljust(tiles.margin)
+        return self.finish([Segment(label, palette.muted), *self._draw_tiles(tiles, row, part)], palette)
+
+    def _draw_tiles(self, tiles: GridLayout, row: int, part: int) -> Iterator[Segment]:
+        coverage, palette, base = self._coverage, self._palette, self._background.bgcolor
+        if coverage is None:
+            return
+        heats, gap = coverage.shadings[self._measure or "rows"].cells, tiles.cell > 3
+        width, lines = tiles.cell - gap, tiles.height - (tiles.height > 2)
+
+        def look(index: int | None) -> tuple[Mark, str, bool, int | None] | None:
+            if index is None:
+                return None
+            # Tiles that look alike are drawn as one run: a dense strip has thousands on screen.
+            alone = index if gap or index == self.cursor else None
+            return mark_of(coverage, self.states, index), heats[index], index in self.selected, alone
+
+        for alike, indexes in groupby(tiles.rows[row], key=look):
+            count = len(list(indexes))
+            if alike is None:
+                yield Segment(" " * tiles.cell * count)
+                continue
+            mark, heat, selected, index = alike
+            style = _tile_style(palette, base, mark, heat, selected=selected)
+            symbol = heat if self._measure and heat != " " and mark.tone == "good" else mark.symbol
+            if index is None or width < 3:
+                if style.reverse and width < 3:
+                    style += Style(reverse=False, underline=True)
+                style += Style(reverse=True, bold=True) if index is not None else None
+                yield Segment((" " if part else symbol).rjust(min(2, width)).ljust(width) * count, style)
+                continue
+            texts = self._texts(coverage, index, mark, symbol, width - 2, lines)
+            text = texts[part] if part < len(texts) else ""
+            plain = style if selected or symbol in text[:1] else style + palette.text
+            sides, side_style = "  ", style
+            if index == self.cursor:
+                sides = "[]" if lines == 1 else "┏┓" if part == 0 else "┗┛" if part == lines - 1 else "┃┃"
+                side_style, plain = style + Style(bold=True), plain + Style(bold=True)
+                side_style += None if selected else palette.accent
+            yield Segment(sides[0], side_style)
+            yield Segment(text.ljust(width - 2), plain)
+            yield Segment(sides[1], side_style)
+            yield Segment(" " * gap)
+
+    def _texts(
+        self, coverage: CoverageMap, index: int, mark: Mark, symbol: str, width: int, lines: int
+    ) -> list[str]:
+        """Returns a tile's lines, each in the longest wording that fits."""
+
+        def fitting(*wordings: str) -> str:
+            return next((each for each in wordings if len(each) <= width), "")
+
+        rows, seconds = coverage.rows[index], coverage.seconds[index]
+        running = self._in_progress.get(index) if self.states[index] == "r" else None
+        figures: list[str] = []
+        if running:
+            rows, seconds, figures = running.rows, round(running.seconds), [running.brief]
+        elif self.states[index] != "d":
+            rows = seconds = None
+        elif self._measure == "duration" and seconds is not None:
+            figures = [format_duration(seconds)]
+        elif rows:
+            figures = [compact(rows), re.sub(r"\.\d", "", compact(rows))]
+        short = [f"{symbol}{space}{figure}" for figure in figures for space in (" ", "")]
+        worded = f"{symbol} {mark.word}"
+        headline = fitting(*short, *([] if figures else [worded]), symbol)
+        grid = coverage.grid
+        if lines == 1:
+            return [headline]
+        caption = "" if grid.bookmarks else self._caption(grid, index, width)
+        if lines < 4 or len(worded) > width:
+            took = [fitting(format_duration(seconds))] if seconds and self._measure != "duration" else []
+            return [*filter(None, [caption]), headline, *took]
+        texts = [
+            *filter(None, [caption]),
+            fitting(f"{worded} {running.brief}" if running else worded, worded),
+        ]
+        texts += [fitting(counted(rows, "row"), f"{compact(rows)} rows", compact(rows))] if rows else []
+        texts += [fitting(format_duration(seconds))] if seconds else []
+        return [*texts, running.bar(width)] if running else texts
+
+    @staticmethod
+    def _caption(grid: Grid, index: int, width: int) -> str:
+        start = grid.time(index)
+        caption = start.strftime(_CAPTIONS.get(grid.window.unit if grid.window else "", "%b %d"))
+        if len(caption) <= width:
+            return caption
+        return str(start.day) if grid.window and grid.window.unit in ("d", "w") and width > 1 else ""
+
+    def _window_at(self, event: events.MouseEvent) -> int:
+        if (tiles := self._tiles) is None:
+            return 0
+        x, y = event.screen_offset - self.content_region.offset
+        line = y - self.heading_height + self.scroll_offset.y
+        return tiles.nearest(line // tiles.height, (x - tiles.margin) // tiles.cell)
+
+    def _rows_away(self, rows: int) -> int:
+        if self._tiles is None:
+            return self.cursor
+        row, column = self._tiles.place(self.cursor)
+        return self._tiles.nearest(row + rows, column)
+
+    def _sweep_to(self, index: int) -> None:
+        origin, before = self._sweep = self._sweep or (self.cursor, self.selected)
+        self._move_cursor(index)
+        self.select(before.union(range(min(origin, self.cursor), max(origin, self.cursor) + 1)))
+
+    def _move_cursor(self, index: int) -> None:
+        if self._tiles is not None:
+            before, self.cursor, self._picked = self.cursor, max(0, min(index, len(self.states) - 1)), True
+            self._reveal_cursor()
+            self._refresh_windows(before, self.cursor)
             self.post_message(self.Moved())
 
+    def _reveal_cursor(self) -> None:
+        if self._tiles is not None:
+            self.reveal(self._tiles.place(self.cursor)[0])
+
+    def _refresh_windows(self, *indexes: int) -> None:
+        if tiles := self._tiles:
+            for row in {tiles.place(index)[0] for index in indexes}:
+                self.refresh_rows(*range(row * tiles.height, (row + 1) * tiles.height))
+
+    def _carry_over(self, old: Grid, new: Grid) -> None:
+        """Keeps the cursor and the selection on the windows that the new grid has too."""
+        moved = {
+            at: -1 if old.bookmarks else new.exactly(old.edges[at], old.edges[at + 1])
+            for at in (self.cursor, *self.selected)
+        }
+        self._picked &= moved[self.cursor] >= 0
+        self.cursor, self._sweep = max(0, moved[self.cursor]), None
+        self.select(frozenset(moved[at] for at in self.selected if moved[at] >= 0))
+
     def _lay_out(self) -> None:
-        if self._plan is not None:
-            self._grid_layout = lay_out(self._plan, self.row_width or self.app.size.width)
-            self.heading_height = 1 if self._grid_layout.heading else 0
-            weeks = len(self._grid_layout.rows) if self._grid_layout.captions else 0
-            self._lines_per_row = 2 if 0 < 2 * weeks <= self.page else 1
-            self.set_row_count(len(self._grid_layout.rows))
-            self.reveal(self._grid_layout.place(self.cursor)[0])
-
-    @property
-    def _states(self) -> str:
-        return self._status.states
-
-    def _mark_of(self, index: int) -> Mark:
-        status = self._status
-        if (code := status.states[index]) == "d":
-            if index in status.flagged:
-                return FLAGGED
-            if self._measure in status.shadings:
-                return _MARKS.get(status.shadings[self._measure].cells[index], _MARKS[code])
-        return _MARKS[code]
+        if self._coverage is not None:
+            width, height = self.row_width or self.app.size.width, self.size.height or self.app.size.height
+            tiles = self._tiles = lay_out(self._coverage.grid, width, height)
+            self.heading_height = 1 if tiles.heading else 0
+            self.set_row_count(len(tiles.rows) * tiles.height)
+            self.call_after_refresh(self._reveal_cursor)
 
     def _update_border(self) -> None:
-        shadings = self._status.shadings
-        legend = shadings[self._measure].legend if self._measure in shadings else "shade"
-        title = Text(counted(len(self._states), "window"))
-        subtitle = link("shade", legend, Palette.of(self.app)) if shadings else None
-        if self._border_labels != (title, subtitle):
-            self.border_title, self.border_subtitle = self._border_labels = title, subtitle
+        if (coverage := self._coverage) is None:
+            return
+        grid = coverage.grid
+        facts = [counted(len(grid), "window") + (f" of {grid.window}" if grid.window else "")]
+        facts += [] if grid.bookmarks else [grid.zone.key]
+        facts += ["more lie beyond"] if grid.cut_short else []
+        if self.selected:
+            labels = {"backfill.run_selected": f"run {len(self.selected):,}", "backfill.clear": "clear"}
+        else:
+            labels = {"backfill.select": "select"}
+            if not grid.bookmarks and any(code in self.states for code in GAPS):
+                labels["backfill.select_gaps"] = "all gaps"
+            if not grid.bookmarks and "f" in self.states:
+                labels["backfill.select_failed"] = "all failed"
+        labels["backfill.shade"] = coverage.shadings[self._measure].legend if self._measure else "shade"
+        texts = Text(f"Coverage · {' · '.join(facts)}"), hints(labels, Palette.of(self.app))
+        if self._border_labels != texts:
+            self.border_title, self.border_subtitle = self._border_labels = texts

@@ -1,32 +1,62 @@
-"""Draws the Backfill tab's text: the plan's summary, the counts and the progress bar."""
+"""Draws the Backfill tab's text: the plan's summary, the legend and the progress bar."""
+
+import math
+from collections.abc import Mapping
 
 from rich.style import Style
 from rich.text import Text
 
-from faucet_tui.console.backfill.actions import clickable, key_of
 from faucet_tui.console.backfill.confirmations import repeats_rows
-from faucet_tui.console.backfill.coverage import draw_gaps, draw_line
+from faucet_tui.console.backfill.coverage import CoverageMap
 from faucet_tui.console.backfill.model import PlanView
 from faucet_tui.console.backfill.status import BackfillStatus
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import data_text, flow, stack
-from faucet_tui.console.widgets.status_marks import FILLS, FLAGGED, WINDOW_MARKS
+from faucet_tui.console.widgets.hints import clickable, hint, hints
+from faucet_tui.console.widgets.status_marks import COVERAGE_MARKS, EMPTY, FILLS, FLAGGED, Mark
 from faucet_tui.control.messages import RunSnapshot
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.text import compact, counted, shorten
 
 _BOLD = Style(bold=True)
+_MAX_COMMAND = 400
+_GO_TO = {
+    COVERAGE_MARKS["f"]: "backfill.next_failed",
+    COVERAGE_MARKS["m"]: "backfill.next_missing",
+    EMPTY: "backfill.next_odd",
+    FLAGGED: "backfill.next_odd",
+}
 
 
 def draw_plan(view: PlanView, status: BackfillStatus, palette: Palette, width: int) -> Text:
-    lines = _plan_lines(view, status, palette, width)
-    # Coverage adds nothing if the grid shows the only backfill, and a live one's queued windows are not gaps.
-    if (coverage := view.coverage) is not None and view.past_count > status.launched and not status.live:
-        gaps = draw_gaps(coverage, palette, max(width // 2, min(56, width - 20)))
-        label = Text("Covered", palette.muted)
-        line = draw_line(coverage, palette, width - gaps.cell_len - label.cell_len - 2)
-        lines.append(flow([label, line, gaps], width, " "))
-    return stack(lines)
+    return stack(_plan_lines(view, status, palette, width))
+
+
+def draw_folded(
+    view: PlanView, status: BackfillStatus, labels: Mapping[str, str], palette: Palette, width: int
+) -> Text:
+    """Draws the line that stands for the folded form. A click on it opens the form."""
+    keys = hints(labels, palette)
+    if (plan := view.plan) is None:
+        return flow([*_plan_lines(view, status, palette, width), keys], width)
+    request = plan.request
+    if plan.bookmarks:
+        facts = [
+            f"Bookmarks after {request.from_bookmark}"
+            + (f" through {request.to_bookmark}" if request.to_bookmark else "")
+        ]
+    else:
+        facts = [f"{'Gaps of ' if request.fill_gaps else ''}{request.start} → {request.end}"]
+    facts += [f"matrix row {request.row}"] if request.row else []
+    facts += [f"into {request.into}"] if request.into else []
+    facts += [] if status.launched else ["not launched"]
+    line = flow([clickable("backfill.edit", data_text(" · ".join(facts), palette.text + _BOLD)), keys], width)
+    return stack([line, *_changes(status, palette)])
+
+
+def _changes(status: BackfillStatus, palette: Palette) -> list[Text]:
+    keys = ", ".join(change.partition(": ")[0] for change in status.changes)
+    return [data_text(f"≠ changed since the launch: {shorten(keys, 120)}", palette.warn)] if keys else []
 
 
 def _plan_lines(view: PlanView, status: BackfillStatus, palette: Palette, width: int) -> list[Text]:
@@ -43,13 +73,13 @@ def _plan_lines(view: PlanView, status: BackfillStatus, palette: Palette, width:
         items.append(Text(f"{status.done:,} already done", palette.good))
     notes = [*plan.notes, *([] if repeats_rows(plan) else ["idempotent"])]
     lines = [flow([*items, *(data_text(note, palette.text) for note in notes)], width, " · ")]
-    if status.changes:
-        keys = ", ".join(change.partition(": ")[0] for change in status.changes)
-        lines.append(data_text(f"≠ changed since the launch: {shorten(keys, 120)}", palette.warn))
+    lines += _changes(status, palette)
     if status.live:
         return lines
     again = ["--restart" if status.done == len(plan.units) else "--resume"]
-    command = view.command(again if status.launched and not status.fills_gaps else [])
+    command = shorten(
+        view.command(plan.request, again if status.launched and not status.fills_gaps else []), _MAX_COMMAND
+    )
     return [
         *lines,
         *(data_text(f"! {warning}", palette.warn) for warning in plan.warnings),
@@ -57,41 +87,44 @@ def _plan_lines(view: PlanView, status: BackfillStatus, palette: Palette, width:
     ]
 
 
-def draw_counts(status: BackfillStatus, this_run: bool, palette: Palette, width: int) -> Text:
-    """Counts the windows by state, and the rows written.
+def draw_legend(coverage: CoverageMap, states: str, palette: Palette, width: int) -> Text:
+    """Counts the map's windows by state, with the key that goes to the next of each, and their rows."""
+    counts: dict[Mark, int] = {COVERAGE_MARKS[code]: count for code, count in _counts(states).items()}
+    counts |= {EMPTY: coverage.empty, FLAGGED: len(coverage.flagged) - coverage.empty}
+    items = []
+    for mark, count in counts.items():
+        item = Text(f"{mark.symbol} {count:,} {mark.word}", mark.style(palette))
+        if count and (target := _GO_TO.get(mark)):
+            item = clickable(target, Text.assemble(item, " ", hint(target, "", palette)))
+        items += [item] if count else []
+    if rows := coverage.total_rows:
+        items.append(Text(counted(rows, "row") if rows < 100_000 else f"{compact(rows)} rows", palette.text))
+    return flow(items, width, "  ")
 
-    With `this_run`, the rows are a live worker's own, without those of windows done before it started.
-    """
-    counts = _counts(status)
-    items = [
-        clickable(
-            "next_failed" if code == "f" else "",
-            Text(f"{mark.symbol} {counts[code]:,} {mark.word}", mark.style(palette)),
+
+def draw_bar(states: str, time_left: str, palette: Palette, width: int) -> Text:
+    """Draws how much of the map is done."""
+    percent = Text(f" {100 * states.count('d') // len(states):>3}%", palette.text + _BOLD)
+    if time_left and width > 2 * len(time_left):
+        percent.append(f" · {time_left}", palette.muted + Style(bold=False))
+    return Text.assemble(_bar(_counts(states), width - percent.cell_len, palette), percent)
+
+
+def time_left(view: PlanView, status: BackfillStatus, worker: RunSnapshot | None) -> str:
+    """Estimates how long the backfill in the form has to go. `worker` is its live worker."""
+    seconds, when = None, ""
+    if worker and worker.progress.backfill:
+        seconds = worker.progress.backfill.eta_s
+    elif view.plan and view.coverage and view.coverage.usual_seconds and status.left and not status.live:
+        seconds, when = (
+            view.coverage.usual_seconds * math.ceil(status.left / view.plan.concurrency),
+            " to run",
         )
-        for code, mark in WINDOW_MARKS.items()
-        if counts[code]
-    ]
-    if status.flagged:
-        flagged = (
-            f"{FLAGGED.symbol} {len(status.flagged):,} {FLAGGED.word} ({key_of('next_flagged', palette)})"
-        )
-        items.append(clickable("next_flagged", Text(flagged, palette.warn)))
-    if status.launched:
-        rows = counted(status.rows, "row") if status.rows < 100_000 else f"{compact(status.rows)} rows"
-        items.append(Text(f"{rows} in this run" if this_run else rows, palette.text))
-    if status.seconds_left is not None:
-        left = format_duration(max(1, round(status.seconds_left)))
-        items.append(Text(f"about {left} left{'' if status.live else ' once resumed'}", palette.text))
-    return flow(items, width)
+    return "" if seconds is None else f"about {format_duration(max(1, round(seconds)))}{when or ' left'}"
 
 
-def draw_bar(status: BackfillStatus, palette: Palette, width: int) -> Text:
-    percent = Text(f" {100 * status.done // len(status.states):>3}%", palette.text + _BOLD)
-    return Text.assemble(_bar(_counts(status), width - percent.cell_len, palette), percent)
-
-
-def _counts(status: BackfillStatus) -> dict[str, int]:
-    return {code: status.states.count(code) for code in WINDOW_MARKS}
+def _counts(states: str) -> dict[str, int]:
+    return {code: states.count(code) for code in COVERAGE_MARKS}
 
 
 def _bar(counts: dict[str, int], width: int, palette: Palette) -> Text:
@@ -101,13 +134,21 @@ def _bar(counts: dict[str, int], width: int, palette: Palette) -> Text:
     cells[max(cells, key=cells.__getitem__)] += width - sum(cells.values())
     bar = Text()
     for code, length in cells.items():
-        bar.append(FILLS[code] * length, palette.faint if code == "q" else WINDOW_MARKS[code].style(palette))
+        bar.append(
+            FILLS[code] * length, palette.faint if code in "qm" else COVERAGE_MARKS[code].style(palette)
+        )
     return bar
 
 
-def worker_notice(snapshot: RunSnapshot, palette: Palette) -> str:
+def worker_notice(snapshot: RunSnapshot, status: BackfillStatus, palette: Palette) -> str:
     """Describes a worker's state that the progress bar cannot show. Empty when all is well."""
-    progress, run, pause = snapshot.progress, palette.keys.hint("app.run"), key_of("pause", palette)
+    progress, run, pause = (
+        snapshot.progress,
+        palette.keys.hint("app.run"),
+        palette.keys.hint("backfill.pause"),
+    )
+    if progress.backfill and not progress.live and status.launched and not status.left:
+        return ""  # However it ended, later backfills have done the rest.
     if not snapshot.responding:
         return f"? Process {snapshot.pid} is alive but not responding, so these figures are stale."
     if progress.state == "draining":
@@ -123,6 +164,6 @@ def worker_notice(snapshot: RunSnapshot, palette: Palette) -> str:
         return f"‖ Paused: no window starts{finishing}. {pause} resumes."
     if progress.live:
         return f"! {progress.error}" if progress.error else ""
-    # The error of a failed window is beside the grid already.
+    # The error of a failed window is beside the map already.
     already_shown = progress.backfill is not None and progress.backfill.counts["failed"]
     return f"✗ {progress.error}" if progress.error and not already_shown else ""

@@ -1,22 +1,21 @@
-"""Builds what the Backfill tab shows from the form's values: the plan, its status and past backfills."""
+"""Builds what the Backfill tab shows from the form's values: the plan, its status and the coverage."""
 
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from faucet_tui.backfill.plan import checks
-from faucet_tui.backfill.plan.coverage import coverage
 from faucet_tui.backfill.plan.planner import Plan, destination_of
 from faucet_tui.backfill.plan.request import NothingToDoError, Request
-from faucet_tui.backfill.plan.saved import plan_for, plan_of, reading_ledger
+from faucet_tui.backfill.plan.saved import plan_for, plan_of, reading_ledger, totals_of
 from faucet_tui.backfill.plan.times import format_moment, is_relative
 from faucet_tui.config.loader import Config, LoadResult
-from faucet_tui.console.backfill.coverage import Coverage
-from faucet_tui.console.backfill.status import NO_STATUS, BackfillStatus, read_status
+from faucet_tui.console.backfill.coverage import CoverageMap, read_map
+from faucet_tui.console.backfill.status import BackfillStatus, read_status
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.windows import parse_zone
 from faucet_tui.state.ledger import BackfillRecord, Ledger, Outcome
@@ -24,9 +23,7 @@ from faucet_tui.state.ledger import BackfillRecord, Ledger, Outcome
 Fields = Mapping[str, str]
 """The form's values, keyed by the names of Request's fields. A switch is on unless it is empty."""
 
-BLANK: Fields = {name: "" for name in asdict(Request()) if name not in ("allow_changed", "only")} | {
-    "order": "oldest"
-}
+BLANK: Fields = {name: "" for name in asdict(Request()) if name != "allow_changed"} | {"order": "oldest"}
 
 
 def default_fields(config: Config) -> Fields:
@@ -61,31 +58,19 @@ class PastBackfill:
     counts: Mapping[Outcome, int]
 
 
-@dataclass(frozen=True, slots=True)
-class BackfillHistory:
-    destination: str
-    backfills: Sequence[PastBackfill] = ()
-    """Most recently launched first."""
-    coverage: Coverage | None = None
-
-
-def read_history(config: Config) -> BackfillHistory:
-    """Reads a pipeline's backfills and their coverage from the ledger. Blocks."""
-    destination = destination_of(config)
+def read_history(config: Config) -> list[PastBackfill]:
+    """Reads a pipeline's backfills from the ledger, the latest first. Blocks."""
     with reading_ledger(config) as ledger:
         if ledger is None:
-            return BackfillHistory(destination)
+            return []
         records = ledger.history(config.sample_pipeline().key)
-        past = [PastBackfill(record, ledger.totals(record)[0]) for record in records]
-        return BackfillHistory(destination, past, read_coverage(ledger, records, destination))
+        return [PastBackfill(record, totals_of(ledger, record)[0]) for record in records]
 
 
-def read_coverage(ledger: Ledger, records: Sequence[BackfillRecord], destination: str) -> Coverage | None:
-    """Reads the coverage of `destination`, in the time zone of the latest backfill into it."""
-    latest = next((record for record in records if record.destination == destination), None)
-    if latest is None:
-        return None
-    return Coverage.of(coverage(ledger.spans(latest.pipeline, destination)), parse_zone(latest.timezone))
+def plan_request(config: Config, request: Request) -> Plan:
+    """Plans a request as the `backfill` command will. Blocks."""
+    with reading_ledger(config) as ledger:
+        return plan_for(config, request, ledger)
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,28 +87,27 @@ class PlanView:
     error: str | None = None
     idle_reason: str | None = None
     """Why there is nothing to do. If this, `plan` and `error` are all None, no range is typed yet."""
-    status: BackfillStatus = NO_STATUS
+    status: BackfillStatus = field(default_factory=BackfillStatus)
     past_count: int = 0
     """How many backfills the pipeline has had."""
-    coverage: Coverage | None = None
+    coverage: CoverageMap | None = None
 
-    def flags(self, more: Sequence[str]) -> list[str]:
-        return [*(self.plan.request.flags() if self.plan else ()), *more]
-
-    def command(self, more: Sequence[str]) -> str:
-        """Returns the shell command that launches the same backfill."""
+    def command(self, request: Request, more: Sequence[str] = ()) -> str:
+        """Returns the shell command that launches a request."""
         chosen = self.config.choices.flags() if self.config else []
-        return shlex.join(["faucet-tui", "backfill", self.name, *chosen, *self.flags(more)])
+        return shlex.join(["faucet-tui", "backfill", self.name, *chosen, *request.flags(), *more])
 
 
-def build_view(result: LoadResult, fields: Fields, ledger_id: str | None) -> PlanView:
+def build_view(
+    result: LoadResult, fields: Fields, ledger_id: str | None, before: CoverageMap | None = None
+) -> PlanView:
     """Loads the saved plan of `ledger_id` if there is one, or else plans `fields`. Blocks."""
     if (config := result.config) is None:
         problem = result.errors[0]
         elsewhere = f" of {file}" if (file := problem.file_from(result.path)) else ""
         message = f"the config has an error on line {problem.line}{elsewhere}: {problem.message}"
         return PlanView(error=explain(FaucetError(message)))
-    view = PlanView(config, _command_line_path(config.path))
+    view = PlanView(config, _command_line_path(config.path), coverage=before)
     try:
         request = request_of(fields)
         config = config.row(request.row or config.row_id, request.into)
@@ -145,13 +129,10 @@ def refresh_view(view: PlanView) -> PlanView:
     try:
         with reading_ledger(config) as ledger:
             records = ledger.history(config.sample_pipeline().key) if ledger else []
-            status = read_status(ledger, records, view.plan) if view.plan else NO_STATUS
-            coverage = view.coverage
-            if view.plan and status.launched and len(records) == 1:
-                coverage = Coverage.of_plan(view.plan, status.states)
-            # Coverage is not drawn beside a live backfill, whose ledger is polled, so it is not read again.
-            elif ledger and not (coverage and status.live):
-                coverage = read_coverage(ledger, records, destination_of(config))
+            status = read_status(ledger, records, view.plan) if view.plan else BackfillStatus()
+            destination = destination_of(config)
+            into = [record for record in records if record.destination == destination]
+            coverage = read_map(ledger, into, view.plan, view.coverage)
             return replace(view, status=status, past_count=len(records), coverage=coverage)
     except FaucetError as error:
         return PlanView(config, view.name, error=explain(error))

@@ -1,4 +1,4 @@
-"""Shows a backfill's progress bar, and the buttons that launch and steer it."""
+"""Shows how much of the map is done, and the buttons that launch and steer a backfill."""
 
 from collections.abc import Collection
 from functools import partial
@@ -9,6 +9,7 @@ from textual.content import Content
 from textual.widgets import Button, Label
 
 from faucet_tui.console.backfill import labels
+from faucet_tui.console.backfill.model import PlanView
 from faucet_tui.console.backfill.status import BackfillStatus
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import data_text
@@ -16,6 +17,7 @@ from faucet_tui.console.widgets.text_view import TextView
 from faucet_tui.control.messages import RunSnapshot
 
 _BUTTONS = {
+    "run_selected": ("Run selected", "backfill.run_selected", "x"),
     "launch": ("Launch", "app.run", "ctrl+r"),
     "resume": ("Resume", "app.run", "ctrl+r"),
     "restart": ("Restart", "backfill.restart", "ctrl+o"),
@@ -35,11 +37,11 @@ def buttons_for(status: BackfillStatus, worker: RunSnapshot | None) -> list[str]
             return ["cancel"]
         pause = "unpause" if backfill.paused or backfill.halted else "pause"
         return [pause, *(["retry_all"] if "f" in backfill.states else []), "cancel", "slower", "faster"]
-    if status.live or not status.states:
+    if status.live or not status.planned:
         return []
     if not status.launched:
         return ["launch"]
-    resume = ["resume"] if status.done < len(status.states) else []
+    resume = ["resume"] if status.left else []
     return resume if status.fills_gaps else [*resume, "restart"]
 
 
@@ -50,7 +52,7 @@ class Controls(HorizontalGroup):
     Controls {
         width: auto;
         Button { min-width: 0; margin-right: 2; background: $foreground 12%; color: $foreground; }
-        #launch, #resume, #unpause { background: $primary; color: $background; }
+        #run_selected, #launch, #resume, #unpause { background: $primary; color: $background; }
         #slower { margin-right: 1; }
         Label { margin-right: 1; }
         Button:focus { text-style: bold reverse; }
@@ -79,7 +81,7 @@ class Controls(HorizontalGroup):
 
     def _label(self, name: str) -> Content:
         label, id, default_key = _BUTTONS[name]
-        key = id and Palette.of(self.app).keys.hint(id, default_key).replace("ctrl+", "^")
+        key = id and Palette.of(self.app).keys.hint(id, default_key)
         return Content.assemble(label, (key and f" {key}", "not bold"))
 
     def show_buttons(self, names: Collection[str], concurrency: int) -> None:
@@ -103,26 +105,35 @@ class ProgressPanel(VerticalGroup):
     def __init__(self) -> None:
         super().__init__()
         self._controls = Controls()
-        self._bar, self._counts, self._notice = TextView(id="bar"), TextView(), TextView()
+        self._bar, self._notice = TextView(id="bar"), TextView()
 
     def compose(self) -> ComposeResult:
         yield HorizontalGroup(self._controls, self._bar)
-        yield self._counts
         yield self._notice
 
     def on_resize(self) -> None:
         self.set_class(self.size.width < 68, "-narrow")
 
-    def show(self, status: BackfillStatus, worker: RunSnapshot | None) -> None:
-        """Draws the progress. `worker` is the live or most recent worker of the plan on screen."""
+    def show(
+        self,
+        view: PlanView,
+        status: BackfillStatus,
+        worker: RunSnapshot | None,
+        states: str,
+        *,
+        selected: bool,
+    ) -> None:
+        """Draws the progress. `worker` is the live or most recent worker of the plan in the form."""
         live = worker if worker and worker.progress.live else None
         backfill = live.progress.backfill if live else None
-        self._controls.show_buttons(buttons_for(status, live), backfill.concurrency if backfill else 0)
-        self._bar.display = self._counts.display = bool(status.states)
-        if status.states:
-            self._bar.draw(partial(labels.draw_bar, status))
-            self._counts.draw(partial(labels.draw_counts, status, backfill is not None))
-        notice = labels.worker_notice(worker, Palette.of(self.app)) if worker else ""
+        buttons = buttons_for(status, live)
+        if selected:
+            buttons = ["run_selected", *(each for each in buttons if each not in ("launch", "resume"))]
+        self._controls.show_buttons(buttons, backfill.concurrency if backfill else 0)
+        self._bar.display = bool(states)
+        if states:
+            self._bar.draw(partial(labels.draw_bar, states, labels.time_left(view, status, live)))
+        notice = labels.worker_notice(worker, status, Palette.of(self.app)) if worker else ""
         tone = "bad" if notice.startswith("✗") else "warn"
         self._notice.display = bool(notice)
         self._notice.draw(lambda palette, _: data_text(notice, getattr(palette, tone)))

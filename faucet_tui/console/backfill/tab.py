@@ -5,18 +5,24 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import ClassVar
 
-from textual import events, work
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import BindingType
+from textual.widget import Widget
 from textual.widgets import Button
 
+from faucet_tui.backfill.plan.planner import destination_of, with_target
+from faucet_tui.backfill.plan.request import Request
+from faucet_tui.backfill.plan.times import format_moment
 from faucet_tui.config.loader import LoadResult
-from faucet_tui.console.backfill.actions import LINK, bindings
-from faucet_tui.console.backfill.confirmations import confirm_cancel, flags_to_start
+from faucet_tui.console.backfill.actions import bindings
+from faucet_tui.console.backfill.confirmations import confirm_cancel, confirm_selection, flags_to_start
+from faucet_tui.console.backfill.coverage import GAPS, CoverageMap
 from faucet_tui.console.backfill.form import PlanUpdater, RangeForm, RangeFrame
 from faucet_tui.console.backfill.history import FILL_GAPS, PastBackfills
-from faucet_tui.console.backfill.model import fields_of, read_history
+from faucet_tui.console.backfill.model import PlanView, fields_of, plan_request, read_history
 from faucet_tui.console.backfill.progress import ProgressPanel
+from faucet_tui.console.backfill.selection import Selection, request_for, sort_out
 from faucet_tui.console.backfill.status import BackfillStatus
 from faucet_tui.console.backfill.windows import Windows
 from faucet_tui.console.backfill.workers import SteeringCommands, WorkerTracker, ledger_id_of
@@ -26,15 +32,22 @@ from faucet_tui.console.run_watcher import RunsPolled
 from faucet_tui.console.tab import Tab
 from faucet_tui.control.messages import BackfillSnapshot, RunSnapshot, SteerBackfill
 from faucet_tui.core.errors import FaucetError, explain
+from faucet_tui.core.text import counted, shorten
 from faucet_tui.state.config import MemoryStateConfig
+
+_NEED_A_MAP = {
+    *("select", "select_gaps", "select_failed", "run_selected", "retry", "retry_all"),
+    *("next_failed", "next_missing", "next_flagged", "shade", "open"),
+}
 
 
 class BackfillTab(Tab):
     DEFAULT_CSS = """
     BackfillTab {
         overflow-y: auto;
-        &.-roomy #plan { margin-top: 1; }
-        &.-roomy ProgressPanel { margin: 1 0; }
+        &.-roomy RangeForm { margin-bottom: 1; }
+        &.-roomy RangeFrame.-folded { margin-top: 1; }
+        &.-roomy ProgressPanel { margin-top: 1; }
     }
     """
 
@@ -46,8 +59,10 @@ class BackfillTab(Tab):
         self._frame, self._progress, self._windows = RangeFrame(self._form), ProgressPanel(), Windows()
         self._planner = PlanUpdater(self._form, lambda: self.display, self._on_plan_updated)
         self._workers, self._steering = WorkerTracker(), SteeringCommands()
-        # Until the user touches the form, the focus goes to the grid of a launched backfill.
+        self._map = self._windows.map
+        # Until the user touches the form, it folds away for a launched backfill.
         self._form_used = False
+        self._pending_notice = ""
 
     def compose(self) -> ComposeResult:
         yield self._frame
@@ -61,6 +76,7 @@ class BackfillTab(Tab):
 
     def on_show(self) -> None:
         self._planner.reread()
+        self._draw()
 
     def on_resize(self) -> None:
         self.set_class(self.size.height >= 28, "-roomy")
@@ -68,11 +84,16 @@ class BackfillTab(Tab):
             self.call_after_refresh(self.screen.focused.scroll_visible, animate=False)
 
     def focus_main(self) -> None:
-        view = self._planner.view
-        if view.status.launched or (view.plan is not None and not self._form.edited):
+        if self._frame.folded:
             self._windows.focus_main()
         else:
             self._form.focus_first()
+
+    def leave_field(self, field: Widget) -> None:
+        if self._windows.display:
+            self._windows.focus_main()
+        else:
+            super().leave_field(field)
 
     def set_config(self, loaded: LoadResult) -> None:
         """Takes the editor's latest validation result, which may be invalid."""
@@ -86,10 +107,14 @@ class BackfillTab(Tab):
         """Takes new snapshots of backfills that are live or have just ended."""
         if changed := [run for run in runs if self._workers.record(run)]:
             self._planner.reread()
+            if self._pending_notice:
+                self.notify(self._pending_notice)
+                self._pending_notice = ""
             begun = [ledger_id for run in changed if run.progress.live and (ledger_id := ledger_id_of(run))]
             if begun and not (self.watching or self._form.edited or self._ledger_id in begun):
                 self._planner.choose(begun[0])
-        self._draw()
+        if self.display:
+            self._draw()
 
     @property
     def watching(self) -> RunSnapshot | None:
@@ -100,17 +125,51 @@ class BackfillTab(Tab):
     @property
     def window_start(self) -> str:
         """Returns the start of the selected window, or else of the form's range. May be empty."""
-        return self._windows.selected_start if self._planner.view.plan else self._form.fields["start"]
+        return self._windows.selected_start if self._planner.view.coverage else self._form.fields["start"]
 
     def launch(self) -> None:
-        """Launches the range in the form, or resumes it if it was launched before."""
+        """Runs the selected windows, or else launches the range in the form or resumes it."""
+        if self._map.selected and not self._form.has_focus_within:
+            self.action_run_selected()
+        else:
+            self.action_launch()
+
+    def action_launch(self) -> None:
         self._start(restart=False)
 
-    action_launch = action_resume = launch
+    action_resume = action_launch
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        mapped = self._planner.view.coverage is not None
+        if action == "clear":
+            return mapped and (bool(self._map.selected) or not self._frame.folded)
+        if action in _NEED_A_MAP:
+            return mapped
         # With no backfill on screen to cancel, the key is left to stop a run.
         return action != "cancel" or self.watching is not None
+
+    def action_select(self) -> None:
+        self._map.toggle()
+
+    def action_select_gaps(self) -> None:
+        self._select(GAPS, "There is no gap.")
+
+    def action_select_failed(self) -> None:
+        self._select("f", "No window has failed.")
+
+    def action_run_selected(self) -> None:
+        if self._map.selected:
+            self._run_windows(self._map.selected)
+        else:
+            self.notify(
+                f"No window is selected. Drag over some, or press {key_for(self.app, 'backfill.select')}."
+            )
+
+    def action_clear(self) -> None:
+        if self._map.selected and not self._form.has_focus_within:
+            self._map.select(frozenset())
+        else:
+            self._fold()
 
     def action_restart(self) -> None:
         self._start(restart=True)
@@ -132,40 +191,39 @@ class BackfillTab(Tab):
         self._steer(lambda backfill: self._steering.change_concurrency(backfill, -1))
 
     def action_retry(self) -> None:
-        plan, at = self._planner.view.plan, self._windows.grid.cursor
-        if plan is not None and self._status.states[at] == "f":
-            self._retry(plan.units[at].id)
-        else:
-            key = key_for(self.app, "backfill.next_failed", "n")
-            self.notify(f"The selected window has not failed. {key} goes to the next that has.")
+        self._run_windows(frozenset([self._map.cursor]))
 
     def action_retry_all(self) -> None:
-        if "f" in self._status.states:
-            self._retry(None)
+        if failed := self._map.having("f"):
+            self._run_windows(failed)
         else:
             self.notify("No window has failed.")
 
     def action_next_failed(self) -> None:
-        if not (self._planner.view.plan and self._windows.grid.next_failed()):
+        if not self._map.go_to_next(self._map.having("f")):
             self.notify("No window has failed.")
 
+    def action_next_missing(self) -> None:
+        if not self._map.go_to_next(self._map.having("mnhp")):
+            self.notify("No window is missing.")
+
     def action_next_flagged(self) -> None:
-        if not (self._planner.view.plan and self._windows.grid.next_flagged()):
+        coverage = self._planner.view.coverage
+        if not (coverage and self._map.go_to_next(frozenset(coverage.flagged))):
             self.notify("No window is flagged.")
 
     def action_shade(self) -> None:
-        self._windows.grid.next_shading()
+        self._map.next_shading()
 
     def action_open(self) -> None:
-        if self._planner.view.plan is not None:
-            self._windows.open_or_close()
+        self._windows.open_or_close()
 
     def action_edit(self) -> None:
-        self._form_used = True
+        self._unfold()
         self._form.focus_first()
 
     def action_more(self) -> None:
-        self._form_used = True
+        self._unfold()
         self._form.toggle_more()
         self._draw()
 
@@ -177,10 +235,10 @@ class BackfillTab(Tab):
 
     def action_fill_gaps(self) -> None:
         view = self._planner.view
-        if view.coverage is None:
+        if view.coverage is None or view.coverage.grid.bookmarks or not view.past_count:
             self.notify("No backfill has written to this destination, so there are no gaps to find.")
         elif self._form.fields["fill_gaps"] and not view.status.launched:
-            self._planner.propose({"fill_gaps": ""})
+            self._planner.propose({"fill_gaps": "", "only": ""})
         else:
             self._plan_gaps(everywhere=not self._form.edited or view.plan is None)
 
@@ -195,7 +253,7 @@ class BackfillTab(Tab):
         except FaucetError as error:
             self.notify(explain(error), title="Cannot read the ledger", severity="error")
             return
-        chosen = await self.app.push_screen_wait(PastBackfills(history))
+        chosen = await self.app.push_screen_wait(PastBackfills(history, destination_of(view.config)))
         if chosen == FILL_GAPS:
             self._plan_gaps(everywhere=True)
         elif chosen:
@@ -207,12 +265,12 @@ class BackfillTab(Tab):
         self._windows.focus_main()
         await self.run_action(event.button.id or "")
 
-    async def on_click(self, event: events.Click) -> None:
-        if action := event.style.meta.get(LINK):
-            await self.run_action(action)
+    def on_heat_map_selected(self) -> None:
+        self.refresh_bindings()
+        self._draw()
 
     def on_range_form_changed(self) -> None:
-        self._form_used = True
+        self._unfold()
         self._planner.replan()
 
     @property
@@ -232,25 +290,118 @@ class BackfillTab(Tab):
     @property
     def _status(self) -> BackfillStatus:
         """Returns the status from the worker's snapshot while it is live, and from the ledger afterwards."""
-        stored, plan, worker = self._planner.view.status, self._planner.view.plan, self._worker
+        stored, worker = self._planner.view.status, self._worker
         backfill = worker.progress.backfill if worker else None
-        if not (plan and worker and backfill and len(backfill.states) == len(stored.states)):
-            return stored
-        if worker.progress.live:
-            figures = replace(stored, rows=worker.progress.rows_written, seconds_left=backfill.eta_s)
-            return replace(figures, states=backfill.states, launched=True, live=True)
-        if isinstance(plan.pipeline.state, MemoryStateConfig):
-            return replace(stored, states=backfill.states.replace("r", "q"))
+        if worker and backfill and worker.progress.live:
+            return replace(stored, done=backfill.counts["done"], launched=True, live=True)
         return stored
+
+    def _states(self, view: PlanView, coverage: CoverageMap) -> str:
+        """Returns the map's states, brought up to date by the workers."""
+        workers = self._workers.live
+        # State that is in memory leaves no ledger, so the last snapshot is all that is known.
+        in_memory = view.config is not None and isinstance(view.config.state, MemoryStateConfig)
+        ended = self._worker if in_memory and not self.watching else None
+        runs = [ended] if ended else workers
+        states = coverage.with_snapshots(run.progress.backfill for run in runs if run.progress.backfill)
+        if ended:
+            return states.replace("r", "n")
+        return states.replace("n", "q") if self.watching and self.watching.progress.backfill else states
+
+    def _fold(self) -> None:
+        focused = self._form.has_focus_within or self.has_focus
+        self._frame.fold()
+        self.refresh_bindings()
+        self._draw()
+        if focused:
+            self._windows.focus_main()
+
+    def _unfold(self) -> None:
+        self._form_used = True
+        self._frame.fold(False)
+        self._draw()
 
     def _choose(self, ledger_id: str) -> None:
         self._form_used = False
+        self._map.follow()
         self._planner.choose(ledger_id)
 
     def _plan_gaps(self, *, everywhere: bool) -> None:
-        coverage = self._planner.view.coverage
-        bounds = zip(("start", "end"), coverage.bounds, strict=True) if coverage and everywhere else ()
-        self._planner.propose({"fill_gaps": "yes", **dict(bounds)})
+        fields, coverage = {"fill_gaps": "yes", "only": ""}, self._planner.view.coverage
+        if everywhere and coverage and not (grid := coverage.grid).bookmarks:
+            fields["start"], fields["end"] = (format_moment(grid.time(at), grid.zone) for at in (0, -1))
+        self._unfold()
+        self._planner.propose(fields)
+
+    def _select(self, codes: str, otherwise: str) -> None:
+        if found := self._map.having(codes):
+            self._map.select(found)
+            self._windows.focus_main()
+        else:
+            self.notify(otherwise)
+
+    @work(exclusive=True, group="start")
+    async def _run_windows(self, indexes: frozenset[int]) -> None:
+        """Retries the failed windows that a live backfill holds, and launches a backfill of the rest."""
+        view = self._planner.view
+        if (coverage := view.coverage) is None:
+            return
+        live = {ledger_id_of(run): run for run in self._workers.live}
+        snapshots = {each.ledger_id: each for run in live.values() if (each := run.progress.backfill)}
+        selection = sort_out(coverage, self._map.states, indexes, snapshots)
+        left_out = self._left_out(selection)
+        if selection.gaps and not await self._launch_gaps(view, coverage, selection.gaps, left_out):
+            return
+        for ledger_id, windows in selection.retries.items():
+            every = len(windows) == snapshots[ledger_id].counts["failed"] > 1
+            for unit in [None] if every else windows:
+                self.post_message(SteerRequested(live[ledger_id].id, SteerBackfill("retry", unit=unit)))
+        if not (selection.gaps or selection.retries):
+            self.notify(left_out, title="Nothing to run")
+        elif indexes is self._map.selected:
+            self._map.select(frozenset())
+
+    def _left_out(self, selection: Selection) -> str:
+        restart = key_for(self.app, "backfill.restart")
+        done = f"Skipped {counted(selection.done, 'done window')}; {restart} runs a whole backfill again."
+        held = f"Skipped {counted(selection.held, 'window')} that a live backfill holds."
+        return " ".join([*([done] if selection.done else []), *([held] if selection.held else [])])
+
+    async def _launch_gaps(
+        self, view: PlanView, coverage: CoverageMap, gaps: list[int], left_out: str
+    ) -> bool:
+        if view.config is None:
+            return False
+        if bookmarks := coverage.grid.bookmarks:
+            if len(gaps) > 1:
+                self.notify("Ranges of bookmarks are launched one at a time. Select only one.")
+                return False
+            if bookmarks[gaps[0]].id != self._ledger_id:
+                self._choose(bookmarks[gaps[0]].id)
+            await self._launch_form(restart=False)
+            return True
+        form = view.plan.request if view.plan else Request()
+        options = Request(concurrency=form.concurrency, order=form.order, scheduler=form.scheduler)
+        request = request_for(coverage, gaps, with_target(options, view.config))
+        try:
+            plan = await asyncio.to_thread(plan_request, view.config, request)
+        except FaucetError as error:
+            self.notify(explain(error), title="Cannot run these windows", severity="error")
+            return False
+        if not await confirm_selection(self.app, plan, shorten(view.command(request), 400), left_out):
+            return False
+        self._form.write(fields_of(plan.request))
+        self._launched(plan.ledger_id, request.flags())
+        # The launch clears earlier notifications.
+        self._pending_notice = "" if plan.warnings else left_out
+        return True
+
+    def _launched(self, ledger_id: str, flags: list[str]) -> None:
+        self._planner.mark_launched(ledger_id)
+        self.post_message(LaunchRequested("backfill", flags))
+        self._map.follow()
+        self._fold()
+        self._windows.focus_main()
 
     def _steer(self, command: Callable[[BackfillSnapshot], SteerBackfill]) -> None:
         if (worker := self.watching) and worker.progress.backfill:
@@ -260,14 +411,11 @@ class BackfillTab(Tab):
         else:
             self.notify(f"This backfill is not running. {key_for(self.app, 'app.run')} starts it.")
 
-    def _retry(self, window_id: str | None) -> None:
-        if self._status.live:
-            self._steer(lambda _: SteerBackfill(action="retry", unit=window_id))
-        else:
-            self.launch()
-
     @work(exclusive=True, group="start")
     async def _start(self, *, restart: bool) -> None:
+        await self._launch_form(restart=restart)
+
+    async def _launch_form(self, *, restart: bool) -> None:
         if self._form.fields["fill_gaps"] and not self._status.live:
             self._planner.propose({})  # What is missing now, not what was at an earlier launch.
         self._planner.replan()
@@ -276,26 +424,40 @@ class BackfillTab(Tab):
         if plan is None:
             reason = view.error or view.idle_reason or "Type the From and To dates first."
             self.notify(reason, title="Nothing to launch", severity="warning")
-            self._form.focus_first()
-        elif status.live or self.watching:
+            self.action_edit()
+            return
+        if status.live or self.watching:
             self.notify("This backfill is running. Cancel it, or wait for it to end.", severity="warning")
-        elif (flags := await flags_to_start(self.app, plan, status, restart=restart)) is not None:
+            return
+        done_before = view.coverage.count("dh", plan) if view.coverage else 0
+        flags = await flags_to_start(self.app, plan, status, restart=restart, done_before=done_before)
+        if flags == ["--fill-gaps"]:
+            self._form.write({"fill_gaps": "yes"})
+            await self._launch_form(restart=False)
+        elif flags is not None:
             self._form.write(fields_of(plan.request))
-            self._planner.mark_launched(status.ledger_id)
-            self.post_message(LaunchRequested("backfill", view.flags(flags)))
-            self._windows.focus_main()
+            self._launched(status.ledger_id, [*plan.request.flags(), *flags])
 
     def _on_plan_updated(self) -> None:
+        view = self._planner.view
         self._draw()
-        if self._planner.view.status.launched and self._form.has_focus_within and not self._form_used:
-            self.focus_main()
-        self._form_used |= self._planner.view.status.launched and not self._planner.slow
+        if view.status.launched and not self._form_used and not self._planner.slow:
+            self._form_used = True
+            self._fold()
+        elif view.coverage is None and self._frame.folded:
+            focused = self.has_focus_within or (self.display and self.screen.focused is None)
+            self._frame.fold(False)
+            self._form_used = False
+            self._draw()
+            if focused:
+                self._form.focus_first()
 
     def _draw(self) -> None:
         view, status, live = self._planner.view, self._status, self.watching
         others = sum(run is not live for run in self._workers.live)
         self._frame.show(view, status, slow=self._planner.slow, others_live=others)
-        self._progress.show(status, self._worker)
-        self._windows.display = view.plan is not None
-        if view.plan is not None and view.config is not None:
-            self._windows.show(view.config, view.plan, status, live.progress.partitions if live else ())
+        states = self._states(view, view.coverage) if view.coverage else ""
+        self._windows.display = view.coverage is not None
+        if view.coverage is not None and view.config is not None:
+            self._windows.show(view.config, view.coverage, states, self._workers.live)
+        self._progress.show(view, status, self._worker, states, selected=bool(states and self._map.selected))

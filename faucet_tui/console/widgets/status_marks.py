@@ -62,11 +62,21 @@ WINDOW_MARKS = {
 }
 """Keyed by a window's state code, in the order of the progress bar."""
 
-FILLS = {"d": "━", "p": "═", "f": "×", "r": "╍", "q": "┄"}
+FILLS = {"d": "━", "p": "═", "f": "×", "r": "╍", "q": "┄", "h": "─", "n": "┄", "m": "┄"}
 """The character that fills a bar, by a window's state code."""
 
+COVERAGE_MARKS = WINDOW_MARKS | {
+    "h": Mark("◔", "partly done", "warn"),
+    "n": Mark("◌", "planned", "info"),
+    "m": Mark("○", "missing", "muted"),
+}
+"""Adds the states of a window that no one backfill accounts for."""
+
+EMPTY = Mark("∅", "empty", "warn")
+"""Marks a window that is done, with no rows."""
+
 FLAGGED = Mark("!", "flagged", "warn")
-"""Marks a window that is done, with no rows or far fewer than its neighbours."""
+"""Marks a window that is done, with far fewer rows than its neighbours."""
 
 DEAD_LETTER_MARKS = {
     "waiting": Mark("·", "waiting", "warn"),

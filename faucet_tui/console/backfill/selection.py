@@ -1,0 +1,77 @@
+"""Turns the windows that are selected on the map into the request that runs them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from faucet_tui.backfill.plan.request import Request
+from faucet_tui.backfill.plan.times import format_moment, midnight
+from faucet_tui.console.backfill.coverage import CoverageMap
+from faucet_tui.control.messages import BackfillSnapshot
+
+_DAYS_IN_EVERY_MONTH = 28
+
+
+@dataclass(slots=True)
+class Selection:
+    """Sorts the selected windows by what running them takes."""
+
+    gaps: list[int] = field(default_factory=list)
+    """Those for a new backfill, in order."""
+    retries: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """The ids of the failed ones that a live backfill holds, by its ledger id."""
+    done: int = 0
+    held: int = 0
+    """How many a live backfill is running or will run."""
+
+
+def sort_out(
+    coverage: CoverageMap, states: str, indexes: Collection[int], workers: Mapping[str, BackfillSnapshot]
+) -> Selection:
+    selection = Selection()
+    for index in sorted(indexes):
+        if states[index] == "d":
+            selection.done += 1
+        elif owner := coverage.owner(index):
+            ledger_id, own = owner
+            failed = [at for at in own if ledger_id in workers and workers[ledger_id].states[at] == "f"]
+            for at in failed:
+                selection.retries[ledger_id].append(coverage.own[ledger_id].units[at].id)
+            selection.held += not failed
+        elif states[index] in "qr":
+            selection.held += 1
+        else:
+            selection.gaps.append(index)
+    return selection
+
+
+def request_for(coverage: CoverageMap, gaps: list[int], base: Request) -> Request:
+    """Builds the `--fill-gaps` request for these windows. It takes the rest of its options from `base`."""
+    grid, runs = coverage.grid, [[gaps[0], gaps[0]]]
+    for index in gaps:
+        # What the ledger has as done is never a gap, so a period may reach across it.
+        if coverage.states[runs[-1][1] : index].strip("d"):
+            runs.append([index, index])
+        runs[-1][1] = index + 1
+
+    def bound(edge: int) -> str:
+        return format_moment(grid.time(edge), grid.zone)
+
+    start, first = bound(gaps[0]), grid.time(gaps[0])
+    if grid.window and grid.window.calendar and grid.anchor < first.timestamp():
+        # A short month or a change of the clocks can put a boundary out of step with those after it.
+        anchor = datetime.fromtimestamp(grid.anchor, grid.zone)
+        late_in_month = grid.window.unit == "mo" and anchor.day > _DAYS_IN_EVERY_MONTH
+        if late_in_month or not (midnight(first, grid.zone) or first.time() == anchor.time()):
+            start = format_moment(anchor, grid.zone)
+    whole = len(runs) == 1 and start == bound(gaps[0])
+    return replace(
+        base,
+        start=start,
+        end=bound(runs[-1][1]),
+        window=str(grid.window) if grid.window else None,
+        timezone=grid.zone.key,
+        fill_gaps=True,
+        only=None if whole else ",".join(f"{bound(first)}/{bound(last)}" for first, last in runs),
+    )
