@@ -121,6 +121,8 @@ class CoverageMap:
     seconds: Sequence[float | None]
     own: Mapping[str, OwnWindows]
     """By ledger id, for each live backfill and the one in the form."""
+    in_plan: range
+    """The windows in the range of the form's plan, or else of the latest backfill."""
     flagged: Mapping[int, str] = field(default_factory=dict)
     """Why each flagged window looks wrong, by its index."""
     shadings: Mapping[Measure, Shading] = field(default_factory=dict)
@@ -137,10 +139,8 @@ class CoverageMap:
     def live(self) -> bool:
         return any(each.live for each in self.own.values())
 
-    def count(self, codes: str, plan: Plan) -> int:
-        """Counts the windows in a plan's range that have one of these states."""
-        over = range(0) if plan.bookmarks else self.grid.over(plan.start.timestamp(), plan.end.timestamp())
-        return sum(self.states.count(code, over.start, over.stop) for code in codes)
+    def count_in_plan(self, codes: str) -> int:
+        return sum(self.states.count(code, self.in_plan.start, self.in_plan.stop) for code in codes)
 
     def owner(self, index: int) -> tuple[str, range] | None:
         """Returns the live backfill that holds a window, and the indexes of its own windows there."""
@@ -202,7 +202,8 @@ def read_map(
             for period in _periods(grid, record):
                 tally.claim(period, live=record.live)
         tally.add(outcomes)
-    return tally.finish(own)
+    periods = _periods(grid, shown)
+    return tally.finish(own, grid.over(periods[0][0], periods[-1][1]))
 
 
 def _time_grid(shown: BackfillRecord, records: Sequence[BackfillRecord], before: Grid | None) -> Grid:
@@ -282,7 +283,7 @@ class _Tally:
             if state == "done" and self._rows[at] is None:
                 self._rows[at], self._seconds[at] = rows, seconds
 
-    def finish(self, own: Mapping[str, OwnWindows]) -> CoverageMap:
+    def finish(self, own: Mapping[str, OwnWindows], in_plan: range) -> CoverageMap:
         self._add_uneven_states()
         self._add_uneven_figures()
         grid, states, rows, seconds = self._grid, "".join(self._states), self._rows, self._seconds
@@ -294,6 +295,7 @@ class _Tally:
             rows,
             seconds,
             own,
+            in_plan,
             {at: why for at, why in find_anomalies(rows, lengths).items() if states[at] == "d"},
             {"rows": _shade("rows", rows), "duration": _shade("duration", seconds)},
             usual_rows=statistics.median(counted) if counted else None,

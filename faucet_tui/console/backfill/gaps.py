@@ -51,6 +51,6 @@ class GapList(LineView, can_focus=False):
         names = dict.fromkeys(grid.name(at) for at in (stretch[0], stretch[-1]))
         count = f"{mark.symbol} {len(stretch):,} {mark.word}"
         dates = " … ".join(names)
-        if len(dates) + max(14, len(count)) >= self.row_width and len(names) > 1:
+        if len(dates) + max(15, len(count)) >= self.row_width and len(names) > 1:
             dates = f"from {next(iter(names))}"
-        return Text.assemble((f"{count:<14} ", mark.style(palette)), (dates, palette.text))
+        return Text.assemble((f"{count:<15} ", mark.style(palette)), (dates, palette.text))

@@ -99,7 +99,9 @@ class HeatMap(LineView):
         if before is not None and regridded:
             self._carry_over(before.grid, coverage.grid)
         if not self._picked:
-            self.cursor = next((at for code in "frqnhpm" if (at := states.find(code)) >= 0), 0)
+            scopes = (coverage.in_plan, range(len(states)))
+            found = (states.find(code, each.start, each.stop) for each in scopes for code in "frqnhpm")
+            self.cursor = next((at for at in found if at >= 0), coverage.in_plan.start)
         if regridded:
             self._lay_out()
         elif not self._picked:

@@ -429,7 +429,7 @@ class BackfillTab(Tab):
         if status.live or self.watching:
             self.notify("This backfill is running. Cancel it, or wait for it to end.", severity="warning")
             return
-        done_before = view.coverage.count("dh", plan) if view.coverage else 0
+        done_before = view.coverage.count_in_plan("dh") if view.coverage else 0
         flags = await flags_to_start(self.app, plan, status, restart=restart, done_before=done_before)
         if flags == ["--fill-gaps"]:
             self._form.write({"fill_gaps": "yes"})

@@ -87,7 +87,7 @@ def _draw_attempt(attempt: Attempt, palette: Palette, width: int) -> Iterator[Te
     facts.append(counted(record.attempts, "attempt"))
     yield flow([mark.draw(palette), *(Text(fact, palette.text) for fact in facts)], width, "  ")
     launched = format_time(backfill.launched_at, seconds=False)
-    yield Text(f"  {backfill.id[:8]}, launched {launched}", palette.muted)
+    yield Text(f"  {backfill.id[:8]} of {launched}", palette.muted)
     if record.error:
         yield data_text(f"  {record.error}", palette.muted)
 
