@@ -197,11 +197,6 @@ class Editor(TextArea):
         self._block_scalar_rows = None
 
     async def on_key(self, event: Key) -> None:
-        if not all(node.display for node in self.ancestors):
-            # This key arrived in the same burst as the one that left this tab.
-            event.stop().prevent_default()
-            self.app.post_message(Key(event.key, event.character))
-            return
         entered, self._just_entered = self._just_entered, None
         if event.key == "space" and entered and self.selection == Selection.cursor(entered):
             # A user who types their own indentation gets no automatic one, here or on the next line.
@@ -219,11 +214,8 @@ class Editor(TextArea):
             self.selection = Selection((entered[0], 0), entered)
 
     async def _run_binding(self, event: Key) -> bool:
-        """Runs the key's binding now. Textual would run it after the rest of a burst of typed characters."""
-        if event.key in _ACTIONS and await self.app.run_action(_ACTIONS[event.key], self):
-            return True
-        active = None if event.is_printable else self.screen.active_bindings.get(event.key)
-        return bool(active and active.node is self.app and await self.app.run_action(active.binding.action))
+        """Runs the editor's binding for the key, before TextArea can take enter, tab or escape for itself."""
+        return event.key in _ACTIONS and await self.app.run_action(_ACTIONS[event.key], self)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         # The first two are TextArea's f6 and f7, which the console has other uses for.

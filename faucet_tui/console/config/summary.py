@@ -68,7 +68,7 @@ class Summary(Static):
         height: 1fr; padding: 0 1;
         border: round $border-blurred; border-title-color: $foreground-muted;
     }
-    Summary.-stale { text-opacity: 55%; }
+    Summary.-stale { text-opacity: 70%; }
     """
 
     def __init__(self) -> None:
