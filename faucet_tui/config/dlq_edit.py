@@ -2,21 +2,47 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from faucet_tui.config.loader import Config, load_config
+from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.config.spate.detection import is_spate_config
 from faucet_tui.config.syntax.diagnostics import ConfigFile, Findings, Keys
-from faucet_tui.config.syntax.parser import MeasuredTree, parse_measured
+from faucet_tui.config.syntax.parser import MeasuredTree, parse_measured, read_text
 from faucet_tui.config.syntax.tree import Map, Node, is_null, trail
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.files import explain_write_error, write_atomically
 
 DLQ_PREFIX = "pipeline.dlq."
 """What the keys of a queue's effective settings start with."""
 
 _FOLDER = "dead-letters"
+
+
+def prepare_dlq(path: Path, choices: Choices, row: str) -> tuple[Config, Callable[[], None]]:
+    """Gives the config file's matrix row with a queue, and a function that saves the queue if it is new."""
+    if not path.is_file():
+        raise FaucetError(f"cannot add a dead-letter queue to {path}, which is no longer a file")
+    on_disk = load_config(path, choices=choices).require().row(row)
+    edited = with_dlq(on_disk)
+
+    def save() -> None:
+        if edited is on_disk:
+            return
+        if read_text(path) != on_disk.text:
+            raise FaucetError(f"{path} has just changed; skip again")
+        try:
+            # A rename would replace a file that its owner has made read-only.
+            path.open("r+b").close()
+            write_atomically(path, edited.text.encode())
+        except OSError as error:
+            raise FaucetError(
+                f"cannot add a dead-letter queue to {path}: {explain_write_error(error)}"
+            ) from None
+
+    return edited, save
 
 
 def with_dlq(config: Config) -> Config:

@@ -27,6 +27,7 @@ from faucet_tui.console.widgets.status_marks import (
     DEAD_LETTER_MARKS,
     EDITED,
     EMPTY,
+    EVENT_MARKS,
     FLAGGED,
     MARKS,
     WINDOW_MARKS,
@@ -56,6 +57,7 @@ _PARTITIONS = {
     MARKS["retrying"]: "A batch hit a transient error",
     MARKS["at_limit"]: "Too many batches pending, so it is not read",
     MARKS["slow"]: "No error, but a batch is old or lag is growing",
+    MARKS["waiting"]: "Its first read, such as a query, has yet to return",
     MARKS["paused"]: "Not read until it is resumed",
     MARKS["running"]: "Rows are flowing",
     MARKS["idle"]: "There is nothing to read",
@@ -67,6 +69,16 @@ _RUNS = {
     "completed": "It read everything, and all is written",
     "stopped": "It was stopped, and resumes from there",
     "failed": "It failed or crashed; open it for the cause",
+}
+_EVENTS = {
+    "stall": "A partition stalled",
+    "error": "The run, a matrix row or a window had an error",
+    "operator": "Someone repaired, steered or stopped the run",
+    "recovery": "A stalled partition recovered",
+    "rebalance": "The consumer group moved partitions",
+    "retry": "A transient error was retried",
+    "dead_letters": "Records went to the dead-letter queue",
+    "end": "The run ended",
 }
 _BATCHES = {
     BATCH_MARKS["f"]: "Nothing after it is committed",
@@ -107,6 +119,13 @@ PANE_HELP = {
         "Selected partition", "What it waits for, and its pending batches, oldest first.", _BATCHES
     ),
     "#problem": PaneHelp("Run error", "Why the run failed or is blocked, apart from any one partition."),
+    "TimelineView": PaneHelp(
+        "Charts",
+        "The run's history, with events marked on the time axis. A blank stretch has no data. Click a mark "
+        "to read it, or anywhere else to read the values at that time.",
+        {EVENT_MARKS[kind]: meaning for kind, meaning in _EVENTS.items()},
+    ),
+    "RecordTail": PaneHelp("Tail", "A sample of the records that leave the selected stage, newest first."),
     "RunLog": PaneHelp(
         "Log", "The run's latest lines. It follows them until you scroll up; end follows again."
     ),

@@ -13,6 +13,7 @@ from faucet_tui.console.monitor.timeline import opening_range, trouble_began
 from faucet_tui.control.history import History, Sample, Update
 from faucet_tui.control.messages import (
     BackfillSnapshot,
+    Blocker,
     Event,
     PartitionSnapshot,
     RowProgress,
@@ -71,7 +72,6 @@ def test_the_panes_tile_the_tab_and_the_partitions_are_always_among_them(size, p
 @pytest.mark.parametrize(
     ("age", "stalled_s", "state", "expected"),
     [
-        (20, None, "running", "1m"),
         (200, None, "running", "all"),
         (90_000, None, "running", "5m"),
         (90_000, 600, "running", "15m"),
@@ -198,3 +198,14 @@ async def test_the_log_ends_with_how_the_run_ended():
         await shown(pilot, crashed)
         screen = await shown(pilot, crashed)
         assert screen.count("ERROR The run crashed after 12m04s: 1,200 rows written, 1 dead letter") == 1
+
+
+async def test_a_long_pipeline_wraps_where_it_can_and_keeps_the_failing_stage_marked():
+    blocker = Blocker(span="5", stage="read", attempts=1, failed_at=0)
+    stages = [STAGES[0], *[STAGES[1]] * 8, STAGES[2]]
+    run = run_snapshot(rows=[row(stages=stages)], partitions=[partition(state="stalled", blocker=blocker)])
+    async with Frame(MonitorTab()).run_test(size=(140, 40)) as pilot:
+        screen = await shown(pilot, run)
+        assert screen.count("[filter 31% dropped]─828/s▶") == 8
+        await pilot.resize_terminal(60, 20)
+        assert re.search(r"\[kafka ✗]─▶\[filter]─▶.*…", await shown(pilot, run))

@@ -16,7 +16,7 @@ from faucet_tui.control.runs import list_runs
 from faucet_tui.control.timeline import get_timeline
 from faucet_tui.core.times import format_time
 from tests.support.console import console, write_config
-from tests.support.processes import wait_until
+from tests.support.processes import faucet, wait_until
 from tests.support.tabs import click_on, screen_text, words
 
 CONFIG = """\
@@ -46,11 +46,15 @@ def sql(statement):
         return database.execute(statement).fetchall()
 
 
+@pytest.fixture(autouse=True)
+def a_record_that_the_table_refuses(own_folders):
+    sql("CREATE TABLE orders (id INTEGER, amount INTEGER CHECK (amount >= 0))")
+    Path("in.jsonl").write_text('{"id": 1, "amount": 5}\n{"id": 2, "amount": -4}\n{"id": 3, "amount": 6}\n')
+
+
 @pytest.fixture
 def stall():
     """The config's path, and the stall's event."""
-    sql("CREATE TABLE orders (id INTEGER, amount INTEGER CHECK (amount >= 0))")
-    Path("in.jsonl").write_text('{"id": 1, "amount": 5}\n{"id": 2, "amount": -4}\n{"id": 3, "amount": 6}\n')
     path = write_config(CONFIG)
 
     def stalls():
@@ -138,3 +142,15 @@ async def test_a_stall_is_retried_by_mouse_once_its_cause_is_fixed_and_its_recor
         await user.press("c")
         await user.sees("◆ operator")
         await user.sees("✓ recovery")
+
+
+@pytest.mark.thorough
+async def test_a_run_that_failed_on_a_bad_record_is_given_a_queue_and_run_again_in_one_step():
+    path = write_config(CONFIG.replace(", follow: true", ""))
+    assert faucet("run", path).returncode == 1
+    async with console(path) as user:
+        await user.sees("Stalled since")
+        await click_on(user.pilot, "d skip, and run again")
+        await click_on(user.pilot, "Add a dead-letter queue, and run again")
+        await is_fixed(user)
+        await user.sees("✓ completed")

@@ -1,7 +1,9 @@
 """Decides which repair keys apply to a partition, and asks for confirmation before each acts."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from pathlib import Path
 from typing import ClassVar, Literal
 
 from rich.text import Text
@@ -12,13 +14,15 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
+from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.console.dialogs import ChoiceDialog, Dialog
 from faucet_tui.console.escaping import sanitize
-from faucet_tui.console.messages import RepairRequested
+from faucet_tui.console.messages import LaunchRequested, RepairRequested
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.hints import hint
 from faucet_tui.control.messages import DEFAULT_EXTENSION, PartitionSnapshot, Repair, RowProgress, RunSnapshot
 from faucet_tui.core.durations import format_duration
+from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.text import counted
 
 RepairKind = Literal["retry", "retry_all", "skip", "extend", "pause", "rewind"]
@@ -69,6 +73,40 @@ def stalls_with_one_cause(run: RunSnapshot) -> list[PartitionSnapshot]:
     """Lists every stalled partition if they all have the same error, and otherwise none."""
     found = stalled(run)
     return found if len({each.error for each in found}) == 1 and found[0].error else []
+
+
+def can_skip_in_next_run(run: RunSnapshot, partition: PartitionSnapshot | None) -> bool:
+    """Tells whether the run ended on bad records that a dead-letter queue would have taken."""
+    row, progress = _row(run, partition), run.progress
+    bad_records = (
+        partition and partition.state == "stalled" and partition.blocker and partition.blocker.of_record
+    )
+    return bool(
+        bad_records and row and not (row.dlq or progress.live or progress.trial) and run.kind == "run"
+    )
+
+
+async def skip_in_next_run(tab: Widget, config: Path, choices: Choices, partition: PartitionSnapshot) -> None:
+    """Asks, then adds a dead-letter queue to the config and starts a run."""
+    from faucet_tui.config.dlq_edit import prepare_dlq
+
+    body = (
+        f"The run ended with {partition.id} stalled on a bad record, and had no dead-letter queue. With one "
+        "in the config file, the next run sends bad records there and continues. The sink will lack them."
+    )
+    options = [
+        ("keep", "Leave it as it is"),
+        ("skip", "Add a dead-letter queue, and run again\nWhat was not committed is read again."),
+    ]
+    if await tab.app.push_screen_wait(ChoiceDialog("Skip the bad records?", body, options)) != "skip":
+        return
+    try:
+        _, save = await asyncio.to_thread(prepare_dlq, config, choices, partition.row)
+        await asyncio.to_thread(save)
+    except (FaucetError, OSError) as error:
+        tab.notify(explain(error), title="Could not add a dead-letter queue", severity="error")
+    else:
+        tab.post_message(LaunchRequested("run"))
 
 
 def available_repairs(run: RunSnapshot, partition: PartitionSnapshot | None) -> dict[str, str]:

@@ -23,8 +23,10 @@ STAGE, MATRIX_ROW = "stage", "matrix_row"
 
 _BOLD = Style(bold=True)
 _SELECTED = Style(bold=True, reverse=True)
-_MAX_ARROW = 22
+_MAX_ARROW = 30
 _MAX_NAME = 24
+_DETAIL = (("busy", "facts", "rates"), ("sink busy", "facts", "rates"), ("facts", "rates"), ("facts",), ())
+"""What a chain of stages shows, from the most to the least."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,12 +53,16 @@ class _Node(NamedTuple):
 def draw_diagram(diagram: Diagram, palette: Palette, width: int) -> Text:
     """Draws the stages as boxes if they fit, and otherwise on one line. A matrix's tree goes above."""
     nodes, rows = _nodes(diagram), diagram.run.progress.rows
+    if not nodes and len(rows) < 2:
+        return Text()
     if len(rows) > 1:
         name = Text(f"{elide(diagram.row.id, 16)} ", palette.accent + _BOLD)
-        own = [name.append_text(_chain(nodes, diagram, palette, width - name.cell_len)[0])] if nodes else []
+        own = (
+            [name.append_text(_chain(nodes, diagram, palette, width - name.cell_len, 1)[0])] if nodes else []
+        )
         return stack([*_draw_matrix(diagram, palette, width, diagram.lines - len(own)), *own])
     boxes = _boxes(nodes, diagram, palette, width) if diagram.boxed else None
-    return stack(boxes or _chain(nodes, diagram, palette, width)[: diagram.lines])
+    return stack(boxes or _chain(nodes, diagram, palette, width, diagram.lines))
 
 
 def _nodes(diagram: Diagram) -> list[_Node]:
@@ -79,6 +85,8 @@ def _nodes(diagram: Diagram) -> list[_Node]:
         rate = f"{format_rate(stage.rate)}/s" if active and stage.rate is not None else ""
         busy = f"{stage.busy:.0%} busy" if active and stage.busy is not None else ""
         description = {"read": source, "write": sink}.get(step, "").removeprefix(stage.name).strip()
+        if step == "transform" and not facts:
+            description = f"{compact(stage.rows_out)} rows"
         nodes.append(_Node(name, facts, busy, rate if active else compact(stage.rows_out), tone, description))
     return nodes
 
@@ -118,7 +126,7 @@ def _inside(node: _Node, roomy: bool) -> str:
 
 def _boxes(nodes: Sequence[_Node], diagram: Diagram, palette: Palette, width: int) -> list[Text] | None:
     """Draws each stage in a box, on four lines. Returns None if they do not fit."""
-    least_arrow = len("─48.2k/s─▶")
+    least_arrow = len("─999/s▶" if all(len(node.rate) <= len("999/s") for node in nodes) else "─48.2k/s─▶")
     for roomy in (True, False):
         insides = [_inside(node, roomy) for node in nodes]
         # In steps, so that the boxes hold still while their figures change.
@@ -166,31 +174,42 @@ def _branch(letters: Text, column: int, palette: Palette, width: int) -> Text:
     return Text.assemble(" " * max(0, column - 3 - letters.cell_len), letters, (" ◀─┘", palette.muted))
 
 
-def _chain(nodes: Sequence[_Node], diagram: Diagram, palette: Palette, width: int) -> list[Text]:
-    """Draws the stages on one line, with as much detail as fits, and then the dead-letter branch."""
-    line, last = Text(), Text()
-    for facts, rates, first in [(2, len(nodes), 0), (1, len(nodes), 0), (1, 1, 0)] + [
-        (0, 0, first) for first in range((diagram.selected or 0) + 1)
-    ]:
-        line = Text("…" if first else "")
-        for at, node in list(enumerate(nodes))[first:]:
-            said = "".join(f" {each}" for each in [*node.facts, node.busy][:facts] if each)
-            tone = palette.muted if node.tone == "text" else getattr(palette, node.tone)
-            last = Text.assemble(("[", palette.muted), _name(node, at, diagram, palette), (said, tone))
-            line.append_text(_selectable(last.append("]", palette.muted), at))
-            if at < len(nodes) - 1:
-                line.append("─", palette.muted).append(node.rate if at < rates else "", palette.info)
-                line.append("▶", palette.muted)
-        if line.cell_len <= width:
+def _chain(nodes: Sequence[_Node], diagram: Diagram, palette: Palette, width: int, most: int) -> list[Text]:
+    """Draws the stages as text on at most `most` lines, with as much detail as fits, and the dead letters."""
+    letters = _dead_letters(diagram.row, palette)
+    room = max(1, most - 1) if diagram.row.dead_letters or not diagram.boxed else most
+    for detail in _DETAIL:
+        links = [_link(nodes, at, detail, diagram, palette) for at in range(len(nodes))]
+        if len(lines := list(flow(links, width, "").split())) <= room:
             break
-    line.truncate(max(1, width), overflow="ellipsis")
-    if not (letters := _dead_letters(diagram.row, palette)):
-        return [line]
-    if line.cell_len + 4 + letters.cell_len <= width:
-        return [Text.assemble(line, (" ┄▶ ", palette.muted), letters)]
-    if not diagram.row.dead_letters:
-        return [line]
-    return [line, _branch(letters, max(0, line.cell_len - last.cell_len + 1), palette, width)]
+    else:
+        # The lines before the selected stage's give way.
+        first = next((at for at, line in enumerate(lines) if _shows(line, STAGE, diagram.selected)), 0)
+        lines = lines[min(first, len(lines) - room) :][:room]
+        lines[-1].append("…" if lines[-1].plain.endswith("▶") else "", palette.muted)
+    if letters and lines[-1].cell_len + 4 + letters.cell_len <= width:
+        lines[-1].append(" ┄▶ ", palette.muted).append_text(letters)
+    elif letters and len(lines) < most and diagram.row.dead_letters:
+        lines.append(_branch(letters, max(0, lines[-1].cell_len - links[-1].cell_len + 1), palette, width))
+    for line in lines:
+        line.truncate(max(1, width), overflow="ellipsis")
+    return lines
+
+
+def _link(nodes: Sequence[_Node], at: int, detail: Sequence[str], diagram: Diagram, palette: Palette) -> Text:
+    """Draws one stage of a chain, and the arrow after it."""
+    node, last = nodes[at], at == len(nodes) - 1
+    said = [*node.facts] if "facts" in detail else [each[0] for each in node.facts if each[0] in "✗↻"]
+    if node.busy and ("busy" in detail or (last and "sink busy" in detail)):
+        said.append(node.busy)
+    tone = palette.muted if node.tone == "text" else getattr(palette, node.tone)
+    facts = ("".join(f" {each}" for each in said), tone)
+    link = Text.assemble(("[", palette.muted), _name(node, at, diagram, palette), facts, ("]", palette.muted))
+    _selectable(link, at)
+    if not last:
+        link.append("─", palette.muted).append(node.rate if "rates" in detail else "", palette.info)
+        link.append("▶", palette.muted)
+    return link
 
 
 def _draw_matrix(diagram: Diagram, palette: Palette, width: int, most: int) -> list[Text]:
@@ -230,7 +249,7 @@ def _draw_matrix(diagram: Diagram, palette: Palette, width: int, most: int) -> l
     if alone := [chip(row, None) for row in children[None] if not children[row.id]]:
         lines += flow(alone, width).split()
     if len(lines) > (most := max(1, most)):
-        at = next((at for at, line in enumerate(lines) if _shows(line, diagram.row.id)), 0)
+        at = next((at for at, line in enumerate(lines) if _shows(line, MATRIX_ROW, diagram.row.id)), 0)
         first = max(0, min(at - most // 2, len(lines) - most))
         hidden, lines = len(lines) - most, lines[first : first + most]
         more = f"  +{counted(hidden, 'line')}"
@@ -241,10 +260,9 @@ def _draw_matrix(diagram: Diagram, palette: Palette, width: int, most: int) -> l
     return lines
 
 
-def _shows(line: Text, row: str) -> bool:
-    return any(
-        isinstance(span.style, Style) and span.style.meta.get(MATRIX_ROW) == row for span in line.spans
-    )
+def _shows(line: Text, key: str, value: object) -> bool:
+    styles = (span.style for span in line.spans if isinstance(span.style, Style))
+    return value is not None and any(style.meta.get(key) == value for style in styles)
 
 
 def _depths(rows: Sequence[RowProgress]) -> dict[str, int]:

@@ -11,6 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 from textual.widgets import Input
 
+from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
 from faucet_tui.console.messages import TabRequested
 from faucet_tui.console.monitor.columns import TREND_POINTS
 from faucet_tui.console.monitor.detail import draw_detail
@@ -18,7 +19,15 @@ from faucet_tui.console.monitor.feed import Feed
 from faucet_tui.console.monitor.layout import Needs, Regions, Zoom, arrange_panes, is_wide
 from faucet_tui.console.monitor.log import RunLog
 from faucet_tui.console.monitor.matrix_rows import draw_row_detail, row_mark
-from faucet_tui.console.monitor.repairs import RepairKind, available_repairs, copy_record, repair, split_hints
+from faucet_tui.console.monitor.repairs import (
+    RepairKind,
+    available_repairs,
+    can_skip_in_next_run,
+    copy_record,
+    repair,
+    skip_in_next_run,
+    split_hints,
+)
 from faucet_tui.console.monitor.stages import MATRIX_ROW, STAGE, Diagram, draw_diagram
 from faucet_tui.console.monitor.statistics import PartitionKey, RateHistory, can_defer_redraw
 from faucet_tui.console.monitor.summary import (
@@ -81,7 +90,7 @@ class MonitorTab(Tab):
         &.-wide #stages, &.-wide #totals {
             padding: 0 1; border: round $border-blurred; border-title-color: $text-muted;
         }
-        &.-wide #stages { content-align: left middle; }
+        &.-wide #stages { content-align: center middle; }
     }
     """
 
@@ -239,6 +248,7 @@ class MonitorTab(Tab):
     def __init__(
         self,
         config: Path | None = None,
+        choices: Choices = NO_CHOICES,
         *,
         timelines: Callable[[str, GetTimeline], Timeline] | None = None,
         read_only: bool = False,
@@ -248,7 +258,7 @@ class MonitorTab(Tab):
         With `read_only`, no key acts on the run and no advice is given.
         """
         super().__init__()
-        self._config, self._read_only = config, read_only
+        self._config, self._choices, self._read_only = config, choices, read_only
         self._timelines = timelines or (partial(_stored_timeline, config) if config else None)
         self._timeline_feed = Feed(self, self._fetch_timeline, self._show_timeline)
         self._tail_feed = Feed(self, self._fetch_tail, self._show_tail)
@@ -259,6 +269,7 @@ class MonitorTab(Tab):
         self._tailed: _TailQuery | None = None
         self._filtering = self._past = False
         self._stage_labels: object = None
+        self._diagram_key: object = None
         self._empty = TextView(id="empty")
         self._empty.can_focus = True
         self._headline = TextView(id="headline")
@@ -290,7 +301,7 @@ class MonitorTab(Tab):
 
     @classmethod
     def create(cls, context: TabContext) -> Self:
-        return cls(context.path)
+        return cls(context.path, context.choices)
 
     def compose(self) -> ComposeResult:
         for pane in self._panes.values():
@@ -300,6 +311,8 @@ class MonitorTab(Tab):
     def on_mount(self) -> None:
         self._empty.draw(partial(draw_empty, self._read_only))
         self._totals.border_title = "Totals"
+        # The hints in the panes' borders have the theme's colours.
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._refresh_panes())
         self._refresh_panes()
 
     def on_resize(self) -> None:
@@ -371,7 +384,13 @@ class MonitorTab(Tab):
         if key == "pause":
             # So that the same key resumes the same partition.
             self._table.hold_cursor()
-        repair(self, key, self._snapshot, self._table.selected)
+        if key == "skip" and self._config and self._table.selected and self._offers_rerun(self._snapshot):
+            self.run_worker(skip_in_next_run(self, self._config, self._choices, self._table.selected))
+        else:
+            repair(self, key, self._snapshot, self._table.selected)
+
+    def _offers_rerun(self, snapshot: RunSnapshot) -> bool:
+        return not self._past and can_skip_in_next_run(snapshot, self._table.selected)
 
     def action_copy(self) -> None:
         if self._snapshot is not None:
@@ -552,24 +571,30 @@ class MonitorTab(Tab):
     def _draw_stages(self, snapshot: RunSnapshot) -> None:
         if (row := self._current_row()) is None:
             return
-        wide, height = is_wide(self.size), self.size.height
+        # Once a second is enough for its figures, and it is the costliest text to draw.
+        progress, palette = snapshot.progress, Palette.of(self.app)
+        states = snapshot.responding, progress.state, [each.state for each in progress.rows]
+        key = snapshot.id, int(snapshot.taken_at), states, row.id, self._tailed, self.size, palette
+        if key == self._diagram_key:
+            return
+        self._diagram_key, wide, height = key, is_wide(self.size), self.size.height
         lines = height // 4 - 2 if wide else max(2, height // 7)
         self._stages.draw(
             partial(draw_diagram, Diagram(snapshot, row, self._tailed and self._tailed.stage, lines, wide))
         )
         title = "Matrix" if len(snapshot.progress.rows) > 1 else "Pipeline"
         tailable = self.check_action("tail", ()) and not self._tailed
-        if (labels := (title, tailable, Palette.of(self.app))) != self._stage_labels:
+        if (labels := (title, tailable, palette)) != self._stage_labels:
             self._stage_labels, self._stages.border_title = labels, title
-            self._stages.border_subtitle = (
-                hint("monitor.tail", "tail records", labels[2]) if tailable else None
-            )
+            self._stages.border_subtitle = hint("monitor.tail", "tail records", palette) if tailable else None
 
     def _draw_detail(self, snapshot: RunSnapshot) -> None:
         if (entry := self._table.at_cursor) is None:
             return
         progress, palette = snapshot.progress, Palette.of(self.app)
         keys = {} if self._read_only else available_repairs(snapshot, self._table.selected)
+        if self._config and self._offers_rerun(snapshot):
+            keys = {"skip": "skip, and run again", **keys}
         width = self._regions["detail"].width if "detail" in self._regions else self.size.width
         in_border, overflow = split_hints(keys, palette, width - 6)
         if isinstance(entry, RowProgress):

@@ -17,7 +17,7 @@ from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.charts import AxisMark, Chart, Plot, Series, Values
 from faucet_tui.console.widgets.drawing import elide, stack
 from faucet_tui.console.widgets.hints import clickable, hint
-from faucet_tui.console.widgets.status_marks import MARKS, Mark
+from faucet_tui.console.widgets.status_marks import EVENT_MARKS, Mark
 from faucet_tui.console.widgets.text_view import TextView
 from faucet_tui.control.messages import Event, PartitionSnapshot, RunSnapshot, Timeline
 from faucet_tui.core.durations import format_duration
@@ -37,18 +37,7 @@ RANGES: dict[str, int | None] = {
 }
 """The seconds in each range. `all` is the whole run."""
 
-_EVENT_MARKS = {
-    "end": Mark("■", "ended", "muted"),
-    "dead_letters": Mark("!", "dead letters", "warn"),
-    "retry": MARKS["retrying"]._replace(word="retry"),
-    "rebalance": Mark("⇄", "rebalance", "info"),
-    "recovery": Mark("✓", "recovery", "good"),
-    "operator": Mark("◆", "operator", "info"),
-    "error": Mark("‼", "error", "bad"),
-    "stall": MARKS["stalled"]._replace(word="stall"),
-}
-"""By kind, least important first: where events share a cell of the axis, the later kind is drawn."""
-_IMPORTANCE = {kind: rank for rank, kind in enumerate(_EVENT_MARKS)}
+_IMPORTANCE = {kind: rank for rank, kind in enumerate(EVENT_MARKS)}
 _HEALTHY_SPAN_S = 300
 _REMEMBERED_S = 300
 """For how long a fault that is over still sets the range, so that its recovery can be watched."""
@@ -82,8 +71,6 @@ def _rise_began(lags: Values) -> int | None:
 def opening_range(run: RunSnapshot, began: float | None) -> str:
     """Picks the shortest range that shows the trouble's start, and a little of the time before it."""
     age, live = run.taken_at - run.started_at, run.progress.live
-    if live and age < 60:
-        return "1m"
     wanted = (
         max(_HEALTHY_SPAN_S, 1.15 * (run.taken_at - began)) if began else _HEALTHY_SPAN_S if live else age
     )
@@ -111,7 +98,7 @@ def format_rate(rate: float) -> str:
 
 
 def event_mark(event: Event) -> Mark:
-    return _EVENT_MARKS.get(event.kind) or Mark("•", sanitize(event.kind), "muted")
+    return EVENT_MARKS.get(event.kind) or Mark("•", sanitize(event.kind), "muted")
 
 
 def _concerns(event: Event, partition: PartitionSnapshot) -> bool:

@@ -44,6 +44,18 @@ MARKS = {
     "done": Mark("✓", "done", "good"),
 }
 
+EVENT_MARKS = {
+    "end": Mark("■", "ended", "muted"),
+    "dead_letters": Mark("!", "dead letters", "warn"),
+    "retry": MARKS["retrying"]._replace(word="retry"),
+    "rebalance": Mark("⇄", "rebalance", "info"),
+    "recovery": Mark("✓", "recovery", "good"),
+    "operator": Mark("◆", "operator", "info"),
+    "error": Mark("‼", "error", "bad"),
+    "stall": MARKS["stalled"]._replace(word="stall"),
+}
+"""By kind, least important first: where events share a cell of the axis, the later kind is drawn."""
+
 BATCH_MARKS = {
     "f": Mark("✗", "failed", "bad"),
     "r": Mark("↻", "retrying", "warn"),
