@@ -45,6 +45,7 @@ def command(
     row: RowOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines on a terminal too.")] = False,
     for_console: ForConsole = False,
+    live: Annotated[bool, typer.Option("--live", hidden=True)] = False,
     choices: Choices,
 ) -> None:
     """Show the first rows, after the transforms. Nothing is written or committed."""
@@ -53,6 +54,11 @@ def command(
     from faucet_tui.worker.inspection.cells import as_table
     from faucet_tui.worker.inspection.preview import chosen_clock, first_rows
 
+    if live and config:
+        from faucet_tui.worker.inspection.live import serve
+
+        serve(config, choices)
+        return
     loaded = config_to_inspect(config, choices, row, for_console)
     clock, span = chosen_clock(loaded, start, window, timezone)
     pipeline = loaded.pipeline(clock)

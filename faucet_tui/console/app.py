@@ -331,7 +331,14 @@ class Console(ThemedApp):
         self.run_worker(self.run_controller.save())
 
     def action_preview(self) -> None:
-        self.run_worker(self.inspector.preview(self.backfill.window_start))
+        self.run_worker(
+            self.inspector.preview(
+                self.backfill.window_start, docked=self.tab == "Config" and self.size.height >= 20
+            )
+        )
+
+    def on_preview_dock_zoom_requested(self) -> None:
+        self.run_worker(self.inspector.preview(self.backfill.window_start, docked=False))
 
     def action_doctor(self) -> None:
         self.run_worker(self.inspector.doctor())

@@ -96,6 +96,10 @@ class Block(BaseModel):
     extra: ClassVar[Extra | None] = None
     """What must be installed to run it."""
 
+    def named_columns(self) -> Iterator[tuple[tuple[str | int, ...], str]]:
+        """Lists the columns of its input that it refers to, each with the keys that name it."""
+        return iter(())
+
     def problems(self) -> Iterator[Problem]:
         """Yields the conflicts between this block's fields."""
         return iter(())

@@ -1,5 +1,6 @@
 """Defines the base class of every transform's config."""
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 from faucet_tui.core.blocks import Block
@@ -26,3 +27,9 @@ class MaskingConfig(TransformConfig):
     def masked(self) -> list[str]:
         """Names the fields that it hides or writes."""
         return self.fields
+
+    def named_columns(self) -> Iterator[tuple[tuple[str | int, ...], str]]:
+        fields = getattr(self, "fields", ())
+        return (
+            (("fields", name if isinstance(fields, dict) else at), name) for at, name in enumerate(fields)
+        )

@@ -23,7 +23,7 @@ async def test_preview_shows_the_unsaved_texts_rows_literally_and_writes_nothing
     rows = [{"id": 1, "note": None}, {"id": 2}, {"id": 3, "note": ""}, {"id": 4, "note": HOSTILE, **wide}]
     Path("in2.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     async with console(write_config(FROM_JSONL)) as user:
-        await user.type_after("path: in", "2", "f5")
+        await user.type_after("path: in", "2", "f3", "f5")
         await user.sees("4 rows")
         await user.sees(HOSTILE_SHOWN)
         assert all(each in user.screen for each in ("1 ∅ null", "2 · missing", '3 "" empty'))
@@ -72,7 +72,7 @@ async def test_escape_ends_a_preview_that_is_waiting(monkeypatch):
     Path("in.db").touch()
     async with console(write_config(config)) as user:
         assert children == []
-        await user.press("f5")
+        await user.press("f3", "f5")
         await user.sees("esc cancel")
         await user.until(lambda: children)
         await user.press("escape")

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from faucet_tui.config.assist import field_info, paths, tokens
+from faucet_tui.config.assist.columns import stage_of
 from faucet_tui.config.assist.outline import Cursor, Outline
 from faucet_tui.config.assist.places import Place, names_at, place_of
 from faucet_tui.config.models import introspect
@@ -22,6 +23,9 @@ HOLE = "\0"
 _MAX_DEPTH = 12
 
 MAX_ITEMS = 200
+
+ColumnsAt = Callable[[int], Sequence[tuple[str, str]]]
+"""Gives the name and type of each sampled column that leaves a stage."""
 
 _OPEN_TOKEN = re.compile(r"(?<!\$)\$\{([^{}$\r\n]*)\Z")
 _REST_OF_TOKEN = re.compile(r"[\w.:%/-]*\}|[\w.]*")
@@ -84,16 +88,17 @@ class Completions:
     items: list[Completion]
 
 
-def complete(text: str, offset: int, path: Path) -> Completions:
+def complete(text: str, offset: int, path: Path, columns_at: ColumnsAt = lambda stage: ()) -> Completions:
     """Lists the completions at `offset`."""
     outline = Outline(text, offset := max(0, min(offset, len(text))))
     if outline.cursor is None:
         return Completions(offset, offset, [])
-    return _Completer(outline, outline.cursor, path.suffix.lower() == ".json").completions()
+    return _Completer(outline, outline.cursor, path.suffix.lower() == ".json", columns_at).completions()
 
 
 class _Completer:
-    def __init__(self, outline: Outline, cursor: Cursor, is_json: bool) -> None:
+    def __init__(self, outline: Outline, cursor: Cursor, is_json: bool, columns_at: ColumnsAt) -> None:
+        self._columns_at = columns_at
         self._outline, self._cursor = outline, cursor
         self._text = text = outline.text
         self._place = place_of(cursor.branch)
@@ -116,11 +121,21 @@ class _Completer:
             items = self._key_replacements()
         elif cursor.on == "word" and self._place.keys:
             items = self._keys() if self._takes_a_key() else []
+        elif cursor.on == "word" and isinstance(cursor.branch.key, str) and (columns := self._columns()):
+            unused = [name for name in columns if name not in cursor.branch.children]
+            items = [
+                Completion(name, f"{self._style.scalar(name)}: ", columns[name])
+                for name in _matching(self._typed, unused)
+            ]
         elif cursor.on == "value" or (isinstance(cursor.branch.key, int) and cursor.on == "word"):
             items = self._values()
         else:
             items = []
         return Completions(cursor.start, self._end, items[:MAX_ITEMS])
+
+    def _columns(self) -> dict[str, str]:
+        stage = stage_of(self._cursor.branch)
+        return {} if stage is None else dict(self._columns_at(stage))
 
     def _key_replacements(self) -> list[Completion]:
         """Offers replacements for a key that has its colon, unless it is valid already."""
@@ -159,9 +174,10 @@ class _Completer:
 
     def _values(self) -> list[Completion]:
         place = self._place
-        values = [*_fixed(place), *names_at(place, self._outline.root)]
+        columns = self._columns()
+        values = [*_fixed(place), *names_at(place, self._outline.root), *columns]
         found = {str(value).lower() if isinstance(value, bool) else str(value): value for value in values}
-        details = place.choices
+        details = {**place.choices, **columns}
         default = field_info.default(place.field) if place.field else None
         items = [
             _item(

@@ -90,6 +90,12 @@ class SqlSourceConfig(SqlConfig, SourceConfig):
     def bookmark_field(self) -> str | None:
         return self.incremental.column if self.incremental else None
 
+    def named_columns(self) -> Iterator[tuple[tuple[str | int, ...], str]]:
+        if self.incremental:
+            yield ("incremental", "column"), self.incremental.column
+        if self.shard:
+            yield ("shard", "key"), self.shard.key
+
     def with_query(self, query: str) -> Self:
         """Gives a config that reads this whole query as it stands."""
         return self.model_copy(update={"query": query, "incremental": None, "shard": None})
@@ -237,6 +243,13 @@ class SqlSinkConfig(SqlConfig, SinkConfig):
     @property
     def idempotent(self) -> bool:
         return self.write_mode in ("upsert", "delete")
+
+    def named_columns(self) -> Iterator[tuple[tuple[str | int, ...], str]]:
+        yield from ((("key", at), name) for at, name in enumerate(self.key))
+        if self.version_column:
+            yield ("version_column",), self.version_column
+        if self.window:
+            yield ("scope", "window", "column"), self.window.column
 
     def problems(self) -> Iterator[Problem]:
         mode = self.write_mode

@@ -4,7 +4,8 @@ A connector refuses a whole config at once. To learn which key is at fault, it i
 """
 
 from collections.abc import Collection, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from faucet_tui.connectors.sql import source
@@ -68,6 +69,35 @@ def check_sink(config: SqlSinkConfig, exam: CheckReport, planned: PlannedRun) ->
         if batches := planned.first_rows():
             with exam.checking("fields", "key" if config.idempotent else "table_name"):
                 _check_fields(dialect, table, config, exam, batches, planned.opening())
+
+
+def planned_table(
+    config: SqlSinkConfig, asked: object, batches: Sequence[Batch], opening: Opening
+) -> list[str]:
+    """Says what these rows would do to the table. It connects only to the database of the sink `asked`."""
+    key = config.connection_key
+    if getattr(config, key) != getattr(asked, key, None) or type(config) is not type(asked):
+        return ["-- The database has changed. Read again to see its table."]
+    with ExitStack() as stack:
+        dialect = dialect_of(config)
+        if not dialect.exists:  # An empty one elsewhere knows the same types.
+            folder = stack.enter_context(TemporaryDirectory())
+            dialect = dialect_of(config.model_copy(update={key: f"{folder}/new.db"}), writable=True)
+        stack.enter_context(closing(dialect))
+        stack.enter_context(dialect.session())
+        table = dialect.describe_table(config)
+        planner, fitter = Planner(config, table, dialect.record_types), Fitter(config, opening)
+        planned = fitter.plan(dialect, table, [load for batch in batches for load in planner.loads(batch)])
+        if not table.columns:
+            parts = [*map(dialect.column_sql, planned.columns)]
+            parts += [f"PRIMARY KEY ({dialect.quote_all(fitter.primary_key)})"] if fitter.primary_key else []
+            name = ".".join(map(dialect.quote, config.table_path))
+            return [f"CREATE TABLE {name} (", *(f"  {part}," for part in parts[:-1]), f"  {parts[-1]}", ")"]
+        changes = [
+            (dialect.alter_sql if table.get(column.name) else dialect.add_sql)(table, column)[0]
+            for column in planned.changes
+        ]
+        return changes or [f"-- {table.place} stays as it is", *map(dialect.column_sql, table.columns)]
 
 
 def _check_connection(dialect: Dialect[Any], exam: CheckReport) -> None:

@@ -11,6 +11,8 @@ _ACTIONS = (
     (FIX_KEY, "fix", "Fix", "Apply the fix for this problem, or the next"),
     ("ctrl+f", "find", "Find", "Search the config as you type"),
     ("ctrl+g", "go_to_line", "Go to line", "Jump to a line, or to line:column"),
+    ("ctrl+n", "cast", "Propose a cast", "Give the previewed text columns their types"),
+    ("shift+f5", "close_preview", "Close the preview", "Give the editor its room back"),
     ("ctrl+o", "edit_outside", "Open in $EDITOR", "Edit the file there, then reload it"),
 )
 

@@ -11,7 +11,7 @@ from textual.geometry import Offset
 from textual.widget import Widget
 from textual.widgets import OptionList
 
-from faucet_tui.config.assist.completion import Completion, Completions, complete
+from faucet_tui.config.assist.completion import ColumnsAt, Completion, Completions, complete
 from faucet_tui.console.config.editor import Editor
 from faucet_tui.console.escaping import sanitize
 
@@ -57,8 +57,9 @@ class Suggestions(OptionList, can_focus=False):
     }
     """
 
-    def __init__(self, path: Path, editor: Editor) -> None:
+    def __init__(self, path: Path, editor: Editor, columns_at: ColumnsAt) -> None:
         super().__init__()
+        self._columns_at = columns_at
         self._path = path
         self._editor = editor
         self._candidates: _Candidates | None = None
@@ -131,7 +132,7 @@ class Suggestions(OptionList, can_focus=False):
         """Computes the completions, and returns False if the text changed in the meantime."""
         editor = self._editor
         text, index = editor.text, editor.cursor_index
-        found = await asyncio.to_thread(complete, text, index, self._path)
+        found = await asyncio.to_thread(complete, text, index, self._path, self._columns_at)
         candidates = _Candidates(text, index, found)
         if not self._is_current(candidates):
             return False

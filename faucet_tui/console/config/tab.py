@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -13,8 +13,9 @@ from textual.events import Resize
 from textual.message import Message
 from textual.widgets import OptionList, Static
 
+from faucet_tui.config.assist.columns import transform_at
 from faucet_tui.config.assist.help import Help, help_at
-from faucet_tui.config.loader import LoadResult, load_config
+from faucet_tui.config.loader import Config, LoadResult, load_config
 from faucet_tui.config.resolve.choices import NO_CHOICES, Choices
 from faucet_tui.config.syntax.diagnostics import Diagnostic
 from faucet_tui.console.config.actions import bindings
@@ -29,9 +30,13 @@ from faucet_tui.console.config.suggestions import Suggestions
 from faucet_tui.console.config.summary import Summary, SummaryItem, summarise
 from faucet_tui.console.dialogs import ChoiceDialog
 from faucet_tui.console.escaping import sanitize
+from faucet_tui.console.palette import key_for
 from faucet_tui.console.tab import Tab
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.secrets import draft_scope
+
+if TYPE_CHECKING:
+    from faucet_tui.console.config.preview_dock import PreviewDock
 
 _SIDE_PANE_MIN_WIDTH = 100
 
@@ -63,7 +68,10 @@ class ConfigTab(Tab):
         self.editor = Editor()
         self.problems = Problems(path)
         self.summary = Summary()
-        self.suggestions = Suggestions(path, self.editor)
+        self.suggestions = Suggestions(
+            path, self.editor, lambda stage: self.dock.columns_at(stage) if self.dock else ()
+        )
+        self.dock: PreviewDock | None = None
         self.buffer = Buffer(path, self.editor, self._changed)
         self.recovery = DraftRecovery(path, self.editor, self.buffer)
         self.loaded: LoadResult | None = None
@@ -163,6 +171,45 @@ class ConfigTab(Tab):
     def action_go_to_line(self) -> None:
         self._find_bar.go_to_line()
 
+    async def dock_preview(self, config: Config) -> None:
+        """Docks the preview if it is not yet, and has it take a new sample."""
+        from faucet_tui.console.config.preview_dock import PreviewDock
+
+        if self.dock is None:
+            self.dock = PreviewDock(self.path, self._choices)
+            await self.mount(self.dock, after="#panes")
+        self.dock.show(config, read=True)
+        self._after_moving.restart(self.editor.text)
+
+    def on_preview_dock_updated(self) -> None:
+        self._list_problems()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self.dock is not None if action == "close_preview" else True
+
+    def action_close_preview(self) -> None:
+        if self.dock:
+            self.dock.remove()
+        self.dock = None
+        self._list_problems()
+        self.focus_main()
+
+    def action_cast(self) -> None:
+        dock = self.dock
+        if dock is None or dock.config is None or dock.config.text != self.current_text():
+            self.notify(f"A cast is proposed from the preview. Press {key_for(self.app, 'app.preview')}.")
+        elif not dock.preview.casts:
+            self.notify("No text column of the sample has values of one other type.")
+        elif (fix := dock.cast_fix()) is None:
+            self.notify(
+                f"This config's layout has no place for it. Cast these yourself: {dock.preview.casts}"
+            )
+        else:
+            self.editor.apply(fix)
+            self.notify(
+                "These types fit the sampled rows. Remove any column that is a code rather than a number."
+            )
+
     def action_fix(self) -> None:
         self.run_worker(self._fix())
 
@@ -229,6 +276,8 @@ class ConfigTab(Tab):
 
     async def _update_help(self) -> None:
         text, index = self.editor.text, self.editor.cursor_index
+        if self.dock:
+            self.dock.point_at(await asyncio.to_thread(transform_at, text, index))
         entry = await asyncio.to_thread(help_at, text, index, self._choices)
         if entry != self._help_shown:
             self._help_shown = entry
@@ -253,11 +302,17 @@ class ConfigTab(Tab):
         self.summary.set_class(not loaded.valid, "-stale")
         if loaded.config:
             self.summary.show(loaded.config.name, summary)
+            if self.dock:
+                self.dock.show(loaded.config)
         self.post_message(self.Validated(loaded))
 
     def _list_problems(self) -> None:
         found = self.loaded.diagnostics if self.loaded and not self.buffer.unreadable else []
-        diagnostics = [*found, *self._doctor_results[1]]
+        dock = self.dock
+        sampled = (
+            dock.diagnostics() if dock and dock.config and dock.config.text == self.current_text() else []
+        )
+        diagnostics = [*found, *self._doctor_results[1], *sampled]
         self.problems.show(diagnostics)
         self.editor.mark([each for each in diagnostics if self.problems.in_this_file(each)])
 

@@ -29,8 +29,13 @@ class Inspector:
         self._watcher = watcher
         self._show_tab = show_tab
 
-    async def preview(self, window_start: str) -> None:
-        if config := await valid_config(self._config_tab, "preview", self._show_tab):
+    async def preview(self, window_start: str, *, docked: bool) -> None:
+        if (config := await valid_config(self._config_tab, "preview", self._show_tab)) is None:
+            return
+        # A window to read is chosen on the whole screen.
+        if docked and not config.needs_backfill and config.backfill.window is None:
+            await self._config_tab.dock_preview(config)
+        else:
             await self._open(PreviewModal(config, window_start))
 
     async def doctor(self) -> None:

@@ -267,6 +267,11 @@ def first_rows(
     return FirstRows(records, displayable(note), list(map(displayable, warnings)), schemas)
 
 
+def sample_of(source: SourceConfig, limit: int) -> Sample:
+    """Reads a source's first rows as they are, or raises FaucetError."""
+    return _sample(Sampler(source, limit), source, TIMEOUT)
+
+
 def displayable(words: str) -> str:
     """Makes text safe to show: one printable line with no secret."""
     return printable(shorten(scrub(words), 1000))
