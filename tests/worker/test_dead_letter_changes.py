@@ -144,6 +144,13 @@ def test_causes_ignore_values_but_not_names_and_a_rare_one_is_listed():
     assert discard(causes=[found.causes[0].id]) == 20
 
 
+def test_a_discard_does_not_reorder_the_dead_letters_of_one_batch():
+    configure()
+    DEAD.write_text("".join(map(upstream, range(3))))
+    discard(ids=[listed().letters[1].id])
+    assert [each.payload["id"] for each in by_cause().letters] == [0, 1, 2]
+
+
 def test_a_group_leaves_out_what_arrived_after_it_was_listed():
     configure()
     DEAD.write_text(upstream(1))

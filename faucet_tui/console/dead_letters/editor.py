@@ -20,18 +20,9 @@ from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.text import printable, shorten
 
 
-def _editable(dead_letter: DeadLetter) -> str:
-    """Writes control characters as escapes that mean the same: JSON's, or the bytes of undecoded text."""
-
-    def escape(character: str) -> str:
-        if isinstance(dead_letter.payload, str):
-            return "".join(f"\\x{byte:02x}" for byte in character.encode(errors="replace"))
-        return f"\\u{ord(character):04x}"
-
-    text = payload_text(dead_letter.payload, pretty=True)
-    return text.translate(
-        {ord(each): escape(each) for each in set(text) if printable(each, keep="\n\t") != each}
-    )
+def _escapes(text: str) -> dict[str, str]:
+    """Gives JSON's escape for each control character in the text, which a terminal must not receive."""
+    return {each: f"\\u{ord(each):04x}" for each in set(text) if printable(each, keep="\n\t") != each}
 
 
 class PayloadEditor(ModalScreen[bool]):
@@ -54,7 +45,9 @@ class PayloadEditor(ModalScreen[bool]):
     def __init__(self, dead_letter: DeadLetter, save: Callable[[str], Awaitable[object]]) -> None:
         super().__init__()
         self._dead_letter, self._save = dead_letter, save
-        self._initial = _editable(dead_letter)
+        text = payload_text(dead_letter.payload, pretty=True)
+        self._escapes = _escapes(text)
+        self._initial = text.translate(str.maketrans(self._escapes))
         self._text = TextArea(self._initial, show_line_numbers=True)
         self._error, self._status = TextView(), TextView()
 
@@ -72,14 +65,17 @@ class PayloadEditor(ModalScreen[bool]):
         event.stop()
         self._check()
 
+    @property
+    def _is_json(self) -> bool:
+        return self._dead_letter.payload_form != "text" or self._text.text.strip()[:1] in ("{", "")
+
     def _check(self) -> bool:
         """Shows whether the text is valid. Text that is not meant as JSON is checked when it is saved."""
-        text = self._text.text
-        if self._dead_letter.payload_form == "text" and text.strip()[:1] not in ("{", ""):
+        if not self._is_json:
             self._say("Undecoded text: fix the CSV row, or write the record as a JSON object.", "muted")
             return True
         try:
-            parse_payload(text)
+            parse_payload(self._text.text)
         except FaucetError as error:
             self._say(f"✗ {explain(error)}", "bad")
             return False
@@ -103,8 +99,11 @@ class PayloadEditor(ModalScreen[bool]):
 
     @work
     async def _store(self) -> None:
+        text = self._text.text
+        for character, escape in () if self._is_json else self._escapes.items():
+            text = text.replace(escape, character)
         try:
-            await self._save(self._text.text)
+            await self._save(text)
         except (FaucetError, OSError) as error:
             self._text.read_only = False
             self._say(f"✗ {explain(error)}", "bad")

@@ -74,7 +74,7 @@ class CauseList(ItemList[Cause]):
     def draw_heading(self, palette: Palette) -> Text:
         roomy = self.row_width >= _ROOMY_FROM
         more = f"{'':{_BAR + 2}}{'LAST SEEN':<{self._time_width}}" if roomy else ""
-        return Text(f"{'LEFT':>5} {'TOTAL':>6}  {more}{'REASON':<10}CAUSE", palette.muted)
+        return Text(f"{'LEFT':>5} {'TOTAL':>6}  {more}{'REASON':<11}CAUSE", palette.muted)
 
     @property
     def _time_width(self) -> int:
@@ -87,7 +87,7 @@ class CauseList(ItemList[Cause]):
             filled = filled_cells(item.unresolved / max(1, self.items[0].unresolved), _BAR)
             line.append("━" * filled, palette.warn).append("┄" * (_BAR - filled) + "  ", palette.faint)
             line.append(f"{_when(item.last_ts_ms):<{self._time_width}}", palette.muted)
-        line.append(set_cell_size(_one_line(item.reason, 9), 10), palette.muted)
+        line.append(set_cell_size(_one_line(item.reason, 9), 11), palette.muted)
         error = elide(scrub(item.error), self.row_width - line.cell_len - 2)
         return line.append(error, palette.text if item.unresolved else palette.muted)
 

@@ -16,7 +16,7 @@ from faucet_tui.control.messages import ended_badly, failed_to_start
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _AXIS = 7
-_WIDEST_SLOT = 7
+_WIDEST_SLOT = 12
 _HEADROOM = 4
 """The axis ends at this multiple of the largest usual value, so that one huge run flattens no other."""
 
@@ -86,10 +86,14 @@ class BarChart(Widget):
                 line.append(blank * (slot - width), palette.faint)
             lines.append(line)
         marks = Text(" " * _AXIS)
-        for each, style in zip(shown, styles, strict=True):
-            symbol = each.outliers.get(measure.name) or each.mark.symbol.replace("✓", "·")
-            marks.append(f"{symbol:^{width}}", style + Style(bold=True, reverse=each.id == self._selected))
-            marks.append(" " * (slot - width))
+        figures = [measure.format(value) for value in values]
+        roomy = max(map(len, figures)) + 1 < width
+        for each, figure, style in zip(shown, figures, styles, strict=True):
+            symbol = each.outliers.get(measure.name) or each.mark.symbol.strip("✓")
+            label = symbol + figure if roomy else symbol or "·"
+            before = (width - len(label)) // 2
+            marks.append(" " * before).append(label, style + Style(reverse=each.id == self._selected))
+            marks.append(" " * (slot - before - len(label)))
         return stack([*lines, marks])
 
     def _style(self, entry: Entry, palette: Palette) -> Style:

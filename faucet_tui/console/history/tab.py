@@ -18,23 +18,28 @@ from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.history.bar_chart import BarChart
 from faucet_tui.console.history.comparison import DURATION, ROWS, Entry, entries_of, norm_of
 from faucet_tui.console.messages import MonitorRequested
+from faucet_tui.console.monitor.timeline import run_plot
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.run_watcher import RunsPolled
 from faucet_tui.console.tab import Tab, TabContext
+from faucet_tui.console.widgets.charts import Chart
 from faucet_tui.console.widgets.drawing import data_text, flow, labelled_value, stack
 from faucet_tui.console.widgets.hints import hint
 from faucet_tui.console.widgets.item_list import ItemList
 from faucet_tui.console.widgets.text_view import Pane
 from faucet_tui.control.messages import LogLine, RunSnapshot, ended_badly, failed_to_start
 from faucet_tui.control.runs import get_snapshot
+from faucet_tui.control.timeline import get_timeline
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import compact, counted, shorten
 from faucet_tui.core.times import format_time
 
 _SIDE_BY_SIDE_FROM = 130
 _TALL_FROM = 30
+_FEW_RUNS = 15
 _REDRAW_S = 1.0
 _LOG_LINES = 60
+_CHART_POINTS = 160
 _LOG_DELAY_S = 0.05
 """A held arrow key passes many runs, whose logs need not be read."""
 
@@ -120,8 +125,11 @@ class RunsTab(Tab):
         RunList { height: 1fr; }
         #run-side { height: 7; layout: horizontal; }
         #run-summary, #run-log { width: 1fr; height: 1fr; }
+        Chart { display: none; }
+        &.-wide.-tall Chart.-known { display: block; height: 1fr; max-height: 14; }
         #no-runs { height: 1fr; padding: 1 2; }
         &.-tall #run-charts { height: 30%; }
+        &.-tall.-wide.-few #run-charts { height: 38%; }
         &.-tall #run-side { height: 40%; }
         &.-wide #run-panes { layout: horizontal; }
         &.-wide RunList { width: 3fr; }
@@ -142,9 +150,14 @@ class RunsTab(Tab):
         self._list = RunList()
         self._charts = (BarChart(DURATION), BarChart(ROWS))
         self._summary, self._log_pane, self._empty = Pane("run-summary"), Pane("run-log"), Pane("no-runs")
+        self._rates = Chart()
         self._parts = (
             Horizontal(*self._charts, id="run-charts"),
-            Container(self._list, Vertical(self._summary, self._log_pane, id="run-side"), id="run-panes"),
+            Container(
+                self._list,
+                Vertical(self._summary, self._rates, self._log_pane, id="run-side"),
+                id="run-panes",
+            ),
         )
         self._runs: list[RunSnapshot] | None = None
         self._drawn_at = -math.inf
@@ -223,6 +236,8 @@ class RunsTab(Tab):
         self._list.show(entries := entries_of(runs))
         failed, outliers = sum(map(ended_badly, runs)), sum(bool(each.outliers) for each in entries)
         counts = [f"{failed} failed"] * bool(failed) + [counted(outliers, "outlier")] * bool(outliers)
+        # With few runs, the charts take the lines that the list leaves empty.
+        self.set_class(len(entries) <= _FEW_RUNS, "-few")
         self._list.label(" · ".join([counted(len(runs), "run"), *counts]))
         if unusual != bool(self._unusual()):
             self.refresh_bindings()
@@ -242,17 +257,20 @@ class RunsTab(Tab):
             self._log_pane.draw("Log", partial(_draw_log, None))
         if self._log_of != (run.id, run.taken_at):
             self._log_of = (run.id, run.taken_at)
-            self._read_log(run.id)
+            self._read_details(run.id)
 
     @work(exclusive=True)
-    async def _read_log(self, run_id: str) -> None:
+    async def _read_details(self, run_id: str) -> None:
         await asyncio.sleep(_LOG_DELAY_S)
         after = self._lines[-1].number if self._lines else 0
         try:
             run = await asyncio.to_thread(get_snapshot, self._path, run_id, after)
+            timeline = await asyncio.to_thread(get_timeline, self._path, run_id, None, _CHART_POINTS)
         except (FaucetError, OSError):
             # Its record was pruned, and the next poll drops it from the list.
             return
+        self._rates.set_class(not timeline.empty, "-known")
+        self._rates.show(run_plot(timeline))
         following = not self._lines or self._log_pane.is_vertical_scroll_end
         self._lines = [*self._lines, *run.log][-_LOG_LINES:]
         self._log_pane.draw("Log · last lines", partial(_draw_log, self._lines))

@@ -128,6 +128,12 @@ def _axis_marks(found: Iterable[Event], timeline: Timeline) -> list[AxisMark]:
     ]
 
 
+def run_plot(timeline: Timeline) -> Plot:
+    """Plots a run's write rate, with its events."""
+    series, marks = [Series("", timeline.write_rate, "good")], _axis_marks(timeline.events, timeline)
+    return Plot("Rows/s written", series, timeline.start, timeline.end, format_rate, marks=marks)
+
+
 def partition_plot(
     partition: PartitionSnapshot, rates: Values, timeline: Timeline, cursor: float | None
 ) -> Plot:

@@ -46,7 +46,7 @@ _VALUES = re.compile(
     r"""(?P<name>\b(?:column|constraint|field|index|relation|table)\ (?:"[^"]*"|'[^']*'))
     | (?<!\w)(?P<quote>["'`])(?P<quoted>(?:\\.|(?!(?P=quote))[^\\])*)(?:(?P=quote)|$)
     | (?<==\().*?(?=\)) | (?<=row\ contains\ \().*(?=\))
-    | (?<![\w-])-?\d(?:[\w.,:+-]*\w)? | \b[0-9a-f]{8}-[0-9a-f-]{27}\b""",
+    | (?<![\w<>-])(?<![<>]=)-?\d(?:[\w.,:+-]*\w)? | \b[0-9a-f]{8}-[0-9a-f-]{27}\b""",
     re.VERBOSE,
 )
 """Matches the parts of an error that differ from record to record, and the names that do not."""
@@ -270,7 +270,7 @@ def listing(
 ) -> DeadLetterListing:
     """Lists the last `limit` dead letters. With `by_cause`, the causes share the limit, so none is hidden."""
     found, causes = DeadLetterListing(), dict[str, Cause]()
-    kept: dict[tuple[str, str, bool], deque[DeadLetter]] = {}
+    kept: dict[tuple[str, str, bool], deque[tuple[int, DeadLetter]]] = {}
     for row in rows:
         for each in wanted.select(row, found.notes):
             found.last_ids[each.row] = each.id
@@ -280,22 +280,27 @@ def listing(
                 counts.replayed += each.state == "replayed"
                 counts.discarded += each.state == "discarded"
             group = (each.row, cause.id if cause else "", by_cause and each.unresolved)
-            kept.setdefault(group, deque(maxlen=limit or None)).append(each)
+            kept.setdefault(group, deque(maxlen=limit or None)).append((found.total, each))
     ranked = sorted(causes.values(), key=lambda cause: (-cause.unresolved, -cause.total))
     found.causes = ranked[: _MOST_CAUSES if limit else None]
     if rare := len(ranked) - len(found.causes):
         found.notes.append(f"left out the rarest {counted(rare, 'cause')}; `dlq list --limit 0` shows all")
-    groups: dict[str, list[DeadLetter]] = {each.id: [] for each in found.causes} if by_cause else {"": []}
+    groups: dict[str, list[tuple[int, DeadLetter]]] = {each.id: [] for each in found.causes} or {"": []}
     for (_, cause_id, _), dead_letters in kept.items():
         groups.get(cause_id, []).extend(dead_letters)
-    latest: list[DeadLetter] = []
+    latest: list[tuple[int, DeadLetter]] = []
     # The smallest first, so that what they do not use of the limit goes to the others.
     for done, members in enumerate(sorted(groups.values(), key=len)):
         share = max(1, (limit - len(latest)) // (len(groups) - done)) if limit else 0
-        latest += sorted(members, key=lambda each: (by_cause and each.unresolved, each.ts_ms))[-share:]
-    found.letters = [_for_display(each) for each in sorted(latest, key=lambda each: each.ts_ms)]
+        latest += sorted(members, key=lambda each: (by_cause and each[1].unresolved, _order(each)))[-share:]
+    found.letters = [_for_display(each) for _, each in sorted(latest, key=_order)]
     found.notes = list(dict.fromkeys(map(scrub, found.notes)))
     return found
+
+
+def _order(numbered: tuple[int, DeadLetter]) -> tuple[int, int]:
+    """Orders dead letters by time, and those of one batch as they were written."""
+    return numbered[1].ts_ms, numbered[0]
 
 
 def _count_cause(causes: dict[str, Cause], dead_letter: DeadLetter) -> Cause:
