@@ -69,7 +69,7 @@ async def test_a_renamed_table_is_explained_and_retried_and_a_skipped_batch_is_r
 
         sql("ALTER TABLE orders RENAME TO away")
         append("in1.csv", "5,plain\n6,[/x][red]\n7,plain\n")
-        await user.sees("d dead-letter and continue")
+        await user.sees("d skip")
         await user.press("d")
         await user.answer("Skip the failed batch?", "Skip it")
         await user.sees("3 dead letters")

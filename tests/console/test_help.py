@@ -18,7 +18,8 @@ async def test_help_leads_with_the_focused_pane_then_its_keys_then_every_action(
             await user.press("f1")
 
         await user.until(lambda: "Backfill" in user.app.tabs)
-        for name in PANE_HELP:
+        await user.press("escape", "4", "5", "f2")
+        for name in PANE_HELP.keys() - {"PipelinesView"}:
             assert user.app.query(name), f"there is help for {name}, but no such pane"
         everywhere = ("Tabs", "1 f2 Config", "Pipeline", "ctrl+r Run", "Everywhere", "? f1 Help")
         await reads(

@@ -51,12 +51,12 @@ async def test_a_failure_stays_visible_behind_many_failed_starts(monkeypatch):
         await user.sees_in_header("✗ run failed")
 
         await user.press("l", "v")
-        await user.sees("warnings and errors · 2 of 3")
+        await user.sees("warnings and errors · 3 of 4")
         await user.press("o")
-        await user.sees("t:1 · 1 of 3")
+        await user.sees("t:1 · 1 of 4")
         assert "t:12" not in user.screen
         await user.press("escape", "f", *"TABLE", "enter")
-        await user.sees('Log · "TABLE" · 2 of 3')
+        await user.sees('Log · "TABLE" · 2 of 4')
         await user.press("escape", "h")
         for words in ("5 times", "1 repair", "last repair: retried t:1", "1.2k"):
             await user.sees(words)
