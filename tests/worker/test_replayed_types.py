@@ -20,7 +20,7 @@ from faucet_tui.data.schema import Column, JsonText, Native, Schema
 from faucet_tui.data.table_batch import TableBatch
 from tests.support.backfills import jsonl, sql
 from tests.support.processes import faucet
-from tests.support.tables import TABLES, each_table
+from tests.support.tables import TABLES, each_table, in_postgres
 from tests.worker.test_dead_letters import DEAD, configure, edit_dead_letters, listed, replay, run, table
 
 BLOB = b"\x00\xff\x10"
@@ -183,3 +183,42 @@ def test_a_queue_table_with_no_column_for_the_schema_still_takes_dead_letters():
     ended = faucet("run")
     assert (ended.returncode, "does not take payload_schema" in ended.stderr) == (0, True)
     assert [found.payload_types for found in listed().letters] == [{"/data": "bytes"}]
+
+
+@pytest.mark.xdist_group("postgres")
+def test_a_replayed_csv_row_is_written_as_the_run_writes_its_twin():
+    keys, ask = in_postgres()
+    ask("CREATE TABLE t (id int CONSTRAINT not_yet CHECK (id = 1), doc jsonb, blank jsonb, n int, note text)")
+    cells = '"{""a"": 1}",,,'
+    Path("in.csv").write_text(f"id,doc,blank,n,note\n1,{cells}\n2,{cells}\n")
+    configure({"type": "csv", "config": {"path": "in.csv"}}, {"type": "postgres", "config": keys})
+    run()
+    ask("ALTER TABLE t DROP CONSTRAINT not_yet")
+    assert replay().replayed == 1
+    assert ask("SELECT doc, blank IS NULL, n, note FROM t") == [({"a": 1}, True, None, "")] * 2
+
+
+TYPED = """1.50::numeric(6,2) AS money, 2.500::numeric AS loose, 0.1::real AS small, 'NaN'::float8 AS odd,
+    'infinity'::timestamptz AS never, '2026-03-08 01:02:03.5+02'::timestamptz AS at,
+    '1 mon 2s'::interval AS span,
+    '"12"'::jsonb AS quoted, 'null'::jsonb AS json_null, NULL::jsonb AS sql_null,
+    '{"n": 1.000000000000000000001}'::jsonb AS doc,
+    '\\x00ff'::bytea AS data, '{{1.0},{NULL}}'::numeric[] AS grid, '10.0.0.1'::inet AS host, '' AS blank"""
+
+
+@pytest.mark.xdist_group("postgres")
+@pytest.mark.parametrize("form", ["read", "transformed"])
+def test_a_replayed_row_of_typed_columns_is_written_as_the_run_writes_its_twin(form):
+    keys, ask = in_postgres()
+    ask(f"CREATE TABLE t AS SELECT 1 AS id, {TYPED} LIMIT 0")
+    ask("ALTER TABLE t ADD CONSTRAINT not_yet CHECK (id = 1)")
+    query = f"SELECT unnest('{{1,{'two' if form == 'read' else 2}}}'::text[]) AS id, {TYPED}"
+    source = {"type": "postgres", "config": {"connection_url": keys["connection_url"], "query": query}}
+    configure(source, {"type": "postgres", "config": keys}, transforms=CAST)
+    run()
+    assert [found.payload_form for found in listed().letters] == [form]
+    DEAD.write_text(DEAD.read_text().replace('"id":"two"', '"id":"2"'))
+    ask("ALTER TABLE t DROP CONSTRAINT not_yet")
+    assert replay().failures == []
+    [(first,), (second,)] = ask("SELECT t::text FROM t ORDER BY id")
+    assert second == first.replace("(1,", "(2,", 1)
