@@ -17,9 +17,7 @@ _PIECES = {
     "the import blocker": "_block_imports",
     "Arrow on the system allocator": "_use_system_allocator_in_arrow",
     "the limit on malloc arenas": "_limit_malloc_arenas",
-    "keeping freed memory": "_keep_freed_memory",
     "collecting on a timer": "_collect_on_a_timer",
-    "freezing": "_freeze_startup_objects",
 }
 _PROGRAM = """
 import sys
@@ -34,7 +32,7 @@ main()
 
 
 def _compare(title, config, check, rounds):
-    """Prints medians of CPU time, which a busy machine disturbs less than the time on the clock."""
+    """Compares CPU time within each round, which a busy machine disturbs less than the time on the clock."""
     variants = {"everything on": "", **{f"without {name}": piece for name, piece in _PIECES.items()}}
     contenders = [
         Contender(name, [sys.executable, "-c", _PROGRAM, piece, "run", config], check)
@@ -47,8 +45,10 @@ def _compare(title, config, check, rounds):
     print(f"\n{title} (median of {rounds}; outputs checked)")
     for contender, mib in zip(contenders, peaks, strict=True):
         cpu, times = contender.cpu_seconds, [cost.cpu_seconds for cost in contender.costs]
+        pairs = zip(times, contenders[0].costs, strict=True)
+        change = statistics.median(time / tuned.cpu_seconds for time, tuned in pairs) - 1
         print(
-            f"  {contender.name:<40}CPU {cpu:6.2f} s {cpu / contenders[0].cpu_seconds - 1:+5.0%}"
+            f"  {contender.name:<40}CPU {cpu:6.2f} s {change:+5.0%}"
             f" ({min(times):.2f}–{max(times):.2f}){mib:7.0f} MiB {mib / peaks[0] - 1:+5.0%}"
         )
     report_load()

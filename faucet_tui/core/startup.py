@@ -11,10 +11,8 @@ import threading
 import time
 from contextlib import suppress
 
-from faucet_tui.core.sizes import MIB
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-"""glibc's numbers for the parameters of `mallopt`."""
+_M_ARENA_MAX = -8
+"""glibc's number for this parameter of `mallopt`."""
 
 _MIN_GC_PERIOD, _MAX_GC_PERIOD = 1.0, 10.0
 _GC_CPU_SHARE = 0.03
@@ -57,7 +55,6 @@ def freeze_imports() -> None:
 def tune_for_throughput() -> None:
     """Tunes the allocator and the collector for moving rows. Call it before the heavy imports."""
     _limit_malloc_arenas()
-    _keep_freed_memory()
     _collect_on_a_timer()
 
 
@@ -72,18 +69,8 @@ def _use_system_allocator_in_arrow() -> None:
 
 def _limit_malloc_arenas() -> None:
     """Keeps each thread from growing a heap of its own."""
-    _mallopt(_M_ARENA_MAX, 2)
-
-
-def _keep_freed_memory() -> None:
-    """Lets a batch reuse the memory of an earlier one, rather than fault in fresh pages."""
-    _mallopt(_M_MMAP_THRESHOLD, 8 * MIB)
-    _mallopt(_M_TRIM_THRESHOLD, 32 * MIB)
-
-
-def _mallopt(parameter: int, value: int) -> None:
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(parameter, value)
+        mallopt(_M_ARENA_MAX, 2)
 
 
 def _collect_on_a_timer() -> None:
@@ -96,15 +83,9 @@ def _collect_on_a_timer() -> None:
 
 
 def _collect_forever() -> None:
-    time.sleep(_MIN_GC_PERIOD)
-    _freeze_startup_objects()
     cost = 0.0
     while True:
         time.sleep(min(_MAX_GC_PERIOD, max(_MIN_GC_PERIOD, cost / _GC_CPU_SHARE)))
         began = time.thread_time()
         gc.collect()
         cost = time.thread_time() - began
-
-
-def _freeze_startup_objects() -> None:
-    gc.freeze()
