@@ -50,6 +50,11 @@ def _null_as_text(value: object) -> object:
     return "null" if value is None else value
 
 
+def _is_unset(value: object) -> bool:
+    """Keeps a key out of the fingerprint until it is written, so that stored fingerprints still match."""
+    return value is None
+
+
 class Target(Block):
     """A type, and how the text that is cast to it is written."""
 
@@ -68,10 +73,10 @@ class Target(Block):
     thousands: Literal[",", ".", " ", "'", "_"] | None = None
     """The thousands separator. Unset: none, except for commas ahead of a point, as in `2,989.80`."""
 
-    precision: Annotated[int | None, Field(ge=1, le=76)] = None
+    precision: Annotated[int | None, Field(ge=1, le=76, exclude_if=_is_unset)] = None
     """The most digits of a decimal, in all. Unset: any number."""
 
-    scale: Annotated[int | None, Field(ge=0, le=76)] = None
+    scale: Annotated[int | None, Field(ge=0, le=76, exclude_if=_is_unset)] = None
     """How many of those digits follow the point. A value that needs more is an error. Unset: 0."""
 
     @property
