@@ -1,6 +1,8 @@
 from datetime import UTC
 from functools import cached_property
 
+import pytest
+
 from faucet_tui.plugin.testing import ReplacingSinkContract, SourceContract
 from tests.support.mysql import connect, shared_server, sql
 
@@ -19,11 +21,13 @@ class TestMysqlSource(SourceContract):
         return records
 
 
+@pytest.mark.thorough
 class TestShardedMysqlSource(TestMysqlSource):
     def config(self):
         return {**super().config(), "shard": {"key": "note", "count": 2}}
 
 
+@pytest.mark.thorough
 class TestIncrementalMysqlSource(TestMysqlSource):
     repeats_on_resume = 1
 

@@ -199,7 +199,7 @@ def connect(url, **options):
     """Open a PyMySQL connection, which commits each statement unless `options` say otherwise."""
     import pymysql
 
-    return pymysql.connect(**{**_login(url), "autocommit": True, **options})
+    return pymysql.connect(**{**_login(url), "autocommit": True, "ssl_disabled": True, **options})
 
 
 def sql(url, statement, values=None, **options):

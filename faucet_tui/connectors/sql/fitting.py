@@ -281,7 +281,7 @@ class Fitter:
                 if new.type == old.type or not _fits(dialect, load, new):
                     continue
                 if holds(new.type, old.type) or (
-                    _keeps_stored_values(dialect, table.stored, new)
+                    keeps_stored_values(dialect, table.stored, new)
                     and all(_fits(dialect, earlier, new) for earlier in unwritten())
                 ):
                     return new
@@ -389,7 +389,7 @@ def _has_long_integer(load: Load, field: Column) -> bool:
     )
 
 
-def _keeps_stored_values(dialect: Dialect[Any], table: Table, new: TableColumn) -> bool:
+def keeps_stored_values(dialect: Dialect[Any], table: Table, new: TableColumn) -> bool:
     old = table.get(new.name)
     if old is None or holds(new.type, old.type):
         return True

@@ -12,11 +12,17 @@ from typing import Any
 
 from faucet_tui.connectors.sql.config import ScopeWindow, SqlSinkConfig
 from faucet_tui.connectors.sql.dialect import Dialect, dialect_of
-from faucet_tui.connectors.sql.fitting import Fitter, OutgrownError, require_creatable, require_usable
+from faucet_tui.connectors.sql.fitting import (
+    Fitter,
+    OutgrownError,
+    keeps_stored_values,
+    require_creatable,
+    require_usable,
+)
 from faucet_tui.connectors.sql.load import Load, Planner
 from faucet_tui.connectors.sql.statements import ARRIVAL
 from faucet_tui.connectors.sql.table import Table
-from faucet_tui.core.errors import FaucetError, RecordError
+from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data import schema as types
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.coerce import as_list
@@ -207,6 +213,8 @@ class SqlSink(Sink[Batch]):
                 if (old := table.get(column.name)) is None:
                     log.info("adding the column %r to %s", column.name, table.place)
                     continue
+                if not keeps_stored_values(dialect, table, column):  # It did, before we had the lock.
+                    raise TransientError(f"{table.place} got new values in {old.name!r} as it was widened")
                 if old.type == types.Null() and dialect.has_row(
                     table, f"{dialect.quote(old.name)} IS NOT NULL"
                 ):

@@ -10,6 +10,7 @@ from functools import partial
 import pytest
 
 from faucet_tui.connectors.registry import config_model
+from faucet_tui.connectors.sql.dialects.mysql import Mysql
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data import schema as types
 from faucet_tui.data.configs import Bookmarks
@@ -252,6 +253,7 @@ def test_a_query_that_writes_or_loses_values_is_refused(db, query, reason):
     assert db.ask("SELECT id FROM t") == [("1",)]
 
 
+@thorough
 @pytest.mark.parametrize(
     ("kind", "values", "lookback"),
     [
@@ -366,6 +368,7 @@ def test_a_postgres_value_that_mysql_lacks_is_refused_by_name(db, postgres_url, 
         db.load(*from_postgres(postgres_url, f"SELECT {value} AS odd"))
 
 
+@thorough
 @pytest.mark.parametrize(
     ("kind", "value", "reason"),
     [
@@ -454,6 +457,12 @@ def test_varchars_that_overfill_a_row_become_longtext(db):
     assert db.column_types() == {**dict.fromkeys(declared.names, "longtext"), "id": "varchar(768)"}
 
 
+@thorough
+def test_a_table_too_wide_for_a_row_says_what_to_do(db):
+    with pytest.raises(FaucetError, match=r"500 columns.* select fewer fields"):
+        db.load([{f"c{at}": "a" for at in range(500)}])
+
+
 @pytest.mark.parametrize("name", ["a ", "😀", "x" * 65, "DB_ROW_ID"])
 def test_a_field_whose_name_mysql_lacks_is_refused(db, name):
     with pytest.raises(RecordError, match="can have no column"):
@@ -521,6 +530,7 @@ def test_an_older_version_neither_replaces_nor_deletes(db, versions):
     assert db.ask("SELECT * FROM t") == [("0", str(held)), ("1", str(new)), ("2", str(held))]
 
 
+@thorough
 def test_writers_of_the_same_new_keys_take_turns(db):
     def load(writer):
         db.load(*([{"id": 50 * step + at, "by": writer} for at in range(50)] for step in range(5)), **UPSERT)
@@ -530,12 +540,51 @@ def test_writers_of_the_same_new_keys_take_turns(db):
     assert db.ask("SELECT count(*) FROM t") == [("250",)]
 
 
+@thorough
+def test_a_delete_by_text_with_no_index_does_not_scan_the_table_for_each_key(db):
+    db.load([{"id": f"k{at}"} for at in range(2000)])
+    scanned = "SHOW GLOBAL STATUS LIKE 'Handler_read_rnd_next'"
+    ((_, before),) = db.ask(scanned)
+    db.load([{"id": f"k{at}"} for at in range(1000)], write_mode="delete", key=["id"])
+    assert int(db.ask(scanned)[0][1]) - int(before) < 20_000
+    assert db.ask("SELECT count(*) FROM t") == [("1000",)]
+
+
+def test_a_write_is_undone_if_a_column_changes_type_under_it(db, monkeypatch):
+    db.ask("CREATE TABLE t (n bigint)")
+    append = Mysql.append
+
+    def altering_first(*arguments):
+        db.ask("ALTER TABLE t MODIFY n double")
+        append(*arguments)
+
+    monkeypatch.setattr(Mysql, "append", altering_first)
+    with pytest.raises(TransientError, match="was altered"):
+        db.load([{"n": 2**53 + 1}])
+    assert db.ask("SELECT * FROM t") == []
+
+
+def test_a_column_is_not_widened_to_round_a_value_written_meanwhile(db, monkeypatch):
+    db.load([{"n": 1}])
+    lock_to_alter = Mysql.lock_to_alter
+
+    def writing_first(*arguments):
+        db.load([{"n": 2**53 + 1}])
+        lock_to_alter(*arguments)
+
+    monkeypatch.setattr(Mysql, "lock_to_alter", writing_first)
+    with pytest.raises(TransientError, match="new values in 'n'"):
+        db.load([{"n": 1e300}])
+    assert db.ask("SELECT n FROM t") == [("1",), (str(2**53 + 1),)]
+
+
 def test_whole_records_go_into_a_json_column(db):
     db.load([{"a": "\\'", "b": [1]}], column_mapping={"json": {"column": "data"}})
     db.load([{"c": None}])
     assert db.lines() == [{"data": {"a": "\\'", "b": [1]}}, {"data": {"c": None}}]
 
 
+@thorough
 def test_a_failed_write_of_several_statements_leaves_nothing(db):
     db.ask("CREATE TABLE t (id int PRIMARY KEY, s longtext)")
     with pytest.raises(RecordError, match="Duplicate"):
@@ -654,11 +703,17 @@ def test_an_interrupted_write_stops_on_the_server_too_and_can_be_retried(db):
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_read_that_is_closed_midway_does_not_read_on(db):
+@thorough
+def test_a_read_that_is_closed_midway_neither_reads_on_nor_seems_complete(db):
     db.ask(f"CREATE TABLE t (id int); INSERT INTO t VALUES {', '.join(['(0)'] * 100)}")
     endless = "SELECT REPEAT(a.id + b.id + c.id, 1000000) AS s FROM t AS a, t AS b, t AS c"
     with opened_source("mysql", connection_url=db.url, query=endless, batch_size=1) as (source, _):
-        assert source.reader("query", None).poll().batch.rows == 1
+        with closing(source.reader("query", None)) as reader:
+            reader.poll()
+        reader = source.reader("query", None)
+        assert reader.poll().batch.rows == 1
+    with pytest.raises(TransientError, match="was closed"):
+        reader.poll()
     wait_until(
         lambda: len(sql(db.url, "SELECT 1 FROM information_schema.processlist WHERE db = database()")) == 1
     )

@@ -179,8 +179,8 @@ def test_tls_is_used_and_verified_as_the_url_says(unusual):
         assert not isinstance(refusal.value, TransientError)
 
 
-def test_a_server_without_tls_is_refused_where_it_is_required(mysql, mysql_url):
-    if sql(mysql_url, "SHOW SESSION STATUS LIKE 'Ssl_cipher'")[0][1]:
+def test_a_server_without_tls_is_refused_where_it_is_required(mysql_url):
+    if sql(mysql_url, "SHOW SESSION STATUS LIKE 'Ssl_cipher'", ssl_disabled=False)[0][1]:
         pytest.skip("this server makes a certificate for itself")
     with pytest.raises(FaucetError, match="SSL is required"):
         rows_of(f"{mysql_url}?ssl-mode=required", "SELECT 1")

@@ -93,6 +93,7 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
         super().__init__(config, writable=writable)
         self._address = config.address
         self._lock = threading.Lock()
+        self._in_use = threading.Lock()
         self._socket: socket.socket | None = None
         self._running = ""
         self._selected: dict[str, str] = {}
@@ -106,23 +107,18 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
         """A driver's error closes the connection, which rolls its transaction back."""
         doing, frozen = f"connecting to {self.config.database_name}", threading.Event()
         try:
-            fresh = self._socket is None
-            line = self._socket or self._connect()
-            with watching(line.fileno(), self._times_out) as frozen:
-                if fresh:
-                    self._set_up()
-                doing = f"{'writing' if self.writable else 'reading'} {self.subject}"
-                yield
-        except FaucetError:
-            raise
-        except Exception as error:
-            # The driver fails in any way if another thread closes it.
-            if not isinstance(error, pymysql.Error) and self._socket:
-                raise
+            with self._in_use:
+                fresh = self._socket is None
+                with watching((self._socket or self._connect()).fileno(), self._times_out) as frozen:
+                    if fresh:
+                        self._set_up()
+                    doing = f"{'writing' if self.writable else 'reading'} {self.subject}"
+                    yield
+        except pymysql.Error as error:
             self.close()
-            raise (
-                TransientError(f"{doing}: {FROZEN}") if frozen.is_set() else _translated(error, doing)
-            ) from error
+            if frozen.is_set():
+                raise TransientError(f"{doing}: {FROZEN}") from error
+            raise _translated(error, doing) from error
 
     def _connect(self) -> socket.socket:
         config = self.config
@@ -198,17 +194,19 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
                 other.query(f"KILL {number}")
 
     def close(self) -> None:
+        """The driver is for one thread. So a session that is under way is only made to fail, and closes."""
         with self._lock:
-            line, self._socket = self._socket, None
-            if line is None:
+            if self._socket is None:
                 return
-            with line:
-                with suppress(OSError):
-                    line.shutdown(socket.SHUT_RD)
-                if result := self._connection._result:  # Or the driver would read on to the last row.
-                    result.unbuffered_active = False
-                self._connection.close()
-                shut_down(line)
+            if not self._in_use.acquire(blocking=False):
+                shut_down(self._socket)
+                return
+            if result := self._connection._result:  # Or the driver would read on to the last row.
+                result.unbuffered_active = False
+            self._connection.close()
+            self._socket.close()
+            self._socket = None
+            self._in_use.release()
 
     def greeting(self) -> str:
         with self.session():
@@ -376,6 +374,8 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
             if len(rows) == most_rows if most_rows else room <= 0:
                 batch, rows, room = _batch_of(rows, schema), [], BATCH_BYTES
                 yield batch
+        if not cursor.connection.open:  # It was closed between two batches, so this is not the end.
+            raise pymysql.InterfaceError
         for _, code, message in self._connection.show_warnings() if cursor.warning_count else ():
             if code in _CUT_SHORT:
                 raise FaucetError(f"the server cut the query's result short: {message.decode()}")
@@ -403,7 +403,7 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
             if error.args[0] == _NO_TABLE:
                 return ""
             raise
-        return re.sub(r"(\n\) ENGINE=\w+) AUTO_INCREMENT=[0-9]+", r"\1", definition)
+        return re.sub(r"( ENGINE=\w+) AUTO_INCREMENT=[0-9]+", r"\1", definition)
 
     def new_column(self, field: Column, *, in_key: bool) -> TableColumn:
         assert isinstance(self.config, SqlSinkConfig)
@@ -421,15 +421,19 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
         return super().column_sql(column) + str(column.detail)
 
     def create(self, table: Table, config: SqlSinkConfig, key: Sequence[str]) -> None:
-        try:
-            super().create(table, config, key)
-        except pymysql.Error as error:
-            if error.args[0] != _ROW_TOO_LARGE:
-                raise
-            # A row has room for all of each VARCHAR, but for only a pointer to a LONGTEXT.
-            inline = [one for one in table.columns if one.sql_type.startswith("var") and one.name not in key]
-            wide = (self.new_column(Column(one.name, type(one.type)()), in_key=False) for one in inline)
-            super().create(table.with_columns(wide), config, key)
+        # A row has room for all of each VARCHAR, but needs only a pointer to a LONGTEXT.
+        inline = [one for one in table.columns if one.sql_type.startswith("var") and one.name not in key]
+        wide = (self.new_column(Column(one.name, type(one.type)()), in_key=False) for one in inline)
+        for attempt in (table, table.with_columns(wide)):
+            try:
+                return super().create(attempt, config, key)
+            except pymysql.Error as error:
+                if error.args[0] != _ROW_TOO_LARGE:
+                    raise
+        raise FaucetError(
+            f"{table.place} would have {len(table.columns):,} columns, more of these types than a row has "
+            "room for; select fewer fields, cast those that are not text, or set column_mapping to json"
+        )
 
     def create_sql(self, table: Table, key: Sequence[str]) -> list[str]:
         ((collation,),) = self.execute("SELECT @@collation_database")
@@ -456,8 +460,9 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
         return "it identifies the row" if in_key and column.nullable else None
 
     def lock_to_alter(self, table: Table, config: SqlSinkConfig) -> None:
-        """Limits the ALTER's own wait instead, as LOCK TABLES would need a privilege."""
-        self.execute("SET lock_wait_timeout = least(@@lock_wait_timeout, 30)")
+        """Waits for our writers. For others it limits the ALTER's wait: LOCK TABLES needs a privilege."""
+        self._wait_for_writers()
+        self.execute("SET lock_wait_timeout = LEAST(CAST(@@lock_wait_timeout AS SIGNED), 30)")
 
     def check_table(self, table: Table, config: SqlSinkConfig) -> None:
         engine = table.detail.engine
@@ -538,6 +543,10 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
         if self.execute(f"SELECT GET_LOCK('faucet-tui {name.hexdigest()[:32]}', {_FOREVER})") != [("1",)]:
             raise TransientError(f"writing {config.place}: the wait for another writer was cut short")
 
+    def _wait_for_writers(self) -> None:
+        assert isinstance(self.config, SqlSinkConfig)
+        self.take_turn(self.config, "write")
+
     # Writing
 
     def fit(self, values: Mapping[str, Values], field: Column, column: TableColumn) -> Values:
@@ -598,6 +607,7 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
             # DEFAULT would be 0 for an AUTO_INCREMENT, as a 0 is kept.
             default = "NULL" if table[name].default == _COUNTED else "DEFAULT"
             columns[name] = [default if gone else one for one, gone in zip(columns[name], mask, strict=True)]
+        self._wait_for_writers()
         with self.rejecting(table, load):
             self._insert(table.name, load, columns)
         self._require_unaltered(table)
@@ -634,8 +644,7 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
 
         ON DUPLICATE KEY would update a row that has the same value in any unique index.
         """
-        assert isinstance(self.config, SqlSinkConfig)
-        self.take_turn(self.config, "write")
+        self._wait_for_writers()
         if step.deleted:
             super().merge_step(table, step, key, version)
             return
@@ -676,9 +685,14 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
         return f"UPDATE {rows} SET {changes} WHERE {self.not_older(merge)}"
 
     def delete_sql(self, merge: Merge) -> str:
-        # The server indexes a subquery that it has to store, which serves a table with no index on the key.
-        keys = f"(SELECT * FROM {merge.staged} LIMIT {merge.load.rows})"
-        rows = f"{merge.table.name} AS held JOIN {keys} AS excluded ON {self.same_key(merge)}"
+        """Also suits a table with no index on the key, as the server indexes the subquery's checksums."""
+        mine, held = (f"CRC32({self.key_parts(merge, side)[-1]})" for side in ("excluded", "held"))
+        checksum = self.quote("faucet-tui checksum")
+        keys = f"SELECT *, {mine} AS {checksum} FROM {merge.staged} AS excluded LIMIT {merge.load.rows}"
+        same = self.same_key(merge)
+        if len(self.key_parts(merge, "held")) > len(merge.key):  # It cannot index long text.
+            same += f" AND excluded.{checksum} = {held}"
+        rows = f"{merge.table.name} AS held JOIN ({keys}) AS excluded ON {same}"
         return f"DELETE held FROM {rows} WHERE {self.not_older(merge)}"
 
     def advance_sequence(self, table: Table, column: TableColumn, greatest: int) -> None:
@@ -687,8 +701,7 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
 
     def clear(self, table: Table, window: ScopeWindow | None) -> None:
         """Guards the rows of other tables against the keys and triggers that the user may not see."""
-        assert isinstance(self.config, SqlSinkConfig)
-        self.take_turn(self.config, "write")  # Even two windows that lie apart would deadlock.
+        self._wait_for_writers()  # Even two windows that lie apart would deadlock.
         before = self._changing_statements()
         self.execute("SET foreign_key_checks = 0")
         try:
@@ -709,6 +722,12 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
 # Connecting
 
 
+class _Connection(pymysql.Connection):  # type: ignore[type-arg]
+    def _create_ssl_ctx(self, context: Any) -> Any:
+        """Where TLS is only preferred, the driver would spend 30 ms on certificates that it never uses."""
+        return context or _tls_context({"ssl-mode": "required"})
+
+
 class _Stream(SSCursor):
     def __del__(self) -> None:
         """Leaves the rest of the rows unread. The driver would wait for them all."""
@@ -718,7 +737,7 @@ def _log_in(address: MysqlAddress, seconds: float) -> Any:
     """Connects with every conversion off, so that values come as bytes."""
     options, mode = address.options, address.options["ssl-mode"]
     try:
-        return pymysql.connect(
+        return _Connection(
             user=address.user,
             password=address.password,
             host=address.host,
@@ -737,7 +756,7 @@ def _log_in(address: MysqlAddress, seconds: float) -> Any:
             local_infile=False,
             program_name="faucet-tui",
         )
-    except (OSError, RuntimeError) as error:  # A certificate's file, or a login that needs another package.
+    except (OSError, UnicodeError, RuntimeError) as error:  # A file, a host's name, a package for the login.
         raise FaucetError(f"connecting to mysql {address!r}: {error}") from error
 
 
@@ -759,8 +778,8 @@ def _tls_context(options: Mapping[str, str]) -> ssl.SSLContext:
     return context
 
 
-def _translated(error: Exception, doing: str) -> FaucetError:
-    code, text = error.args if isinstance(error, pymysql.Error) and len(error.args) == 2 else (0, "")
+def _translated(error: pymysql.Error, doing: str) -> FaucetError:
+    code, text = error.args if len(error.args) == 2 else (0, "")
     message = f"{doing}: {text} (error {code})" if code else f"{doing}: the connection was closed"
     if code == _READ_ONLY:
         message += "; a source's query may only read"
