@@ -722,7 +722,7 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
 # Connecting
 
 
-class _Connection(pymysql.Connection):  # type: ignore[type-arg]
+class _Connection(pymysql.Connection):
     def _create_ssl_ctx(self, context: Any) -> Any:
         """Where TLS is only preferred, the driver would spend 30 ms on certificates that it never uses."""
         return context or _tls_context({"ssl-mode": "required"})
