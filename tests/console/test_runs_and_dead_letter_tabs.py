@@ -1,6 +1,8 @@
 """The Runs and Dead letters tabs, by keyboard and by mouse, and cell for cell."""
 
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -119,6 +121,23 @@ async def test_a_record_is_edited_exactly_and_replayed_and_a_cause_is_discarded_
         assert "3 dead letters · 1 replayed · 1 discarded" in user.screen
         await user.click("u restore")
         await user.sees("✓ Restored 1 dead letter.")
+
+
+@pytest.mark.thorough
+async def test_escape_stops_a_replay_that_waits_for_the_sink():
+    sql("out.db", "CREATE TABLE orders (id INTEGER)")
+    write_queue({"id": 1})
+    async with console(write_config(CONFIG)) as user:
+        await user.press("escape", "5")
+        await user.sees("1 dead letter · 0 replayed")
+        with closing(sqlite3.connect("out.db")) as blocker:
+            blocker.execute("BEGIN EXCLUSIVE")
+            await user.press("R")
+            await user.answer("Replay 1 dead letter?", "Replay")
+            await user.sees("esc stop")
+            await user.press("escape")
+        await user.sees("The replay was stopped")
+        assert f"{len(sql('out.db', 'SELECT id FROM orders'))} replayed" in user.screen
 
 
 @pytest.mark.thorough

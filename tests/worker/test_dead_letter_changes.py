@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from pathlib import Path
 
@@ -173,6 +174,23 @@ def test_nothing_is_discarded_during_a_replay_or_with_an_unknown_id():
         with pytest.raises(FaucetError, match="another process"):
             discard()
     assert listed().discarded == 0
+
+
+@pytest.mark.thorough
+@QUEUES
+def test_discards_beside_a_run_that_is_appending_lose_and_miss_nothing(queue):
+    orders(1500, bad=range(0, 1500, 5))
+    configure(dlq=queue)
+    require_config(CONFIG).state.open().close()
+    discarded = 0
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(run)
+        while not running.done():
+            if (seen := by_cause()).unresolved:
+                assert discard(through=seen.last_ids) == seen.unresolved
+                discarded += seen.unresolved
+        running.result()
+    assert (discarded + discard(), listed().total, listed().discarded) == (300, 300, 300)
 
 
 @pytest.mark.thorough

@@ -18,6 +18,7 @@ from faucet_tui.config.loader import Config, LoadResult
 from faucet_tui.console.dead_letters import views
 from faucet_tui.console.dead_letters.editor import PayloadEditor
 from faucet_tui.console.dialogs import ChoiceDialog
+from faucet_tui.console.escaping import sanitize
 from faucet_tui.console.messages import TabRequested
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.run_watcher import RunsPolled
@@ -65,7 +66,7 @@ class DeadLettersTab(Tab):
         #letter-panes, #letter-lists { height: 1fr; }
         CauseList { max-height: 37%; }
         DeadLetterList { height: 1fr; }
-        Input { padding: 0 2; }
+        Input { margin: 0 2; }
         #letter-side { height: 54%; layout: horizontal; }
         #letter-origin, #letter-record { width: 1fr; height: 1fr; }
         &.-wide #letter-panes { layout: horizontal; }
@@ -95,7 +96,7 @@ class DeadLettersTab(Tab):
         self._config: Config | None = None
         self._notices: list[Notice] = []
         self._activity: str | None = None
-        self._replaying: asyncio.Future[control.ReplayResult] | None = None
+        self._replaying: asyncio.Task[control.ReplayResult] | None = None
         self._reader: Worker[None] | None = None
         self._read_after = 0.0
         self._written: dict[str, int] = {}
@@ -170,7 +171,9 @@ class DeadLettersTab(Tab):
 
     def action_back(self) -> None:
         if self._replaying:
-            self._replaying.cancel()
+            # A second cancellation would end the wait for its drain.
+            if not self._replaying.cancelling():
+                self._replaying.cancel()
         elif self._filter.display:
             self._filter.value, self._filter.display = "", False
             self.screen.set_focus(self._list)
@@ -257,6 +260,9 @@ class DeadLettersTab(Tab):
                 doing = "Restoring" if verb == "restore" else "Discarding"
                 self._change(f"{doing} {what}", partial(self._discard, selection, undo=verb == "restore"))
 
+        if not count:
+            # An empty selection would stand for the whole queue.
+            return
         if verb == "restore":
             answered(verb)
         else:
@@ -265,7 +271,7 @@ class DeadLettersTab(Tab):
             self.app.push_screen(ChoiceDialog(f"{title} {what}?", scope + body, choices), answered)
 
     async def _replay(self, selection: Selection) -> list[Notice]:
-        self._replaying = replaying = asyncio.ensure_future(
+        self._replaying = replaying = asyncio.create_task(
             control.replay(self._path, self._choices, selection)
         )
         self._show_status()
@@ -343,7 +349,11 @@ class DeadLettersTab(Tab):
         self._list.show([each for each in of_cause if not query or views.matches(each, query)])
         total = cause.total if cause else 0
         whole = f"the latest {len(of_cause):,} of {total:,}" if len(of_cause) < total else f"all {total:,}"
-        title = f"{len(self._list.items):,} matching, of {whole}" if query else whole.capitalize()
+        title = (
+            f'{len(self._list.items):,} match "{sanitize(query)}", of {whole}'
+            if query
+            else whole.capitalize()
+        )
         self._list.border_title = Text(f"{title} · newest first")
         self._show_selected()
 
