@@ -219,7 +219,8 @@ def cases():
     quick = {("renamed", "nulls first")}
     for source, sink, route, rows in product(SOURCES, SINKS, ROUTES, ROWS):
         marks = [] if (route, rows) in quick else [pytest.mark.thorough]
-        yield pytest.param(source, sink, route, rows, marks=[*marks, pytest.mark.xdist_group(sink)])
+        server = "mysql" if "mysql" in (source, sink) else "postgres" if source == "postgres" else sink
+        yield pytest.param(source, sink, route, rows, marks=[*marks, pytest.mark.xdist_group(server)])
 
 
 @pytest.mark.parametrize(("source", "sink", "route", "rows"), list(cases()))

@@ -51,6 +51,17 @@ def tables_in(*kinds):
 each_table = tables_in(*TABLES)
 typed_tables = tables_in(*(kind for kind in TABLES if kind != "sqlite"))
 """For the databases whose columns have strict types."""
+postgres_only = pytest.mark.xdist_group("postgres")
+
+
+def first_is_quick(names, cases):
+    """Parametrizes a test. `make test` runs the first case, and the others are thorough."""
+    first, *others = (case if "," in names else (case,) for case in cases)
+    slow = (pytest.param(*case, marks=pytest.mark.thorough) for case in others)
+    return pytest.mark.parametrize(names, [pytest.param(*first), *slow])
+
+
+each_mode = first_is_quick("mode", ["upsert", "append", "overwrite"])
 
 _TYPES = {
     "sqlite": "SELECT name, type FROM pragma_table_xinfo('t')",

@@ -14,7 +14,7 @@ from faucet_tui.connectors.sql.text import character_fault, quote
 from faucet_tui.core.errors import FaucetError
 from faucet_tui.data import schema as types
 from faucet_tui.data.coerce import finite_number
-from faucet_tui.data.schema import Column
+from faucet_tui.data.schema import Column, DataType
 
 ARRIVAL = "faucet-tui arrival"
 """A column of staged rows, which numbers them in their order."""
@@ -171,16 +171,21 @@ class Statements(ABC):
         old, name = table[column.name], self.quote(column.name)
         alter, statements = f"ALTER TABLE {table.name} ALTER COLUMN {name}", []
         if column.sql_type != old.sql_type:
-            statements.append(f"{alter} TYPE {column.sql_type} USING {self.converted(name, old, column)}")
+            type_ = column.sql_type + self.collation_sql(table, old)
+            statements.append(f"{alter} TYPE {type_} USING {self.converted(name, old, column)}")
         if column.nullable > old.nullable:
             statements.append(f"{alter} DROP NOT NULL")
         if old.type == types.Null():
             statements.append(self._comment_sql(table, column))
         return statements
 
+    def collation_sql(self, table: Table, column: TableColumn) -> str:
+        """Gives the clause that keeps a column's own collation through a change of its type."""
+        return ""
+
     def converted(self, value: str, old: TableColumn, new: TableColumn) -> str:
         """Converts an expression to another column's type. A float goes by way of its shortest digits."""
-        if isinstance(old.type, types.Float) or isinstance(new.type, types.Float):
+        if _holds_floats(old.type) or _holds_floats(new.type):
             value = f"CAST({value} AS text)"
         return f"CAST({value} AS {new.sql_type})"
 
@@ -291,6 +296,10 @@ def absent_column(load: Load) -> list[str]:
     """Gives the values of ABSENT for a load that has absent fields."""
     flags = b"".join(map(bytes, load.absent.values())).translate(bytes.maketrans(b"\0\1", b"01")).decode()
     return [flags[row :: load.rows] for row in range(load.rows)]
+
+
+def _holds_floats(type_: DataType) -> bool:
+    return _holds_floats(type_.item) if isinstance(type_, types.List) else isinstance(type_, types.Float)
 
 
 def _in_utc(time: datetime) -> datetime:

@@ -22,9 +22,18 @@ from tests.support.pipelines import (
     load,
     write_pipeline,
 )
-from tests.support.tables import TABLES, column_types, each_table, in_duckdb, in_postgres, typed_tables
-
-postgres_only = pytest.mark.xdist_group("postgres")
+from tests.support.tables import (
+    TABLES,
+    column_types,
+    each_mode,
+    each_table,
+    first_is_quick,
+    in_duckdb,
+    in_postgres,
+    postgres_only,
+    tables_in,
+    typed_tables,
+)
 
 EVOLVE = {"on_drift": "evolve"}
 USERS = "CREATE TABLE t (id integer, total decimal(5, 2), note text)"
@@ -38,7 +47,7 @@ def drifted(form):
 
 
 @typed_tables
-@pytest.mark.parametrize("form", ["declared", "inferred"])
+@first_is_quick("form", ["inferred", "declared"])
 def test_one_error_lists_every_difference_with_statements_that_end_it(kind, form):
     keys, ask = TABLES[kind]()
     ask(USERS)
@@ -71,7 +80,7 @@ def test_a_column_that_the_source_has_lost_is_reported(kind, caplog):
 
 
 @typed_tables
-@pytest.mark.parametrize("mode", ["append", "upsert", "overwrite"])
+@each_mode
 def test_a_table_that_a_pipeline_made_follows_its_source_even_in_its_key(kind, mode):
     keys, ask = TABLES[kind](write_mode=mode, key=["id"], on_unknown_field="add")
     load(from_postgres(BEFORE), kind, keys)
@@ -105,8 +114,8 @@ def test_a_new_field_follows_the_drift_policy(kind, on_drift, rows, rejected, ca
 
 
 @typed_tables
-@pytest.mark.parametrize(
-    ("schema", "values", "fails"),
+@first_is_quick(
+    "schema, values, fails",
     [
         (EVOLVE, [1, Decimal("1.5")], True),
         ({**EVOLVE, "on_incompatible": "quarantine"}, [1, Decimal("1.5")], False),
@@ -141,13 +150,22 @@ def test_evolve_rejects_a_null_for_the_primary_key(kind):
 
 
 @postgres_only
-def test_evolve_keeps_a_length_limit_until_a_cell_exceeds_it():
+def test_evolve_keeps_a_length_limit_until_a_cell_exceeds_it_and_the_collation_after():
     keys, ask = in_postgres()
-    ask("CREATE TABLE t (code varchar(3))")
+    ask('CREATE TABLE t (code varchar(3) COLLATE "C")')
     load(from_csv("code\nabc\n"), "postgres", keys, schema=EVOLVE)
     assert column_types("postgres", ask) == {"code": "character varying(3)"}
     load(from_csv("code\nabcd\n"), "postgres", keys, schema=EVOLVE)
     assert column_types("postgres", ask) == {"code": "text"}
+    assert ask("SELECT DISTINCT pg_collation_for(code) FROM t") == [('"C"',)]
+
+
+@tables_in("duckdb", "postgres")
+def test_single_floats_keep_their_digits_when_they_become_doubles(kind):
+    keys, ask = TABLES[kind]()
+    for type_ in ("real", "float8"):
+        load(from_postgres(f"SELECT 0.1::{type_} AS one, ARRAY[0.1::{type_}, NULL] AS many"), kind, keys)
+    assert ask("SELECT * FROM t") == [(0.1, [0.1, None])] * 2
 
 
 @postgres_only
@@ -212,6 +230,14 @@ def test_a_failed_overwrite_neither_creates_nor_alters(kind):
     assert (list(before), column_types(kind, ask), ask("SELECT * FROM t")) == (["v"], before, [(1,)])
 
 
+@typed_tables
+def test_an_overwrite_that_alters_and_then_breaks_a_constraint_keeps_the_old_rows(kind):
+    keys, ask = TABLES[kind](write_mode="overwrite", key=["id"], on_unknown_field="add")
+    load(from_records([{"id": 1, "v": 1}]), kind, keys)
+    assert "refused a record" in error_of(from_records([{"id": 2, "v": 1.5, "late": 1}] * 2), kind, keys)
+    assert ask("SELECT id, v FROM t") == [(1, 1)]
+
+
 def window(day):
     return {"write_mode": "overwrite", "scope": {"window": {"column": "d", "from": day, "to": day + 1}}}
 
@@ -225,7 +251,7 @@ def staged_overwrite(kind, keys, record):
 
 
 @typed_tables
-@pytest.mark.parametrize(("first", "second"), [(19.99, 20), (20, 19.99), (None, 5), (5, None)])
+@first_is_quick("first, second", [(19.99, 20), (20, 19.99), (None, 5), (5, None)])
 def test_two_windows_that_each_planned_the_table_share_it(kind, first, second):
     keys, ask = TABLES[kind]()
     with staged_overwrite(kind, keys | window(2), {"d": 2, "v": second}) as waiting:

@@ -2,8 +2,6 @@
 
 from decimal import Decimal
 
-import pytest
-
 from tests.support.pipelines import (
     DLQ,
     dead_letters,
@@ -12,7 +10,13 @@ from tests.support.pipelines import (
     load,
     transform,
 )
-from tests.support.tables import TABLES, each_table, in_sqlite
+from tests.support.tables import (
+    TABLES,
+    each_table,
+    first_is_quick,
+    in_sqlite,
+    tables_in,
+)
 
 STATE = {"type": "file", "config": {"path": "state"}}
 
@@ -32,8 +36,8 @@ def ids_read(source):
 
 
 @each_table
-@pytest.mark.parametrize(
-    ("type_", "values"),
+@first_is_quick(
+    "type_, values",
     [
         ("bigint", [None, 0, -1, -2, 7, 2**63 - 1, 1 - 2**63]),
         ("varchar(9)", [None, "", "a", "é", "b", "A", "12"]),
@@ -64,7 +68,11 @@ def test_times_as_text_are_read_on_by_the_clock_whatever_their_spelling(kind):
 
 SCOPES = {
     "integer": (2, 10, [1, 2, 9, 10]),
-    "date": ("2026-03-02", "2026-03-04", ["2026-03-01", "2026-03-02", "2026-03-03", "2026-03-04"]),
+    "date": (
+        "2026-03-02T00:00:00-05:00",
+        "2026-03-04T00:00:00-05:00",
+        ["2026-03-01", "2026-03-02", "2026-03-03", "2026-03-04"],
+    ),
     "varchar(40)": (
         "2026-03-02T00:00:00+00:00",
         "2026-03-03T00:00:00+00:00",
@@ -74,7 +82,7 @@ SCOPES = {
 
 
 @each_table
-@pytest.mark.parametrize("type_", SCOPES)
+@first_is_quick("type_", reversed(SCOPES))
 def test_a_scope_replaces_the_rows_inside_and_rejects_a_record_outside(kind, type_):
     start, end, values = SCOPES[type_]
     keys, ask = TABLES[kind](
@@ -88,8 +96,8 @@ def test_a_scope_replaces_the_rows_inside_and_rejects_a_record_outside(kind, typ
     assert [letter["payload"]["id"] for letter in dead_letters()] == ["10", "13", "14"]
 
 
-@each_table
-@pytest.mark.parametrize("mode", ["append", "upsert"])
+@tables_in("postgres", "mysql")
+@first_is_quick("mode", ["upsert", "append"])
 def test_writers_that_widen_a_table_beside_each_other_lose_no_digit(kind, mode):
     keys, ask = TABLES[kind](write_mode=mode, key=["id"])
     source_keys, in_source = in_sqlite()

@@ -21,10 +21,17 @@ from tests.support.pipelines import (
     load,
     transform,
 )
-from tests.support.tables import TABLES, column_types, each_table, in_duckdb, in_postgres, typed_tables
-
-postgres_only = pytest.mark.xdist_group("postgres")
-each_mode = pytest.mark.parametrize("mode", ["append", "upsert", "overwrite"])
+from tests.support.tables import (
+    TABLES,
+    column_types,
+    each_mode,
+    each_table,
+    first_is_quick,
+    in_duckdb,
+    in_postgres,
+    postgres_only,
+    typed_tables,
+)
 
 ORDERS = """SELECT id, total::numeric(12, 2), placed::timestamptz, placed::date AS due,
     md5(total)::uuid AS ref, CASE id WHEN 2 THEN 3000000000 END AS late
@@ -41,7 +48,7 @@ def exact(ask):
 
 
 @each_table
-@pytest.mark.parametrize("renamed", [False, True], ids=["directly", "behind a transform"])
+@first_is_quick("renamed", [True, False])
 def test_postgres_money_and_dates_compare_as_such(kind, renamed):
     keys, ask = TABLES[kind]()
     transforms = [transform("rename_field", fields={"id": "order_id"})] * renamed
@@ -86,7 +93,7 @@ def test_an_integer_column_widens_at_the_first_fraction(kind, mode):
 
 
 @typed_tables
-@pytest.mark.parametrize("mode", ["upsert", "overwrite"])
+@first_is_quick("mode", ["upsert", "overwrite"])
 @pytest.mark.parametrize(
     "numbers",
     [("0.1234567890123", 2**60 + 1), ("0.5", 2**60), (1, "1e25", "0.1234567890123")],
@@ -129,7 +136,7 @@ NUMBERS += [str(2**63), "12345678901234.567891"]
 
 
 @each_table
-@examples(6, 300)
+@examples(4, 300)
 @given(st.lists(st.sampled_from(NUMBERS), min_size=2, max_size=5), st.integers(1, 3), st.booleans())
 def test_where_batches_end_changes_no_number(kind, numbers, batch_size, overwrite):
     keys, ask = TABLES[kind](write_mode="overwrite" if overwrite else "upsert", key=["id"])

@@ -17,7 +17,7 @@ from faucet_tui.data.sink import Opening, Write
 from tests.support.pipelines import from_csv, from_duckdb, from_records, load, write_pipeline
 from tests.support.processes import COMMAND
 from tests.support.soak import scale
-from tests.support.tables import TABLES, each_table, typed_tables
+from tests.support.tables import TABLES, each_table, first_is_quick, typed_tables
 
 UPSERT = {"write_mode": "upsert", "key": ["id"]}
 MARKED = {**UPSERT, "delete_marker": {"field": "op", "values": ["d"]}}
@@ -69,7 +69,7 @@ VERSIONS = {
 
 
 @each_table
-@pytest.mark.parametrize("versioned", VERSIONS)
+@first_is_quick("versioned", ["times as text", "none", "numbers", "numbers as text"])
 def test_any_mix_of_updates_and_deletions_ends_as_if_applied_one_by_one(kind, versioned):
     type_, versions = VERSIONS[versioned]
     keys, ask = TABLES[kind](**MARKED, version_column="ver" if versions else None)
@@ -123,7 +123,7 @@ def optional_fields(count, *, omit_nulls):
 
 
 @typed_tables
-@pytest.mark.parametrize("mode", ["append", "upsert"])
+@first_is_quick("mode", ["upsert", "append"])
 def test_omitting_null_fields_costs_no_statement_for_each_record(kind, mode, monkeypatch):
     keys, ask = TABLES[kind](write_mode=mode, key=["id"])
     dialect, statements = resources.load(sink_config(kind, keys).dialect), []

@@ -17,16 +17,17 @@ from tests.support.pipelines import (
 from tests.support.postgres import shared_server
 from tests.support.tables import (
     TABLES,
+    each_mode,
     each_table,
+    first_is_quick,
     in_duckdb,
     in_postgres,
     in_sqlite,
+    postgres_only,
     tables_in,
     typed_tables,
 )
 
-postgres_only = pytest.mark.xdist_group("postgres")
-each_mode = pytest.mark.parametrize("mode", ["append", "upsert", "overwrite"])
 UPSERT = {"write_mode": "upsert", "key": ["id"]}
 
 NUMBERED = {
@@ -116,7 +117,7 @@ def test_a_view_takes_rows_and_gives_a_missing_field_its_tables_default(mode):
 
 
 @each_table
-@pytest.mark.parametrize("mode", ["append", "upsert"])
+@first_is_quick("mode", ["upsert", "append"])
 def test_a_view_that_takes_no_rows_is_named_before_any_is_read(kind, mode):
     keys, ask = TABLES[kind](write_mode=mode, key=["id"])
     ask("CREATE TABLE behind (id int PRIMARY KEY)")

@@ -167,6 +167,8 @@ class Sqlite(Embedded):
         """Goes by each value's own type. SQLite itself would put all text above all numbers."""
         if isinstance(bound, datetime):
             return f"{self.as_time(value)} {operator} '{_sortable_time(bound.isoformat())}'"
+        if column.native and column.native.name.upper() == "DATE" and (moment := instant(bound)):
+            bound = moment.replace(tzinfo=None).isoformat()  # A day is compared with the bound's own clock.
         # SQLite's own reading of a fraction can be off in the last digit.
         literal = self.text_literal(str(bound))
         literal = literal if isinstance(bound, str) else f"faucet_number({literal})"

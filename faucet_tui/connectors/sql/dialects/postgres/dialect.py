@@ -339,6 +339,15 @@ class Postgres(Dialect[_Config]):
             return f"it would lose its domain, {old.sql_type}"
         return catalog.obstacle(self.connection, table, old.name, retyped=old.sql_type != column.sql_type)
 
+    def collation_sql(self, table: Table, column: TableColumn) -> str:
+        found = self.execute(
+            "SELECT ' COLLATE ' || attcollation::regcollation "
+            "FROM pg_attribute JOIN pg_type ON oid = atttypid "
+            "WHERE attrelid = to_regclass(%s) AND attname = %s AND attcollation <> typcollation",
+            [table.name, column.name],
+        )
+        return "".join(clause for (clause,) in found)
+
     def hold_columns(self, config: SqlSinkConfig) -> None:
         # LOCK TABLE would need more privileges than a write does.
         self._lock_name(f"columns {config.table_path}", shared=True)
