@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 
 from faucet_tui.connectors.registry import config_model
-from faucet_tui.connectors.sql.dialects.mysql import Mysql
+from faucet_tui.connectors.sql.dialects.mysql.dialect import Mysql
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
 from faucet_tui.data import schema as types
 from faucet_tui.data.configs import Bookmarks

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from faucet_tui.connectors.sql.dialect import dialect_of
-from faucet_tui.connectors.sql.dialects import mysql as dialect
 from faucet_tui.connectors.sql.dialects.config import MysqlSourceConfig
+from faucet_tui.connectors.sql.dialects.mysql import dialect
 from faucet_tui.core import watchdog
 from faucet_tui.core.errors import FaucetError, TransientError
 from faucet_tui.data.json_batch import JsonBatch

@@ -333,7 +333,7 @@ Timeout = Annotated[Seconds, Field(ge=0, le=_YEAR_SECONDS), Mark.TUNING]
 
 class _Mysql(SqlConfig):
     type_name = "mysql"
-    dialect = "faucet_tui.connectors.sql.dialects.mysql:Mysql"
+    dialect = "faucet_tui.connectors.sql.dialects.mysql.dialect:Mysql"
     extra = Extra("mysql", "pymysql")
 
     connection_url: Annotated[

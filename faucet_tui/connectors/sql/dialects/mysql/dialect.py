@@ -4,55 +4,61 @@ LOAD DATA would be faster, but it turns errors into warnings, and lets a server 
 """
 
 import hashlib
-import json
 import math
 import re
 import socket
-import ssl
 import struct
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from decimal import Decimal
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute
 import pymysql
 from pymysql.constants import FIELD_TYPE, FLAG
-from pymysql.cursors import SSCursor
 
 from faucet_tui.connectors.sql.config import ScopeWindow, SqlSinkConfig, SqlSourceConfig
 from faucet_tui.connectors.sql.dialect import Dialect
 from faucet_tui.connectors.sql.dialects.config import (
-    MysqlAddress,
     MysqlSinkConfig,
     MysqlSourceConfig,
     mysql_name_fault,
 )
+from faucet_tui.connectors.sql.dialects.mysql.columns import (
+    COUNTED,
+    KEY_BYTES,
+    MAX_PRECISION,
+    OWN_TYPES,
+    QUOTED,
+    UTC_COMMENT,
+    bare_attributes,
+    name_of,
+    parse_layout,
+    table_column,
+)
+from faucet_tui.connectors.sql.dialects.mysql.connection import TRANSIENT, Stream, log_in, translated
+from faucet_tui.connectors.sql.dialects.mysql.decoding import batch_of, column_of, selected
+from faucet_tui.connectors.sql.dialects.mysql.encoding import (
+    as_texts,
+    coerced,
+    fault_finder,
+    literals,
+    refuse_null_timestamps,
+)
 from faucet_tui.connectors.sql.load import Load
 from faucet_tui.connectors.sql.statements import ABSENT, ARRIVAL, ISO_TIME, NUMBER, Merge, absent_column
 from faucet_tui.connectors.sql.table import OURS, UNTYPED, Table, TableColumn
-from faucet_tui.connectors.sql.text import bare_statement, quote, unquoted
+from faucet_tui.connectors.sql.text import bare_statement, quote
 from faucet_tui.connectors.sql.triggers import cascade_error, refuse_cascade
 from faucet_tui.core import secrets
 from faucet_tui.core.errors import FaucetError, RecordError, TransientError
-from faucet_tui.core.numbers import exact_number
 from faucet_tui.core.watchdog import FROZEN, duplicate_socket, shut_down, watching
 from faucet_tui.data import schema as types
-from faucet_tui.data.arrow_schema import to_arrow_type
-from faucet_tui.data.arrow_types import Array
 from faucet_tui.data.batch import BATCH_BYTES, Batch
-from faucet_tui.data.coerce import Values, as_list, coerce
-from faucet_tui.data.evolve import bounded
-from faucet_tui.data.schema import Column, DataType, Native, Schema, holds
-from faucet_tui.data.table_batch import TableBatch
+from faucet_tui.data.coerce import Values, as_list
+from faucet_tui.data.schema import Column, Schema
 from faucet_tui.data.values import CoercionError
-
-pc: Any = pyarrow.compute
 
 CONNECT_SECONDS = 10
 _CANCEL_SECONDS = 2
@@ -69,24 +75,17 @@ _READING = "group_concat_max_len = @@max_allowed_packet"
 _WRITING = """sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', sql_notes = 1,
     sql_safe_updates = 0, sql_quote_show_create = 1, foreign_key_checks = 1, unique_checks = 1"""
 
-_TRANSIENT = {
-    *(0, 2003, 2006, 2013, 1053, 1152, 1158, 1159, 1160, 1161, 4031),  # the connection failed, or was lost
-    *(1317, 1927, 1969, 3024),  # killed, or out of time
-    *(1205, 1213, 3058, 1412),  # a lock's time-out, a deadlock, a table altered since the snapshot
-    *(1021, 1037, 1040, 1041, 1114, 1203, 1226),  # out of disk, memory or connections
-    *(1047, 1290, 1836),  # a node that is not ready, or read-only as during a failover
-}
 _REJECTED = {1118, 1265, 1364, 1366, 1526, 3819}
 """The errors that are a record's fault, besides those with the SQLSTATE classes 22, 23 and 45."""
 _CUT_SHORT = (b"1260", b"1301", b"1931")
 """The warnings that a query's result lacks some of its values or rows."""
 _SYNTAX_ERROR, _DUPLICATE_COLUMN, _DUPLICATE_KEY, _ROW_TOO_LARGE = 1064, 1060, 1062, 1118
-_NO_TABLE, _READ_ONLY = 1146, 1792
+_NO_TABLE = 1146
 
 
 class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
     title = "MySQL"
-    max_precision = 65
+    max_precision = MAX_PRECISION
     max_columns = 1017
 
     def __init__(self, config: MysqlSourceConfig | MysqlSinkConfig, *, writable: bool = False) -> None:
@@ -118,11 +117,11 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
             self.close()
             if frozen.is_set():
                 raise TransientError(f"{doing}: {FROZEN}") from error
-            raise _translated(error, doing) from error
+            raise translated(error, doing) from error
 
     def _connect(self) -> socket.socket:
         config = self.config
-        self._connection = connection = _log_in(self._address, CONNECT_SECONDS)
+        self._connection = connection = log_in(self._address, CONNECT_SECONDS)
         wait = config.write_timeout_secs if isinstance(config, SqlSinkConfig) else config.read_timeout_secs
         # The driver has no other way to time the login apart from the statements, nor to give its socket.
         connection._read_timeout = connection._write_timeout = wait or None
@@ -145,7 +144,7 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
 
     def _times_out(self) -> bool:
         try:
-            _log_in(self._address, CONNECT_SECONDS).close()
+            log_in(self._address, CONNECT_SECONDS).close()
         except (pymysql.Error, FaucetError) as error:
             return isinstance(error.__context__, TimeoutError)
         return False
@@ -187,7 +186,7 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
                 return
             shut_down(self._socket)
             number, running = self._connection.thread_id(), self.text_literal(self._running)
-        with suppress(pymysql.Error, FaucetError), _log_in(self._address, _CANCEL_SECONDS) as other:
+        with suppress(pymysql.Error, FaucetError), log_in(self._address, _CANCEL_SECONDS) as other:
             # After a restart or through a proxy, the number may be that of someone else's connection.
             ours = f"id = {number} AND LOCATE({running}, CONVERT(info USING utf8mb4)) = 1"
             if other.query(f"SELECT 1 FROM information_schema.processlist WHERE {ours}"):
@@ -325,9 +324,9 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
         self._selected, self._enums, columns = {}, set(), []
         for name, field in fields.items():
             value = f"q.{self.quote(name)}"
-            self._selected[value] = _selected(value, field)
+            self._selected[value] = selected(value, field)
             self._enums |= {value} if field.flags & (FLAG.ENUM | FLAG.SET) else set()
-            columns.append(_column_of(name, field))
+            columns.append(column_of(name, field))
         schema = Schema(tuple(columns))
         for name in self._in_utc(fields):
             schema = schema.with_column(Column(name, replace(schema[name].type, zoned=True)))  # type: ignore[call-arg]
@@ -342,7 +341,7 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
             (*place, name)
             for place in {(one.db.decode(), one.org_table) for one in times.values()}
             for (name,) in self._catalog(
-                "column_name", "columns", "table_schema table_name column_comment", *place, _UTC
+                "column_name", "columns", "table_schema table_name column_comment", *place, UTC_COMMENT
             )
         }
         return [
@@ -366,13 +365,13 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
         return self.execute(f"SELECT {columns} FROM information_schema.{view} WHERE {' AND '.join(same)}")
 
     def read(self, query: str, schema: Schema, most_rows: int | None) -> Iterator[Batch]:
-        cursor = self._run(query, _Stream)
+        cursor = self._run(query, Stream)
         rows, room, overhead = [], BATCH_BYTES, 8 * len(schema.columns)
         for row in cursor.fetchall_unbuffered():
             rows.append(row)
             room -= overhead + sum(map(len, filter(None, row)))
             if len(rows) == most_rows if most_rows else room <= 0:
-                batch, rows, room = _batch_of(rows, schema), [], BATCH_BYTES
+                batch, rows, room = batch_of(rows, schema), [], BATCH_BYTES
                 yield batch
         if not cursor.connection.open:  # It was closed between two batches, so this is not the end.
             raise pymysql.InterfaceError
@@ -380,7 +379,7 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
             if code in _CUT_SHORT:
                 raise FaucetError(f"the server cut the query's result short: {message.decode()}")
         if rows:
-            yield _batch_of(rows, schema)
+            yield batch_of(rows, schema)
 
     # The table
 
@@ -390,7 +389,7 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
             return table
         if not definition.startswith("CREATE TABLE"):
             raise FaucetError(f"{table.place} is a view; write the table behind it")
-        layout = _layout(definition)
+        layout = parse_layout(definition)
         return replace(
             table, columns=layout.columns, ours=f"COMMENT='{OURS}'" in layout.options, detail=layout
         )
@@ -407,15 +406,15 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
 
     def new_column(self, field: Column, *, in_key: bool) -> TableColumn:
         assert isinstance(self.config, SqlSinkConfig)
-        if field.native and field.native.dialect == "mysql" and _OWN_TYPES.fullmatch(field.native.name):
+        if field.native and field.native.dialect == "mysql" and OWN_TYPES.fullmatch(field.native.name):
             definition = field.native.name
         else:
-            definition = _name_of(field.type, _KEY_BYTES // len(self.config.key) if in_key else None)
+            definition = name_of(field.type, KEY_BYTES // len(self.config.key) if in_key else None)
         if in_key and "char(" in definition:  # Under any other collation, `a` and `a ` at least are one key.
             definition += f" COLLATE utf8mb4_{'nopad' if self._mariadb else '0900'}_bin"
         if field.type == types.Null():
             definition += f" COMMENT '{UNTYPED}'"
-        return _table_column(field.name, definition)
+        return table_column(field.name, definition)
 
     def column_sql(self, column: TableColumn) -> str:
         return super().column_sql(column) + str(column.detail)
@@ -456,7 +455,7 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
 
     def obstacle(self, table: Table, column: TableColumn) -> str | None:
         key = re.search(r"\n  PRIMARY KEY (.*)", table.detail.definition)
-        in_key = key and self.quote(column.name) in re.findall(_QUOTED, key[1])
+        in_key = key and self.quote(column.name) in re.findall(QUOTED, key[1])
         return "it identifies the row" if in_key and column.nullable else None
 
     def lock_to_alter(self, table: Table, config: SqlSinkConfig) -> None:
@@ -533,7 +532,7 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
         try:
             self.execute(f"PREPARE trial FROM {self.text_literal(statement)}")
         except pymysql.Error as error:
-            if error.args[0] in _TRANSIENT:
+            if error.args[0] in TRANSIENT:
                 raise
             return error.args[0] in (1044, 1142, 1143)
         return False
@@ -552,8 +551,8 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
     def fit(self, values: Mapping[str, Values], field: Column, column: TableColumn) -> Values:
         """Gives a list of integers, of bytes, or of text that the server reads with no loss."""
         given, have = values[field.name], field.declared_type
-        fitted = _texts(_coerced(given, have, column), column.type)
-        if fault := _fault_finder(column, exact_json=self._mariadb):
+        fitted = as_texts(coerced(given, have, column), column.type)
+        if fault := fault_finder(column, exact_json=self._mariadb):
             for row, value in enumerate(fitted):
                 if value is not None and (reason := fault(value)):
                     raise CoercionError(row, as_list(given[row : row + 1])[0], reason)
@@ -601,11 +600,11 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
         self._write(head + b"),(".join(rows) + b")")
 
     def append(self, table: Table, load: Load) -> None:
-        _refuse_null_timestamps(table, load)
-        columns = {name: _literals(load.values[name], table[name].type) for name in load.names}
+        refuse_null_timestamps(table, load)
+        columns = {name: literals(load.values[name], table[name].type) for name in load.names}
         for name, mask in load.absent.items():
             # DEFAULT would be 0 for an AUTO_INCREMENT, as a 0 is kept.
-            default = "NULL" if table[name].default == _COUNTED else "DEFAULT"
+            default = "NULL" if table[name].default == COUNTED else "DEFAULT"
             columns[name] = [default if gone else one for one, gone in zip(columns[name], mask, strict=True)]
         self._wait_for_writers()
         with self.rejecting(table, load):
@@ -625,13 +624,14 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
         columns = {ARRIVAL: list(map(str, range(load.rows)))}
         for name in load.names:
             collation = re.search(
-                r"( CHARACTER SET \w+)?( COLLATE \w+)|( CHARACTER SET \w+)", _bare(table[name].detail)
+                r"( CHARACTER SET \w+)?( COLLATE \w+)|( CHARACTER SET \w+)",
+                bare_attributes(table[name].detail),
             )
             parts.append(f"{self.quote(name)} {table[name].sql_type}{collation[0] if collation else ''} NULL")
-            columns[name] = _literals(load.values[name], table[name].type)
+            columns[name] = literals(load.values[name], table[name].type)
         if load.absent:
             parts.append(f"{self.quote(ABSENT)} text")
-            columns[ABSENT] = _literals(absent_column(load), types.String())
+            columns[ABSENT] = literals(absent_column(load), types.String())
         charset = table.detail.charset if table.detail else "CHARSET=utf8mb4"
         # Unlike TRUNCATE, these do not commit.
         self.execute(f"DROP TEMPORARY TABLE IF EXISTS {_STAGED}")
@@ -658,7 +658,7 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
             )
         old, new = (sorted(int(row) for row, is_new in found if is_new == wanted) for wanted in "01")
         if old and (merge := merge._replace(load=step.take(old))).changed:
-            _refuse_null_timestamps(table, merge.load)
+            refuse_null_timestamps(table, merge.load)
             with self.rejecting(table, merge.load):
                 self.stage(table, merge.load)
                 self._write(self.update_sql(merge))
@@ -719,75 +719,6 @@ class Mysql(Dialect[MysqlSourceConfig | MysqlSinkConfig]):
         return sum(int(count) for _, count in counts)
 
 
-# Connecting
-
-
-class _Connection(pymysql.Connection):
-    def _create_ssl_ctx(self, context: Any) -> Any:
-        """Where TLS is only preferred, the driver would spend 30 ms on certificates that it never uses."""
-        return context or _tls_context({"ssl-mode": "required"})
-
-
-class _Stream(SSCursor):
-    def __del__(self) -> None:
-        """Leaves the rest of the rows unread. The driver would wait for them all."""
-
-
-def _log_in(address: MysqlAddress, seconds: float) -> Any:
-    """Connects with every conversion off, so that values come as bytes."""
-    options, mode = address.options, address.options["ssl-mode"]
-    try:
-        return _Connection(
-            user=address.user,
-            password=address.password,
-            host=address.host,
-            port=address.port,
-            connect_timeout=seconds,
-            read_timeout=seconds,
-            write_timeout=seconds,
-            database=address.database or None,
-            unix_socket=options.get("socket"),
-            ssl=None if mode in ("disabled", "preferred") else _tls_context(options),
-            ssl_disabled=mode == "disabled",
-            charset="utf8mb4",
-            use_unicode=False,
-            conv={},
-            autocommit=None,
-            local_infile=False,
-            program_name="faucet-tui",
-        )
-    except (OSError, UnicodeError, RuntimeError) as error:  # A file, a host's name, a package for the login.
-        raise FaucetError(f"connecting to mysql {address!r}: {error}") from error
-
-
-def _tls_context(options: Mapping[str, str]) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = options["ssl-mode"] == "verify_identity"
-    reading = "ssl-ca"
-    try:
-        if options["ssl-mode"] == "required":
-            context.verify_mode = ssl.CERT_NONE
-        elif "ssl-ca" in options:
-            context.load_verify_locations(options["ssl-ca"])
-        else:
-            context.load_default_certs()
-        if (reading := "ssl-cert") in options:
-            context.load_cert_chain(options["ssl-cert"], options.get("ssl-key"), password="")
-    except OSError as error:
-        raise OSError(f"cannot use {reading}={options.get(reading)}: {error.strerror}") from None
-    return context
-
-
-def _translated(error: pymysql.Error, doing: str) -> FaucetError:
-    code, text = error.args if len(error.args) == 2 else (0, "")
-    message = f"{doing}: {text} (error {code})" if code else f"{doing}: the connection was closed"
-    if code == _READ_ONLY:
-        message += "; a source's query may only read"
-    cause = error.__context__
-    refused = code == 2003 and isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError)
-    return (TransientError if code in _TRANSIENT and not refused else FaucetError)(secrets.scrub(message))
-
-
 _ENDING = re.compile(r"(?:LIMIT|OFFSET|FETCH|FOR|LOCK|INTO|PROCEDURE)$", re.IGNORECASE)
 """A token after which a query may not take a LIMIT."""
 
@@ -798,337 +729,3 @@ def _token_pattern(mode: str) -> re.Pattern[str]:
     quoted = (rf"{q}(?:\\.|[^\\{q}])*+{q}" if q in escaping else f"{q}[^{q}]*{q}" for q in "'\"`")
     blank = r"\s+|(?:#|--(?=\s|\Z))[^\n]*|/\*(?!M?!).*?\*/"
     return re.compile(rf"(?P<blank>{blank})|{'|'.join(quoted)}|[\w$@.]+|.", re.DOTALL)
-
-
-# Types
-
-_UTC = "UTC"
-"""The comment on a DATETIME that holds zoned times. A TIMESTAMP would end in 2038."""
-_COUNTED = "AUTO_INCREMENT"
-_KEY_BYTES = 3072
-_LONGEST_VARCHAR = 4000
-_MOST_SCALE = 30
-_BINARY_CHARSET = 63
-_INTEGERS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
-_SIZES = {"tiny": 2**8 - 1, "": 2**16 - 1, "medium": 2**24 - 1, "long": None}
-_SPATIAL = "geometry point linestring polygon multipoint multilinestring multipolygon geometrycollection"
-_PLAIN: Mapping[str, DataType] = {
-    **{f"{name}text": types.String(size=size) for name, size in _SIZES.items()},
-    **{f"{name}blob": types.Binary(size) for name, size in _SIZES.items()},
-    **dict.fromkeys((*_SPATIAL.split(), "geomcollection", "vector"), types.Binary()),
-    **dict.fromkeys(("enum", "set"), types.String()),
-    "float": types.Float(32),
-    "double": types.Float(64),
-    "year": types.Integer(16),
-    "date": types.Date(),
-    "json": types.Json(),
-    "uuid": types.Uuid(),
-    "null": types.Null(),
-}
-_FIELD_NAMES = {
-    FIELD_TYPE.TINY: "tinyint",
-    FIELD_TYPE.SHORT: "smallint",
-    FIELD_TYPE.INT24: "mediumint",
-    FIELD_TYPE.LONG: "int",
-    FIELD_TYPE.LONGLONG: "bigint",
-    FIELD_TYPE.NEWDECIMAL: "decimal",
-    **{getattr(FIELD_TYPE, name): name.lower() for name in ("FLOAT", "DOUBLE", "BIT", "JSON", "GEOMETRY")},
-    **{getattr(FIELD_TYPE, name): name.lower() for name in ("YEAR", "DATE", "TIME", "DATETIME", "TIMESTAMP")},
-    FIELD_TYPE.NULL: "null",
-}
-_OWN_TYPES = re.compile(r"tinyint\(1\)|bit\([0-9]{1,2}\)|year|geometry")
-"""Those that a new table takes over by name, as the schema has no type for them."""
-
-
-def _to_type(name: str, sizes: Sequence[int], *, signed: bool = True) -> DataType:
-    size = sizes[0] if sizes else 0
-    match name:
-        case _ if name in _INTEGERS:
-            return types.Integer(_INTEGERS[name], signed)
-        case "bit":
-            return types.Integer(size, signed=False)
-        case "decimal":
-            return types.Numeric(*sizes)
-        case "char" | "varchar":
-            return types.String(size)
-        case "binary" | "varbinary":
-            return types.Binary(size, fixed=name == "binary")
-        case "time":
-            return types.Time(size)
-        case "datetime" | "timestamp":
-            return types.Timestamp(size, zoned=name == "timestamp")
-    return _PLAIN.get(name, types.Opaque())
-
-
-def _name_of(type_: DataType, key_bytes: int | None) -> str:
-    """Defines the column that is nearest to a type. `key_bytes` is its share of a primary key."""
-    match type_:
-        case types.Boolean():
-            return "tinyint(1)"
-        case types.Integer():
-            wide = (name for name, bits in _INTEGERS.items() if holds(replace(type_, bits=bits), type_))
-            return next(
-                (name + " unsigned" * (not type_.signed) for name in wide), f"decimal({type_.digits},0)"
-            )
-        case types.Numeric():
-            decimal = bounded(type_, Mysql.max_precision)
-            return f"decimal({decimal.precision},{min(_MOST_SCALE, decimal.scale or 0)})"
-        case types.Timestamp():
-            return f"datetime({min(6, type_.digits)})" + f" COMMENT '{_UTC}'" * type_.zoned
-        case types.Time(zoned=False):
-            return f"time({min(6, type_.digits)})"
-        case types.Binary():
-            size = min(type_.size or key_bytes, key_bytes) if key_bytes else type_.size
-            return f"varbinary({size})" if size and size <= _LONGEST_VARCHAR else "longblob"
-        case _ if isinstance(type_, types.NESTED) and not key_bytes:
-            return "json"
-    length = type_.length if isinstance(type_, types.String) else 36 if type_ == types.Uuid() else None
-    length = min(length or key_bytes, key_bytes // 4) if key_bytes else length
-    text = f"varchar({length})" if length and length <= _LONGEST_VARCHAR else "longtext"
-    return {types.Float(32): "float", types.Float(64): "double", types.Date(): "date"}.get(type_, text)
-
-
-_QUOTED = r"`(?:[^`]|``)*+`"
-_STRING = r"'(?:[^'\\]|\\.|'')*+'"
-_TYPE = re.compile(rf"(\w+)(?:\(((?:{_STRING}|[^')])*)\))?( unsigned)?(?: zerofill)?", re.DOTALL)
-_DEFINITION_LINE = re.compile(rf"(?:{_QUOTED}|{_STRING}|[^\n])+", re.DOTALL)
-
-
-class _Layout(NamedTuple):
-    """What a table's CREATE TABLE says."""
-
-    definition: str
-    columns: tuple[TableColumn, ...]
-    unique_keys: list[set[str]]
-    options: str
-    engine: str
-    charset: str
-
-
-@lru_cache(maxsize=8)
-def _layout(definition: str) -> _Layout:
-    lines = [line.strip().removesuffix(",") for line in _DEFINITION_LINE.findall(definition)]
-    options = next(line for line in lines if line.startswith(")"))
-    columns, keys = [], []
-    for line in lines[1 : lines.index(options)]:
-        if found := re.match(_QUOTED, line):
-            column = _table_column(unquoted(found[0]), line[found.end() + 1 :])
-            is_json = (
-                isinstance(column.type, types.String) and f"CHECK (json_valid({found[0]}))" in definition
-            )
-            columns.append(replace(column, type=types.Json()) if is_json else column)
-        elif found := re.match(rf"(?:PRIMARY KEY|UNIQUE KEY {_QUOTED}) \((`.*)", line, re.DOTALL):
-            keys.append({unquoted(name).lower() for name in re.findall(_QUOTED, found[1])})
-    engine, charset = (re.search(one, options) for one in (r"ENGINE=(\w+)", r"CHARSET=\w+( COLLATE=\w+)?"))
-    assert engine and charset  # noqa: PT018
-    return _Layout(definition, tuple(columns), keys, options, engine[1], charset[0])
-
-
-def _table_column(name: str, definition: str) -> TableColumn:
-    """Parses a column's definition. Its `detail` is all that follows the type."""
-    found = _TYPE.match(definition)
-    assert found
-    rest = definition[found.end() :]
-    words = _bare(rest)
-    sizes = [] if found[1] in ("enum", "set") else list(map(int, re.findall("[0-9]+", found[2] or "")))
-    type_ = _to_type(found[1], sizes, signed=not found[3])
-    if isinstance(type_, types.Timestamp) and f" COMMENT '{_UTC}'" in rest:
-        type_ = replace(type_, zoned=True)
-    if isinstance(type_, types.String) and f" COMMENT '{UNTYPED}'" in rest:
-        type_ = types.Null()
-    given = re.search(rf" DEFAULT (?!NULL)((?:{_QUOTED}|\S)+)", rest) if " DEFAULT " in words else None
-    default = _COUNTED if f" {_COUNTED}" in words else given and given[1]
-    nullable, generated = " NOT NULL" not in words, " GENERATED ALWAYS" in words
-    return TableColumn(name, type_, nullable, Native("mysql", found[0]), default, generated, detail=rest)
-
-
-def _bare(attributes: str) -> str:
-    """Gives a column's attributes without the names, strings and expressions in them."""
-    bare = re.sub(f"{_QUOTED}|{_STRING}", "", attributes, flags=re.DOTALL)
-    return re.sub(r"\(.*\)", "", bare)
-
-
-# Values on their way out
-
-
-def _column_of(name: str, field: Any) -> Column:
-    """Gives a result's column. The length of an expression is only the server's guess."""
-    kind, signed, sizes = _FIELD_NAMES.get(field.type_code), not field.flags & FLAG.UNSIGNED, [field.length]
-    if kind is None:
-        short = field.org_table and field.type_code in (FIELD_TYPE.VAR_STRING, FIELD_TYPE.STRING)
-        if field.charsetnr == _BINARY_CHARSET:
-            return Column(name, types.Binary(field.length if short else None))
-        return Column(name, types.String(field.length // 4 if short else None))
-    if kind == "decimal":
-        sizes = (
-            [max(field.scale, field.length - signed - bool(field.scale)), field.scale]
-            if field.scale <= 38
-            else []
-        )
-    elif "time" in kind:
-        sizes = [min(6, field.scale)]
-    elif kind in _INTEGERS and not field.org_table:
-        kind = "bigint"
-    native = f"{kind}({field.length})" if kind in ("tinyint", "bit") and (signed or kind == "bit") else kind
-    own = Native("mysql", native) if _OWN_TYPES.fullmatch(native) else None
-    return Column(name, _to_type(kind, sizes, signed=signed), native=own)
-
-
-def _selected(value: str, field: Any) -> str:
-    """Casts what the server would send in six digits, in either bytes or digits, or padded with zeros."""
-    if field.type_code == FIELD_TYPE.FLOAT:
-        return f"CAST({value} AS DOUBLE)"
-    padded = field.type_code == FIELD_TYPE.NEWDECIMAL and field.flags & FLAG.ZEROFILL
-    return f"({value} + 0)" if padded or field.type_code == FIELD_TYPE.BIT else value
-
-
-def _batch_of(rows: Sequence[tuple[bytes | None, ...]], schema: Schema) -> Batch:
-    arrays = []
-    for column, cells in zip(schema, zip(*rows, strict=True), strict=True):
-        try:
-            arrays.append(_array_of(cells, column.type))
-        except pa.ArrowInvalid as error:
-            raise FaucetError(
-                f"cannot read the column {column.name!r}: {error}; CAST it in the query"
-            ) from None
-    return TableBatch(pa.table(arrays, names=schema.names)).with_schema(schema)
-
-
-def _array_of(cells: Sequence[bytes | None], type_: DataType) -> Array:
-    """Parses a column. Decimals and times of day stay text, which is how JSON spells them."""
-    if isinstance(type_, types.Binary | types.Null):
-        return pa.array(cells, to_arrow_type(type_))
-    texts: Array = pa.array(cells, pa.string())
-    match type_:
-        case types.Integer():
-            return texts.cast(to_arrow_type(type_))
-        case types.Float():
-            return texts.cast(pa.float64()).cast(to_arrow_type(type_))
-        case types.Json():
-            return pa.ExtensionArray.from_storage(pa.json_(), texts)
-        case types.Date() | types.Timestamp():
-            with suppress(pa.ArrowInvalid):
-                if (pc.min(texts).as_py() or "1") > "0001":
-                    naive = pa.date32() if type_ == types.Date() else pa.timestamp("us")
-                    return texts.cast(naive).cast(to_arrow_type(type_))
-            # A date such as 0000-00-00 can only be text. The others are spelled as in any other batch.
-            if isinstance(type_, types.Timestamp):
-                return pa.array([text and _iso(text, type_) for text in texts.to_pylist()], pa.string())
-    return texts
-
-
-def _iso(text: str, type_: types.Timestamp) -> str:
-    whole, _, fraction = text.replace(" ", "T").partition(".")
-    return whole + (f".{fraction:0<6}" if fraction.strip("0") else "") + "Z" * type_.zoned
-
-
-# Values on their way in
-
-_DURATION = re.compile(r"-?[0-9]{2,3}:[0-5][0-9]:[0-5][0-9](?:\.[0-9]+)?")
-_MOMENT = re.compile(r"(?!0000)[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ](?!24)[0-9:.]+)?")
-_SURROGATE = re.compile("[\\ud800-\\udfff]")
-_LONG_NUMBER = re.compile(r"[0-9.]{16}|[0-9][eE]")
-
-
-def _coerced(values: Values, have: DataType, column: TableColumn) -> Values:
-    """Coerces values, with what MySQL's columns hold beyond their types, or short of them."""
-    kind, want = column.sql_type, column.type
-    if kind in ("tinyint(1)", "bit(1)"):
-        with suppress(CoercionError):
-            values = coerce(values, have, types.Boolean())
-        return coerce([int(one) if type(one) is bool else one for one in as_list(values)], have, want)
-    if isinstance(want, types.Time):  # It may be negative, or longer than a day.
-        spans = [isinstance(one, str) and _DURATION.fullmatch(one) for one in as_list(values)]
-        times = coerce(
-            [None if span else one for one, span in zip(as_list(values), spans, strict=True)], have, want
-        )
-        mixed = [span[0] if span else one for one, span in zip(times, spans, strict=True)]
-        return coerce(mixed, have, types.Interval(want.digits))
-    if isinstance(want, types.Float) and "," in kind:  # FLOAT(7,2) rounds without a warning.
-        coerce(values, have, types.Numeric(*map(int, re.findall("[0-9]+", kind))))
-    return coerce(values, have, want)
-
-
-def _texts(values: Values, type_: DataType) -> Sequence[Any]:
-    """Spells coerced values, other than integers and bytes. A zoned time is spelled in UTC, with no zone."""
-    if not isinstance(values, Sequence) and isinstance(type_, types.Numeric | types.Date | types.Timestamp):
-        naive = values.cast(pa.timestamp("us")) if pa.types.is_timestamp(values.type) else values
-        return list(naive.cast(pa.string()).to_pylist())
-    values = as_list(values)
-    if isinstance(type_, types.Timestamp):
-        return [one and _naive(one) for one in values]
-    if isinstance(type_, types.Integer | types.Binary | types.String | types.Json):
-        return list(values)
-    return [None if one is None else str(one) for one in values]
-
-
-def _naive(time: datetime | str) -> str:
-    with suppress(OverflowError):
-        if isinstance(time, datetime) and time.tzinfo:
-            time = time.astimezone(UTC).replace(tzinfo=None)
-    return str(time)
-
-
-def _fault_finder(column: TableColumn, *, exact_json: bool) -> Any:
-    """Gives a function that says why a column would not keep a value of its type, if any may not."""
-    kind, type_ = column.sql_type, column.type
-    if kind.startswith(("enum(", "set(")):  # They ignore case, and read digits as a label's place.
-        labels = [_unescaped(one) for one in re.findall(_STRING, kind, re.DOTALL)]
-        if kind.startswith("enum"):
-            return lambda text: text not in labels and "takes only one of its labels"
-        return lambda text: (
-            text != ",".join(one for one in labels if one in text.split(","))
-            and "takes only its labels, in their order"
-        )
-    if kind.startswith("year"):
-        return lambda year: year and not 1901 <= year <= 2155 and "holds only the years 1901 to 2155"
-    if isinstance(type_, types.Float | types.Numeric):
-        return lambda text: text[-1].isalpha() and "holds only finite numbers"
-    if isinstance(type_, types.Date | types.Timestamp):
-        return lambda text: not _MOMENT.fullmatch(text) and "holds only the years 1 to 9999"
-    if type_ == types.Json() and kind == "json" and not exact_json:
-        return lambda text: _LONG_NUMBER.search(text) and _rounded_number(text)
-    return isinstance(type_, types.String | types.Opaque) and partial(_text_fault, kind.startswith("char("))
-
-
-def _text_fault(padded: bool, text: str) -> str | None:
-    if padded and text.endswith(" "):
-        return "would drop its trailing spaces"
-    return None if text.isascii() or not _SURROGATE.search(text) else "takes no half of a surrogate pair"
-
-
-def _unescaped(string: str) -> str:
-    controls = {"n": "\n", "r": "\r", "0": "\0"}
-    return re.sub(r"['\\](.)", lambda found: controls.get(found[1], found[1]), string[1:-1], flags=re.DOTALL)
-
-
-def _rounded_number(document: str) -> str | None:
-    """Finds a number that MySQL's JSON, which has only 64-bit integers and doubles, would change."""
-    numbers: list[str] = []
-    with suppress(RecursionError):  # The server refuses what is nested so deeply.
-        json.loads(document, parse_int=numbers.append, parse_float=numbers.append)
-    for text in numbers:
-        whole = len(text) <= 20 and text.lstrip("-").isdecimal() and -(2**63) <= int(text) < 2**64
-        if not whole and isinstance(exact_number(text), Decimal):
-            return f"would round the number {text[:40]}; use a text column"
-    return None
-
-
-def _refuse_null_timestamps(table: Table, load: Load) -> None:
-    """Rejects a null for a TIMESTAMP that is NOT NULL, which MariaDB would replace with the present time."""
-    for name in load.names:
-        if table[name].sql_type.startswith("timestamp") and not table[name].nullable:
-            for row, value in enumerate(load.values[name]):
-                if value is None and not (name in load.absent and load.absent[name][row]):
-                    raise load.rejection(row, f"the column {name!r} of {table.place} cannot be null")
-
-
-def _literals(values: Sequence[Any], type_: DataType) -> list[str]:
-    """Spells fitted values as SQL, under the sink's sql_mode."""
-    if isinstance(type_, types.Integer):
-        return ["NULL" if one is None else f"{one:d}" for one in values]
-    if isinstance(type_, types.Binary):
-        return ["NULL" if one is None else f"X'{one.hex()}'" for one in values]
-    return [
-        "NULL" if one is None else "'" + one.replace("\\", "\\\\").replace("'", "''") + "'" for one in values
-    ]
