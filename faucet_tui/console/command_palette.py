@@ -4,7 +4,7 @@ from textual.app import SystemCommand
 from textual.command import DiscoveryHit, Hit, Hits, Provider
 from textual.content import Content
 
-_TITLE_WIDTH = 22
+_TITLE_WIDTH = 19
 
 
 class Commands(Provider):

@@ -38,6 +38,7 @@ from faucet_tui.console.widgets.text_view import TextView
 _BOLD = Style(bold=True)
 _TWO_COLUMNS = 128
 _GUTTER = 4
+_FRAME_WIDTH = 7
 _TYPING_NOTE = "In the editor or a field, press esc before a plain key. A click on a key runs it."
 
 
@@ -244,6 +245,8 @@ class Help(ModalScreen[None]):
 
     def _draw(self, palette: Palette, width: int) -> Text:
         about, actions = self._pane_help, self._actions
+        # Before the first layout the width is the screen's, at which the lines would wrap again.
+        width = min(width, self.app.size.width - _FRAME_WIDTH)
         tab_ids = {each.id for each in TABS}
         here = {
             "Keys": _key_rows(self._pane_bindings, palette),

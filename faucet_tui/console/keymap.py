@@ -159,7 +159,9 @@ def _parse_key(id: str, written: object) -> str:
     key = key_name(written.lower())
     if key in _TERMINAL_ALIASES:
         raise FaucetError(f"{id}: terminals send {key} as {_TERMINAL_ALIASES[key]}; choose another key")
-    if key not in _NAMED_KEYS and not re.fullmatch(r"alt\+[a-z0-9]|ctrl\+space", key):
+    if key not in _NAMED_KEYS and not re.fullmatch(
+        r"alt\+[a-z0-9]|ctrl\+space|(shift|ctrl)\+f([1-9]|1[0-2])", key
+    ):
         suggestion = nearest(key, _NAMED_KEYS)
         raise FaucetError(
             f"{id}: unknown key {written}" + (f" (did you mean {suggestion}?)" if suggestion else "")

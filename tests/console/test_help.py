@@ -1,11 +1,19 @@
 import re
+from pathlib import Path
 
 import pytest
 
+import faucet_tui.console
 from faucet_tui.console.help import PANE_HELP
 from faucet_tui.control.messages import PartitionSnapshot
 from tests.support.console import console, write_config
 from tests.support.tabs import run_snapshot
+
+
+def test_each_help_text_is_for_a_pane_that_exists():
+    source = "".join(path.read_text() for path in Path(faucet_tui.console.__file__).parent.rglob("*.py"))
+    panes = {*re.findall(r"class (\w+)", source), *(f"#{id}" for id in re.findall(r'id="([\w-]+)"', source))}
+    assert set(PANE_HELP) <= panes
 
 
 @pytest.mark.thorough
@@ -17,10 +25,6 @@ async def test_help_leads_with_the_focused_pane_then_its_keys_then_every_action(
             assert re.search(".*".join(map(re.escape, parts)), user.screen, re.DOTALL), user.screen
             await user.press("f1")
 
-        await user.until(lambda: "Backfill" in user.app.tabs)
-        await user.press("escape", "4", "5", "f2")
-        for name in PANE_HELP.keys() - {"PipelinesView"}:
-            assert user.app.query(name), f"there is help for {name}, but no such pane"
         everywhere = ("Tabs", "1 f2 Config", "Pipeline", "ctrl+r Run", "Everywhere", "? f1 Help")
         await reads(
             "Help · Editor", "checked as you type", "ctrl+z Undo", "ctrl+f Find", "✗ error", *everywhere

@@ -5,15 +5,18 @@ from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.widgets import Input
 
+from faucet_tui.console.actions import TABS
 from faucet_tui.console.dialogs import ChoiceDialog
 from faucet_tui.console.help import Help
 from faucet_tui.console.input import InputApp
 from faucet_tui.console.palette import Palette
+from faucet_tui.console.status_bars import header_items
 from faucet_tui.console.widgets.hints import hint
 from faucet_tui.console.widgets.text_view import Pane
+from faucet_tui.control.messages import PartitionSnapshot
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, settled, write_config
-from tests.support.tabs import type_ahead, until
+from tests.support.tabs import run_snapshot, type_ahead, until
 
 CHOICES = [("a", "First"), ("b", "Second")]
 
@@ -116,6 +119,38 @@ async def test_tabs_statuses_hints_help_rows_and_choices_act_on_a_click():
         await user.sees("Unsaved edits")
         await user.click("Quit without")
         await user.until(lambda: user.app.return_code == 0, 20)
+
+
+@pytest.mark.thorough
+async def test_digits_reach_every_tab_and_the_header_fits_them_all_with_the_worst_status():
+    async with console(write_config(name="a-rather-long-name.yaml")) as user:
+        await user.press("escape")
+        for number, tab in enumerate(TABS, 1):
+            await user.press(str(number), "question_mark")
+            assert (user.app.tab, type(user.app.screen)) == (tab.name, Help)
+            await user.press("q")
+        stalled = PartitionSnapshot(id="a", state="stalled", pending=1, max_pending=1, fails_in_s=598)
+        user.app.header.show(
+            "Config", True, header_items(None, False, [run_snapshot(partitions=[stalled])], 0)
+        )
+        assert user.app.header.render().plain.split()[1:] == (
+            [
+                "1",
+                "Config",
+                "2",
+                "Monitor",
+                "3",
+                "Backfill",
+                "4",
+                "Runs",
+                "5",
+                "DLQ",
+                "✗",
+                "1",
+                "stalled",
+                "9:58",
+            ]
+        )
 
 
 @pytest.mark.thorough

@@ -12,7 +12,7 @@ from faucet_tui.console.backfill.model import PlanView
 from faucet_tui.console.backfill.status import BackfillStatus
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.drawing import data_text, flow, stack
-from faucet_tui.console.widgets.hints import clickable, hint, hints
+from faucet_tui.console.widgets.hints import clickable, hint, hints, link_keys
 from faucet_tui.console.widgets.status_marks import COVERAGE_MARKS, EMPTY, FILLS, FLAGGED, Mark
 from faucet_tui.control.messages import RunSnapshot
 from faucet_tui.core.durations import format_duration
@@ -62,11 +62,11 @@ def _changes(status: BackfillStatus, palette: Palette) -> list[Text]:
 def _plan_lines(view: PlanView, status: BackfillStatus, palette: Palette, width: int) -> list[Text]:
     if view.error is not None:
         remedy = "" if view.config else f"\nPress {palette.keys.hint('app.config')} to fix it."
-        return [data_text(f"✗ {view.error}{remedy}", palette.bad)]
+        return [link_keys(data_text(f"✗ {view.error}{remedy}", palette.bad), palette, "app.config")]
     if (plan := view.plan) is None:
         run = palette.keys.hint("app.run")
         idle_reason = view.idle_reason or f"Type the dates to see the plan, then press {run} to launch it."
-        return [data_text(idle_reason, palette.muted)]
+        return [link_keys(data_text(idle_reason, palette.muted), palette, "app.run")]
     items = [Text(counted(len(plan.units), "window"), palette.text + _BOLD)]
     items += [data_text(each, palette.info) for each in view.resolved]
     if status.done and not status.live:

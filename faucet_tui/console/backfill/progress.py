@@ -82,7 +82,7 @@ class Controls(HorizontalGroup):
     def _label(self, name: str) -> Content:
         label, id, default_key = _BUTTONS[name]
         key = id and Palette.of(self.app).keys.hint(id, default_key)
-        return Content.assemble(label, (key and f" {key}", "not bold"))
+        return Content.assemble(key and f"{key} ", (label, "not bold" if key else ""))
 
     def show_buttons(self, names: Collection[str], concurrency: int) -> None:
         if self._shown != (names, concurrency):

@@ -1,7 +1,5 @@
 """Draws the top of the Monitor: the run's state and totals, and its error."""
 
-import re
-
 from rich.style import Style
 from rich.text import Text
 
@@ -10,7 +8,7 @@ from faucet_tui.console.monitor.statistics import Lag, RateHistory, diagnose, la
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.charts import sparkline
 from faucet_tui.console.widgets.drawing import data_text, elide, flow, stack
-from faucet_tui.console.widgets.hints import hint
+from faucet_tui.console.widgets.hints import hint, link_keys
 from faucet_tui.console.widgets.status_marks import MARKS, WINDOW_MARKS, Mark
 from faucet_tui.control.messages import RunSnapshot
 from faucet_tui.core.durations import format_duration, format_timer
@@ -208,11 +206,7 @@ def draw_problem(snapshot: RunSnapshot, with_advice: bool, palette: Palette, wid
         else f"These figures are stale: they are from {format_time(snapshot.taken_at, date=False)}."
     )
     if advice := _advice(snapshot, palette) if with_advice else stale:
-        lines.append(Text(advice, palette.muted))
-        for target in ("app.run", "app.backfill"):
-            key = hint(target, "", palette)
-            for span in key.spans:
-                lines[-1].highlight_regex(rf"(?<=[Pp]ress ){re.escape(key.plain)}(?= )", span.style)
+        lines.append(link_keys(Text(advice, palette.muted), palette, "app.run", "app.backfill"))
     return stack(lines)
 
 

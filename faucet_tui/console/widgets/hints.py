@@ -1,5 +1,6 @@
 """Draws key hints, such as `p pause`, which show the user's own key and act on a click in any widget."""
 
+import re
 from collections.abc import Mapping
 
 from rich.style import Style
@@ -43,6 +44,15 @@ def hint_line(keys: str) -> Content:
         return drawn.stylize(ContentStyle.from_meta({TARGET: pressed})) if pressed.isascii() else drawn
 
     return Content.styled(" · ", "$foreground-muted").join(map(draw, keys.split(" · ")))
+
+
+def link_keys(sentence: Text, palette: Palette, *targets: str) -> Text:
+    """Turns each target's key into a hint where the sentence says to press it."""
+    for target in targets:
+        key = hint(target, "", palette)
+        for span in key.spans:
+            sentence.highlight_regex(rf"(?<=[Pp]ress ){re.escape(key.plain)}(?= )", span.style)
+    return sentence
 
 
 def clickable(target: str, text: Text) -> Text:
