@@ -21,7 +21,7 @@ def quick_scrapes(monkeypatch):
 
 @asynccontextmanager
 async def attached(address):
-    async with attach.AttachApp(Endpoint(address), load_themes()).run_test(size=(100, 30)) as pilot:
+    async with attach.AttachApp(Endpoint(address), load_themes()).run_test(size=(100, 50)) as pilot:
 
         async def sees(*texts):
             await until(pilot, lambda: all(text in words(screen_text(pilot.app)) for text in texts))

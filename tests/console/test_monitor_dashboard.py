@@ -209,3 +209,16 @@ async def test_a_long_pipeline_wraps_where_it_can_and_keeps_the_failing_stage_ma
         assert screen.count("[filter 31% dropped]─828/s▶") == 8
         await pilot.resize_terminal(60, 20)
         assert re.search(r"\[kafka ✗]─▶\[filter]─▶.*…", await shown(pilot, run))
+
+
+async def test_the_panes_hold_still_as_the_cursor_leaves_a_stall():
+    run = run_snapshot(partitions=[partition("a", "stalled", error="word " * 150), partition("b")])
+    async with Frame(MonitorTab(timelines=lambda *_: Timeline())).run_test(size=(140, 40)) as pilot:
+        await shown(pilot, run)
+        await until(pilot, "word word")
+        panes = [pilot.app.query_one(each) for each in ("#charts", "#partition")]
+        await pilot.pause()
+        before = [each.region for each in panes]
+        await pilot.press("down")
+        await until(pilot, "running · b")
+        assert [each.region for each in panes] == before

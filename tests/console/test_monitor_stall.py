@@ -114,7 +114,7 @@ async def test_an_hour_old_stall_is_explained_and_skipped_by_mouse_alone(stall, 
             await user.click("c charts")
         await click_on(user.pilot, MARK_ON_THE_AXIS)
         await user.until(lambda: re.search(f"✗ stall .*{format_time(event.at, date=False)}", user.screen))
-        await user.click("esc back")
+        await user.click("q back")
         await click_on(user.pilot, "e extend")
         await user.sees("/ 2:10:00")
         await click_on(user.pilot, "y copy")

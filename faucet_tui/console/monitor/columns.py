@@ -110,8 +110,7 @@ def fit_columns(content: ContentWidths, width: int, *, trend: bool) -> Columns:
         *([("POSITION", 0)] if trend else []),
         ("gap", 1),
         ("OLDEST BATCH", 0),
-        *([("TREND", 6), ("TREND", 0)] if trend else [("POSITION", 0)]),
-        ("ROWS/S", 0),
+        *([("TREND", 6), ("ROWS/S", 0), ("TREND", 0)] if trend else [("POSITION", 0), ("ROWS/S", 0)]),
         ("PENDING", max(7, figures)),
         ("LAG", 0),
     ):

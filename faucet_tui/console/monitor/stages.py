@@ -177,7 +177,8 @@ def _branch(letters: Text, column: int, palette: Palette, width: int) -> Text:
 def _chain(nodes: Sequence[_Node], diagram: Diagram, palette: Palette, width: int, most: int) -> list[Text]:
     """Draws the stages as text on at most `most` lines, with as much detail as fits, and the dead letters."""
     letters = _dead_letters(diagram.row, palette)
-    room = max(1, most - 1) if diagram.row.dead_letters or not diagram.boxed else most
+    # On a small screen, a second line would be taken from the partitions.
+    room = max(1, most - bool(diagram.row.dead_letters)) if diagram.boxed else 1
     for detail in _DETAIL:
         links = [_link(nodes, at, detail, diagram, palette) for at in range(len(nodes))]
         if len(lines := list(flow(links, width, "").split())) <= room:

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.timer import Timer
 from textual.widget import Widget
 from textual.widgets import Input
 
@@ -54,6 +55,7 @@ from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import printable
 
 _FRESH_S = 0.9
+_SETTLE_S = 0.2
 _SLOWEST_REFRESH_S = 5
 
 
@@ -103,18 +105,6 @@ class MonitorTab(Tab):
             tooltip="Leave a zoomed pane, the tail, a selected event or the filter",
         ),
         Binding(
-            "slash", "filter", "Filter", id="monitor.filter", tooltip="Match partitions by name or state"
-        ),
-        Binding("s", "sort", "Sort", id="monitor.sort", tooltip="Sort the partitions another way"),
-        Binding(
-            "enter",
-            "zoom('detail')",
-            "Details",
-            id="monitor.details",
-            tooltip="Give the whole tab to the error and the partition",
-        ),
-        Binding("l", "zoom('log')", "Log", id="monitor.log", tooltip="Give the whole tab to the log"),
-        Binding(
             "c",
             "zoom('charts')",
             "Charts",
@@ -124,6 +114,18 @@ class MonitorTab(Tab):
         Binding(
             "t", "tail", "Tail", id="monitor.tail", tooltip="Show the records that leave a stage, or stop"
         ),
+        Binding(
+            "slash", "filter", "Filter", id="monitor.filter", tooltip="Match partitions by name or state"
+        ),
+        Binding(
+            "enter",
+            "zoom('detail')",
+            "Details",
+            id="monitor.details",
+            tooltip="Give the whole tab to the error and the partition",
+        ),
+        Binding("l", "zoom('log')", "Log", id="monitor.log", tooltip="Give the whole tab to the log"),
+        Binding("s", "sort", "Sort", id="monitor.sort", tooltip="Sort the partitions another way"),
         Binding(
             "left",
             "stage(-1)",
@@ -270,6 +272,8 @@ class MonitorTab(Tab):
         self._filtering = self._past = False
         self._stage_labels: object = None
         self._diagram_key: object = None
+        self._settling: Timer | None = None
+        self._error_height = 0
         self._empty = TextView(id="empty")
         self._empty.can_focus = True
         self._headline = TextView(id="headline")
@@ -468,6 +472,12 @@ class MonitorTab(Tab):
         self._draw_detail(self._snapshot)
         self._detail.scroll_home(animate=False)
         self._arrange_panes()
+        # The cursor is drawn first, and a key that repeats draws no chart.
+        if self._settling:
+            self._settling.stop()
+        self._settling = self.set_timer(_SETTLE_S, self._cursor_settled)
+
+    def _cursor_settled(self) -> None:
         self._draw_partition_chart()
         self._fetch()
 
@@ -519,8 +529,10 @@ class MonitorTab(Tab):
         if self._timelines:
             shown, charts = self._charts.timeline, self._charts
             query = _TimelineQuery(run.id, run.progress.live, charts.range, charts.points, self._table.nearby)
+            # Painting is most of the cost, so two rows of charts are redrawn half as often.
+            least = _FRESH_S * (1 + charts.below.display)
             self._timeline_feed.want(
-                query, max(_FRESH_S, min(_SLOWEST_REFRESH_S, shown.step_s / 4 if shown else 0))
+                query, max(least, min(_SLOWEST_REFRESH_S, shown.step_s / 2 if shown else 0))
             )
         if self._tailed and self._tail.display:
             self._tail_feed.want(self._tailed, _FRESH_S if run.progress.live else 0)
@@ -621,6 +633,12 @@ class MonitorTab(Tab):
         if backfill is not None and selected is not None and not (selected.error or self._zoom):
             selected = None
         frame = 2 * self.has_class("-wide")
+        detail, failing = self._detail.wanted_height if selected else 0, bool(selected and selected.error)
+        if failing:
+            self._error_height = detail
+        elif selected and is_wide(self.size) and any(each.error for each in snapshot.progress.partitions):
+            # The pane keeps its size as the cursor leaves an error, or every chart would move.
+            detail, failing = max(detail, self._error_height), True
         return Needs(
             headline=self._headline.line_count,
             stages=self._stages.line_count + frame if self._has_diagram(snapshot) else 0,
@@ -628,13 +646,13 @@ class MonitorTab(Tab):
             problem=self._problem.wanted_height if has_problem(snapshot) else 0,
             filter=self._filtering,
             table=3 + max(1, len(self._table.rows), backfill.concurrency if backfill else 0),
-            detail=self._detail.wanted_height if selected else 0,
+            detail=detail,
             # Metrics carry no log, and an empty pane would say that nothing was logged.
             log=0 if self._read_only else self._run_log.wanted_height,
             charts=self._timelines is not None,
             tail=self._tailed is not None,
             partition_chart=self._timelines is not None and self._table.selected is not None,
-            failing=bool(selected and selected.error),
+            failing=failing,
             zoom=self._zoom,
         )
 
