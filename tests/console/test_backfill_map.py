@@ -105,7 +105,7 @@ async def test_keys_select_windows_and_only_those_that_are_not_done_are_launched
         await until(pilot, "2026-03-05 ✗ failed")
         assert "Concurrency" not in screen_text(app)
         await pilot.press("left", "shift+right", "shift+right", "right", "right", "space")
-        await until(pilot, "x run 4")
+        await until(pilot, "x run 3 of 4")
         await pilot.press("x")
         await until(pilot, lambda: app.requests)
         assert launched_days(app, loaded) == [5, 6, 8]

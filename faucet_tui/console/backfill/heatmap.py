@@ -23,7 +23,7 @@ from faucet_tui.console.backfill.running import Running
 from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.hints import hints
 from faucet_tui.console.widgets.line_view import CURSOR_KEYS, LineView
-from faucet_tui.console.widgets.status_marks import COVERAGE_MARKS, EMPTY, FLAGGED, Mark
+from faucet_tui.console.widgets.status_marks import COVERAGE_MARKS, EMPTY, FLAGGED, MARKS, Mark
 from faucet_tui.core.durations import format_duration
 from faucet_tui.core.text import compact, counted
 
@@ -219,7 +219,15 @@ class HeatMap(LineView):
                 return None
             # Tiles that look alike are drawn as one run: a dense strip has thousands on screen.
             alone = index if gap or index == self.cursor else None
-            return mark_of(coverage, self.states, index), heats[index], index in self.selected, alone
+            problem = (
+                self.states[index] == "r" and index in self._in_progress and self._in_progress[index].problem
+            )
+            mark = (
+                MARKS[problem]._replace(symbol=MARKS["retrying"].symbol)
+                if problem
+                else mark_of(coverage, self.states, index)
+            )
+            return mark, heats[index], index in self.selected, alone
 
         for alike, indexes in groupby(tiles.rows[row], key=look):
             count = len(list(indexes))
@@ -260,7 +268,7 @@ class HeatMap(LineView):
         running = self._in_progress.get(index) if self.states[index] == "r" else None
         figures: list[str] = []
         if running:
-            rows, seconds, figures = running.rows, round(running.seconds), [running.brief]
+            rows, seconds, figures = running.rows, int(running.seconds), [running.brief]
         elif self.states[index] != "d":
             rows = seconds = None
         elif self._measure == "duration" and seconds is not None:
@@ -279,7 +287,7 @@ class HeatMap(LineView):
             return [*filter(None, [caption]), headline, *took]
         texts = [
             *filter(None, [caption]),
-            fitting(f"{worded} {running.brief}" if running else worded, worded),
+            fitting(f"{worded} {running.brief}", headline) if running and not running.problem else worded,
         ]
         texts += [fitting(counted(rows, "row"), f"{compact(rows)} rows", compact(rows))] if rows else []
         texts += [fitting(format_duration(seconds))] if seconds else []
@@ -353,7 +361,9 @@ class HeatMap(LineView):
         facts += [] if grid.bookmarks else [grid.zone.key]
         facts += ["more lie beyond"] if grid.cut_short else []
         if self.selected:
-            labels = {"backfill.run_selected": f"run {len(self.selected):,}", "backfill.clear": "clear"}
+            chosen, gaps = len(self.selected), sum(self.states[at] in GAPS for at in self.selected)
+            run = f"run {chosen:,}" if gaps == chosen else f"run {gaps:,} of {chosen:,}"
+            labels = {"backfill.run_selected": run, "backfill.clear": "clear"}
         else:
             labels = {"backfill.select": "select"}
             if not grid.bookmarks and any(code in self.states for code in GAPS):

@@ -87,6 +87,23 @@ def _plan_lines(view: PlanView, status: BackfillStatus, palette: Palette, width:
     ]
 
 
+def draw_no_map(view: PlanView, palette: Palette, width: int) -> Text:
+    """Says what will appear in place of the map, and what to press."""
+    if view.error:
+        return Text("The map appears once the error above is fixed.", palette.muted)
+    legend = [mark.draw(palette) for mark in (*COVERAGE_MARKS.values(), EMPTY, FLAGGED)]
+    steps = [
+        hint(
+            "backfill.edit",
+            "type From and To, such as -30d and today, to see a cell for each window",
+            palette,
+        ),
+        hint("app.run", "launch them; later, select any cells to run just those", palette),
+    ]
+    title = Text("No backfill has written to this destination yet.", palette.text)
+    return stack([title, Text(), *steps, Text(), flow(legend, width)])
+
+
 def draw_legend(coverage: CoverageMap, states: str, palette: Palette, width: int) -> Text:
     """Counts the map's windows by state, with the key that goes to the next of each, and their rows."""
     counts: dict[Mark, int] = {COVERAGE_MARKS[code]: count for code, count in _counts(states).items()}

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 from textual import work
@@ -20,6 +21,7 @@ from faucet_tui.console.backfill.confirmations import confirm_cancel, confirm_se
 from faucet_tui.console.backfill.coverage import GAPS, CoverageMap
 from faucet_tui.console.backfill.form import PlanUpdater, RangeForm, RangeFrame
 from faucet_tui.console.backfill.history import FILL_GAPS, PastBackfills
+from faucet_tui.console.backfill.labels import draw_no_map
 from faucet_tui.console.backfill.model import PlanView, fields_of, plan_request, read_history
 from faucet_tui.console.backfill.progress import ProgressPanel
 from faucet_tui.console.backfill.selection import Selection, request_for, sort_out
@@ -30,6 +32,7 @@ from faucet_tui.console.messages import LaunchRequested, SteerRequested, StopReq
 from faucet_tui.console.palette import key_for
 from faucet_tui.console.run_watcher import RunsPolled
 from faucet_tui.console.tab import Tab
+from faucet_tui.console.widgets.text_view import Pane
 from faucet_tui.control.messages import BackfillSnapshot, RunSnapshot, SteerBackfill
 from faucet_tui.core.errors import FaucetError, explain
 from faucet_tui.core.text import counted, shorten
@@ -45,6 +48,7 @@ class BackfillTab(Tab):
     DEFAULT_CSS = """
     BackfillTab {
         overflow-y: auto;
+        #no-map { height: 1fr; padding: 1 2; }
         &.-roomy RangeForm { margin-bottom: 1; }
         &.-roomy RangeFrame.-folded { margin-top: 1; }
         &.-roomy ProgressPanel { margin-top: 1; }
@@ -59,7 +63,8 @@ class BackfillTab(Tab):
         self._frame, self._progress, self._windows = RangeFrame(self._form), ProgressPanel(), Windows()
         self._planner = PlanUpdater(self._form, lambda: self.display, self._on_plan_updated)
         self._workers, self._steering = WorkerTracker(), SteeringCommands()
-        self._map = self._windows.map
+        self._map, self._no_map = self._windows.map, Pane(id="no-map")
+        self._no_map.can_focus = False
         # Until the user touches the form, it folds away for a launched backfill.
         self._form_used = False
         self._pending_notice = ""
@@ -68,6 +73,7 @@ class BackfillTab(Tab):
         yield self._frame
         yield self._progress
         yield self._windows
+        yield self._no_map
 
     def on_mount(self) -> None:
         self._draw()
@@ -457,7 +463,9 @@ class BackfillTab(Tab):
         others = sum(run is not live for run in self._workers.live)
         self._frame.show(view, status, slow=self._planner.slow, others_live=others)
         states = self._states(view, view.coverage) if view.coverage else ""
-        self._windows.display = view.coverage is not None
+        self._windows.display, self._no_map.display = view.coverage is not None, view.coverage is None
+        if view.coverage is None and (view.config or view.error):
+            self._no_map.draw("Coverage", partial(draw_no_map, view))
         if view.coverage is not None and view.config is not None:
             self._windows.show(view.config, view.coverage, states, self._workers.live)
         self._progress.show(view, status, self._worker, states, selected=bool(states and self._map.selected))

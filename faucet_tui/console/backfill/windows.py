@@ -242,7 +242,7 @@ class Windows(Container):
     def _figures(self, index: int) -> dict[str, str]:
         if running := [each for each in self._in_progress if each.index == index]:
             if not any(each.reading for each in running):
-                return {"waiting for its first rows for": format_duration(round(running[0].seconds))}
+                return {"waiting for its first rows for": format_duration(int(running[0].seconds))}
             return {"rows so far": f"{sum(each.rows for each in running):,}"}
         coverage = self._shown[1] if self._shown and self.map.states[index] == "d" else None
         if coverage is None or (rows := coverage.rows[index]) is None:
