@@ -182,9 +182,15 @@ class Ledger:
         ):
             yield start, end, _effective_state(state, live=record.live), rows or 0, seconds or 0.0
 
-    def units_over(self, ledger_id: str, start: float, end: float) -> dict[str, UnitRecord]:
-        """Lists the windows that were started and overlap a period, given in Unix time."""
-        return self._units("backfill = ? AND start_unix < ? AND end_unix > ?", ledger_id, end, start)
+    def units_over(
+        self, ledger_id: str, start: float, end: float, ids: tuple[str, str]
+    ) -> dict[str, UnitRecord]:
+        """Lists the windows that were started and overlap a period, given in Unix time.
+
+        Their ids must lie between `ids`, which lets the primary key spare a scan of the whole backfill.
+        """
+        condition = "backfill = ? AND unit BETWEEN ? AND ? AND start_unix < ? AND end_unix > ?"
+        return self._units(condition, ledger_id, *ids, end, start)
 
     def unfinished(self, ledger_id: str) -> dict[str, UnitRecord]:
         """Lists the windows that were started and are not done."""

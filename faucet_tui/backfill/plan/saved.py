@@ -1,10 +1,11 @@
 """Makes plans from the ledger: a saved one, one to resume, and one that fills gaps."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from faucet_tui.backfill.plan import checks
 from faucet_tui.backfill.plan.anomalies import find_anomalies
@@ -21,7 +22,7 @@ from faucet_tui.backfill.plan.planner import (
 )
 from faucet_tui.backfill.plan.request import NothingToDoError, Request
 from faucet_tui.backfill.plan.times import format_moment, format_period, is_relative
-from faucet_tui.backfill.plan.units import Units, ids_of, split_range
+from faucet_tui.backfill.plan.units import Period, Units, id_of, ids_of, split_range
 from faucet_tui.config.clock import UnitSpan
 from faucet_tui.config.loader import Config
 from faucet_tui.config.models.pipeline import Pipeline
@@ -115,6 +116,17 @@ def done_by_others(ledger: Ledger, record: BackfillRecord) -> dict[str, UnitSpan
         if (at in later or (at in ever and name in skipped))
         and not (name in own and own[name].state == "done")
     }
+
+
+def units_over(ledger: Ledger, record: BackfillRecord, period: Period) -> dict[str, UnitRecord]:
+    """Lists a backfill's windows that were started and overlap a period."""
+    start, end = period
+    earliest = datetime.fromisoformat(record.start).astimezone(UTC)
+    # No window is twice its nominal length, even on a day that the clocks go back.
+    longest = 2 * parse_window(record.window).nominal_seconds if record.window else math.inf
+    if (start - earliest).total_seconds() > longest:
+        earliest = start - timedelta(seconds=longest)
+    return ledger.units_over(record.id, start.timestamp(), end.timestamp(), (id_of(earliest), id_of(end)))
 
 
 def totals_of(ledger: Ledger, record: BackfillRecord) -> tuple[dict[Outcome, int], int, int]:

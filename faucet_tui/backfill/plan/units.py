@@ -48,17 +48,17 @@ class Units(Sequence[UnitSpan]):
 
 def unit_of(period: Period, zone: ZoneInfo) -> UnitSpan:
     start, end = period
-    return UnitSpan(_id_of(start), start.astimezone(zone), end.astimezone(zone))
+    return UnitSpan(id_of(start), start.astimezone(zone), end.astimezone(zone))
 
 
 def ids_of(units: Sequence[UnitSpan]) -> list[str]:
     """Lists the windows' ids without making each window, which would dominate reading a large plan."""
     if isinstance(units, Units):
-        return [_id_of(start) for start, _ in units.periods]
+        return [id_of(start) for start, _ in units.periods]
     return [unit.id for unit in units]
 
 
-def _id_of(start: datetime) -> str:
+def id_of(start: datetime) -> str:
     return start.isoformat()[:19].replace("-", "").replace(":", "") + "Z"
 
 

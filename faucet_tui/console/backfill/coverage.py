@@ -17,7 +17,7 @@ from faucet_tui.backfill.plan.anomalies import find_anomalies
 from faucet_tui.backfill.plan.coverage import coverage
 from faucet_tui.backfill.plan.planner import Plan
 from faucet_tui.backfill.plan.saved import range_of, record_of, units_of
-from faucet_tui.backfill.plan.units import Units, grid_around, unit_of
+from faucet_tui.backfill.plan.units import Period, Units, grid_around, unit_of
 from faucet_tui.config.clock import UnitSpan
 from faucet_tui.control.messages import UNIT_STATE_CODES, BackfillSnapshot
 from faucet_tui.core.durations import format_duration
@@ -62,7 +62,10 @@ class Grid:
     def unit(self, index: int) -> UnitSpan:
         if self.bookmarks:
             return units_of(self.bookmarks[index])[0]
-        return unit_of((self.time(index).astimezone(UTC), self.time(index + 1).astimezone(UTC)), self.zone)
+        return unit_of(self.period(index), self.zone)
+
+    def period(self, index: int) -> Period:
+        return self.time(index).astimezone(UTC), self.time(index + 1).astimezone(UTC)
 
     def name(self, index: int) -> str:
         """Names a window by its start in the grid's zone, or by its bookmarks."""

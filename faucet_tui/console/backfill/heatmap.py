@@ -29,6 +29,7 @@ from faucet_tui.core.text import compact, counted
 
 _NEXT_MEASURE: dict[Measure | None, Measure | None] = {None: "rows", "rows": "duration", "duration": None}
 _HEAT = {" ": 0.14, **{height: 0.1 + 0.06 * step for step, height in enumerate(HEIGHTS)}}
+_MAX_SINGLE_REPAINTS = 500
 _TINTS = {"muted": 0.07, "bad": 0.28}
 _CAPTIONS = {"s": "%H:%M:%S", "m": "%H:%M", "h": "%H:%M", "mo": "%b %Y"}
 
@@ -69,8 +70,8 @@ class HeatMap(LineView):
     class Moved(Message):
         """The cursor moved to another window."""
 
-    class Selected(Message):
-        """The selection changed."""
+    class SelectionToggled(Message):
+        """The first window was selected, or the last unselected."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -119,10 +120,11 @@ class HeatMap(LineView):
 
     def select(self, indexes: frozenset[int]) -> None:
         if indexes != self.selected:
-            self.selected = indexes
+            before, self.selected = self.selected, indexes
             self._update_border()
-            self.refresh()
-            self.post_message(self.Selected())
+            self._refresh_windows(*(before ^ indexes))
+            if bool(before) != bool(indexes):
+                self.post_message(self.SelectionToggled())
 
     def toggle(self) -> None:
         self.pick(self.cursor)
@@ -331,7 +333,9 @@ class HeatMap(LineView):
             self.reveal(self._tiles.place(self.cursor)[0])
 
     def _refresh_windows(self, *indexes: int) -> None:
-        if tiles := self._tiles:
+        if len(indexes) > _MAX_SINGLE_REPAINTS:
+            self.refresh()
+        elif tiles := self._tiles:
             for row in {tiles.place(index)[0] for index in indexes}:
                 self.refresh_rows(*range(row * tiles.height, (row + 1) * tiles.height))
 
@@ -342,7 +346,7 @@ class HeatMap(LineView):
             for at in (self.cursor, *self.selected)
         }
         self._picked &= moved[self.cursor] >= 0
-        self.cursor, self._sweep = max(0, moved[self.cursor]), None
+        self.cursor, self._sweep, self._tiles = max(0, moved[self.cursor]), None, None
         self.select(frozenset(moved[at] for at in self.selected if moved[at] >= 0))
 
     def _lay_out(self) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from faucet_tui.backfill.plan.planner import Plan, destination_of
-from faucet_tui.backfill.plan.saved import done_by_others, reading_ledger
+from faucet_tui.backfill.plan.saved import done_by_others, reading_ledger, units_over
 from faucet_tui.backfill.plan.units import clock_of
 from faucet_tui.config.loader import Config
 from faucet_tui.console.backfill.coverage import Grid
@@ -100,6 +100,6 @@ def _attempts(config: Config, ledger: Ledger, grid: Grid, index: int) -> list[At
         Attempt(backfill, record)
         for backfill in ledger.history(config.sample_pipeline().key)
         if backfill.destination == destination and not backfill.by_bookmark
-        for record in ledger.units_over(backfill.id, grid.edges[index], grid.edges[index + 1]).values()
+        for record in units_over(ledger, backfill, grid.period(index)).values()
         if record.attempts
     ]

@@ -271,7 +271,7 @@ class BackfillTab(Tab):
         self._windows.focus_main()
         await self.run_action(event.button.id or "")
 
-    def on_heat_map_selected(self) -> None:
+    def on_heat_map_selection_toggled(self) -> None:
         self.refresh_bindings()
         self._draw()
 
@@ -346,7 +346,7 @@ class BackfillTab(Tab):
         else:
             self.notify(otherwise)
 
-    @work(exclusive=True, group="start")
+    @work(exclusive=True, group="start", description="Run windows")
     async def _run_windows(self, indexes: frozenset[int]) -> None:
         """Retries the failed windows that a live backfill holds, and launches a backfill of the rest."""
         view = self._planner.view

@@ -208,7 +208,8 @@ class Windows(Container):
         else:
             self._draw_detail()
 
-    @work(exclusive=True)
+    # Without a description, Textual makes one from the arguments, which lists every window.
+    @work(exclusive=True, description="Read a window")
     async def _load_detail(self, config: Config, grid: Grid, index: int) -> None:
         self._loaded_detail = (grid.key, index, await asyncio.to_thread(read_window, config, grid, index))
         self._draw_detail()
