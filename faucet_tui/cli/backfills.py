@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from faucet_tui.backfill.plan.totals import WindowTotals, state_word
 from faucet_tui.cli.options import ConfigArgument, with_choices
 from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.core.durations import format_duration
@@ -71,9 +72,8 @@ def _overview(found: dict[str, Any]) -> Iterator[str]:
 def _backfills(backfills: Sequence[dict[str, Any]]) -> Iterator[str]:
     rows = [("ID", "LAUNCHED", "RANGE", "LENGTH", "WINDOWS", "ROWS", "DESTINATION")]
     for each in backfills:
-        counts = {"done": 0, "done by later backfills": each["done_by_others"]} | each["counts"]
-        counts |= {"done": counts["done"] - each["done_by_others"], "flagged": each["flagged"]}
-        units = ", ".join(f"{count:,} {_word(state, each)}" for state, count in counts.items() if count)
+        totals = WindowTotals(each["counts"], each["rows"], each["done_by_others"], each["live"])
+        units = ", ".join(totals.describe() + [f"{each['flagged']:,} flagged"] * bool(each["flagged"]))
         span = each["range"] + (f" {each['timezone']}" if each["start"] else "")
         span += " (gaps)" if each["fill_gaps"] else ""
         launched = format_time(datetime.fromisoformat(each["launched_at"]), seconds=False)
@@ -100,17 +100,12 @@ def _units(found: dict[str, Any]) -> Iterator[str]:
         took = "-" if unit["seconds"] is None else format_duration(unit["seconds"])
         remark = unit["error"] or (f"flagged: {unit['flag']}" if unit["flag"] else "")
         remark = "by a later backfill" if unit["done_by_others"] else remark
-        state = _word(unit["state"], found)
+        state = state_word(unit["state"], live=found["live"])
         rows.append((unit["unit"], unit["start"], state, str(unit["attempts"]), count, took, remark))
     yield from _aligned(rows)
     succeeded = found["counts"]["done"] + found["counts"]["partial"] - found["done_by_others"]
     if succeeded == found["planned"] and not found["rows"]:
         yield "NO ROWS in any window; check the source's path or query"
-
-
-def _word(state: str, backfill: dict[str, Any]) -> str:
-    """Calls a window queued only while its backfill is live to run it."""
-    return "missing" if state == "queued" and not backfill["live"] else state
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from faucet_tui.backfill.plan.totals import WindowTotals
 from faucet_tui.cli.options import ConfigArgument, config_of_runs
 from faucet_tui.control.messages import (
     BackfillSnapshot,
@@ -50,12 +51,12 @@ def command(
     path = config_of_runs(config)
     if run_id is not None:
         run = get_snapshot(path, _whole_id(path, run_id))
-        _print_one(run, _done_since(path, [run]).get(run.id, 0), as_json)
+        _print_one(run, _totals_now(path, [run]).get(run.id), as_json)
         return
     runs = list_runs(path)
-    since = _done_since(path, runs)
+    totals = _totals_now(path, runs)
     if as_json:
-        print(json.dumps({"runs": [_as_json(run, since.get(run.id, 0)) for run in runs]}, indent=2))
+        print(json.dumps({"runs": [_as_json(run, totals.get(run.id)) for run in runs]}, indent=2))
     elif not runs:
         print(printable(f"{path} has not run yet."))
     else:
@@ -63,7 +64,7 @@ def command(
         for place, run in enumerate(runs):
             detailed = run.progress.live or place == 0 or run is last_begun
             if detailed or place < _SHOWN_RUNS:
-                print("\n".join(map(printable, _lines(run, since.get(run.id, 0), detailed=detailed))))
+                print("\n".join(map(printable, _lines(run, totals.get(run.id), detailed=detailed))))
 
 
 def _whole_id(config: Path, ending: str) -> str:
@@ -74,16 +75,16 @@ def _whole_id(config: Path, ending: str) -> str:
     return found[0]
 
 
-def _print_one(run: RunSnapshot, done_since: int, as_json: bool) -> None:
+def _print_one(run: RunSnapshot, now: WindowTotals | None, as_json: bool) -> None:
     if as_json:
         repairs = [{"time": iso_time(each.at), "message": each.message} for each in run.repairs]
         log = [
             {"time": iso_time(line.at), "level": line.level.lower(), "message": line.message}
             for line in run.log
         ]
-        print(json.dumps({"runs": [_as_json(run, done_since) | {"repairs": repairs, "log": log}]}, indent=2))
+        print(json.dumps({"runs": [_as_json(run, now) | {"repairs": repairs, "log": log}]}, indent=2))
         return
-    lines = _lines(run, done_since, detailed=True)
+    lines = _lines(run, now, detailed=True)
     for heading, entries in (
         ("Repairs", [f"{format_time(each.at)} {each.message}" for each in run.repairs]),
         ("Log", list(map(as_text, run.log))),
@@ -92,8 +93,8 @@ def _print_one(run: RunSnapshot, done_since: int, as_json: bool) -> None:
     print(printable("\n".join(lines), keep="\n"))
 
 
-def _done_since(config: Path, runs: Sequence[RunSnapshot]) -> dict[str, int]:
-    """Counts, by run id, the windows that an ended backfill left unfinished and that are done by now."""
+def _totals_now(config: Path, runs: Sequence[RunSnapshot]) -> dict[str, WindowTotals]:
+    """Reads from the ledger, by run id, how each backfill that ended unfinished stands now."""
     left = {
         run.id: backfill
         for run in runs
@@ -109,11 +110,11 @@ def _done_since(config: Path, runs: Sequence[RunSnapshot]) -> dict[str, int]:
     with suppress(FaucetError), reading_ledger(require_config(config)) as ledger:
         for run_id, backfill in left.items():
             if ledger and (record := ledger.find(backfill.ledger_id)):
-                found[run_id] = max(0, totals_of(ledger, record)[0]["done"] - backfill.counts["done"])
+                found[run_id] = totals_of(ledger, record)
     return found
 
 
-def _as_json(run: RunSnapshot, done_since: int) -> dict[str, Any]:
+def _as_json(run: RunSnapshot, now: WindowTotals | None) -> dict[str, Any]:
     progress = run.progress
     return {
         "id": run.id,
@@ -128,13 +129,13 @@ def _as_json(run: RunSnapshot, done_since: int) -> dict[str, Any]:
         "partitions": [
             {name: getattr(one, name) for name in _PARTITION_FIELDS} for one in progress.partitions
         ],
-    } | (_backfill_json(progress.backfill, done_since) if run.kind == "backfill" else {})
+    } | (_backfill_json(progress.backfill, now) if run.kind == "backfill" else {})
 
 
-def _backfill_json(backfill: BackfillSnapshot | None, done_since: int) -> dict[str, Any]:
+def _backfill_json(backfill: BackfillSnapshot | None, now: WindowTotals | None) -> dict[str, Any]:
     return {
         "units": backfill and backfill.counts,
-        "units_done_since": backfill and done_since,
+        "units_now": now and now.counts,
         "backfill_id": backfill and backfill.ledger_id,
         "concurrency": backfill and backfill.concurrency,
         "paused": backfill and backfill.paused,
@@ -149,7 +150,7 @@ def _error(run: RunSnapshot) -> str | None:
     return f"process {run.pid} does not answer; these figures are {age} old"
 
 
-def _lines(run: RunSnapshot, done_since: int, *, detailed: bool) -> list[str]:
+def _lines(run: RunSnapshot, now: WindowTotals | None, *, detailed: bool) -> list[str]:
     progress = run.progress
     started = format_time(run.started_at)
     facts = [started, format_duration(run.taken_at - run.started_at), counted(progress.rows_written, "row")]
@@ -158,18 +159,15 @@ def _lines(run: RunSnapshot, done_since: int, *, detailed: bool) -> list[str]:
     if progress.trial:
         facts.append(progress.trial)
     if progress.backfill:
-        facts += _window_counts(progress.backfill, done_since, live=progress.live)
+        facts += (now or WindowTotals(progress.backfill.counts, 0, 0, progress.live)).describe()
     if progress.live:
         facts.append(f"pid {run.pid}")
     if run.repairs:
         facts.append(counted(len(run.repairs), "repair"))
     facts.append(f"id {run.id.rpartition('-')[2]}")
     lines = [f"{_state(progress):<9} {run.kind} {run.pipeline} · {' · '.join(facts)}"]
-    if (
-        progress.backfill
-        and done_since == len(progress.backfill.states) - progress.backfill.counts["done"] > 0
-    ):
-        return [*lines, "  nothing to resume: later backfills have done the rest"]
+    if progress.backfill and now and now.counts["done"] == len(progress.backfill.states):
+        return [*lines, "  nothing to resume: the rest has been done since"]
     if progress.backfill and progress.live:
         lines += [f"  {line}" for line in _steering(progress.backfill).splitlines()]
     lines += [f"  {line}" for line in (_error(run) or "").splitlines()]
@@ -189,17 +187,6 @@ def _state(progress: Progress) -> str:
         if backfill and backfill.paused
         else progress.state
     )
-
-
-def _window_counts(backfill: BackfillSnapshot, done_since: int, *, live: bool) -> list[str]:
-    counts: dict[str, int] = {
-        "missing" if state == "queued" and not live else state: count
-        for state, count in backfill.counts.items()
-    }
-    if done_since:
-        left = len(backfill.states) - counts["done"] - done_since
-        counts = {"done": counts["done"], "done since": done_since, "still to do": left}
-    return [f"{count:,} {state}" for state, count in counts.items() if count]
 
 
 def _row_lines(progress: Progress) -> list[str]:

@@ -61,7 +61,7 @@ def test_a_crashed_backfill_whose_gaps_were_filled_is_complete_everywhere_and_is
     assert "2 done, 2 missing" in faucet("backfills", path).stdout
     assert result("backfill", path, "--fill-gaps")["succeeded"] == 2
     status = faucet("status", path).stdout
-    assert "2 done · 2 done since" in status
+    assert "2 done · 2 done by later backfills" in status
     assert "nothing to resume" in status
     assert "resume it" not in status
     listed = faucet("backfills", path).stdout

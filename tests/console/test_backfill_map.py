@@ -145,7 +145,7 @@ async def test_the_mouse_alone_drags_a_selection_runs_it_after_a_warning_and_ope
         await user.until(lambda: heat_map.selected == {5, 6, 7})
         await click_on(pilot, "Mar 08")
         await user.until(lambda: heat_map.selected == {5, 6})
-        await click_on(pilot, "1 failed     2026")
+        await click_on(pilot, "1 failed      2026")
         await user.sees("x run 3")
         await click_on(pilot, "Run selected")
         await user.sees("Run 3 windows?")

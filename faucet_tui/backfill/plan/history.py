@@ -69,7 +69,7 @@ def details(config: Config, ledger: Ledger | None, prefix: str) -> dict[str, Any
 
 
 def _backfill(ledger: Ledger, record: BackfillRecord, flagged: int) -> dict[str, Any]:
-    counts, rows, by_others = totals_of(ledger, record)
+    counts, rows, by_others, _ = totals_of(ledger, record)
     launched = datetime.fromtimestamp(record.launched_at, parse_zone(record.timezone))
     return {
         "id": record.id,

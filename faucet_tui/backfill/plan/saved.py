@@ -22,6 +22,7 @@ from faucet_tui.backfill.plan.planner import (
 )
 from faucet_tui.backfill.plan.request import NothingToDoError, Request
 from faucet_tui.backfill.plan.times import format_moment, format_period, is_relative
+from faucet_tui.backfill.plan.totals import WindowTotals
 from faucet_tui.backfill.plan.units import Period, Units, id_of, ids_of, split_range
 from faucet_tui.config.clock import UnitSpan
 from faucet_tui.config.loader import Config
@@ -30,7 +31,7 @@ from faucet_tui.core.errors import FaucetError
 from faucet_tui.core.text import counted
 from faucet_tui.core.windows import parse_window, parse_zone
 from faucet_tui.state.fingerprint import changes
-from faucet_tui.state.ledger import BackfillRecord, Ledger, Outcome, UnitRecord
+from faucet_tui.state.ledger import BackfillRecord, Ledger, UnitRecord
 
 
 @contextmanager
@@ -129,7 +130,7 @@ def units_over(ledger: Ledger, record: BackfillRecord, period: Period) -> dict[s
     return ledger.units_over(record.id, start.timestamp(), end.timestamp(), (id_of(earliest), id_of(end)))
 
 
-def totals_of(ledger: Ledger, record: BackfillRecord) -> tuple[dict[Outcome, int], int, int]:
+def totals_of(ledger: Ledger, record: BackfillRecord) -> WindowTotals:
     """Counts a backfill's windows in each state, its rows, and how many of the done ones others did."""
     counts, rows = ledger.totals(record)
     covered = done_by_others(ledger, record)
@@ -137,7 +138,7 @@ def totals_of(ledger: Ledger, record: BackfillRecord) -> tuple[dict[Outcome, int
     for name in covered:
         counts[own[name].state if name in own else "queued"] -= 1
     counts["done"] += len(covered)
-    return counts, rows, len(covered)
+    return WindowTotals(counts, rows, len(covered), record.live)
 
 
 def plan_of(config: Config, record: BackfillRecord) -> Plan:
@@ -255,7 +256,7 @@ def _unfinished(ledger: Ledger, history: list[BackfillRecord]) -> Iterator[Backf
     """Yields the unfinished backfills, except those that later ones completed or sent elsewhere."""
     seen = set()
     for record in history:
-        if record.descriptor not in seen and totals_of(ledger, record)[0]["done"] < record.planned:
+        if record.descriptor not in seen and totals_of(ledger, record).counts["done"] < record.planned:
             yield record
         if not record.gaps:
             seen.add(record.descriptor)

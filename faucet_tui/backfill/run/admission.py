@@ -61,7 +61,7 @@ def check(ledger: Ledger, plan: Plan, mode: Mode) -> None:
         _check_nothing_is_half_done(ledger, plan, known)
     if mode == "new" and known and not plan.gaps:
         raise RefusedError(
-            f"this range was launched before, with {totals_of(ledger, known)[0]['done']:,} of "
+            f"this range was launched before, with {totals_of(ledger, known).counts['done']:,} of "
             f"{len(plan.units):,} done; "
             "pass --resume to run what is left, or --restart to run every window again",
             ["--resume", "--restart"],

@@ -64,7 +64,7 @@ def read_history(config: Config) -> list[PastBackfill]:
         if ledger is None:
             return []
         records = ledger.history(config.sample_pipeline().key)
-        return [PastBackfill(record, totals_of(ledger, record)[0]) for record in records]
+        return [PastBackfill(record, totals_of(ledger, record).counts) for record in records]
 
 
 def plan_request(config: Config, request: Request) -> Plan:
