@@ -74,14 +74,18 @@ def test_a_backfill_too_far_away_for_the_grid_is_left_out_and_said_to_be():
     assert found.states.strip("m") == "nnnnn"
 
 
-def test_ranges_of_bookmarks_have_a_cell_each_in_numeric_order():
+def by_bookmark():
     text = CONFIG.replace(" WHERE day >= '${backfill.start}' AND day < '${backfill.end}'", "").split(
         "backfill:"
     )[0]
     loaded = config(text.replace("      query:", "      incremental: {column: id}\n      query:"))
     ran(loaded, Request(from_bookmark="1000", to_bookmark="2000"), ["failed"])
     ran(loaded, Request(from_bookmark="200", to_bookmark="1000"), ["done"])
-    found = map_of(loaded, from_bookmark="2000")
+    return loaded
+
+
+def test_ranges_of_bookmarks_have_a_cell_each_in_numeric_order():
+    found = map_of(by_bookmark(), from_bookmark="2000")
     assert found.states == "dfn"
     assert found.grid.name(0) == "after 200 through 1000"
 
@@ -227,3 +231,30 @@ async def test_selected_windows_are_really_run_and_no_others():
         await user.until(lambda: "✓ 4 done ○ 2 missing" in words(user.screen))
         await user.until(lambda: not user.app.watcher.live)
     assert loaded_ids() == [1, 2, 3, 4, 5, 9, 10, 11, 15, 16, 17]
+
+
+@pytest.mark.thorough
+async def test_a_selected_range_of_bookmarks_is_resumed(app):
+    loaded = by_bookmark()
+    async with app.run_test(size=SIZE) as pilot:
+        app.tab.set_config(loaded)
+        await until(pilot, "✓ 1 done ✗ 1 failed")
+        await pilot.press("f", "x")
+        await until(pilot, lambda: app.requests)
+        flags = app.requests[0].flags
+        assert (flags[:4], flags[-1]) == (["--from-bookmark", "1000", "--to-bookmark", "2000"], "--resume")
+
+
+@pytest.mark.thorough
+async def test_with_state_in_memory_the_map_follows_the_worker_and_keeps_its_last_report(app):
+    loaded = config(CONFIG.replace("backfill:", "  state: {type: memory}\nbackfill:"))
+    ledger_id = make_plan(loaded.config, TEN_DAYS).ledger_id
+    live = BackfillSnapshot(ledger_id=ledger_id, states="ddfrqqqqqq", concurrency=2)
+    async with app.run_test(size=SIZE) as pilot:
+        app.tab.set_config(loaded)
+        fill(app, start="2026-03-01", end="2026-03-11")
+        await until(pilot, "◌ 10 planned")
+        app.tab.show(run_snapshot("backfill", backfill=live))
+        await until(pilot, "✓ 2 done ✗ 1 failed n ▶ 1 running · 6 queued")
+        app.tab.show(run_snapshot("backfill", backfill=live, state="stopped"))
+        await until(pilot, "✓ 2 done ✗ 1 failed n ◌ 7 planned")
