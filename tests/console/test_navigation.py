@@ -14,6 +14,7 @@ from faucet_tui.console.status_bars import header_items
 from faucet_tui.console.widgets.hints import hint
 from faucet_tui.console.widgets.text_view import Pane
 from faucet_tui.control.messages import PartitionSnapshot
+from tests.support.backfill_tab import CONFIG as BACKFILL_CONFIG
 from tests.support.configs import CSV_TO_JSONL
 from tests.support.console import console, settled, write_config
 from tests.support.tabs import run_snapshot, type_ahead, until
@@ -41,6 +42,17 @@ async def test_a_burst_is_kept_through_the_editor_the_find_bar_a_tab_and_the_pal
         await user.until(lambda: getattr(user.app.focused, "value", "") == "qu", 20)
         assert user.editor.text == "#y" + CSV_TO_JSONL
         assert user.app.tab == "Config"
+
+
+@pytest.mark.thorough
+async def test_a_date_corrected_in_one_burst_is_the_date_in_the_backfill_form():
+    async with console(write_config(BACKFILL_CONFIG)) as user:
+        await user.press("f4")
+        await user.until(lambda: isinstance(user.app.focused, Input), 20)
+        field = user.app.focused
+        type_ahead(user.app, *"2024-03-01", "backspace", "backspace", "1", "5", "tab", "2")
+        await user.until(lambda: user.app.focused is not field and user.app.focused.value == "2", 20)
+        assert field.value == "2024-03-15"
 
 
 async def test_plain_keys_type_in_the_editor_and_navigate_after_escape():

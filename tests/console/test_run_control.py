@@ -141,7 +141,7 @@ async def test_a_run_started_elsewhere_is_noticed_left_running_attached_to_and_s
         await user.sees_in_header("✗ run crashed")
         await user.sees("The run crashed")
         await user.press("f3")
-        await user.until(lambda: "The run crashed" not in user.screen, seconds=20)
+        await user.until(lambda: not user.app.query("Toast"), seconds=20)
         await user.sees("exited unexpectedly")
 
 
@@ -156,7 +156,7 @@ async def test_a_failure_that_the_current_tab_shows_is_announced_only_briefly(lo
         locked_source.commit()
         await user.sees("The backfill failed")
         await user.sees_in_header("✗ backfill failed")
-        await user.until(lambda: "The backfill failed" not in user.screen, seconds=20)
+        await user.until(lambda: not user.app.query("Toast"), seconds=20)
         await user.sees("no such table")
 
 
