@@ -72,7 +72,6 @@ def look_of(style):
 
 async def matches(user, name, sizes=SIZES):
     """At each size the screen must come to match, however long drawing takes."""
-    user.editor.cursor_blink = False
     for width, height in sizes:
         await user.pilot.resize_terminal(width, height)
         path = SNAPSHOTS / f"{name}-{width}x{height}.txt"
