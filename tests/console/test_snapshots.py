@@ -187,7 +187,7 @@ def timelines_of(run):
             rows_written=round(read * 0.96),
         )
         recorder.observe(progress, at, 0.4 + wave / 100, run.memory_bytes)
-    return lambda _, __, span, points, keys, partition_points: recorder.timeline(
+    return lambda _, __, span, points, keys=(), partition_points=0: recorder.timeline(
         GetTimeline(span, points, keys, partition_points), run.started_at
     )
 

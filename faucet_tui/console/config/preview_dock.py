@@ -71,6 +71,7 @@ class PreviewDock(Horizontal):
 
     def on_mount(self) -> None:
         self._draw()
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
         self.run_worker(self._follow())
 
     def on_resize(self) -> None:
@@ -147,7 +148,7 @@ class PreviewDock(Horizontal):
                 f"{'After' if place else 'From'} {stage.name} · {counted(stage.count, 'row')}"
             )
         keys = {"config.cast": "cast"} if self.preview.casts else {}
-        keys |= {"app.preview": "read again", "config.close_preview": "close"}
+        keys |= {"app.preview": "reread", "config.close_preview": "close"}
         self._after.border_subtitle = hints(keys, palette)
         self._notes.show_hints(Text() if stages else hint("config.close_preview", "close", palette))
         tone = "bad" if self.preview.error else "warn" if self.preview.stale else ""

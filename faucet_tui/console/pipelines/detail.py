@@ -96,7 +96,8 @@ class PipelineDetail(Vertical):
         if run is None:
             self._show_history(None, [], "it has not run yet")
         elif self._shown != (pipeline.path, run.id, False):
-            self.run_worker(self._fetch(pipeline.path, run), group="history", exclusive=True)
+            fetch = partial(self._fetch, pipeline.path, run)
+            self.run_worker(fetch, group="history", description="history", exclusive=True)
 
     async def _fetch(self, config: Path, run: RunSnapshot) -> None:
         known = self._lines if self._shown and self._shown[:2] == (config, run.id) else []
