@@ -101,7 +101,7 @@ def test_an_unknown_key_is_not_sent_into_a_mapping_that_takes_any():
     "broken",
     [
         re.sub(r"(?m)^ +", lambda found: "\t" * (len(found[0]) // 2), SAMPLES["stream"]),
-        re.sub(r"(?m)^  (    (partitions|tick_interval|events_per_tick|clock))", r"\1", SAMPLES["stream"]),
+        re.sub(r"(?m)^  (    (partitions|tick_|events_per_tick|variation|clock))", r"\1", SAMPLES["stream"]),
         re.sub(r"(?ms)^checkpoint.*", lambda found: re.sub(r"(?m)^(?=.)", "  ", found[0]), SAMPLES["stream"]),
     ],
     ids=["all tabs", "keys beside config", "a whole block"],

@@ -9,6 +9,7 @@ STORED = {
         {"connection_url": "postgres://u:pw@db/shop", "table_name": "t", "schema": "s"},
         "postgres db:5432/shop s.t",
     ),
+    "mysql": ({"connection_url": "mysql://u:pw@db/shop", "table_name": "t"}, "mysql db:3306/shop t"),
     "duckdb": ({"database": "a.duckdb", "table_name": "t"}, "duckdb a.duckdb t"),
     "http": ({"url": "https://u:p@api.example.com/in?k=1"}, "http api.example.com/in"),
     "s3": ({"bucket": "b", "prefix": "p/"}, "s3 b/p/"),

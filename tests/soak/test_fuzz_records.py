@@ -195,6 +195,6 @@ def test_a_damaged_archive_is_an_error_and_never_fewer_records(codec, at, flip, 
     with in_blocks(*blocks):
         found = outcome(FaucetError, read, "jsonl", {"compression": codec})
     if isinstance(found, FaucetError):
-        assert re.match(f"in (is a truncated {codec}|is not a sound {codec}|looks like)", str(found))
+        assert re.match(f"in (is a truncated {codec}|is not a valid {codec}|looks like)", str(found))
     else:
         assert records_of(found) == records

@@ -101,8 +101,8 @@ def name_of(type_: DataType, key_bytes: int | None) -> str:
     return {types.Float(32): "float", types.Float(64): "double", types.Date(): "date"}.get(type_, text)
 
 
-QUOTED = r"`(?:[^`]|``)*+`"
-STRING = r"'(?:[^'\\]|\\.|'')*+'"
+QUOTED = r"`(?>(?:[^`]|``)*)`"
+STRING = r"'(?>(?:[^'\\]|\\.|'')*)'"
 _TYPE = re.compile(rf"(\w+)(?:\(((?:{STRING}|[^')])*)\))?( unsigned)?(?: zerofill)?", re.DOTALL)
 _DEFINITION_LINE = re.compile(rf"(?:{QUOTED}|{STRING}|[^\n])+", re.DOTALL)
 

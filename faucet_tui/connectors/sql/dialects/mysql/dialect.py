@@ -726,6 +726,6 @@ _ENDING = re.compile(r"(?:LIMIT|OFFSET|FETCH|FOR|LOCK|INTO|PROCEDURE)$", re.IGNO
 def _token_pattern(mode: str) -> re.Pattern[str]:
     """Splits SQL as a session with this sql_mode does. A comment that starts `/*!` is code."""
     escaping = "" if "NO_BACKSLASH_ESCAPES" in mode else "'" if "ANSI_QUOTES" in mode else "'\""
-    quoted = (rf"{q}(?:\\.|[^\\{q}])*+{q}" if q in escaping else f"{q}[^{q}]*{q}" for q in "'\"`")
+    quoted = (rf"{q}(?>(?:\\.|[^\\{q}])*){q}" if q in escaping else f"{q}[^{q}]*{q}" for q in "'\"`")
     blank = r"\s+|(?:#|--(?=\s|\Z))[^\n]*|/\*(?!M?!).*?\*/"
     return re.compile(rf"(?P<blank>{blank})|{'|'.join(quoted)}|[\w$@.]+|.", re.DOTALL)
