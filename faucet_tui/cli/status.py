@@ -23,7 +23,7 @@ from faucet_tui.control.records import files_of_runs
 from faucet_tui.control.runs import get_snapshot, list_runs
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.errors import FaucetError
-from faucet_tui.core.sizes import format_size
+from faucet_tui.core.sizes import describe_size
 from faucet_tui.core.text import counted, printable
 from faucet_tui.core.times import format_time
 from faucet_tui.worker.json_log import iso_time
@@ -224,7 +224,7 @@ def _partition_facts(partition: PartitionSnapshot) -> list[str]:
     if partition.lag is not None:
         facts.append(f"lag {partition.lag:,}")
     elif partition.lag_bytes is not None:
-        facts.append(f"lag {format_size(partition.lag_bytes)}")
+        facts.append(f"lag {describe_size(partition.lag_bytes)}")
     if partition.oldest_pending_s:
         facts.append(f"oldest {format_duration(partition.oldest_pending_s)}")
     if partition.stalled_s is not None and partition.fails_in_s is not None:

@@ -257,3 +257,9 @@ def test_the_text_null_is_cast_to_jsons_null():
 def test_a_column_of_nulls_still_gets_its_type():
     made = apply({"v": [""], "w": [None]}, step("cast", fields={"v": "float", "w": "bool"}, on_error="null"))
     assert made.table().schema.types == [pa.float64(), pa.bool_()]
+
+
+def test_a_field_that_the_input_spells_another_way_is_named_in_a_warning(caplog):
+    cast = chain([step("cast", fields={"total": "decimal", "tax": "decimal"})])
+    cast.output_schema(Schema((Column("Total", types.String()), Column("id", types.String()))))
+    assert caplog.messages == ["cast: the input has 'Total' and no 'total', so 'Total' is not cast"]
