@@ -1,4 +1,5 @@
 import csv
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -75,7 +76,7 @@ def test_dead_letters(samples):
     assert faucet("run", "dead_letters.yaml").returncode == 0
     assert count("out/warehouse.db", "refunds") == 997
     listed = faucet("dlq", "list", "dead_letters.yaml").stdout
-    assert all(f"waiting   {reason}" in listed for reason in ("decode", "transform", "partial"))
+    assert all(re.search(f"waiting +{reason}", listed) for reason in ("decode", "transform", "partial"))
 
 
 def test_backfill(samples):

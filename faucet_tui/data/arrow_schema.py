@@ -152,7 +152,7 @@ def _is_dated(kind: Type) -> bool:
 def _unreadable(array: Array, error: Exception) -> CoercionError:
     row = first_refused_row(array)
     return CoercionError(
-        row, salvaged_values(array[row : row + 1])[0], f"cannot take it: {why_refused(error)}"
+        row, salvaged_values(array[row : row + 1])[0], f"cannot be converted, as {why_refused(error)}"
     )
 
 

@@ -1,6 +1,8 @@
 """Values that no record can hold still make a dead letter, and are named without one."""
 
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pyarrow as pa
@@ -72,17 +74,14 @@ def run_parquet(sink, dlq=""):
     return faucet("run")
 
 
-SINKS = [
-    "{type: jsonl, config: {path: out}}",
-    "{type: csv, config: {path: out}}",
-    "{type: sqlite, config: {database_url: 'sqlite:out', table_name: t}}",
-]
+SINKS = ["{type: jsonl, config: {path: out}}", "{type: csv, config: {path: out}}"]
+DLQ = "dlq: {sink: {type: jsonl, config: {path: dead.jsonl, append: true}}}"
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("sink", SINKS)
 def test_such_rows_of_a_parquet_file_alone_are_set_aside(sink):
-    done = run_parquet(sink, "dlq: {sink: {type: jsonl, config: {path: dead.jsonl, append: true}}}")
+    done = run_parquet(sink, DLQ)
     assert done.returncode == 0, done.stderr
     letters = map(json.loads, Path("dead.jsonl").read_text().splitlines())
     assert [(one["partition"], one["record_index"], one["payload"]) for one in letters] == [
@@ -97,3 +96,15 @@ def test_without_a_queue_the_error_quotes_the_value(sink):
     done = run_parquet(sink)
     assert done.returncode == 1
     assert "field 'on': it holds a date outside the years 1 to 9999: +10183-09-21" in done.stderr
+
+
+@pytest.mark.thorough
+def test_sqlite_keeps_a_far_date_as_text_and_sets_the_map_aside():
+    done = run_parquet("{type: sqlite, config: {database_url: 'sqlite:out', table_name: t}}", DLQ)
+    assert done.returncode == 0, done.stderr
+    with closing(sqlite3.connect("out")) as database:
+        assert database.execute('SELECT id, "on" FROM t').fetchall() == [
+            (1, "1970-01-01"),
+            (2, "10183-09-21"),
+        ]
+    assert json.loads(Path("dead.jsonl").read_text())["payload"]["tags"] == TWICE

@@ -16,6 +16,7 @@ from faucet_tui.backfill.run.executor import ConfigSnapshot
 from faucet_tui.config.loader import Config
 from faucet_tui.config.models import introspect
 from faucet_tui.config.models.pipeline import Pipeline
+from faucet_tui.connectors.sql.dialects.config import EmbeddedConfig
 from faucet_tui.core.blocks import Block, Mark
 from faucet_tui.core.secrets import scrub
 from faucet_tui.state.fingerprint import Fingerprint, changes
@@ -87,9 +88,10 @@ def _paths_in(block: Block, above: str) -> Iterator[tuple[str, Path]]:
         if isinstance(value, Block):
             yield from _paths_in(value, key)
         elif value and introspect.has_mark(introspect.annotation_of(model_field), Mark.PATH):
-            # A block that takes its file as a URL has the file itself as `path`.
-            parsed = getattr(block, "path", None)
-            yield key, parsed if isinstance(parsed, Path) else Path(value)
+            # A database's key may be a URL, or name no file.
+            path = block.file if isinstance(block, EmbeddedConfig) else Path(value)
+            if path:
+                yield key, path
 
 
 def _check(job: Job) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from rich.text import Text
+from textual import work
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
@@ -96,9 +97,9 @@ class PipelineDetail(Vertical):
         if run is None:
             self._show_history(None, [], "it has not run yet")
         elif self._shown != (pipeline.path, run.id, False):
-            fetch = partial(self._fetch, pipeline.path, run)
-            self.run_worker(fetch, group="history", description="history", exclusive=True)
+            self._fetch(pipeline.path, run)
 
+    @work(group="history", description="history", exclusive=True)
     async def _fetch(self, config: Path, run: RunSnapshot) -> None:
         known = self._lines if self._shown and self._shown[:2] == (config, run.id) else []
         span = min(max(60, run.taken_at - run.started_at), _LONGEST_SPAN_S) if run.progress.live else None
