@@ -91,6 +91,23 @@ async def test_empty_tabs_say_what_to_press():
         await user.until(lambda: user.app.tab == "Config")
 
 
+@pytest.mark.parametrize(
+    ("runs", "said"),
+    [
+        ([{"dead_letters": 3}], "! The queue is missing or empty, but the last run wrote 3 dead letters."),
+        ([{"dead_letters": 1}, {}], "! The queue is missing or empty, but an earlier run wrote 1 dead"),
+        ([{"dead_letters": 3, "dry_run": True}], "✓ There are no dead letters."),
+    ],
+)
+@pytest.mark.thorough
+async def test_an_empty_queue_is_good_news_only_if_no_run_wrote_to_it(runs, said):
+    for at, progress in enumerate(runs):
+        store(f"run-{at:06}", NOW + at, state="completed", **progress)
+    async with console(write_config(CONFIG)) as user:
+        await user.press("escape", "5")
+        await user.sees(said)
+
+
 @pytest.mark.thorough
 async def test_a_record_is_edited_exactly_and_replayed_and_a_cause_is_discarded_by_mouse():
     sql("out.db", "CREATE TABLE orders (id INTEGER, amount INTEGER CHECK (amount >= 0), big TEXT, note TEXT)")

@@ -141,7 +141,9 @@ class DeadLettersTab(Tab):
             self._reader = self.run_worker(self._read())
 
     def _counts(self) -> dict[str, int]:
-        return {run.id: run.progress.dead_letters for run in self._watcher.runs if run.progress.dead_letters}
+        """Returns how many dead letters each run wrote, the latest first. A dry run only counts them."""
+        real = (run for run in self._watcher.runs if not run.progress.dry_run)
+        return {run.id: run.progress.dead_letters for run in real if run.progress.dead_letters}
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         selected, idle = self._list.selected, not self._activity
@@ -410,14 +412,26 @@ class DeadLettersTab(Tab):
                 Text("✗ The queue cannot be read", palette.bad),
                 data_text(self._read_error, palette.text),
             ]
+        elif self._listing and self._written:
+            keys = {"letters.reload": "read the queue again", "app.runs": "see the runs"}
+            lines = [Text(self._describe_missing(), palette.warn), Text(_MISSING_CAUSES, palette.text)]
         elif self._listing:
             lines = [Text("✓ There are no dead letters.", palette.good)]
         else:
             return Text("◌ Reading the queue", palette.info)
         return stack([*lines, Text(), hints(keys, palette)])
 
+    def _describe_missing(self) -> str:
+        run_id, count = next(iter(self._written.items()))
+        which = "the last run" if run_id in (run.id for run in self._watcher.runs[:1]) else "an earlier run"
+        return f"! The queue is missing or empty, but {which} wrote {counted(count, 'dead letter')}."
+
 
 _NO_QUEUE = "This config has no dead-letter queue, so one bad record stalls its partition. To add one:"
+_MISSING_CAUSES = (
+    "It may have been moved or deleted, or the config's dlq may have changed. "
+    "A relative path starts from the working directory, so open the console where the run was started."
+)
 _QUEUE_EXAMPLE = "pipeline:\n  dlq:\n    sink: { type: jsonl, config: { path: dead.jsonl, append: true } }"
 
 
