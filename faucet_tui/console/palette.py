@@ -26,7 +26,7 @@ _VARIABLES = (
 
 @dataclass(frozen=True, slots=True)
 class Palette:
-    """Holds the theme's styles. Each sets only a text colour, but `selected` sets only a background."""
+    """Holds the theme's styles. Each styles only the text, but `selected` sets only a background."""
 
     text: Style
     muted: Style
@@ -52,6 +52,9 @@ def _palette(values: tuple[str, ...], no_color: bool, keys: Keymap) -> Palette:
     *colours, selection = ((background + colour).rich_color for colour in others)
     text, muted, faint, accent, good, warn, bad, info = (Style(color=colour) for colour in colours)
     selected = Style(reverse=True) if no_color else Style(bgcolor=selection)
+    if no_color:
+        # Red turns into a darker grey than plain text, which would make errors the faintest words on screen.
+        bad = text + Style(bold=True)
     return Palette(
         text, muted, faint, accent, good, warn, bad, info, selected, muted + Style(bold=True), keys
     )

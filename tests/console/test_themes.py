@@ -137,3 +137,10 @@ async def test_the_console_opens_with_a_bad_theme_and_damaged_preferences():
     async with console(write_config()) as user:
         await user.sees("bad.yaml")
         assert user.app.theme == "dark"
+
+
+async def test_without_colour_errors_are_as_bright_as_plain_text_and_bold(monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    async with console(write_config()) as user:
+        palette = Palette.of(user.app)
+        assert (palette.bad.color, palette.bad.bold) == (palette.text.color, True)
