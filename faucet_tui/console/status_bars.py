@@ -263,6 +263,10 @@ class Header(Bar):
             yield left, [draw_item(item, item.text) for item in items[:count]]
         if len(items) > 1 and items[1].tone == "bad":
             yield left, [draw_item(item, item.brief or item.text) for item in items[:2]]
+            if items[0].tone == "good":
+                # Good news shrinks to its symbol before a failure is left out.
+                good, bad = items[:2]
+                yield left, [draw_item(good, good.text[0]), draw_item(bad, bad.brief or bad.text)]
         yield left, [draw_item(item, item.text) for item in items[:1]]
         # The product's name is dropped first, to make room for the worst status in full.
         yield left[len(product) :], [draw_item(item, item.text) for item in items[:1]]

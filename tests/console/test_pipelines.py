@@ -155,6 +155,14 @@ async def test_the_header_counts_other_failures_and_one_key_switches_to_any(flee
 
 
 @pytest.mark.thorough
+async def test_a_narrow_header_still_counts_other_failures(fleet):
+    assert faucet("run", write_config(name="vendors.yaml")).returncode == 1
+    launch(path := write_config(STREAM), "run")
+    async with console(path, size=(80, 24)) as user:
+        await user.sees("● ✗ 1 other")
+
+
+@pytest.mark.thorough
 async def test_quitting_names_and_drains_every_live_pipeline_of_the_folder(fleet):
     paths = [write_config(STREAM, name) for name in ("first.yaml", "second.yaml")]
     for path in paths:
