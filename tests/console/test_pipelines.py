@@ -163,6 +163,18 @@ async def test_a_narrow_header_still_counts_other_failures(fleet):
 
 
 @pytest.mark.thorough
+async def test_the_table_is_redrawn_as_soon_as_the_terminal_is_resized(fleet, monkeypatch):
+    write_config()
+    async with home(fleet) as user:
+        await user.sees("never run")
+        table = user.app.view.table
+        monkeypatch.setattr(table, "show", lambda _: None)  # The next poll would redraw it too.
+        await user.pilot.resize_terminal(200, 55)
+        await user.sees("STAGES")
+        assert "csv → jsonl" in line_with(user.screen, "orders +· never run")
+
+
+@pytest.mark.thorough
 async def test_quitting_names_and_drains_every_live_pipeline_of_the_folder(fleet):
     paths = [write_config(STREAM, name) for name in ("first.yaml", "second.yaml")]
     for path in paths:

@@ -186,6 +186,7 @@ class PipelineTable(CursorLineView):
     def on_resize(self) -> None:
         self._measure()
         self.reveal(self._cursor)
+        self.refresh()
 
     def on_click(self, event: Click) -> None:
         if (offset := event.get_content_offset(self)) is None:
