@@ -1,6 +1,6 @@
 # Three of these thousand refunds are at fault. They go to a dead-letter file, and the rest load.
 #   faucet-tui dlq list dead_letters.yaml
-# Mend a payload in out/refunds.dead.jsonl, then:
+# Fix a payload in out/refunds.dead.jsonl, then:
 #   faucet-tui dlq replay dead_letters.yaml
 version: 1
 name: dead_letters
