@@ -79,6 +79,13 @@ def test_subfolders_are_listed_in_natural_order_but_not_hidden_or_linked_ones():
     ]
 
 
+def test_the_record_of_a_run_is_not_taken_for_a_config(monkeypatch):
+    monkeypatch.setenv("FAUCET_TUI_HOME", str(Path.cwd()))
+    Path("state/runs/a").mkdir(parents=True)
+    Path("state/runs/a/run.json").write_text('{"pipeline": "a", "source": "csv", "sink": "jsonl"}')
+    assert FolderScanner(Path()).listing().configs == []
+
+
 async def test_the_worst_pipeline_comes_first_and_the_table_filters_and_sorts(fleet):
     write_config(name="load_10.yaml")
     write_config(name="load_2.yaml")

@@ -11,6 +11,7 @@ from faucet_tui.config.syntax.parser import MAX_BYTES
 from faucet_tui.console.config.buffer import file_version
 from faucet_tui.control.records import files_of_runs
 from faucet_tui.core.errors import FaucetError
+from faucet_tui.core.folders import state_folder
 from faucet_tui.core.text import natural_key
 
 MAX_ENTRIES = 20_000
@@ -57,8 +58,11 @@ class FolderScanner:
         """Searches the nearest folders first, so that a large subfolder of data hides no config."""
         files: list[Path] = []
         waiting, room = deque([(self._folder, 0)]), MAX_ENTRIES
+        history = state_folder().resolve()  # The record of a run has a config's keys.
         while waiting and room > 0:
             folder, depth = waiting.popleft()
+            if folder.name == history.name and folder.resolve() == history:
+                continue
             try:
                 with os.scandir(folder) as found:
                     entries = sorted(islice(found, room), key=lambda entry: entry.name)

@@ -9,7 +9,7 @@ from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.charts import sparkline
 from faucet_tui.console.widgets.drawing import data_text, elide, flow, stack
 from faucet_tui.console.widgets.hints import hint, link_keys
-from faucet_tui.console.widgets.status_marks import MARKS, WINDOW_MARKS, Mark
+from faucet_tui.console.widgets.status_marks import WINDOW_MARKS, Mark, run_mark
 from faucet_tui.control.messages import RunSnapshot
 from faucet_tui.core.durations import format_duration, format_timer
 from faucet_tui.core.sizes import describe_size
@@ -17,17 +17,6 @@ from faucet_tui.core.text import compact, counted
 from faucet_tui.core.times import format_time
 
 _BOLD = Style(bold=True)
-
-
-def run_mark(snapshot: RunSnapshot) -> Mark:
-    progress = snapshot.progress
-    if not snapshot.responding:
-        return MARKS["unresponsive"]
-    if progress.state == "running" and progress.backfill and progress.backfill.halted:
-        return Mark("✗", "halted", "bad")
-    if progress.state == "running" and progress.backfill and progress.backfill.paused:
-        return MARKS["paused"]
-    return MARKS[progress.state]
 
 
 def draw_empty(read_only: bool, palette: Palette, width: int) -> Text:

@@ -13,11 +13,11 @@ from textual.containers import Horizontal, Vertical
 
 from faucet_tui.console.fleet.status import PipelineStatus
 from faucet_tui.console.palette import Palette
-from faucet_tui.console.pipelines.table import run_mark
 from faucet_tui.console.status_bars import live_partitions
 from faucet_tui.console.widgets.charts import AxisMark, Chart, Plot, Series
 from faucet_tui.console.widgets.drawing import data_text, flow, labelled_value, stack
 from faucet_tui.console.widgets.hints import hints
+from faucet_tui.console.widgets.status_marks import run_mark
 from faucet_tui.console.widgets.text_view import Pane
 from faucet_tui.control.messages import LogLine, RunSnapshot, Timeline
 from faucet_tui.control.runs import get_snapshot

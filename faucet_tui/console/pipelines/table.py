@@ -19,18 +19,11 @@ from faucet_tui.console.palette import Palette
 from faucet_tui.console.widgets.charts import sparkline
 from faucet_tui.console.widgets.drawing import elide, filled_cells
 from faucet_tui.console.widgets.line_view import CursorLineView
-from faucet_tui.console.widgets.status_marks import MARKS, Mark
-from faucet_tui.control.messages import RunSnapshot, ended_badly
+from faucet_tui.console.widgets.status_marks import run_mark
 from faucet_tui.core.sizes import describe_size
 from faucet_tui.core.text import compact, natural_key
 
 _GAP = 2
-
-
-def run_mark(run: RunSnapshot) -> Mark:
-    if not run.responding:
-        return MARKS["unresponsive"]
-    return MARKS["failed" if ended_badly(run) and run.progress.state != "crashed" else run.progress.state]
 
 
 def age(seconds: float) -> str:

@@ -6,6 +6,7 @@ from rich.style import Style
 from rich.text import Text
 
 from faucet_tui.console.palette import Palette
+from faucet_tui.control.messages import RunSnapshot, ended_badly
 
 
 class Mark(NamedTuple):
@@ -98,3 +99,20 @@ DEAD_LETTER_MARKS = {
 }
 
 EDITED = Mark("✎", "edited", "info")
+
+
+def run_mark(run: RunSnapshot) -> Mark:
+    """Is green only while nothing holds the run up, or once it has ended well."""
+    progress = run.progress
+    if not run.responding:
+        return MARKS["unresponsive"]
+    if ended_badly(run) and progress.state != "crashed":
+        return MARKS["failed"]
+    if progress.state == "running":
+        if progress.backfill and progress.backfill.halted:
+            return Mark("✗", "halted", "bad")
+        if progress.backfill and progress.backfill.paused:
+            return MARKS["paused"]
+        if any(partition.state == "stalled" for partition in progress.partitions):
+            return Mark("!", "running", "warn")
+    return MARKS[progress.state]

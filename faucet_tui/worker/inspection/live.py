@@ -15,8 +15,8 @@ from faucet_tui.config.models.pipeline import Pipeline
 from faucet_tui.config.resolve.choices import Choices
 from faucet_tui.control.live_preview import Edit, LivePreview, Stage, UnknownColumn
 from faucet_tui.core.blocks import Block
-from faucet_tui.core.errors import FaucetError, explain
-from faucet_tui.core.text import nearest
+from faucet_tui.core.errors import FaucetError, RecordError, explain
+from faucet_tui.core.text import counted, nearest
 from faucet_tui.data import schema as types
 from faucet_tui.data.batch import Batch
 from faucet_tui.data.coerce import as_list, coerce
@@ -25,8 +25,9 @@ from faucet_tui.data.inspection import inspection_hook
 from faucet_tui.data.sink import Opening
 from faucet_tui.data.values import CoercionError
 from faucet_tui.engine.factory import build_transform
+from faucet_tui.transforms.chain import Transform
 from faucet_tui.worker.inspection.cells import as_table
-from faucet_tui.worker.inspection.preview import FirstRows, displayable, sample_of
+from faucet_tui.worker.inspection.preview import MOST_BAD, FirstRows, displayable, sample_of
 
 SAMPLED_ROWS = 1000
 _SHOWN_ROWS = 50
@@ -85,21 +86,29 @@ class Previewer:
         if self._source is None or self._asked is None:
             return LivePreview(stale=True)
         batches = self._batches
+        rejected: list[RecordError] = []
         stages.append(_stage(pipeline.source.type_name, batches))
         unknown = list(_unknown(("pipeline", "source"), pipeline.source, batches))
         for at, config in enumerate(pipeline.transforms):
             unknown += _unknown(("pipeline", "transforms", at), config, batches)
             try:
                 transform = build_transform([config], self._asked.other_rows)
-                batches = _limited(piece for batch in batches for piece in transform.pieces(batch))
+                batches = _limited(
+                    piece for batch in batches for piece in _passed(transform, batch, rejected)
+                )
             except FaucetError as error:
                 return LivePreview(stages, displayable(explain(error)), unknown=unknown)
             stages.append(_stage(config.type_name, batches))
         stale = pipeline.source != self._source
         unknown += _unknown(("pipeline", "sink"), pipeline.sink, batches)
         casts = dict(_casts(self._batches, batches))
+        problem = None
+        if rejected:
+            problem = displayable(
+                f"{counted(len(rejected), 'sampled record')} rejected: {explain(rejected[0])}"
+            )
         return LivePreview(
-            stages, None, stale, self._table(pipeline, batches), [] if stale else unknown, casts
+            stages, problem, stale, self._table(pipeline, batches), [] if stale else unknown, casts
         )
 
     def _table(self, pipeline: Pipeline, batches: Sequence[Batch]) -> list[str]:
@@ -113,6 +122,22 @@ class Previewer:
         except FaucetError as error:
             lines = [f"✗ {explain(error)}"]
         return list(map(displayable, lines))
+
+
+def _passed(transform: Transform, batch: Batch, rejected: list[RecordError]) -> Iterator[Batch]:
+    """Transforms a batch without the records that it rejects. Past a few of those, it raises the first."""
+    try:
+        pieces = transform.pieces(batch)
+    except RecordError as error:
+        if batch.rows > 1:
+            for start, stop in ((0, batch.rows // 2), (batch.rows // 2, batch.rows)):
+                yield from _passed(transform, batch.slice(start, stop), rejected)
+            return
+        rejected.append(error)
+        if len(rejected) > MOST_BAD:
+            raise rejected[0] from None
+    else:
+        yield from pieces
 
 
 def _limited(pieces: Iterator[Batch]) -> list[Batch]:

@@ -116,3 +116,20 @@ async def test_the_dock_marks_and_fixes_a_mistyped_key_and_proposes_a_cast_that_
     with closing(sqlite3.connect("out.db")) as database:
         rows = database.execute("SELECT id, total, paid, shelf FROM orders").fetchall()
     assert rows == [(1, 9.5, 1, "007"), (2, None, 0, "12")]
+
+
+@pytest.mark.parametrize(
+    ("bad", "passed", "start"), [(2, [198], "2 sampled records rejected: "), (200, [], "cast: ")]
+)
+def test_the_rows_that_a_transform_accepts_are_shown_beside_the_first_error(bad, passed, start):
+    Path("in.csv").write_text("n\n" + "".join(f"{'x' * (at < bad)}{at}\n" for at in range(200)))
+    config = """
+pipeline:
+  source: {type: csv, config: {path: in.csv}}
+  transforms: [{type: cast, config: {fields: {n: int}}}]
+  sink: {type: jsonl, config: {path: out.jsonl}}
+"""
+    preview = Previewer(Path("faucet.yaml"), NO_CHOICES).preview(Edit(config, read=True))
+    assert [stage.count for stage in preview.stages[1:]] == passed
+    assert preview.error.startswith(start)
+    assert '"x0" is not a number' in preview.error
