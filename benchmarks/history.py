@@ -1,5 +1,6 @@
-"""What it costs a run to keep its history: the same jobs with and without it."""
+"""What it costs a run to keep its history: the share of its CPU time."""
 
+import statistics
 import sys
 from functools import partial
 
@@ -12,24 +13,35 @@ from benchmarks.harness import take_turn
 from benchmarks.report import report_load, report_target
 
 _PROGRAM = """
-import sys
+import time
+from pathlib import Path
 from faucet_tui.cli.main import main
 from faucet_tui.core import startup
 
-if sys.argv.pop(1) == "without":
-    tune = startup.tune_for_throughput
+tune, spent = startup.tune_for_throughput, []
 
-    def tune_and_keep_no_history():
-        tune()
-        from faucet_tui.engine.tail import RecentBatches
-        from faucet_tui.worker import host
 
-        assert host._Host._sample and RecentBatches.add
-        host._SAMPLE_EVERY = host._STORE_EVERY
-        host._Host._sample = lambda self, last=False: self._progress()
-        RecentBatches.add = lambda *_: None
+def timed(function):
+    def call(*arguments, **options):
+        began = time.thread_time()
+        result = function(*arguments, **options)
+        spent.append(time.thread_time() - began)
+        if options.get("last"):
+            Path("share").write_text(str(sum(spent) / time.process_time()))
+        return result
 
-    startup.tune_for_throughput = tune_and_keep_no_history
+    return call
+
+
+def tune_and_time_the_history():
+    tune()
+    from faucet_tui.engine.tail import RecentBatches
+    from faucet_tui.worker.host import _Host
+
+    _Host._sample, RecentBatches.add = timed(_Host._sample), timed(RecentBatches.add)
+
+
+startup.tune_for_throughput = tune_and_time_the_history
 main()
 """
 
@@ -39,26 +51,26 @@ def _has_lines(count):
         return sum(1 for _ in lines) == count
 
 
-def _compare(title, config, check, rounds):
-    """Compares the least CPU time of each, as a busy machine only ever adds to it."""
-    contenders = [
-        Contender(name, [sys.executable, "-c", _PROGRAM, name, "run", config], check)
-        for name in ("with", "without")
-    ]
+def _measure(title, config, check, rounds):
+    """Times the work itself, as two whole runs differ by more than it costs."""
+    shares = []
+
+    def check_and_read():
+        shares.append(float((WORK / "share").read_text()))
+        return check()
+
     for _ in range(rounds):
-        for contender in contenders:
-            take_turn(contender)
-    kept, bare = (min(cost.cpu_seconds for cost in contender.costs) for contender in contenders)
-    print(f"\n{title} (least CPU time of {rounds}; outputs checked)")
-    figure = f"{kept / bare - 1:+.1%}: {kept:.2f} s against {bare:.2f} s"
-    report_target("keeping history slows a run by under 3%", figure, kept < 1.03 * bare)
+        take_turn(Contender("faucet-tui", [sys.executable, "-c", _PROGRAM, "run", config], check_and_read))
+    print(f"\n{title} (median of {len(shares)}; outputs checked)")
+    share = statistics.median(shares)
+    report_target("keeping history takes under 3% of a run's CPU time", f"{share:.2%}", share < 0.03)
     report_load()
 
 
 def history(rows, rounds):
     config = config_file(block("csv", path=csv_file(rows)), JSONL_SINK)
-    _compare(f"CSV → JSONL, {rows:,} rows", config, holds(in_jsonl("out.jsonl"), rows), rounds)
+    _measure(f"CSV → JSONL, {rows:,} rows", config, holds(in_jsonl("out.jsonl"), rows), rounds)
     rows = max(rows, 1000)
     source = block("datagen", partitions=1000, count=rows, tick_interval="0s", batch_size=100)
     config = config_file(source, JSONL_SINK)
-    _compare(f"1,000 partitions → JSONL, {rows:,} rows", config, partial(_has_lines, rows), rounds)
+    _measure(f"1,000 partitions → JSONL, {rows:,} rows", config, partial(_has_lines, rows), rounds)
